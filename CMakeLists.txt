@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(warpshmem VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "An open GPU SHMEM runtime that NVSHMEM programs recompile against")
+
+option(WARPSHMEM_BUILD_TESTS "Build the tests" OFF)
+option(WARPSHMEM_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WARPSHMEM_WERROR "Make warnings errors" OFF)
+set(WARPSHMEM_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as thread")
+
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Targets.cmake)
+
+foreach(folder IN ITEMS device runtime/base runtime/bootstrap runtime/topology runtime/cuda
+    runtime/heap transports runtime/engine runtime/job runtime/api tools perftest)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(WARPSHMEM_BUILD_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+  add_subdirectory(examples)
+endif()
+if(WARPSHMEM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+include(cmake/Install.cmake OPTIONAL)

@@ -1,0 +1,185 @@
+#include "runtime/base/settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/base/parse.h"
+#include "runtime/base/text.h"
+
+namespace warpshmem {
+namespace {
+
+using Choice = SettingSpec::Choice;
+using Count = SettingSpec::Count;
+constexpr auto kFree = SettingSpec::Agreement::free;
+constexpr auto kSame = SettingSpec::Agreement::same_on_all_pes;
+
+// A week keeps every deadline far inside the clock's range.
+constexpr double kLongestTimeout = 7 * 24 * 3600;
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+template <class Field, class Value>
+bool assign_if(Field& field, const std::optional<Value>& value, bool acceptable = true) {
+  if (!value || !acceptable) return false;
+  field = static_cast<Field>(*value);
+  return true;
+}
+
+bool assign(const SettingSpec& spec, const std::string& text, Settings& to) {
+  return std::visit(
+      Overloaded{
+          [&](bool Settings::* field) { return assign_if(to.*field, parse_switch(text)); },
+          [&](std::size_t Settings::* field) { return assign_if(to.*field, parse_size(text)); },
+          [&](Seconds Settings::* field) {
+            const auto span = parse_seconds(text);
+            return assign_if(to.*field, span, span > 0.0 && span <= kLongestTimeout);
+          },
+          [&](std::string Settings::* field) { return assign_if(to.*field, std::optional(text)); },
+          [&](const Count& count) {
+            const auto number = parse_integer(text);
+            return assign_if(to.*count.field, number,
+                             number >= count.least && number <= count.most);
+          },
+          [&](const Choice& choice) {
+            const std::string word = lower_case(text);
+            const bool known = std::ranges::find(choice.words, word) != choice.words.end();
+            return assign_if(to.*choice.field, std::optional(word), known);
+          }},
+      spec.field);
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), std::size_t{0});
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::span<const SettingSpec> setting_table() {
+  static const auto* const table = new std::vector<SettingSpec>{
+      {"WARPSHMEM_BACKEND", Choice{&Settings::backend, {"auto", "cuda", "cpu"}}, "auto", kFree,
+       "Where the heap lives and who moves data. `auto` takes `cpu` only for a program without "
+       "device code on a machine without a GPU."},
+      {"WARPSHMEM_TIMEOUT", &Settings::timeout, "300", kFree,
+       "How long each phase of init waits for the other PEs. After init, only a PE's death ends a "
+       "wait."},
+      {"WARPSHMEM_MAX_HEAP_SIZE", &Settings::max_heap_size, "", kFree,
+       "The most that a growing heap may hold on each PE. Unset: the memory of the GPU or host."},
+      {"NVSHMEM_SYMMETRIC_SIZE", &Settings::symmetric_size, "1G", kSame,
+       "The size of the heap with `NVSHMEM_DISABLE_CUDA_VMM`. Every other heap grows on demand."},
+      {"NVSHMEM_CUMEM_GRANULARITY", &Settings::growth_step, "", kSame,
+       "The step by which the heap grows. Unset: it doubles, by at least 8 MiB and at most 512 MiB "
+       "unless one allocation needs more."},
+      {"NVSHMEM_DISABLE_CUDA_VMM", &Settings::disable_cuda_vmm, "0", kSame,
+       "Share one fixed allocation through CUDA IPC, in place of a growing heap."},
+      {"NVSHMEM_HEAP_KIND", Choice{&Settings::heap_kind, {"vidmem", "device", "sysmem"}}, "vidmem",
+       kFree, "`sysmem` keeps the heap in pinned host memory; the other two mean GPU memory."},
+      {"NVSHMEM_DISABLE_P2P", &Settings::disable_p2p, "0", kSame,
+       "Map no other PE's heap. P2P is the only transport, so a job of several PEs is refused."},
+      {"NVSHMEM_MAX_TEAMS", Count{&Settings::max_teams, 6, 4096}, "128", kSame,
+       "How many teams a PE can be in at once, six predefined handles included."},
+      {"NVSHMEM_BOOTSTRAP", Choice{&Settings::bootstrap, {"auto", "pmi", "pmix", "mpi", "uid"}},
+       "auto", kFree,
+       "How plain `nvshmem_init` finds its peers. `mpi` takes `MPI_COMM_WORLD` if the program has "
+       "initialised MPI; otherwise the launcher is detected."},
+      {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", &Settings::socket_interface, "", kFree,
+       "The network interfaces for control connections between hosts: name prefixes with commas "
+       "between. A leading `=` asks for exact names, and `^` excludes."},
+      {"NVSHMEM_BOOTSTRAP_UID_SOCK_FAMILY",
+       Choice{&Settings::socket_family, {"af_inet", "af_inet6"}}, "af_inet", kFree,
+       "The address family of those connections."},
+      {"NVSHMEM_DEBUG",
+       Choice{&Settings::debug, {"none", "version", "warn", "info", "abort", "trace"}}, "warn",
+       kFree,
+       "`info`, `abort` and `trace` also print the phases of init, the routes and heap growth."},
+      {"NVSHMEM_DEBUG_FILE", &Settings::debug_file, "", kFree,
+       "A file for the log; `%h` is the host and `%p` the process id. Errors and warnings reach "
+       "stderr too."},
+      {"NVSHMEM_VERSION", &Settings::print_version, "0", kFree, "PE 0 prints the version at init."},
+      {"NVSHMEM_INFO", &Settings::print_settings, "0", kFree, "PE 0 prints every setting at init."},
+  };
+  return *table;
+}
+
+std::string SettingSpec::accepted() const {
+  return std::visit(
+      Overloaded{
+          [](bool Settings::*) { return concat("1, true, yes, on; 0, false, no, off"); },
+          [](std::size_t Settings::*) { return concat("a size such as 4096, 64M, 1.5G or 2GiB"); },
+          [](Seconds Settings::*) {
+            return concat("a time such as 30, 0.5 or 2min, up to a week");
+          },
+          [](std::string Settings::*) { return concat("any text"); },
+          [](const Count& count) { return concat(count.least, " to ", count.most); },
+          [](const Choice& choice) {
+            std::string words;
+            for (const auto word : choice.words) words += concat(words.empty() ? "" : ", ", word);
+            return words;
+          }},
+      field);
+}
+
+std::string SettingSpec::value_in(const Settings& settings) const {
+  return std::visit(
+      Overloaded{[&](Seconds Settings::* member) { return concat((settings.*member).count()); },
+                 [&](const Count& count) { return concat(settings.*count.field); },
+                 [&](const Choice& choice) { return settings.*choice.field; },
+                 [&](auto Settings::* member) { return concat(settings.*member); }},
+      field);
+}
+
+Settings default_settings() {
+  Settings settings;
+  for (const SettingSpec& spec : setting_table()) assign(spec, spec.default_text, settings);
+  return settings;
+}
+
+Settings read_settings(std::vector<std::string>& problems) {
+  Settings settings = default_settings();
+  for (const SettingSpec& spec : setting_table()) {
+    const auto text = environment(spec.name);
+    if (text && !assign(spec, *text, settings)) {
+      problems.push_back(
+          concat(spec.name, "=", *text, " is not understood; it takes ", spec.accepted()));
+    }
+  }
+  return settings;
+}
+
+std::vector<std::string> misspelt_settings() {
+  // NVSHMEM has many settings that we have no use for, so only a near miss counts as a mistake.
+  constexpr std::size_t kNearMiss = 2;
+  constexpr std::size_t kLongestName = 64;
+  std::vector<std::string> warnings;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view assignment = *entry;
+    const std::string_view name = assignment.substr(0, assignment.find('='));
+    if (name.size() > kLongestName || name.find("SHMEM") == name.npos) continue;
+    if (!name.starts_with("NV") && !name.starts_with("WARP")) continue;
+    const auto distance = [&](const SettingSpec& spec) { return edit_distance(name, spec.name); };
+    const SettingSpec& nearest = *std::ranges::min_element(setting_table(), {}, distance);
+    if (distance(nearest) != 0 && distance(nearest) <= kNearMiss) {
+      warnings.push_back(concat(name, " is not a setting; did you mean ", nearest.name, "?"));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace warpshmem

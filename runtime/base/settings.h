@@ -1,0 +1,72 @@
+// Every setting of the runtime. The table in settings.cpp holds names, defaults and help.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "runtime/base/deadline.h"
+
+namespace warpshmem {
+
+/// A choice is held in lower case. An empty string and a size of 0 mean "not set".
+struct Settings {
+  std::string backend;
+  Seconds timeout{};
+  std::size_t max_heap_size = 0;
+  std::size_t symmetric_size = 0;
+  std::size_t growth_step = 0;
+  bool disable_cuda_vmm = false;
+  std::string heap_kind;
+  bool disable_p2p = false;
+  int max_teams = 0;
+  std::string bootstrap;
+  std::string socket_interface;
+  std::string socket_family;
+  std::string debug;
+  std::string debug_file;
+  bool print_version = false;
+  bool print_settings = false;
+};
+
+struct SettingSpec {
+  struct Count {
+    int Settings::* field;
+    int least;
+    int most;
+  };
+  struct Choice {
+    std::string Settings::* field;
+    std::vector<std::string_view> words;
+  };
+  using Field = std::variant<bool Settings::*, std::size_t Settings::*, Seconds Settings::*,
+                             std::string Settings::*, Count, Choice>;
+  enum class Agreement { free, same_on_all_pes };
+
+  const char* name;
+  Field field;
+  const char* default_text;
+  Agreement agreement;
+  const char* help;
+
+  /// The accepted forms, for messages and the manual.
+  [[nodiscard]] std::string accepted() const;
+  /// The value in one spelling, whichever was typed.
+  [[nodiscard]] std::string value_in(const Settings& settings) const;
+};
+
+[[nodiscard]] std::span<const SettingSpec> setting_table();
+
+[[nodiscard]] Settings default_settings();
+
+/// Reads the environment. A variable that cannot be understood keeps its default and adds a
+/// sentence to `problems`, so that the caller can still reach its peers to tell them.
+[[nodiscard]] Settings read_settings(std::vector<std::string>& problems);
+
+/// One sentence for each variable in the environment that looks like a misspelt setting.
+[[nodiscard]] std::vector<std::string> misspelt_settings();
+
+}  // namespace warpshmem

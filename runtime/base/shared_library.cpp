@@ -1,0 +1,32 @@
+#include "runtime/base/shared_library.h"
+
+#include <dlfcn.h>
+
+#include "runtime/base/error.h"
+
+namespace warpshmem {
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& names) {
+  std::string reasons;
+  for (const std::string& name : names) {
+    handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) {
+      name_ = name;
+      return;
+    }
+    reasons += concat(reasons.empty() ? "" : "; ", dlerror());
+  }
+  throw Error(Status::not_supported, reasons);
+}
+
+void* SharedLibrary::find(const char* symbol) const { return dlsym(handle_, symbol); }
+
+void* SharedLibrary::require(const char* symbol) const {
+  void* address = find(symbol);
+  if (address == nullptr) {
+    throw Error(Status::not_supported, name_, " lacks ", symbol, "; install a newer version");
+  }
+  return address;
+}
+
+}  // namespace warpshmem

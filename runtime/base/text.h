@@ -1,0 +1,33 @@
+// Pieces of messages.
+#pragma once
+
+#include <cstddef>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warpshmem {
+
+template <class... Parts>
+[[nodiscard]] std::string concat(const Parts&... parts) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  (out << ... << parts);
+  return out.str();
+}
+
+/// "PE 3" or "PEs 0-2, 8".
+[[nodiscard]] std::string name_pes(std::vector<int> pes);
+
+/// Who holds which value, given one value for each of `pes`: "4096 on PEs 0-2; 8192 on PE 3".
+[[nodiscard]] std::string name_holders(const std::vector<std::string>& values,
+                                       const std::vector<int>& pes);
+
+/// "512 B", "1.5 GiB".
+[[nodiscard]] std::string format_bytes(std::size_t bytes);
+
+/// Escapes control characters, so that text from a user or a peer cannot drive the terminal.
+[[nodiscard]] std::string printable(std::string_view text);
+
+}  // namespace warpshmem

@@ -1,0 +1,33 @@
+// The ways into a job. Each gives a connected Control within `settings.timeout`, or throws.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+#include "runtime/base/settings.h"
+#include "runtime/bootstrap/control.h"
+
+namespace warpshmem {
+
+/// The payload of nvshmemx_uniqueid_t: where rank 0 listens, and the job's token.
+using UniqueId = std::array<std::byte, 124>;
+
+/// Starts to listen. The process that makes an id must be rank 0 of the job that uses it.
+[[nodiscard]] UniqueId make_unique_id(const Settings& settings);
+
+[[nodiscard]] std::unique_ptr<Control> join_by_unique_id(const Settings& settings,
+                                                         const UniqueId& id, int rank, int size);
+
+/// `communicator` points at an MPI_Comm of the MPI library that the program has loaded.
+[[nodiscard]] std::unique_ptr<Control> join_by_mpi(const Settings& settings,
+                                                   const void* communicator);
+
+/// Detects the launcher: warpshmem-run, PMIx, or none, which gives a job of one PE.
+[[nodiscard]] std::unique_ptr<Control> join_by_launcher(const Settings& settings);
+
+/// Tells the launcher that this process ends in good order. It runs by itself at a normal exit;
+/// call it before _exit(0).
+void release_launcher() noexcept;
+
+}  // namespace warpshmem
