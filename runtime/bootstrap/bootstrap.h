@@ -10,10 +10,13 @@
 
 namespace warpshmem {
 
-/// The payload of nvshmemx_uniqueid_t: where rank 0 listens, and the job's token.
+/// The payload of nvshmemx_uniqueid_t: where its maker listens, and the job's token.
 using UniqueId = std::array<std::byte, 124>;
 
-/// Starts to listen. The process that makes an id must be rank 0 of the job that uses it.
+inline constexpr std::size_t kMostUnusedIds = 8;
+
+/// Starts to listen. The process that makes an id must be a PE, of any rank, of the job that uses
+/// it. An id serves one job, and lapses once its maker holds kMostUnusedIds newer unused ones.
 [[nodiscard]] UniqueId make_unique_id(const Settings& settings);
 
 [[nodiscard]] std::unique_ptr<Control> join_by_unique_id(const Settings& settings,
@@ -23,7 +26,7 @@ using UniqueId = std::array<std::byte, 124>;
 [[nodiscard]] std::unique_ptr<Control> join_by_mpi(const Settings& settings,
                                                    const void* communicator);
 
-/// Detects the launcher: warpshmem-run, PMIx, or none, which gives a job of one PE.
+/// Detects the launcher: warpshmem-run, PMIx, an initialised MPI, or none, which gives one PE.
 [[nodiscard]] std::unique_ptr<Control> join_by_launcher(const Settings& settings);
 
 /// Tells the launcher that this process ends in good order. It runs by itself at a normal exit;

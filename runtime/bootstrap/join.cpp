@@ -1,0 +1,107 @@
+#include "runtime/bootstrap/join.h"
+
+#include <limits>
+#include <utility>
+
+#include "runtime/bootstrap/backoff.h"
+#include "runtime/bootstrap/tree_control.h"
+
+namespace warpshmem {
+namespace {
+
+/// How long the news of an ending may take to reach the root and come back.
+constexpr Seconds kNewsDelay{1};
+
+struct Admission {
+  Link link;
+  Welcome welcome;
+};
+
+void throw_if_ending(const Bytes& message) {
+  if (kind_of(message) != MessageKind::ending) return;
+  const Ending ending = decode_ending(message);
+  throw Error(ending.status, ending.cause);
+}
+
+/// Presents `hello` to the PE `host_name` at `address` until it answers. A connection that closes
+/// unanswered was dropped in a crowd or outlived its listener; the next try tells which.
+Admission knock(const Address& address, const std::string& host_name, bool may_be_late,
+                const Hello& hello, Deadline deadline) {
+  for (const Backoff backoff;; backoff.pause()) {
+    Link link(connect_to(address, deadline), kStrangerLimit);
+    if (link.is_open()) {
+      link.send(encode(hello));
+      if (const std::optional<Bytes> answer = link.await(deadline)) {
+        throw_if_ending(*answer);
+        Welcome welcome = decode_welcome(*answer);
+        link.identify(welcome.name, kParentLimit);
+        return {std::move(link), std::move(welcome)};
+      }
+    } else if (!may_be_late) {
+      throw Error(Status::internal, hello.name, " finds nobody listening at ", address.text(), ": ",
+                  host_name, " is gone, or the job has already started or failed, or another host ",
+                  "cannot use that address (see NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME)");
+    }
+    if (deadline.passed()) {
+      const std::string cause = waited_in_vain(hello.name, deadline.span(), "init", host_name);
+      // A host that comes late reads this, and does not take the closed connection for a death.
+      link.send(encode(failure(Status::internal, cause)));
+      throw Error(Status::internal, cause);
+    }
+  }
+}
+
+/// The link to this PE's parent, which the root names.
+Link find_parent(const Ticket& ticket, const Hello& hello, Deadline deadline) {
+  auto [root, welcome] =
+      knock(ticket.invitation.root, ticket.root_name, ticket.root_may_be_late, hello, deadline);
+  if (!welcome.parent) return std::move(root);
+  try {
+    Link parent = knock(*welcome.parent, welcome.parent_name, false, hello, deadline).link;
+    root.send(encode(Farewell{}));
+    return parent;
+  } catch (const Error& error) {
+    // The parent may have gone because the job has ended, and then that is the first cause.
+    if (const auto news = root.await(Deadline::after(kNewsDelay))) throw_if_ending(*news);
+    root.send(encode(failure(error.status(), error.what())));
+    throw;
+  }
+}
+
+Node enter_tree(const Settings& settings, Ticket ticket, Deadline deadline) {
+  Hello hello = Hello::own(ticket.invitation.token, ticket.rank, ticket.size);
+  if (ticket.size == 1) return {hello, std::nullopt, nullptr};
+  if (ticket.listener) return {hello, std::nullopt, std::move(ticket.listener)};
+
+  std::shared_ptr<const Listener> listener;
+  if (ticket.size > 1 + kFanOut) {
+    try {
+      listener = ticket.one_machine ? std::make_shared<Listener>(random_word())
+                                    : std::make_shared<Listener>(settings);
+      hello.address = listener->address();
+    } catch (const Error& error) {
+      hello.problem = error.what();  // the root ends the job with it, so that every PE hears
+    }
+  }
+  return {hello, find_parent(ticket, hello, deadline), std::move(listener)};
+}
+
+}  // namespace
+
+void check_rank(long rank, long size) {
+  if (size < 1 || size > kMaxPes) {
+    throw Error(Status::invalid_value, "a job has 1 to ", kMaxPes, " PEs, not ", size);
+  }
+  if (rank < 0 || rank >= size) {
+    throw Error(Status::invalid_value, "rank ", rank, " is outside a job of ", size, " PEs");
+  }
+}
+
+std::unique_ptr<Control> join(const Settings& settings, Ticket ticket, Deadline deadline) {
+  auto control = make_tree_control(enter_tree(settings, std::move(ticket), deadline));
+  constexpr auto kOwnSeries = std::numeric_limits<std::uint64_t>::max();
+  control->meet({kOwnSeries, 0, control->size(), control->rank(), "init"}, {}, deadline);
+  return control;
+}
+
+}  // namespace warpshmem

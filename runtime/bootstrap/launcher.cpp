@@ -1,0 +1,90 @@
+// The choice among the sources of ranks.
+
+#include <array>
+#include <exception>
+#include <mutex>
+
+#include "runtime/base/parse.h"
+#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/bootstrap/rank_source.h"
+
+namespace warpshmem {
+namespace {
+
+/// N lone processes that each believe to be the whole job give wrong results in silence.
+void refuse_if_one_of_several() {
+  constexpr std::array<std::pair<const char*, const char*>, 4> kSigns{{
+      {"WORLD_SIZE", "under torchrun, call nvshmemx_init_attr with NVSHMEMX_INIT_WITH_UNIQUEID"},
+      {"OMPI_COMM_WORLD_SIZE", "pass mpirun's PMIX_* variables on, or call MPI_Init first"},
+      {"PMI_SIZE", "call MPI_Init first, or use Open MPI's mpirun or `srun --mpi=pmix`"},
+      {"SLURM_STEP_NUM_TASKS", "use `srun --mpi=pmix`"},
+  }};
+  for (const auto& [variable, remedy] : kSigns) {
+    const long count = parse_integer(environment(variable).value_or("")).value_or(1);
+    if (count > 1) {
+      throw Error(Status::not_supported, variable, "=", count,
+                  " says that this process is one of several, but the launcher offers no way to ",
+                  "find the others; ", remedy, "; or unset ", variable, " to run as one PE");
+    }
+  }
+}
+
+/// A launcher is asked once in a process's life, since a PMIx key or fence cannot be repeated. Each
+/// later init uses the same ticket, or gets the same error; the root keeps its listener for that.
+class Launcher {
+ public:
+  /// Nothing if no launcher is found.
+  std::optional<Ticket> ticket(const Settings& settings, Deadline deadline) {
+    const std::lock_guard lock(mutex_);
+    if (failure_) std::rethrow_exception(failure_);
+    if (!ticket_) ticket_ = ticket_from_warpshmem_run();
+    if (ticket_) return ticket_;
+    try {
+      if (const auto pmix = open_pmix()) ticket_ = ticket_from(*pmix, settings, deadline);
+    } catch (const Error&) {
+      failure_ = std::current_exception();
+      throw;
+    }
+    return ticket_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<Ticket> ticket_;
+  std::exception_ptr failure_;
+};
+
+Ticket find_ticket(const Settings& settings, Deadline deadline) {
+  static auto* const launcher = new Launcher;
+  std::unique_ptr<RankSource> mpi = settings.bootstrap == "mpi" ? open_mpi(nullptr) : nullptr;
+  if (mpi) return ticket_from(*mpi, settings, deadline);
+  if (auto ticket = launcher->ticket(settings, deadline)) return std::move(*ticket);
+  mpi = open_mpi(nullptr);
+  if (mpi && mpi->size() > 1) return ticket_from(*mpi, settings, deadline);
+  refuse_if_one_of_several();
+  return {};
+}
+
+}  // namespace
+
+std::unique_ptr<Control> join_by_launcher(const Settings& settings) {
+  const Deadline deadline = Deadline::after(settings.timeout);
+  return join(settings, find_ticket(settings, deadline), deadline);
+}
+
+std::unique_ptr<Control> join_by_mpi(const Settings& settings, const void* communicator) {
+  const Deadline deadline = Deadline::after(settings.timeout);
+  if (communicator == nullptr) {
+    throw Error(Status::invalid_value, "mpi_comm is null; it must point at an MPI_Comm");
+  }
+  const std::unique_ptr<RankSource> mpi = open_mpi(communicator);
+  if (!mpi) {
+    throw Error(Status::invalid_value, "an MPI communicator was passed, but no MPI library in ",
+                "this process is between MPI_Init and MPI_Finalize");
+  }
+  return join(settings, ticket_from(*mpi, settings, deadline), deadline);
+}
+
+void release_launcher() noexcept { close_pmix(); }
+
+}  // namespace warpshmem

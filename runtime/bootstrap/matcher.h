@@ -1,0 +1,38 @@
+// The root's record of open meetings.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/bootstrap/messages.h"
+
+namespace warpshmem {
+
+class Matcher {
+ public:
+  explicit Matcher(int job_size) : job_size_(job_size) {}
+
+  /// The verdict, once there is one. PEs that disagree on the seats cannot be counted, so they get
+  /// theirs at once, and each later arrival gets it again.
+  [[nodiscard]] std::optional<Verdict> add(Arrival arrival);
+
+  /// A sentence that names who is missing; nothing if the meeting has its verdict.
+  [[nodiscard]] std::optional<std::string> explain(const Overdue& overdue) const;
+
+ private:
+  struct Table {
+    std::map<int, Arrival> by_seat;
+    std::string seating_dispute;
+  };
+
+  int job_size_;
+  std::map<MeetingKey, Table> tables_;
+};
+
+/// "`waiter` waited 5 s in `purpose`, but `missing` did not arrive", and what to change.
+[[nodiscard]] std::string waited_in_vain(std::string_view waiter, Seconds span,
+                                         std::string_view purpose, std::string_view missing);
+
+}  // namespace warpshmem

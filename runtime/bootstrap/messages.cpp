@@ -1,0 +1,139 @@
+#include "runtime/bootstrap/messages.h"
+
+#include <dlfcn.h>
+
+#include "runtime/base/log.h"
+
+namespace warpshmem {
+namespace {
+
+/// Keeps every message within its limit, whatever text a caller passes.
+constexpr std::size_t kLongestText = 4096;
+
+std::string_view clipped(std::string_view text) { return text.substr(0, kLongestText); }
+
+std::string own_version() { return concat(WARPSHMEM_RELEASE, " (protocol ", kProtocol, ")"); }
+
+std::string own_library() {
+  Dl_info info{};
+  const bool found = dladdr(&kLongestText, &info) != 0 && info.dli_fname != nullptr;
+  return found ? info.dli_fname : "an unknown file";
+}
+
+WireWriter begin(MessageKind kind) {
+  WireWriter out;
+  out.put(kind);
+  return out;
+}
+
+WireReader expect(MessageKind kind, ByteView message) {
+  WireReader in(message);
+  if (in.get<MessageKind>() != kind) throw Error(Status::internal, "a message is out of turn");
+  return in;
+}
+
+Bytes copy(ByteView bytes) { return {bytes.begin(), bytes.end()}; }
+
+}  // namespace
+
+Hello Hello::own(const Token& token, int rank, int size) {
+  return {
+      token, own_version(), own_library(), concat("PE ", rank, " on ", host_name()), rank, size, {},
+      {}};
+}
+
+MessageKind kind_of(ByteView message) { return from_wire<MessageKind>(message); }
+
+MeetingKey key_of(ByteView message) { return expect(kind_of(message), message).get<MeetingKey>(); }
+
+Bytes encode(const Hello& hello) {
+  WireWriter out = begin(MessageKind::hello);
+  out.put(hello.token).put_text(hello.version).put_text(hello.library).put_text(hello.name);
+  out.put(hello.rank).put(hello.size).put(hello.address).put_text(clipped(hello.problem));
+  return out.take();
+}
+
+Hello decode_hello(ByteView message) {
+  WireReader in = expect(MessageKind::hello, message);
+  Hello hello{in.get<Token>(), in.get_text(), in.get_text(), in.get_text(), 0, 0, {}, {}};
+  if (hello.version != own_version()) return hello;
+  hello.rank = in.get<int>();
+  hello.size = in.get<int>();
+  hello.address = in.get<Address>();
+  hello.problem = in.get_text();
+  return hello;
+}
+
+Bytes encode(const Ending& ending) {
+  WireWriter out = begin(MessageKind::ending);
+  out.put(ending.kind).put(ending.exit_status).put(ending.status).put_text(clipped(ending.cause));
+  return out.take();
+}
+
+Ending decode_ending(ByteView message) {
+  WireReader in = expect(MessageKind::ending, message);
+  return {in.get<Ending::Kind>(), in.get<int>(), in.get<Status>(), in.get_text()};
+}
+
+Bytes encode(const Welcome& welcome) {
+  WireWriter out = begin(MessageKind::welcome);
+  out.put_text(welcome.name);
+  if (welcome.parent) out.put(*welcome.parent).put_text(welcome.parent_name);
+  return out.take();
+}
+
+Welcome decode_welcome(ByteView message) {
+  WireReader in = expect(MessageKind::welcome, message);
+  std::string name = in.get_text();
+  if (in.done()) return {std::move(name), std::nullopt, {}};
+  return {std::move(name), in.get<Address>(), in.get_text()};
+}
+
+Bytes encode(const Arrival& arrival) {
+  WireWriter out = begin(MessageKind::arrival);
+  out.put(arrival.key).put(arrival.rank).put(arrival.seats).put(arrival.seat);
+  return out.put_text(clipped(arrival.purpose)).put_bytes(arrival.contribution).take();
+}
+
+Arrival decode_arrival(ByteView message) {
+  WireReader in = expect(MessageKind::arrival, message);
+  return {in.get<MeetingKey>(), in.get<int>(), in.get<int>(),
+          in.get<int>(),        in.get_text(), copy(in.get_bytes())};
+}
+
+// A run of equal contributions travels once, so a unanimous vote has one size for any job.
+Bytes encode(const Verdict& verdict) {
+  WireWriter out = begin(MessageKind::verdict);
+  out.put(verdict.key).put_text(clipped(verdict.disagreement));
+  const std::vector<Bytes>& all = verdict.contributions;
+  for (std::size_t first = 0, end = 0; first < all.size(); first = end) {
+    while (end < all.size() && all[end] == all[first]) ++end;
+    out.put(static_cast<std::uint32_t>(end - first)).put_bytes(all[first]);
+  }
+  return out.take();
+}
+
+Verdict decode_verdict(ByteView message) {
+  WireReader in = expect(MessageKind::verdict, message);
+  Verdict verdict{in.get<MeetingKey>(), in.get_text(), {}};
+  while (!in.done()) {
+    const std::size_t seats = verdict.contributions.size() + in.get<std::uint32_t>();
+    if (seats > kMaxPes) throw Error(Status::internal, "a verdict has too many seats");
+    verdict.contributions.resize(seats, copy(in.get_bytes()));
+  }
+  return verdict;
+}
+
+Bytes encode(const Overdue& overdue) {
+  WireWriter out = begin(MessageKind::overdue);
+  return out.put(overdue.key).put_text(overdue.name).put(overdue.seconds).take();
+}
+
+Overdue decode_overdue(ByteView message) {
+  WireReader in = expect(MessageKind::overdue, message);
+  return {in.get<MeetingKey>(), in.get_text(), in.get<double>()};
+}
+
+Bytes encode(Farewell /*farewell*/) { return begin(MessageKind::farewell).take(); }
+
+}  // namespace warpshmem

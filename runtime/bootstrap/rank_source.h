@@ -1,0 +1,53 @@
+// Something that numbers the processes of a job, and can carry one message from rank 0 to all.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/bootstrap/join.h"
+
+namespace warpshmem {
+
+/// Rank 0's message: an invitation, or why it could not make one.
+struct Announcement {
+  Invitation invitation;
+  std::array<char, 336> problem{};  ///< in hex, the whole fits a value of the smallest PMI store
+};
+
+class RankSource {
+ public:
+  virtual ~RankSource() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+
+  /// Gives every rank what rank 0 passed. All ranks call it, once. Throws at the deadline.
+  [[nodiscard]] virtual Announcement broadcast(const Announcement& own, Deadline deadline) = 0;
+
+ protected:
+  /// How long the ranks that did arrive get to show themselves, once a broadcast has failed.
+  static constexpr Seconds kRollCall{1};
+
+  /// The error of a failed broadcast. `missing` is empty if nobody can be named.
+  [[nodiscard]] Error absence(const std::vector<int>& missing, Deadline deadline) const;
+};
+
+/// Makes rank 0 the root, and spreads its invitation.
+[[nodiscard]] Ticket ticket_from(RankSource& source, const Settings& settings, Deadline deadline);
+
+// The sources, one file each.
+
+/// Null unless a launcher offers PMIx. Call it once, whether it fails or not. The session outlives
+/// the source, since MPI_Init fails after a PMIx_Finalize: it ends at exit or with close_pmix().
+[[nodiscard]] std::unique_ptr<RankSource> open_pmix();
+void close_pmix() noexcept;
+
+/// Null unless the program has initialised MPI. A null `communicator` means MPI_COMM_WORLD.
+[[nodiscard]] std::unique_ptr<RankSource> open_mpi(const void* communicator);
+
+/// Nothing unless warpshmem-run started this process. Its variables hold the invitation itself.
+[[nodiscard]] std::optional<Ticket> ticket_from_warpshmem_run();
+
+}  // namespace warpshmem

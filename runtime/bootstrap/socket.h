@@ -1,0 +1,40 @@
+// Sockets that never block and that no child process inherits.
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "runtime/base/deadline.h"
+
+namespace warpshmem {
+
+/// A stream socket. It is closed in the child of a fork as well as on exec: a copy there would keep
+/// the connection open, and so hide this process's death from its peers.
+class Socket {
+ public:
+  Socket() = default;
+  Socket(Socket&& other) noexcept { slot_.swap(other.slot_); }
+  Socket& operator=(Socket&& other) noexcept;
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket() { close(); }
+
+  [[nodiscard]] static Socket open(int family);
+
+  /// The next connection to this listening socket; an empty Socket if none waits.
+  [[nodiscard]] Socket accept() const;
+
+  [[nodiscard]] int fd() const { return slot_ ? **slot_ : -1; }
+  explicit operator bool() const { return fd() >= 0; }
+
+  /// Whether one of the poll(2) `events`, or an error, came before the deadline.
+  [[nodiscard]] bool wait(short events, Deadline deadline) const;
+
+  void close();
+
+ private:
+  /// The descriptor lives in a list of all sockets, where the fork handler can reach it.
+  std::optional<std::list<int>::iterator> slot_;
+};
+
+}  // namespace warpshmem
