@@ -1,0 +1,217 @@
+// The measured loops, written once. nvcc compiles them for the thread, warp and block scopes, and
+// the host compiler for the host and stream scopes.
+#pragma once
+
+#include <nvshmem.h>
+#include <nvshmemx.h>
+
+#include <type_traits>
+#include <utility>
+
+#include "perftest/pattern.h"
+#include "perftest/work.h"
+
+// PERF_CALL(name, ...) is the form of nvshmem_name for the `scope` and `work` in sight.
+#ifdef __CUDACC__
+#define PERF_CALLER __device__ __forceinline__
+#define PERF_ROLLED _Pragma("unroll 1")
+#define PERF_CALL(name, ...)                   \
+  if constexpr (scope == Scope::block) {       \
+    nvshmemx_##name##_block(__VA_ARGS__);      \
+  } else if constexpr (scope == Scope::warp) { \
+    nvshmemx_##name##_warp(__VA_ARGS__);       \
+  } else                                       \
+    nvshmem_##name(__VA_ARGS__)
+#else
+#define PERF_CALLER inline
+#define PERF_ROLLED
+#define PERF_CALL(name, ...)                                             \
+  if constexpr (scope == Scope::stream) {                                \
+    nvshmemx_##name##_on_stream(__VA_ARGS__ __VA_OPT__(, ) work.stream); \
+  } else                                                                 \
+    nvshmem_##name(__VA_ARGS__)
+#endif
+
+#if !defined(__CUDACC__) && !defined(WARPSHMEM_VERSION)
+// NVSHMEM has no host form of these, and only discarded branches name them.
+void nvshmem_putmem_signal_nbi(...);
+void nvshmem_signal_wait_until(...);
+#endif
+
+namespace warpshmem::perf {
+
+/// The calling thread, warp or block among those of its grid.
+struct Group {
+  std::size_t index = 0;
+  std::size_t count = 1;
+  bool leader = true;
+};
+
+template <Scope scope>
+PERF_CALLER void synchronise_group() {
+#ifdef __CUDACC__
+  if constexpr (scope == Scope::block) __syncthreads();
+  if constexpr (scope == Scope::warp) __syncwarp();
+#endif
+}
+
+template <Scope scope>
+PERF_CALLER void quiet([[maybe_unused]] const Work& work, [[maybe_unused]] Group group) {
+  if constexpr (scope == Scope::stream) {
+    nvshmemx_quiet_on_stream(work.stream);
+  } else {
+    synchronise_group<scope>();
+    if (group.leader) nvshmem_quiet();
+    synchronise_group<scope>();
+  }
+}
+
+template <Operation operation, Scope scope>
+PERF_CALLER void move_slot(const Work& work, std::size_t slot) {
+  if constexpr (operation == Operation::put || operation == Operation::get) {
+    char* const to = work.destination + slot * work.bytes;
+    const char* const from = work.source + slot * work.bytes;
+    if constexpr (scope == Scope::stream && operation == Operation::put) {
+      nvshmemx_putmem_on_stream(to, from, work.bytes, work.peer, work.stream);
+    } else if constexpr (scope == Scope::stream) {
+      nvshmemx_getmem_on_stream(to, from, work.bytes, work.peer, work.stream);
+    } else if constexpr (operation == Operation::put) {
+      PERF_CALL(putmem_nbi, to, from, work.bytes, work.peer);
+    } else {
+      PERF_CALL(getmem_nbi, to, from, work.bytes, work.peer);
+    }
+  } else if constexpr (operation == Operation::iput || operation == Operation::iget) {
+    char* const to = work.destination + slot * work.bytes * kStride;
+    const char* const from = work.source + slot * work.bytes * kStride;
+    if constexpr (operation == Operation::iput) {
+      PERF_CALL(iput64, to, from, kStride, kStride, work.bytes / 8, work.peer);
+    } else {
+      PERF_CALL(iget64, to, from, kStride, kStride, work.bytes / 8, work.peer);
+    }
+  } else if constexpr (operation == Operation::p) {
+    nvshmem_int_p(reinterpret_cast<int*>(work.destination) + slot,
+                  static_cast<int>(source_word(work.me, slot)), work.peer);
+  } else if constexpr (operation == Operation::g) {
+    reinterpret_cast<int*>(work.destination)[slot] =
+        nvshmem_int_g(reinterpret_cast<const int*>(work.source) + slot, work.peer);
+  } else {
+    static_assert(operation == Operation::atomic_add);
+    nvshmem_uint64_atomic_add(reinterpret_cast<std::uint64_t*>(work.destination) + slot, 1,
+                              work.peer);
+  }
+}
+
+/// An iteration is a window of calls and a quiet. A stream keeps its calls apart by itself, so it
+/// gets one quiet at the end.
+template <Operation operation, Scope scope>
+PERF_CALLER void one_sided_loop(const Work& work, Group group) {
+  constexpr bool needs_quiet = operation != Operation::g && operation != Operation::iget;
+  PERF_ROLLED
+  for (int i = 0; i < work.iterations; ++i) {
+    std::size_t slot = group.index;
+    PERF_ROLLED
+    for (int call = 0; call < work.window; ++call, slot += group.count) {
+      move_slot<operation, scope>(work, slot);
+    }
+    if constexpr (needs_quiet && scope != Scope::stream) quiet<scope>(work, group);
+  }
+  if constexpr (needs_quiet && scope == Scope::stream) quiet<scope>(work, group);
+}
+
+/// Each call takes its operand from the last one's result, so calls cannot overlap, and a wrong
+/// result leaves the counter short.
+template <Operation operation>
+PERF_CALLER void fetching_loop(const Work& work, Group group) {
+  std::uint64_t* const counter = reinterpret_cast<std::uint64_t*>(work.destination) + group.index;
+  const std::uint64_t first = kCounterStart + work.done;
+  std::uint64_t next = first;
+  PERF_ROLLED
+  for (int i = 0; i < work.iterations; ++i) {
+    if constexpr (operation == Operation::fetch_add) {
+      next = nvshmem_uint64_atomic_fetch_add(counter, next == first + i ? 1 : 0, work.peer) + 1;
+    } else {
+      next = nvshmem_uint64_atomic_compare_swap(counter, next, next + 1, work.peer) + 1;
+    }
+  }
+}
+
+template <Scope scope>
+PERF_CALLER void await_signal(const Work& work, [[maybe_unused]] Group group, std::uint64_t round) {
+  if constexpr (scope == Scope::stream) {
+    nvshmemx_signal_wait_until_on_stream(work.signal, NVSHMEM_CMP_GE, round, work.stream);
+  } else {
+    if (group.leader) nvshmem_signal_wait_until(work.signal, NVSHMEM_CMP_GE, round);
+    synchronise_group<scope>();
+  }
+}
+
+/// An iteration is a round trip that PE 0 starts.
+template <Scope scope>
+PERF_CALLER void ping_pong_loop(const Work& work, Group group) {
+  PERF_ROLLED
+  for (std::uint64_t round = work.done + 1; round <= work.done + work.iterations; ++round) {
+    if (work.me != 0) await_signal<scope>(work, group, round);
+    PERF_CALL(putmem_signal_nbi, work.destination, work.source, work.bytes, work.signal, round,
+              NVSHMEM_SIGNAL_SET, work.peer);
+    if (work.me == 0) await_signal<scope>(work, group, round);
+  }
+  quiet<scope>(work, group);
+}
+
+template <Operation operation, Scope scope>
+PERF_CALLER void collective_loop(const Work& work) {
+  [[maybe_unused]] auto* const to = reinterpret_cast<float*>(work.destination);
+  [[maybe_unused]] const auto* const from = reinterpret_cast<const float*>(work.source);
+  [[maybe_unused]] const std::size_t count = work.bytes / sizeof(float);
+  PERF_ROLLED
+  for (int i = 0; i < work.iterations; ++i) {
+    if constexpr (operation == Operation::barrier) {
+      PERF_CALL(barrier_all, );
+    } else if constexpr (operation == Operation::sync) {
+      PERF_CALL(sync_all, );
+    } else if constexpr (operation == Operation::broadcast) {
+      PERF_CALL(float_broadcast, NVSHMEM_TEAM_WORLD, to, from, count, 0);
+    } else if constexpr (operation == Operation::fcollect) {
+      PERF_CALL(float_fcollect, NVSHMEM_TEAM_WORLD, to, from, count);
+    } else if constexpr (operation == Operation::alltoall) {
+      PERF_CALL(float_alltoall, NVSHMEM_TEAM_WORLD, to, from, count);
+    } else if constexpr (operation == Operation::reduce) {
+      PERF_CALL(float_sum_reduce, NVSHMEM_TEAM_WORLD, to, from, count);
+    } else {
+      static_assert(operation == Operation::reducescatter);
+      PERF_CALL(float_sum_reducescatter, NVSHMEM_TEAM_WORLD, to, from, count);
+    }
+  }
+}
+
+template <Operation operation>
+inline constexpr Callers kCallersOf = info(operation).callers;
+
+template <Operation operation, Scope scope>
+PERF_CALLER void run_loop(const Work& work, [[maybe_unused]] Group group) {
+  if constexpr (kCallersOf<operation> == Callers::all) {
+    collective_loop<operation, scope>(work);
+  } else if constexpr (operation == Operation::ping_pong) {
+    ping_pong_loop<scope>(work, group);
+  } else if constexpr (operation == Operation::fetch_add || operation == Operation::compare_swap) {
+    fetching_loop<operation>(work, group);
+  } else {
+    one_sided_loop<operation, scope>(work, group);
+  }
+}
+
+template <class Visitor, std::size_t... index>
+void visit_operation(Operation operation, Visitor visitor, std::index_sequence<index...>) {
+  const auto visit_if_same = [&](auto constant) {
+    if (operation == constant) visitor(constant);
+  };
+  (visit_if_same(std::integral_constant<Operation, static_cast<Operation>(index)>{}), ...);
+}
+
+/// Calls `visitor` with `operation` as a std::integral_constant.
+template <class Visitor>
+void visit_operation(Operation operation, Visitor visitor) {
+  visit_operation(operation, visitor, std::make_index_sequence<kOperations.size()>{});
+}
+
+}  // namespace warpshmem::perf
