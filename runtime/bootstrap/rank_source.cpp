@@ -6,9 +6,11 @@
 namespace warpshmem {
 
 Error RankSource::absence(const std::vector<int>& missing, Deadline deadline) const {
-  const std::string who = missing.empty() ? "some PE" : name_pes(missing);
+  const std::string who = missing.empty() ? "this PE or another" : name_pes(missing);
   if (!deadline.passed()) {
-    return Error(Status::internal, who, " ended or came too late, and did not arrive in init");
+    return Error(
+        Status::internal, who,
+        " did not arrive in init before it ended or another PE's WARPSHMEM_TIMEOUT ran out");
   }
   const std::string self = concat("PE ", rank(), " on ", host_name());
   return Error(Status::internal, waited_in_vain(self, deadline.span(), "init", who));

@@ -1,0 +1,211 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <future>
+#include <numeric>
+#include <random>
+
+#include "tests/bootstrap/threads.h"
+
+namespace warpshmem::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+/// The root's children have children.
+constexpr int kTwoLevels = 12;
+
+Bytes pattern(int seed, std::size_t size) {
+  Bytes bytes(size);
+  for (std::size_t i = 0; i < size; ++i) bytes[i] = static_cast<std::byte>(i * 7 + seed);
+  return bytes;
+}
+
+class MeetingOfSize : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Pes, MeetingOfSize, ::testing::Values(1, 2, 9, 10, 80),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(MeetingOfSize, GivesEveryContributionBySeat) {
+  const int size = GetParam();
+  const auto job = Venue(size).fill();
+  // Seats in reverse, with runs of equal contributions and empty ones among them.
+  const auto brought = [](int seat, int round) {
+    return pattern(seat / 3, (seat / 3 + round) % 4);
+  };
+  const auto errors = in_parallel(size, [&](int pe) {
+    for (int round = 0; round < 5; ++round) {
+      const int seat = size - 1 - pe;
+      const Meeting meeting{0, static_cast<std::uint64_t>(round), size, seat, "test"};
+      const auto all = job[pe]->meet(meeting, brought(seat, round), soon());
+      ASSERT_EQ(std::ssize(all), size);
+      for (int other = 0; other < size; ++other) EXPECT_EQ(all[other], brought(other, round));
+    }
+    job[pe]->leave();
+  });
+  EXPECT_THAT(errors, Each(IsEmpty()));
+}
+
+TEST(Meeting, TheLargestVerdictArrivesThoughTheRootLeavesAtOnce) {
+  auto job = Venue(kTwoLevels).fill();
+  const auto errors = in_parallel(kTwoLevels, [&](int pe) {
+    const auto all = job[pe]->meet(of_all(*job[pe], 0), pattern(pe, kMaxContribution), soon());
+    job[pe]->leave();
+    job[pe].reset();
+    EXPECT_TRUE(all.back() == pattern(kTwoLevels - 1, kMaxContribution));
+  });
+  EXPECT_THAT(errors, Each(IsEmpty()));
+}
+
+TEST(Meeting, RandomSubsetsMeetAtOnceFromSeveralThreadsOfEachPe) {
+  constexpr int kSeries = 3;
+  const auto job = Venue(kTwoLevels).fill();
+  const auto errors = in_parallel(kTwoLevels * kSeries, [&](int thread) {
+    const int pe = thread % kTwoLevels;
+    const auto series = static_cast<std::uint64_t>(thread / kTwoLevels);
+    std::mt19937 random(series);
+    for (std::uint64_t number = 0; number < 30; ++number) {
+      std::vector<int> members(kTwoLevels);
+      std::iota(members.begin(), members.end(), 0);
+      std::ranges::shuffle(members, random);
+      members.resize(1 + random() % kTwoLevels);
+      const int seats = static_cast<int>(members.size());
+      const int seat = static_cast<int>(std::ranges::find(members, pe) - members.begin());
+      if (seat == seats) continue;
+      const auto all = job[pe]->meet({series, number, seats, seat, "test"}, to_wire(pe), soon());
+      for (int i = 0; i < seats; ++i) EXPECT_EQ(from_wire<int>(all.at(i)), members[i]);
+    }
+  });
+  EXPECT_THAT(errors, Each(IsEmpty()));
+}
+
+TEST(Meeting, DifferentPurposesAreNamedOnEveryPeAndTheJobGoesOn) {
+  const auto job = Venue(4).fill();
+  const auto errors = in_parallel(4, [&](int pe) {
+    EXPECT_THAT(error_of([&] {
+                  job[pe]->meet(of_all(*job[pe], 0, pe == 3 ? "free" : "malloc"), {}, soon());
+                }),
+                HasSubstr("malloc on PEs 0-2; free on PE 3"));
+    job[pe]->meet(of_all(*job[pe], 1), {}, soon());
+  });
+  EXPECT_THAT(errors, Each(IsEmpty()));
+}
+
+TEST(Meeting, ADisputeOverSeatsAlsoReachesAPeThatComesLater) {
+  const auto job = Venue(3).fill();
+  const auto come = [&](int pe) {
+    job[pe]->meet({0, 0, pe == 1 ? 2 : 3, pe, "split"}, {}, soon());
+  };
+  const auto named = AllOf(HasSubstr("PE 0 came to split as member 0 of 3"),
+                           HasSubstr("PE 1 came to split as member 1 of 2"));
+  EXPECT_THAT(in_parallel(2, come), Each(named));
+  EXPECT_THAT(error_of([&] { come(2); }), named);
+}
+
+TEST(Meeting, TwoPesInOneSeatAreNamed) {
+  const auto job = Venue(2).fill();
+  EXPECT_THAT(in_parallel(2, [&](int pe) { job[pe]->meet({0, 0, 2, 1, "split"}, {}, soon()); }),
+              Each(AllOf(HasSubstr("PE 0 came to split as member 1"), HasSubstr("PE 1 came"))));
+}
+
+TEST(Meeting, BadArgumentsAreRefusedAtOnce) {
+  const auto control = Venue(1).enter(0);
+  EXPECT_THAT(error_of([&] { control->meet({0, 0, 2, 0, "test"}, {}, soon()); }),
+              HasSubstr("no member 0 of 2"));
+  EXPECT_THAT(
+      error_of([&] { control->meet(of_all(*control, 0), Bytes(kMaxContribution + 1), soon()); }),
+      HasSubstr("exceeds the limit"));
+}
+
+TEST(Meeting, OneDeadlineTellsEveryPeWhoIsMissingAndWhere) {
+  const auto job = Venue(kTwoLevels).fill();
+  const auto errors = in_parallel(kTwoLevels - 2, [&](int pe) {
+    const Deadline deadline = pe == 4 ? Deadline::after(Seconds(0.5)) : soon();
+    job[pe]->meet(of_all(*job[pe], 0, "mapping heaps"), {}, deadline);
+  });
+  EXPECT_THAT(errors, Each(AllOf(HasSubstr("PE 4 on "), HasSubstr("0.5 s in mapping heaps"),
+                                 HasSubstr("PEs 10-11 did not arrive"))));
+}
+
+TEST(Meeting, ADeadlineInASubsetNamesWhoCame) {
+  const auto job = Venue(4).fill();
+  EXPECT_THAT(
+      error_of([&] { job[2]->meet({7, 0, 3, 0, "split"}, {}, Deadline::after(Seconds(0.05))); }),
+      HasSubstr("2 of its 3 PEs (all but PE 2) did not arrive"));
+}
+
+/// The ending that a PE's handler gets.
+std::future<Ending> ending_at(Control& control) {
+  auto promise = std::make_shared<std::promise<Ending>>();
+  std::future<Ending> future = promise->get_future();
+  control.on_ending([promise](const Ending& ending) { promise->set_value(ending); });
+  return future;
+}
+
+Ending await(std::future<Ending> future) {
+  if (future.wait_until(soon().end()) == std::future_status::ready) return future.get();
+  throw Error(Status::internal, "no ending came");
+}
+
+TEST(Ending, ReachesEveryOtherPeAlsoIfItsHandlerIsSetLater) {
+  auto job = Venue(kTwoLevels).fill();
+  auto own = ending_at(*job[5]);
+  job[5]->end_job({Ending::Kind::global_exit, 42, Status::success, "PE 5 said so"});
+  job[5].reset();
+  EXPECT_THROW(own.get(), std::future_error) << "the handler is for endings from elsewhere";
+  for (const auto& control : job) {
+    if (!control) continue;
+    EXPECT_EQ(error_of([&] { control->meet(of_all(*control, 0), {}, soon()); }), "PE 5 said so");
+    const Ending ending = await(ending_at(*control));
+    EXPECT_EQ(ending.kind, Ending::Kind::global_exit);
+    EXPECT_EQ(ending.exit_status, 42);
+  }
+}
+
+TEST(Ending, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
+  for (int victim = 0; victim < kTwoLevels; ++victim) {
+    auto job = Venue(kTwoLevels).fill();
+    job[victim].reset();
+    for (auto& control : job) {
+      if (!control) continue;
+      EXPECT_THAT(await(ending_at(*control)).cause,
+                  AllOf(HasSubstr(concat("PE ", victim, " on ")), HasSubstr("is gone")));
+      control.reset();  // a survivor's own end must not become the cause elsewhere
+    }
+  }
+}
+
+TEST(Ending, TheHandlerMayDestroyItsControl) {
+  auto job = Venue(2).fill();
+  std::promise<Ending> done;
+  auto finished = done.get_future();
+  job[1]->on_ending([&job, &done](const Ending& ending) {
+    job[1].reset();
+    done.set_value(ending);
+  });
+  job[0].reset();
+  EXPECT_THAT(await(std::move(finished)).cause, HasSubstr("PE 0"));
+}
+
+TEST(Ending, APeThatHasLeftIsNotTakenForDead) {
+  auto job = Venue(3).fill();
+  job[2]->leave();
+  job[2].reset();
+  for (std::uint64_t number = 0; number < 3; ++number) {
+    EXPECT_THAT(in_parallel(2, [&](int pe) { job[pe]->meet({0, number, 2, pe, "x"}, {}, soon()); }),
+                ElementsAre("", ""));
+  }
+}
+
+TEST(Ending, MeetingWithoutTheRootFailsRatherThanHangs) {
+  auto job = Venue(2).fill();
+  job[0]->leave();
+  EXPECT_THAT(error_of([&] { job[1]->meet(of_all(*job[1], 0), {}, soon()); }),
+              HasSubstr("has left the job"));
+}
+
+}  // namespace
+}  // namespace warpshmem::testing

@@ -1,0 +1,79 @@
+// Jobs whose PEs are threads of the test, joined by real sockets.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/bootstrap/join.h"
+
+namespace warpshmem::testing {
+
+inline Settings loopback_settings(double timeout = 30) {
+  Settings settings = default_settings();
+  settings.socket_interface = "=lo";
+  settings.timeout = Seconds(timeout);
+  return settings;
+}
+
+inline Deadline soon() { return Deadline::after(Seconds(30)); }
+
+/// The message of the Error that `body` throws; empty if it throws none.
+inline std::string error_of(const std::function<void()>& body) {
+  try {
+    body();
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+/// Runs `body(i)` for each i below `count` at the same time, and gives the error of each.
+inline std::vector<std::string> in_parallel(int count, const std::function<void(int)>& body) {
+  std::vector<std::string> errors(count);
+  std::vector<std::thread> threads;
+  threads.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    threads.emplace_back([&, i] { errors[i] = error_of([&] { body(i); }); });
+  }
+  for (std::thread& thread : threads) thread.join();
+  return errors;
+}
+
+/// A job that PEs can join, with rank 0 as its root.
+class Venue {
+ public:
+  explicit Venue(int size) : size_(size) {}
+
+  [[nodiscard]] Invitation invitation() const { return {listener_->address(), token_}; }
+
+  [[nodiscard]] Ticket ticket(int rank) const {
+    return {rank, size_, invitation(), rank == 0 ? listener_ : nullptr};
+  }
+
+  [[nodiscard]] std::unique_ptr<Control> enter(int rank, double timeout = 30) const {
+    return join(loopback_settings(), ticket(rank), Deadline::after(Seconds(timeout)));
+  }
+
+  /// Every PE's Control, by rank.
+  [[nodiscard]] std::vector<std::unique_ptr<Control>> fill() const {
+    std::vector<std::unique_ptr<Control>> controls(size_);
+    for (const std::string& error : in_parallel(size_, [&](int pe) { controls[pe] = enter(pe); })) {
+      if (!error.empty()) throw Error(Status::internal, error);
+    }
+    return controls;
+  }
+
+ private:
+  int size_;
+  Token token_ = Token::random();
+  std::shared_ptr<const Listener> listener_ = std::make_shared<Listener>(loopback_settings());
+};
+
+inline Meeting of_all(const Control& control, std::uint64_t number, std::string purpose = "test") {
+  return {0, number, control.size(), control.rank(), std::move(purpose)};
+}
+
+}  // namespace warpshmem::testing
