@@ -1,0 +1,23 @@
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+
+set(classes HostCompilers)
+set(long_classes "")
+if(WARPSHMEM_CUDA)
+  list(APPEND classes Nvcc DeviceCode)
+  set(long_classes NvccEveryMode DeviceCodeOnEveryGpu)
+  list(JOIN CUDAToolkit_INCLUDE_DIRS : cuda_include)
+  if(TARGET CUDA::nvrtc)
+    list(APPEND classes Nvrtc)
+    set(nvrtc $<TARGET_FILE:CUDA::nvrtc>)
+  endif()
+endif()
+
+foreach(class IN LISTS classes long_classes)
+  add_test(NAME headers.${class} COMMAND ${CMAKE_COMMAND} -E env
+    CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} NVCC=${CMAKE_CUDA_COMPILER} NVRTC=${nvrtc}
+    CUDA_INCLUDE=${cuda_include} VERSION=${PROJECT_VERSION}
+    ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/headers_test.py ${class})
+endforeach()
+foreach(class IN LISTS long_classes)
+  set_tests_properties(headers.${class} PROPERTIES LABELS full)
+endforeach()
