@@ -1,0 +1,4 @@
+/* The host's nvshmem_* calls, under the header name that some programs use. */
+#pragma once
+
+#include "../nvshmem_host.h"

@@ -1,0 +1,4 @@
+/* The nvshmemx_* calls, which nvshmem.h declares too. */
+#pragma once
+
+#include "nvshmem.h"

@@ -1,0 +1,19 @@
+/* warpshmem's extensions to the NVSHMEM API. */
+#pragma once
+
+#include "nvshmem.h"
+
+#ifndef __CUDACC_RTC__
+WARPSHMEM_BEGIN_C
+
+/** "cuda" or "cpu"; "" until init has finished. */
+WARPSHMEM_EXPORT const char* warpshmem_backend(void);
+
+/** The transport that carries data to `pe`: "self" or "p2p"; "" for a bad PE or before init. */
+WARPSHMEM_EXPORT const char* warpshmem_route(int pe);
+
+/** Why the calling thread's last failed call failed; "" if none has. Valid until the next does. */
+WARPSHMEM_EXPORT const char* warpshmem_last_error(void);
+
+WARPSHMEM_END_C
+#endif

@@ -1,0 +1,246 @@
+/* Every call that device code can make, with its host and stream forms: one table, from which come
+ * the declarations, the inline device definitions and the library's entry points.
+ *
+ * Before it expands WARPSHMEM_ALL_CALLS, a user of the table defines
+ *   WARPSHMEM_THREAD_FORM(result, name, (parameters), expression)   host, and one GPU thread
+ *   WARPSHMEM_GROUP_FORM(Group, result, name, (parameters), expression)
+ *   WARPSHMEM_STREAM_FORM(result, name, (parameters), expression)   gains a parameter `stream`
+ * The expression forwards to `caller`, an object that stands for whoever makes the call. */
+#pragma once
+
+#include "type_tables.h"
+
+/* clang-format off */
+#define WARPSHMEM_UNWRAP(...) __VA_ARGS__
+
+/* The sets of forms that a call comes in: Thread, Groups (warp and block) and Stream. */
+#define WARPSHMEM_T(R, name, ...) WARPSHMEM_THREAD_FORM(R, nvshmem_##name, __VA_ARGS__)
+#define WARPSHMEM_TX(R, name, ...) WARPSHMEM_THREAD_FORM(R, nvshmemx_##name, __VA_ARGS__)
+#define WARPSHMEM_G(R, name, ...)                                                                  \
+  WARPSHMEM_GROUP_FORM(Warp, R, nvshmemx_##name##_warp, __VA_ARGS__)                               \
+  WARPSHMEM_GROUP_FORM(Block, R, nvshmemx_##name##_block, __VA_ARGS__)
+#define WARPSHMEM_S(R, name, parameters, ...)                                                      \
+  WARPSHMEM_STREAM_FORM(R, nvshmemx_##name##_on_stream,                                            \
+                        (WARPSHMEM_UNWRAP parameters, cudaStream_t stream), __VA_ARGS__)
+#define WARPSHMEM_S_VOID(name, ...)                                                                \
+  WARPSHMEM_STREAM_FORM(void, nvshmemx_##name##_on_stream, (cudaStream_t stream), __VA_ARGS__)
+#define WARPSHMEM_TS(...) WARPSHMEM_T(__VA_ARGS__) WARPSHMEM_S(__VA_ARGS__)
+#define WARPSHMEM_TGS(...) WARPSHMEM_TS(__VA_ARGS__) WARPSHMEM_G(__VA_ARGS__)
+
+/* Remote memory access */
+
+#define WARPSHMEM_TRANSFER(name, verb, T, width, completion)                                       \
+  WARPSHMEM_TGS(void, name, (T* dest, const T* source, size_t nelems, int pe),                     \
+    caller.verb(dest, source, {nelems, width}, {pe}, warpshmem::Completion::completion))
+
+#define WARPSHMEM_PUT_SIGNAL(name, T, width, completion)                                           \
+  WARPSHMEM_TGS(void, name,                                                                        \
+    (T* dest, const T* source, size_t nelems, uint64_t* sig_addr, uint64_t signal, int sig_op,     \
+     int pe),                                                                                      \
+    caller.put_signal(dest, source, {nelems, width}, {sig_addr, signal, sig_op}, {pe},             \
+                      warpshmem::Completion::completion))
+
+#define WARPSHMEM_CONTIGUOUS(put_name, get_name, T, width)                                         \
+  WARPSHMEM_TRANSFER(put_name, put, T, width, blocking)                                            \
+  WARPSHMEM_TRANSFER(put_name##_nbi, put, T, width, at_quiet)                                      \
+  WARPSHMEM_TRANSFER(get_name, get, T, width, blocking)                                            \
+  WARPSHMEM_TRANSFER(get_name##_nbi, get, T, width, at_quiet)                                      \
+  WARPSHMEM_PUT_SIGNAL(put_name##_signal, T, width, blocking)                                      \
+  WARPSHMEM_PUT_SIGNAL(put_name##_signal_nbi, T, width, at_quiet)
+
+#define WARPSHMEM_STRIDED(name, verb, T, width)                                                    \
+  WARPSHMEM_TGS(void, name,                                                                        \
+    (T* dest, const T* source, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe),               \
+    caller.verb({dest, source, dst, sst, {nelems, width}}, {pe}))
+
+#define WARPSHMEM_TYPED_RMA(name, T)                                                               \
+  WARPSHMEM_CONTIGUOUS(name##_put, name##_get, T, sizeof(T))                                       \
+  WARPSHMEM_STRIDED(name##_iput, put_strided, T, sizeof(T))                                        \
+  WARPSHMEM_STRIDED(name##_iget, get_strided, T, sizeof(T))                                        \
+  WARPSHMEM_TS(void, name##_p, (T* dest, T value, int pe),                                         \
+    caller.store(dest, warpshmem::to_bits(value), sizeof(T), {pe}))                                \
+  WARPSHMEM_TS(T, name##_g, (const T* source, int pe),                                             \
+    warpshmem::from_bits<T>(caller.load(source, sizeof(T), {pe})))
+
+#define WARPSHMEM_SIZED_RMA(bits)                                                                  \
+  WARPSHMEM_CONTIGUOUS(put##bits, get##bits, void, (bits) / 8)                                     \
+  WARPSHMEM_STRIDED(iput##bits, put_strided, void, (bits) / 8)                                     \
+  WARPSHMEM_STRIDED(iget##bits, get_strided, void, (bits) / 8)
+
+#define WARPSHMEM_RMA_CALLS                                                                        \
+  WARPSHMEM_RMA_TYPES(WARPSHMEM_TYPED_RMA)                                                         \
+  WARPSHMEM_ELEMENT_BITS(WARPSHMEM_SIZED_RMA)                                                      \
+  WARPSHMEM_CONTIGUOUS(putmem, getmem, void, 1)
+
+/* Atomics */
+
+#define WARPSHMEM_UPDATE(op, T, ...)                                                               \
+  static_cast<void>(caller.atomic(                                                                 \
+      warpshmem::updating<T>(warpshmem::AtomicOp::op, __VA_ARGS__), {pe}))
+#define WARPSHMEM_FETCH(op, T, ...)                                                                \
+  warpshmem::from_bits<T>(caller.atomic(                                                           \
+      warpshmem::fetching<T>(warpshmem::AtomicOp::op, __VA_ARGS__), {pe}))
+
+#define WARPSHMEM_ATOMIC_PAIR(FORM, update_name, fetch_name, op, T)                                \
+  FORM(void, update_name, (T* dest, T value, int pe), WARPSHMEM_UPDATE(op, T, dest, value))        \
+  FORM(T, fetch_name, (T* dest, T value, int pe), WARPSHMEM_FETCH(op, T, dest, value))
+
+#define WARPSHMEM_STANDARD_ATOMICS(name, T)                                                        \
+  WARPSHMEM_ATOMIC_PAIR(WARPSHMEM_T, name##_atomic_add, name##_atomic_fetch_add, add, T)           \
+  WARPSHMEM_T(void, name##_atomic_inc, (T* dest, int pe), WARPSHMEM_UPDATE(add, T, dest, 1))       \
+  WARPSHMEM_T(T, name##_atomic_fetch_inc, (T* dest, int pe), WARPSHMEM_FETCH(add, T, dest, 1))     \
+  WARPSHMEM_T(T, name##_atomic_compare_swap, (T* dest, T cond, T value, int pe),                   \
+    WARPSHMEM_FETCH(compare_swap, T, dest, value, cond))
+
+#define WARPSHMEM_EXTENDED_ATOMICS(name, T)                                                        \
+  WARPSHMEM_ATOMIC_PAIR(WARPSHMEM_T, name##_atomic_set, name##_atomic_swap, swap, T)               \
+  WARPSHMEM_T(T, name##_atomic_fetch, (const T* source, int pe),                                   \
+    WARPSHMEM_FETCH(read, T, source, 0))
+
+#define WARPSHMEM_BITWISE_ATOMICS(name, T)                                                         \
+  WARPSHMEM_ATOMIC_PAIR(WARPSHMEM_T, name##_atomic_and, name##_atomic_fetch_and, bit_and, T)       \
+  WARPSHMEM_ATOMIC_PAIR(WARPSHMEM_T, name##_atomic_or, name##_atomic_fetch_or, bit_or, T)          \
+  WARPSHMEM_ATOMIC_PAIR(WARPSHMEM_T, name##_atomic_xor, name##_atomic_fetch_xor, bit_xor, T)
+
+#define WARPSHMEM_FLOAT_ATOMICS(name, T)                                                           \
+  WARPSHMEM_ATOMIC_PAIR(WARPSHMEM_TX, name##_atomic_add, name##_atomic_fetch_add, add_float, T)
+
+#define WARPSHMEM_ATOMIC_CALLS                                                                     \
+  WARPSHMEM_STANDARD_ATOMIC_TYPES(WARPSHMEM_STANDARD_ATOMICS)                                      \
+  WARPSHMEM_EXTENDED_ATOMIC_TYPES(WARPSHMEM_EXTENDED_ATOMICS)                                      \
+  WARPSHMEM_BITWISE_ATOMIC_TYPES(WARPSHMEM_BITWISE_ATOMICS)                                        \
+  WARPSHMEM_FLOAT_ATOMIC_TYPES(WARPSHMEM_FLOAT_ATOMICS)
+
+/* Waits, tests, signals and ordering */
+
+#define WARPSHMEM_WATCH(R, T, blocks, goal, ...)                                                   \
+  static_cast<R>(caller.watch(warpshmem::watching<T>(blocks, warpshmem::Watch::Goal::goal,         \
+                                                     __VA_ARGS__)))
+
+#define WARPSHMEM_WATCH_SETS(ALL_FORMS, AllResult, stem, suffix, T, blocks, Operand)               \
+  ALL_FORMS(AllResult, stem##_all##suffix,                                                         \
+    (T* ivars, size_t nelems, const int* status, int cmp, Operand operand),                        \
+    WARPSHMEM_WATCH(AllResult, T, blocks, all, ivars, cmp, operand, nelems, status))               \
+  WARPSHMEM_T(size_t, stem##_any##suffix,                                                          \
+    (T* ivars, size_t nelems, const int* status, int cmp, Operand operand),                        \
+    WARPSHMEM_WATCH(size_t, T, blocks, any, ivars, cmp, operand, nelems, status))                  \
+  WARPSHMEM_T(size_t, stem##_some##suffix,                                                         \
+    (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Operand operand),       \
+    WARPSHMEM_WATCH(size_t, T, blocks, some, ivars, cmp, operand, nelems, status, indices))
+
+#define WARPSHMEM_TYPED_WAITS(name, T)                                                             \
+  WARPSHMEM_TS(void, name##_wait_until, (T* ivar, int cmp, T value),                               \
+    WARPSHMEM_WATCH(void, T, true, value, ivar, cmp, value))                                       \
+  WARPSHMEM_T(int, name##_test, (T* ivar, int cmp, T value),                                       \
+    WARPSHMEM_WATCH(int, T, false, all, ivar, cmp, value))                                         \
+  WARPSHMEM_WATCH_SETS(WARPSHMEM_TS, void, name##_wait_until, , T, true, T)                        \
+  WARPSHMEM_WATCH_SETS(WARPSHMEM_TS, void, name##_wait_until, _vector, T, true, const T*)          \
+  WARPSHMEM_WATCH_SETS(WARPSHMEM_T, int, name##_test, , T, false, T)                               \
+  WARPSHMEM_WATCH_SETS(WARPSHMEM_T, int, name##_test, _vector, T, false, const T*)
+
+#define WARPSHMEM_SIGNAL_OP(FORM)                                                                  \
+  FORM(void, signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe),                 \
+    caller.signal({sig_addr, signal, sig_op}, {pe}))
+#define WARPSHMEM_SIGNAL_WAIT(FORM, R)                                                             \
+  FORM(R, signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t value),                        \
+    WARPSHMEM_WATCH(R, uint64_t, true, value, sig_addr, cmp, value))
+
+#define WARPSHMEM_SYNCHRONIZATION_CALLS                                                            \
+  WARPSHMEM_WAIT_TYPES(WARPSHMEM_TYPED_WAITS)                                                      \
+  WARPSHMEM_SIGNAL_OP(WARPSHMEM_TX)                                                                \
+  WARPSHMEM_SIGNAL_OP(WARPSHMEM_S)                                                                 \
+  WARPSHMEM_SIGNAL_WAIT(WARPSHMEM_T, uint64_t)                                                     \
+  WARPSHMEM_SIGNAL_WAIT(WARPSHMEM_S, void)                                                         \
+  WARPSHMEM_T(uint64_t, signal_fetch, (const uint64_t* sig_addr),                                  \
+    WARPSHMEM_WATCH(uint64_t, uint64_t, false, value, sig_addr, NVSHMEM_CMP_GE, uint64_t{0}))      \
+  WARPSHMEM_T(void, fence, (void), caller.fence())                                                 \
+  WARPSHMEM_T(void, quiet, (void), caller.quiet())                                                 \
+  WARPSHMEM_S_VOID(quiet, caller.quiet())                                                          \
+  WARPSHMEM_TX(void, flush, (void), caller.flush())                                                \
+  WARPSHMEM_G(void, flush, (void), caller.flush())                                                 \
+  WARPSHMEM_S_VOID(flush, caller.flush())
+
+/* Collectives */
+
+#define WARPSHMEM_COLLECT(kind, ...)                                                               \
+  caller.collective({warpshmem::Collective::Kind::kind, __VA_ARGS__})
+
+#define WARPSHMEM_ON_BUFFERS(FORMS, name, T, ...)                                                  \
+  FORMS(int, name, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), __VA_ARGS__)
+
+#define WARPSHMEM_MOVES(broadcast_name, fcollect_name, alltoall_name, T, width)                    \
+  WARPSHMEM_TGS(int, broadcast_name,                                                               \
+    (nvshmem_team_t team, T* dest, const T* source, size_t nelems, int root),                      \
+    WARPSHMEM_COLLECT(broadcast, team, dest, source, {nelems, width}, {}, root))                   \
+  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, fcollect_name, T,                                            \
+    WARPSHMEM_COLLECT(fcollect, team, dest, source, {nelems, width}))                              \
+  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, alltoall_name, T,                                            \
+    WARPSHMEM_COLLECT(alltoall, team, dest, source, {nelems, width}))
+
+#define WARPSHMEM_TYPED_MOVES(name, T)                                                             \
+  WARPSHMEM_MOVES(name##_broadcast, name##_fcollect, name##_alltoall, T, sizeof(T))
+
+#define WARPSHMEM_REDUCING(kind, op, T)                                                            \
+  WARPSHMEM_COLLECT(kind, team, dest, source, {nelems, sizeof(T)},                                 \
+                    {warpshmem::ReduceOp::op, warpshmem::Element<T>::type})
+
+#define WARPSHMEM_REDUCTIONS(stem, op, T)                                                          \
+  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, stem##reduce, T, WARPSHMEM_REDUCING(reduce, op, T))          \
+  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, stem##reducescatter, T,                                      \
+    WARPSHMEM_REDUCING(reduce_scatter, op, T))
+
+#define WARPSHMEM_BITWISE_REDUCTIONS(name, T)                                                      \
+  WARPSHMEM_REDUCTIONS(name##_and_, bit_and, T)                                                    \
+  WARPSHMEM_REDUCTIONS(name##_or_, bit_or, T)                                                      \
+  WARPSHMEM_REDUCTIONS(name##_xor_, bit_xor, T)
+
+#define WARPSHMEM_ARITHMETIC_REDUCTIONS(name, T)                                                   \
+  WARPSHMEM_REDUCTIONS(name##_min_, least, T)                                                      \
+  WARPSHMEM_REDUCTIONS(name##_max_, greatest, T)                                                   \
+  WARPSHMEM_REDUCTIONS(name##_sum_, sum, T)                                                        \
+  WARPSHMEM_REDUCTIONS(name##_prod_, product, T)
+
+#define WARPSHMEM_OF_WORLD(name, kind)                                                             \
+  WARPSHMEM_T(void, name, (void), static_cast<void>(WARPSHMEM_COLLECT(kind, NVSHMEM_TEAM_WORLD)))  \
+  WARPSHMEM_G(void, name, (void), static_cast<void>(WARPSHMEM_COLLECT(kind, NVSHMEM_TEAM_WORLD)))  \
+  WARPSHMEM_S_VOID(name, static_cast<void>(WARPSHMEM_COLLECT(kind, NVSHMEM_TEAM_WORLD)))
+
+#define WARPSHMEM_COLLECTIVE_CALLS                                                                 \
+  WARPSHMEM_OF_WORLD(barrier_all, barrier)                                                         \
+  WARPSHMEM_OF_WORLD(sync_all, sync)                                                               \
+  WARPSHMEM_TGS(int, barrier, (nvshmem_team_t team), WARPSHMEM_COLLECT(barrier, team))             \
+  WARPSHMEM_TGS(int, team_sync, (nvshmem_team_t team), WARPSHMEM_COLLECT(sync, team))              \
+  WARPSHMEM_TGS(int, sync, (nvshmem_team_t team), WARPSHMEM_COLLECT(sync, team))                   \
+  WARPSHMEM_GROUP_FORM(WarpGroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team),          \
+    WARPSHMEM_COLLECT(barrier, team))                                                              \
+  WARPSHMEM_RMA_TYPES(WARPSHMEM_TYPED_MOVES)                                                       \
+  WARPSHMEM_MOVES(broadcastmem, fcollectmem, alltoallmem, void, 1)                                 \
+  WARPSHMEM_BITWISE_REDUCE_TYPES(WARPSHMEM_BITWISE_REDUCTIONS)                                     \
+  WARPSHMEM_REDUCE_TYPES(WARPSHMEM_ARITHMETIC_REDUCTIONS)                                          \
+  WARPSHMEM_GROUP_FORM(Block, int, nvshmemx_double2_maxloc_reduce_block,                           \
+    (nvshmem_team_t team, double2* dest, const double2* source, size_t nelems),                    \
+    WARPSHMEM_COLLECT(reduce, team, dest, source, {nelems, sizeof(double2)},                       \
+                      {warpshmem::ReduceOp::greatest, warpshmem::ElementType::located_double}))
+
+/* Queries */
+
+#define WARPSHMEM_QUERY_CALLS                                                                      \
+  WARPSHMEM_T(int, my_pe, (void), caller.my_pe())                                                  \
+  WARPSHMEM_T(int, n_pes, (void), caller.n_pes())                                                  \
+  WARPSHMEM_T(int, team_my_pe, (nvshmem_team_t team), caller.team_rank(team))                      \
+  WARPSHMEM_T(int, team_n_pes, (nvshmem_team_t team), caller.team_size(team))                      \
+  WARPSHMEM_T(int, team_translate_pe, (nvshmem_team_t src_team, int pe, nvshmem_team_t dest_team), \
+    caller.translate(src_team, pe, dest_team))                                                     \
+  WARPSHMEM_T(void*, ptr, (const void* address, int pe), caller.peer_pointer(address, pe))         \
+  WARPSHMEM_TX(void*, mc_ptr, (nvshmem_team_t, const void*), nullptr)                              \
+  WARPSHMEM_T(void, global_exit, (int status), caller.global_exit(status))                         \
+  WARPSHMEM_T(void, info_get_name, (char* name), warpshmem::write_name(name))                      \
+  WARPSHMEM_T(void, info_get_version, (int* major, int* minor),                                    \
+    warpshmem::write_specification_version(major, minor))                                          \
+  WARPSHMEM_TX(void, vendor_get_version_info, (int* major, int* minor, int* patch),                \
+    warpshmem::write_vendor_version(major, minor, patch))
+
+#define WARPSHMEM_ALL_CALLS                                                                        \
+  WARPSHMEM_RMA_CALLS WARPSHMEM_ATOMIC_CALLS WARPSHMEM_SYNCHRONIZATION_CALLS                       \
+  WARPSHMEM_COLLECTIVE_CALLS WARPSHMEM_QUERY_CALLS
+/* clang-format on */

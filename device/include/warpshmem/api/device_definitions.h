@@ -1,0 +1,27 @@
+// The device definitions of the calls in calls.h. Only the device pass of a compilation sees them;
+// in the host pass the same names are the library's entry points.
+#pragma once
+
+#include "../caller.h"
+#include "../module.h"
+#include "../transport/router.h"
+#include "calls.h"
+#include "version.h"
+
+#define WARPSHMEM_DEFINE_FOR(Group, R, name, parameters, ...)                             \
+  __forceinline__ R name parameters {                                                     \
+    [[maybe_unused]] const warpshmem::Caller<warpshmem::Group, warpshmem::Router> caller( \
+        {}, warpshmem::Router(warpshmem_module_state));                                   \
+    return __VA_ARGS__;                                                                   \
+  }
+#define WARPSHMEM_THREAD_FORM(...) __host__ __device__ WARPSHMEM_DEFINE_FOR(Thread, __VA_ARGS__)
+#define WARPSHMEM_GROUP_FORM(...) __device__ WARPSHMEM_DEFINE_FOR(__VA_ARGS__)
+#define WARPSHMEM_STREAM_FORM(...)
+
+extern "C" {
+WARPSHMEM_ALL_CALLS
+}
+
+#undef WARPSHMEM_THREAD_FORM
+#undef WARPSHMEM_GROUP_FORM
+#undef WARPSHMEM_STREAM_FORM

@@ -1,0 +1,169 @@
+// Every operation of the API, as a group of threads performs it. The typed names forward here.
+//
+// A group synchronises on entry, so that the operation sees what each thread wrote, and on exit, so
+// that any of its threads may reuse the buffers, or fence or quiet for all.
+#pragma once
+
+#include "collectives/collectives.h"
+#include "operations/requests.h"
+#include "operations/watch.h"
+
+namespace warpshmem {
+
+template <class Group, class Routes>
+class Caller {
+ public:
+  WARPSHMEM_INLINE Caller(const Group& group, const Routes& routes)
+      : group_(group), routes_(routes) {}
+
+  WARPSHMEM_INLINE void put(void* to, const void* from, Extent extent, Target target,
+                            Completion completion) const {
+    group_.sync();
+    routes_.data(target,
+                 [&](auto link) { link.put(group_, to, from, extent.bytes(), completion); });
+    group_.sync();
+  }
+
+  WARPSHMEM_INLINE void get(void* to, const void* from, Extent extent, Target target,
+                            Completion completion) const {
+    group_.sync();
+    routes_.data(target,
+                 [&](auto link) { link.get(group_, to, from, extent.bytes(), completion); });
+    group_.sync();
+  }
+
+  WARPSHMEM_INLINE void put_signal(void* to, const void* from, Extent extent, const Signal& signal,
+                                   Target target, Completion completion) const {
+    put(to, from, extent, target, completion);
+    if (group_.rank() == 0) {
+      routes_.atomics(target, checked(signal), [&](auto link) { link.signal_after_put(signal); });
+    }
+    group_.sync();
+  }
+
+  WARPSHMEM_INLINE void put_strided(const Strided& strided, Target target) const {
+    routes_.data(target, [&](auto link) {
+      move_strided(
+          strided, [](const void* from, unsigned width) { return PlainAccess::load(from, width); },
+          [&](void* to, uint64_t bits, unsigned width) { link.store(to, bits, width); });
+    });
+  }
+
+  WARPSHMEM_INLINE void get_strided(const Strided& strided, Target target) const {
+    routes_.data(target, [&](auto link) {
+      move_strided(
+          strided, [&](const void* from, unsigned width) { return link.load(from, width); },
+          [](void* to, uint64_t bits, unsigned width) { PlainAccess::store(to, bits, width); });
+    });
+  }
+
+  WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width, Target target) const {
+    routes_.data(target, [&](auto link) { link.store(to, bits, width); });
+  }
+
+  WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width, Target target) const {
+    return routes_.data(target, [&](auto link) { return link.load(from, width); });
+  }
+
+  WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic, Target target) const {
+    return routes_.atomics(target, atomic, [&](auto link) { return link.atomic(atomic); });
+  }
+
+  WARPSHMEM_INLINE void signal(const Signal& signal, Target target) const {
+    atomic(checked(signal), target);
+  }
+
+  WARPSHMEM_INLINE uint64_t watch(const Watch& watch) const {
+    if (!watch.is_valid()) routes_.raise(Alarm::bad_comparison, watch.comparison);
+    return evaluate(watch, [&](size_t i, bool /*afresh*/) { return watch.read(i); });
+  }
+
+  WARPSHMEM_INLINE void fence() const { routes_.fence(); }
+
+  WARPSHMEM_INLINE void quiet() const {
+    routes_.drain();
+    full_fence();
+  }
+
+  WARPSHMEM_INLINE void flush() const {
+    group_.sync();
+    if (group_.rank() == 0) routes_.drain();
+    group_.sync();
+  }
+
+  /// Gives 0, or NVSHMEMX_ERROR_INVALID_VALUE for a bad team or root.
+  WARPSHMEM_INLINE int collective(const Collective& call) const {
+    if (!is_handle(call.team)) return NVSHMEMX_ERROR_INVALID_VALUE;
+    const Member<Group, Routes> member(group_, routes_, call.team);
+    if (static_cast<unsigned>(call.root) >= member.size()) return NVSHMEMX_ERROR_INVALID_VALUE;
+    run_collective(member, call);
+    return NVSHMEMX_SUCCESS;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE int my_pe() const { return routes_.state().my_pe; }
+  [[nodiscard]] WARPSHMEM_INLINE int n_pes() const { return routes_.state().n_pes; }
+
+  [[nodiscard]] WARPSHMEM_INLINE int team_rank(int team) const {
+    return team_size(team) < 0 ? -1 : team_block(routes_.state(), team).shape.rank;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE int team_size(int team) const {
+    const int size = is_handle(team) ? team_block(routes_.state(), team).shape.size : 0;
+    return size == 0 ? -1 : size;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE int translate(int from_team, int rank, int to_team) const {
+    if (rank < 0 || rank >= team_size(from_team) || team_size(to_team) < 0) return -1;
+    const TeamBlock& from = team_block(routes_.state(), from_team);
+    return team_block(routes_.state(), to_team).rank_of(from.pe_of(from.shape, rank));
+  }
+
+  WARPSHMEM_INLINE void* peer_pointer(const void* address, int pe) const {
+    const DeviceState& state = routes_.state();
+    ptrdiff_t distance = 0;
+    const bool in_heap = address_bits(address) - address_bits(state.heap) < state.heap_span;
+    if (!in_heap || !routes_.find_mapping(pe, distance)) return nullptr;
+    return advance(const_cast<void*>(address), distance);
+  }
+
+  WARPSHMEM_INLINE void global_exit(int status) const { routes_.raise(Alarm::global_exit, status); }
+
+ private:
+  [[nodiscard]] WARPSHMEM_INLINE bool is_handle(int team) const {
+    return static_cast<uint32_t>(team) < routes_.state().team_handles;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE Atomic checked(const Signal& signal) const {
+    if (!signal.is_valid()) routes_.raise(Alarm::bad_signal_op, signal.op);
+    return signal.as_atomic();
+  }
+
+  /// A 16-byte element moves as two words, so it need only be aligned to 8.
+  template <class Load, class Store>
+  WARPSHMEM_INLINE void move_strided(const Strided& strided, Load load_word,
+                                     Store store_word) const {
+    const auto element = static_cast<ptrdiff_t>(strided.extent.width);
+    const auto width = static_cast<unsigned>(smaller<ptrdiff_t>(element, 8));
+    const unsigned split = element > 8 ? 1 : 0;
+    const auto offset = [&](size_t word, ptrdiff_t stride) {
+      return static_cast<ptrdiff_t>(word >> split) * stride * element +
+             static_cast<ptrdiff_t>(word & split) * 8;
+    };
+    group_.sync();
+    move_items<kLoadsInFlight / 2>(
+        group_, strided.extent.count << split,
+        [&](size_t word) {
+          return load_word(advance(strided.source, offset(word, strided.source_stride)), width);
+        },
+        [&](size_t word, uint64_t bits) {
+          store_word(advance(strided.destination, offset(word, strided.destination_stride)), bits,
+                     width);
+        });
+    group_.sync();
+  }
+
+  Group group_;
+  Routes routes_;
+};
+
+}  // namespace warpshmem

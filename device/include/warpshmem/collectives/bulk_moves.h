@@ -1,0 +1,181 @@
+// The data movement of large broadcasts, fcollects and alltoalls. It runs between two syncs of the
+// team, and waits for no peer, so any number of blocks can share it.
+#pragma once
+
+#include "../copy.h"
+#include "call.h"
+#include "sync.h"
+
+namespace warpshmem {
+
+/// A run of bytes within a buffer.
+struct Span {
+  size_t offset;
+  size_t bytes;
+
+  /// One of `parts` nearly equal parts. They meet at multiples of 128 bytes: no element is cut, and
+  /// two parts of an aligned buffer share no cache line.
+  [[nodiscard]] WARPSHMEM_INLINE Span part(unsigned index, unsigned parts) const {
+    if (parts == 1) return *this;
+    // Rounded up so that 32 bits hold the division, which is far cheaper on a GPU.
+    const unsigned shift = bytes >> 38 == 0 ? 7 : 32;
+    const size_t length = size_t{static_cast<uint32_t>((bytes - 1) >> shift) / parts + 1} << shift;
+    const size_t start = smaller(length * index, bytes);
+    return {offset + start, smaller(length, bytes - start)};
+  }
+};
+
+/// Which of the groups that share a collective's work this one is. Teams that are not all mapped
+/// need their one staging buffer, and so take a single group.
+struct Share {
+  unsigned index = 0;
+  unsigned count = 1;
+
+  [[nodiscard]] WARPSHMEM_INLINE Span of(Span whole) const { return whole.part(index, count); }
+};
+
+template <class Member>
+WARPSHMEM_INLINE void put_to(const Member& member, unsigned rank, char* to, const char* from,
+                             size_t bytes) {
+  member.routes.data({member.pe(rank)}, [&](auto link) {
+    link.put(member.group, to, from, bytes, Completion::at_quiet);
+  });
+}
+
+template <class Member>
+WARPSHMEM_INLINE void get_from(const Member& member, unsigned rank, char* to, const char* from,
+                               size_t bytes) {
+  member.routes.data({member.pe(rank)}, [&](auto link) {
+    link.get(member.group, to, from, bytes, Completion::at_quiet);
+  });
+}
+
+/// Copies within our own memory. It serves rare paths, so it is short code rather than fast.
+template <class Group>
+WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* from, size_t bytes) {
+  WARPSHMEM_NO_UNROLL
+  for (size_t offset = group.rank() * sizeof(Vector); offset < bytes;
+       offset += group.size() * sizeof(Vector)) {
+    const unsigned length = vector_bytes(offset, bytes);
+    store_partial(to + offset, load_partial(from + offset, length), length);
+  }
+}
+
+/// A thread's share of a step through a buffer: `count` vectors, Group::kLanes vectors apart.
+template <class Group>
+struct Batch {
+  static constexpr unsigned kDepth = kLoadsInFlight / 2;
+  static constexpr size_t kPitch = Group::kLanes * sizeof(Vector);
+
+  WARPSHMEM_INLINE Batch(const char* from, unsigned vector_count) : count(vector_count) {
+    WARPSHMEM_UNROLL
+    for (unsigned k = 0; k < kDepth; ++k) {
+      if (k < count) vectors[k] = PlainAccess::load(from + k * kPitch);
+    }
+  }
+
+  WARPSHMEM_INLINE void store(char* to) const {
+    WARPSHMEM_UNROLL
+    for (unsigned k = 0; k < kDepth; ++k) {
+      if (k < count) PlainAccess::store(to + k * kPitch, vectors[k]);
+    }
+  }
+
+  Vector vectors[kDepth] = {};
+  unsigned count;
+};
+
+/// Copies local data to the symmetric address `to` on every member. Where they are all mapped, each
+/// vector is loaded once.
+template <class Member>
+WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, size_t bytes) {
+  using Vectors = Batch<typename Member::GroupType>;
+  const unsigned receivers = member.size() - (to == from ? 1 : 0);  // we come last
+  size_t done = 0;
+  if (member.shape.all_mapped && (address_bits(to) | address_bits(from)) % sizeof(Vector) == 0) {
+    done = bytes / sizeof(Vector) * sizeof(Vector);
+    for_each_batch<Vectors::kDepth>(
+        member.group, done / sizeof(Vector), [&](size_t first, unsigned n) {
+          const Vectors batch(from + first * sizeof(Vector), n);
+          WARPSHMEM_NO_UNROLL
+          for (unsigned place = 1; place <= receivers; ++place) {
+            batch.store(to + first * sizeof(Vector) + member.distance_to(member.rank_after(place)));
+          }
+        });
+  }
+  if (done == bytes) return;
+  WARPSHMEM_NO_UNROLL
+  for (unsigned place = 1; place <= receivers; ++place) {
+    put_to(member, member.rank_after(place), to + done, from + done, bytes - done);
+  }
+}
+
+/// Each member fetches one slice from the root and spreads it, so that the root's link carries the
+/// data about twice however large the team is.
+template <class Member>
+WARPSHMEM_INLINE void broadcast_bulk(const Member& member, const Collective& call, Share share) {
+  const Span slice = share.of(Span{0, call.bytes()}.part(member.rank(), member.size()));
+  char* const own = call.to() + slice.offset;
+  get_from(member, static_cast<unsigned>(call.root), own, call.from() + slice.offset, slice.bytes);
+  drain_group(member);
+  spread(member, own, own, slice.bytes);
+}
+
+/// Swaps `bytes` of ours with as many on the member `rank`.
+template <class Member>
+WARPSHMEM_INLINE void swap_with(const Member& member, unsigned rank, char* ours, char* theirs,
+                                size_t bytes) {
+  if (member.shape.all_mapped) {
+    theirs += member.distance_to(rank);
+    WARPSHMEM_NO_UNROLL
+    for (size_t offset = member.group.rank() * sizeof(Vector); offset < bytes;
+         offset += member.group.size() * sizeof(Vector)) {
+      const unsigned length = vector_bytes(offset, bytes);
+      const Vector incoming = load_partial(theirs + offset, length);
+      store_partial(theirs + offset, load_partial(ours + offset, length), length);
+      store_partial(ours + offset, incoming, length);
+    }
+    return;
+  }
+  WARPSHMEM_NO_UNROLL
+  for (size_t done = 0; done < bytes; done += kStageBytes) {
+    const size_t length = smaller<size_t>(bytes - done, kStageBytes);
+    get_from(member, rank, member.team.stage, theirs + done, length);
+    drain_group(member);
+    put_to(member, rank, theirs + done, ours + done, length);
+    drain_group(member);
+    copy_locally(member.group, ours + done, member.team.stage, length);
+    member.group.sync();
+  }
+}
+
+/// In place, each pair of members swaps its two blocks, and each of the pair does half.
+template <class Member>
+WARPSHMEM_INLINE void alltoall_bulk(const Member& member, const Collective& call, Share share) {
+  const Span block = {0, call.bytes()};
+  char* const at_peer = call.to() + member.rank() * block.bytes;
+  WARPSHMEM_NO_UNROLL
+  for (unsigned place = 1; place <= member.size(); ++place) {
+    const unsigned rank = member.rank_after(place);
+    if (call.to() != call.from()) {
+      const Span span = share.of(block);
+      put_to(member, rank, at_peer + span.offset, call.from() + rank * block.bytes + span.offset,
+             span.bytes);
+    } else if (rank != member.rank()) {
+      const Span span = share.of(block.part(rank < member.rank() ? 1 : 0, 2));
+      swap_with(member, rank, call.to() + rank * block.bytes + span.offset, at_peer + span.offset,
+                span.bytes);
+    }
+  }
+}
+
+/// In place, the source has already been moved to our own block (see open_bulk).
+template <class Member>
+WARPSHMEM_INLINE void fcollect_bulk(const Member& member, const Collective& call, Share share) {
+  const Span span = share.of({0, call.bytes()});
+  char* const own = call.to() + member.rank() * call.bytes();
+  const char* const from = call.to() == call.from() ? own : call.from();
+  spread(member, own + span.offset, from + span.offset, span.bytes);
+}
+
+}  // namespace warpshmem

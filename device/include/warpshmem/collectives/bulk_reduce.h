@@ -1,0 +1,132 @@
+// The work of large reductions, between two syncs of the team. Each element is computed by one
+// member, in rank order, so the result is the same on all members and in every run.
+#pragma once
+
+#include "bulk_moves.h"
+
+namespace warpshmem {
+
+/// One member's part of a reduction: combine `bytes` at the symmetric address `from` over all
+/// members, into `to` on the caller alone or on everyone.
+struct Fold {
+  char* to;
+  const char* from;
+  size_t bytes;
+  Reduction reduction;
+  bool to_everyone;
+};
+
+/// The aligned part of a fold, by direct loads and stores. They are plain ones, ordered by the
+/// acquire of the sync before and the release of the sync after.
+template <class Member>
+WARPSHMEM_INLINE void fold_vectors(const Member& member, const Fold& fold, Span span) {
+  using Vectors = Batch<typename Member::GroupType>;
+  for_each_batch<Vectors::kDepth>(
+      member.group, span.bytes / sizeof(Vector), [&](size_t first, unsigned n) {
+        const size_t offset = span.offset + first * sizeof(Vector);
+        Vectors total(fold.from + offset + member.distance_to(0), n);
+        WARPSHMEM_NO_UNROLL
+        for (unsigned rank = 1; rank < member.size(); ++rank) {
+          const Vectors term(fold.from + offset + member.distance_to(rank), n);
+          WARPSHMEM_UNROLL
+          for (unsigned k = 0; k < Vectors::kDepth; ++k) {
+            total.vectors[k] = fold.reduction(total.vectors[k], term.vectors[k]);
+          }
+        }
+        WARPSHMEM_NO_UNROLL
+        for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size();
+             ++place) {
+          total.store(fold.to + offset + member.distance_to(member.rank_after(place)));
+        }
+      });
+}
+
+/// The same at any alignment, a vector at a time.
+template <class Member>
+WARPSHMEM_INLINE void fold_unaligned(const Member& member, const Fold& fold, Span span) {
+  const size_t end = span.offset + span.bytes;
+  WARPSHMEM_NO_UNROLL
+  for (size_t offset = span.offset + member.group.rank() * sizeof(Vector); offset < end;
+       offset += member.group.size() * sizeof(Vector)) {
+    const unsigned length = vector_bytes(offset, end);
+    Vector total = {};
+    WARPSHMEM_NO_UNROLL
+    for (unsigned rank = 0; rank < member.size(); ++rank) {
+      const Vector term = load_partial(fold.from + offset + member.distance_to(rank), length);
+      total = rank == 0 ? term : fold.reduction(total, term);
+    }
+    WARPSHMEM_NO_UNROLL
+    for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size(); ++place) {
+      store_partial(fold.to + offset + member.distance_to(member.rank_after(place)), total, length);
+    }
+  }
+}
+
+template <class Member>
+WARPSHMEM_INLINE void fold_mapped(const Member& member, const Fold& fold, size_t width) {
+  size_t head = smaller((0 - address_bits(fold.to)) % sizeof(Vector), fold.bytes);
+  const bool aligns =
+      (address_bits(fold.from) + head) % sizeof(Vector) == 0 && (head & (width - 1)) == 0;
+  if (!aligns) head = fold.bytes;
+  const size_t body = (fold.bytes - head) / sizeof(Vector) * sizeof(Vector);
+  fold_vectors(member, fold, {head, body});
+  WARPSHMEM_NO_UNROLL
+  for (unsigned edge = 0; edge < 2; ++edge) {
+    fold_unaligned(member, fold,
+                   edge == 0 ? Span{0, head} : Span{head + body, fold.bytes - head - body});
+  }
+}
+
+/// Over any transport: the staging buffer holds a running total of one piece, then that piece from
+/// as many members as fit, fetched at once.
+template <class Member>
+WARPSHMEM_INLINE void fold_staged(const Member& member, const Fold& fold) {
+  const auto piece =
+      static_cast<unsigned>(round_up(smaller<size_t>(fold.bytes, kStageBytes / 8), sizeof(Vector)));
+  char* const total = member.team.stage;
+  WARPSHMEM_NO_UNROLL
+  for (size_t done = 0; done < fold.bytes; done += piece) {
+    const auto length = static_cast<unsigned>(smaller<size_t>(fold.bytes - done, piece));
+    WARPSHMEM_NO_UNROLL
+    for (unsigned rank = 0, used = 0; rank < member.size(); ++rank) {
+      get_from(member, rank, total + used, fold.from + done, length);
+      used += piece;
+      if (used + piece <= kStageBytes && rank + 1 < member.size()) continue;
+      drain_group(member);
+      for_each_vector(member.group, length, [&](unsigned offset) {
+        Vector value = PlainAccess::load(total + offset);
+        WARPSHMEM_NO_UNROLL
+        for (unsigned term = piece; term < used; term += piece) {
+          value = fold.reduction(value, PlainAccess::load(total + term + offset));
+        }
+        PlainAccess::store(total + offset, value);
+      });
+      member.group.sync();
+      used = piece;
+    }
+    WARPSHMEM_NO_UNROLL
+    for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size(); ++place) {
+      put_to(member, member.rank_after(place), fold.to + done, total, length);
+    }
+    drain_group(member);
+  }
+}
+
+/// A reduce gives each member one slice to compute for all. A reduce-scatter in place leaves its
+/// result in our own block, since peers are reading the first (see close_bulk).
+template <class Member>
+WARPSHMEM_INLINE void reduce_bulk(const Member& member, const Collective& call, Share share) {
+  const Span whole = {0, call.bytes()};
+  const Span span = share.of(call.scatters() ? whole : whole.part(member.rank(), member.size()));
+  const size_t own_block = call.scatters() ? member.rank() * whole.bytes : 0;
+  const Fold fold = {call.to() + (call.to() == call.from() ? own_block : 0) + span.offset,
+                     call.from() + own_block + span.offset, span.bytes, call.reduction,
+                     !call.scatters()};
+  if (member.shape.all_mapped) {
+    fold_mapped(member, fold, call.extent.width);
+  } else {
+    fold_staged(member, fold);
+  }
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,49 @@
+// The arguments of a collective call, with their types erased.
+#pragma once
+
+#include "../operations/requests.h"
+#include "reduction.h"
+
+namespace warpshmem {
+
+struct Collective {
+  enum class Kind : uint8_t {
+    sync,
+    barrier,
+    broadcast,
+    fcollect,
+    alltoall,
+    reduce,
+    reduce_scatter
+  };
+
+  Kind kind;
+  int team;
+  void* destination = nullptr;
+  const void* source = nullptr;
+  Extent extent = {};  ///< of one member's block, where a buffer holds a block for each
+  Reduction reduction = {};
+  int root = 0;
+
+  [[nodiscard]] WARPSHMEM_INLINE char* to() const { return static_cast<char*>(destination); }
+  [[nodiscard]] WARPSHMEM_INLINE const char* from() const {
+    return static_cast<const char*>(source);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const { return extent.bytes(); }
+
+  [[nodiscard]] WARPSHMEM_INLINE bool moves_data() const {
+    return kind != Kind::sync && kind != Kind::barrier;
+  }
+  [[nodiscard]] WARPSHMEM_INLINE bool reduces() const {
+    return kind == Kind::reduce || kind == Kind::reduce_scatter;
+  }
+  /// Whether the source, or the destination, holds one block for each member.
+  [[nodiscard]] WARPSHMEM_INLINE bool scatters() const {
+    return kind == Kind::alltoall || kind == Kind::reduce_scatter;
+  }
+  [[nodiscard]] WARPSHMEM_INLINE bool gathers() const {
+    return kind == Kind::alltoall || kind == Kind::fcollect;
+  }
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,75 @@
+// Chooses a collective's algorithm by its size and its team.
+//
+// A large call has three parts: open, work and close. One group can run all three. On a stream many
+// blocks share the work, while a single block opens and a single one closes: only those wait for
+// peers, so a waiting collective never keeps another from the GPU.
+#pragma once
+
+#include "bulk_moves.h"
+#include "bulk_reduce.h"
+#include "small.h"
+#include "sync.h"
+
+namespace warpshmem {
+
+/// Returns once every member's source is ready and its destination free.
+template <class Member>
+WARPSHMEM_INLINE void open_bulk(const Member& member, const Collective& call) {
+  if (call.kind == Collective::Kind::fcollect && call.to() == call.from() && member.rank() != 0) {
+    member.group.sync();
+    copy_locally(member.group, call.to() + member.rank() * call.bytes(), call.from(), call.bytes());
+  }
+  sync_team(member);
+}
+
+template <class Member>
+WARPSHMEM_INLINE void work_bulk(const Member& member, const Collective& call, Share share) {
+  if (call.reduces()) {
+    reduce_bulk(member, call, share);
+  } else if (call.kind == Collective::Kind::broadcast) {
+    broadcast_bulk(member, call, share);
+  } else if (call.kind == Collective::Kind::fcollect) {
+    fcollect_bulk(member, call, share);
+  } else {
+    alltoall_bulk(member, call, share);
+  }
+}
+
+/// Returns once every member's work has landed.
+template <class Member>
+WARPSHMEM_INLINE void close_bulk(const Member& member, const Collective& call) {
+  drain_group(member);
+  sync_team(member);
+  if (call.kind == Collective::Kind::reduce_scatter && call.to() == call.from() &&
+      member.rank() != 0) {
+    copy_locally(member.group, call.to(), call.from() + member.rank() * call.bytes(), call.bytes());
+    member.group.sync();
+  }
+}
+
+template <class Member>
+WARPSHMEM_INLINE void run_sync(const Member& member, const Collective& call) {
+  if (call.kind == Collective::Kind::barrier) drain_group(member);
+  sync_team(member);
+}
+
+template <class Member>
+WARPSHMEM_INLINE void run_small(const Member& member, const Collective& call) {
+  if (member.is_flat()) {
+    run_small_flat(member, call);
+  } else {
+    run_small_by_schedule(member, call);
+  }
+}
+
+template <class Member>
+WARPSHMEM_INLINE void run_collective(const Member& member, const Collective& call) {
+  if (!call.moves_data()) return run_sync(member, call);
+  if (call.bytes() == 0) return;
+  if (is_small(call, member.shape)) return run_small(member, call);
+  open_bulk(member, call);
+  work_bulk(member, call, Share{});
+  close_bulk(member, call);
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,149 @@
+// Small collectives, by low-latency messages. Only inboxes are written remotely, so any overlap of
+// source and destination is safe, and no member needs to wait for another before it sends.
+#pragma once
+
+#include "../copy.h"
+#include "call.h"
+#include "exchange.h"
+
+namespace warpshmem {
+
+/// A team that is not flat takes up to this many bytes through its schedule, a lane at a time.
+constexpr size_t kScheduledBytes = size_t{8} * kLaneBytes;
+
+/// Depends only on what is equal on all members, since they must agree.
+WARPSHMEM_INLINE bool is_small(const Collective& call, const TeamShape& shape) {
+  if (shape.steps == 0) return call.bytes() <= kLaneBytes;
+  const size_t blocks = call.gathers() ? static_cast<size_t>(shape.size) : 1;
+  return !call.scatters() && call.bytes() * blocks <= kScheduledBytes;
+}
+
+/// Calls `visit(rank, offset)` for each member and each vector of `bytes`.
+template <class Member, class Visit>
+WARPSHMEM_INLINE void for_each_message(const Member& member, unsigned bytes, Visit visit) {
+  const auto padded = static_cast<unsigned>(round_up(bytes, sizeof(Vector)));
+  for_each_vector(member.group, padded * member.size(),
+                  [&](unsigned place) { visit(place / padded, place % padded); });
+}
+
+/// Combines the members' vectors in rank order, which makes the result the same on all.
+template <class Member>
+WARPSHMEM_INLINE Vector fold_lanes(const Member& member, const Exchange<Member>& exchange,
+                                   unsigned offset, Reduction reduction) {
+  constexpr unsigned kBatch = 4;
+  Vector total = {};
+  Backoff backoff;
+  WARPSHMEM_NO_UNROLL
+  for (unsigned first = 0; first < member.size();) {
+    Vector payloads[kBatch];
+    bool complete = true;
+    WARPSHMEM_UNROLL
+    for (unsigned k = 0; k < kBatch; ++k) {
+      const Packet packet = exchange.peek(smaller(first + k, member.size() - 1), offset);
+      complete &= exchange.has_arrived(packet);
+      payloads[k] = exchange.payload_of(packet);
+    }
+    if (!complete) {
+      backoff.pause();
+      continue;
+    }
+    // The payloads move up a place each turn, so that the operator is inlined once.
+    WARPSHMEM_NO_UNROLL
+    for (const unsigned end = smaller(first + kBatch, member.size()); first < end; ++first) {
+      total = first == 0 ? payloads[0] : reduction(total, payloads[0]);
+      WARPSHMEM_UNROLL
+      for (unsigned k = 1; k < kBatch; ++k) payloads[k - 1] = payloads[k];
+    }
+  }
+  return total;
+}
+
+/// Every member sends to every member, itself included, and then reads its inbox.
+template <class Member>
+WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& call) {
+  const Exchange<Member> exchange(member);
+  const auto bytes = static_cast<unsigned>(call.bytes());
+  // In a broadcast the others send one empty vector, so that everyone still hears from everyone.
+  const auto has_payload = [&](unsigned rank) {
+    return call.kind != Collective::Kind::broadcast || rank == static_cast<unsigned>(call.root);
+  };
+
+  const bool sends_payload = has_payload(member.rank());
+  for_each_message(member, sends_payload ? bytes : 1, [&](unsigned rank, unsigned offset) {
+    const char* from = call.from() + (call.scatters() ? rank * bytes : 0) + offset;
+    exchange.send(member.pe(rank), member.rank(), offset,
+                  sends_payload ? load_partial(from, vector_bytes(offset, bytes)) : Vector{});
+  });
+  member.group.sync();
+
+  if (call.reduces()) {
+    for_each_vector(member.group, bytes, [&](unsigned offset) {
+      store_partial(call.to() + offset, fold_lanes(member, exchange, offset, call.reduction),
+                    vector_bytes(offset, bytes));
+    });
+  } else {
+    for_each_message(member, bytes, [&](unsigned rank, unsigned offset) {
+      if (!has_payload(rank) && offset != 0) return;
+      const Vector payload = exchange.receive(rank, offset);
+      if (!has_payload(rank)) return;
+      store_partial(call.to() + (call.gathers() ? rank * bytes : 0) + offset, payload,
+                    vector_bytes(offset, bytes));
+    });
+  }
+  member.group.sync();
+}
+
+/// Combines `bytes` at the aligned address `values` across the team, in log N rounds.
+template <class Member>
+WARPSHMEM_INLINE void combine_by_schedule(const Member& member, char* values, unsigned bytes,
+                                          Reduction reduction) {
+  const Exchange<Member> exchange(member);
+  WARPSHMEM_NO_UNROLL
+  for (unsigned i = 0; i < member.shape.steps; ++i) {
+    const Step step = member.team.schedule[i];
+    for_each_vector(member.group, bytes, [&](unsigned offset) {
+      const Vector ours = PlainAccess::load(values + offset);
+      if (step.action == Step::Action::send) return exchange.send(step.pe, step.lane, offset, ours);
+      Vector value = exchange.receive(step.lane, offset);
+      if (step.action != Step::Action::replace) {
+        const bool appends = step.action == Step::Action::append;
+        value = reduction(appends ? ours : value, appends ? value : ours);
+      }
+      PlainAccess::store(values + offset, value);
+    });
+  }
+}
+
+/// Broadcast and fcollect are reductions too: each byte is zero on all members but one, and the
+/// default operator is a bitwise or.
+template <class Member>
+WARPSHMEM_INLINE void run_small_by_schedule(const Member& member, const Collective& call) {
+  const auto bytes = static_cast<unsigned>(call.bytes());
+  const unsigned total = call.gathers() ? bytes * member.size() : bytes;
+  const unsigned own_start = call.gathers() ? bytes * member.rank() : 0;
+  char* const values = member.team.stage;
+
+  member.group.sync();
+  for_each_vector(member.group, total,
+                  [&](unsigned offset) { PlainAccess::store(values + offset, {}); });
+  member.group.sync();
+  if (call.kind != Collective::Kind::broadcast || member.shape.rank == call.root) {
+    for_each_vector(member.group, bytes, [&](unsigned offset) {
+      const unsigned length = vector_bytes(offset, bytes);
+      store_partial(values + own_start + offset, load_partial(call.from() + offset, length),
+                    length);
+    });
+  }
+  WARPSHMEM_NO_UNROLL
+  for (unsigned done = 0; done < total; done += kLaneBytes) {
+    combine_by_schedule(member, values + done, smaller(total - done, kLaneBytes), call.reduction);
+  }
+  member.group.sync();
+  for_each_vector(member.group, total, [&](unsigned offset) {
+    store_partial(call.to() + offset, PlainAccess::load(values + offset),
+                  vector_bytes(offset, total));
+  });
+  member.group.sync();
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,75 @@
+// Team synchronisation by flags that count the syncs, and so never need a reset.
+#pragma once
+
+#include "../operations/requests.h"
+#include "../primitives/waiting.h"
+#include "team.h"
+
+namespace warpshmem {
+
+/// Needs a release_fence() after the last access that it is to cover.
+template <class Member>
+WARPSHMEM_INLINE void raise_flag(const Member& member, int pe, unsigned lane, uint64_t number) {
+  member.routes.data({pe}, [&](auto link) { link.store(&member.team.flags[lane], number, 8); });
+}
+
+/// Pairs with the release in raise_flag.
+template <class Member>
+WARPSHMEM_INLINE void await_flag(const Member& member, unsigned lane, uint64_t number) {
+  for (Backoff backoff; load_acquire(&member.team.flags[lane], 8) < number;) backoff.pause();
+}
+
+/// One fence and one flag's flight. Each thread serves a peer, where the group has enough.
+template <class Member>
+WARPSHMEM_INLINE void sync_flat(const Member& member, uint64_t number) {
+  const unsigned first = member.group.rank() + 1;
+  if (first >= member.size()) return;
+  release_fence();
+  WARPSHMEM_NO_UNROLL
+  for (unsigned place = first; place < member.size(); place += member.group.size()) {
+    raise_flag(member, member.pe(member.rank_after(place)), member.rank(), number);
+  }
+  WARPSHMEM_NO_UNROLL
+  for (unsigned place = first; place < member.size(); place += member.group.size()) {
+    await_flag(member, member.rank_after(place), number);
+  }
+}
+
+template <class Member>
+WARPSHMEM_INLINE void sync_by_schedule(const Member& member, uint64_t number) {
+  if (member.group.rank() != 0) return;
+  bool has_news = true;
+  WARPSHMEM_NO_UNROLL
+  for (unsigned i = 0; i < member.shape.steps; ++i) {
+    const Step step = member.team.schedule[i];
+    if (step.action == Step::Action::send) {
+      if (has_news) release_fence();
+      raise_flag(member, step.pe, step.lane, number);
+    } else {
+      await_flag(member, step.lane, number);
+    }
+    has_news = step.action != Step::Action::send;
+  }
+}
+
+/// Returns once every member has called it, with all their earlier stores visible.
+template <class Member>
+WARPSHMEM_INLINE void sync_team(const Member& member) {
+  const uint64_t number = member.next(member.team.syncs);
+  if (member.is_flat()) {
+    sync_flat(member, number);
+  } else {
+    sync_by_schedule(member, number);
+  }
+  member.group.sync();
+}
+
+/// Completes the operations that the group's threads have queued.
+template <class Member>
+WARPSHMEM_INLINE void drain_group(const Member& member) {
+  member.group.sync();
+  if (member.group.rank() == 0) member.routes.drain();
+  member.group.sync();
+}
+
+}  // namespace warpshmem

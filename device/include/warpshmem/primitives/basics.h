@@ -1,0 +1,94 @@
+// What the device headers would take from the standard library, which NVRTC does not have.
+#pragma once
+
+#include "../api/types.h"
+
+#ifdef __CUDACC__
+#define WARPSHMEM_INLINE __host__ __device__ __forceinline__
+#else
+#define WARPSHMEM_INLINE inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define WARPSHMEM_UNROLL _Pragma("unroll")
+#define WARPSHMEM_NO_UNROLL _Pragma("unroll 1")
+#else
+#define WARPSHMEM_UNROLL
+#define WARPSHMEM_NO_UNROLL
+#endif
+
+namespace warpshmem {
+
+template <class T>
+WARPSHMEM_INLINE constexpr T smaller(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+WARPSHMEM_INLINE constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+
+WARPSHMEM_INLINE constexpr size_t divide_up(size_t value, size_t unit) {
+  return (value + unit - 1) / unit;
+}
+
+WARPSHMEM_INLINE constexpr size_t round_up(size_t value, size_t unit) {
+  return divide_up(value, unit) * unit;
+}
+
+WARPSHMEM_INLINE size_t address_bits(const void* address) {
+  return reinterpret_cast<size_t>(address);
+}
+
+/// `address` moved by `bytes`. The result may lie in another mapping, such as a peer's heap.
+WARPSHMEM_INLINE char* advance(void* address, ptrdiff_t bytes) {
+  return static_cast<char*>(address) + bytes;
+}
+WARPSHMEM_INLINE const char* advance(const void* address, ptrdiff_t bytes) {
+  return static_cast<const char*>(address) + bytes;
+}
+
+template <size_t Bytes>
+struct UnsignedOfSize;
+template <>
+struct UnsignedOfSize<1> {
+  using type = uint8_t;
+};
+template <>
+struct UnsignedOfSize<2> {
+  using type = uint16_t;
+};
+template <>
+struct UnsignedOfSize<4> {
+  using type = uint32_t;
+};
+template <>
+struct UnsignedOfSize<8> {
+  using type = uint64_t;
+};
+
+template <class To, class From>
+WARPSHMEM_INLINE To reinterpret(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+#ifdef __CUDACC_RTC__
+  memcpy(&to, &from, sizeof to);
+#else
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+#endif
+  return to;
+}
+
+/// Scalars cross the typed API's boundary as their bits, in the low end of a 64-bit word.
+template <class T>
+WARPSHMEM_INLINE uint64_t to_bits(T value) {
+  return reinterpret<typename UnsignedOfSize<sizeof(T)>::type>(value);
+}
+
+template <class T>
+WARPSHMEM_INLINE T from_bits(uint64_t bits) {
+  return reinterpret<T>(static_cast<typename UnsignedOfSize<sizeof(T)>::type>(bits));
+}
+
+}  // namespace warpshmem

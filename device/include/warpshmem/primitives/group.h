@@ -1,0 +1,59 @@
+// The threads that make one call together. Algorithms are written once, over a group type with
+//   rank(), size()   the caller's place among the threads
+//   sync()           a barrier among them that also orders their memory accesses
+//   kLanes           how many neighbouring ranks should touch neighbouring addresses
+#pragma once
+
+#include "basics.h"
+
+namespace warpshmem {
+
+struct Thread {
+  static constexpr unsigned kLanes = 1;
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned rank() { return 0; }
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned size() { return 1; }
+  static WARPSHMEM_INLINE void sync() {}
+};
+
+/// One CPU thread, which leaves contiguous copies to the C library.
+struct HostThread : Thread {};
+
+#ifdef __CUDA_ARCH__
+
+struct Block {
+  static constexpr unsigned kLanes = 32;
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned rank() {
+    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  }
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned size() {
+    return blockDim.x * blockDim.y * blockDim.z;
+  }
+  static WARPSHMEM_INLINE void sync() { __syncthreads(); }
+};
+
+/// An aligned run of a block's threads; the last one may be short.
+template <unsigned Threads>
+struct BlockPart {
+  static constexpr unsigned kLanes = 32;
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned rank() { return Block::rank() % Threads; }
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned size() {
+    return smaller(Threads, Block::size() - Block::rank() / Threads * Threads);
+  }
+};
+
+struct Warp : BlockPart<32> {
+  static WARPSHMEM_INLINE void sync() { __syncwarp(); }
+};
+
+/// Warp group g uses hardware barrier 15 - g, away from the low numbers that programs take.
+struct WarpGroup : BlockPart<128> {
+  static WARPSHMEM_INLINE void sync() {
+    asm volatile("barrier.sync %0, %1;" ::"r"(15 - Block::rank() / 128),
+                 "r"((size() + 31) / 32 * 32)
+                 : "memory");
+  }
+};
+
+#endif
+
+}  // namespace warpshmem

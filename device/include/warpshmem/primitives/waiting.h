@@ -1,0 +1,65 @@
+// What a thread does while it cannot go on.
+#pragma once
+
+#include "basics.h"
+
+#ifndef __CUDA_ARCH__
+#include <sched.h>
+#include <unistd.h>
+#endif
+
+namespace warpshmem {
+
+/// Paces one polling loop. A GPU thread is paced by its loads. A CPU thread spins briefly, then
+/// yields, since PEs may outnumber cores, and sleeps once the wait is plainly a long one.
+class Backoff {
+ public:
+  WARPSHMEM_INLINE void pause() {
+#ifndef __CUDA_ARCH__
+    constexpr unsigned kSpins = 200;
+    constexpr unsigned kYields = 5000;
+    constexpr unsigned kSleepMicroseconds = 50;
+    if (polls_ == kSpins + kYields) {
+      usleep(kSleepMicroseconds);
+    } else if (++polls_ > kSpins) {
+      sched_yield();
+    }
+#endif
+  }
+
+ private:
+  [[maybe_unused]] unsigned polls_ = 0;
+};
+
+/// A number that differs from call to call, so that a search need not always start at one place.
+WARPSHMEM_INLINE uint32_t arbitrary_number() {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+#ifdef __CUDA_ARCH__
+  const auto ticks = static_cast<uint64_t>(clock64());
+#else
+  static thread_local uint64_t calls = 0;
+  const uint64_t ticks = ++calls;
+#endif
+  return static_cast<uint32_t>((ticks * kGoldenRatio) >> 32);
+}
+
+/// Stops this thread until another ends the process.
+[[noreturn]] WARPSHMEM_INLINE void halt() {
+  while (true) {
+#ifdef __CUDA_ARCH__
+    asm volatile("nanosleep.u32 1000000;");
+#else
+    pause();
+#endif
+  }
+}
+
+WARPSHMEM_INLINE void trap() {
+#ifdef __CUDA_ARCH__
+  asm volatile("trap;");
+#else
+  __builtin_trap();
+#endif
+}
+
+}  // namespace warpshmem

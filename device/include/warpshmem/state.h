@@ -1,0 +1,58 @@
+// What device code knows of its job. The library fills it in at init.
+#pragma once
+
+#include "primitives/basics.h"
+
+namespace warpshmem {
+
+/// Changes with the layout of anything that device code shares with the library.
+constexpr uint32_t kDeviceLayoutVersion = 1;
+
+enum class TransportId : uint8_t { none, p2p };
+
+struct PeerRoute {
+  int64_t heap_distance;  ///< from our heap to our mapping of the peer's, if `data` is p2p
+  TransportId data;
+  TransportId atomics;
+};
+static_assert(sizeof(PeerRoute) == 16);
+
+/// A reason for device code to end the job.
+enum class Alarm : uint32_t {
+  none,
+  global_exit,
+  bad_pe,
+  no_atomics,
+  bad_signal_op,
+  bad_comparison
+};
+
+/// One word of host memory that the library watches: an Alarm in the high half, its detail in the
+/// low. A single store raises it, so racing threads cannot mix their reports.
+using AlarmWord = uint64_t;
+
+struct DeviceState {
+  uint32_t layout_version = kDeviceLayoutVersion;
+  int32_t my_pe = -1;
+  int32_t n_pes = 0;
+
+  /// The heaps of `window_pes` PEs from `window_first` on are mapped `window_stride` apart, so that
+  /// their addresses need no table. `atomic_window_pes` is the same count, or 0 if atomics to any
+  /// of them take another route.
+  int32_t window_first = 0;
+  uint32_t window_pes = 0;
+  uint32_t atomic_window_pes = 0;
+  int64_t window_stride = 0;
+  const PeerRoute* routes = nullptr;  ///< one for each PE
+
+  char* heap = nullptr;
+  uint64_t heap_span = 0;  ///< the bytes that the heap can grow to
+
+  char* teams = nullptr;  ///< one TeamBlock for each handle, inside the heap
+  uint32_t team_handles = 0;
+
+  AlarmWord* alarm = nullptr;
+};
+static_assert(sizeof(DeviceState) == 80, "every file of a program holds a copy in constant memory");
+
+}  // namespace warpshmem

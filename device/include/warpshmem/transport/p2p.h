@@ -1,0 +1,61 @@
+// The device half of the P2P transport: loads, stores and atomics on a mapping of the peer's heap.
+//
+// It is also the model for other transports. A transport is a handle on one target, with the
+// members below; remote addresses are symmetric ones, and no member synchronises the group.
+#pragma once
+
+#include "../copy.h"
+#include "../operations/requests.h"
+
+namespace warpshmem {
+
+class P2p {
+ public:
+  explicit WARPSHMEM_INLINE P2p(ptrdiff_t heap_distance) : distance_(heap_distance) {}
+
+  template <class Group>
+  WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
+                            Completion /*copies end with the call*/) const {
+    copy<PlainAccess>(group, advance(to, distance_), from, bytes);
+  }
+
+  template <class Group>
+  WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
+                            Completion /*copies end with the call*/) const {
+    copy<PeerAccess>(group, to, advance(from, distance_), bytes);
+  }
+
+  /// Ordered after the caller's last fence. The word may be a flag that the peer waits for.
+  WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
+    store_released(advance(to, distance_), bits, width);
+  }
+
+  /// Two 8-byte words, each whole, in any order with each other and with everything else.
+  WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
+    store_pair_relaxed(advance(to, distance_), pair);
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
+    return load_relaxed(advance(from, distance_), width);
+  }
+
+  WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic) const {
+    if (atomic.op == AtomicOp::swap && !atomic.fetches) {
+      store(atomic.address, atomic.operand, atomic.width);
+      return 0;
+    }
+    return read_modify_write(atomic, advance(atomic.address, distance_));
+  }
+
+  /// Updates the signal after the data of the put that this thread, or its group, has just made.
+  /// Pairs with the acquire in Watch::read.
+  WARPSHMEM_INLINE void signal_after_put(const Signal& signal) const {
+    release_fence();
+    atomic(signal.as_atomic());
+  }
+
+ private:
+  ptrdiff_t distance_;
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,79 @@
+// Picks the transport for each operation. This is the only device header that names transports:
+// operations and collectives take a router as a type, and see the handles that it gives them.
+#pragma once
+
+#include "../primitives/waiting.h"
+#include "../state.h"
+#include "p2p.h"
+
+namespace warpshmem {
+
+class Router {
+ public:
+  explicit WARPSHMEM_INLINE Router(const DeviceState& state) : state_(state) {}
+
+  [[nodiscard]] WARPSHMEM_INLINE const DeviceState& state() const { return state_; }
+
+  /// Gives `use(transport)` for the transport that carries data to `target`.
+  template <class Use>
+  WARPSHMEM_INLINE auto data(Target target, Use use) const {
+    ptrdiff_t distance = 0;
+    if (!find_mapping(target.pe, distance)) raise(Alarm::bad_pe, target.pe);
+    return use(P2p(distance));
+  }
+
+  /// The same for `atomic`. All atomics on one PE's heap take one transport, since those of
+  /// different transports are not atomic against each other.
+  template <class Use>
+  WARPSHMEM_INLINE auto atomics(Target target, const Atomic& atomic, Use use) const {
+    if (atomic.is_plain()) return data(target, use);
+    ptrdiff_t distance = window_distance(target.pe);
+    if (!in_window(target.pe, state_.atomic_window_pes)) {
+      if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
+      if (state_.routes[target.pe].atomics != TransportId::p2p) raise(Alarm::no_atomics, target.pe);
+      distance = state_.routes[target.pe].heap_distance;
+    }
+    return use(P2p(distance));
+  }
+
+  /// Whether `pe`'s heap can be reached by loads and stores, and if so how far it is from ours.
+  WARPSHMEM_INLINE bool find_mapping(int pe, ptrdiff_t& distance) const {
+    distance = window_distance(pe);
+    if (in_window(pe, state_.window_pes)) return true;
+    if (!is_pe(pe) || state_.routes[pe].data != TransportId::p2p) return false;
+    distance = state_.routes[pe].heap_distance;
+    return true;
+  }
+
+  /// Orders earlier puts and atomics before later ones.
+  WARPSHMEM_INLINE void fence() const { full_fence(); }
+
+  /// Completes the operations that transports have queued. Stores to a mapped heap are never
+  /// queued: the caller's next release or fence covers them.
+  WARPSHMEM_INLINE void drain() const {}
+
+  /// Ends the job from device code. The library's monitor reports the alarm and ends the process;
+  /// a trap would lose the reason, and under MPS hit other processes too.
+  [[noreturn]] WARPSHMEM_INLINE void raise(Alarm alarm, int detail) const {
+    if (state_.alarm == nullptr) trap();  // before init
+    store_relaxed(state_.alarm, static_cast<uint64_t>(alarm) << 32 | to_bits(detail), 8);
+    halt();
+  }
+
+ private:
+  [[nodiscard]] WARPSHMEM_INLINE bool is_pe(int pe) const {
+    return static_cast<uint32_t>(pe) < static_cast<uint32_t>(state_.n_pes);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE bool in_window(int pe, uint32_t pes) const {
+    return static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.window_first) < pes;
+  }
+  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t window_distance(int pe) const {
+    // Unsigned, since the product for a PE outside the window may wrap.
+    return static_cast<ptrdiff_t>(static_cast<uint64_t>(int64_t{pe} - state_.my_pe) *
+                                  static_cast<uint64_t>(state_.window_stride));
+  }
+
+  const DeviceState& state_;
+};
+
+}  // namespace warpshmem
