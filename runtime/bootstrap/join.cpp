@@ -12,6 +12,9 @@ namespace {
 /// How long the news of an ending may take to reach the root and come back.
 constexpr Seconds kNewsDelay{1};
 
+/// How long the root of a job that failed to start goes on telling latecomers why.
+constexpr Seconds kLastCall{0.25};
+
 struct Admission {
   Link link;
   Welcome welcome;
@@ -68,10 +71,10 @@ Link find_parent(const Ticket& ticket, const Hello& hello, Deadline deadline) {
   }
 }
 
-Node enter_tree(const Settings& settings, Ticket ticket, Deadline deadline) {
+Node enter_tree(const Settings& settings, const Ticket& ticket, Deadline deadline) {
   Hello hello = Hello::own(ticket.invitation.token, ticket.rank, ticket.size);
   if (ticket.size == 1) return {hello, std::nullopt, nullptr};
-  if (ticket.listener) return {hello, std::nullopt, std::move(ticket.listener)};
+  if (ticket.listener) return {hello, std::nullopt, ticket.listener};
 
   std::shared_ptr<const Listener> listener;
   if (ticket.size > 1 + kFanOut) {
@@ -86,6 +89,15 @@ Node enter_tree(const Settings& settings, Ticket ticket, Deadline deadline) {
   return {hello, find_parent(ticket, hello, deadline), std::move(listener)};
 }
 
+void turn_away(Door door, const Ending& ending) {
+  for (const Deadline closing = Deadline::after(kLastCall); !closing.passed();) {
+    std::vector<pollfd> watched;
+    door.watch(watched);
+    poll(watched.data(), watched.size(), closing.poll_timeout());
+    for (Newcomer& newcomer : door.admit()) newcomer.link.send(encode(ending));
+  }
+}
+
 }  // namespace
 
 void check_rank(long rank, long size) {
@@ -97,11 +109,19 @@ void check_rank(long rank, long size) {
   }
 }
 
-std::unique_ptr<Control> join(const Settings& settings, Ticket ticket, Deadline deadline) {
-  auto control = make_tree_control(enter_tree(settings, std::move(ticket), deadline));
+std::unique_ptr<Control> join(const Settings& settings, const Ticket& ticket, Deadline deadline) {
   constexpr auto kOwnSeries = std::numeric_limits<std::uint64_t>::max();
-  control->meet({kOwnSeries, 0, control->size(), control->rank(), "init"}, {}, deadline);
-  return control;
+  try {
+    auto control = make_tree_control(enter_tree(settings, ticket, deadline));
+    control->meet({kOwnSeries, 0, ticket.size, ticket.rank, "init"}, {}, deadline);
+    return control;
+  } catch (const Error& error) {
+    if (ticket.listener) {
+      turn_away(Door(ticket.listener, ticket.invitation.token),
+                failure(error.status(), error.what()));
+    }
+    throw;
+  }
 }
 
 }  // namespace warpshmem

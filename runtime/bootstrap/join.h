@@ -35,7 +35,7 @@ struct Ticket {
 void check_rank(long rank, long size);
 
 /// Returns once every PE of the job has joined. A ticket serves again after all have left.
-[[nodiscard]] std::unique_ptr<Control> join(const Settings& settings, Ticket ticket,
+[[nodiscard]] std::unique_ptr<Control> join(const Settings& settings, const Ticket& ticket,
                                             Deadline deadline);
 
 }  // namespace warpshmem

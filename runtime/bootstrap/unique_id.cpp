@@ -91,7 +91,7 @@ std::unique_ptr<Control> join_by_unique_id(const Settings& settings, const Uniqu
   ticket.invitation = layout.invitation;
   ticket.listener = unused_ids().take(layout.invitation.root);
   ticket.root_name = concat("the PE on ", layout.host.data(), " that made the unique id");
-  return join(settings, std::move(ticket), Deadline::after(settings.timeout));
+  return join(settings, ticket, Deadline::after(settings.timeout));
 }
 
 }  // namespace warpshmem

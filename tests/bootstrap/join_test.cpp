@@ -60,6 +60,17 @@ TEST(Join, TwoClaimsToOneRankAreNamedOnAll) {
               Each(HasSubstr("two processes claim rank 1")));
 }
 
+TEST(Join, APeStillWaitingToBeAdmittedHearsWhyTheJobFailed) {
+  const Venue venue(64);
+  std::vector<Link> waiting;
+  for (int pe = 0; pe < 40; ++pe) {
+    waiting.emplace_back(call(venue)).send(encode(Hello::own(venue.invitation().token, pe, 64)));
+  }
+  const std::string cause = error_of([&] { std::ignore = venue.enter(0); });
+  EXPECT_THAT(cause, HasSubstr("two processes claim rank 0"));
+  for (Link& link : waiting) EXPECT_EQ(decode_ending(link.await(soon()).value()).cause, cause);
+}
+
 TEST(Join, DifferingSizesAreNamedOnAll) {
   const Venue venue(2);
   const auto errors = in_parallel(2, [&](int pe) {
