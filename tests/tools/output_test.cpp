@@ -66,6 +66,13 @@ TEST_F(LauncherOutput, FailsWhenOutputIsLost) {
   EXPECT_EQ(outcome.err, "warpshmem-run: cannot pass on the output: No space left on device\n");
 }
 
+TEST_F(LauncherOutput, KeepsPassingOnOneStreamAfterTheOtherFails) {
+  // The missing MPS program makes the launcher write a warning first.
+  const Outcome outcome = shell(R"(
+    FAKE_GPUS=1 PATH=$DIR "$RUN" -n 2 /bin/sh -c "/bin/sleep 0.2; echo x" 2>/dev/full)");
+  EXPECT_EQ(outcome.out, "x\nx\n");
+}
+
 TEST_F(LauncherOutput, OnATerminalShowsAPromptAndTakesTheAnswer) {
   const Outcome outcome = shell(R"(
     { await screen; echo 42; await done; } |

@@ -126,8 +126,9 @@ void Relay::pass_on(Source& source, std::size_t bytes) {
 
   const int error = write_all(sink.fd, text);
   if (error == 0) return;
-  // The writer meets a closed pipe, as it would with no relay in between.
-  source.reader.reset();
+  // The writer meets a closed pipe, as it would with no relay in between. The last source stays
+  // open, since its end is the end of the relay.
+  if (&source != &sources_.back()) source.reader.reset();
   if (error != EPIPE && !std::exchange(lost_output_, true)) {
     report(system_failure("cannot pass on the output", error).what());
   }
