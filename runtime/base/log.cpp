@@ -16,7 +16,7 @@ namespace {
 
 struct Log {
   std::mutex mutex;
-  LogLevel most_verbose = LogLevel::warning;
+  LogLevel most_verbose = LogLevel::notice;
   FileDescriptor file;
   std::atomic<int> pe = -1;
 };
@@ -72,14 +72,14 @@ void log(LogLevel level, std::string_view message) {
   Log& state = the_log();
   const std::lock_guard lock(state.mutex);
   if (level > state.most_verbose) return;
-  constexpr std::array labels = {"error", "warning", "info"};
+  constexpr std::array labels = {"error", "warning", "note", "info"};
   const int pe = state.pe;
   const std::string line =
       printable(concat("warpshmem ", labels.at(static_cast<std::size_t>(level)), " [",
                        pe < 0 ? "" : concat("PE ", pe, " on "), host_name(), "] ", message)) +
       "\n";
   if (state.file) write_line(state.file.get(), line);
-  if (!state.file || level != LogLevel::info) write_line(STDERR_FILENO, line);
+  if (!state.file || level <= LogLevel::warning) write_line(STDERR_FILENO, line);
 }
 
 std::string host_name() {

@@ -8,7 +8,8 @@
 
 namespace warpshmem {
 
-enum class LogLevel { error, warning, info };
+/// A notice is output that the user asked for.
+enum class LogLevel { error, warning, notice, info };
 
 /// Errors and warnings always reach stderr. `file`, if not empty, takes the rest and a copy of
 /// those; %h and %p in it stand for the host name and the process id.

@@ -29,7 +29,6 @@ extern "C" {
 /// The library does not link the CUDA runtime, and a program may hold several copies of it. These
 /// functions reach the copy that knows this file. Each gives a cudaError_t.
 struct warpshmem_module {
-  uint32_t layout_version;
   int (*locate_state)(void** address);
   int (*locate_kernel)(const void* symbol, struct CUfunc_st** function);
 };
@@ -62,7 +61,7 @@ class ModuleRegistration {
     return forget(cudaGetFuncBySymbol(function, symbol));
   }
 
-  warpshmem_module module_ = {kDeviceLayoutVersion, locate_state, locate_kernel};
+  warpshmem_module module_ = {locate_state, locate_kernel};
 };
 
 const ModuleRegistration module_registration;

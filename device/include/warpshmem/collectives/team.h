@@ -130,8 +130,8 @@ struct Member {
     return number;
   }
 
-  const Group& group;
-  const Routes& routes;
+  Group group;
+  Routes routes;
   TeamBlock& team;
   TeamShape shape;
 };

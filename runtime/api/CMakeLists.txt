@@ -1,0 +1,12 @@
+add_library(warpshmem SHARED
+  argument_checks.cpp boundary.cpp device_code_calls.cpp host_caller.cpp life_cycle_calls.cpp
+  memory_calls.cpp team_calls.cpp typed_calls.cpp)
+add_library(warpshmem::warpshmem ALIAS warpshmem)
+target_link_libraries(warpshmem PUBLIC warpshmem_headers PRIVATE warpshmem_job)
+set_target_properties(warpshmem PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# nodelete: the job's threads and exit handler must outlive a dlclose.
+target_link_options(warpshmem PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)

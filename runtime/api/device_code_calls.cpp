@@ -1,0 +1,72 @@
+// The program's modules and kernels.
+#include "nvshmem_host.h"
+#include "runtime/api/boundary.h"
+#include "runtime/job/module_registry.h"
+
+using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
+
+namespace {
+
+DeviceCode& device_code() {
+  DeviceCode* code = Process::instance().started().engine().device_code();
+  if (code == nullptr) throw Error(Status::not_supported, "the CPU backend runs no device code");
+  return *code;
+}
+
+/// A module that does not use us is left as it is.
+template <class Module>
+int attach(const char* call, Module module) {
+  return or_code(call, [&] {
+    if (module == nullptr) throw Error(Status::invalid_value, "the module is null");
+    if (void* address = device_code().find_state(module)) {
+      device_code().set_state(address, Process::instance().started().state());
+    }
+  });
+}
+
+template <class Module>
+int detach(const char* call, Module module) {
+  if (Process::instance().resources() == nullptr) return NVSHMEMX_SUCCESS;
+  return or_code(call, [&] {
+    if (module == nullptr) throw Error(Status::invalid_value, "the module is null");
+    if (void* address = device_code().find_state(module)) device_code().set_state(address, {});
+  });
+}
+
+CUfunc_st* find_kernel(const void* kernel) {
+  device_code();
+  if (kernel == nullptr) throw Error(Status::invalid_value, "the kernel is null");
+  ModuleRegistry::instance().settle();
+  return ModuleRegistry::instance().find_kernel(kernel);
+}
+
+}  // namespace
+
+void warpshmem_module_register(const warpshmem_module* module) {
+  or_end_job("loading device code", [&] { ModuleRegistry::instance().add(module); });
+}
+
+void warpshmem_module_unregister(const warpshmem_module* module) {
+  ModuleRegistry::instance().remove(module);
+}
+
+int nvshmemx_cumodule_init(CUmodule module) { return attach(__func__, module); }
+int nvshmemx_cumodule_finalize(CUmodule module) { return detach(__func__, module); }
+int nvshmemx_culibrary_init(CUlibrary library) { return attach(__func__, library); }
+int nvshmemx_culibrary_finalize(CUlibrary library) { return detach(__func__, library); }
+
+int nvshmemx_collective_launch(const void* kernel, warpshmem_dim3 grid, warpshmem_dim3 block,
+                               void** arguments, size_t shared_bytes, cudaStream_t stream) {
+  return or_code(__func__, [&] {
+    device_code().launch_resident(
+        {find_kernel(kernel), grid, block, arguments, shared_bytes, stream});
+  });
+}
+
+int nvshmemx_collective_launch_query_gridsize(const void* kernel, warpshmem_dim3 block,
+                                              void** arguments, size_t shared_bytes, int* blocks) {
+  return or_code(__func__, [&] {
+    required(blocks, "blocks") = device_code().resident_blocks(
+        {find_kernel(kernel), {}, block, arguments, shared_bytes, nullptr});
+  });
+}

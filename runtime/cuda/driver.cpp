@@ -1,0 +1,50 @@
+#include "runtime/cuda/driver.h"
+
+#include <variant>
+
+#include "runtime/base/error.h"
+#include "runtime/base/shared_library.h"
+
+namespace warpshmem {
+namespace {
+
+std::string describe(const Driver& cuda, CUresult result) {
+  const char* name = "unknown error";
+  const char* meaning = "";
+  if (cuda.cuGetErrorString(result, &meaning) != CUDA_SUCCESS) return concat("CUDA error ", result);
+  cuda.cuGetErrorName(result, &name);
+  return concat(meaning, " (", name, ")");
+}
+
+std::variant<Driver, Error> load_driver() {
+  try {
+    const SharedLibrary library({"libcuda.so.1"});
+    Driver cuda;
+// Two steps, so that the name is that of the version which cuda.h selects.
+#define WARPSHMEM_QUOTE(name) #name
+#define WARPSHMEM_BIND(name) library.bind(cuda.name, WARPSHMEM_QUOTE(name));
+    WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_BIND)
+    if (const CUresult result = cuda.cuInit(0); result != CUDA_SUCCESS) {
+      return Error(Status::not_supported, "cuInit: ", describe(cuda, result));
+    }
+    return cuda;
+  } catch (const Error& error) {
+    return error;
+  }
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const auto* const loaded = new std::variant<Driver, Error>(load_driver());
+  if (const auto* error = std::get_if<Error>(loaded)) throw Error(*error);
+  return std::get<Driver>(*loaded);
+}
+
+void check(CUresult result, std::string_view action) {
+  if (result == CUDA_SUCCESS) return;
+  throw Error(result == CUDA_ERROR_OUT_OF_MEMORY ? Status::out_of_memory : Status::internal, action,
+              ": ", describe(driver(), result));
+}
+
+}  // namespace warpshmem

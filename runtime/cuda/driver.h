@@ -1,0 +1,49 @@
+// The CUDA driver, loaded at run time. The library uses no CUDA runtime, so it shares a process
+// with any version of it.
+#pragma once
+
+#include <cuda.h>
+
+#include <string_view>
+
+// clang-format off
+#define WARPSHMEM_DRIVER_FUNCTIONS(X)                                                              \
+  X(cuInit) X(cuGetErrorName) X(cuGetErrorString)                                                  \
+  X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute) X(cuDeviceGetUuid)                    \
+  X(cuDeviceTotalMem) X(cuDeviceCanAccessPeer) X(cuDeviceGetP2PAttribute)                          \
+  X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) X(cuCtxSetCurrent) X(cuCtxGetDevice)              \
+  X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuCtxSynchronize) X(cuCtxGetStreamPriorityRange)        \
+  X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamSynchronize)                          \
+  X(cuStreamWriteValue32) X(cuStreamWriteValue64)                                                  \
+  X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost)                    \
+  X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemcpyAsync) X(cuMemsetD8Async)                  \
+  X(cuPointerGetAttribute) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle)       \
+  X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemCreate) X(cuMemRelease) X(cuMemMap)            \
+  X(cuMemUnmap) X(cuMemSetAccess) X(cuMemGetAllocationGranularity)                                 \
+  X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle)                                \
+  X(cuMemRetainAllocationHandle) X(cuMemGetAddressRange)                                           \
+  X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal)                \
+  X(cuLibraryGetGlobal) X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuLaunchCooperativeKernel)       \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+// clang-format on
+
+namespace warpshmem {
+
+struct Driver {
+#define WARPSHMEM_DECLARE(name) decltype(::name)* name = nullptr;
+  WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_DECLARE)
+#undef WARPSHMEM_DECLARE
+};
+
+/// Loads and initialises the driver on first use. Throws with the reason if there is no usable GPU.
+const Driver& driver();
+
+/// Throws unless `result` is success. `action` says what was tried, as in "mapping the heap".
+void check(CUresult result, std::string_view action);
+
+inline CUdeviceptr to_device(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
+
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the driver gives addresses as integers
+inline char* from_device(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
+
+}  // namespace warpshmem

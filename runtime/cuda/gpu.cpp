@@ -1,0 +1,115 @@
+#include "runtime/cuda/gpu.h"
+
+#include <bit>
+
+#include "runtime/base/error.h"
+
+namespace warpshmem {
+namespace {
+
+GpuId id_of(CUdevice device) {
+  CUuuid uuid{};
+  check(driver().cuDeviceGetUuid(&uuid, device), "reading a GPU's UUID");
+  return std::bit_cast<GpuId>(uuid);
+}
+
+int count_gpus() {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "counting GPUs");
+  return count;
+}
+
+}  // namespace
+
+bool Gpu::is_selected() {
+  CUcontext context = nullptr;
+  return driver().cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr;
+}
+
+void Gpu::select(int ordinal) {
+  CUdevice device = 0;
+  if (driver().cuDeviceGet(&device, ordinal) != CUDA_SUCCESS) {
+    throw Error(Status::gpu_not_selected, "there is no GPU ", ordinal, "; this process sees ",
+                count_gpus());
+  }
+  CUcontext context = nullptr;
+  check(driver().cuDevicePrimaryCtxRetain(&context, device), "opening the GPU");
+  check(driver().cuCtxSetCurrent(context), "selecting the GPU");
+}
+
+Gpu Gpu::current() {
+  if (!is_selected()) select(0);
+  Gpu gpu;
+  check(driver().cuCtxGetCurrent(&gpu.context_), "finding the current context");
+  check(driver().cuCtxGetDevice(&gpu.device_), "finding the current GPU");
+  return gpu;
+}
+
+GpuId Gpu::id() const { return id_of(device_); }
+
+std::size_t Gpu::total_memory() const {
+  std::size_t bytes = 0;
+  check(driver().cuDeviceTotalMem(&bytes, device_), "reading the GPU's memory size");
+  return bytes;
+}
+
+std::size_t Gpu::free_memory() const {
+  const ContextScope scope(*this);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(driver().cuMemGetInfo(&free, &total), "reading the GPU's free memory");
+  return free;
+}
+
+bool Gpu::runs_under_mps() const {
+  constexpr int kMpsEnabled = 133;  // CU_DEVICE_ATTRIBUTE_MPS_ENABLED, from CUDA 12.3 on
+  return attribute(static_cast<CUdevice_attribute>(kMpsEnabled)) != 0;
+}
+
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  return driver().cuDeviceGetAttribute(&value, which, device_) == CUDA_SUCCESS ? value : 0;
+}
+
+GpuLink Gpu::link_to(const GpuId& other) const {
+  if (other == id()) return {};
+  GpuLink link = {.same_gpu = false,
+                  .visible = false,
+                  .peer_access = false,
+                  .peer_atomics = false,
+                  .host_atomics = attribute(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED) != 0};
+  for (int ordinal = 0; ordinal < count_gpus(); ++ordinal) {
+    CUdevice peer = 0;
+    check(driver().cuDeviceGet(&peer, ordinal), "listing GPUs");
+    if (id_of(peer) != other) continue;
+    int access = 0;
+    int atomics = 0;
+    check(driver().cuDeviceCanAccessPeer(&access, device_, peer), "asking for peer access");
+    check(driver().cuDeviceGetP2PAttribute(
+              &atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, device_, peer),
+          "asking for peer atomics");
+    link.visible = true;
+    link.peer_access = access != 0;
+    link.peer_atomics = atomics != 0;
+  }
+  return link;
+}
+
+ContextScope::ContextScope(const Gpu& gpu) {
+  CUcontext current = nullptr;
+  cuda_.cuCtxGetCurrent(&current);
+  pushed_ = current != gpu.context() && cuda_.cuCtxPushCurrent(gpu.context()) == CUDA_SUCCESS;
+}
+
+ContextScope::~ContextScope() {
+  if (pushed_) cuda_.cuCtxPopCurrent(nullptr);
+}
+
+bool is_gpu_accessible(const void* address) {
+  CUdeviceptr seen = 0;
+  return driver().cuPointerGetAttribute(&seen, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                                        to_device(address)) == CUDA_SUCCESS &&
+         seen == to_device(address);
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,77 @@
+// A backend: what carries out the host's and the streams' calls, and what memory the heap is in.
+// Arguments have been checked, and remote addresses are symmetric ones.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "runtime/base/settings.h"
+#include "runtime/heap/heap_memory.h"
+#include "runtime/topology/gpu_link.h"
+#include "warpshmem/collectives/call.h"
+#include "warpshmem/collectives/team.h"
+#include "warpshmem/operations/watch.h"
+
+namespace warpshmem {
+
+class DeviceCode;
+
+/// The stream that a call is ordered on, or nothing for a call of the host itself.
+using Queue = std::optional<cudaStream_t>;
+
+/// The processor that a PE runs its operations on. It is sent to the other PEs.
+struct Processor {
+  GpuId gpu{};
+  std::uint64_t memory_bytes = 0;  ///< of the kind that the heap is in
+  bool under_mps = false;
+  double mps_percentage = 100;
+};
+
+enum class HeapKind : std::uint8_t { host, gpu_growing, gpu_fixed };
+
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  [[nodiscard]] virtual const char* name() const = 0;
+  [[nodiscard]] virtual Processor processor() const = 0;
+  [[nodiscard]] virtual GpuLink link_to(const GpuId& other) const = 0;
+  [[nodiscard]] virtual HeapKind heap_kind() const = 0;
+  [[nodiscard]] virtual std::unique_ptr<HeapMemory> make_heap_memory(Window window) = 0;
+
+  /// Null on a backend that runs no device code.
+  [[nodiscard]] virtual DeviceCode* device_code() = 0;
+
+  /// The word by which device code ends the job; null likewise.
+  [[nodiscard]] virtual AlarmWord* alarm() = 0;
+
+  /// Our own heap, from the host. Both are done when they return.
+  virtual void write(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void zero(void* to, std::size_t bytes) = 0;
+
+  /// Readies the operations below. `host_routes` is the host's copy of `state.routes`.
+  virtual void start(const DeviceState& state, const PeerRoute* host_routes) = 0;
+
+  /// Waits for all work, the program's kernels included, so that the heap can go.
+  virtual void stop() = 0;
+
+  virtual void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+                   Completion completion) = 0;
+  virtual void get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+                   Completion completion) = 0;
+  virtual void put_signal(Queue queue, void* to, const void* from, std::size_t bytes,
+                          const Signal& signal, Target target, Completion completion) = 0;
+  virtual void put_strided(Queue queue, const Strided& strided, Target target) = 0;
+  virtual void get_strided(Queue queue, const Strided& strided, Target target) = 0;
+  virtual void store(Queue queue, void* to, std::uint64_t bits, unsigned width, Target target) = 0;
+  virtual std::uint64_t load(Queue queue, const void* from, unsigned width, Target target) = 0;
+  virtual std::uint64_t atomic(Queue queue, const Atomic& atomic, Target target) = 0;
+  virtual std::uint64_t watch(Queue queue, const Watch& watch) = 0;
+  virtual void fence() = 0;
+  virtual void quiet(Queue queue) = 0;
+  virtual void collective(Queue queue, const Collective& call, const TeamShape& shape) = 0;
+};
+
+[[nodiscard]] std::unique_ptr<Engine> make_cpu_engine(const Settings& settings);
+
+}  // namespace warpshmem

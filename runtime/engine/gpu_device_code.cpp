@@ -1,0 +1,96 @@
+#include "runtime/engine/gpu_device_code.h"
+
+#include "runtime/base/error.h"
+
+namespace warpshmem {
+namespace {
+
+constexpr const char* kStateName = "warpshmem_module_state";
+
+void* state_if_found(CUresult result, CUdeviceptr address) {
+  if (result == CUDA_ERROR_NOT_FOUND) return nullptr;
+  check(result, "looking into the module");
+  return from_device(address);
+}
+
+std::uint64_t volume(warpshmem_dim3 size) { return std::uint64_t{size.x} * size.y * size.z; }
+
+void check_launch(CUresult result) {
+  try {
+    check(result, "launching the kernel");
+  } catch (const Error& error) {
+    throw Error(Status::launch_failed, error.what());
+  }
+}
+
+}  // namespace
+
+void GpuDeviceCode::in_context(const std::function<void()>& action) {
+  const ContextScope scope(gpu_);
+  action();
+}
+
+void* GpuDeviceCode::find_state(CUmodule module) {
+  const ContextScope scope(gpu_);
+  CUdeviceptr address = 0;
+  const CUresult result = driver().cuModuleGetGlobal(&address, nullptr, module, kStateName);
+  return state_if_found(result, address);
+}
+
+void* GpuDeviceCode::find_state(CUlibrary library) {
+  const ContextScope scope(gpu_);
+  CUdeviceptr address = 0;
+  const CUresult result = driver().cuLibraryGetGlobal(&address, nullptr, library, kStateName);
+  return state_if_found(result, address);
+}
+
+void GpuDeviceCode::set_state(void* address, const DeviceState& state) {
+  const ContextScope scope(gpu_);
+  std::uint32_t version = 0;
+  stream_.read(stream_.handle(), &version, address, sizeof version);
+  if (version != kDeviceLayoutVersion) {
+    throw Error(Status::not_supported, "device code was compiled for layout ", version,
+                " of warpshmem's state, but this library (" WARPSHMEM_VERSION_STRING
+                ") has layout ",
+                kDeviceLayoutVersion, "; recompile it against this library's headers");
+  }
+  stream_.write(address, &state, sizeof state);
+}
+
+int GpuDeviceCode::resident_blocks(const Launch& launch) {
+  const ContextScope scope(gpu_);
+  const std::uint64_t threads = volume(launch.block);
+  const int most = gpu_.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  if (threads == 0 || threads > static_cast<std::uint64_t>(most)) {
+    throw Error(Status::invalid_value, "a block has 1 to ", most, " threads, not ", threads);
+  }
+  int per_sm = 0;
+  check_launch(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(
+      &per_sm, launch.function, static_cast<int>(threads), launch.shared_bytes));
+  return per_sm * gpu_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+}
+
+void GpuDeviceCode::launch_resident(const Launch& launch) {
+  const auto most = static_cast<unsigned>(resident_blocks(launch));
+  const warpshmem_dim3 grid = volume(launch.grid) == 0 ? warpshmem_dim3{most, 1, 1} : launch.grid;
+  if (most == 0 || volume(grid) > most) {
+    throw Error(Status::launch_failed, "the GPU holds ", most,
+                " blocks of this kernel at once, not ", larger<std::uint64_t>(volume(grid), 1),
+                "; nvshmemx_collective_launch_query_gridsize gives the limit");
+  }
+  const ContextScope scope(gpu_);
+  check_launch(driver().cuLaunchCooperativeKernel(
+      launch.function, grid.x, grid.y, grid.z, launch.block.x, launch.block.y, launch.block.z,
+      static_cast<unsigned>(launch.shared_bytes), launch.stream, launch.arguments));
+}
+
+Undo GpuDeviceCode::make_accessible(void* buffer, std::size_t bytes) {
+  const ContextScope scope(gpu_);
+  if (is_gpu_accessible(buffer)) return {};
+  check(driver().cuMemHostRegister(buffer, bytes,
+                                   CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+        concat("pinning ", format_bytes(bytes), " at ", buffer));
+  return Undo([this, buffer] { in_context([buffer] { driver().cuMemHostUnregister(buffer); }); });
+}
+
+}  // namespace warpshmem

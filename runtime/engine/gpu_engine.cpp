@@ -1,0 +1,66 @@
+#include "runtime/engine/gpu_engine.h"
+
+#include <cstdlib>
+
+#include "runtime/base/parse.h"
+#include "runtime/engine/gpu_device_code.h"
+#include "runtime/engine/gpu_operations.h"
+#include "runtime/heap/cuda_memory.h"
+#include "runtime/topology/host.h"
+
+namespace warpshmem {
+namespace {
+
+HeapKind heap_kind_of(const Settings& settings) {
+  if (settings.heap_kind == "sysmem") return HeapKind::host;
+  return settings.disable_cuda_vmm ? HeapKind::gpu_fixed : HeapKind::gpu_growing;
+}
+
+class GpuEngine final : public GpuOperations {
+ public:
+  explicit GpuEngine(const Settings& settings)
+      : GpuOperations(Gpu::current()), kind_(heap_kind_of(settings)), timeout_(settings.timeout) {}
+
+  [[nodiscard]] const char* name() const override { return "cuda"; }
+
+  [[nodiscard]] Processor processor() const override {
+    const std::string share = environment("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").value_or("100");
+    return {.gpu = gpu().id(),
+            .memory_bytes = kind_ == HeapKind::host ? host_memory_total() : gpu().total_memory(),
+            .under_mps = gpu().runs_under_mps(),
+            .mps_percentage = std::strtod(share.c_str(), nullptr)};
+  }
+
+  [[nodiscard]] GpuLink link_to(const GpuId& other) const override { return gpu().link_to(other); }
+  [[nodiscard]] HeapKind heap_kind() const override { return kind_; }
+
+  std::unique_ptr<HeapMemory> make_heap_memory(Window window) override {
+    if (kind_ == HeapKind::gpu_fixed) return make_ipc_memory(gpu(), window);
+    return make_window_memory(
+        kind_ == HeapKind::host ? make_pinned_mapper(gpu(), window.slots) : make_vmm_mapper(gpu()),
+        window, timeout_);
+  }
+
+  DeviceCode* device_code() override { return &device_code_; }
+  AlarmWord* alarm() override { return host_stream().alarm(); }
+
+ private:
+  HeapKind kind_;
+  Seconds timeout_;
+  GpuDeviceCode device_code_{gpu(), host_stream()};
+};
+
+}  // namespace
+
+void require_gpu() { driver(); }
+
+bool select_gpu(int device) {
+  if (device >= 0) Gpu::select(device);
+  return Gpu::is_selected();
+}
+
+std::unique_ptr<Engine> make_gpu_engine(const Settings& settings) {
+  return std::make_unique<GpuEngine>(settings);
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,265 @@
+#include "runtime/engine/gpu_operations.h"
+
+#include <cstring>
+#include <vector>
+
+#include "warpshmem/collectives/small.h"
+
+namespace warpshmem {
+namespace {
+
+// Tuned with the stream collectives of warpshmem-perf on an H100: one block moves this much in the
+// time that a second launch would cost, and a further block pays once it has this much to do.
+constexpr std::size_t kSingleBlockBytes = std::size_t{128} << 10;
+constexpr std::size_t kBytesPerBlock = std::size_t{32} << 10;
+
+constexpr unsigned kWarpThreads = 32;
+
+void require_accessible(const void* address, const char* what) {
+  if (address == nullptr || is_gpu_accessible(address)) return;
+  throw Error(Status::invalid_value, what, " at ", address,
+              " is in plain host memory, which the GPU cannot use; allocate it with cudaMalloc or "
+              "cudaMallocHost, or pass it to nvshmemx_buffer_register");
+}
+
+/// The host's view of words in GPU memory: a copy of the stretch around the last one read.
+class Snapshot {
+ public:
+  Snapshot(HostStream& host, const Watch& watch) : host_(host), watch_(watch) {}
+
+  std::uint64_t read(std::size_t index, bool afresh) {
+    const std::size_t offset = index * watch_.width;
+    if (afresh || offset < start_ || offset >= start_ + copy_.size()) {
+      start_ = offset / HostStream::kBounceBytes * HostStream::kBounceBytes;
+      copy_.resize(smaller(watch_.count * watch_.width - start_, HostStream::kBounceBytes));
+      host_.read(host_.handle(), copy_.data(), static_cast<const char*>(watch_.words) + start_,
+                 copy_.size());
+    }
+    return PlainAccess::load(&copy_[offset - start_], watch_.width);
+  }
+
+ private:
+  HostStream& host_;
+  const Watch& watch_;
+  std::size_t start_ = 0;
+  std::vector<char> copy_;
+};
+
+}  // namespace
+
+GpuOperations::GpuOperations(const Gpu& gpu)
+    : gpu_(gpu),
+      most_blocks_(2 *
+                   static_cast<unsigned>(gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))),
+      writes_64_bits_(gpu.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0),
+      host_(gpu),
+      kernels_(gpu) {}
+
+void GpuOperations::write(void* to, const void* from, std::size_t bytes) {
+  const ContextScope scope(gpu_);
+  host_.write(to, from, bytes);
+}
+
+void GpuOperations::zero(void* to, std::size_t bytes) {
+  const ContextScope scope(gpu_);
+  check(driver().cuMemsetD8Async(to_device(to), 0, bytes, host_.handle()), "clearing memory");
+  HostStream::synchronize(host_.handle());
+}
+
+void GpuOperations::start(const DeviceState& state, const PeerRoute* host_routes) {
+  state_ = state;
+  routes_ = host_routes;
+}
+
+void GpuOperations::stop() {
+  const ContextScope scope(gpu_);
+  const CUresult result = driver().cuCtxSynchronize();
+  // With the driver or the context gone, so are the kernels.
+  if (result == CUDA_ERROR_DEINITIALIZED || result == CUDA_ERROR_CONTEXT_IS_DESTROYED) return;
+  check(result, "waiting for the program's kernels");
+}
+
+std::ptrdiff_t GpuOperations::distance_to(Target target) const {
+  return routes_[target.pe].heap_distance;
+}
+
+Grid GpuOperations::grid_for(std::size_t bytes) const {
+  const std::size_t blocks = bytes <= kSingleBlockBytes ? 1 : bytes / kBytesPerBlock;
+  return {static_cast<unsigned>(smaller<std::size_t>(blocks, most_blocks_)), kBulkThreads};
+}
+
+void GpuOperations::finish(Queue queue, Completion completion) {
+  if (!queue && completion == Completion::blocking) HostStream::synchronize(host_.handle());
+}
+
+void GpuOperations::transfer(Queue queue, const CopyWork& work, const void* local) {
+  if (work.bytes == 0) return;
+  // CUDA makes the host wait for a copy from host memory to host memory.
+  if (queue && heap_kind() == HeapKind::host && is_gpu_accessible(local)) {
+    kernels_.copy.launch(*queue, grid_for(work.bytes), state_, work);
+  } else {
+    HostStream::copy(stream_of(queue), work.to, work.from, work.bytes);
+  }
+}
+
+void GpuOperations::put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+                        Completion completion) {
+  const ContextScope scope(gpu_);
+  transfer(queue, {advance(to, distance_to(target)), from, bytes}, from);
+  finish(queue, completion);
+}
+
+void GpuOperations::get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+                        Completion completion) {
+  const ContextScope scope(gpu_);
+  transfer(queue, {to, advance(from, distance_to(target)), bytes}, to);
+  finish(queue, completion);
+}
+
+void GpuOperations::put_signal(Queue queue, void* to, const void* from, std::size_t bytes,
+                               const Signal& signal, Target target, Completion completion) {
+  const ContextScope scope(gpu_);
+  put(queue, to, from, bytes, target, Completion::at_quiet);
+  atomic(queue, signal.as_atomic(), target);
+  finish(queue, completion);
+}
+
+void GpuOperations::put_strided(Queue queue, const Strided& strided, Target target) {
+  move_strided(queue, {strided, target, true});
+}
+
+void GpuOperations::get_strided(Queue queue, const Strided& strided, Target target) {
+  move_strided(queue, {strided, target, false});
+}
+
+void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
+  const ContextScope scope(gpu_);
+  const Strided& strided = work.strided;
+  if (!is_gpu_accessible(work.puts ? strided.source : strided.destination)) {
+    move_strided_by_bounce(stream_of(queue), work);
+    return;
+  }
+  // Each element costs a whole sector of traffic.
+  kernels_.strided.launch(stream_of(queue), grid_for(strided.extent.count * 32), state_, work);
+  finish(queue, Completion::blocking);
+}
+
+/// The host packs or unpacks the elements, and so has to wait, as for any copy of plain memory.
+void GpuOperations::move_strided_by_bounce(CUstream stream, const StridedWork& work) {
+  const auto [count, width] = work.strided.extent;
+  const auto element = [width = width](auto* base, std::size_t index, std::ptrdiff_t stride) {
+    return advance(base, static_cast<std::ptrdiff_t>(index * width) * stride);
+  };
+  const auto& [to, from, to_stride, from_stride, extent] = work.strided;
+  const HostStream::Bounce bounce = host_.bounce();
+  HostStream::synchronize(stream);
+  for (std::size_t done = 0; done < count; done += HostStream::kBounceBytes / width) {
+    const Extent part = {smaller(count - done, HostStream::kBounceBytes / width), width};
+    StridedWork piece = work;
+    if (work.puts) {
+      piece.strided = {element(to, done, to_stride), bounce.bytes, to_stride, 1, part};
+      for (std::size_t i = 0; i < part.count; ++i) {
+        std::memcpy(bounce.bytes + i * width, element(from, done + i, from_stride), width);
+      }
+    } else {
+      piece.strided = {bounce.bytes, element(from, done, from_stride), 1, from_stride, part};
+    }
+    kernels_.strided.launch(stream, {1, kBulkThreads}, state_, piece);
+    HostStream::synchronize(stream);
+    for (std::size_t i = 0; !work.puts && i < part.count; ++i) {
+      std::memcpy(element(to, done + i, to_stride), bounce.bytes + i * width, width);
+    }
+  }
+}
+
+// A stream's write begins with a system-wide fence, so it can serve as a signal.
+void GpuOperations::store(Queue queue, void* to, std::uint64_t bits, unsigned width,
+                          Target target) {
+  const ContextScope scope(gpu_);
+  void* const mapped = advance(to, distance_to(target));
+  if (width == 8 && writes_64_bits_) {
+    check(driver().cuStreamWriteValue64(stream_of(queue), to_device(mapped), bits, 0), "storing");
+  } else if (width == 4) {
+    check(driver().cuStreamWriteValue32(stream_of(queue), to_device(mapped),
+                                        static_cast<std::uint32_t>(bits), 0),
+          "storing");
+  } else if (queue) {
+    const Atomic plain = {to, bits, 0, AtomicOp::swap, static_cast<std::uint8_t>(width), false};
+    kernels_.atomic.launch(*queue, {}, state_, {plain, target, nullptr});
+  } else {
+    host_.write(mapped, &bits, width);
+  }
+}
+
+std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width, Target target) {
+  const ContextScope scope(gpu_);
+  std::uint64_t bits = 0;
+  host_.read(stream_of(queue), &bits, advance(from, distance_to(target)), width);
+  return bits;
+}
+
+// The GPU does the host's atomics too: the CPU's would not be atomic against those of kernels.
+std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target target) {
+  if (atomic.op == AtomicOp::read) return load(queue, atomic.address, atomic.width, target);
+  const ContextScope scope(gpu_);
+  if (atomic.is_plain()) {
+    store(queue, atomic.address, atomic.operand, atomic.width, target);
+    return 0;
+  }
+  if (!atomic.fetches) {
+    kernels_.atomic.launch(stream_of(queue), {}, state_, {atomic, target, nullptr});
+    return 0;
+  }
+  const HostStream::Bounce bounce = host_.bounce();
+  auto* const result = reinterpret_cast<std::uint64_t*>(bounce.bytes);
+  kernels_.atomic.launch(stream_of(queue), {}, state_, {atomic, target, result});
+  HostStream::synchronize(stream_of(queue));
+  return *result;
+}
+
+std::uint64_t GpuOperations::watch(Queue queue, const Watch& watch) {
+  const ContextScope scope(gpu_);
+  if (queue) {
+    require_accessible(watch.excluded, "the status array");
+    require_accessible(watch.operands, "the array of values");
+    kernels_.watch.launch(*queue, {}, state_, watch);
+    return 0;
+  }
+  Snapshot words(host_, watch);
+  return evaluate(watch, [&](std::size_t index, bool afresh) { return words.read(index, afresh); });
+}
+
+void GpuOperations::quiet(Queue queue) {
+  const ContextScope scope(gpu_);
+  if (queue) kernels_.quiet.launch(*queue, {}, state_, {});
+  finish(queue, Completion::blocking);
+}
+
+void GpuOperations::collective(Queue queue, const Collective& call, const TeamShape& shape) {
+  const ContextScope scope(gpu_);
+  CUstream stream = stream_of(queue);
+  const auto members = static_cast<std::size_t>(shape.size);
+  for (const void* buffer : {static_cast<const void*>(call.destination), call.source}) {
+    const bool in_heap = address_bits(buffer) - address_bits(state_.heap) < state_.heap_span;
+    if (!in_heap) require_accessible(buffer, "a buffer");
+  }
+  if (!call.moves_data()) {
+    kernels_.sync.launch(stream, {1, kWarpThreads}, state_, call);
+  } else if (is_small(call, shape)) {
+    const std::size_t messages = divide_up(call.bytes(), sizeof(Vector)) * members;
+    const auto threads = smaller<std::size_t>(round_up(messages, kWarpThreads), kBulkThreads);
+    kernels_.small.launch(stream, {1, static_cast<unsigned>(threads)}, state_, call);
+  } else {
+    const std::size_t traffic = call.bytes() * (call.scatters() || call.gathers() ? members : 1);
+    const Grid grid = grid_for(shape.all_mapped ? traffic : 0);
+    if (grid.blocks > 1) {
+      const bool copies =
+          call.destination == call.source && call.kind == Collective::Kind::fcollect;
+      kernels_.open.launch(stream, {1, copies ? kBulkThreads : kWarpThreads}, state_, call);
+    }
+    kernels_.bulk.launch(stream, grid, state_, call);
+  }
+  finish(queue, Completion::blocking);
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,61 @@
+// Host and stream calls on a GPU. A host call is a stream call on our own stream, and then waits
+// for that stream if the API says that it blocks.
+//
+// Puts, gets, signal-sets and the host's waits use the copy engines and stream memory operations,
+// so they go on while kernels fill the GPU. The rest needs a kernel.
+#pragma once
+
+#include "runtime/engine/engine.h"
+#include "runtime/engine/host_stream.h"
+#include "runtime/engine/kernel_set.h"
+
+namespace warpshmem {
+
+class GpuOperations : public Engine {
+ public:
+  explicit GpuOperations(const Gpu& gpu);
+
+  void write(void* to, const void* from, std::size_t bytes) override;
+  void zero(void* to, std::size_t bytes) override;
+  void start(const DeviceState& state, const PeerRoute* host_routes) override;
+  void stop() override;
+
+  void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+           Completion completion) override;
+  void get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+           Completion completion) override;
+  void put_signal(Queue queue, void* to, const void* from, std::size_t bytes, const Signal& signal,
+                  Target target, Completion completion) override;
+  void put_strided(Queue queue, const Strided& strided, Target target) override;
+  void get_strided(Queue queue, const Strided& strided, Target target) override;
+  void store(Queue queue, void* to, std::uint64_t bits, unsigned width, Target target) override;
+  std::uint64_t load(Queue queue, const void* from, unsigned width, Target target) override;
+  std::uint64_t atomic(Queue queue, const Atomic& atomic, Target target) override;
+  std::uint64_t watch(Queue queue, const Watch& watch) override;
+  void fence() override {}  // one stream keeps the host's calls in order
+  void quiet(Queue queue) override;
+  void collective(Queue queue, const Collective& call, const TeamShape& shape) override;
+
+ protected:
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  [[nodiscard]] HostStream& host_stream() { return host_; }
+
+ private:
+  [[nodiscard]] CUstream stream_of(Queue queue) const { return queue.value_or(host_.handle()); }
+  [[nodiscard]] std::ptrdiff_t distance_to(Target target) const;
+  [[nodiscard]] Grid grid_for(std::size_t bytes) const;
+  void finish(Queue queue, Completion completion);
+  void transfer(Queue queue, const CopyWork& work, const void* local);
+  void move_strided(Queue queue, const StridedWork& work);
+  void move_strided_by_bounce(CUstream stream, const StridedWork& work);
+
+  Gpu gpu_;
+  unsigned most_blocks_;
+  bool writes_64_bits_;
+  HostStream host_;
+  KernelSet kernels_;
+  DeviceState state_;
+  const PeerRoute* routes_ = nullptr;
+};
+
+}  // namespace warpshmem

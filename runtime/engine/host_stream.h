@@ -1,0 +1,50 @@
+// The stream that carries the host's own calls, and the pinned memory that they go through.
+// Callers hold a ContextScope.
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+
+#include "runtime/base/undo.h"
+#include "runtime/cuda/gpu.h"
+#include "warpshmem/state.h"
+
+namespace warpshmem {
+
+class HostStream {
+ public:
+  static constexpr std::size_t kBounceBytes = std::size_t{256} << 10;
+
+  /// The bounce buffer, held by one thread at a time.
+  struct Bounce {
+    std::unique_lock<std::mutex> lock;
+    char* bytes;
+  };
+
+  explicit HostStream(const Gpu& gpu);
+
+  [[nodiscard]] CUstream handle() const { return stream_; }
+  [[nodiscard]] AlarmWord* alarm() const { return &pinned_->alarm; }
+  [[nodiscard]] Bounce bounce() { return {std::unique_lock(mutex_), pinned_->bounce}; }
+
+  static void copy(CUstream stream, void* to, const void* from, std::size_t bytes);
+  static void synchronize(CUstream stream);
+
+  /// Copies between plain host memory and the GPU, and waits.
+  void read(CUstream stream, void* to, const void* from, std::size_t bytes);
+  void write(void* to, const void* from, std::size_t bytes);
+
+ private:
+  struct Pinned {
+    AlarmWord alarm;
+    alignas(256) char bounce[kBounceBytes];
+  };
+
+  CUstream stream_ = nullptr;
+  Pinned* pinned_ = nullptr;
+  std::mutex mutex_;
+  Undo own_stream_;
+  Undo own_pinned_;
+};
+
+}  // namespace warpshmem

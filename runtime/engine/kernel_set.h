@@ -1,0 +1,41 @@
+// Loads and launches the library's kernels. Callers hold a ContextScope.
+#pragma once
+
+#include "runtime/base/undo.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/engine/kernel_table.h"
+
+namespace warpshmem {
+
+struct Grid {
+  unsigned blocks = 1;
+  unsigned threads = 1;
+};
+
+template <class Work>
+struct Kernel {
+  CUfunction function = nullptr;
+
+  void launch(CUstream stream, Grid grid, DeviceState state, Work work) const {
+    void* arguments[] = {&state, &work};
+    check(driver().cuLaunchKernel(function, grid.blocks, 1, 1, grid.threads, 1, 1, 0, stream,
+                                  arguments, nullptr),
+          "launching a kernel");
+  }
+};
+
+/// Every kernel is loaded here and now: loading one at its first launch would wait for running
+/// kernels, which may be waiting for that very call.
+class KernelSet {
+ public:
+  explicit KernelSet(const Gpu& gpu);
+
+#define WARPSHMEM_DECLARE_KERNEL(name, Work) Kernel<Work> name;
+  WARPSHMEM_KERNELS(WARPSHMEM_DECLARE_KERNEL)
+#undef WARPSHMEM_DECLARE_KERNEL
+
+ private:
+  Undo module_;
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,45 @@
+// The library's kernels, shared by their source (kernels.cu) and their launcher (kernel_set.h).
+#pragma once
+
+#include "warpshmem/collectives/call.h"
+#include "warpshmem/operations/watch.h"
+#include "warpshmem/state.h"
+
+namespace warpshmem {
+
+/// The threads of each block of a kernel that moves much data.
+constexpr unsigned kBulkThreads = 512;
+
+struct CopyWork {
+  void* to;
+  const void* from;
+  size_t bytes;
+};
+
+struct StridedWork {
+  Strided strided;
+  Target target;
+  bool puts;
+};
+
+struct AtomicWork {
+  Atomic atomic;
+  Target target;
+  uint64_t* result;  ///< in pinned memory, or null
+};
+
+struct QuietWork {};
+
+}  // namespace warpshmem
+
+/// X(name, the type of its work). Each kernel takes the DeviceState and its work, by value.
+#define WARPSHMEM_KERNELS(X) \
+  X(copy, CopyWork)          \
+  X(strided, StridedWork)    \
+  X(atomic, AtomicWork)      \
+  X(watch, Watch)            \
+  X(quiet, QuietWork)        \
+  X(sync, Collective)        \
+  X(small, Collective)       \
+  X(open, Collective)        \
+  X(bulk, Collective)

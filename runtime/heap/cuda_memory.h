@@ -1,0 +1,21 @@
+// The three kinds of heap that a GPU can use.
+#pragma once
+
+#include "runtime/cuda/gpu.h"
+#include "runtime/heap/window_memory.h"
+
+namespace warpshmem {
+
+/// GPU memory, by CUDA's virtual memory management.
+[[nodiscard]] std::unique_ptr<Mapper> make_vmm_mapper(const Gpu& gpu);
+
+/// Shared host memory that is pinned for the GPU, at the same addresses.
+[[nodiscard]] std::unique_ptr<Mapper> make_pinned_mapper(const Gpu& gpu, int node_pes);
+
+/// One allocation of the whole span, shared by CUDA IPC. Peers lie wherever the driver maps them.
+[[nodiscard]] std::unique_ptr<HeapMemory> make_ipc_memory(const Gpu& gpu, Window window);
+
+/// Like check(), but a lack of memory is reported with the size and with what is free.
+void check_allocation(CUresult result, const Gpu& gpu, std::size_t bytes, const char* remedy = "");
+
+}  // namespace warpshmem

@@ -1,0 +1,52 @@
+// Passing the descriptors of heap segments between the PEs of a node.
+//
+// Each PE answers requests on an abstract datagram socket, so there are no connections and no files
+// to leave behind. Anyone on the machine can send to it; only a process of the same user that
+// presents the server's token gets an answer.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "runtime/base/deadline.h"
+#include "runtime/base/file_descriptor.h"
+#include "runtime/base/token.h"
+#include "runtime/base/undo.h"
+
+namespace warpshmem {
+
+struct DescriptorTicket {
+  std::uint64_t socket_name = 0;
+  Token token;
+};
+
+class DescriptorServer {
+ public:
+  DescriptorServer();
+  DescriptorServer(const DescriptorServer&) = delete;
+  DescriptorServer& operator=(const DescriptorServer&) = delete;
+  ~DescriptorServer();
+
+  [[nodiscard]] const DescriptorTicket& ticket() const { return ticket_; }
+
+  /// Offers `descriptor` under `key` until the result is dropped.
+  [[nodiscard]] Undo offer(std::uint64_t key, FileDescriptor descriptor);
+
+ private:
+  void serve();
+  void answer_one();
+
+  DescriptorTicket ticket_ = {random_word(), Token::random()};
+  FileDescriptor socket_;
+  FileDescriptor stop_;
+  std::mutex mutex_;
+  std::map<std::uint64_t, FileDescriptor> offers_;
+  std::thread thread_;
+};
+
+[[nodiscard]] FileDescriptor fetch_descriptor(const DescriptorTicket& ticket, std::uint64_t key,
+                                              Deadline deadline);
+
+}  // namespace warpshmem

@@ -1,0 +1,60 @@
+// The memory under one PE's symmetric heap, and its mappings of the heaps of its node's other PEs.
+// Nothing here is collective.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "runtime/base/undo.h"
+#include "runtime/base/wire.h"
+
+namespace warpshmem {
+
+/// The unit in which memory is put behind the heap.
+inline constexpr std::size_t kHeapPage = std::size_t{2} << 20;
+
+/// A range of heap offsets, in whole pages, that is backed and mapped as one.
+struct Segment {
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+
+  [[nodiscard]] std::size_t end() const { return offset + bytes; }
+};
+
+/// A PE's place among those of its node, and the address space that each gets.
+struct Window {
+  int slot = 0;
+  int slots = 1;
+  std::size_t span = 0;
+};
+
+/// Each Undo must be dropped before the HeapMemory that gave it.
+class HeapMemory {
+ public:
+  virtual ~HeapMemory() = default;
+
+  [[nodiscard]] virtual char* base() const = 0;
+
+  /// Whether one allocation may run on from a segment into the next.
+  [[nodiscard]] virtual bool joins_segments() const { return true; }
+
+  /// Puts new memory behind `segment`. Its contents are undefined.
+  [[nodiscard]] virtual Undo back(Segment segment) = 0;
+
+  /// Puts the memory of the program's `buffer` behind `segment`.
+  [[nodiscard]] virtual Undo adopt(Segment /*segment*/, void* /*buffer*/) {
+    throw Error(Status::not_supported,
+                "only a heap in GPU memory made by CUDA VMM can take in a buffer");
+  }
+
+  /// What another PE of the node needs to map our segments. It is a secret of the job.
+  [[nodiscard]] virtual Bytes ticket() const = 0;
+
+  /// Maps a segment that the PE in `slot` has backed.
+  [[nodiscard]] virtual Undo map_peer(int slot, ByteView ticket, Segment segment) = 0;
+
+  /// From our heap to that of the PE in `slot`, once any of its segments is mapped.
+  [[nodiscard]] virtual std::ptrdiff_t distance_to(int slot) const = 0;
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,107 @@
+#include <fcntl.h>
+
+#include "runtime/heap/cuda_memory.h"
+
+namespace warpshmem {
+namespace {
+
+constexpr auto kDescriptorHandle = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+class VmmMapper final : public Mapper {
+ public:
+  explicit VmmMapper(const Gpu& gpu) : gpu_(gpu) {
+    if (gpu.attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) == 0) {
+      throw Error(Status::not_supported,
+                  "this GPU cannot share virtual memory; set NVSHMEM_DISABLE_CUDA_VMM=1");
+    }
+    properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties_.requestedHandleTypes = kDescriptorHandle;
+    properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties_.location.id = gpu.device();
+    properties_.allocFlags.gpuDirectRDMACapable = static_cast<unsigned char>(
+        gpu.attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED));
+    std::size_t granule = 0;
+    check(cuda_.cuMemGetAllocationGranularity(&granule, &properties_,
+                                              CU_MEM_ALLOC_GRANULARITY_MINIMUM),
+          "reading the GPU's page size");
+    if (kHeapPage % granule != 0) {
+      throw Error(Status::not_supported, "this GPU maps memory in units of ", format_bytes(granule),
+                  "; set NVSHMEM_DISABLE_CUDA_VMM=1");
+    }
+  }
+
+  Reservation reserve(std::size_t bytes) override {
+    const ContextScope scope(gpu_);
+    CUdeviceptr start = 0;
+    check(cuda_.cuMemAddressReserve(&start, bytes, kSlotAlignment, 0, 0),
+          concat("reserving ", format_bytes(bytes),
+                 " of addresses (WARPSHMEM_MAX_HEAP_SIZE lowers that)"));
+    return {from_device(start),
+            Undo([this, start, bytes] { cuda_.cuMemAddressFree(start, bytes); })};
+  }
+
+  FileDescriptor create(std::size_t bytes) override {
+    const ContextScope scope(gpu_);
+    CUmemGenericAllocationHandle handle = 0;
+    check_allocation(cuda_.cuMemCreate(&handle, bytes, &properties_, 0), gpu_, bytes);
+    return export_and_release(handle, "sharing GPU memory");
+  }
+
+  FileDescriptor describe(void* buffer, std::size_t bytes) override {
+    const ContextScope scope(gpu_);
+    CUdeviceptr start = 0;
+    std::size_t size = 0;
+    CUmemGenericAllocationHandle handle = 0;
+    if (cuda_.cuMemGetAddressRange(&start, &size, to_device(buffer)) != CUDA_SUCCESS ||
+        start != to_device(buffer) || size != bytes ||
+        cuda_.cuMemRetainAllocationHandle(&handle, buffer) != CUDA_SUCCESS) {
+      throw Error(Status::invalid_value, "the ", format_bytes(bytes), " at ", buffer,
+                  " are not one whole allocation made by cuMemCreate and mapped by cuMemMap");
+    }
+    return export_and_release(
+        handle, "sharing the buffer, which needs CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
+  }
+
+  Undo map(char* address, std::size_t bytes, const FileDescriptor& memory) override {
+    const ContextScope scope(gpu_);
+    CUmemGenericAllocationHandle handle = 0;
+    check(cuda_.cuMemImportFromShareableHandle(
+              &handle, from_device(static_cast<CUdeviceptr>(memory.get())), kDescriptorHandle),
+          "importing GPU memory");
+    const CUresult mapped = cuda_.cuMemMap(to_device(address), bytes, 0, handle, 0);
+    cuda_.cuMemRelease(handle);  // the mapping keeps the memory
+    check(mapped, "mapping GPU memory");
+    Undo mapping([this, address, bytes] { cuda_.cuMemUnmap(to_device(address), bytes); });
+    const CUmemAccessDesc access = {properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    check(cuda_.cuMemSetAccess(to_device(address), bytes, &access, 1), "giving this GPU access");
+    return mapping;
+  }
+
+ private:
+  FileDescriptor export_and_release(CUmemGenericAllocationHandle handle, const char* action) {
+    int fd = -1;
+    const CUresult exported = cuda_.cuMemExportToShareableHandle(&fd, handle, kDescriptorHandle, 0);
+    cuda_.cuMemRelease(handle);  // the descriptor keeps the memory
+    check(exported, action);
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    return FileDescriptor(fd);
+  }
+
+  const Driver& cuda_ = driver();
+  Gpu gpu_;
+  CUmemAllocationProp properties_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Mapper> make_vmm_mapper(const Gpu& gpu) { return std::make_unique<VmmMapper>(gpu); }
+
+void check_allocation(CUresult result, const Gpu& gpu, std::size_t bytes, const char* remedy) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    throw Error(Status::out_of_memory, "cannot get ", format_bytes(bytes), " of GPU memory; ",
+                format_bytes(gpu.free_memory()), " is free", remedy);
+  }
+  check(result, "allocating GPU memory");
+}
+
+}  // namespace warpshmem

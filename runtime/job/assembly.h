@@ -1,0 +1,51 @@
+// A set of PEs that make the same host calls in the same order, and vote on each step.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/bootstrap/control.h"
+
+namespace warpshmem {
+
+/// A step failed on some PE. Every member gets the same error, and the job can go on.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
+class Assembly {
+ public:
+  /// `series` is the same on all of `pes`, and differs from that of every other assembly.
+  Assembly(Control& control, std::uint64_t series, std::vector<int> pes);
+
+  [[nodiscard]] const std::vector<int>& pes() const { return pes_; }
+  [[nodiscard]] int seat() const { return seat_; }
+
+  /// Bounds each later meeting. With no timeout only a PE's death ends the wait.
+  void set_timeout(std::optional<Seconds> timeout) { timeout_ = timeout; }
+
+  /// Runs `step`, and gives its result from every member. If it throws on any, all throw the
+  /// Refusal of the first.
+  std::vector<Bytes> gather(std::string_view purpose, const std::function<Bytes()>& step);
+
+  /// The same for a step with no result.
+  void vote(std::string_view purpose, const std::function<void()>& step = {});
+
+  /// Throws on every member unless `step` gives all the same text, which describes `what`.
+  void agree(std::string_view purpose, std::string_view what,
+             const std::function<std::string()>& step);
+
+ private:
+  Control& control_;
+  std::uint64_t series_;
+  std::uint64_t meetings_ = 0;
+  std::vector<int> pes_;
+  int seat_;
+  std::optional<Seconds> timeout_;
+};
+
+}  // namespace warpshmem

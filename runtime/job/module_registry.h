@@ -1,0 +1,51 @@
+// The program's source files that hold device code (see warpshmem/module.h). They come and go as
+// shared libraries load, at any time and on any thread.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "runtime/engine/device_code.h"
+#include "warpshmem/state.h"
+
+namespace warpshmem {
+
+class ModuleRegistry {
+ public:
+  [[nodiscard]] static ModuleRegistry& instance();
+
+  void add(const warpshmem_module* module);
+  void remove(const warpshmem_module* module);
+  [[nodiscard]] bool has_device_code();
+
+  /// Gives `state` to every module, now and as more arrive, until the result is dropped.
+  [[nodiscard]] Undo serve(DeviceCode& code, const DeviceState& state);
+
+  /// Under -rdc a file can register before the CUDA runtime knows its library. Each later file
+  /// tries again, and this is the last try.
+  void settle() {
+    if (unsettled_.load(std::memory_order_relaxed)) settle_now();
+  }
+
+  /// The driver's handle for the kernel that the program's host code calls `symbol`.
+  [[nodiscard]] CUfunc_st* find_kernel(const void* symbol);
+
+ private:
+  struct Entry {
+    const warpshmem_module* module;
+    bool filled;
+  };
+
+  /// Gives the CUDA runtime's error for the last module that it could not find, or 0.
+  int fill_missing();
+  void settle_now();
+
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+  DeviceCode* code_ = nullptr;
+  DeviceState state_;
+  std::atomic<bool> unsettled_ = false;
+};
+
+}  // namespace warpshmem

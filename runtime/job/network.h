@@ -1,0 +1,48 @@
+// The job's transports together: it chooses the routes, and makes heap segments reachable.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/job/assembly.h"
+#include "runtime/job/reach_map.h"
+#include "transports/transport.h"
+
+namespace warpshmem {
+
+class Network {
+ public:
+  explicit Network(const TransportContext& context);
+
+  /// Opens the first segment to all PEs and agrees on the routes. Throws on all if some pair has no
+  /// way between them.
+  void connect(Assembly& world, Segment first, DeviceState& state);
+
+  /// Opens one of our segments, and gives the keys for attach().
+  [[nodiscard]] Bytes expose(Segment segment);
+  void attach(int pe, Segment segment, ByteView keys);
+  void withdraw(Segment segment) noexcept;
+
+  [[nodiscard]] const std::vector<PeerRoute>& routes() const { return routes_; }
+  /// For each PE, a number that it shares with those that all map each other's heaps.
+  [[nodiscard]] const std::vector<int>& islands() const { return islands_; }
+
+  [[nodiscard]] const char* name_of(TransportId id) const;
+  /// Why the transports cannot do more towards `pe`.
+  [[nodiscard]] std::string limits_towards(int pe) const;
+
+ private:
+  Bytes probe_all(Segment first, const std::vector<Bytes>& keys);
+  void require_routes(const ReachMap& map) const;
+  void log_routes() const;
+
+  int my_pe_;
+  const std::vector<Place>& places_;
+  std::vector<std::unique_ptr<Transport>> transports_;
+  std::vector<PeerRoute> routes_;
+  std::vector<int> islands_;
+  std::vector<std::string> limits_;  // each once
+  std::vector<std::size_t> limit_of_pe_;
+};
+
+}  // namespace warpshmem

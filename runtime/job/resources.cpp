@@ -1,0 +1,127 @@
+#include "runtime/job/resources.h"
+
+#include <algorithm>
+
+#include "runtime/base/log.h"
+#include "runtime/job/module_registry.h"
+
+namespace warpshmem {
+
+Resources::Resources(const Settings& settings, Control& control, Assembly& world,
+                     const Roster& roster, TeamTable& teams) {
+  const int me = control.rank();
+  const Place& place = roster.places[static_cast<std::size_t>(me)];
+  const HeapLayout layout = open_processors(settings, world, roster);
+  assess_sharing(me, roster);
+
+  world.vote("init (heap)", [&] {
+    const auto slots =
+        static_cast<int>(std::ranges::count(roster.places, place.node, &Place::node));
+    memory_ = engine_->make_heap_memory({place.slot, slots, layout.span()});
+    first_segment_ = memory_->back(HeapLayout::kFirstSegment);
+    const auto link_to = [this](int pe) {
+      return engine_->link_to(processors_[static_cast<std::size_t>(pe)].gpu);
+    };
+    network_ = std::make_unique<Network>(TransportContext{
+        settings, me, roster.places, *memory_, engine_->heap_kind() == HeapKind::host, link_to});
+  });
+
+  state_.my_pe = me;
+  state_.n_pes = control.size();
+  network_->connect(world, HeapLayout::kFirstSegment, state_);
+
+  world.vote("init (teams and modules)", [&] {
+    heap_ = std::make_unique<SymmetricHeap>(settings, layout, world, *engine_, *memory_, *network_);
+    team_maker_ = std::make_unique<TeamMaker>(settings.max_teams, control, teams, *engine_,
+                                              *memory_, *network_);
+    local_buffers_ = std::make_unique<LocalBuffers>(engine_->device_code());
+    const std::vector<int>& islands = network_->islands();
+    std::vector<int> shared = world.pes();
+    std::erase_if(shared, [&](int pe) {
+      return islands[static_cast<std::size_t>(pe)] != islands[static_cast<std::size_t>(me)];
+    });
+    teams.insert_predefined(control, NVSHMEM_TEAM_SHARED, std::move(shared));
+    for (const int handle : teams.handles()) team_maker_->install(handle);
+    publish_state(settings, layout);
+    if (state_.alarm != nullptr)
+      monitor_ = std::make_unique<AlarmMonitor>(state_.alarm, control, *network_);
+  });
+  log_info("ready on the ", engine_->name(), " backend; the heap can hold ",
+           format_bytes(layout.allocations.bytes));
+}
+
+/// The heap's limit is the least that any PE allows.
+HeapLayout Resources::open_processors(const Settings& settings, Assembly& world,
+                                      const Roster& roster) {
+  const std::vector<Bytes> all = world.gather("init (GPU)", [&] {
+    engine_ = make_engine(roster.backend, settings);
+    const Processor processor = engine_->processor();
+    std::size_t limit = processor.memory_bytes;
+    if (settings.max_heap_size != 0) limit = std::min(limit, settings.max_heap_size);
+    if (engine_->heap_kind() == HeapKind::gpu_fixed) limit = settings.symmetric_size;
+    return WireWriter().put(processor).put(limit).take();
+  });
+  std::size_t limit = SIZE_MAX;
+  for (const Bytes& bytes : all) {
+    WireReader reader(bytes);
+    processors_.push_back(reader.get<Processor>());
+    limit = std::min(limit, reader.get<std::size_t>());
+  }
+  return {settings.max_teams, limit, engine_->heap_kind() == HeapKind::gpu_growing};
+}
+
+void Resources::assess_sharing(int my_pe, const Roster& roster) {
+  if (roster.backend == Backend::cpu) return;
+  std::map<GpuId, std::vector<int>> pes_by_gpu;
+  for (int pe = 0; const Processor& processor : processors_)
+    pes_by_gpu[processor.gpu].push_back(pe++);
+  std::vector<int> taking_turns;
+  for (const auto& [gpu, pes] : pes_by_gpu) {
+    if (pes.size() == 1) continue;
+    bool under_mps = true;
+    double percentage = 0;
+    for (const int pe : pes) {
+      under_mps = under_mps && processors_[static_cast<std::size_t>(pe)].under_mps;
+      percentage += processors_[static_cast<std::size_t>(pe)].mps_percentage;
+    }
+    if (!under_mps) taking_turns.insert(taking_turns.end(), pes.begin(), pes.end());
+    if (std::ranges::count(pes, my_pe) != 0) {
+      constexpr double kWholeGpu = 100.01;  // with room for shares such as 33.34
+      status_ = under_mps && percentage <= kWholeGpu ? NVSHMEM_STATUS_FULL_MPG
+                                                     : NVSHMEM_STATUS_LIMITED_MPG;
+    }
+  }
+  if (my_pe == 0 && !taking_turns.empty()) {
+    log_warning(name_pes(taking_turns),
+                " share a GPU without MPS, so they take turns on it: each wait for a peer costs "
+                "about 2 ms in "
+                "place of 1 us. Give each PE its own GPU, or start the job with warpshmem-run, "
+                "which sets up MPS");
+  }
+}
+
+void Resources::publish_state(const Settings& settings, const HeapLayout& layout) {
+  char* const base = memory_->base();
+  const std::vector<PeerRoute>& routes = network_->routes();
+  engine_->write(base + HeapLayout::kRouteTable, routes.data(), routes.size() * sizeof(PeerRoute));
+  state_.routes = reinterpret_cast<const PeerRoute*>(base + HeapLayout::kRouteTable);
+  state_.heap = base;
+  state_.heap_span = layout.span();
+  state_.teams = base + HeapLayout::kTeams;
+  state_.team_handles = static_cast<std::uint32_t>(settings.max_teams);
+  state_.alarm = engine_->alarm();
+  engine_->start(state_, routes.data());
+  if (DeviceCode* code = engine_->device_code())
+    modules_ = ModuleRegistry::instance().serve(*code, state_);
+}
+
+void Resources::disconnect() {
+  modules_ = {};
+  monitor_.reset();
+  local_buffers_.reset();
+  team_maker_.reset();
+  heap_.reset();
+  network_.reset();
+}
+
+}  // namespace warpshmem

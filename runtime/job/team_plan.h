@@ -1,0 +1,24 @@
+// Lays out a team for device code: its shape, and each member's steps in the logarithmic
+// algorithms. Pure functions, so that any machine can be made up in a test.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "warpshmem/collectives/team.h"
+
+namespace warpshmem {
+
+/// The steps of the member `rank`; none for a flat team. `islands` is indexed by PE.
+///
+/// Members of one island form clusters. Each cluster's first member gathers from the others, these
+/// leaders combine by recursive doubling, and each then answers its cluster. So only leaders cross
+/// the network, and each sends about log2(clusters) messages there.
+[[nodiscard]] std::vector<Step> plan_steps(std::span<const int> pes, int rank,
+                                           std::span<const int> islands);
+
+/// Fills in a zeroed block for the member `rank`.
+void describe_team(TeamBlock& block, std::span<const int> pes, int rank,
+                   std::span<const int> islands);
+
+}  // namespace warpshmem

@@ -1,0 +1,60 @@
+// The teams that this PE is in, as the host knows them. A team's handle is the same on all its
+// members; teams with no member in common may share one.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "runtime/job/assembly.h"
+#include "warpshmem/collectives/team.h"
+
+namespace warpshmem {
+
+struct Team {
+  std::shared_ptr<Assembly> members;
+  nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
+  TeamShape shape = {};  ///< set once the team has its block
+
+  [[nodiscard]] const std::vector<int>& pes() const { return members->pes(); }
+};
+
+class TeamTable {
+ public:
+  /// Handles below this are predefined, or reserved as in NVSHMEM.
+  static constexpr int kFirstFree = 6;
+
+  void insert(int handle, Team team) { teams_[handle] = std::move(team); }
+  void insert_predefined(Control& control, int handle, std::vector<int> pes) {
+    // The first member tells apart the teams that share a predefined handle. The world's series is
+    // 0.
+    const auto series =
+        static_cast<std::uint64_t>(handle) << 32 | static_cast<std::uint64_t>(pes.front());
+    insert(handle, {std::make_shared<Assembly>(control, series, std::move(pes))});
+  }
+  void erase(int handle) { teams_.erase(handle); }
+
+  /// Null if `handle` names no team.
+  [[nodiscard]] Team* find(int handle) {
+    const auto found = teams_.find(handle);
+    return found == teams_.end() ? nullptr : &found->second;
+  }
+
+  [[nodiscard]] Team& at(int handle) {
+    if (Team* team = find(handle)) return *team;
+    throw Error(Status::invalid_value,
+                handle == NVSHMEM_TEAM_INVALID ? "NVSHMEM_TEAM_INVALID" : concat(handle),
+                " is not a team of this PE");
+  }
+
+  [[nodiscard]] std::vector<int> handles() const {
+    std::vector<int> all;
+    all.reserve(teams_.size());
+    for (const auto& [handle, team] : teams_) all.push_back(handle);
+    return all;
+  }
+
+ private:
+  std::map<int, Team> teams_;
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,108 @@
+#include "transports/p2p/p2p_transport.h"
+
+#include <algorithm>
+#include <map>
+
+namespace warpshmem {
+namespace {
+
+class P2pTransport final : public Transport {
+ public:
+  explicit P2pTransport(TransportContext context) : context_(std::move(context)) {}
+
+  [[nodiscard]] TransportId id() const override { return TransportId::p2p; }
+  [[nodiscard]] const char* name() const override { return "p2p"; }
+
+  Bytes expose(Segment /*segment*/) override { return context_.memory.ticket(); }
+
+  Reach probe(int pe, Segment first, ByteView key) override {
+    if (pe == context_.my_pe) return {true, true, {}};
+    if (context_.settings.disable_p2p) return {false, false, "NVSHMEM_DISABLE_P2P is set"};
+    if (place(pe).node != place(context_.my_pe).node) {
+      return {false, false, "it runs on another machine, or in another network namespace"};
+    }
+    Reach reach = judge_link(context_.link_to(pe), context_.heap_in_host_memory);
+    try {
+      if (reach.data) attach(pe, first, key);
+    } catch (const Error& error) {
+      return {false, false, error.what()};
+    }
+    return reach;
+  }
+
+  void attach(int pe, Segment segment, ByteView key) override {
+    auto& mapped = mappings_[segment.offset];
+    if (pe == context_.my_pe || mapped.contains(pe)) return;
+    mapped.emplace(pe, context_.memory.map_peer(place(pe).slot, key, segment));
+  }
+
+  void withdraw(Segment segment) noexcept override { mappings_.erase(segment.offset); }
+
+  void publish(DeviceState& state, std::vector<PeerRoute>& routes) override {
+    for (int pe = 0; PeerRoute& route : routes) {
+      if (route.data == id()) route.heap_distance = context_.memory.distance_to(place(pe).slot);
+      ++pe;
+    }
+    find_window(state, routes);
+  }
+
+ private:
+  [[nodiscard]] const Place& place(int pe) const {
+    return context_.places[static_cast<std::size_t>(pe)];
+  }
+
+  TransportContext context_;
+  std::map<std::size_t, std::map<int, Undo>> mappings_;  // by segment offset, then PE
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_p2p_transport(const TransportContext& context) {
+  return std::make_unique<P2pTransport>(context);
+}
+
+Reach judge_link(const GpuLink& link, bool heap_in_host_memory) {
+  if (link.same_gpu) return {true, true, {}};
+  if (heap_in_host_memory) {
+    if (link.host_atomics) return {true, true, {}};
+    return {true, false, "the GPUs have no atomics on host memory; unset NVSHMEM_HEAP_KIND"};
+  }
+  if (!link.visible) {
+    return {true, false,
+            "its GPU is hidden from this process, so atomics between the two cannot be confirmed; "
+            "let every PE see all GPUs and choose one with cudaSetDevice"};
+  }
+  if (!link.peer_access) {
+    return {false, false, "the GPUs have no peer access; NVSHMEM_HEAP_KIND=SYSMEM needs none"};
+  }
+  if (!link.peer_atomics) return {true, false, "the link between the GPUs carries no atomics"};
+  return {true, true, {}};
+}
+
+void find_window(DeviceState& state, std::span<const PeerRoute> routes) {
+  const auto route = [&](int pe) { return routes[static_cast<std::size_t>(pe)]; };
+  const auto is_mapped = [&](int pe) {
+    return pe >= 0 && pe < state.n_pes && route(pe).data == TransportId::p2p;
+  };
+  const int me = state.my_pe;
+  std::int64_t stride = 0;
+  if (is_mapped(me - 1)) stride = -route(me - 1).heap_distance;
+  if (is_mapped(me + 1)) stride = route(me + 1).heap_distance;
+  const auto fits = [&](int pe) {
+    return is_mapped(pe) && route(pe).heap_distance == (pe - me) * stride;
+  };
+  int first = me;
+  int end = me + 1;
+  while (fits(first - 1)) --first;
+  while (fits(end)) ++end;
+
+  const bool has_atomics =
+      std::all_of(routes.begin() + first, routes.begin() + end,
+                  [](const PeerRoute& peer) { return peer.atomics == TransportId::p2p; });
+  state.window_first = first;
+  state.window_stride = stride;
+  state.window_pes = static_cast<std::uint32_t>(end - first);
+  state.atomic_window_pes = has_atomics ? state.window_pes : 0;
+}
+
+}  // namespace warpshmem

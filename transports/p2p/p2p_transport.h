@@ -1,0 +1,19 @@
+// The host half of the P2P transport: it maps the heaps of the node's other PEs.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "transports/transport.h"
+
+namespace warpshmem {
+
+[[nodiscard]] std::unique_ptr<Transport> make_p2p_transport(const TransportContext& context);
+
+/// What P2P can do towards another PE of the node, provided that its heap then maps.
+[[nodiscard]] Reach judge_link(const GpuLink& link, bool heap_in_host_memory);
+
+/// Sets the state's window: the longest run of PEs around ours that are mapped evenly apart.
+void find_window(DeviceState& state, std::span<const PeerRoute> routes);
+
+}  // namespace warpshmem

@@ -1,0 +1,65 @@
+// The host half of a transport. Its device half is a handle that the Router gives out
+// (warpshmem/transport/). Transports know nothing of each other and make no collective call: the
+// job carries their keys between PEs, and votes after each step.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/settings.h"
+#include "runtime/heap/heap_memory.h"
+#include "runtime/topology/gpu_link.h"
+#include "warpshmem/state.h"
+
+namespace warpshmem {
+
+/// Where a PE runs.
+struct Place {
+  std::string host;
+  int node = 0;  ///< nodes are numbered in the order of their first PE
+  int slot = 0;  ///< the PE's rank on its node
+};
+
+/// What a transport is made from. All of it outlives the transport.
+struct TransportContext {
+  const Settings& settings;
+  int my_pe;
+  const std::vector<Place>& places;
+  HeapMemory& memory;
+  bool heap_in_host_memory;
+  std::function<GpuLink(int pe)> link_to;
+};
+
+/// What a transport can do towards one peer, and why not more.
+struct Reach {
+  bool data = false;
+  bool atomics = false;
+  std::string limit;  ///< with the remedy, if there is one
+};
+
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  [[nodiscard]] virtual TransportId id() const = 0;
+  [[nodiscard]] virtual const char* name() const = 0;
+
+  /// Opens one of our segments to peers, and gives the key that they attach it with. For the first
+  /// segment the key also holds whatever addresses a peer needs to connect.
+  [[nodiscard]] virtual Bytes expose(Segment segment) = 0;
+
+  /// Tries `pe` with the key of its first segment. It is asked for every PE, ourselves included.
+  [[nodiscard]] virtual Reach probe(int pe, Segment first, ByteView key) = 0;
+
+  /// Makes a segment of `pe` reachable, if it is not yet. Called only for PEs routed this way.
+  virtual void attach(int pe, Segment segment, ByteView key) = 0;
+
+  /// Undoes expose() and every attach() of `segment`, whichever have happened.
+  virtual void withdraw(Segment segment) noexcept = 0;
+
+  /// Tells the device half what it needs. `routes` already names the transports of each PE.
+  virtual void publish(DeviceState& state, std::vector<PeerRoute>& routes) = 0;
+};
+
+}  // namespace warpshmem
