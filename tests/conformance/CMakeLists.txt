@@ -1,0 +1,80 @@
+set(harness harness/buffer.cpp harness/collectives.cpp harness/copies.cpp harness/main.cpp
+  harness/numbers.cpp harness/suite.cpp)
+set(tests atomic_test.cpp collective_test.cpp copy_test.cpp ordering_test.cpp runtime_test.cpp
+  team_test.cpp wait_test.cpp)
+set(gpu_tests gpu/device_test.cpp gpu/module_test.cpp gpu/stream_test.cpp gpu/user_memory_test.cpp)
+
+# The time goes to the references in the harness. Optimising the rest would only slow the build.
+set_source_files_properties(${harness} PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(${tests} ${gpu_tests} harness/host_executor.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
+
+add_library(conformance_base INTERFACE)
+target_include_directories(conformance_base INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(conformance_base INTERFACE warpshmem)
+
+add_library(conformance_common OBJECT ${harness} ${tests} harness/host_executor.cpp)
+target_link_libraries(conformance_common PUBLIC conformance_base GTest::gtest)
+target_compile_definitions(conformance_common PRIVATE WARPSHMEM_NO_CUDA_HEADERS)
+
+add_executable(conformance_cpu harness/platform_cpu.cpp)
+target_link_libraries(conformance_cpu PRIVATE conformance_common)
+add_dependencies(conformance_cpu warpshmem-run)
+
+find_program(MPIRUN mpirun)
+
+# conformance_job(NAME PROGRAM PES [MPIRUN] [FILTER pattern] [LABELS label...] [ENVIRONMENT v=x...])
+function(conformance_job name program pes)
+  cmake_parse_arguments(PARSE_ARGV 3 arg MPIRUN FILTER "LABELS;ENVIRONMENT")
+  set(launcher $<TARGET_FILE:warpshmem-run>)
+  if(arg_MPIRUN)
+    set(launcher ${MPIRUN} --allow-run-as-root --oversubscribe --bind-to none
+      --mca oob_tcp_if_include lo)
+  endif()
+  list(TRANSFORM arg_FILTER PREPEND --gtest_filter=)
+  add_test(NAME conformance.${name}
+    COMMAND ${launcher} -n ${pes} $<TARGET_FILE:${program}> ${arg_FILTER})
+  set_tests_properties(conformance.${name} PROPERTIES
+    LABELS "${arg_LABELS}" SKIP_RETURN_CODE 77 TIMEOUT 600 PROCESSORS 2
+    ENVIRONMENT "CONFORMANCE_PES=${pes};CONFORMANCE_DEADLINE=60;${arg_ENVIRONMENT}")
+  if(gpu IN_LIST arg_LABELS)
+    set_tests_properties(conformance.${name} PROPERTIES RESOURCE_LOCK gpu)
+  endif()
+endfunction()
+
+conformance_job(cpu.1 conformance_cpu 1)
+conformance_job(cpu.2 conformance_cpu 2)
+conformance_job(cpu.3 conformance_cpu 3 LABELS sanitize)
+conformance_job(cpu.4.mpirun conformance_cpu 4 MPIRUN)
+conformance_job(cpu.8 conformance_cpu 8)
+conformance_job(cpu.64 conformance_cpu 64 FILTER "Collective*/host:Teams.*:Job.Has*")
+
+if(NOT WARPSHMEM_CUDA)
+  return()
+endif()
+
+add_library(conformance_probe_objects OBJECT gpu/probe.cu gpu/probe_callee.cu)
+add_library(conformance_probe STATIC $<TARGET_OBJECTS:conformance_probe_objects>)
+add_library(conformance_plugin_rdc MODULE $<TARGET_OBJECTS:conformance_probe_objects>)
+add_library(conformance_plugin MODULE gpu/probe.cu)
+set_target_properties(conformance_probe_objects conformance_probe conformance_plugin_rdc
+  PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON)
+foreach(target IN ITEMS probe_objects probe plugin_rdc plugin)
+  target_link_libraries(conformance_${target} PRIVATE conformance_base)
+endforeach()
+
+add_executable(conformance_gpu gpu/thread_executor.cu gpu/warp_executor.cu gpu/block_executor.cu
+  gpu/kernels.cu gpu/platform_cuda.cpp ${gpu_tests})
+target_link_libraries(conformance_gpu
+  PRIVATE conformance_common conformance_probe CUDA::nvrtc CUDA::toolkit ${CMAKE_DL_LIBS})
+add_dependencies(conformance_gpu conformance_plugin conformance_plugin_rdc warpshmem-run)
+list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
+set_source_files_properties(gpu/module_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  "CONFORMANCE_INCLUDE_DIR=\"${PROJECT_SOURCE_DIR}/device/include\";\
+CONFORMANCE_CUDA_INCLUDE_DIR=\"${cuda_headers}\"")
+
+foreach(pes IN ITEMS 1 2 3 4 8)
+  conformance_job(gpu.${pes} conformance_gpu ${pes} LABELS gpu)
+endforeach()
+conformance_job(gpu.ipc conformance_gpu 2 LABELS gpu ENVIRONMENT NVSHMEM_DISABLE_CUDA_VMM=1)
+conformance_job(gpu.sysmem conformance_gpu 2 LABELS gpu ENVIRONMENT NVSHMEM_HEAP_KIND=SYSMEM)

@@ -1,0 +1,69 @@
+// The suite's device code, for launching from plain C++. nvcc is slow, so no test is a .cu file.
+#pragma once
+
+#include <cuda_runtime.h>
+#include <nvshmem.h>
+
+#include "tests/conformance/harness/call.h"
+
+namespace conformance {
+
+template <class... Parameters>
+using Kernel = void (*)(Parameters...);
+
+/// Caller i < count runs the calls from starts[i] up to starts[i + 1].
+using Interpreter = Kernel<Call* /*calls*/, const size_t* /*starts*/, size_t /*count*/>;
+extern const Interpreter thread_interpreter;
+extern const Interpreter warp_interpreter;
+extern const Interpreter block_interpreter;
+
+struct Answers {
+  int my_pe, n_pes, team_my_pe, team_n_pes, first_member, invalid_my_pe;
+  int major, minor, vendor_version;
+  char name[NVSHMEM_MAX_NAME_LEN];
+  void* next_pes_address;
+  void* bad_pes_address;
+  void* multicast_address;
+};
+
+constexpr unsigned kStressThreads = 256;
+struct Mailbox {
+  uint64_t flag;
+  uint64_t reply;
+  uint64_t words[kStressThreads];
+};
+
+constexpr unsigned kWarpgroupThreads = 128;
+
+namespace kernels {
+
+extern const Kernel<Answers*, nvshmem_team_t, void* /*symmetric*/> ask;
+
+/// Each block passes messages round the ring through its own mailbox, and counts stale words.
+extern const Kernel<Mailbox*, uint64_t /*rounds*/, unsigned* /*stale*/> stress_messages;
+
+/// Reads `word` on the next PE until it is not zero, for at most a few seconds.
+extern const Kernel<const int* /*word*/, int* /*seen*/> poll_with_g;
+
+/// Every block waits for two flags to be 1. After a few seconds all give up and set `*gave_up`.
+extern const Kernel<uint64_t* /*flags*/, int* /*started*/, int* /*gave_up*/> occupy;
+
+/// Each block adds 1 to counters[0], and 1 to counters[1] if it sees all blocks do so.
+extern const Kernel<unsigned* /*counters*/> meet_in_grid;
+
+/// Warpgroups 1 and 2 each put a word per thread and round to the next PE, and read their own after
+/// a barrier on their team. Warpgroup 0 takes no part.
+extern const Kernel<unsigned* /*inbox*/, unsigned /*rounds*/, nvshmem_team_t, nvshmem_team_t,
+                    unsigned* /*stale*/>
+    meet_in_warpgroups;
+
+extern const Kernel<double2* /*dst*/, const double2* /*src*/, size_t /*count*/, int* /*status*/>
+    maxloc;
+
+/// Word i of PE p's sequence differs from every other word of every PE.
+extern const Kernel<uint64_t* /*words*/, size_t /*count*/, int /*pe*/> write_sequence;
+extern const Kernel<const uint64_t* /*words*/, size_t /*count*/, int /*pe*/, unsigned* /*wrong*/>
+    check_sequence;
+
+}  // namespace kernels
+}  // namespace conformance

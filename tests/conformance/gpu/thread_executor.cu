@@ -1,0 +1,6 @@
+#define SCOPE Scope::thread
+#define SCOPED_NAMES ALL_NAMES
+#define SCOPED_NAME(prefix, stem) prefix##_##stem
+#include "tests/conformance/gpu/interpreter.cuh"
+
+const conformance::Interpreter conformance::thread_interpreter = interpret;

@@ -1,0 +1,37 @@
+// Which device names get code. Each is inlined whole, so all of them together take half an hour
+// to compile. The others still pass through the compiler's front end.
+#pragma once
+
+#include "tests/conformance/harness/call.h"
+
+namespace conformance {
+
+/// The element with which tests explore an operation's sizes and alignments, in every scope.
+HOST_DEVICE constexpr Element usual_element(Op op) {
+  if (within(op, Op::iput, Op::iget)) return Element::int_;
+  if (within(op, Op::put, Op::alltoall)) return Element::mem;
+  if (within(op, Op::and_reduce, Op::prod_reducescatter)) return Element::float_;
+  return Element::uint64_;
+}
+
+/// Every family in every scope, and a diagonal on which each type and operator occurs.
+HOST_DEVICE constexpr bool in_device_matrix(Scope scope, Op op, Element element) {
+  const int type = static_cast<int>(element);
+  const int index = static_cast<int>(op);
+  const bool usual = element == usual_element(op);
+  const bool turn = type % 3 == static_cast<int>(scope);
+  if (within(op, Op::put, Op::iget)) return usual || (turn && type % 8 == index);
+  if (within(op, Op::broadcast, Op::alltoall)) return usual || (turn && type == index);
+  if (within(op, Op::and_reduce, Op::prod_reducescatter)) {
+    if (usual) return op == Op::sum_reduce || op == Op::sum_reducescatter;
+    const int reduction = index - static_cast<int>(Op::and_reduce);
+    const bool has_bitwise = element >= Element::uchar_;
+    return turn && reduction == (has_bitwise ? type % 14 : 3 + (type + 2) % 4);
+  }
+  if (within(op, Op::wait_until, Op::test_some_vector)) {
+    return usual || op == Op::wait_until || op == Op::test || type % 7 == index % 7;
+  }
+  return true;
+}
+
+}  // namespace conformance
