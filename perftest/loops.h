@@ -15,6 +15,7 @@
 #ifdef __CUDACC__
 #define PERF_CALLER __device__ __forceinline__
 #define PERF_ROLLED _Pragma("unroll 1")
+#define PERF_ON_STREAM(name, ...) static_assert(scope != Scope::stream)
 #define PERF_CALL(name, ...)                   \
   if constexpr (scope == Scope::block) {       \
     nvshmemx_##name##_block(__VA_ARGS__);      \
@@ -25,10 +26,12 @@
 #else
 #define PERF_CALLER inline
 #define PERF_ROLLED
-#define PERF_CALL(name, ...)                                             \
-  if constexpr (scope == Scope::stream) {                                \
-    nvshmemx_##name##_on_stream(__VA_ARGS__ __VA_OPT__(, ) work.stream); \
-  } else                                                                 \
+#define PERF_ON_STREAM(name, ...) \
+  nvshmemx_##name##_on_stream(__VA_ARGS__ __VA_OPT__(, ) work.stream)
+#define PERF_CALL(name, ...)              \
+  if constexpr (scope == Scope::stream) { \
+    PERF_ON_STREAM(name, __VA_ARGS__);    \
+  } else                                  \
     nvshmem_##name(__VA_ARGS__)
 #endif
 
@@ -58,7 +61,7 @@ PERF_CALLER void synchronise_group() {
 template <Scope scope>
 PERF_CALLER void quiet([[maybe_unused]] const Work& work, [[maybe_unused]] Group group) {
   if constexpr (scope == Scope::stream) {
-    nvshmemx_quiet_on_stream(work.stream);
+    PERF_ON_STREAM(quiet, );
   } else {
     synchronise_group<scope>();
     if (group.leader) nvshmem_quiet();
@@ -72,9 +75,9 @@ PERF_CALLER void move_slot(const Work& work, std::size_t slot) {
     char* const to = work.destination + slot * work.bytes;
     const char* const from = work.source + slot * work.bytes;
     if constexpr (scope == Scope::stream && operation == Operation::put) {
-      nvshmemx_putmem_on_stream(to, from, work.bytes, work.peer, work.stream);
+      PERF_ON_STREAM(putmem, to, from, work.bytes, work.peer);
     } else if constexpr (scope == Scope::stream) {
-      nvshmemx_getmem_on_stream(to, from, work.bytes, work.peer, work.stream);
+      PERF_ON_STREAM(getmem, to, from, work.bytes, work.peer);
     } else if constexpr (operation == Operation::put) {
       PERF_CALL(putmem_nbi, to, from, work.bytes, work.peer);
     } else {
@@ -138,7 +141,7 @@ PERF_CALLER void fetching_loop(const Work& work, Group group) {
 template <Scope scope>
 PERF_CALLER void await_signal(const Work& work, [[maybe_unused]] Group group, std::uint64_t round) {
   if constexpr (scope == Scope::stream) {
-    nvshmemx_signal_wait_until_on_stream(work.signal, NVSHMEM_CMP_GE, round, work.stream);
+    PERF_ON_STREAM(signal_wait_until, work.signal, NVSHMEM_CMP_GE, round);
   } else {
     if (group.leader) nvshmem_signal_wait_until(work.signal, NVSHMEM_CMP_GE, round);
     synchronise_group<scope>();

@@ -57,7 +57,7 @@ Json fields_of(const Result& result) {
 
 std::string csv_cell(const Json& value) {
   if (!value.is_string()) return value.is_null() ? "" : value.dump();
-  const auto text = value.get<std::string>();
+  const auto& text = value.get_ref<const std::string&>();
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   return concat(std::quoted(text, '"', '"'));
 }

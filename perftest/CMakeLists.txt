@@ -1,0 +1,11 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+
+# scripts/compare-nvshmem compiles the same files against NVSHMEM.
+add_executable(warpshmem-perf case.cpp cpu_backend.cpp host_calls.cpp job.cpp layout.cpp main.cpp
+  measure.cpp options.cpp rendezvous.cpp report.cpp suites.cpp)
+if(WARPSHMEM_CUDA)
+  target_sources(warpshmem-perf PRIVATE gpu_backend.cu kernels.cu)
+else()
+  target_sources(warpshmem-perf PRIVATE no_gpu_backend.cpp)
+endif()
+target_link_libraries(warpshmem-perf PRIVATE warpshmem warpshmem_base nlohmann_json::nlohmann_json)
