@@ -1,0 +1,10 @@
+if(NOT WARPSHMEM_BUILD_EXAMPLES)
+  return()
+endif()
+
+add_executable(examples_test examples_test.cpp)
+target_link_libraries(examples_test PRIVATE test_support GTest::gtest_main)
+get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
+add_dependencies(examples_test warpshmem-run ${examples})
+gtest_discover_tests(examples_test TEST_FILTER "-Gpu*")
+gtest_discover_tests(examples_test TEST_FILTER "Gpu*" PROPERTIES LABELS gpu)

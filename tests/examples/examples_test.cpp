@@ -1,0 +1,57 @@
+#include <gtest/gtest.h>
+
+#include <filesystem>
+
+#include "runtime/base/text.h"
+#include "tests/support/process.h"
+
+namespace warpshmem::testing {
+namespace {
+
+std::filesystem::path program(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
+Command under_our_launcher(int pes, const std::string& name) {
+  return {{program("warpshmem-run"), "-n", concat(pes), program(name)}};
+}
+
+void expect_every_pe_ok(int pes, const Command& command) {
+  const Outcome outcome = run(command);
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(occurrences(outcome.out, ": ok\n"), pes) << outcome;
+}
+
+TEST(Examples, CpuRingRunsAloneAndUnderEitherLauncher) {
+  expect_every_pe_ok(1, {{program("cpu_ring")}});
+  expect_every_pe_ok(3, under_our_launcher(3, "cpu_ring"));
+  expect_every_pe_ok(4, under_mpirun(4, {{program("cpu_ring")}}));
+}
+
+class GpuExamples : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!std::filesystem::exists(program("ring_shift"))) GTEST_SKIP() << "built without nvcc";
+    if (!std::filesystem::exists("/dev/nvidiactl")) GTEST_SKIP() << "no GPU";
+  }
+};
+
+TEST_F(GpuExamples, RingShiftRunsUnderPlainMpirun) {
+  expect_every_pe_ok(4, under_mpirun(4, {{program("ring_shift")}}));
+}
+
+TEST_F(GpuExamples, PipelineDeliversEveryChunk) {
+  expect_every_pe_ok(3, under_our_launcher(3, "signal_pipeline"));
+}
+
+TEST_F(GpuExamples, MpiStartAgreesWithMpi) {
+  if (!std::filesystem::exists(program("mpi_start"))) GTEST_SKIP() << "built without MPI";
+  expect_every_pe_ok(2, under_mpirun(2, {{program("mpi_start")}}));
+}
+
+TEST_F(GpuExamples, JacobiMatchesOnePeWithUnevenAndManyBands) {
+  for (const int pes : {3, 8}) expect_every_pe_ok(pes, under_our_launcher(pes, "jacobi"));
+}
+
+}  // namespace
+}  // namespace warpshmem::testing
