@@ -150,15 +150,23 @@ class Caller {
              static_cast<ptrdiff_t>(word & split) * 8;
     };
     group_.sync();
-    move_items<kLoadsInFlight / 2>(
-        group_, strided.extent.count << split,
-        [&](size_t word) {
-          return load_word(advance(strided.source, offset(word, strided.source_stride)), width);
-        },
-        [&](size_t word, uint64_t bits) {
-          store_word(advance(strided.destination, offset(word, strided.destination_stride)), bits,
-                     width);
-        });
+    constexpr unsigned kDepth = kLoadsInFlight / 2;
+    const size_t words = strided.extent.count << split;
+    const size_t threads = group_.size();
+    WARPSHMEM_NO_UNROLL
+    for (size_t first = group_.rank(); first < words; first += kDepth * threads) {
+      uint64_t bits[kDepth] = {};
+      WARPSHMEM_UNROLL
+      for (unsigned k = 0; k < kDepth; ++k) {
+        const size_t word = first + k * threads;
+        if (word < words) bits[k] = load_word(advance(strided.source, offset(word, strided.source_stride)), width);
+      }
+      WARPSHMEM_UNROLL
+      for (unsigned k = 0; k < kDepth; ++k) {
+        const size_t word = first + k * threads;
+        if (word < words) store_word(advance(strided.destination, offset(word, strided.destination_stride)), bits[k], width);
+      }
+    }
     group_.sync();
   }
 

@@ -2,7 +2,8 @@
 // team, and waits for no peer, so any number of blocks can share it.
 #pragma once
 
-#include "../copy.h"
+#include "../batch.h"
+#include "../partial.h"
 #include "call.h"
 #include "sync.h"
 
@@ -61,47 +62,22 @@ WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* fro
   }
 }
 
-/// A thread's share of a step through a buffer: `count` vectors, Group::kLanes vectors apart.
-template <class Group>
-struct Batch {
-  static constexpr unsigned kDepth = kLoadsInFlight / 2;
-  static constexpr size_t kPitch = Group::kLanes * sizeof(Vector);
-
-  WARPSHMEM_INLINE Batch(const char* from, unsigned vector_count) : count(vector_count) {
-    WARPSHMEM_UNROLL
-    for (unsigned k = 0; k < kDepth; ++k) {
-      if (k < count) vectors[k] = PlainAccess::load(from + k * kPitch);
-    }
-  }
-
-  WARPSHMEM_INLINE void store(char* to) const {
-    WARPSHMEM_UNROLL
-    for (unsigned k = 0; k < kDepth; ++k) {
-      if (k < count) PlainAccess::store(to + k * kPitch, vectors[k]);
-    }
-  }
-
-  Vector vectors[kDepth] = {};
-  unsigned count;
-};
-
 /// Copies local data to the symmetric address `to` on every member. Where they are all mapped, each
 /// vector is loaded once.
 template <class Member>
 WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, size_t bytes) {
-  using Vectors = Batch<typename Member::GroupType>;
+  using Vectors = Batch<typename Member::GroupType, kLoadsInFlight / 2>;
   const unsigned receivers = member.size() - (to == from ? 1 : 0);  // we come last
   size_t done = 0;
   if (member.shape.all_mapped && (address_bits(to) | address_bits(from)) % sizeof(Vector) == 0) {
     done = bytes / sizeof(Vector) * sizeof(Vector);
-    for_each_batch<Vectors::kDepth>(
-        member.group, done / sizeof(Vector), [&](size_t first, unsigned n) {
-          const Vectors batch(from + first * sizeof(Vector), n);
-          WARPSHMEM_NO_UNROLL
-          for (unsigned place = 1; place <= receivers; ++place) {
-            batch.store(to + first * sizeof(Vector) + member.distance_to(member.rank_after(place)));
-          }
-        });
+    Vectors::for_each(member.group, done, [&](size_t offset, unsigned left) {
+      const Vectors batch(PlainAccess{}, from + offset, left);
+      WARPSHMEM_NO_UNROLL
+      for (unsigned place = 1; place <= receivers; ++place) {
+        batch.store(to + offset + member.distance_to(member.rank_after(place)));
+      }
+    });
   }
   if (done == bytes) return;
   WARPSHMEM_NO_UNROLL

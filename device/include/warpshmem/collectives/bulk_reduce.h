@@ -20,25 +20,19 @@ struct Fold {
 /// acquire of the sync before and the release of the sync after.
 template <class Member>
 WARPSHMEM_INLINE void fold_vectors(const Member& member, const Fold& fold, Span span) {
-  using Vectors = Batch<typename Member::GroupType>;
-  for_each_batch<Vectors::kDepth>(
-      member.group, span.bytes / sizeof(Vector), [&](size_t first, unsigned n) {
-        const size_t offset = span.offset + first * sizeof(Vector);
-        Vectors total(fold.from + offset + member.distance_to(0), n);
-        WARPSHMEM_NO_UNROLL
-        for (unsigned rank = 1; rank < member.size(); ++rank) {
-          const Vectors term(fold.from + offset + member.distance_to(rank), n);
-          WARPSHMEM_UNROLL
-          for (unsigned k = 0; k < Vectors::kDepth; ++k) {
-            total.vectors[k] = fold.reduction(total.vectors[k], term.vectors[k]);
-          }
-        }
-        WARPSHMEM_NO_UNROLL
-        for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size();
-             ++place) {
-          total.store(fold.to + offset + member.distance_to(member.rank_after(place)));
-        }
-      });
+  using Vectors = Batch<typename Member::GroupType, kLoadsInFlight / 2>;
+  Vectors::for_each(member.group, span.bytes, [&](size_t offset, unsigned left) {
+    const char* const from = fold.from + span.offset + offset;
+    Vectors total(PlainAccess{}, from + member.distance_to(0), left);
+    WARPSHMEM_NO_UNROLL
+    for (unsigned rank = 1; rank < member.size(); ++rank) {
+      total.merge(Vectors(PlainAccess{}, from + member.distance_to(rank), left), fold.reduction);
+    }
+    WARPSHMEM_NO_UNROLL
+    for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size(); ++place) {
+      total.store(fold.to + span.offset + offset + member.distance_to(member.rank_after(place)));
+    }
+  });
 }
 
 /// The same at any alignment, a vector at a time.

@@ -2,7 +2,7 @@
 // source and destination is safe, and no member needs to wait for another before it sends.
 #pragma once
 
-#include "../copy.h"
+#include "../partial.h"
 #include "call.h"
 #include "exchange.h"
 

@@ -49,6 +49,25 @@ WARPSHMEM_INLINE const char* advance(const void* address, ptrdiff_t bytes) {
   return static_cast<const char*>(address) + bytes;
 }
 
+/// `value`, with its origin hidden from the GPU compiler, which would otherwise work it out anew for
+/// each use and spend registers on the pieces.
+template <class T>
+WARPSHMEM_INLINE T* opaque(T* value) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(value));
+#endif
+  return value;
+}
+
+/// The low word of (`high`, `low`) shifted right by fewer than 32 bits.
+WARPSHMEM_INLINE uint32_t funnel_shift(uint32_t low, uint32_t high, unsigned bits) {
+#ifdef __CUDA_ARCH__
+  return __funnelshift_r(low, high, bits);
+#else
+  return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> bits);
+#endif
+}
+
 template <size_t Bytes>
 struct UnsignedOfSize;
 template <>
