@@ -1,0 +1,44 @@
+# The installed prefix. It can be moved, and it serves as NVSHMEM_HOME. Build scripts spell out
+# $NVSHMEM_HOME/lib and $NVSHMEM_HOME/include, so the folders do not follow GNUInstallDirs.
+include(CMakePackageConfigHelpers)
+
+set(templates ${CMAKE_CURRENT_LIST_DIR}/package)
+set(generated ${PROJECT_BINARY_DIR}/package-files)
+set(programs warpshmem-run warpshmem-perf)
+
+set_target_properties(${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+set_target_properties(warpshmem_headers PROPERTIES EXPORT_NAME headers)
+install(TARGETS ${programs} RUNTIME DESTINATION bin)
+install(TARGETS warpshmem warpshmem_headers EXPORT warpshmem LIBRARY DESTINATION lib)
+install(DIRECTORY device/include/ DESTINATION include)
+install(FILES LICENSE DESTINATION share/doc/warpshmem)
+
+# find_package(warpshmem) and pkg-config
+install(EXPORT warpshmem NAMESPACE warpshmem:: FILE warpshmemConfig.cmake
+  DESTINATION lib/cmake/warpshmem)
+write_basic_package_version_file(${generated}/warpshmemConfigVersion.cmake
+  COMPATIBILITY SameMinorVersion)
+install(FILES ${generated}/warpshmemConfigVersion.cmake DESTINATION lib/cmake/warpshmem)
+configure_file(${templates}/warpshmem.pc.in ${generated}/warpshmem.pc @ONLY)
+install(FILES ${generated}/warpshmem.pc DESTINATION lib/pkgconfig)
+
+# NVSHMEM's names for the linker, which records our soname whichever it is given. There is no
+# libnvshmem_host.so.3, since it would displace the real one under a program such as PyTorch.
+foreach(name IN ITEMS libnvshmem_host.so libnvshmem.so)
+  file(CREATE_LINK libwarpshmem.so ${generated}/${name} SYMBOLIC)
+  install(FILES ${generated}/${name} DESTINATION lib)
+endforeach()
+
+# The device side is header-only, so its archive has no members.
+file(WRITE ${generated}/libnvshmem_device.a "!<arch>\n")
+install(FILES ${generated}/libnvshmem_device.a DESTINATION lib)
+
+# find_package(NVSHMEM), at the version that the headers promise.
+file(STRINGS device/include/warpshmem/api/types.h nvshmem_version
+  REGEX "^#define NVSHMEM_VENDOR_(MAJOR|MINOR|PATCH)_VERSION")
+list(TRANSFORM nvshmem_version REPLACE "[^0-9]" "")
+list(JOIN nvshmem_version . nvshmem_version)
+write_basic_package_version_file(${generated}/NVSHMEMConfigVersion.cmake
+  VERSION ${nvshmem_version} COMPATIBILITY AnyNewerVersion)
+install(FILES ${templates}/NVSHMEMConfig.cmake ${generated}/NVSHMEMConfigVersion.cmake
+  DESTINATION lib/cmake/nvshmem)

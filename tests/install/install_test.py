@@ -1,0 +1,162 @@
+"""Builds and runs users' programs against a prefix that was moved after it was installed."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+
+BUILD = Path(os.environ["BUILD"])
+CC, CMAKE, NVCC = (os.environ[name] for name in ("CC", "CMAKE", "NVCC"))
+CONSUMER = Path(__file__).resolve().parent / "consumer"
+WORK = BUILD / "tests" / "install" / "work"
+PREFIX = WORK / "moved prefix"
+LIB = PREFIX / "lib"
+FLAGS = [f"-I{PREFIX}/include", f"-L{LIB}"]
+CUDA_SOURCES = [CONSUMER / "ring_main.cu", CONSUMER / "ring_send.cu"]
+# PTX for the oldest GPU runs on all of them.
+CUDA_ARCHITECTURE = "75"
+
+
+def run(*command: str | Path, **variables: str) -> str:
+    environment = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
+    result = subprocess.run(
+        command,
+        env=environment | variables,
+        text=True,
+        capture_output=True,
+        timeout=300,
+        check=False,
+    )
+    if result.returncode != 0:
+        raise AssertionError(f"{shlex.join(map(str, command))}\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def needed_libraries(file: Path) -> list[str]:
+    return re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "-d", file, LC_ALL="C"))
+
+
+def build_with_cmake(name: str, package: str, targets: str, *options: str) -> Path:
+    folder = WORK / name
+    settings = [f"-DCMAKE_PREFIX_PATH={PREFIX}", f"-DPACKAGE={package}", f"-DTARGETS={targets}"]
+    run(CMAKE, "-S", CONSUMER, "-B", folder, *settings, *options, CUDACXX=NVCC)
+    run(CMAKE, "--build", folder)
+    return folder / "ring"
+
+
+class ConsumerTest(unittest.TestCase):
+    def assert_needs_our_soname(self, program: Path) -> None:
+        ours = [name for name in needed_libraries(program) if "shmem" in name]
+        self.assertRegex(" ".join(ours), r"^libwarpshmem\.so\.[\d.]+$")
+
+    def assert_ring_works(self, program: Path, backend: str, **variables: str) -> None:
+        self.assert_needs_our_soname(program)
+        launcher = PREFIX / "bin" / "warpshmem-run"
+        output = run(launcher, "-n", "3", program, WARPSHMEM_BACKEND=backend, **variables)
+        self.assertEqual(sorted(output.splitlines()), ["0 got 2", "1 got 0", "2 got 1"])
+
+
+class Install(unittest.TestCase):
+    def test_the_prefix_installs_and_moves(self) -> None:
+        shutil.rmtree(WORK, ignore_errors=True)
+        run(CMAKE, "--install", BUILD, "--prefix", WORK / "first", DESTDIR="")
+        (WORK / "first").rename(PREFIX)
+        self.assertEqual([file for file in PREFIX.rglob("*") if not file.exists()], [])
+
+
+class Prefix(unittest.TestCase):
+    def test_package_files_name_no_folder_of_the_build(self) -> None:
+        for file in [*LIB.glob("cmake/*/*"), *LIB.glob("pkgconfig/*")]:
+            for folder in (BUILD, CONSUMER.parents[2]):
+                self.assertNotIn(f"{folder}/", file.read_text(), file)
+
+    def test_programs_find_the_installed_library(self) -> None:
+        perf = PREFIX / "bin" / "warpshmem-perf"
+        self.assertRegex(run("ldd", perf), rf"libwarpshmem\S+ => {re.escape(str(PREFIX))}")
+        self.assertIn("--quick", run(perf, "--help"))
+
+    def test_nothing_can_displace_the_real_nvshmem_at_run_time(self) -> None:
+        self.assertEqual(list(LIB.glob("libnvshmem*.so.*")), [])
+
+    def test_the_library_exports_only_the_api(self) -> None:
+        table = run("nm", "--dynamic", "--defined-only", LIB / "libwarpshmem.so")
+        rows = [line.split() for line in table.splitlines()]
+        names = [name for _, kind, name in rows if kind != "A"]  # A is a symbol version
+        self.assertTrue(any(name.startswith("nvshmem_init@@WARPSHMEM") for name in names))
+        self.assertEqual([n for n in names if not re.match("nvshmemx?_|warpshmem_", n)], [])
+
+    def test_the_library_needs_no_optional_library(self) -> None:
+        needed = needed_libraries(LIB / "libwarpshmem.so")
+        self.assertIn("libc.so.6", needed)
+        self.assertEqual([n for n in needed if re.match("lib(cuda|pmi|mpi|nv)", n)], [])
+
+
+class LinkLines(ConsumerTest):
+    def check(self, name: str, *flags: str) -> None:
+        run(CC, CONSUMER / "ring.c", *flags, "-o", WORK / name)
+        self.assert_ring_works(WORK / name, "cpu", LD_LIBRARY_PATH=str(LIB))
+
+    def test_host_and_device_libraries(self) -> None:
+        self.check("two", *FLAGS, "-lnvshmem_host", "-lnvshmem_device")
+
+    def test_the_old_single_library(self) -> None:
+        self.check("single", *FLAGS, "-lnvshmem")
+
+    def test_libraries_by_file_name(self) -> None:
+        archive = "-Wl,--whole-archive,-l:libnvshmem_device.a,--no-whole-archive"
+        self.check("by_name", *FLAGS, "-l:libnvshmem_host.so", archive)
+
+    def test_pkg_config(self) -> None:
+        query = ["pkg-config", "--cflags", "--libs", "warpshmem"]
+        self.check("pkg_config", *shlex.split(run(*query, PKG_CONFIG_PATH=f"{LIB}/pkgconfig")))
+
+
+class FindPackage(ConsumerTest):
+    def test_warpshmem(self) -> None:
+        program = build_with_cmake("ours", "warpshmem", "warpshmem::warpshmem")
+        self.assert_ring_works(program, "cpu")
+
+    def test_nvshmem_with_each_of_its_targets(self) -> None:
+        for target in ("nvshmem_host", "nvshmem_device", "nvshmem"):
+            with self.subTest(target):
+                program = build_with_cmake("theirs", "NVSHMEM;3.4", f"nvshmem::{target}")
+                self.assert_ring_works(program, "cpu")
+
+    def test_a_later_nvshmem_is_not_claimed(self) -> None:
+        with self.assertRaisesRegex(AssertionError, r"version: 3\.4\.5"):
+            build_with_cmake("later", "NVSHMEM;99", "nvshmem::nvshmem")
+
+
+class CudaBuilds(ConsumerTest):
+    def check(self, name: str, *flags: str) -> None:
+        run(NVCC, f"-arch=sm_{CUDA_ARCHITECTURE}", *CUDA_SOURCES, *FLAGS, *flags, "-o", WORK / name)
+        self.assert_needs_our_soname(WORK / name)
+
+    def test_without_rdc(self) -> None:
+        self.check("whole", "-lnvshmem_host", "-lnvshmem_device")
+
+    def test_with_rdc_and_every_library_name(self) -> None:
+        self.check("rdc", "-rdc=true", "-lnvshmem_host", "-lnvshmem_device", "-lnvshmem")
+
+    def test_with_cmake_and_separable_compilation(self) -> None:
+        targets = "nvshmem::nvshmem_host;nvshmem::nvshmem_device"
+        option = f"-DCMAKE_CUDA_ARCHITECTURES={CUDA_ARCHITECTURE}"
+        self.assert_needs_our_soname(build_with_cmake("separable", "NVSHMEM", targets, option))
+
+
+class CudaRuns(ConsumerTest):
+    def test_each_build_runs(self) -> None:
+        if subprocess.run(
+            "nvidia-smi -L", shell=True, capture_output=True, timeout=60, check=False
+        ).returncode:
+            self.skipTest("no GPU")
+        for program in ("whole", "rdc", "separable/ring"):
+            with self.subTest(program):
+                self.assert_ring_works(WORK / program, "cuda", LD_LIBRARY_PATH=str(LIB))
+
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)
