@@ -6,7 +6,7 @@
 
 #include "runtime/base/deadline.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// Each pause is a small share of the time waited so far, so short waits stay short and long ones
 /// leave the processor to the PEs that are awaited.
@@ -21,4 +21,4 @@ class Backoff {
   Deadline::Clock::time_point start_ = Deadline::Clock::now();
 };
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

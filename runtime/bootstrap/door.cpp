@@ -1,6 +1,6 @@
 #include "runtime/bootstrap/door.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// Beyond this, the oldest silent connection is dropped. If it was a slow PE, that knocks again.
@@ -76,4 +76,4 @@ Welcome Roster::place(const Hello& newcomer) {
   return {root_.name, address, name_by_rank_.at(rank)};
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

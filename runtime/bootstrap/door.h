@@ -14,7 +14,7 @@
 #include "runtime/bootstrap/link.h"
 #include "runtime/bootstrap/messages.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// Children per PE. Up to nine PEs, a meeting is one hop to the root and one back.
 inline constexpr int kFanOut = 8;
@@ -56,4 +56,4 @@ class Roster {
   std::vector<std::pair<int, Address>> by_arrival_;
 };
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -13,7 +13,7 @@
 #include "runtime/base/token.h"
 #include "runtime/bootstrap/backoff.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 std::string unix_name(std::uint64_t name) { return concat("warpshmem-", std::hex, name); }
@@ -124,4 +124,4 @@ Socket connect_to(const Address& address, Deadline deadline) {
               remote ? "; NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME chooses the interface" : "");
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -10,7 +10,7 @@
 #include "runtime/bootstrap/interfaces.h"
 #include "runtime/bootstrap/socket.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 struct Address {
   std::uint64_t name = 0;  ///< random; names the unix socket
@@ -41,4 +41,4 @@ class Listener {
 /// trying its unix socket, so host names play no part.
 [[nodiscard]] Socket connect_to(const Address& address, Deadline deadline);
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -6,7 +6,7 @@
 #include "runtime/bootstrap/backoff.h"
 #include "runtime/bootstrap/tree_control.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// How long the news of an ending may take to reach the root and come back.
@@ -124,4 +124,4 @@ std::unique_ptr<Control> join(const Settings& settings, const Ticket& ticket, De
   }
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

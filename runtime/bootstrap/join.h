@@ -9,7 +9,7 @@
 #include "runtime/bootstrap/control.h"
 #include "runtime/bootstrap/endpoint.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// What the root must make known to the other PEs.
 struct Invitation {
@@ -38,4 +38,4 @@ void check_rank(long rank, long size);
 [[nodiscard]] std::unique_ptr<Control> join(const Settings& settings, const Ticket& ticket,
                                             Deadline deadline);
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

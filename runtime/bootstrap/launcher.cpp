@@ -8,7 +8,7 @@
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/bootstrap/rank_source.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// N lone processes that each believe to be the whole job give wrong results in silence.
@@ -66,10 +66,13 @@ Ticket find_ticket(const Settings& settings, Deadline deadline) {
 }
 
 }  // namespace
+}  // namespace warpshmem::bootstrap
+
+namespace warpshmem {
 
 std::unique_ptr<Control> join_by_launcher(const Settings& settings) {
   const Deadline deadline = Deadline::after(settings.timeout);
-  return join(settings, find_ticket(settings, deadline), deadline);
+  return bootstrap::join(settings, bootstrap::find_ticket(settings, deadline), deadline);
 }
 
 std::unique_ptr<Control> join_by_mpi(const Settings& settings, const void* communicator) {
@@ -77,14 +80,14 @@ std::unique_ptr<Control> join_by_mpi(const Settings& settings, const void* commu
   if (communicator == nullptr) {
     throw Error(Status::invalid_value, "mpi_comm is null; it must point at an MPI_Comm");
   }
-  const std::unique_ptr<RankSource> mpi = open_mpi(communicator);
+  const std::unique_ptr<bootstrap::RankSource> mpi = bootstrap::open_mpi(communicator);
   if (!mpi) {
     throw Error(Status::invalid_value, "an MPI communicator was passed, but no MPI library in ",
                 "this process is between MPI_Init and MPI_Finalize");
   }
-  return join(settings, ticket_from(*mpi, settings, deadline), deadline);
+  return bootstrap::join(settings, bootstrap::ticket_from(*mpi, settings, deadline), deadline);
 }
 
-void release_launcher() noexcept { close_pmix(); }
+void release_launcher() noexcept { bootstrap::close_pmix(); }
 
 }  // namespace warpshmem

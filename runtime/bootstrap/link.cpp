@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// Goes before each message.
@@ -78,4 +78,4 @@ void Link::close() {
   flush();
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

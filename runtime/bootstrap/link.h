@@ -10,7 +10,7 @@
 #include "runtime/base/wire.h"
 #include "runtime/bootstrap/socket.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 class Link {
  public:
@@ -52,4 +52,4 @@ class Link {
   std::size_t written_ = 0;  ///< bytes of output_ that the socket has taken
 };
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 std::string find_seating_dispute(const std::map<int, Arrival>& by_seat, const Arrival& arrival) {
@@ -79,4 +79,4 @@ std::string waited_in_vain(std::string_view waiter, Seconds span, std::string_vi
                 " did not arrive; WARPSHMEM_TIMEOUT sets the wait");
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -8,7 +8,7 @@
 
 #include "runtime/bootstrap/messages.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 class Matcher {
  public:
@@ -35,4 +35,4 @@ class Matcher {
 [[nodiscard]] std::string waited_in_vain(std::string_view waiter, Seconds span,
                                          std::string_view purpose, std::string_view missing);
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

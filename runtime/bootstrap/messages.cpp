@@ -4,7 +4,7 @@
 
 #include "runtime/base/log.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// Keeps every message within its limit, whatever text a caller passes.
@@ -136,4 +136,4 @@ Overdue decode_overdue(ByteView message) {
 
 Bytes encode(Farewell /*farewell*/) { return begin(MessageKind::farewell).take(); }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

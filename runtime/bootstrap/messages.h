@@ -13,7 +13,7 @@
 #include "runtime/bootstrap/control.h"
 #include "runtime/bootstrap/endpoint.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// A message's first byte. So that any two versions can tell each other that they differ, `ending`
 /// and the head of `hello` never change; for any other change, raise kProtocol.
@@ -114,4 +114,4 @@ struct Farewell {};
   return {Ending::Kind::failure, 1, status, std::move(cause)};
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

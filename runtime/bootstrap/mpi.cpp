@@ -12,7 +12,7 @@
 #include "runtime/bootstrap/loaded_libraries.h"
 #include "runtime/bootstrap/rank_source.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// Used on the caller's communicator, but only once the job has failed. Every MPI allows 32767.
@@ -175,4 +175,4 @@ std::unique_ptr<RankSource> open_mpi(const void* communicator) {
               ") has the ABI of neither Open MPI nor MPICH; start with a unique id instead");
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// A newcomer stays linked to the root until its parent has taken it, so that its death is never
@@ -158,4 +158,4 @@ void Node::end_if_stranded() {
   end(failure(Status::internal, parent_->peer() + " has left the job while others still meet"));
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

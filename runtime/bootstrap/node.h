@@ -18,7 +18,7 @@
 #include "runtime/bootstrap/matcher.h"
 #include "runtime/bootstrap/messages.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// A state machine that never blocks and knows no threads; its owner serialises the calls.
 class Node {
@@ -80,4 +80,4 @@ class Node {
   bool left_ = false;
 };
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

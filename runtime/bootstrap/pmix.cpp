@@ -15,7 +15,7 @@
 #include "runtime/bootstrap/loaded_libraries.h"
 #include "runtime/bootstrap/rank_source.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// Written once in a process's life: some servers give the old value of a rewritten key.
@@ -188,4 +188,4 @@ void close_pmix() noexcept {
   if (session_owner.compare_exchange_strong(self, 0)) finalize_session(nullptr, 0);
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -3,7 +3,7 @@
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/matcher.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 Error RankSource::absence(const std::vector<int>& missing, Deadline deadline) const {
   const std::string who = missing.empty() ? "this PE or another" : name_pes(missing);
@@ -40,4 +40,4 @@ Ticket ticket_from(RankSource& source, const Settings& settings, Deadline deadli
   return ticket;
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -8,7 +8,7 @@
 
 #include "runtime/bootstrap/join.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// Rank 0's message: an invitation, or why it could not make one.
 struct Announcement {
@@ -50,4 +50,4 @@ void close_pmix() noexcept;
 /// Nothing unless warpshmem-run started this process. Its variables hold the invitation itself.
 [[nodiscard]] std::optional<Ticket> ticket_from_warpshmem_run();
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -12,7 +12,7 @@
 
 #include "runtime/base/error.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
@@ -109,4 +109,4 @@ void Socket::close() {
   slot_.reset();
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

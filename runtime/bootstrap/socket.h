@@ -6,7 +6,7 @@
 
 #include "runtime/base/deadline.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// A stream socket. It is closed in the child of a fork as well as on exec: a copy there would keep
 /// the connection open, and so hide this process's death from its peers.
@@ -37,4 +37,4 @@ class Socket {
   std::optional<std::list<int>::iterator> slot_;
 };
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

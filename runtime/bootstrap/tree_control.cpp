@@ -11,7 +11,7 @@
 #include "runtime/base/file_descriptor.h"
 #include "runtime/base/thread.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// How long a peer's control thread may take to answer or to read, once something has gone wrong.
@@ -216,4 +216,4 @@ std::unique_ptr<Control> make_tree_control(Node node) {
   return std::make_unique<TreeControl>(std::move(node));
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

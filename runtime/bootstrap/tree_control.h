@@ -6,9 +6,9 @@
 #include "runtime/bootstrap/control.h"
 #include "runtime/bootstrap/node.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 
 /// A job of one PE gets no thread and no descriptor.
 [[nodiscard]] std::unique_ptr<Control> make_tree_control(Node node);
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

@@ -8,7 +8,7 @@
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/bootstrap/join.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 /// The bytes of a UniqueId. The layout never changes, so that differing versions meet and say so.
@@ -63,14 +63,17 @@ UnusedIds& unused_ids() {
 }
 
 }  // namespace
+}  // namespace warpshmem::bootstrap
+
+namespace warpshmem {
 
 UniqueId make_unique_id(const Settings& settings) {
-  auto listener = std::make_shared<const Listener>(settings);
-  IdLayout layout;
+  auto listener = std::make_shared<const bootstrap::Listener>(settings);
+  bootstrap::IdLayout layout;
   layout.invitation = {listener->address(), Token::random()};
   host_name().copy(layout.host.data(), layout.host.size() - 1);
   layout.checksum = layout.expected_checksum();
-  unused_ids().add(std::move(listener));
+  bootstrap::unused_ids().add(std::move(listener));
 
   UniqueId id{};
   std::memcpy(id.data(), &layout, sizeof layout);
@@ -79,19 +82,19 @@ UniqueId make_unique_id(const Settings& settings) {
 
 std::unique_ptr<Control> join_by_unique_id(const Settings& settings, const UniqueId& id, int rank,
                                            int size) {
-  check_rank(rank, size);
-  const auto layout = from_wire<IdLayout>(id);
+  bootstrap::check_rank(rank, size);
+  const auto layout = from_wire<bootstrap::IdLayout>(id);
   if (layout.checksum != layout.expected_checksum() || layout.host.back() != '\0') {
     throw Error(Status::invalid_value, "the unique id is damaged or was never filled in; pass all ",
                 "bytes of one PE's nvshmemx_get_uniqueid result to every PE");
   }
-  Ticket ticket;
+  bootstrap::Ticket ticket;
   ticket.rank = rank;
   ticket.size = size;
   ticket.invitation = layout.invitation;
-  ticket.listener = unused_ids().take(layout.invitation.root);
+  ticket.listener = bootstrap::unused_ids().take(layout.invitation.root);
   ticket.root_name = concat("the PE on ", layout.host.data(), " that made the unique id");
-  return join(settings, ticket, Deadline::after(settings.timeout));
+  return bootstrap::join(settings, ticket, Deadline::after(settings.timeout));
 }
 
 }  // namespace warpshmem

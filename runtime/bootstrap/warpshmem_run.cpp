@@ -6,7 +6,7 @@
 #include "runtime/base/parse.h"
 #include "runtime/bootstrap/rank_source.h"
 
-namespace warpshmem {
+namespace warpshmem::bootstrap {
 namespace {
 
 constexpr std::size_t kDigitsPerWord = 16;
@@ -53,4 +53,4 @@ std::optional<Ticket> ticket_from_warpshmem_run() {
   return ticket;
 }
 
-}  // namespace warpshmem
+}  // namespace warpshmem::bootstrap

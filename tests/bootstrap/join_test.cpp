@@ -8,7 +8,7 @@
 #include "runtime/bootstrap/door.h"
 #include "tests/bootstrap/threads.h"
 
-namespace warpshmem::testing {
+namespace warpshmem::bootstrap {
 namespace {
 
 using ::testing::AllOf;
@@ -227,4 +227,4 @@ TEST(Interfaces, AFilterThatLeavesNoneSaysWhyEachWasPassedOver) {
 }
 
 }  // namespace
-}  // namespace warpshmem::testing
+}  // namespace warpshmem::bootstrap

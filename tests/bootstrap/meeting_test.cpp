@@ -7,7 +7,7 @@
 
 #include "tests/bootstrap/threads.h"
 
-namespace warpshmem::testing {
+namespace warpshmem::bootstrap {
 namespace {
 
 using ::testing::AllOf;
@@ -208,4 +208,4 @@ TEST(Ending, MeetingWithoutTheRootFailsRatherThanHangs) {
 }
 
 }  // namespace
-}  // namespace warpshmem::testing
+}  // namespace warpshmem::bootstrap

@@ -69,7 +69,7 @@ struct Pe {
   void join_by_id(const std::string& file) {
     UniqueId id = make_unique_id(settings);
     const Deadline deadline = Deadline::after(Seconds(30));
-    for (const Backoff backoff; !std::filesystem::exists(file) && !deadline.passed();) {
+    for (const bootstrap::Backoff backoff; !std::filesystem::exists(file) && !deadline.passed();) {
       backoff.pause();
     }
     std::ifstream(file).read(reinterpret_cast<char*>(id.data()), sizeof id);

@@ -9,7 +9,7 @@
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/bootstrap/join.h"
 
-namespace warpshmem::testing {
+namespace warpshmem::bootstrap {
 
 inline Settings loopback_settings(double timeout = 30) {
   Settings settings = default_settings();
@@ -76,4 +76,4 @@ inline Meeting of_all(const Control& control, std::uint64_t number, std::string 
   return {0, number, control.size(), control.rank(), std::move(purpose)};
 }
 
-}  // namespace warpshmem::testing
+}  // namespace warpshmem::bootstrap
