@@ -6,17 +6,27 @@
 
 namespace warpshmem {
 
-/// They take 32 registers, which leaves a block of 1024 threads room to launch. Tuned with the block
-/// put cases of warpshmem-perf on an H100.
+/// The loads that a thread of `Group` keeps in flight. Eight take 32 registers, which leaves a
+/// block of 1024 threads room to launch. Tuned with the block put cases of warpshmem-perf on an
+/// H100.
+template <class Group>
 constexpr unsigned kLoadsInFlight = 8;
 
+/// The same threads, inside a loop that needs many registers of its own.
+template <class Group>
+struct Frugal : Group {};
+template <class Group>
+constexpr unsigned kLoadsInFlight<Frugal<Group>> = 4;
+
 /// Up to `Depth` vectors of one thread. A warp takes one stretch of a buffer and interleaves its
-/// threads there, so that accesses coalesce, and a batch's addresses are one register plus constants.
+/// threads there, so that accesses coalesce, and a batch's addresses are one register plus
+/// constants.
 template <class Group, unsigned Depth>
 class Batch {
  public:
-  /// Deals out a buffer of whole vectors. Calls `visit(offset, left)` for each batch of this thread,
-  /// with its first vector's offset and the bytes from there to the end, or at least a batch's reach.
+  /// Deals out a buffer of whole vectors. Calls `visit(offset, left)` for each batch of this
+  /// thread, with its first vector's offset and the bytes from there to the end, or at least a
+  /// batch's reach.
   template <class Visit>
   static WARPSHMEM_INLINE void for_each(const Group& group, size_t bytes, Visit visit) {
     constexpr unsigned kLanes = Group::kLanes;

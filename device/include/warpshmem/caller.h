@@ -150,7 +150,7 @@ class Caller {
              static_cast<ptrdiff_t>(word & split) * 8;
     };
     group_.sync();
-    constexpr unsigned kDepth = kLoadsInFlight / 2;
+    constexpr unsigned kDepth = kLoadsInFlight<Frugal<Group>>;
     const size_t words = strided.extent.count << split;
     const size_t threads = group_.size();
     WARPSHMEM_NO_UNROLL
@@ -159,12 +159,15 @@ class Caller {
       WARPSHMEM_UNROLL
       for (unsigned k = 0; k < kDepth; ++k) {
         const size_t word = first + k * threads;
-        if (word < words) bits[k] = load_word(advance(strided.source, offset(word, strided.source_stride)), width);
+        if (word < words)
+          bits[k] = load_word(advance(strided.source, offset(word, strided.source_stride)), width);
       }
       WARPSHMEM_UNROLL
       for (unsigned k = 0; k < kDepth; ++k) {
         const size_t word = first + k * threads;
-        if (word < words) store_word(advance(strided.destination, offset(word, strided.destination_stride)), bits[k], width);
+        if (word < words)
+          store_word(advance(strided.destination, offset(word, strided.destination_stride)),
+                     bits[k], width);
       }
     }
     group_.sync();

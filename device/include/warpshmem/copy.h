@@ -25,13 +25,13 @@ template <class Source, class Group>
 WARPSHMEM_INLINE void copy_vectors(const Group& group, char* to, const char* from, size_t count) {
   const auto skew = static_cast<unsigned>(address_bits(from) % sizeof(Vector));
   if (skew == 0) {
-    using Vectors = Batch<Group, kLoadsInFlight>;
+    using Vectors = Batch<Group, kLoadsInFlight<Group>>;
     Vectors::for_each(group, count * sizeof(Vector), [&](size_t offset, unsigned left) {
       Vectors(Source{}, from + offset, left).store(to + offset);
     });
     return;
   }
-  using Vectors = Batch<Group, kLoadsInFlight / 2>;
+  using Vectors = Batch<Group, kLoadsInFlight<Group> / 2>;
   Vectors::for_each(group, count * sizeof(Vector), [&](size_t offset, unsigned left) {
     const char* const aligned = opaque(from - skew + offset);
     Vectors batch(Source{}, aligned, left);
@@ -81,6 +81,11 @@ WARPSHMEM_INLINE void copy(const Group& group, void* destination, const void* so
 template <class Source>
 void copy(const HostThread& /*group*/, void* destination, const void* source, size_t bytes) {
   if (bytes != 0) __builtin_memmove(destination, source, bytes);
+}
+template <class Source>
+void copy(const Frugal<HostThread>& /*group*/, void* destination, const void* source,
+          size_t bytes) {
+  copy<Source>(HostThread{}, destination, source, bytes);
 }
 #endif
 

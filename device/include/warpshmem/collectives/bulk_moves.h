@@ -35,11 +35,15 @@ struct Share {
   [[nodiscard]] WARPSHMEM_INLINE Span of(Span whole) const { return whole.part(index, count); }
 };
 
+template <class Member, class Group = typename Member::GroupType>
+using MemberBatch = Batch<Group, kLoadsInFlight<Frugal<Group>>>;
+
 template <class Member>
 WARPSHMEM_INLINE void put_to(const Member& member, unsigned rank, char* to, const char* from,
                              size_t bytes) {
   member.routes.data({member.pe(rank)}, [&](auto link) {
-    link.put(member.group, to, from, bytes, Completion::at_quiet);
+    link.put(Frugal<typename Member::GroupType>{member.group}, to, from, bytes,
+             Completion::at_quiet);
   });
 }
 
@@ -47,7 +51,8 @@ template <class Member>
 WARPSHMEM_INLINE void get_from(const Member& member, unsigned rank, char* to, const char* from,
                                size_t bytes) {
   member.routes.data({member.pe(rank)}, [&](auto link) {
-    link.get(member.group, to, from, bytes, Completion::at_quiet);
+    link.get(Frugal<typename Member::GroupType>{member.group}, to, from, bytes,
+             Completion::at_quiet);
   });
 }
 
@@ -66,7 +71,7 @@ WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* fro
 /// vector is loaded once.
 template <class Member>
 WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, size_t bytes) {
-  using Vectors = Batch<typename Member::GroupType, kLoadsInFlight / 2>;
+  using Vectors = MemberBatch<Member>;
   const unsigned receivers = member.size() - (to == from ? 1 : 0);  // we come last
   size_t done = 0;
   if (member.shape.all_mapped && (address_bits(to) | address_bits(from)) % sizeof(Vector) == 0) {

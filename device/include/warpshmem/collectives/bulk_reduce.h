@@ -20,7 +20,7 @@ struct Fold {
 /// acquire of the sync before and the release of the sync after.
 template <class Member>
 WARPSHMEM_INLINE void fold_vectors(const Member& member, const Fold& fold, Span span) {
-  using Vectors = Batch<typename Member::GroupType, kLoadsInFlight / 2>;
+  using Vectors = MemberBatch<Member>;
   Vectors::for_each(member.group, span.bytes, [&](size_t offset, unsigned left) {
     const char* const from = fold.from + span.offset + offset;
     Vectors total(PlainAccess{}, from + member.distance_to(0), left);

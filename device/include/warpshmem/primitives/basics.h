@@ -49,8 +49,8 @@ WARPSHMEM_INLINE const char* advance(const void* address, ptrdiff_t bytes) {
   return static_cast<const char*>(address) + bytes;
 }
 
-/// `value`, with its origin hidden from the GPU compiler, which would otherwise work it out anew for
-/// each use and spend registers on the pieces.
+/// `value`, with its origin hidden from the GPU compiler, which would otherwise work it out anew
+/// for each use and spend registers on the pieces.
 template <class T>
 WARPSHMEM_INLINE T* opaque(T* value) {
 #ifdef __CUDA_ARCH__
