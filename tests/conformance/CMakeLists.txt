@@ -5,7 +5,8 @@ set(tests atomic_test.cpp collective_test.cpp copy_test.cpp ordering_test.cpp ru
 set(gpu_tests gpu/device_test.cpp gpu/module_test.cpp gpu/stream_test.cpp gpu/user_memory_test.cpp)
 
 # The time goes to the references in the harness. Optimising the rest would only slow the build.
-set_source_files_properties(${harness} PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(${harness}
+  PROPERTIES COMPILE_OPTIONS "-O2;-fno-semantic-interposition")
 set_source_files_properties(${tests} ${gpu_tests} harness/host_executor.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
 
@@ -46,7 +47,8 @@ conformance_job(cpu.1 conformance_cpu 1)
 conformance_job(cpu.2 conformance_cpu 2)
 conformance_job(cpu.3 conformance_cpu 3 LABELS sanitize)
 conformance_job(cpu.4.mpirun conformance_cpu 4 MPIRUN)
-conformance_job(cpu.8 conformance_cpu 8)
+# On the CPU backend a stream call is a host call, so the larger jobs leave those out.
+conformance_job(cpu.8 conformance_cpu 8 FILTER "-*/stream")
 conformance_job(cpu.64 conformance_cpu 64 FILTER "Collective*/host:Teams.*:Job.Has*")
 
 if(NOT WARPSHMEM_CUDA)

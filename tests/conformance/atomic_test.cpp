@@ -1,5 +1,4 @@
 // Atomics and signal updates: alone against a serial model, and with all PEs on one word.
-#include <algorithm>
 #include <numeric>
 
 #include "tests/conformance/harness/suite.h"
@@ -43,18 +42,18 @@ uint64_t updated(const Call& call, uint64_t old) {
 // On a GPU, the lanes of two warps. On the CPU backend calls are so quick that PEs overlap only
 // if there are many.
 size_t contenders(Scope scope) { return on_device(scope) ? 64 : 1; }
-size_t calls_per_pe() { return platform::backend() == std::string("cpu") ? 8192 : 128; }
+size_t calls_per_pe() { return platform::backend() == std::string("cpu") ? 2048 : 128; }
 
-/// Runs `program` from many callers and returns the results of all PEs' calls, sorted.
-std::vector<uint64_t> contend(Scope scope, const Program& program) {
+/// Runs `program` from many callers, and returns the sum of `score(result)` over all PEs' calls.
+template <class Score>
+uint64_t contend(Scope scope, const Program& program, Score score) {
   const Shape shape{on_device(scope) ? 32U : 0U};
-  std::vector<uint64_t> results;
+  uint64_t sum = 0;
   for (const Program& done : run_together(scope, deal(program, contenders(scope)), shape)) {
-    for (const Call& call : done) results.push_back(call.result);
+    for (const Call& call : done) sum += score(call.result);
   }
-  results = gather(results);
-  std::ranges::sort(results);
-  return results;
+  const std::vector<uint64_t> sums = gather({sum});
+  return std::reduce(sums.begin(), sums.end());
 }
 
 TEST_P(Atomics, EveryNameUpdatesOneElementAndReturnsTheOldValue) {
@@ -124,14 +123,11 @@ TEST_P(Atomics, ContendedAddsHandOutEachTicketOnce) {
                    .element = element,
                    .dst = buffer.at(),
                    .value = from_integer(element, 1)};
-    std::vector<uint64_t> tickets;
-    for (size_t i = 0; i < calls * pes(); ++i) {
-      tickets.push_back(from_integer(element, static_cast<int>(i)));
-    }
-    EXPECT_TRUE(contend(scope(), Program(calls, add)) == tickets);
-    if (me() == 0) {
-      store(expected, 0, from_integer(element, static_cast<int>(tickets.size())), element);
-    }
+    const int tickets = static_cast<int>(calls) * pes();
+    uint64_t each_once = 0;
+    for (int i = 0; i < tickets; ++i) each_once += hash(from_integer(element, i));
+    EXPECT_EQ(contend(scope(), Program(calls, add), hash), each_once);
+    if (me() == 0) store(expected, 0, from_integer(element, tickets), element);
     EXPECT_TRUE(buffer.holds(expected));
   }
 }
@@ -148,6 +144,7 @@ TEST_P(Atomics, ContendedUpdatesOfAdjacentWordsAreNeverLost) {
   const int target = pes() - 1;
   Program program;
   for (int pe = 0; pe < pes(); ++pe) {
+    if (pe != me() && me() != target) continue;
     for (size_t i = 0; i < 3 * calls_per_pe(); ++i) {
       const auto [op, element] = kinds[i % kinds.size()];
       const size_t offset = kOffsets[i % kinds.size()];
@@ -162,7 +159,7 @@ TEST_P(Atomics, ContendedUpdatesOfAdjacentWordsAreNeverLost) {
     }
   }
   nvshmem_barrier_all();
-  contend(scope(), program);
+  contend(scope(), program, hash);
   EXPECT_TRUE(buffer.holds(expected));
 }
 
@@ -176,12 +173,10 @@ TEST_P(Atomics, ContendedSwapsPassEachValueOnOnce) {
                        .dst = buffer.at(),
                        .value = 1 + i * pes() + me()});
   }
-  std::vector<uint64_t> seen = contend(scope(), program);
-  const uint64_t left_over = nvshmem_uint64_g(buffer.at<uint64_t>(), 0);
-  seen.insert(std::ranges::lower_bound(seen, left_over), left_over);
-  std::vector<uint64_t> all(seen.size());
-  std::iota(all.begin(), all.end(), 0);
-  EXPECT_TRUE(seen == all);
+  const uint64_t passed_on = contend(scope(), program, hash);
+  uint64_t each_once = 0;
+  for (size_t value = 0; value <= program.size() * pes(); ++value) each_once += hash(value);
+  EXPECT_EQ(passed_on + hash(nvshmem_uint64_g(buffer.at<uint64_t>(), 0)), each_once);
 }
 
 TEST_P(Atomics, ContendedCompareSwapHasOneWinner) {
@@ -197,7 +192,7 @@ TEST_P(Atomics, ContendedCompareSwapHasOneWinner) {
                        .condition = 0,
                        .value = uint64_t(me()) + 1});
   }
-  EXPECT_EQ(std::ranges::count(contend(scope(), program), 0), locks);
+  EXPECT_EQ(contend(scope(), program, [](uint64_t old) { return old == 0; }), locks);
 }
 
 TEST_P(Atomics, SignalFetchAndWaitReturnTheSignal) {

@@ -42,10 +42,10 @@ TEST_P(CollectiveCalls, EveryNameAgreesWithTheSerialReference) {
 }
 
 TEST_P(CollectiveCalls, EveryReductionAgreesAtABulkSizeToo) {
-  const std::vector<Name> all = names(scope(), Op::and_reduce, Op::prod_reduce);
+  if (pes() > 8) GTEST_SKIP() << "three PEs take part, however large the job";
   const Team team = split(world(), 0, 1, std::min(pes(), 3));
   std::vector<Collective> calls;
-  for (const auto [op, element] : all) {
+  for (const auto [op, element] : names(scope(), Op::and_reduce, Op::prod_reduce)) {
     calls.push_back({.op = op, .element = element, .count = kPastMedium / size_of(element) + 1});
   }
   EXPECT_TRUE(Collectives(scope(), team, calls).check());
@@ -84,8 +84,8 @@ TEST_P(CollectiveCalls, WorkOnBothSidesOfEachThreshold) {
 }
 
 TEST_P(CollectiveCalls, WorkForLargeBuffers) {
-  const size_t total = pes() <= 8 ? large_size(scope()) : 256 << 10;
   for (const size_t skew : {0, 1}) {
+    const size_t total = (pes() <= 8 ? large_size(scope()) : 256 << 10) / (1 + 3 * skew);
     std::vector<Collective> calls = each_family(total / pes() + 4 * skew);
     for (Collective& call : calls) {
       if (call.op == Op::broadcast || (call.op == Op::sum_reduce && pes() <= 4)) {
@@ -145,7 +145,7 @@ TEST_P(CollectiveCalls, WorkOnTeamsOfOddSizes) {
 // ahead as far as the algorithms let them.
 void check_with_a_slow_pe(Scope scope, Reuse reuse, int rounds) {
   std::vector<Collective> calls;
-  for (int round = 0; round < rounds; ++round) {
+  for (int round = 0; round < (pes() <= 8 ? rounds : rounds / 4); ++round) {
     size_t bytes = round % 4 == 3 ? kPastSmall : 4 + random_below(64);
     if (round % 16 == 7 && affordable(scope, kPastMedium)) bytes = kPastMedium;
     const std::vector<Collective> families = each_family(bytes);

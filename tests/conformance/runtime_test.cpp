@@ -168,6 +168,7 @@ TEST(Heap, GrowsWithoutMovingOrChangingEarlierBlocks) {
 }
 
 TEST(Heap, AnImpossibleSizeGivesNullAndDoesNoHarm) {
+  const ExpectedErrors quiet;
   EXPECT_EQ(nvshmem_malloc(SIZE_MAX - 100), nullptr);
   EXPECT_EQ(nvshmem_calloc(SIZE_MAX / 2 + 2, 2), nullptr);
   EXPECT_TRUE(Copies(Scope::host, {{.op = Op::get, .count = 100}}).check());
@@ -215,6 +216,7 @@ TEST(Registration, UnregisterAllForgetsEveryBuffer) {
     EXPECT_EQ(nvshmemx_buffer_register(second.at(), second.size()), 0);
     nvshmemx_buffer_unregister_all();
   }
+  const ExpectedErrors quiet;
   EXPECT_NE(nvshmemx_buffer_unregister(first.at()), 0);
 }
 

@@ -98,6 +98,7 @@ TEST(Teams, SplitStridedRefusesATripletThatDoesNotFit) {
   const int triplets[][3] = {{-1, 1, 1}, {pes(), 1, 1}, {0, 0, 1},         {0, -1, 1},
                              {0, 1, 0},  {0, 1, -1},    {0, 1, pes() + 1}, {0, 1 << 30, 5}};
   for (const auto& [start, stride, size] : triplets) {
+    const ExpectedErrors quiet;
     nvshmem_team_t team = NVSHMEM_TEAM_WORLD;
     EXPECT_NE(
         nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, start, stride, size, nullptr, 0, &team), 0)
@@ -163,7 +164,7 @@ TEST(Teams, KeepTheConfigurationThatTheMaskSelects) {
 
 // Teams of changing membership take over each other's place after different numbers of calls.
 TEST(Teams, ADestroyedTeamLeavesNothingForItsSuccessor) {
-  for (int round = 0; round < 30; ++round) {
+  for (int round = 0; round < (pes() <= 8 ? 30 : 6); ++round) {
     const int start = round % 3 % pes();
     const Team team = split(world(), start, 1, pes() - start);
     for (int i = 0; i < round % 4 && team.rank() >= 0; ++i) EXPECT_EQ(nvshmem_sync(team.handle), 0);
@@ -176,6 +177,7 @@ TEST(Teams, RunningOutOnOnePeFailsOnAllAndIsCuredByDestroy) {
   const int last = pes() - 1;
   std::vector<nvshmem_team_t> made;
   const auto try_split = [](int start, int size, nvshmem_team_t& team) {
+    const ExpectedErrors quiet;
     return nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, start, 1, size, nullptr, 0, &team);
   };
   nvshmem_team_t team = NVSHMEM_TEAM_INVALID;

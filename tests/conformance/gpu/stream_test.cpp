@@ -217,6 +217,7 @@ TEST_F(CooperativeLaunch, AnEmptyGridMeansTheLargestAndAllItsBlocksAreResident) 
 }
 
 TEST_F(CooperativeLaunch, AGridThatIsTooLargeIsRefusedWithoutHarm) {
+  const ExpectedErrors quiet;
   EXPECT_EQ(launch(largest_grid() + 1), NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED);
   EXPECT_EQ(launch(2), 0);
   EXPECT_EQ(counters_.value(), (Counters{2, 2}));

@@ -85,6 +85,7 @@ TEST(RegisterSymmetric, RefusesOtherMemoryOnAllPesAlike) {
   const UserMemory good;
   const Buffer bad(good.size(), Memory::device);
   void* const mine = me() == pes() - 1 ? bad.at() : good.get();
+  const ExpectedErrors quiet;
   EXPECT_EQ(nvshmemx_buffer_register_symmetric(mine, good.size(), 0), nullptr);
 }
 

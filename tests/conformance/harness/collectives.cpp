@@ -110,7 +110,7 @@ void Collectives::prepare() {
   noise_ = Noise();
   Bytes image = noise_.bytes(me(), 0, buffer_.size());
   for (const Placed& call : placed_) {
-    if (!reduces(call.op)) continue;
+    if (!reduces(call.op) || team_.rank() < 0) continue;
     const size_t size = size_of(call.element);
     for (size_t i = 0; i < call.count * src_blocks(call.op, team_.size()); ++i) {
       store(image, call.src_slot + i * size, operand(call, me(), i), call.element);

@@ -30,7 +30,7 @@ void say(std::string_view what) {
     length += part.copy(line + length, sizeof line - 1 - length);
   }
   line[length++] = '\n';
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line, length);
+  [[maybe_unused]] const ssize_t written = write(STDOUT_FILENO, line, length);
 }
 
 void on_signal(int signal) {
@@ -75,9 +75,9 @@ class Reporter : public testing::EmptyTestEventListener {
 
   void OnTestPartResult(const testing::TestPartResult& part) override {
     if (!part.failed() || ++failures_ > kFailuresShownPerTest) return;
-    std::fprintf(stderr, "%s: FAILED at %s:%d\n%s\n", whereabouts,
-                 part.file_name() != nullptr ? part.file_name() : "?", part.line_number(),
-                 part.message());
+    std::printf("%s: FAILED at %s:%d\n%s\n", whereabouts,
+                part.file_name() != nullptr ? part.file_name() : "?", part.line_number(),
+                part.message());
   }
 
   void OnTestEnd(const testing::TestInfo& test) override {
@@ -94,7 +94,6 @@ class Reporter : public testing::EmptyTestEventListener {
                 std::ranges::count(passed, 0) == 0 ? "passed" : "FAILED", all.test_to_run_count(),
                 all.skipped_test_count(), warpshmem_backend(), pes(), seconds(all.elapsed_time()),
                 slowest_.second.c_str(), seconds(slowest_.first));
-    std::fflush(stdout);
   }
 
  private:
@@ -106,6 +105,7 @@ class Reporter : public testing::EmptyTestEventListener {
 };
 
 int run_suite(bool verbose) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   watch_signals();
   alarm(kDeadlinesForStartUp * deadline_seconds());
   setenv("NVSHMEM_MAX_TEAMS", "24", 0);  // so that tests run out of teams soon

@@ -2,7 +2,6 @@
 
 #include <nvshmem.h>
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <type_traits>
@@ -101,8 +100,10 @@ void store(Bytes& image, size_t offset, uint64_t bits, Element element) {
 }
 
 void paste(Bytes& image, size_t offset, std::span<const uint8_t> bytes) {
-  std::ranges::copy(bytes, image.data() + offset);
+  if (!bytes.empty()) std::memcpy(&image.at(offset), bytes.data(), bytes.size());
 }
+
+uint64_t hash(uint64_t value) { return mix(value + 1); }
 
 void restart_random(uint64_t seed) { random_state = mix(seed); }
 uint64_t random_bits() { return mix(++random_state); }
@@ -117,7 +118,7 @@ Bytes Noise::bytes(int pe, size_t offset, size_t count) const {
     const uint64_t bits = word(pe, offset / 8 + i);
     std::memcpy(string.data() + 8 * i, &bits, sizeof bits);
   }
-  std::memmove(string.data(), string.data() + offset % 8, count);
+  string.erase(string.begin(), string.begin() + offset % 8);
   string.resize(count);
   return string;
 }

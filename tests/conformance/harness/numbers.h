@@ -38,6 +38,9 @@ uint64_t load(const Bytes& image, size_t offset, Element element = Element::uint
 void store(Bytes& image, size_t offset, uint64_t bits, Element element = Element::uint64_);
 void paste(Bytes& image, size_t offset, std::span<const uint8_t> bytes);
 
+/// Equal sums of hashes stand for equal multisets.
+uint64_t hash(uint64_t value);
+
 /// A sequence that restarts with each test. It is the same on every PE, so all draw alike.
 void restart_random(uint64_t seed);
 uint64_t random_bits();

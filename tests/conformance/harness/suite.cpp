@@ -1,5 +1,8 @@
 #include "tests/conformance/harness/suite.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace conformance {
@@ -33,6 +36,17 @@ constexpr const char* kScopeNames[] = {"thread", "warp", "block", "host", "strea
 constexpr const char* kSuffixes[] = {"", "_warp", "_block", "", "_on_stream"};
 
 }  // namespace
+
+ExpectedErrors::ExpectedErrors() : saved_stderr_(dup(STDERR_FILENO)) {
+  const int nowhere = open("/dev/null", O_WRONLY);
+  dup2(nowhere, STDERR_FILENO);
+  close(nowhere);
+}
+
+ExpectedErrors::~ExpectedErrors() {
+  dup2(saved_stderr_, STDERR_FILENO);
+  close(saved_stderr_);
+}
 
 std::vector<Name> names(Scope scope, Op first, Op last) {
   std::vector<Name> found;

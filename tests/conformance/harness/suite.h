@@ -23,6 +23,18 @@ inline int neighbour(int steps) { return ((me() + steps) % pes() + pes()) % pes(
 /// Ends this PE, and so the job, naming the running test.
 [[noreturn]] void abandon(std::string_view reason);
 
+/// While one exists, the library's messages about bad input are not shown.
+class ExpectedErrors {
+ public:
+  ExpectedErrors();
+  ExpectedErrors(const ExpectedErrors&) = delete;
+  ExpectedErrors& operator=(const ExpectedErrors&) = delete;
+  ~ExpectedErrors();
+
+ private:
+  int saved_stderr_;
+};
+
 struct Name {
   Op op;
   Element element;
