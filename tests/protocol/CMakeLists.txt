@@ -1,0 +1,37 @@
+add_executable(protocol_test
+  fake_network.cpp machine.cpp scenario.cpp test_router.cpp
+  arithmetic_test.cpp collective_test.cpp copy_test.cpp ordering_test.cpp)
+target_link_libraries(protocol_test PRIVATE warpshmem_job warpshmem_plain_headers GTest::gtest_main)
+target_compile_options(protocol_test PRIVATE -O1)
+
+# A list of labels does not survive gtest_discover_tests, so the tests run in a few batches.
+function(add_protocol_tests name filter)
+  add_test(NAME protocol_${name} COMMAND protocol_test --gtest_filter=${filter})
+  set_tests_properties(protocol_${name} PROPERTIES LABELS "${ARGN}" TIMEOUT 600)
+endfunction()
+
+set(serial "Float16*:Reductions.*:*GroupCopy.*:PartialVectors.*:SpanParts.*")
+add_protocol_tests(on_one_thread ${serial} sanitize)
+add_protocol_tests(ordering "*/Ordering.*" sanitize tsan)
+add_protocol_tests(between_pes "-${serial}:*/Ordering.*" sanitize tsan)
+
+# With the release taken out, each litmus test must race. Otherwise its passing proves nothing.
+function(add_mutant litmus machine)
+  set(name ${litmus}_races_without_release_on_${machine})
+  add_protocol_tests(${name} On/Ordering.${litmus}/${machine} tsan)
+  set_tests_properties(protocol_${name} PROPERTIES
+    ENVIRONMENT "PROTOCOL_TEST_WITHOUT_RELEASE=1;TSAN_OPTIONS=halt_on_error=1:symbolize=0"
+    PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
+endfunction()
+
+if(WARPSHMEM_SANITIZE MATCHES thread)
+  foreach(litmus IN ITEMS FenceKeepsAFlagBehindAPut QuietByAnyThreadCompletesTheGroupsPut
+      SetSignalFollowsItsPut AddSignalFollowsItsPut)
+    add_mutant(${litmus} OneNode)
+  endforeach()
+  foreach(litmus IN ITEMS BarrierCompletesEarlierPuts SyncShowsEarlierLocalStores
+      BulkBroadcastHandsOverBothBuffers BulkReduceHandsOverBothBuffers)
+    add_mutant(${litmus} OneNode)
+    add_mutant(${litmus} TwoClusters)
+  endforeach()
+endif()

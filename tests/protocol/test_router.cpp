@@ -1,0 +1,110 @@
+#include "tests/protocol/test_router.h"
+
+#include <cstring>
+#include <string>
+
+namespace warpshmem::testing {
+
+void Link::send(Kind kind, const void* address, std::function<void()> land) const {
+  port_.network->send(port_.state.my_pe, {{kind, target_, address, std::move(land)}});
+}
+
+void Link::send_and_wait(Kind kind, const void* address, std::function<void()> land) const {
+  port_.network->send_and_wait(port_.state.my_pe, {kind, target_, address, std::move(land)});
+}
+
+void Link::put(const ThreadGroup& group, void* to, const void* from, std::size_t bytes,
+               Completion completion) const {
+  if (mapped_) return mapped_->put(group, to, from, bytes, completion);
+  if (group.rank() != 0) return;
+  char* const remote = advance(to, distance());
+  if (completion == Completion::at_quiet) {
+    return send(Kind::put, to, [=] { std::memcpy(remote, from, bytes); });
+  }
+  const std::string payload(static_cast<const char*>(from), bytes);
+  send(Kind::put, to, [=] { payload.copy(remote, bytes); });
+}
+
+void Link::get(const ThreadGroup& group, void* to, const void* from, std::size_t bytes,
+               Completion completion) const {
+  if (mapped_) return mapped_->get(group, to, from, bytes, completion);
+  if (group.rank() != 0) return;
+  const auto land = [=, remote = advance(from, distance())] { std::memcpy(to, remote, bytes); };
+  if (completion == Completion::at_quiet) return send(Kind::unordered, from, land);
+  send_and_wait(Kind::unordered, from, land);
+}
+
+void Link::store(void* to, std::uint64_t bits, unsigned width) const {
+  char* const remote = advance(to, distance());
+  if (!mapped_) return send(Kind::word, to, [=] { store_released(remote, bits, width); });
+  if (port_.release == Release::removed) return store_relaxed(remote, bits, width);
+  mapped_->store(to, bits, width);
+}
+
+void Link::store_pair(void* to, Vector pair) const {
+  if (mapped_) return mapped_->store_pair(to, pair);
+  char* const remote = advance(to, distance());
+  port_.network->send(
+      port_.state.my_pe,
+      {{Kind::unordered, target_, to, [=] { store_relaxed(remote, pair.low, 8); }},
+       {Kind::unordered, target_, to, [=] { store_relaxed(remote + 8, pair.high, 8); }}});
+}
+
+std::uint64_t Link::load(const void* from, unsigned width) const {
+  if (mapped_) return mapped_->load(from, width);
+  std::uint64_t bits = 0;
+  send_and_wait(Kind::unordered, from,
+                [&] { bits = load_relaxed(advance(from, distance()), width); });
+  return bits;
+}
+
+std::uint64_t Link::atomic(const Atomic& atomic) const {
+  if (mapped_) return mapped_->atomic(atomic);
+  const P2p remote(distance());
+  std::uint64_t before = 0;
+  if (atomic.fetches) {
+    send_and_wait(Kind::word, atomic.address, [&] { before = remote.atomic(atomic); });
+  } else {
+    send(Kind::word, atomic.address, [=] { remote.atomic(atomic); });
+  }
+  return before;
+}
+
+void Link::signal_after_put(const Signal& signal) const {
+  const P2p remote(distance());
+  if (!mapped_) return send(Kind::signal, signal.address, [=] { remote.signal_after_put(signal); });
+  if (port_.release == Release::kept) return mapped_->signal_after_put(signal);
+  if (signal.op == NVSHMEM_SIGNAL_SET) return store(signal.address, signal.value, 8);
+  auto* const word = reinterpret_cast<std::uint64_t*>(advance(signal.address, distance()));
+  __atomic_fetch_add(word, signal.value, __ATOMIC_RELAXED);
+}
+
+bool TestRouter::find_mapping(int pe, std::ptrdiff_t& distance) const {
+  if (router_.find_mapping(pe, distance)) return true;
+  distance = std::ptrdiff_t{1} << 60;
+  return false;
+}
+
+void TestRouter::fence() const {
+  router_.fence();
+  if (port_.network != nullptr) port_.network->fence(state().my_pe);
+}
+
+void TestRouter::drain() const {
+  router_.drain();
+  if (port_.network != nullptr) port_.network->drain(state().my_pe);
+}
+
+Link TestRouter::data_link(Target target) const {
+  if (std::ptrdiff_t distance = 0; !find_mapping(target.pe, distance))
+    return {port_, target.pe, {}};
+  return {port_, target.pe, router_.data(target, [](P2p link) { return link; })};
+}
+
+Link TestRouter::atomic_link(Target target, const Atomic& atomic) const {
+  if (std::ptrdiff_t distance = 0; !find_mapping(target.pe, distance))
+    return {port_, target.pe, {}};
+  return {port_, target.pe, router_.atomics(target, atomic, [](P2p link) { return link; })};
+}
+
+}  // namespace warpshmem::testing

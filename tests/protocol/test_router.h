@@ -1,0 +1,82 @@
+// A router with two transports: the real P2P one within a node, and a fake network between nodes.
+#pragma once
+
+#include <optional>
+
+#include "tests/protocol/fake_network.h"
+#include "tests/protocol/groups.h"
+#include "warpshmem/transport/router.h"
+
+namespace warpshmem::testing {
+
+/// `removed` makes a mutant whose flags and signals to mapped peers are relaxed.
+enum class Release { kept, removed };
+
+/// What one PE's links share.
+struct Port {
+  const DeviceState& state;
+  FakeNetwork* network;  ///< null on one node, where its lock would hide races from TSan
+  std::ptrdiff_t heap_stride;
+  Release release;
+};
+
+/// One type for both transports, so that each algorithm is compiled once.
+class Link {
+ public:
+  Link(const Port& port, int target, std::optional<P2p> mapped)
+      : port_(port), target_(target), mapped_(mapped) {}
+
+  void put(const ThreadGroup& group, void* to, const void* from, std::size_t bytes,
+           Completion completion) const;
+  void get(const ThreadGroup& group, void* to, const void* from, std::size_t bytes,
+           Completion completion) const;
+  void store(void* to, std::uint64_t bits, unsigned width) const;
+  void store_pair(void* to, Vector pair) const;
+  [[nodiscard]] std::uint64_t load(const void* from, unsigned width) const;
+  std::uint64_t atomic(const Atomic& atomic) const;
+  void signal_after_put(const Signal& signal) const;
+
+ private:
+  using Kind = FakeNetwork::Kind;
+
+  [[nodiscard]] std::ptrdiff_t distance() const {
+    return (target_ - port_.state.my_pe) * port_.heap_stride;
+  }
+  void send(Kind kind, const void* address, std::function<void()> land) const;
+  void send_and_wait(Kind kind, const void* address, std::function<void()> land) const;
+
+  Port port_;
+  int target_;
+  std::optional<P2p> mapped_;
+};
+
+class TestRouter {
+ public:
+  explicit TestRouter(const Port& port) : port_(port), router_(port.state) {}
+
+  [[nodiscard]] const DeviceState& state() const { return port_.state; }
+
+  template <class Use>
+  auto data(Target target, Use use) const {
+    return use(data_link(target));
+  }
+  template <class Use>
+  auto atomics(Target target, const Atomic& atomic, Use use) const {
+    return use(atomic_link(target, atomic));
+  }
+
+  /// For a PE on another node, `distance` leads to no memory.
+  bool find_mapping(int pe, std::ptrdiff_t& distance) const;
+  void fence() const;
+  void drain() const;
+  [[noreturn]] void raise(Alarm alarm, int detail) const { router_.raise(alarm, detail); }
+
+ private:
+  [[nodiscard]] Link data_link(Target target) const;
+  [[nodiscard]] Link atomic_link(Target target, const Atomic& atomic) const;
+
+  Port port_;
+  Router router_;
+};
+
+}  // namespace warpshmem::testing
