@@ -64,6 +64,7 @@ class Control {
 
   /// `handler` runs once, on the control thread, when the job has ended elsewhere (also if that was
   /// before this call). By then the news has been passed on, so the handler may end the process.
+  /// A meeting that this ending breaks off throws only after the handler has returned.
   virtual void on_ending(std::function<void(const Ending&)> handler) = 0;
 
   /// Parts from the job. All PEs call it after a last meeting of all; a closed connection is then

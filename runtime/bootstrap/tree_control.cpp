@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -66,8 +67,7 @@ class Driver {
       }
     }
     if (verdict) return std::move(*verdict);
-    if (const auto& ending = node_.ending()) throw Error(ending->status, ending->cause);
-    throw Error(Status::internal, "this PE has left the job");
+    throw explain_end(std::move(lock));
   }
 
   void end_job(const Ending& ending) {
@@ -79,7 +79,12 @@ class Driver {
 
   void on_ending(std::function<void(const Ending&)> handler) {
     const std::lock_guard lock(mutex_);
-    handler_ = std::move(handler);
+    const auto done = std::make_shared<std::promise<void>>();
+    handled_ = done->get_future();
+    handler_ = [done, inner = std::move(handler)](const Ending& ending) {
+      inner(ending);
+      done->set_value();
+    };
     changed_.notify_all();
   }
 
@@ -92,6 +97,19 @@ class Driver {
   }
 
  private:
+  /// The handler goes first: it knows the whole ending, such as the status of a global exit, where
+  /// a meeting's caller sees only an error.
+  Error explain_end(std::unique_lock<std::mutex> lock) {
+    const std::optional<Ending> ending = node_.ending();
+    if (!ending) return Error(Status::internal, "this PE has left the job");
+    if (handled_.valid() && !ended_here_ && thread_.get_id() != std::this_thread::get_id()) {
+      const std::shared_future<void> handled = handled_;
+      lock.unlock();
+      handled.wait();
+    }
+    return Error(ending->status, ending->cause);
+  }
+
   void wake_all() {
     if (bell_) eventfd_write(bell_.get(), 1);
     changed_.notify_all();
@@ -145,6 +163,7 @@ class Driver {
   std::condition_variable changed_;
   Node node_;
   std::function<void(const Ending&)> handler_;
+  std::shared_future<void> handled_;  ///< ready once the handler has returned
   bool ended_here_ = false;
   bool stopping_ = false;
   bool has_news_ = false;  ///< the control thread's own

@@ -178,6 +178,18 @@ TEST(Ending, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
   }
 }
 
+TEST(Ending, TheHandlerRunsBeforeAMeetingThrows) {
+  auto job = Venue(2).fill();
+  bool handled = false;
+  job[1]->on_ending([&](const Ending&) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    handled = true;
+  });
+  job[0].reset();
+  EXPECT_THAT(error_of([&] { job[1]->meet(of_all(*job[1], 0), {}, soon()); }), HasSubstr("gone"));
+  EXPECT_TRUE(handled);
+}
+
 TEST(Ending, TheHandlerMayDestroyItsControl) {
   auto job = Venue(2).fill();
   std::promise<Ending> done;
