@@ -1,0 +1,26 @@
+add_library(job_scenarios OBJECT heap_scenarios.cpp life_cycle_scenarios.cpp scenario.cpp)
+target_include_directories(job_scenarios PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(job_scenarios PUBLIC warpshmem)
+target_compile_options(job_scenarios PRIVATE -O0)
+
+add_executable(job_pe_cpu platform_cpu.cpp)
+target_link_libraries(job_pe_cpu PRIVATE job_scenarios)
+
+add_executable(job_test heap_test.cpp jobs.cpp life_cycle_test.cpp)
+target_link_libraries(job_test PRIVATE test_support GTest::gtest_main)
+target_compile_options(job_test PRIVATE -O0)
+add_dependencies(job_test job_pe_cpu warpshmem-run)
+# Under a sanitizer, libpmix's own leaks would fail the jobs that mpirun starts.
+gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "-Gpu.*:*/mpirun"
+  PROPERTIES LABELS sanitize)
+gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "*/mpirun")
+
+if(WARPSHMEM_CUDA)
+  add_executable(job_pe_gpu platform_gpu.cu)
+  target_link_libraries(job_pe_gpu PRIVATE job_scenarios)
+  target_sources(job_test PRIVATE gpu_test.cpp)
+  add_dependencies(job_test job_pe_gpu)
+  add_test(NAME job.gpu COMMAND job_test --gtest_filter=Gpu.*)
+  set_tests_properties(job.gpu PROPERTIES
+    LABELS gpu RESOURCE_LOCK gpu SKIP_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests.*SKIPPED")
+endif()

@@ -1,0 +1,88 @@
+// A CUDA process takes a second to start, so each job here runs several scenarios.
+
+#include <csignal>
+
+#include "tests/job/jobs.h"
+
+namespace warpshmem::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+Job on_gpu(int pes, std::vector<std::string> scenarios, Variables variables = {}) {
+  return {pes, std::move(scenarios), std::move(variables), {}, On::gpu};
+}
+
+class Gpu : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    static const Outcome probe = run(on_gpu(1, {"probe"}).command());
+    if (probe.status == 3) GTEST_SKIP() << "no GPU";
+  }
+
+  static void expect_working_heap(const Variables& variables, const std::string& limited_by) {
+    const std::vector<std::string> scenarios = {
+        "alignment", "zeroing",    "nothing_is_not_collective", "pointers", "growth", "limit",
+        "cycles",    "no_finalize"};
+    for (const Outcome& pe : on_gpu(2, scenarios, variables).expect_success()) {
+      expect_exit(pe, 0, {"cannot allocate 100 MiB", limited_by});
+    }
+  }
+
+  static void expect_global_exit(const std::string& scenario, int status) {
+    for (const Outcome& pe : on_gpu(2, {scenario}).run()) {
+      expect_exit(pe, status);
+      EXPECT_EQ(pe.out, "unflushed words\n");
+    }
+  }
+};
+
+TEST_F(Gpu, InitWaitsForADeviceAndWarnsOnceOfSharingWithoutMps) {
+  const Outcome outcome = run(under_mpirun(3, on_gpu(3, {"two_stages"}).command()));
+  expect_exit(outcome, 0);
+  EXPECT_EQ(occurrences(outcome.out, "init stopped at bootstrapped"), 3) << outcome;
+  EXPECT_EQ(occurrences(outcome.err, "PEs 0-2 share a GPU without MPS"), 1) << outcome;
+}
+
+TEST_F(Gpu, InitIsCountedAndKernelsFollowIntoASmallerJob) {
+  const auto pes = on_gpu(3, {"plain", "counted", "smaller_job"}).expect_success();
+  EXPECT_THAT(pes[0].out, HasSubstr("backend cuda"));
+  EXPECT_THAT(pes[0].out, HasSubstr("then PE 1 of 2"));
+  EXPECT_THAT(pes[1].out, HasSubstr("then PE 0 of 2"));
+}
+
+TEST_F(Gpu, TheGrowingHeapWorks) {
+  expect_working_heap({{"WARPSHMEM_MAX_HEAP_SIZE", "256M"}}, "WARPSHMEM_MAX_HEAP_SIZE");
+}
+
+TEST_F(Gpu, TheFixedHeapWorks) {
+  expect_working_heap({{"NVSHMEM_DISABLE_CUDA_VMM", "1"}, {"NVSHMEM_SYMMETRIC_SIZE", "256M"}},
+                      "NVSHMEM_SYMMETRIC_SIZE");
+}
+
+TEST_F(Gpu, TheHeapInHostMemoryWorks) {
+  expect_working_heap({{"NVSHMEM_HEAP_KIND", "SYSMEM"}, {"WARPSHMEM_MAX_HEAP_SIZE", "256M"}},
+                      "WARPSHMEM_MAX_HEAP_SIZE");
+}
+
+TEST_F(Gpu, MemoryThatOnlyOnePeCanGetGivesNullOnAllAndUnequalSizesEndTheJob) {
+  for (const Outcome& pe : on_gpu(2, {"memory_for_one_pe_only", "unequal_sizes"}).run()) {
+    expect_exit(pe, 1, {"is free", "4096 bytes on PE 0; 8192 bytes on PE 1"});
+    EXPECT_EQ(pe.out, "memory_for_one_pe_only done\n");
+  }
+}
+
+TEST_F(Gpu, GlobalExitFromTheHostEndsAPeWhoseKernelWaits) {
+  expect_global_exit("host_global_exit", 42);
+}
+
+TEST_F(Gpu, GlobalExitFromAKernelEndsEveryPe) { expect_global_exit("kernel_global_exit", 43); }
+
+TEST_F(Gpu, ADeathEndsAPeWhoseKernelWaits) {
+  const auto pes = on_gpu(2, {"death"}).run();
+  expect_exit(pes[0], 1, {"PE 1 on ", "is gone"});
+  expect_exit(pes[1], 128 + SIGKILL);
+}
+
+}  // namespace
+}  // namespace warpshmem::testing

@@ -1,0 +1,25 @@
+// What a scenario does differently with a GPU and without one.
+#pragma once
+
+#include <cstddef>
+
+namespace platform {
+
+bool is_usable();
+
+/// Every PE takes the first GPU.
+void select_device();
+
+/// Between any two of host memory and a heap. The data has arrived on return.
+void copy(void* to, const void* from, std::size_t bytes);
+
+/// Of the GPU, by all processes; without one, of this process's address space.
+std::size_t memory_in_use();
+std::size_t memory_size();
+
+// From a kernel, where there is a GPU.
+void put(long* destination, long value, int pe);
+void wait_until_set(long* word);
+void global_exit(int status);
+
+}  // namespace platform

@@ -1,0 +1,74 @@
+#include <nvshmem.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "tests/job/platform.h"
+
+namespace platform {
+namespace {
+
+void check(cudaError_t error) {
+  if (error == cudaSuccess) return;
+  std::printf("CUDA: %s\n", cudaGetErrorString(error));
+  std::exit(3);
+}
+
+void finish_kernel() {
+  check(cudaGetLastError());
+  check(cudaDeviceSynchronize());
+}
+
+__global__ void put_kernel(long* destination, long value, int pe) {
+  nvshmem_long_p(destination, value, pe);
+  nvshmem_quiet();
+}
+
+__global__ void wait_kernel(long* word) { nvshmem_long_wait_until(word, NVSHMEM_CMP_NE, 0); }
+
+__global__ void exit_kernel(int status) { nvshmem_global_exit(status); }
+
+}  // namespace
+
+bool is_usable() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess && count > 0;
+}
+
+void select_device() { check(cudaSetDevice(0)); }
+
+void copy(void* to, const void* from, std::size_t bytes) {
+  check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+  check(cudaDeviceSynchronize());
+}
+
+std::size_t memory_in_use() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  return total - free;
+}
+
+std::size_t memory_size() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  return total;
+}
+
+void put(long* destination, long value, int pe) {
+  put_kernel<<<1, 1>>>(destination, value, pe);
+  finish_kernel();
+}
+
+void wait_until_set(long* word) {
+  wait_kernel<<<1, 1>>>(word);
+  finish_kernel();
+}
+
+void global_exit(int status) {
+  exit_kernel<<<1, 1>>>(status);
+  finish_kernel();
+}
+
+}  // namespace platform
