@@ -1,0 +1,202 @@
+// Routes on made-up machines.
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <random>
+
+#include "runtime/job/reach_map.h"
+#include "transports/p2p/p2p_transport.h"
+#include "warpshmem/transport/router.h"
+
+namespace warpshmem {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+
+constexpr bool kGpuHeap = false;
+constexpr bool kHostHeap = true;
+
+TEST(JudgeLink, OneGpuAndAFullLinkCarryEverything) {
+  const GpuLink same = {true, false, false, false, false};
+  for (const bool heap : {kGpuHeap, kHostHeap}) {
+    EXPECT_THAT(judge_link(same, heap), FieldsAre(true, true, ""));
+    EXPECT_THAT(judge_link({.same_gpu = false}, heap), FieldsAre(true, true, ""));
+  }
+}
+
+TEST(JudgeLink, WithoutPeerAccessOnlyAHostHeapIsReached) {
+  const GpuLink link = {.same_gpu = false, .peer_access = false, .peer_atomics = false};
+  EXPECT_THAT(judge_link(link, kGpuHeap), FieldsAre(false, false, HasSubstr("SYSMEM")));
+  EXPECT_THAT(judge_link(link, kHostHeap), FieldsAre(true, true, ""));
+}
+
+TEST(JudgeLink, MissingAtomicsMatterOnlyForTheirKindOfHeap) {
+  const GpuLink no_peer = {.same_gpu = false, .peer_atomics = false};
+  EXPECT_THAT(judge_link(no_peer, kGpuHeap), FieldsAre(true, false, HasSubstr("no atomics")));
+  const GpuLink no_host = {.same_gpu = false, .host_atomics = false};
+  EXPECT_THAT(judge_link(no_host, kHostHeap), FieldsAre(true, false, HasSubstr("HEAP_KIND")));
+  EXPECT_THAT(judge_link(no_host, kGpuHeap), FieldsAre(true, true, ""));
+}
+
+TEST(JudgeLink, AHiddenGpuIsTriedForDataButNotTrustedWithAtomics) {
+  const GpuLink link = {.same_gpu = false, .visible = false, .peer_access = false};
+  EXPECT_THAT(judge_link(link, kGpuHeap), FieldsAre(true, false, HasSubstr("cudaSetDevice")));
+}
+
+constexpr std::int64_t kSlot = std::int64_t{1} << 36;
+constexpr int kUnmapped = -1;
+
+/// PE `me`'s view, given each PE's slot in its address space.
+struct View {
+  View(int me, const std::vector<int>& slots, int pe_without_atomics = -1) {
+    for (const int slot : slots) {
+      const TransportId data = slot == kUnmapped ? TransportId::none : TransportId::p2p;
+      const bool has_atomics = std::ssize(routes) != pe_without_atomics;
+      routes.push_back({(slot - slots[me]) * kSlot, data, has_atomics ? data : TransportId::none});
+    }
+    state.my_pe = me;
+    state.n_pes = static_cast<int>(slots.size());
+    state.routes = routes.data();
+    find_window(state, routes);
+  }
+
+  /// The first PE, the number of PEs, and the number with atomics.
+  [[nodiscard]] std::tuple<int, unsigned, unsigned> window() const {
+    return {state.window_first, state.window_pes, state.atomic_window_pes};
+  }
+
+  std::vector<PeerRoute> routes;
+  DeviceState state;
+};
+
+TEST(FindWindow, CoversTheNodeFromEachOfItsPes) {
+  for (const int me : {2, 3, 4}) {
+    const View view(me, {kUnmapped, kUnmapped, 0, 1, 2, kUnmapped});
+    EXPECT_THAT(view.window(), FieldsAre(2, 3, 3));
+    EXPECT_EQ(view.state.window_stride, kSlot);
+  }
+}
+
+TEST(FindWindow, EndsAtAGapOrAnUnevenStep) {
+  EXPECT_THAT(View(0, {0}).window(), FieldsAre(0, 1, 1));
+  EXPECT_THAT(View(2, {0, kUnmapped, 1, kUnmapped, 2}).window(), FieldsAre(2, 1, 1));
+  EXPECT_THAT(View(2, {9, 1, 2, 3, 7}).window(), FieldsAre(1, 3, 3));
+  EXPECT_THAT(View(1, {2, 1, 0}).window(), FieldsAre(0, 3, 3));
+}
+
+TEST(FindWindow, ServesNoAtomicsIfOneOfItsPesHasNone) {
+  EXPECT_THAT(View(0, {0, 1, 2, 7}, 2).window(), FieldsAre(0, 3, 0));
+  EXPECT_THAT(View(0, {0, 1, 2, 7}, 3).window(), FieldsAre(0, 3, 3));
+}
+
+TEST(FindWindow, TheRouterAgreesWithTheTableOnAnyMachine) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::vector<int> slots(1 + random() % 9);
+    const int me = static_cast<int>(random() % slots.size());
+    for (int pe = 0; int& slot : slots) {
+      const auto luck = random() % 6;
+      slot = luck == 0 && pe != me ? kUnmapped : luck == 1 ? 20 + pe * pe : pe;
+      ++pe;
+    }
+    const View view(me, slots);
+    for (int pe = -1; pe <= view.state.n_pes; ++pe) {
+      std::ptrdiff_t distance = 0;
+      const bool is_mapped = pe >= 0 && pe < view.state.n_pes && slots[pe] != kUnmapped;
+      ASSERT_EQ(Router(view.state).find_mapping(pe, distance), is_mapped) << "trial " << trial;
+      ASSERT_TRUE(!is_mapped || distance == view.routes[pe].heap_distance) << "trial " << trial;
+    }
+  }
+}
+
+constexpr auto kNetworkId = static_cast<TransportId>(7);
+constexpr TransportSet kP2p = set_of(TransportId::p2p);
+constexpr TransportSet kNetwork = set_of(kNetworkId);
+constexpr TransportSet kBoth = kP2p | kNetwork;
+
+ReachMap map_of(int pes, const std::function<Ability(int from, int to)>& ability) {
+  std::vector<Bytes> encoded;
+  for (int from = 0; from < pes; ++from) {
+    std::vector<Ability> towards(pes);
+    for (int to = 0; to < pes; ++to) towards[to] = ability(from, to);
+    encoded.push_back(ReachMap::encode(towards));
+  }
+  return ReachMap(encoded);
+}
+
+/// Four GPUs of one node in two pairs, with `across` between the pairs.
+ReachMap two_pairs(const GpuLink& across) {
+  return map_of(4, [&](int from, int to) {
+    const Reach reach = judge_link(from / 2 == to / 2 ? GpuLink{from == to} : across, kGpuHeap);
+    return Ability{reach.data ? kP2p : TransportSet{}, reach.atomics ? kP2p : TransportSet{}};
+  });
+}
+
+TransportId atomic_route(const ReachMap& map, int from, int to) {
+  return map.atomic_route(from, to, map.atomic_domain(to));
+}
+
+const std::vector<int> kOneNode(4, 0);
+
+TEST(ReachMap, KeepsWhatEachPeReported) {
+  const auto ability = [](int from, int to) {
+    return Ability{static_cast<TransportSet>(to / (from + 1)), static_cast<TransportSet>(to / 5)};
+  };
+  const ReachMap map = map_of(12, ability);
+  for (int pair = 0; pair < 12 * 12; ++pair) {
+    EXPECT_EQ(map.of(pair / 12, pair % 12), ability(pair / 12, pair % 12)) << pair;
+  }
+}
+
+TEST(ReachMap, AReportDoesNotGrowWithTheJob) {
+  const auto report_bytes = [](std::size_t pes) {
+    std::vector<Ability> towards(pes, {kNetwork, kNetwork});
+    std::fill_n(&towards[8], 8, Ability{kBoth, kBoth});
+    return ReachMap::encode(towards).size();
+  };
+  EXPECT_EQ(report_bytes(32768), report_bytes(24));
+}
+
+TEST(ReachMap, FullLinksMakeOneIslandWithP2pAtomics) {
+  const ReachMap map = two_pairs({.same_gpu = false});
+  EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 0, 0));
+  EXPECT_EQ(map.atomic_domain(3), TransportId::p2p);
+}
+
+TEST(ReachMap, NoPeerAccessSplitsANodeIntoIslands) {
+  const ReachMap map = two_pairs({.same_gpu = false, .peer_access = false});
+  EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 2, 2));
+  EXPECT_EQ(best_of(map.between(1, 2).data), TransportId::none);
+}
+
+TEST(ReachMap, NoPeerAtomicsOrHiddenGpusLeaveAtomicsWithinEachPair) {
+  for (const GpuLink& across : {GpuLink{.same_gpu = false, .peer_atomics = false},
+                                GpuLink{.same_gpu = false, .visible = false}}) {
+    const ReachMap map = two_pairs(across);
+    EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 0, 0));
+    EXPECT_EQ(atomic_route(map, 1, 0), TransportId::p2p);
+    EXPECT_EQ(atomic_route(map, 2, 0), TransportId::none);
+  }
+}
+
+TEST(ReachMap, OneSidedReachCountsForNeitherSideAndAnIslandNeedsEveryPair) {
+  const ReachMap map = map_of(
+      4, [](int from, int to) { return from == 1 && to == 2 ? Ability{} : Ability{kP2p, kP2p}; });
+  EXPECT_EQ(map.between(1, 2), Ability{});
+  EXPECT_EQ(map.between(2, 1), Ability{});
+  EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 2, 0));
+}
+
+TEST(ReachMap, AcrossNodesDataPrefersP2pButAllAtomicsShareTheNetwork) {
+  const ReachMap map = map_of(4, [](int from, int to) {
+    return from % 2 == to % 2 ? Ability{kBoth, kBoth} : Ability{kNetwork, kNetwork};
+  });
+  EXPECT_THAT(map.islands(std::vector{0, 1, 0, 1}), ElementsAre(0, 1, 0, 1));
+  EXPECT_EQ(best_of(map.between(0, 2).data), TransportId::p2p);
+  for (int from = 0; from < 4; ++from) EXPECT_EQ(atomic_route(map, from, 0), kNetworkId);
+}
+
+}  // namespace
+}  // namespace warpshmem

@@ -1,0 +1,213 @@
+// The plans of teams, and the handles that a split gives out.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "runtime/job/team_plan.h"
+#include "runtime/job/team_split.h"
+#include "tests/unit/expect_error.h"
+
+namespace warpshmem::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using Action = Step::Action;
+using Plans = std::map<int, std::vector<Step>>;  // by PE
+using Lane = std::pair<int, int>;                // a PE, and one of its lanes
+
+std::vector<int> first_pes(int count) {
+  std::vector<int> pes(count);
+  std::iota(pes.begin(), pes.end(), 0);
+  return pes;
+}
+
+std::vector<int> equal_islands(int pes, int pes_per_island) {
+  std::vector<int> islands = first_pes(pes);
+  for (int& island : islands) island /= pes_per_island;
+  return islands;
+}
+
+/// The lanes that a plan reads, after a check that it fits a team's block.
+std::multiset<int> lanes_read(const std::vector<Step>& steps) {
+  EXPECT_LE(steps.size(), kMaxSteps);
+  std::multiset<int> lanes;
+  for (const Step& step : steps) {
+    EXPECT_LT(step.lane, kTeamLanes);
+    if (step.action != Action::send) lanes.insert(step.lane);
+  }
+  EXPECT_EQ(std::ranges::adjacent_find(lanes), lanes.end()) << "a lane is read twice";
+  return lanes;
+}
+
+/// Plays the plans with concatenation as the operator, and gives what each PE ends with.
+std::map<int, std::vector<int>> concatenate(Plans plans) {
+  std::map<int, std::vector<int>> values;
+  for (const auto& [pe, steps] : plans) values[pe] = {pe};
+  std::map<Lane, std::vector<int>> in_flight;
+  std::set<Lane> written;
+  const auto take_step = [&](int pe, const Step& step) {
+    std::vector<int>& value = values[pe];
+    if (step.action == Action::send) {
+      EXPECT_TRUE(written.insert({step.pe, step.lane}).second) << "a lane is written twice";
+      in_flight[{step.pe, step.lane}] = value;
+      return true;
+    }
+    const auto arrived = in_flight.extract({pe, step.lane});
+    if (!arrived) return false;
+    if (step.action == Action::replace) value.clear();
+    value.insert(step.action == Action::append ? value.end() : value.begin(),
+                 arrived.mapped().begin(), arrived.mapped().end());
+    return true;
+  };
+  for (bool has_moved = true; std::exchange(has_moved, false);) {
+    for (auto& [pe, steps] : plans) {
+      for (; !steps.empty() && take_step(pe, steps.front()); has_moved = true) {
+        steps.erase(steps.begin());
+      }
+    }
+  }
+  for (const auto& [pe, steps] : plans) EXPECT_TRUE(steps.empty()) << "PE " << pe << " hangs";
+  EXPECT_TRUE(in_flight.empty()) << "a message is never read";
+  return values;
+}
+
+void expect_sound_plans(const std::vector<int>& pes, const std::vector<int>& islands) {
+  const bool is_flat = pes.size() <= kMaxCluster && std::ranges::all_of(pes, [&](int pe) {
+                         return islands[pe] == islands[pes.front()];
+                       });
+  Plans plans;
+  for (int rank = 0; const int pe : pes) {
+    plans[pe] = plan_steps(pes, rank++, islands);
+    ASSERT_EQ(plans[pe].empty(), is_flat);
+    lanes_read(plans[pe]);
+  }
+  if (is_flat) return;
+  const auto values = concatenate(plans);
+  const std::vector<int>& first = values.begin()->second;
+  EXPECT_TRUE(std::ranges::is_permutation(first, pes)) << "a member is missed, or counted twice";
+  for (const auto& [pe, value] : values) ASSERT_EQ(value, first) << "PE " << pe;
+}
+
+TEST(PlanSteps, EveryMemberCombinesAllValuesInOneOrderOnEvenMachines) {
+  for (const int pes_per_island : {1, 3, 8, 16, 17, 40}) {
+    for (const int pes : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 100}) {
+      SCOPED_TRACE(concat(pes, " PEs in islands of ", pes_per_island));
+      expect_sound_plans(first_pes(pes), equal_islands(pes, pes_per_island));
+    }
+  }
+}
+
+TEST(PlanSteps, EveryMemberCombinesAllValuesInOneOrderInRandomTeams) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 60; ++trial) {
+    SCOPED_TRACE(trial);
+    std::vector<int> islands(90);
+    const auto island_count = 1 + random() % 14;
+    for (int& island : islands) island = static_cast<int>(random() % island_count);
+    std::vector<int> pes = first_pes(90);
+    std::shuffle(pes.begin(), pes.end(), random);
+    pes.resize(1 + random() % pes.size());
+    expect_sound_plans(pes, islands);
+  }
+}
+
+/// Planning a member takes time in proportion to the team, so this checks PE 0, whose plan is the
+/// longest, against the plans of all that it sends to.
+void expect_first_member_matches_its_peers(const std::vector<int>& islands) {
+  const std::vector<int> pes = first_pes(static_cast<int>(islands.size()));
+  const std::vector<Step> steps = plan_steps(pes, 0, islands);
+  std::multiset<int> lanes_written;
+  for (const Step& step : steps) {
+    if (step.action != Action::send) continue;
+    const std::vector<Step> theirs = plan_steps(pes, step.pe, islands);
+    EXPECT_TRUE(lanes_read(theirs).contains(step.lane)) << "PE " << step.pe;
+    for (const Step& reply : theirs) {
+      if (reply.action == Action::send && reply.pe == 0) lanes_written.insert(reply.lane);
+    }
+  }
+  EXPECT_FALSE(lanes_written.empty());
+  EXPECT_EQ(lanes_written, lanes_read(steps));
+}
+
+TEST(PlanSteps, TheLargestJobsFitATeamsBlock) {
+  constexpr int kMostPes = NVSHMEMX_PE_ANY;
+  expect_first_member_matches_its_peers(equal_islands(kMostPes, 1));
+  expect_first_member_matches_its_peers(equal_islands(kMostPes, 72));
+  // The most steps: a full cluster, then the most rounds that leave a leader to fold in.
+  std::vector<int> islands = first_pes(kMostPes);
+  std::fill_n(islands.begin(), kMaxCluster, 0);
+  expect_first_member_matches_its_peers(islands);
+}
+
+TEST(DescribeTeam, RanksAndPesTranslateBothWays) {
+  const std::vector<int> islands = equal_islands(12, 6);
+  for (const std::vector<int>& pes : std::vector<std::vector<int>>{
+           {4}, {0, 1, 2}, {2, 5, 8, 11}, {5, 3, 1}, {0, 1, 3}, {7, 0, 9}}) {
+    const auto block = std::make_unique<TeamBlock>();
+    describe_team(*block, pes, 0, islands);
+    EXPECT_EQ(block->shape.size, std::ssize(pes));
+    EXPECT_EQ(block->shape.all_mapped, std::ranges::max(pes) < 6);
+    for (int pe = 0; pe < 12; ++pe) {
+      const auto rank = static_cast<int>(std::ranges::find(pes, pe) - pes.begin());
+      const bool is_member = rank < std::ssize(pes);
+      EXPECT_EQ(block->rank_of(pe), is_member ? rank : -1);
+      EXPECT_TRUE(!is_member || block->pe_of(block->shape, rank) == pe);
+    }
+  }
+}
+
+/// A parent of PEs 10 to 13, with three handles.
+class AssignHandles : public ::testing::Test {
+ protected:
+  std::vector<int> split(const std::vector<Triplet>& triplets) {
+    for (std::size_t rank = 0; rank < wishes.size(); ++rank) {
+      wishes[rank].triplet = triplets[rank % triplets.size()];
+    }
+    return assign_handles(wishes, {10, 11, 12, 13});
+  }
+
+  std::vector<SplitWish> wishes{4, SplitWish{{}, std::vector<bool>(3)}};
+};
+
+TEST_F(AssignHandles, MembersGetTheFirstHandleThatIsFreeOnAllOfThem) {
+  wishes[0].taken[2] = true;  // no member
+  wishes[1].taken[0] = true;
+  wishes[3].taken[1] = true;
+  EXPECT_THAT(split({{1, 2, 2}}), ElementsAre(-1, 2, -1, 2));
+}
+
+TEST_F(AssignHandles, DisjointTeamsShareAHandleAndLaterSplitsTakeTheNext) {
+  EXPECT_THAT(split({{0, 2, 2}, {1, 2, 2}}), ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(split({{0, 1, 4}}), ElementsAre(1, 1, 1, 1));
+}
+
+TEST_F(AssignHandles, RunningOutNamesTheSetting) {
+  for (std::size_t handle = 0; handle < 3; ++handle) wishes[handle].taken[handle] = true;
+  expect_error(Status::out_of_memory, "NVSHMEM_MAX_TEAMS", [&] { split({{0, 1, 4}}); });
+}
+
+TEST_F(AssignHandles, ATripletThatLeavesTheParentNamesItsPe) {
+  for (const Triplet& bad : {Triplet{-1, 1, 2},
+                             {0, 0, 2},
+                             {3, -1, 2},
+                             {0, 1, 0},
+                             {0, 1, 5},
+                             {2, 2, 2},
+                             {0, INT32_MAX, 3},
+                             {INT32_MAX, 1, INT32_MAX}}) {
+    expect_error(Status::invalid_value, "PE 10 passed", [&] { split({bad}); });
+  }
+}
+
+TEST_F(AssignHandles, MembersThatDisagreeAreBothNamed) {
+  expect_error(Status::symmetry, "PE 10 passed start 0, stride 1, size 2, which includes PE 11",
+               [&] { split({{0, 1, 2}, {0, 1, 3}}); });
+}
+
+}  // namespace
+}  // namespace warpshmem::testing
