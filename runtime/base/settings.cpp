@@ -165,17 +165,19 @@ Settings read_settings(std::vector<std::string>& problems) {
 
 std::vector<std::string> misspelt_settings() {
   // NVSHMEM has many settings that we have no use for, so only a near miss counts as a mistake.
-  constexpr std::size_t kNearMiss = 2;
+  // Two edits turn a short name into another word, such as NVSHMEM_INC.
+  constexpr std::size_t kShortName = 13;
   constexpr std::size_t kLongestName = 64;
   std::vector<std::string> warnings;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view assignment = *entry;
     const std::string_view name = assignment.substr(0, assignment.find('='));
-    if (name.size() > kLongestName || name.find("SHMEM") == name.npos) continue;
+    if (name.size() > kLongestName) continue;
     if (!name.starts_with("NV") && !name.starts_with("WARP")) continue;
     const auto distance = [&](const SettingSpec& spec) { return edit_distance(name, spec.name); };
     const SettingSpec& nearest = *std::ranges::min_element(setting_table(), {}, distance);
-    if (distance(nearest) != 0 && distance(nearest) <= kNearMiss) {
+    const std::size_t near_miss = std::string_view(nearest.name).size() <= kShortName ? 1 : 2;
+    if (distance(nearest) != 0 && distance(nearest) <= near_miss) {
       warnings.push_back(concat(name, " is not a setting; did you mean ", nearest.name, "?"));
     }
   }

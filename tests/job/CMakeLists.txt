@@ -10,10 +10,11 @@ add_executable(job_test heap_test.cpp jobs.cpp life_cycle_test.cpp)
 target_link_libraries(job_test PRIVATE test_support GTest::gtest_main)
 target_compile_options(job_test PRIVATE -O0)
 add_dependencies(job_test job_pe_cpu warpshmem-run)
-# Under a sanitizer, libpmix's own leaks would fail the jobs that mpirun starts.
-gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "-Gpu.*:*/mpirun"
+# Not for sanitizers: libpmix is not ours to check, and UBSan needs descriptors of its own.
+set(unsanitized "*/mpirun:*OutOfDescriptors")
+gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "-Gpu.*:${unsanitized}"
   PROPERTIES LABELS sanitize)
-gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "*/mpirun")
+gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "${unsanitized}")
 
 if(WARPSHMEM_CUDA)
   add_executable(job_pe_gpu platform_gpu.cu)

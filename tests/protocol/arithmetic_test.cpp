@@ -130,7 +130,8 @@ void check_elements(Reduction reduction, bool (*is_right)(ReduceOp, T, T, T)) {
   for (int trial = 0; trial < 2000; ++trial) {
     const Vector a = {random(), random()};
     // The high halves differ in few bits, so that floats are near enough to cancel and round.
-    const Vector b = {random(), a.high ^ (random() & random() & random())};
+    const std::uint64_t flips = random();
+    const Vector b = {random(), a.high ^ (flips & flips >> 1 & flips >> 2)};
     const auto x = std::bit_cast<Elements>(a);
     const auto y = std::bit_cast<Elements>(b);
     const auto result = std::bit_cast<Elements>(reduction(a, b));

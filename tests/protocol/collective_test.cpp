@@ -46,7 +46,9 @@ void play(Machine& machine, const std::vector<Scenario>& scenarios, unsigned sha
   });
 }
 
-void dawdle() { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }
+void dawdle(int milliseconds = 1) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+}
 
 /// Reduces each member's floats, and gives each member's result.
 std::vector<Image> reduce_floats(Machine& machine, ReduceOp op,
@@ -230,7 +232,7 @@ class TagWrap : public ::testing::TestWithParam<Layout> {
     const std::vector<Scenario> scenarios = reductions(2, kLong);
     machine.run([&](const Pe& pe) {
       for (const Scenario& scenario : scenarios) {
-        if (pe.rank == 1) dawdle();
+        if (pe.rank == 1) dawdle(30);
         scenario.play(pe);
       }
     });
@@ -257,9 +259,10 @@ TEST_P(TagWrap, StalePacketsAreTakenIfTheWipeIsSkipped) {
   });
 }
 
+// Rank 0 has several threads: a lone one would wait at the first slot, which is never stale.
 INSTANTIATE_TEST_SUITE_P(On, TagWrap,
-                         ::testing::Values(Layout{"OneNode", {0, 0, 0}, {1, 3}},
-                                           Layout{"ThreeNodes", {0, 1, 1, 2}, {1, 3}}),
+                         ::testing::Values(Layout{"OneNode", {0, 0, 0}, {3, 1}},
+                                           Layout{"ThreeNodes", {0, 1, 1, 2}, {3, 1}}),
                          ::testing::PrintToStringParamName());
 
 /// Checks that only leaders cross the network, and gives the most messages that one sends.

@@ -95,16 +95,16 @@ void TestRouter::drain() const {
   if (port_.network != nullptr) port_.network->drain(state().my_pe);
 }
 
-Link TestRouter::data_link(Target target) const {
+Link TestRouter::data(Target target) const {
   if (std::ptrdiff_t distance = 0; !find_mapping(target.pe, distance))
     return {port_, target.pe, {}};
-  return {port_, target.pe, router_.data(target, [](P2p link) { return link; })};
+  return {port_, target.pe, router_.data(target)};
 }
 
-Link TestRouter::atomic_link(Target target, const Atomic& atomic) const {
+Link TestRouter::atomics(Target target, const Atomic& atomic) const {
   if (std::ptrdiff_t distance = 0; !find_mapping(target.pe, distance))
     return {port_, target.pe, {}};
-  return {port_, target.pe, router_.atomics(target, atomic, [](P2p link) { return link; })};
+  return {port_, target.pe, router_.atomics(target, atomic)};
 }
 
 }  // namespace warpshmem::testing

@@ -56,14 +56,8 @@ class TestRouter {
 
   [[nodiscard]] const DeviceState& state() const { return port_.state; }
 
-  template <class Use>
-  auto data(Target target, Use use) const {
-    return use(data_link(target));
-  }
-  template <class Use>
-  auto atomics(Target target, const Atomic& atomic, Use use) const {
-    return use(atomic_link(target, atomic));
-  }
+  [[nodiscard]] Link data(Target target) const;
+  [[nodiscard]] Link atomics(Target target, const Atomic& atomic) const;
 
   /// For a PE on another node, `distance` leads to no memory.
   bool find_mapping(int pe, std::ptrdiff_t& distance) const;
@@ -72,9 +66,6 @@ class TestRouter {
   [[noreturn]] void raise(Alarm alarm, int detail) const { router_.raise(alarm, detail); }
 
  private:
-  [[nodiscard]] Link data_link(Target target) const;
-  [[nodiscard]] Link atomic_link(Target target, const Atomic& atomic) const;
-
   Port port_;
   Router router_;
 };

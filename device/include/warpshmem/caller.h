@@ -19,16 +19,14 @@ class Caller {
   WARPSHMEM_INLINE void put(void* to, const void* from, Extent extent, Target target,
                             Completion completion) const {
     group_.sync();
-    routes_.data(target,
-                 [&](auto link) { link.put(group_, to, from, extent.bytes(), completion); });
+    routes_.data(target).put(group_, to, from, extent.bytes(), completion);
     group_.sync();
   }
 
   WARPSHMEM_INLINE void get(void* to, const void* from, Extent extent, Target target,
                             Completion completion) const {
     group_.sync();
-    routes_.data(target,
-                 [&](auto link) { link.get(group_, to, from, extent.bytes(), completion); });
+    routes_.data(target).get(group_, to, from, extent.bytes(), completion);
     group_.sync();
   }
 
@@ -36,37 +34,35 @@ class Caller {
                                    Target target, Completion completion) const {
     put(to, from, extent, target, completion);
     if (group_.rank() == 0) {
-      routes_.atomics(target, checked(signal), [&](auto link) { link.signal_after_put(signal); });
+      routes_.atomics(target, checked(signal)).signal_after_put(signal);
     }
     group_.sync();
   }
 
   WARPSHMEM_INLINE void put_strided(const Strided& strided, Target target) const {
-    routes_.data(target, [&](auto link) {
-      move_strided(
-          strided, [](const void* from, unsigned width) { return PlainAccess::load(from, width); },
-          [&](void* to, uint64_t bits, unsigned width) { link.store(to, bits, width); });
-    });
+    const auto link = routes_.data(target);
+    move_strided(
+        strided, [](const void* from, unsigned width) { return PlainAccess::load(from, width); },
+        [&](void* to, uint64_t bits, unsigned width) { link.store(to, bits, width); });
   }
 
   WARPSHMEM_INLINE void get_strided(const Strided& strided, Target target) const {
-    routes_.data(target, [&](auto link) {
-      move_strided(
-          strided, [&](const void* from, unsigned width) { return link.load(from, width); },
-          [](void* to, uint64_t bits, unsigned width) { PlainAccess::store(to, bits, width); });
-    });
+    const auto link = routes_.data(target);
+    move_strided(
+        strided, [&](const void* from, unsigned width) { return link.load(from, width); },
+        [](void* to, uint64_t bits, unsigned width) { PlainAccess::store(to, bits, width); });
   }
 
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width, Target target) const {
-    routes_.data(target, [&](auto link) { link.store(to, bits, width); });
+    routes_.data(target).store(to, bits, width);
   }
 
   WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width, Target target) const {
-    return routes_.data(target, [&](auto link) { return link.load(from, width); });
+    return routes_.data(target).load(from, width);
   }
 
   WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic, Target target) const {
-    return routes_.atomics(target, atomic, [&](auto link) { return link.atomic(atomic); });
+    return routes_.atomics(target, atomic).atomic(atomic);
   }
 
   WARPSHMEM_INLINE void signal(const Signal& signal, Target target) const {
@@ -97,6 +93,16 @@ class Caller {
     const Member<Group, Routes> member(group_, routes_, call.team);
     if (static_cast<unsigned>(call.root) >= member.size()) return NVSHMEMX_ERROR_INVALID_VALUE;
     run_collective(member, call);
+    return NVSHMEMX_SUCCESS;
+  }
+
+  /// The same for a sync or a barrier alone, so that a file with no other collective does not pay
+  /// for compiling them.
+  WARPSHMEM_INLINE int synchronize(const Collective& call) const {
+    if (!is_handle(call.team)) return NVSHMEMX_ERROR_INVALID_VALUE;
+    const Member<Group, Routes> member(group_, routes_, call.team);
+    if (member.size() == 0) return NVSHMEMX_ERROR_INVALID_VALUE;
+    run_sync(member, call);
     return NVSHMEMX_SUCCESS;
   }
 

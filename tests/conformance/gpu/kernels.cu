@@ -7,12 +7,12 @@ namespace {
 
 class Patience {
  public:
-  __device__ Patience() : start_(clock64()) {}
+  __device__ Patience() { start_ = clock64(); }
   __device__ bool lasts() const { return clock64() - start_ < kCycles; }
 
  private:
   static constexpr long long kCycles = 4'000'000'000;
-  long long start_;
+  long long start_ = 0;
 };
 
 __device__ int next_pe() { return (nvshmem_my_pe() + 1) % nvshmem_n_pes(); }

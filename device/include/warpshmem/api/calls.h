@@ -165,6 +165,8 @@
 #define WARPSHMEM_COLLECT(kind, ...)                                                               \
   caller.collective({warpshmem::Collective::Kind::kind, __VA_ARGS__})
 
+#define WARPSHMEM_MEET(kind, team) caller.synchronize({warpshmem::Collective::Kind::kind, team})
+
 #define WARPSHMEM_ON_BUFFERS(FORMS, name, T, ...)                                                  \
   FORMS(int, name, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), __VA_ARGS__)
 
@@ -201,18 +203,18 @@
   WARPSHMEM_REDUCTIONS(name##_prod_, product, T)
 
 #define WARPSHMEM_OF_WORLD(name, kind)                                                             \
-  WARPSHMEM_T(void, name, (void), static_cast<void>(WARPSHMEM_COLLECT(kind, NVSHMEM_TEAM_WORLD)))  \
-  WARPSHMEM_G(void, name, (void), static_cast<void>(WARPSHMEM_COLLECT(kind, NVSHMEM_TEAM_WORLD)))  \
-  WARPSHMEM_S_VOID(name, static_cast<void>(WARPSHMEM_COLLECT(kind, NVSHMEM_TEAM_WORLD)))
+  WARPSHMEM_T(void, name, (void), static_cast<void>(WARPSHMEM_MEET(kind, NVSHMEM_TEAM_WORLD)))     \
+  WARPSHMEM_G(void, name, (void), static_cast<void>(WARPSHMEM_MEET(kind, NVSHMEM_TEAM_WORLD)))     \
+  WARPSHMEM_S_VOID(name, static_cast<void>(WARPSHMEM_MEET(kind, NVSHMEM_TEAM_WORLD)))
 
 #define WARPSHMEM_COLLECTIVE_CALLS                                                                 \
   WARPSHMEM_OF_WORLD(barrier_all, barrier)                                                         \
   WARPSHMEM_OF_WORLD(sync_all, sync)                                                               \
-  WARPSHMEM_TGS(int, barrier, (nvshmem_team_t team), WARPSHMEM_COLLECT(barrier, team))             \
-  WARPSHMEM_TGS(int, team_sync, (nvshmem_team_t team), WARPSHMEM_COLLECT(sync, team))              \
-  WARPSHMEM_TGS(int, sync, (nvshmem_team_t team), WARPSHMEM_COLLECT(sync, team))                   \
+  WARPSHMEM_TGS(int, barrier, (nvshmem_team_t team), WARPSHMEM_MEET(barrier, team))                \
+  WARPSHMEM_TGS(int, team_sync, (nvshmem_team_t team), WARPSHMEM_MEET(sync, team))                 \
+  WARPSHMEM_TGS(int, sync, (nvshmem_team_t team), WARPSHMEM_MEET(sync, team))                      \
   WARPSHMEM_GROUP_FORM(WarpGroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team),          \
-    WARPSHMEM_COLLECT(barrier, team))                                                              \
+    WARPSHMEM_MEET(barrier, team))                                                                 \
   WARPSHMEM_RMA_TYPES(WARPSHMEM_TYPED_MOVES)                                                       \
   WARPSHMEM_MOVES(broadcastmem, fcollectmem, alltoallmem, void, 1)                                 \
   WARPSHMEM_BITWISE_REDUCE_TYPES(WARPSHMEM_BITWISE_REDUCTIONS)                                     \

@@ -11,9 +11,6 @@ typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned int uint32_t;
 typedef unsigned long long uint64_t;
-#ifndef SIZE_MAX
-#define SIZE_MAX (~(size_t)0)
-#endif
 #else
 #include <stddef.h>
 #include <stdint.h>

@@ -41,19 +41,15 @@ using MemberBatch = Batch<Group, kLoadsInFlight<Frugal<Group>>>;
 template <class Member>
 WARPSHMEM_INLINE void put_to(const Member& member, unsigned rank, char* to, const char* from,
                              size_t bytes) {
-  member.routes.data({member.pe(rank)}, [&](auto link) {
-    link.put(Frugal<typename Member::GroupType>{member.group}, to, from, bytes,
-             Completion::at_quiet);
-  });
+  member.routes.data({member.pe(rank)})
+      .put(Frugal<typename Member::GroupType>{member.group}, to, from, bytes, Completion::at_quiet);
 }
 
 template <class Member>
 WARPSHMEM_INLINE void get_from(const Member& member, unsigned rank, char* to, const char* from,
                                size_t bytes) {
-  member.routes.data({member.pe(rank)}, [&](auto link) {
-    link.get(Frugal<typename Member::GroupType>{member.group}, to, from, bytes,
-             Completion::at_quiet);
-  });
+  member.routes.data({member.pe(rank)})
+      .get(Frugal<typename Member::GroupType>{member.group}, to, from, bytes, Completion::at_quiet);
 }
 
 /// Copies within our own memory. It serves rare paths, so it is short code rather than fast.

@@ -25,10 +25,9 @@ class Exchange {
   /// `offset` is a multiple of 16 below kLaneBytes.
   WARPSHMEM_INLINE void send(int pe, unsigned lane, unsigned offset, Vector payload) const {
     Packet& packet = slot(lane, offset);
-    member_.routes.data({pe}, [&](auto link) {
-      link.store_pair(&packet.halves[0], tagged(payload.low));
-      link.store_pair(&packet.halves[1], tagged(payload.high));
-    });
+    const auto link = member_.routes.data({pe});
+    link.store_pair(&packet.halves[0], tagged(payload.low));
+    link.store_pair(&packet.halves[1], tagged(payload.high));
   }
 
   /// One look at a slot. Several looks made before any is examined share one memory latency.

@@ -1,7 +1,8 @@
 // The device half of the P2P transport: loads, stores and atomics on a mapping of the peer's heap.
 //
-// It is also the model for other transports. A transport is a handle on one target, with the
-// members below; remote addresses are symmetric ones, and no member synchronises the group.
+// Its members are those of every link, which is a handle on one target. Remote addresses are
+// symmetric ones, and no member synchronises the group. A transport that queues operations must
+// carry them out without being drained, and land a PE's stores to one word in the order made.
 #pragma once
 
 #include "../copy.h"

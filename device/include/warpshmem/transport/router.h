@@ -1,5 +1,5 @@
 // Picks the transport for each operation. This is the only device header that names transports:
-// operations and collectives take a router as a type, and see the handles that it gives them.
+// operations and collectives take a router as a type, and see only the links that it gives them.
 #pragma once
 
 #include "../primitives/waiting.h"
@@ -10,30 +10,30 @@ namespace warpshmem {
 
 class Router {
  public:
+  using Link = P2p;
+
   explicit WARPSHMEM_INLINE Router(const DeviceState& state) : state_(state) {}
 
   [[nodiscard]] WARPSHMEM_INLINE const DeviceState& state() const { return state_; }
 
-  /// Gives `use(transport)` for the transport that carries data to `target`.
-  template <class Use>
-  WARPSHMEM_INLINE auto data(Target target, Use use) const {
+  /// The link that carries data to `target`.
+  [[nodiscard]] WARPSHMEM_INLINE Link data(Target target) const {
     ptrdiff_t distance = 0;
     if (!find_mapping(target.pe, distance)) raise(Alarm::bad_pe, target.pe);
-    return use(P2p(distance));
+    return Link(distance);
   }
 
   /// The same for `atomic`. All atomics on one PE's heap take one transport, since those of
   /// different transports are not atomic against each other.
-  template <class Use>
-  WARPSHMEM_INLINE auto atomics(Target target, const Atomic& atomic, Use use) const {
-    if (atomic.is_plain()) return data(target, use);
+  [[nodiscard]] WARPSHMEM_INLINE Link atomics(Target target, const Atomic& atomic) const {
+    if (atomic.is_plain()) return data(target);
     ptrdiff_t distance = window_distance(target.pe);
     if (!in_window(target.pe, state_.atomic_window_pes)) {
       if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
       if (state_.routes[target.pe].atomics != TransportId::p2p) raise(Alarm::no_atomics, target.pe);
       distance = state_.routes[target.pe].heap_distance;
     }
-    return use(P2p(distance));
+    return Link(distance);
   }
 
   /// Whether `pe`'s heap can be reached by loads and stores, and if so how far it is from ours.
@@ -48,8 +48,8 @@ class Router {
   /// Orders earlier puts and atomics before later ones.
   WARPSHMEM_INLINE void fence() const { full_fence(); }
 
-  /// Completes the operations that transports have queued. Stores to a mapped heap are never
-  /// queued: the caller's next release or fence covers them.
+  /// Completes what any thread of this PE has queued with a transport. Stores to a mapped heap are
+  /// never queued: the caller's next release or fence covers them.
   WARPSHMEM_INLINE void drain() const {}
 
   /// Ends the job from device code. The library's monitor reports the alarm and ends the process;
