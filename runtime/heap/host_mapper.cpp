@@ -49,6 +49,7 @@ Undo HostMapper::map(char* address, std::size_t bytes, const FileDescriptor& mem
     throw system_failure(concat("mapping ", format_bytes(bytes), " of shared memory"));
   }
   return Undo([address, bytes] {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): at worst the memory goes with the reservation
     static_cast<void>(mmap(address, bytes, PROT_NONE, kReserved | MAP_FIXED, -1, 0));
   });
 }

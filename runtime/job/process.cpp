@@ -78,7 +78,8 @@ void Process::begin_job(const InitRequest& request) {
 }
 
 void Process::finalize() {
-  if (references_ == 0 || owner_ != getpid() || --references_ != 0) return;
+  if (references_ == 0 || owner_ != getpid()) return;
+  if (--references_ != 0) return;
   job_->finalize();
   job_.reset();
 }

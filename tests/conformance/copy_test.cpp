@@ -84,6 +84,7 @@ TEST_P(Scalars, PWritesOneElementOfEveryType) {
   const std::vector<Name> all = names(scope(), Op::p, Op::p);
   Layout layout;
   std::vector<size_t> offsets;
+  offsets.reserve(all.size());
   for (const auto [op, element] : all) {
     offsets.push_back(layout.add(spelling(scope(), op, element), size_of(element),
                                  random_below(8) * size_of(element)));

@@ -27,14 +27,14 @@ Form form_of(Op op) {
   return {blocks, index > 3, Quantifier(index > 3 ? index - 3 : index)};
 }
 
-bool compares(Element element, uint64_t left, int how, uint64_t right) {
+bool compares(Element element, uint64_t seen, int how, uint64_t wanted) {
   if (how == NVSHMEM_CMP_EQ || how == NVSHMEM_CMP_NE) {
-    return (left == right) == (how == NVSHMEM_CMP_EQ);
+    return (seen == wanted) == (how == NVSHMEM_CMP_EQ);
   }
   if (how == NVSHMEM_CMP_LT || how == NVSHMEM_CMP_GE) {
-    return less(element, left, right) == (how == NVSHMEM_CMP_LT);
+    return less(element, seen, wanted) == (how == NVSHMEM_CMP_LT);
   }
-  return less(element, right, left) == (how == NVSHMEM_CMP_GT);
+  return less(element, wanted, seen) == (how == NVSHMEM_CMP_GT);
 }
 
 /// Values that a comparison of the wrong sign or width confuses.

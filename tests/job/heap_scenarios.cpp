@@ -115,8 +115,6 @@ void different_calls() {
   me() == 1 ? nvshmem_free(word) : void(nvshmem_malloc(8));
 }
 
-void barrier_against_malloc() { me() == 1 ? nvshmem_barrier_all() : void(nvshmem_malloc(8)); }
-
 void different_frees() {
   long* first = new_word();
   long* second = new_word();
@@ -160,7 +158,6 @@ Table heap_scenarios() {
       {"pe_1_lacks_descriptors", in_job<pe_1_starves<RLIMIT_NOFILE, 8>>},
       {"unequal_sizes", in_job<unequal_sizes>},
       {"different_calls", in_job<different_calls>},
-      {"barrier_against_malloc", in_job<barrier_against_malloc>},
       {"different_frees", in_job<different_frees>},
       {"double_free", in_job<double_free>},
       {"bad_pe", in_job<by_pe_1<put_to_pe_77>>},

@@ -52,11 +52,6 @@ TEST(Mistake, DifferentCollectiveCallsAreBothNamed) {
   Job{3, {"different_calls"}}.expect_failure({"nvshmem_malloc on PEs 0, 2; nvshmem_free on PE 1"});
 }
 
-// It hangs: a barrier waits on flags in the heap, and malloc on the control connections.
-TEST(Mistake, DISABLED_ABarrierAgainstAnAllocationNamesBoth) {
-  Job{3, {"barrier_against_malloc"}}.expect_failure({"nvshmem_barrier_all", "nvshmem_malloc"});
-}
-
 TEST(Mistake, FreeingDifferentBlocksIsCaught) {
   Job{3, {"different_frees"}}.expect_failure({"nvshmem_free", "the same allocation", "on PE 1"});
 }

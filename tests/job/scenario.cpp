@@ -40,7 +40,8 @@ void write(long* word, long value) { platform::copy(word, &value, sizeof value);
 void exercise(void* block, std::size_t bytes, std::source_location where) {
   require(block != nullptr, where);
   long* const first = static_cast<long*>(block);
-  long* const last = first + bytes / sizeof(long) - 1;
+  const std::size_t words = bytes / sizeof(long);
+  long* const last = first + words - 1;
   // What an earlier call left behind must not pass for this one's.
   static long calls = 0;
   const long stamp = 1000 * ++calls;

@@ -10,6 +10,8 @@ namespace conformance {
 namespace {
 
 /// The threads that make a call together.
+constexpr Scope kScope = SCOPE;
+
 struct Caller {
   unsigned index;  ///< among the grid's callers
   unsigned rank;
@@ -18,14 +20,14 @@ struct Caller {
   __device__ Caller() {
     const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
     const unsigned thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-    size = SCOPE == Scope::thread ? 1 : SCOPE == Scope::warp ? min(threads, 32U) : threads;
+    size = kScope == Scope::thread ? 1 : kScope == Scope::warp ? min(threads, 32U) : threads;
     rank = thread % size;
     index = (blockIdx.x * threads + thread) / size;
   }
 
   __device__ void sync() const {
-    if (SCOPE == Scope::warp) __syncwarp();
-    if (SCOPE == Scope::block) __syncthreads();
+    if (kScope == Scope::warp) __syncwarp();
+    if (kScope == Scope::block) __syncthreads();
   }
 
   /// Goes from the end, where a put that is still under way has least likely arrived.
@@ -87,6 +89,8 @@ __device__ __noinline__ uint64_t perform(const Caller& caller, const Call& what)
     case key(Op::local_copy, Element::none):
       caller.copy(what.dst, what.src, what.count);
       return kVoid;
+    default:
+      break;
   }
   caller.sync();
   const uint64_t result = caller.rank == 0 ? perform_as_leader(what) : kVoid;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "../operations/requests.h"
+#include "../partial.h"
 #include "../primitives/waiting.h"
 #include "team.h"
 
@@ -71,11 +72,8 @@ class Exchange {
   /// the wipe before that. No tag is zero.
   WARPSHMEM_INLINE void wipe_idle_inbox() const {
     auto& inbox = member_.team.inboxes[1 - tag_ % 2];
-    WARPSHMEM_NO_UNROLL
-    for (unsigned offset = member_.group.rank() * sizeof(Vector); offset < sizeof inbox;
-         offset += member_.group.size() * sizeof(Vector)) {
-      store_pair_relaxed(advance(&inbox, offset), {});
-    }
+    for_each_vector(member_.group, sizeof inbox,
+                    [&](unsigned offset) { store_pair_relaxed(advance(&inbox, offset), {}); });
     member_.group.sync();
     full_fence();
   }
