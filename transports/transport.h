@@ -10,6 +10,7 @@
 #include "runtime/base/settings.h"
 #include "runtime/heap/heap_memory.h"
 #include "runtime/topology/gpu_link.h"
+#include "transports/gpu_access.h"
 #include "warpshmem/state.h"
 
 namespace warpshmem {
@@ -28,7 +29,17 @@ struct TransportContext {
   const std::vector<Place>& places;
   HeapMemory& memory;
   bool heap_in_host_memory;
+  GpuAccess* gpu;  ///< null on the CPU backend
   std::function<GpuLink(int pe)> link_to;
+  /// Ends the job, from any thread.
+  std::function<void(const Error&)> fail;
+};
+
+/// What the device half of the transports needs.
+struct Publication {
+  DeviceState state;
+  std::vector<PeerRoute> routes;
+  ProxyQueues host_queues;  ///< for host threads; `state` has the kernels'
 };
 
 /// What a transport can do towards one peer, and why not more.
@@ -44,6 +55,8 @@ class Transport {
 
   [[nodiscard]] virtual TransportId id() const = 0;
   [[nodiscard]] virtual const char* name() const = 0;
+  /// How it works here, for the log.
+  [[nodiscard]] virtual std::string description() const = 0;
 
   /// Opens one of our segments to peers, and gives the key that they attach it with. For the first
   /// segment the key also holds whatever addresses a peer needs to connect.
@@ -52,14 +65,17 @@ class Transport {
   /// Tries `pe` with the key of its first segment. It is asked for every PE, ourselves included.
   [[nodiscard]] virtual Reach probe(int pe, Segment first, ByteView key) = 0;
 
+  /// Once all PEs have probed: throws unless traffic really flows.
+  virtual void verify() {}
+
   /// Makes a segment of `pe` reachable, if it is not yet. Called only for PEs routed this way.
   virtual void attach(int pe, Segment segment, ByteView key) = 0;
 
   /// Undoes expose() and every attach() of `segment`, whichever have happened.
   virtual void withdraw(Segment segment) noexcept = 0;
 
-  /// Tells the device half what it needs. `routes` already names the transports of each PE.
-  virtual void publish(DeviceState& state, std::vector<PeerRoute>& routes) = 0;
+  /// Adds its part. The routes already name the transports of each PE.
+  virtual void publish(Publication& to) = 0;
 };
 
 }  // namespace warpshmem

@@ -1,11 +1,11 @@
 /* The NVSHMEM API, for the host and for device code. The device side is header-only. */
 #pragma once
 
-#include "nvshmem_host.h"
-
 #if defined(__CUDACC__) && !defined(NVSHMEM_HOSTLIB_ONLY)
 #include "warpshmem/module.h"
 #ifdef __CUDA_ARCH__
 #include "warpshmem/api/device_definitions.h"
 #endif
 #endif
+
+#include "nvshmem_host.h"

@@ -9,7 +9,7 @@ WARPSHMEM_BEGIN_C
 /** "cuda" or "cpu"; "" until init has finished. */
 WARPSHMEM_EXPORT const char* warpshmem_backend(void);
 
-/** The transport that carries data to `pe`: "self" or "p2p"; "" for a bad PE or before init. */
+/** What carries data to `pe`: "self", "p2p" or "proxy"; "" for a bad PE or before init. */
 WARPSHMEM_EXPORT const char* warpshmem_route(int pe);
 
 /** Why the calling thread's last failed call failed; "" if none has. Valid until the next does. */

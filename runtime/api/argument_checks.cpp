@@ -58,7 +58,7 @@ void ArgumentChecks::word(const void* address, unsigned width, Target target) co
 void ArgumentChecks::atomic(const Atomic& atomic, Target target) const {
   word(atomic.address, atomic.width, target);
   const PeerRoute& route = resources_.network().routes()[static_cast<std::size_t>(target.pe)];
-  if (!atomic.is_plain() && route.atomics == TransportId::none) fault(Alarm::no_atomics, target.pe);
+  if (route.transport_for(atomic) == TransportId::none) fault(Alarm::no_atomics, target.pe);
 }
 
 void ArgumentChecks::signal(const Signal& signal, Target target) const {

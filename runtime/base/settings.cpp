@@ -82,8 +82,8 @@ std::span<const SettingSpec> setting_table() {
        "Where the heap lives and who moves data. `auto` takes `cpu` only for a program without "
        "device code on a machine without a GPU."},
       {"WARPSHMEM_TIMEOUT", &Settings::timeout, "300", kFree,
-       "How long each phase of init waits for the other PEs. After init, only a PE's death ends a "
-       "wait."},
+       "How long each phase of init waits for the other PEs, and how long the proxy waits for a "
+       "silent one."},
       {"WARPSHMEM_MAX_HEAP_SIZE", &Settings::max_heap_size, "", kFree,
        "The most that a growing heap may hold on each PE. Unset: the memory of the GPU or host."},
       {"NVSHMEM_SYMMETRIC_SIZE", &Settings::symmetric_size, "1G", kSame,
@@ -96,7 +96,21 @@ std::span<const SettingSpec> setting_table() {
       {"NVSHMEM_HEAP_KIND", Choice{&Settings::heap_kind, {"vidmem", "device", "sysmem"}}, "vidmem",
        kFree, "`sysmem` keeps the heap in pinned host memory; the other two mean GPU memory."},
       {"NVSHMEM_DISABLE_P2P", &Settings::disable_p2p, "0", kSame,
-       "Map no other PE's heap. P2P is the only transport, so a job of several PEs is refused."},
+       "Map no other PE's heap, so that all traffic goes through the proxy."},
+      {"NVSHMEM_REMOTE_TRANSPORT",
+       Choice{&Settings::remote_transport, {"libfabric", "ibrc", "ibdevx", "ucx", "none"}},
+       "libfabric", kFree, "`none` turns the proxy off. Every other value means the proxy."},
+      {"NVSHMEM_LIBFABRIC_PROVIDER", &Settings::provider, "", kSame,
+       "The proxy's provider. Unset: the first of `efa`, `cxi`, `verbs`, `shm` (on one node) and "
+       "`tcp` that works on all PEs."},
+      {"WARPSHMEM_PROXY_PATH", Choice{&Settings::proxy_path, {"auto", "staged"}}, "auto", kFree,
+       "`staged` sends all data through pinned buffers, and registers no heap with the provider."},
+      {"WARPSHMEM_PROXY_CONTEXT", Choice{&Settings::proxy_context, {"auto", "shared", "own"}},
+       "auto", kFree,
+       "The CUDA context of the proxy's copies. `auto` takes its own if "
+       "`CUDA_DEVICE_MAX_CONNECTIONS` is below 8."},
+      {"WARPSHMEM_PROXY_DEPTH", Count{&Settings::proxy_depth, 8, 65536}, "8192", kSame,
+       "The requests that each of the proxy's rings holds, rounded up to a power of two."},
       {"NVSHMEM_MAX_TEAMS", Count{&Settings::max_teams, 6, 4096}, "128", kSame,
        "How many teams a PE can be in at once, six predefined handles included."},
       {"NVSHMEM_BOOTSTRAP", Choice{&Settings::bootstrap, {"auto", "pmi", "pmix", "mpi", "uid"}},
@@ -104,7 +118,7 @@ std::span<const SettingSpec> setting_table() {
        "How plain `nvshmem_init` finds its peers. `mpi` takes `MPI_COMM_WORLD` if the program has "
        "initialised MPI; otherwise the launcher is detected."},
       {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", &Settings::socket_interface, "", kFree,
-       "The network interfaces for control connections between hosts: name prefixes with commas "
+       "The network interfaces for TCP connections between hosts: name prefixes with commas "
        "between. A leading `=` asks for exact names, and `^` excludes."},
       {"NVSHMEM_BOOTSTRAP_UID_SOCK_FAMILY",
        Choice{&Settings::socket_family, {"af_inet", "af_inet6"}}, "af_inet", kFree,

@@ -22,6 +22,11 @@ struct Settings {
   bool disable_cuda_vmm = false;
   std::string heap_kind;
   bool disable_p2p = false;
+  std::string remote_transport;
+  std::string provider;
+  std::string proxy_path;
+  std::string proxy_context;
+  int proxy_depth = 0;
   int max_teams = 0;
   std::string bootstrap;
   std::string socket_interface;

@@ -24,6 +24,7 @@ std::variant<Driver, Error> load_driver() {
 #define WARPSHMEM_QUOTE(name) #name
 #define WARPSHMEM_BIND(name) library.bind(cuda.name, WARPSHMEM_QUOTE(name));
     WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_BIND)
+    library.bind(cuda.create_context, "cuCtxCreate_v2");
     if (const CUresult result = cuda.cuInit(0); result != CUDA_SUCCESS) {
       return Error(Status::not_supported, "cuInit: ", describe(cuda, result));
     }

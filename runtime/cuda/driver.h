@@ -24,7 +24,10 @@
   X(cuMemRetainAllocationHandle) X(cuMemGetAddressRange)                                           \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal)                \
   X(cuLibraryGetGlobal) X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuLaunchCooperativeKernel)       \
-  X(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
+  X(cuCtxDestroy) X(cuStreamQuery) X(cuStreamBatchMemOp) X(cuThreadExchangeStreamCaptureMode)      \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery)                              \
+  X(cuMemGetHandleForAddressRange) X(cuFlushGPUDirectRDMAWrites)
 // clang-format on
 
 namespace warpshmem {
@@ -33,6 +36,8 @@ struct Driver {
 #define WARPSHMEM_DECLARE(name) decltype(::name)* name = nullptr;
   WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_DECLARE)
 #undef WARPSHMEM_DECLARE
+  /// The form of cuCtxCreate that every driver has; the headers of CUDA 13 name only a later one.
+  CUresult (*create_context)(CUcontext* context, unsigned flags, CUdevice device) = nullptr;
 };
 
 /// Loads and initialises the driver on first use. Throws with the reason if there is no usable GPU.

@@ -95,10 +95,10 @@ GpuLink Gpu::link_to(const GpuId& other) const {
   return link;
 }
 
-ContextScope::ContextScope(const Gpu& gpu) {
+ContextScope::ContextScope(CUcontext context) {
   CUcontext current = nullptr;
   cuda_.cuCtxGetCurrent(&current);
-  pushed_ = current != gpu.context() && cuda_.cuCtxPushCurrent(gpu.context()) == CUDA_SUCCESS;
+  pushed_ = current != context && cuda_.cuCtxPushCurrent(context) == CUDA_SUCCESS;
 }
 
 ContextScope::~ContextScope() {

@@ -41,7 +41,8 @@ class Gpu {
 /// the context is gone, the driver calls in the scope say so.
 class ContextScope {
  public:
-  explicit ContextScope(const Gpu& gpu);
+  explicit ContextScope(CUcontext context);
+  explicit ContextScope(const Gpu& gpu) : ContextScope(gpu.context()) {}
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();

@@ -1,4 +1,4 @@
-warpshmem_add_layer(engine SOURCES backend.cpp cpu_engine.cpp USES warpshmem_heap)
+warpshmem_add_layer(engine SOURCES backend.cpp cpu_engine.cpp USES warpshmem_transports)
 if(NOT WARPSHMEM_CUDA)
   target_sources(warpshmem_engine PRIVATE gpu_absent.cpp)
   return()
@@ -36,6 +36,7 @@ add_custom_command(OUTPUT ${image}
   COMMAND_EXPAND_LISTS VERBATIM)
 
 target_sources(warpshmem_engine PRIVATE
-  gpu_device_code.cpp gpu_engine.cpp gpu_operations.cpp host_stream.cpp kernel_set.cpp)
+  gpu_copy_queue.cpp gpu_device_code.cpp gpu_engine.cpp gpu_operations.cpp gpu_transport_access.cpp
+  host_stream.cpp kernel_set.cpp)
 set_source_files_properties(kernel_set.cpp PROPERTIES
   OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS WARPSHMEM_KERNEL_IMAGE="${image}")

@@ -25,15 +25,17 @@ class CpuEngine final : public Engine {
     return make_window_memory(std::make_unique<HostMapper>(window.slots), window, timeout_);
   }
   DeviceCode* device_code() override { return nullptr; }
+  GpuAccess* gpu_access() override { return nullptr; }
   AlarmWord* alarm() override { return nullptr; }
 
   void write(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
   }
   void zero(void* to, std::size_t bytes) override { std::memset(to, 0, bytes); }
-  void start(const DeviceState& state, const PeerRoute* /*host_routes*/) override {
-    state_ = state;
+  void start(const DeviceState& /*state*/, const DeviceState& host_state) override {
+    state_ = host_state;
   }
+  void await_proxy() override { caller_.quiet(); }
   void stop() override { caller_.quiet(); }
 
   void put(Queue /*queue*/, void* to, const void* from, std::size_t bytes, Target target,

@@ -15,6 +15,7 @@
 namespace warpshmem {
 
 class DeviceCode;
+class GpuAccess;
 
 /// The stream that a call is ordered on, or nothing for a call of the host itself.
 using Queue = std::optional<cudaStream_t>;
@@ -42,6 +43,9 @@ class Engine {
   /// Null on a backend that runs no device code.
   [[nodiscard]] virtual DeviceCode* device_code() = 0;
 
+  /// For the transports; null likewise.
+  [[nodiscard]] virtual GpuAccess* gpu_access() = 0;
+
   /// The word by which device code ends the job; null likewise.
   [[nodiscard]] virtual AlarmWord* alarm() = 0;
 
@@ -49,8 +53,11 @@ class Engine {
   virtual void write(void* to, const void* from, std::size_t bytes) = 0;
   virtual void zero(void* to, std::size_t bytes) = 0;
 
-  /// Readies the operations below. `host_routes` is the host's copy of `state.routes`.
-  virtual void start(const DeviceState& state, const PeerRoute* host_routes) = 0;
+  /// Readies the operations below. `host_state` has routes and rings that a host thread can use.
+  virtual void start(const DeviceState& state, const DeviceState& host_state) = 0;
+
+  /// Waits for the requests that have reached the proxy. It calls no driver, so it works at exit.
+  virtual void await_proxy() = 0;
 
   /// Waits for all work, the program's kernels included, so that the heap can go.
   virtual void stop() = 0;

@@ -5,6 +5,7 @@
 #include "runtime/base/parse.h"
 #include "runtime/engine/gpu_device_code.h"
 #include "runtime/engine/gpu_operations.h"
+#include "runtime/engine/gpu_transport_access.h"
 #include "runtime/heap/cuda_memory.h"
 #include "runtime/topology/host.h"
 
@@ -19,7 +20,10 @@ HeapKind heap_kind_of(const Settings& settings) {
 class GpuEngine final : public GpuOperations {
  public:
   explicit GpuEngine(const Settings& settings)
-      : GpuOperations(Gpu::current()), kind_(heap_kind_of(settings)), timeout_(settings.timeout) {}
+      : GpuOperations(Gpu::current()),
+        kind_(heap_kind_of(settings)),
+        timeout_(settings.timeout),
+        access_(make_gpu_access(gpu(), host_stream(), settings)) {}
 
   [[nodiscard]] const char* name() const override { return "cuda"; }
 
@@ -42,12 +46,14 @@ class GpuEngine final : public GpuOperations {
   }
 
   DeviceCode* device_code() override { return &device_code_; }
+  GpuAccess* gpu_access() override { return access_.get(); }
   AlarmWord* alarm() override { return host_stream().alarm(); }
 
  private:
   HeapKind kind_;
   Seconds timeout_;
   GpuDeviceCode device_code_{gpu(), host_stream()};
+  std::unique_ptr<GpuAccess> access_;
 };
 
 }  // namespace

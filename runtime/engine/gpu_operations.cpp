@@ -3,7 +3,9 @@
 #include <cstring>
 #include <vector>
 
+#include "transports/proxy/rings.h"
 #include "warpshmem/collectives/small.h"
+#include "warpshmem/transport/router.h"
 
 namespace warpshmem {
 namespace {
@@ -66,21 +68,51 @@ void GpuOperations::zero(void* to, std::size_t bytes) {
   HostStream::synchronize(host_.handle());
 }
 
-void GpuOperations::start(const DeviceState& state, const PeerRoute* host_routes) {
+void GpuOperations::start(const DeviceState& state, const DeviceState& host_state) {
   state_ = state;
-  routes_ = host_routes;
+  host_state_ = host_state;
+}
+
+void GpuOperations::await_proxy() {
+  Router(host_state_).drain();
+  proxy::await_published(state_.proxy);
 }
 
 void GpuOperations::stop() {
   const ContextScope scope(gpu_);
   const CUresult result = driver().cuCtxSynchronize();
   // With the driver or the context gone, so are the kernels.
-  if (result == CUDA_ERROR_DEINITIALIZED || result == CUDA_ERROR_CONTEXT_IS_DESTROYED) return;
-  check(result, "waiting for the program's kernels");
+  if (result != CUDA_ERROR_DEINITIALIZED && result != CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    check(result, "waiting for the program's kernels");
+  }
+  await_proxy();
 }
 
 std::ptrdiff_t GpuOperations::distance_to(Target target) const {
-  return routes_[target.pe].heap_distance;
+  return host_state_.routes[target.pe].heap_distance;
+}
+
+bool GpuOperations::is_mapped(Target target) const {
+  return host_state_.routes[target.pe].data == TransportId::p2p;
+}
+
+Proxy GpuOperations::host_link(Target target) const {
+  return {host_state_, target.pe, is_mapped(target)};
+}
+
+void GpuOperations::request(Queue queue, RequestWork work) {
+  const bool signals = work.signal.address != nullptr;
+  if (work.bytes == 0 && !signals) return;
+  work.local_on_host = !is_gpu_accessible(work.local);
+  if (queue) return kernels_.request.launch(*queue, {1, kWarpThreads}, state_, work);
+  const Proxy link = host_link({work.pe});
+  if (work.puts && work.local_on_host) {
+    link.put(HostThread{}, work.remote, work.local, work.bytes, work.completion);
+  } else {
+    link.by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
+                      work.bytes, work.completion, work.local_on_host);
+  }
+  if (signals) link.signal_after_put(work.signal);
 }
 
 Grid GpuOperations::grid_for(std::size_t bytes) const {
@@ -105,6 +137,10 @@ void GpuOperations::transfer(Queue queue, const CopyWork& work, const void* loca
 void GpuOperations::put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
                         Completion completion) {
   const ContextScope scope(gpu_);
+  if (!is_mapped(target)) {
+    return request(queue,
+                   {to, const_cast<void*>(from), bytes, target.pe, true, false, completion, {}});
+  }
   transfer(queue, {advance(to, distance_to(target)), from, bytes}, from);
   finish(queue, completion);
 }
@@ -112,6 +148,10 @@ void GpuOperations::put(Queue queue, void* to, const void* from, std::size_t byt
 void GpuOperations::get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
                         Completion completion) {
   const ContextScope scope(gpu_);
+  if (!is_mapped(target)) {
+    return request(queue,
+                   {const_cast<void*>(from), to, bytes, target.pe, false, false, completion, {}});
+  }
   transfer(queue, {to, advance(from, distance_to(target)), bytes}, to);
   finish(queue, completion);
 }
@@ -119,6 +159,10 @@ void GpuOperations::get(Queue queue, void* to, const void* from, std::size_t byt
 void GpuOperations::put_signal(Queue queue, void* to, const void* from, std::size_t bytes,
                                const Signal& signal, Target target, Completion completion) {
   const ContextScope scope(gpu_);
+  if (!is_mapped(target)) {
+    return request(
+        queue, {to, const_cast<void*>(from), bytes, target.pe, true, false, completion, signal});
+  }
   put(queue, to, from, bytes, target, Completion::at_quiet);
   atomic(queue, signal.as_atomic(), target);
   finish(queue, completion);
@@ -135,12 +179,16 @@ void GpuOperations::get_strided(Queue queue, const Strided& strided, Target targ
 void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
   const ContextScope scope(gpu_);
   const Strided& strided = work.strided;
+  // The kernel's requests take other rings than the host's, so the two are kept apart.
+  const bool changes_rings = !queue && !is_mapped(work.target);
+  if (changes_rings) Router(host_state_).drain();
   if (!is_gpu_accessible(work.puts ? strided.source : strided.destination)) {
     move_strided_by_bounce(stream_of(queue), work);
-    return;
+  } else {
+    // Each element costs a whole sector of traffic.
+    kernels_.strided.launch(stream_of(queue), grid_for(strided.extent.count * 32), state_, work);
   }
-  // Each element costs a whole sector of traffic.
-  kernels_.strided.launch(stream_of(queue), grid_for(strided.extent.count * 32), state_, work);
+  if (changes_rings) kernels_.quiet.launch(host_.handle(), {}, state_, {});
   finish(queue, Completion::blocking);
 }
 
@@ -177,32 +225,42 @@ void GpuOperations::store(Queue queue, void* to, std::uint64_t bits, unsigned wi
                           Target target) {
   const ContextScope scope(gpu_);
   void* const mapped = advance(to, distance_to(target));
-  if (width == 8 && writes_64_bits_) {
+  if (is_mapped(target) && width == 8 && writes_64_bits_) {
     check(driver().cuStreamWriteValue64(stream_of(queue), to_device(mapped), bits, 0), "storing");
-  } else if (width == 4) {
+  } else if (is_mapped(target) && width == 4) {
     check(driver().cuStreamWriteValue32(stream_of(queue), to_device(mapped),
                                         static_cast<std::uint32_t>(bits), 0),
           "storing");
   } else if (queue) {
-    const Atomic plain = {to, bits, 0, AtomicOp::swap, static_cast<std::uint8_t>(width), false};
-    kernels_.atomic.launch(*queue, {}, state_, {plain, target, nullptr});
-  } else {
+    kernels_.store.launch(*queue, {}, state_, {to, bits, width, target});
+  } else if (is_mapped(target)) {
     host_.write(mapped, &bits, width);
+  } else {
+    host_link(target).store(to, bits, width);
   }
 }
 
 std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width, Target target) {
   const ContextScope scope(gpu_);
+  if (!is_mapped(target)) {
+    if (queue) HostStream::synchronize(*queue);
+    return host_link(target).load(from, width);
+  }
   std::uint64_t bits = 0;
   host_.read(stream_of(queue), &bits, advance(from, distance_to(target)), width);
   return bits;
 }
 
-// The GPU does the host's atomics too: the CPU's would not be atomic against those of kernels.
+// Over P2P the GPU does the host's atomics: the CPU's would not be atomic against those of kernels.
 std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target target) {
-  if (atomic.op == AtomicOp::read) return load(queue, atomic.address, atomic.width, target);
   const ContextScope scope(gpu_);
-  if (atomic.is_plain()) {
+  const bool by_proxy = host_state_.routes[target.pe].transport_for(atomic) == TransportId::proxy;
+  if (by_proxy && !queue) {
+    if (is_mapped(target)) HostStream::synchronize(host_.handle());  // a signal's put may be there
+    return host_link(target).atomic(atomic);
+  }
+  if (!by_proxy && atomic.is_plain()) {
+    if (atomic.fetches) return load(queue, atomic.address, atomic.width, target);
     store(queue, atomic.address, atomic.operand, atomic.width, target);
     return 0;
   }
@@ -229,10 +287,14 @@ std::uint64_t GpuOperations::watch(Queue queue, const Watch& watch) {
   return evaluate(watch, [&](std::size_t index, bool afresh) { return words.read(index, afresh); });
 }
 
+// One stream keeps the host's P2P calls in order, and an atomic by the proxy waits for it.
+void GpuOperations::fence() { Router(host_state_).fence(); }
+
 void GpuOperations::quiet(Queue queue) {
   const ContextScope scope(gpu_);
-  if (queue) kernels_.quiet.launch(*queue, {}, state_, {});
-  finish(queue, Completion::blocking);
+  if (queue) return kernels_.quiet.launch(*queue, {}, state_, {});
+  HostStream::synchronize(host_.handle());
+  await_proxy();
 }
 
 void GpuOperations::collective(Queue queue, const Collective& call, const TeamShape& shape) {
@@ -243,6 +305,7 @@ void GpuOperations::collective(Queue queue, const Collective& call, const TeamSh
     const bool in_heap = address_bits(buffer) - address_bits(state_.heap) < state_.heap_span;
     if (!in_heap) require_accessible(buffer, "a buffer");
   }
+  if (!queue && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
   if (!call.moves_data()) {
     kernels_.sync.launch(stream, {1, kWarpThreads}, state_, call);
   } else if (is_small(call, shape)) {

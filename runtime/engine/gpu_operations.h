@@ -3,11 +3,15 @@
 //
 // Puts, gets, signal-sets and the host's waits use the copy engines and stream memory operations,
 // so they go on while kernels fill the GPU. The rest needs a kernel.
+//
+// Towards a PE that is not mapped, the host writes requests to the proxy itself, and a stream has a
+// kernel do so.
 #pragma once
 
 #include "runtime/engine/engine.h"
 #include "runtime/engine/host_stream.h"
 #include "runtime/engine/kernel_set.h"
+#include "warpshmem/transport/proxy.h"
 
 namespace warpshmem {
 
@@ -17,7 +21,8 @@ class GpuOperations : public Engine {
 
   void write(void* to, const void* from, std::size_t bytes) override;
   void zero(void* to, std::size_t bytes) override;
-  void start(const DeviceState& state, const PeerRoute* host_routes) override;
+  void start(const DeviceState& state, const DeviceState& host_state) override;
+  void await_proxy() override;
   void stop() override;
 
   void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
@@ -32,7 +37,7 @@ class GpuOperations : public Engine {
   std::uint64_t load(Queue queue, const void* from, unsigned width, Target target) override;
   std::uint64_t atomic(Queue queue, const Atomic& atomic, Target target) override;
   std::uint64_t watch(Queue queue, const Watch& watch) override;
-  void fence() override {}  // one stream keeps the host's calls in order
+  void fence() override;
   void quiet(Queue queue) override;
   void collective(Queue queue, const Collective& call, const TeamShape& shape) override;
 
@@ -43,6 +48,9 @@ class GpuOperations : public Engine {
  private:
   [[nodiscard]] CUstream stream_of(Queue queue) const { return queue.value_or(host_.handle()); }
   [[nodiscard]] std::ptrdiff_t distance_to(Target target) const;
+  [[nodiscard]] bool is_mapped(Target target) const;
+  [[nodiscard]] Proxy host_link(Target target) const;
+  void request(Queue queue, RequestWork work);
   [[nodiscard]] Grid grid_for(std::size_t bytes) const;
   void finish(Queue queue, Completion completion);
   void transfer(Queue queue, const CopyWork& work, const void* local);
@@ -55,7 +63,7 @@ class GpuOperations : public Engine {
   HostStream host_;
   KernelSet kernels_;
   DeviceState state_;
-  const PeerRoute* routes_ = nullptr;
+  DeviceState host_state_;
 };
 
 }  // namespace warpshmem

@@ -16,6 +16,25 @@ struct CopyWork {
   size_t bytes;
 };
 
+/// A put or a get that goes by the proxy.
+struct RequestWork {
+  void* remote;
+  void* local;
+  size_t bytes;
+  int pe;
+  bool puts;
+  bool local_on_host;
+  Completion completion;
+  Signal signal;  ///< follows a put, unless its address is null
+};
+
+struct StoreWork {
+  void* to;
+  uint64_t bits;
+  unsigned width;
+  Target target;
+};
+
 struct StridedWork {
   Strided strided;
   Target target;
@@ -35,6 +54,8 @@ struct QuietWork {};
 /// X(name, the type of its work). Each kernel takes the DeviceState and its work, by value.
 #define WARPSHMEM_KERNELS(X) \
   X(copy, CopyWork)          \
+  X(request, RequestWork)    \
+  X(store, StoreWork)        \
   X(strided, StridedWork)    \
   X(atomic, AtomicWork)      \
   X(watch, Watch)            \

@@ -17,6 +17,22 @@ __device__ void run_copy_kernel(const Router& /*router*/, const CopyWork& work) 
                     static_cast<const char*>(work.from) + span.offset, span.bytes);
 }
 
+__device__ void run_request_kernel(const Router& router, const RequestWork& work) {
+  const Proxy link(router.state(), work.pe, false);
+  if (work.puts && !work.local_on_host) {
+    link.put(Warp{}, work.remote, work.local, work.bytes, work.completion);
+  } else if (Warp::rank() == 0) {
+    link.by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
+                      work.bytes, work.completion, work.local_on_host);
+  }
+  Warp::sync();
+  if (work.signal.address != nullptr && Warp::rank() == 0) link.signal_after_put(work.signal);
+}
+
+__device__ void run_store_kernel(const Router& router, const StoreWork& work) {
+  Caller<Thread, Router>({}, router).store(work.to, work.bits, work.width, work.target);
+}
+
 __device__ void run_strided_kernel(const Router& router, const StridedWork& work) {
   Strided part = work.strided;
   const Span elements = grid_share().of({0, part.extent.count});
@@ -32,7 +48,7 @@ __device__ void run_strided_kernel(const Router& router, const StridedWork& work
   }
 }
 
-// The stream has completed the calls before this one, so a signal needs no fence.
+// The stream, or else the proxy, keeps this behind earlier calls, so a signal needs no fence.
 __device__ void run_atomic_kernel(const Router& router, const AtomicWork& work) {
   const uint64_t before = Caller<Thread, Router>({}, router).atomic(work.atomic, work.target);
   if (work.result != nullptr) *work.result = before;

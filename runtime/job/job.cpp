@@ -71,7 +71,9 @@ void Job::finalize() {
 }
 
 void Job::depart() {
-  world().vote(kFinalize);
+  world().vote(kFinalize, [&] {
+    if (resources_) resources_->engine().await_proxy();
+  });
   world().vote(kFinalize);
   control_->leave();
 }

@@ -5,33 +5,92 @@
 
 #include "runtime/base/log.h"
 #include "transports/p2p/p2p_transport.h"
+#include "transports/proxy/proxy_transport.h"
 
 namespace warpshmem {
 
-Network::Network(const TransportContext& context) : my_pe_(context.my_pe), places_(context.places) {
+Network::Network(const TransportContext& context) : context_(context) {
   transports_.push_back(make_p2p_transport(context));
 }
 
-void Network::connect(Assembly& world, Segment first, DeviceState& state) {
-  const std::vector<Bytes> keys = world.gather("init (transports)", [&] { return expose(first); });
-  const ReachMap map(world.gather("init (probing peers)", [&] { return probe_all(first, keys); }));
+void Network::connect(Assembly& world, Segment first) {
+  const int me = context_.my_pe;
+  Survey known = survey(world, first);
+  // A job that P2P serves in full never loads libfabric, and has no proxy thread.
+  if (!known.map.is_complete()) add_proxy(world, first, known);
+  const ReachMap& map = known.map;
   const std::vector<Bytes> domains = world.gather("init (routes)", [&] {
     require_routes(map);
-    return to_wire(map.atomic_domain(my_pe_));
+    return to_wire(map.atomic_domain(me));
   });
   world.vote("init (connecting)", [&] {
     std::vector<int> nodes;
-    for (std::size_t index = 0; index < places_.size(); ++index) {
+    for (std::size_t index = 0; index < context_.places.size(); ++index) {
       const auto pe = static_cast<int>(index);
-      routes_.push_back({0, best_of(map.between(my_pe_, pe).data),
-                         map.atomic_route(my_pe_, pe, from_wire<TransportId>(domains[index]))});
-      attach(pe, first, keys[index]);
-      nodes.push_back(places_[index].node);
+      publication_.routes.push_back(
+          {0, best_of(map.between(me, pe).data),
+           map.atomic_route(me, pe, from_wire<TransportId>(domains[index]))});
+      attach(pe, first, known.keys[index]);
+      nodes.push_back(context_.places[index].node);
     }
     islands_ = map.islands(nodes);
-    for (const auto& transport : transports_) transport->publish(state, routes_);
+    publication_.state.my_pe = me;
+    publication_.state.n_pes = static_cast<int>(nodes.size());
+    for (const auto& transport : transports_) transport->publish(publication_);
   });
   log_routes();
+}
+
+Network::Survey Network::survey(Assembly& world, Segment first) {
+  std::vector<Bytes> keys = world.gather("init (transports)", [&] { return expose(first); });
+  ReachMap map(world.gather("init (probing peers)", [&] { return probe_all(first, keys); }));
+  return {std::move(keys), std::move(map)};
+}
+
+/// All PEs go down one list of providers together, and keep the first that works for all.
+void Network::add_proxy(Assembly& world, Segment first, Survey& known) {
+  if (context_.settings.remote_transport == "none") {
+    why_no_proxy_ = "NVSHMEM_REMOTE_TRANSPORT is none";
+    return;
+  }
+  const std::size_t others = transports_.size();
+  std::string absent;
+  std::string failures;
+  for (const std::string& provider : proxy_providers(context_)) {
+    try {
+      const std::vector<Bytes> opened = world.gather("init (opening libfabric)", [&] {
+        if (auto proxy = make_proxy_transport(context_, provider)) {
+          transports_.push_back(std::move(proxy));
+        }
+        return to_wire(transports_.size() > others);
+      });
+      std::vector<int> lacking = world.pes();
+      std::erase_if(lacking,
+                    [&](int pe) { return from_wire<bool>(opened[static_cast<std::size_t>(pe)]); });
+      if (lacking.size() == opened.size()) {
+        absent += concat(absent.empty() ? "" : ", ", provider);
+        continue;
+      }
+      if (!lacking.empty())
+        throw Refusal(Status::not_supported, "no device on ", name_pes(lacking));
+      Survey with_proxy = survey(world, first);
+      world.vote("init (testing libfabric)", [&] { transports_.back()->verify(); });
+      known = std::move(with_proxy);
+      if (!failures.empty() && context_.my_pe == 0) {
+        log_warning("the proxy falls back to libfabric's provider ", provider, ". ", failures);
+      }
+      return;
+    } catch (const Refusal& refusal) {
+      transports_.resize(others);
+      // A missing library fails every provider alike.
+      if (failures.find(refusal.what()) != std::string::npos) continue;
+      failures += concat(failures.empty() ? "" : "; ", provider, ": ", refusal.what());
+    }
+  }
+  why_no_proxy_ = failures;
+  if (absent.empty()) return;
+  why_no_proxy_ += concat(failures.empty() ? "" : "; ", "libfabric has no device for ", absent,
+                          "; NVSHMEM_LIBFABRIC_PROVIDER can name ", proxy_providers_present());
 }
 
 Bytes Network::expose(Segment segment) {
@@ -41,7 +100,7 @@ Bytes Network::expose(Segment segment) {
 }
 
 void Network::attach(int pe, Segment segment, ByteView keys) {
-  const PeerRoute& route = routes_[static_cast<std::size_t>(pe)];
+  const PeerRoute& route = publication_.routes[static_cast<std::size_t>(pe)];
   WireReader reader(keys);
   for (const auto& transport : transports_) {
     const ByteView key = reader.get_bytes();
@@ -61,8 +120,9 @@ const char* Network::name_of(TransportId id) const {
 
 std::string Network::limits_towards(int pe) const {
   const std::string& limit = limits_[limit_of_pe_[static_cast<std::size_t>(pe)]];
-  return limit.empty() ? concat("PE ", pe, " declined; NVSHMEM_DEBUG=INFO prints its reason")
-                       : limit;
+  return concat(
+      limit.empty() ? concat("PE ", pe, " declined; NVSHMEM_DEBUG=INFO prints its reason") : limit,
+      why_no_proxy_.empty() ? "" : "; proxy: ", why_no_proxy_);
 }
 
 Bytes Network::probe_all(Segment first, const std::vector<Bytes>& keys) {
@@ -70,7 +130,7 @@ Bytes Network::probe_all(Segment first, const std::vector<Bytes>& keys) {
   // Each PE starts with its neighbour, so that they do not all ask PE 0 at once.
   limit_of_pe_.resize(keys.size());
   for (std::size_t step = 0; step < keys.size(); ++step) {
-    const std::size_t pe = (static_cast<std::size_t>(my_pe_) + step) % keys.size();
+    const std::size_t pe = (static_cast<std::size_t>(context_.my_pe) + step) % keys.size();
     WireReader reader(keys[pe]);
     std::string limits;
     for (const auto& transport : transports_) {
@@ -89,23 +149,31 @@ Bytes Network::probe_all(Segment first, const std::vector<Bytes>& keys) {
 
 /// Of a pair with no route, the end that declined reports, since it knows why.
 void Network::require_routes(const ReachMap& map) const {
-  for (std::size_t index = 0; index < places_.size(); ++index) {
+  for (std::size_t index = 0; index < context_.places.size(); ++index) {
     const auto pe = static_cast<int>(index);
-    const bool only_peer_declined = map.of(pe, my_pe_).data == 0 && map.of(my_pe_, pe).data != 0;
-    if (map.between(my_pe_, pe).data != 0 || only_peer_declined) continue;
-    throw Error(Status::not_supported, "no transport reaches PE ", pe, " on ", places_[index].host,
-                " (", limits_towards(pe), ")");
+    const bool only_peer_declined =
+        map.of(pe, context_.my_pe).data == 0 && map.of(context_.my_pe, pe).data != 0;
+    if (map.between(context_.my_pe, pe).data != 0 || only_peer_declined) continue;
+    throw Error(Status::not_supported, "no transport reaches PE ", pe, " on ",
+                context_.places[index].host, " (", limits_towards(pe), ")");
   }
 }
 
 void Network::log_routes() const {
+  for (const auto& transport : transports_) {
+    log_info("transport ", transport->name(), ": ", transport->description());
+  }
+  if (!why_no_proxy_.empty()) log_info("no proxy: ", why_no_proxy_);
   std::map<std::string, std::vector<int>> pes_by_route;
-  for (std::size_t pe = 0; pe < routes_.size(); ++pe) {
-    const std::string& limit = limits_[limit_of_pe_[pe]];
-    pes_by_route[concat("data by ", name_of(routes_[pe].data), ", atomics by ",
-                        name_of(routes_[pe].atomics),
-                        limit.empty() ? "" : concat(" (", limit, ")"))]
-        .push_back(static_cast<int>(pe));
+  for (int pe = 0; const PeerRoute& route : routes()) {
+    std::string reason = limits_[limit_of_pe_[static_cast<std::size_t>(pe)]];
+    if (reason.empty() && route.data != TransportId::p2p) reason = "p2p: the other end declined";
+    if (reason.empty() && route.atomics != route.data) {
+      reason = "all atomics on one heap take one transport, and p2p does not serve every PE";
+    }
+    pes_by_route[concat("data by ", name_of(route.data), ", atomics by ", name_of(route.atomics),
+                        reason.empty() ? "" : concat(" (", reason, ")"))]
+        .push_back(pe++);
   }
   for (const auto& [route, pes] : pes_by_route) log_info("route to ", name_pes(pes), ": ", route);
 }

@@ -16,14 +16,15 @@ class Network {
 
   /// Opens the first segment to all PEs and agrees on the routes. Throws on all if some pair has no
   /// way between them.
-  void connect(Assembly& world, Segment first, DeviceState& state);
+  void connect(Assembly& world, Segment first);
 
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);
   void attach(int pe, Segment segment, ByteView keys);
   void withdraw(Segment segment) noexcept;
 
-  [[nodiscard]] const std::vector<PeerRoute>& routes() const { return routes_; }
+  [[nodiscard]] const Publication& publication() const { return publication_; }
+  [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
   /// For each PE, a number that it shares with those that all map each other's heaps.
   [[nodiscard]] const std::vector<int>& islands() const { return islands_; }
 
@@ -32,14 +33,22 @@ class Network {
   [[nodiscard]] std::string limits_towards(int pe) const;
 
  private:
+  /// Every PE's keys for the first segment, and what the transports can do with them.
+  struct Survey {
+    std::vector<Bytes> keys;
+    ReachMap map;
+  };
+
+  Survey survey(Assembly& world, Segment first);
+  void add_proxy(Assembly& world, Segment first, Survey& known);
   Bytes probe_all(Segment first, const std::vector<Bytes>& keys);
   void require_routes(const ReachMap& map) const;
   void log_routes() const;
 
-  int my_pe_;
-  const std::vector<Place>& places_;
+  TransportContext context_;
   std::vector<std::unique_ptr<Transport>> transports_;
-  std::vector<PeerRoute> routes_;
+  std::string why_no_proxy_;
+  Publication publication_;
   std::vector<int> islands_;
   std::vector<std::string> limits_;  // each once
   std::vector<std::size_t> limit_of_pe_;

@@ -41,6 +41,13 @@ Ability ReachMap::between(int a, int b) const {
   return {data, static_cast<TransportSet>(there.atomics & back.atomics & data)};
 }
 
+bool ReachMap::is_complete() const {
+  return std::ranges::all_of(runs_, [](const std::vector<Run>& runs) {
+    return std::ranges::all_of(
+        runs, [](const Run& run) { return (run.ability.data & run.ability.atomics) != 0; });
+  });
+}
+
 TransportId ReachMap::atomic_domain(int pe) const {
   TransportSet common = 0xff;
   for (int other = 0; other < std::ssize(runs_); ++other) common &= between(other, pe).atomics;

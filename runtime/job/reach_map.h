@@ -40,6 +40,9 @@ class ReachMap {
   /// What both ends can do.
   [[nodiscard]] Ability between(int a, int b) const;
 
+  /// Whether every PE says that it can do everything towards every other.
+  [[nodiscard]] bool is_complete() const;
+
   /// The transport for the atomics of `from` on the heap of `to`, given `to`'s domain.
   [[nodiscard]] TransportId atomic_route(int from, int to, TransportId domain) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/log.h"
+#include "runtime/job/ending.h"
 #include "runtime/job/module_registry.h"
 
 namespace warpshmem {
@@ -22,13 +23,16 @@ Resources::Resources(const Settings& settings, Control& control, Assembly& world
     const auto link_to = [this](int pe) {
       return engine_->link_to(processors_[static_cast<std::size_t>(pe)].gpu);
     };
-    network_ = std::make_unique<Network>(TransportContext{
-        settings, me, roster.places, *memory_, engine_->heap_kind() == HeapKind::host, link_to});
+    const auto fail = [&control](const Error& error) {
+      end_from_here(&control, failure_here(&control, error.status(), error.what()), error.what());
+    };
+    network_ = std::make_unique<Network>(TransportContext{settings, me, roster.places, *memory_,
+                                                          engine_->heap_kind() == HeapKind::host,
+                                                          engine_->gpu_access(), link_to, fail});
   });
 
-  state_.my_pe = me;
-  state_.n_pes = control.size();
-  network_->connect(world, HeapLayout::kFirstSegment, state_);
+  network_->connect(world, HeapLayout::kFirstSegment);
+  state_ = network_->publication().state;
 
   world.vote("init (teams and modules)", [&] {
     heap_ = std::make_unique<SymmetricHeap>(settings, layout, world, *engine_, *memory_, *network_);
@@ -110,7 +114,10 @@ void Resources::publish_state(const Settings& settings, const HeapLayout& layout
   state_.teams = base + HeapLayout::kTeams;
   state_.team_handles = static_cast<std::uint32_t>(settings.max_teams);
   state_.alarm = engine_->alarm();
-  engine_->start(state_, routes.data());
+  DeviceState host_state = state_;
+  host_state.routes = routes.data();
+  host_state.proxy = network_->publication().host_queues;
+  engine_->start(state_, host_state);
   if (DeviceCode* code = engine_->device_code())
     modules_ = ModuleRegistry::instance().serve(*code, state_);
 }

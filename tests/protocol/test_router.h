@@ -23,13 +23,19 @@ struct Port {
 /// One type for both transports, so that each algorithm is compiled once.
 class Link {
  public:
-  Link(const Port& port, int target, std::optional<P2p> mapped)
+  Link(const Port& port, int target, std::optional<warpshmem::Link> mapped)
       : port_(port), target_(target), mapped_(mapped) {}
 
   void put(const ThreadGroup& group, void* to, const void* from, std::size_t bytes,
            Completion completion) const;
   void get(const ThreadGroup& group, void* to, const void* from, std::size_t bytes,
            Completion completion) const;
+  void put_strided(const ThreadGroup& group, const StridedWords& words) const {
+    mapped_.value().put_strided(group, words);
+  }
+  void get_strided(const ThreadGroup& group, const StridedWords& words) const {
+    mapped_.value().get_strided(group, words);
+  }
   void store(void* to, std::uint64_t bits, unsigned width) const;
   void store_pair(void* to, Vector pair) const;
   [[nodiscard]] std::uint64_t load(const void* from, unsigned width) const;
@@ -47,7 +53,7 @@ class Link {
 
   Port port_;
   int target_;
-  std::optional<P2p> mapped_;
+  std::optional<warpshmem::Link> mapped_;
 };
 
 class TestRouter {

@@ -12,6 +12,7 @@ class P2pTransport final : public Transport {
 
   [[nodiscard]] TransportId id() const override { return TransportId::p2p; }
   [[nodiscard]] const char* name() const override { return "p2p"; }
+  [[nodiscard]] std::string description() const override { return "loads and stores"; }
 
   Bytes expose(Segment /*segment*/) override { return context_.memory.ticket(); }
 
@@ -38,12 +39,12 @@ class P2pTransport final : public Transport {
 
   void withdraw(Segment segment) noexcept override { mappings_.erase(segment.offset); }
 
-  void publish(DeviceState& state, std::vector<PeerRoute>& routes) override {
-    for (int pe = 0; PeerRoute& route : routes) {
+  void publish(Publication& to) override {
+    for (int pe = 0; PeerRoute& route : to.routes) {
       if (route.data == id()) route.heap_distance = context_.memory.distance_to(place(pe).slot);
       ++pe;
     }
-    find_window(state, routes);
+    find_window(to.state, to.routes);
   }
 
  private:

@@ -13,10 +13,10 @@ template <class Group>
 constexpr unsigned kLoadsInFlight = 8;
 
 /// The same threads, inside a loop that needs many registers of its own.
-template <class Group>
+template <class Group, unsigned Loads = 4>
 struct Frugal : Group {};
-template <class Group>
-constexpr unsigned kLoadsInFlight<Frugal<Group>> = 4;
+template <class Group, unsigned Loads>
+constexpr unsigned kLoadsInFlight<Frugal<Group, Loads>> = Loads;
 
 /// Up to `Depth` vectors of one thread. A warp takes one stretch of a buffer and interleaves its
 /// threads there, so that accesses coalesce, and a batch's addresses are one register plus

@@ -6,6 +6,7 @@
 
 #include "collectives/collectives.h"
 #include "operations/requests.h"
+#include "operations/strided.h"
 #include "operations/watch.h"
 
 namespace warpshmem {
@@ -40,17 +41,15 @@ class Caller {
   }
 
   WARPSHMEM_INLINE void put_strided(const Strided& strided, Target target) const {
-    const auto link = routes_.data(target);
-    move_strided(
-        strided, [](const void* from, unsigned width) { return PlainAccess::load(from, width); },
-        [&](void* to, uint64_t bits, unsigned width) { link.store(to, bits, width); });
+    group_.sync();
+    routes_.data(target).put_strided(group_, StridedWords(strided));
+    group_.sync();
   }
 
   WARPSHMEM_INLINE void get_strided(const Strided& strided, Target target) const {
-    const auto link = routes_.data(target);
-    move_strided(
-        strided, [&](const void* from, unsigned width) { return link.load(from, width); },
-        [](void* to, uint64_t bits, unsigned width) { PlainAccess::store(to, bits, width); });
+    group_.sync();
+    routes_.data(target).get_strided(group_, StridedWords(strided));
+    group_.sync();
   }
 
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width, Target target) const {
@@ -142,41 +141,6 @@ class Caller {
   [[nodiscard]] WARPSHMEM_INLINE Atomic checked(const Signal& signal) const {
     if (!signal.is_valid()) routes_.raise(Alarm::bad_signal_op, signal.op);
     return signal.as_atomic();
-  }
-
-  /// A 16-byte element moves as two words, so it need only be aligned to 8.
-  template <class Load, class Store>
-  WARPSHMEM_INLINE void move_strided(const Strided& strided, Load load_word,
-                                     Store store_word) const {
-    const auto element = static_cast<ptrdiff_t>(strided.extent.width);
-    const auto width = static_cast<unsigned>(smaller<ptrdiff_t>(element, 8));
-    const unsigned split = element > 8 ? 1 : 0;
-    const auto offset = [&](size_t word, ptrdiff_t stride) {
-      return static_cast<ptrdiff_t>(word >> split) * stride * element +
-             static_cast<ptrdiff_t>(word & split) * 8;
-    };
-    group_.sync();
-    constexpr unsigned kDepth = kLoadsInFlight<Frugal<Group>>;
-    const size_t words = strided.extent.count << split;
-    const size_t threads = group_.size();
-    WARPSHMEM_NO_UNROLL
-    for (size_t first = group_.rank(); first < words; first += kDepth * threads) {
-      uint64_t bits[kDepth] = {};
-      WARPSHMEM_UNROLL
-      for (unsigned k = 0; k < kDepth; ++k) {
-        const size_t word = first + k * threads;
-        if (word < words)
-          bits[k] = load_word(advance(strided.source, offset(word, strided.source_stride)), width);
-      }
-      WARPSHMEM_UNROLL
-      for (unsigned k = 0; k < kDepth; ++k) {
-        const size_t word = first + k * threads;
-        if (word < words)
-          store_word(advance(strided.destination, offset(word, strided.destination_stride)),
-                     bits[k], width);
-      }
-    }
-    group_.sync();
   }
 
   Group group_;

@@ -82,8 +82,8 @@ template <class Source>
 void copy(const HostThread& /*group*/, void* destination, const void* source, size_t bytes) {
   if (bytes != 0) __builtin_memmove(destination, source, bytes);
 }
-template <class Source>
-void copy(const Frugal<HostThread>& /*group*/, void* destination, const void* source,
+template <class Source, unsigned Loads>
+void copy(const Frugal<HostThread, Loads>& /*group*/, void* destination, const void* source,
           size_t bytes) {
   copy<Source>(HostThread{}, destination, source, bytes);
 }

@@ -1,19 +1,25 @@
 // What device code knows of its job. The library fills it in at init.
 #pragma once
 
-#include "primitives/basics.h"
+#include "primitives/atomic.h"
 
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
 constexpr uint32_t kDeviceLayoutVersion = 1;
 
-enum class TransportId : uint8_t { none, p2p };
+enum class TransportId : uint8_t { none, p2p, proxy };
 
 struct PeerRoute {
   int64_t heap_distance;  ///< from our heap to our mapping of the peer's, if `data` is p2p
   TransportId data;
   TransportId atomics;
+
+  [[nodiscard]] WARPSHMEM_INLINE TransportId transport_for(const Atomic& atomic) const {
+    const bool is_data =
+        atomic.sets_signal() || (atomics == TransportId::none && atomic.is_plain());
+    return is_data ? data : atomics;
+  }
 };
 static_assert(sizeof(PeerRoute) == 16);
 
@@ -30,6 +36,24 @@ enum class Alarm : uint32_t {
 /// One word of host memory that the library watches: an Alarm in the high half, its detail in the
 /// low. A single store raises it, so racing threads cannot mix their reports.
 using AlarmWord = uint64_t;
+
+namespace proxy {
+struct PackedRequest;
+struct Receipt;
+struct RingCounters;
+struct RingProgress;
+}  // namespace proxy
+
+/// The rings by which threads reach the proxy (transport/proxy_ring.h). The first three arrays have
+/// an entry for each slot of each ring, and the others one for each ring.
+struct ProxyQueues {
+  proxy::PackedRequest* requests = nullptr;
+  proxy::Receipt* receipts = nullptr;
+  char* payloads = nullptr;
+  proxy::RingProgress* progress = nullptr;
+  proxy::RingCounters* counters = nullptr;
+  uint32_t depth = 0;  ///< a power of two, or 0 in a job that needs no proxy
+};
 
 struct DeviceState {
   uint32_t layout_version = kDeviceLayoutVersion;
@@ -52,7 +76,9 @@ struct DeviceState {
   uint32_t team_handles = 0;
 
   AlarmWord* alarm = nullptr;
+  ProxyQueues proxy;
 };
-static_assert(sizeof(DeviceState) == 80, "every file of a program holds a copy in constant memory");
+static_assert(sizeof(DeviceState) == 128,
+              "every file of a program holds a copy in constant memory");
 
 }  // namespace warpshmem

@@ -9,9 +9,9 @@
 namespace conformance {
 namespace {
 
-/// The threads that make a call together.
 constexpr Scope kScope = SCOPE;
 
+/// The threads that make a call together.
 struct Caller {
   unsigned index;  ///< among the grid's callers
   unsigned rank;

@@ -8,15 +8,29 @@
 #include "calls.h"
 #include "version.h"
 
-#define WARPSHMEM_DEFINE_FOR(Group, R, name, parameters, ...)                             \
-  __forceinline__ R name parameters {                                                     \
-    [[maybe_unused]] const warpshmem::Caller<warpshmem::Group, warpshmem::Router> caller( \
-        {}, warpshmem::Router(warpshmem_module_state));                                   \
-    return __VA_ARGS__;                                                                   \
+#define WARPSHMEM_CALLS_ARE_DEFINED
+
+namespace warpshmem {
+
+template <class Group>
+struct ModuleCaller : Caller<Group, Router> {
+  WARPSHMEM_INLINE ModuleCaller() : Caller<Group, Router>({}, Router(warpshmem_module_state)) {}
+};
+
+}  // namespace warpshmem
+
+#define WARPSHMEM_DEFINE_FOR(Group, R, name, parameters, ...) \
+  __forceinline__ R name parameters {                         \
+    const warpshmem::ModuleCaller<warpshmem::Group> caller;   \
+    return __VA_ARGS__;                                       \
   }
 #define WARPSHMEM_THREAD_FORM(...) __host__ __device__ WARPSHMEM_DEFINE_FOR(Thread, __VA_ARGS__)
 #define WARPSHMEM_GROUP_FORM(...) __device__ WARPSHMEM_DEFINE_FOR(__VA_ARGS__)
+#ifdef __CUDACC_RTC__
 #define WARPSHMEM_STREAM_FORM(...)
+#else
+#define WARPSHMEM_STREAM_FORM(R, name, parameters, ...) R name parameters;
+#endif
 
 extern "C" {
 WARPSHMEM_ALL_CALLS

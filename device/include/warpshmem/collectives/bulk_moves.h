@@ -38,18 +38,22 @@ struct Share {
 template <class Member, class Group = typename Member::GroupType>
 using MemberBatch = Batch<Group, kLoadsInFlight<Frugal<Group>>>;
 
-template <class Member>
+/// Loops through the staging buffer are paced by a network, and need the registers for their state.
+constexpr unsigned kStagedLoads = 2;
+
+template <unsigned Loads = 4, class Member>
 WARPSHMEM_INLINE void put_to(const Member& member, unsigned rank, char* to, const char* from,
                              size_t bytes) {
   member.routes.data({member.pe(rank)})
-      .put(Frugal<typename Member::GroupType>{member.group}, to, from, bytes, Completion::at_quiet);
+      .put(Frugal<typename Member::GroupType, Loads>{member.group}, to, from, bytes, Completion::at_quiet);
 }
 
-template <class Member>
+template <unsigned Loads = 4, class Member>
 WARPSHMEM_INLINE void get_from(const Member& member, unsigned rank, char* to, const char* from,
                                size_t bytes) {
+  assume_global(to);
   member.routes.data({member.pe(rank)})
-      .get(Frugal<typename Member::GroupType>{member.group}, to, from, bytes, Completion::at_quiet);
+      .get(Frugal<typename Member::GroupType, Loads>{member.group}, to, from, bytes, Completion::at_quiet);
 }
 
 /// Copies within our own memory. It serves rare paths, so it is short code rather than fast.
@@ -117,9 +121,9 @@ WARPSHMEM_INLINE void swap_with(const Member& member, unsigned rank, char* ours,
   WARPSHMEM_NO_UNROLL
   for (size_t done = 0; done < bytes; done += kStageBytes) {
     const size_t length = smaller<size_t>(bytes - done, kStageBytes);
-    get_from(member, rank, member.team.stage, theirs + done, length);
+    get_from<kStagedLoads>(member, rank, member.team.stage, theirs + done, length);
     drain_group(member);
-    put_to(member, rank, theirs + done, ours + done, length);
+    put_to<kStagedLoads>(member, rank, theirs + done, ours + done, length);
     drain_group(member);
     copy_locally(member.group, ours + done, member.team.stage, length);
     member.group.sync();

@@ -83,7 +83,7 @@ WARPSHMEM_INLINE void fold_staged(const Member& member, const Fold& fold) {
     const auto length = static_cast<unsigned>(smaller<size_t>(fold.bytes - done, piece));
     WARPSHMEM_NO_UNROLL
     for (unsigned rank = 0, used = 0; rank < member.size(); ++rank) {
-      get_from(member, rank, total + used, fold.from + done, length);
+      get_from<kStagedLoads>(member, rank, total + used, fold.from + done, length);
       used += piece;
       if (used + piece <= kStageBytes && rank + 1 < member.size()) continue;
       drain_group(member);
@@ -100,7 +100,7 @@ WARPSHMEM_INLINE void fold_staged(const Member& member, const Fold& fold) {
     }
     WARPSHMEM_NO_UNROLL
     for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size(); ++place) {
-      put_to(member, member.rank_after(place), fold.to + done, total, length);
+      put_to<kStagedLoads>(member, member.rank_after(place), fold.to + done, total, length);
     }
     drain_group(member);
   }

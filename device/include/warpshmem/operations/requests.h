@@ -41,7 +41,8 @@ struct Signal {
     return op == NVSHMEM_SIGNAL_SET || op == NVSHMEM_SIGNAL_ADD;
   }
   [[nodiscard]] WARPSHMEM_INLINE Atomic as_atomic() const {
-    return updating(op == NVSHMEM_SIGNAL_SET ? AtomicOp::swap : AtomicOp::add, address, value);
+    const AtomicOp update = op == NVSHMEM_SIGNAL_SET ? AtomicOp::swap : AtomicOp::add;
+    return {address, value, 0, update, sizeof value, false, true};
   }
 };
 

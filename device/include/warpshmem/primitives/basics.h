@@ -19,6 +19,12 @@
 
 namespace warpshmem {
 
+#ifdef __CUDA_ARCH__
+constexpr bool kOnHost = false;
+#else
+constexpr bool kOnHost = true;
+#endif
+
 template <class T>
 WARPSHMEM_INLINE constexpr T smaller(T a, T b) {
   return b < a ? b : a;

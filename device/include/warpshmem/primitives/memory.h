@@ -130,6 +130,32 @@ WARPSHMEM_INLINE void store_pair_relaxed(void* address, Vector pair) {
 #endif
 }
 
+/// Like store_released, for each half.
+WARPSHMEM_INLINE void store_pair_released(void* address, Vector pair) {
+#ifdef __CUDA_ARCH__
+  store_pair_relaxed(address, pair);
+#else
+  store_released(address, pair.low, 8);
+  store_released(advance(address, 8), pair.high, 8);
+#endif
+}
+
+/// False for a kernel's stack, shared and constant memory, which nothing but the kernel can reach.
+WARPSHMEM_INLINE bool is_global([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  return __isGlobal(address) != 0;
+#else
+  return true;
+#endif
+}
+
+/// Spares the code for the other case.
+WARPSHMEM_INLINE void assume_global([[maybe_unused]] const void* address) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(address));
+#endif
+}
+
 /// Payload that only the caller touches until a release hands it over. It may lie anywhere, the
 /// stack and shared memory included, and hold any type.
 struct PlainAccess {

@@ -27,6 +27,19 @@ class Backoff {
 #endif
   }
 
+  /// For a wait on host memory, with `queued` requests ahead. A GPU thread sleeps in proportion, or
+  /// thousands of them would crowd those very requests off the PCIe link.
+  WARPSHMEM_INLINE void pause_behind([[maybe_unused]] uint64_t queued) {
+#ifdef __CUDA_ARCH__
+    constexpr uint64_t kMostCounted = 4096;
+    constexpr unsigned kNanosecondsEach = 16;
+    asm volatile("nanosleep.u32 %0;" ::"r"(static_cast<unsigned>(smaller(queued, kMostCounted)) *
+                                           kNanosecondsEach));
+#else
+    pause();
+#endif
+  }
+
  private:
   [[maybe_unused]] unsigned polls_ = 0;
 };

@@ -4,14 +4,12 @@
 
 #include "../primitives/waiting.h"
 #include "../state.h"
-#include "p2p.h"
+#include "link.h"
 
 namespace warpshmem {
 
 class Router {
  public:
-  using Link = P2p;
-
   explicit WARPSHMEM_INLINE Router(const DeviceState& state) : state_(state) {}
 
   [[nodiscard]] WARPSHMEM_INLINE const DeviceState& state() const { return state_; }
@@ -19,21 +17,24 @@ class Router {
   /// The link that carries data to `target`.
   [[nodiscard]] WARPSHMEM_INLINE Link data(Target target) const {
     ptrdiff_t distance = 0;
-    if (!find_mapping(target.pe, distance)) raise(Alarm::bad_pe, target.pe);
-    return Link(distance);
+    const bool is_mapped = find_mapping(target.pe, distance);
+    // Init has found a route to every PE, so one that is not mapped is the proxy's.
+    if (!is_mapped && !is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
+    return {is_mapped, P2p(distance), Proxy(state_, target.pe, false)};
   }
 
   /// The same for `atomic`. All atomics on one PE's heap take one transport, since those of
   /// different transports are not atomic against each other.
   [[nodiscard]] WARPSHMEM_INLINE Link atomics(Target target, const Atomic& atomic) const {
-    if (atomic.is_plain()) return data(target);
-    ptrdiff_t distance = window_distance(target.pe);
-    if (!in_window(target.pe, state_.atomic_window_pes)) {
-      if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
-      if (state_.routes[target.pe].atomics != TransportId::p2p) raise(Alarm::no_atomics, target.pe);
-      distance = state_.routes[target.pe].heap_distance;
+    if (in_window(target.pe, state_.atomic_window_pes)) {
+      return {true, P2p(window_distance(target.pe)), Proxy(state_, target.pe, true)};
     }
-    return Link(distance);
+    if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
+    const PeerRoute route = state_.routes[target.pe];
+    const TransportId transport = route.transport_for(atomic);
+    if (transport == TransportId::none) raise(Alarm::no_atomics, target.pe);
+    return {transport == TransportId::p2p, P2p(route.heap_distance),
+            Proxy(state_, target.pe, route.data == TransportId::p2p)};
   }
 
   /// Whether `pe`'s heap can be reached by loads and stores, and if so how far it is from ours.
@@ -46,11 +47,16 @@ class Router {
   }
 
   /// Orders earlier puts and atomics before later ones.
-  WARPSHMEM_INLINE void fence() const { full_fence(); }
+  WARPSHMEM_INLINE void fence() const {
+    if (has_proxy()) Proxy::fence(state_.proxy);
+    full_fence();
+  }
 
   /// Completes what any thread of this PE has queued with a transport. Stores to a mapped heap are
   /// never queued: the caller's next release or fence covers them.
-  WARPSHMEM_INLINE void drain() const {}
+  WARPSHMEM_INLINE void drain() const {
+    if (has_proxy()) Proxy::drain(state_.proxy);
+  }
 
   /// Ends the job from device code. The library's monitor reports the alarm and ends the process;
   /// a trap would lose the reason, and under MPS hit other processes too.
@@ -61,6 +67,7 @@ class Router {
   }
 
  private:
+  [[nodiscard]] WARPSHMEM_INLINE bool has_proxy() const { return state_.proxy.depth != 0; }
   [[nodiscard]] WARPSHMEM_INLINE bool is_pe(int pe) const {
     return static_cast<uint32_t>(pe) < static_cast<uint32_t>(state_.n_pes);
   }

@@ -1,0 +1,168 @@
+// The device half of the proxy transport: each operation becomes requests to a CPU thread. The
+// members are those of P2p.
+//
+// The proxy lands an atomic or a signal after all earlier requests to the same PE.
+#pragma once
+
+#include "../operations/strided.h"
+#include "../partial.h"
+#include "../primitives/group.h"
+#include "proxy_ring.h"
+
+namespace warpshmem {
+
+class Proxy {
+ public:
+  using Kind = proxy::Request::Kind;
+
+  /// `is_mapped` if only atomics come this way, and data goes by P2P.
+  WARPSHMEM_INLINE Proxy(const DeviceState& state, int pe, bool is_mapped)
+      : state_(state), pe_(pe), is_mapped_(is_mapped) {}
+
+  template <class Group>
+  WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
+                            Completion completion) const {
+    // A warp writes one slot for each thread sooner than the proxy could fetch the data.
+    if (bytes > kPayload * smaller(group.size(), 32U) && is_global(from)) {
+      if (group.rank() == 0) by_reference(Kind::put, to, from, bytes, completion, kOnHost);
+      return;
+    }
+    WARPSHMEM_NO_UNROLL
+    for (size_t done = group.rank() * kPayload; done < bytes; done += group.size() * kPayload) {
+      write(advance(to, done), advance(from, done), piece_of(bytes - done));
+    }
+  }
+
+  template <class Group>
+  WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
+                            Completion completion) const {
+    const bool comes_in_slot = completion == Completion::blocking && bytes <= kPayload;
+    if (!comes_in_slot && is_global(to)) {
+      if (group.rank() == 0) by_reference(Kind::get, from, to, bytes, completion, kOnHost);
+      return;
+    }
+    WARPSHMEM_NO_UNROLL
+    for (size_t done = group.rank() * kPayload; done < bytes; done += group.size() * kPayload) {
+      read(advance(to, done), advance(from, done), piece_of(bytes - done));
+    }
+  }
+
+  template <class Group>
+  WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
+    WARPSHMEM_NO_UNROLL
+    for (size_t i = group.rank(); i < words.count(); i += group.size()) {
+      store(words.to(i), PlainAccess::load(words.from(i), words.width()), words.width());
+    }
+  }
+
+  template <class Group>
+  WARPSHMEM_INLINE void get_strided(const Group& group, const StridedWords& words) const {
+    WARPSHMEM_NO_UNROLL
+    for (size_t i = group.rank(); i < words.count(); i += group.size()) {
+      get(Thread{}, words.to(i), words.from(i), words.width(), Completion::at_quiet);
+    }
+    if (group.rank() < words.count()) ring().drain();
+  }
+
+  WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
+    ring().post({Kind::write, pe_, offset_of(to), width, {bits, 0}});
+  }
+
+  WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
+    ring().post({Kind::write, pe_, offset_of(to), sizeof pair, pair});
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
+    return fetch(ring().post({Kind::read, pe_, offset_of(from), width, {}, true}), width);
+  }
+
+  WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic) const {
+    const uint64_t ticket = ring().post({Kind::atomic,
+                                         pe_,
+                                         offset_of(atomic.address),
+                                         atomic.width,
+                                         {atomic.operand, atomic.expected},
+                                         atomic.fetches,
+                                         atomic.op});
+    return atomic.fetches ? fetch(ticket, atomic.width) : 0;
+  }
+
+  WARPSHMEM_INLINE void signal_after_put(const Signal& signal) const {
+    if (is_mapped_) release_fence();
+    atomic(signal.as_atomic());
+  }
+
+  /// A put or get whose local buffer the proxy reads or writes itself.
+  WARPSHMEM_INLINE void by_reference(Kind kind, const void* remote, const void* local, size_t bytes,
+                                     Completion completion, bool local_on_host) const {
+    const bool blocks = completion == Completion::blocking;
+    release_fence();
+    const uint64_t ticket = ring().post(
+        {kind, pe_, offset_of(remote), 0, {address_bits(local), bytes}, blocks, {}, local_on_host});
+    if (blocks) ring().await_answer(ticket);
+  }
+
+  /// Orders earlier requests before later ones, and before later stores to a mapped heap.
+  static WARPSHMEM_INLINE void fence(const ProxyQueues& queues) {
+    WARPSHMEM_NO_UNROLL
+    for (unsigned index = 0; index < proxy::kNetworkRings; ++index) {
+      const proxy::Ring ring(queues, index);
+      if (ring.may_be_busy()) ring.post({Kind::fence});
+    }
+    proxy::Ring(queues, proxy::kMappedRing).drain();
+  }
+
+  static WARPSHMEM_INLINE void drain(const ProxyQueues& queues) {
+    WARPSHMEM_NO_UNROLL
+    for (unsigned index = 0; index < proxy::kRings; ++index) proxy::Ring(queues, index).drain();
+  }
+
+ private:
+  static constexpr size_t kPayload = proxy::kPayloadBytes;
+
+  [[nodiscard]] WARPSHMEM_INLINE proxy::Ring ring() const {
+    return {state_.proxy,
+            is_mapped_ ? proxy::kMappedRing : static_cast<unsigned>(pe_) % proxy::kNetworkRings};
+  }
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t offset_of(const void* symmetric) const {
+    return address_bits(symmetric) - address_bits(state_.heap);
+  }
+  static WARPSHMEM_INLINE unsigned piece_of(size_t bytes) {
+    return static_cast<unsigned>(bytes < kPayload ? bytes : kPayload);
+  }
+
+  WARPSHMEM_INLINE void write(void* to, const char* from, unsigned bytes) const {
+    const uint64_t ticket = ring().reserve();
+    const bool needs_payload = bytes > sizeof(Vector);
+    Vector last = {};
+    for_each_vector(Thread{}, bytes, [&](unsigned offset) {
+      last = load_partial(from + offset, vector_bytes(offset, bytes));
+      if (needs_payload) PlainAccess::store(ring().payload(ticket) + offset, last);
+    });
+    if (needs_payload) release_fence();
+    ring().publish(ticket, {Kind::write, pe_, offset_of(to), bytes, last});
+  }
+
+  WARPSHMEM_INLINE void read(char* to, const void* from, unsigned bytes) const {
+    const uint64_t ticket = ring().post({Kind::read, pe_, offset_of(from), bytes, {}, true});
+    ring().await_answer(ticket);
+    for_each_vector(Thread{}, bytes, [&](unsigned offset) {
+      store_partial(to + offset, PlainAccess::load(ring().payload(ticket) + offset),
+                    vector_bytes(offset, bytes));
+    });
+    ring().give_back(ticket);
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t fetch(uint64_t ticket, unsigned width) const {
+    ring().await_answer(ticket);
+    const uint64_t bits = PlainAccess::load(ring().payload(ticket), width);
+    ring().give_back(ticket);
+    return bits;
+  }
+
+  const DeviceState& state_;
+  int pe_;
+  bool is_mapped_;
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,60 @@
+// What a transport's own thread may do with its PE's GPU. None of it launches a kernel, so it goes
+// on while the program's kernels fill the GPU and wait.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/base/file_descriptor.h"
+#include "runtime/base/undo.h"
+#include "runtime/base/wire.h"
+#include "runtime/topology/pci_address.h"
+
+namespace warpshmem {
+
+/// Copies that the GPU's copy engines carry out in order, while one thread goes on.
+class CopyQueue {
+ public:
+  virtual ~CopyQueue() = default;
+
+  /// One end is pinned memory, which must stay as it is until a later mark is reached.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+
+  /// An aligned word of 1, 2, 4 or 8 bytes. It may wait for the next mark() to start, and may
+  /// overtake the stores just before it unless order() comes between.
+  virtual void store(void* to, std::uint64_t bits, unsigned width) = 0;
+  virtual void order() = 0;
+
+  /// A number that is reached once all that came before it is done.
+  [[nodiscard]] virtual std::uint64_t mark() = 0;
+  /// Throws if it never will be.
+  [[nodiscard]] virtual bool reached(std::uint64_t mark) = 0;
+};
+
+class GpuAccess {
+ public:
+  struct Allocation {
+    void* address;
+    Undo release;
+  };
+
+  virtual ~GpuAccess() = default;
+
+  [[nodiscard]] virtual int ordinal() const = 0;
+  [[nodiscard]] virtual PciAddress pci_address() const = 0;
+
+  /// Lets kernels and copies use host memory at its own address.
+  [[nodiscard]] virtual Undo pin(void* memory, std::size_t bytes) = 0;
+  /// GPU memory that holds `contents`.
+  [[nodiscard]] virtual Allocation allocate(ByteView contents) = 0;
+  /// None if the GPU cannot export this part of the heap.
+  [[nodiscard]] virtual FileDescriptor dma_buf(void* memory, std::size_t bytes) = 0;
+  [[nodiscard]] virtual std::unique_ptr<CopyQueue> make_queue() = 0;
+
+  /// Readies the calling thread for the queues, and for libraries that call CUDA themselves.
+  virtual void enter_thread() = 0;
+  /// Lets running kernels see what a NIC has finished writing into GPU memory.
+  virtual void flush_nic_writes() = 0;
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,217 @@
+#include "transports/proxy/endpoint.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <sys/mman.h>
+
+#include <array>
+
+#include "runtime/base/token.h"
+
+namespace warpshmem::proxy {
+namespace {
+
+template <class Object, class Open>
+Fid<Object> open_fid(const char* action, Open open) {
+  Object* object = nullptr;
+  check_fabric(open(&object), action);
+  return Fid<Object>(object);
+}
+
+bool was_accepted(ssize_t result, const char* action) {
+  if (result == -FI_EAGAIN) return false;
+  check_fabric(result, action);
+  return true;
+}
+
+// The provider's scratch space comes first, so its address is the operation's.
+void* context_of(Operation& operation) { return &operation.provider_scratch; }
+Operation& operation_of(void* context) { return *static_cast<Operation*>(context); }
+
+/// The key is all that keeps a stranger from the heap.
+std::uint64_t random_key(std::size_t key_bytes) {
+  const std::size_t bits = key_bytes == 0 || key_bytes >= 8 ? 63 : 8 * key_bytes;
+  return random_word() >> (64 - bits);
+}
+
+int register_dma_buf([[maybe_unused]] fid_domain* domain, [[maybe_unused]] fi_mr_attr attributes,
+                     [[maybe_unused]] const GpuMemory& gpu, [[maybe_unused]] fid_mr** region) {
+#ifdef FI_MR_DMABUF
+  if (gpu.dma_buf && libfabric().api_version() >= FI_VERSION(1, 20)) {
+    const fi_mr_dmabuf buffer = {gpu.dma_buf.get(), 0, attributes.mr_iov->iov_len,
+                                 attributes.mr_iov->iov_base};
+    attributes.dmabuf = &buffer;
+    return fi_mr_regattr(domain, &attributes, FI_MR_DMABUF, region);
+  }
+#endif
+  return -FI_ENOSYS;
+}
+
+}  // namespace
+
+Endpoint::Endpoint(DeviceInfo device, int pes)
+    : device_(std::move(device)), peers_(static_cast<std::size_t>(pes), FI_ADDR_NOTAVAIL) {
+  const Undo handlers = keep_signal_handlers();
+  // Only RMA writes need delivery completion. Messages have our own acknowledgements.
+  device_->tx_attr->op_flags = FI_COMPLETION;
+  fabric_ = open_fid<fid_fabric>("opening the fabric", [&](auto** out) {
+    return libfabric().fabric(device_->fabric_attr, out, nullptr);
+  });
+  domain_ = open_fid<fid_domain>("opening the device", [&](auto** out) {
+    return fi_domain(fabric_.get(), device_.get(), out, nullptr);
+  });
+  completions_ = open_fid<fid_cq>("making a completion queue", [&](auto** out) {
+    fi_cq_attr attributes{};
+    attributes.size = 2 * kMostOperations;
+    attributes.format = FI_CQ_FORMAT_MSG;
+    attributes.wait_obj = FI_WAIT_NONE;
+    return fi_cq_open(domain_.get(), &attributes, out, nullptr);
+  });
+  address_table_ = open_fid<fid_av>("making an address table", [&](auto** out) {
+    fi_av_attr attributes{};
+    attributes.type = FI_AV_TABLE;
+    attributes.count = peers_.size();
+    return fi_av_open(domain_.get(), &attributes, out, nullptr);
+  });
+  endpoint_ = open_fid<fid_ep>("making an endpoint", [&](auto** out) {
+    return fi_endpoint(domain_.get(), device_.get(), out, nullptr);
+  });
+  check_fabric(fi_ep_bind(endpoint_.get(), &completions_->fid, FI_TRANSMIT | FI_RECV),
+               "binding the completion queue");
+  check_fabric(fi_ep_bind(endpoint_.get(), &address_table_->fid, 0), "binding the address table");
+  check_fabric(fi_enable(endpoint_.get()), "enabling the endpoint");
+}
+
+std::string Endpoint::description() const {
+  const std::string provider = device_->fabric_attr->prov_name;
+  const std::string name = device_->domain_attr->name;
+  return name == provider ? provider : concat(provider, " on ", name);
+}
+
+bool Endpoint::has_rma() const {
+  return (device_->caps & FI_RMA) != 0 &&
+         device_->domain_attr->mr_key_size <= sizeof(std::uint64_t);
+}
+
+Bytes Endpoint::address() const {
+  Bytes name(256);
+  std::size_t length = name.size();
+  check_fabric(fi_getname(&endpoint_->fid, name.data(), &length), "reading the endpoint's address");
+  name.resize(length);
+  return name;
+}
+
+void Endpoint::add_peer(int pe, ByteView address) {
+  // Some providers read a whole name's worth, and some up to a terminating zero.
+  Bytes padded(address.begin(), address.end());
+  padded.resize(padded.size() + 256);
+  const int added = fi_av_insert(address_table_.get(), padded.data(), 1,
+                                 &peers_[static_cast<std::size_t>(pe)], 0, nullptr);
+  check_fabric(added == 0 ? -FI_EADDRNOTAVAIL : added, "taking in its address");
+}
+
+void Endpoint::remove_name() const {
+  constexpr std::string_view kPrefix = "fi_shm://";
+  const Bytes bytes = address();
+  const std::string name(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (name.starts_with(kPrefix)) shm_unlink(name.c_str() + kPrefix.size());
+}
+
+Region Endpoint::register_buffers(void* memory, std::size_t bytes) {
+  if (!needs_local_descriptors()) return {};
+  return make_region(memory, bytes, FI_SEND | FI_RECV, nullptr);
+}
+
+Region Endpoint::expose(void* memory, std::size_t bytes, const GpuMemory* gpu) {
+  return make_region(memory, bytes, FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE, gpu);
+}
+
+Region Endpoint::make_region(void* memory, std::size_t bytes, std::uint64_t access,
+                             const GpuMemory* gpu) {
+  const iovec range = {memory, bytes};
+  fi_mr_attr attributes{};
+  attributes.mr_iov = &range;
+  attributes.iov_count = 1;
+  attributes.access = access;
+  attributes.requested_key = random_key(device_->domain_attr->mr_key_size);
+  if (gpu != nullptr) {
+    attributes.iface = FI_HMEM_CUDA;
+    attributes.device.cuda = gpu->ordinal;
+  }
+  Region region;
+  region.handle = open_fid<fid_mr>("registering memory", [&](auto** out) {
+    if (gpu != nullptr && register_dma_buf(domain_.get(), attributes, *gpu, out) == 0) return 0;
+    return fi_mr_regattr(domain_.get(), &attributes, 0, out);
+  });
+  if (has_mode(FI_MR_ENDPOINT)) {
+    check_fabric(fi_mr_bind(region.handle.get(), &endpoint_->fid, 0), "binding registered memory");
+    check_fabric(fi_mr_enable(region.handle.get()), "enabling registered memory");
+  }
+  region.descriptor = fi_mr_desc(region.handle.get());
+  region.remote = {fi_mr_key(region.handle.get()),
+                   has_mode(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uint64_t>(memory) : 0};
+  return region;
+}
+
+bool Endpoint::receive(std::span<std::byte> buffer, void* descriptor, Operation& operation) {
+  return was_accepted(fi_recv(endpoint_.get(), buffer.data(), buffer.size(), descriptor,
+                              FI_ADDR_UNSPEC, context_of(operation)),
+                      "posting a receive buffer");
+}
+
+bool Endpoint::send(int pe, ByteView message, void* descriptor, Operation& operation) {
+  const ssize_t result = fi_send(endpoint_.get(), message.data(), message.size(), descriptor,
+                                 peers_[static_cast<std::size_t>(pe)], context_of(operation));
+  if (result == -FI_EAGAIN) return false;
+  // A failure to start is told like a failure to finish.
+  if (result < 0) operation.done(0, static_cast<int>(-result));
+  return true;
+}
+
+bool Endpoint::write(int pe, std::span<std::byte> local, void* descriptor, RemoteKey remote,
+                     Operation& operation) {
+  return transfer(true, pe, local, descriptor, remote, operation);
+}
+
+bool Endpoint::read(int pe, std::span<std::byte> local, void* descriptor, RemoteKey remote,
+                    Operation& operation) {
+  return transfer(false, pe, local, descriptor, remote, operation);
+}
+
+bool Endpoint::transfer(bool writes, int pe, std::span<std::byte> local, void* descriptor,
+                        RemoteKey remote, Operation& operation) {
+  const iovec here = {local.data(), local.size()};
+  const fi_rma_iov there = {remote.start, local.size(), remote.key};
+  const fi_msg_rma message = {
+      &here, &descriptor,           1, peers_[static_cast<std::size_t>(pe)], &there,
+      1,     context_of(operation), 0};
+  const ssize_t result =
+      writes ? fi_writemsg(endpoint_.get(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE)
+             : fi_readmsg(endpoint_.get(), &message, FI_COMPLETION);
+  if (result == -FI_EAGAIN) return false;
+  if (result < 0) operation.done(0, static_cast<int>(-result));
+  return true;
+}
+
+bool Endpoint::poll() {
+  std::array<fi_cq_msg_entry, 32> entries;
+  const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
+  if (count == -FI_EAVAIL) {
+    fi_cq_err_entry failure{};
+    const ssize_t read = fi_cq_readerr(completions_.get(), &failure, 0);
+    if (!was_accepted(read, "reading a failed completion")) return false;
+    // With no context, it is a peer's or a stranger's operation that failed.
+    if (failure.op_context != nullptr) {
+      operation_of(failure.op_context).done(0, failure.err == 0 ? FI_EIO : std::abs(failure.err));
+    }
+    return true;
+  }
+  if (!was_accepted(count, "reading completions")) return false;
+  for (const fi_cq_msg_entry& entry : std::span(entries).first(static_cast<std::size_t>(count))) {
+    if (entry.op_context != nullptr) operation_of(entry.op_context).done(entry.len, 0);
+  }
+  return count != 0;
+}
+
+}  // namespace warpshmem::proxy

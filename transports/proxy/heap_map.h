@@ -1,0 +1,48 @@
+// The parts of the heap that have memory behind them, and the keys for direct access to them.
+#pragma once
+
+#include <map>
+
+#include "runtime/heap/heap_memory.h"
+#include "transports/proxy/endpoint.h"
+#include "transports/proxy/mover.h"
+
+namespace warpshmem::proxy {
+
+class HeapMap {
+ public:
+  /// The start of a range, as far as one registration reaches.
+  template <class Handle>
+  struct Stretch {
+    Handle handle;
+    std::size_t bytes;
+  };
+
+  explicit HeapMap(Location base) : base_(base) {}
+
+  /// `region` is empty for a segment that only staged copies reach.
+  void add(Segment segment, Region region = {});
+  void add_key(int pe, Segment segment, RemoteKey key);
+  void remove(Segment segment) { segments_.erase(segment.offset); }
+
+  [[nodiscard]] Location at(std::uint64_t offset) const { return base_ + offset; }
+  [[nodiscard]] std::uint64_t offset_of(const void* address) const;
+  [[nodiscard]] bool contains(std::uint64_t offset, std::uint64_t bytes) const;
+
+  [[nodiscard]] std::optional<Stretch<void*>> descriptor(std::uint64_t offset) const;
+  [[nodiscard]] std::optional<Stretch<RemoteKey>> key(int pe, std::uint64_t offset) const;
+
+ private:
+  struct Entry {
+    Segment segment;
+    Region region;
+    std::map<int, RemoteKey> keys;
+  };
+
+  [[nodiscard]] const Entry* find(std::uint64_t offset) const;
+
+  Location base_;
+  std::map<std::uint64_t, Entry> segments_;
+};
+
+}  // namespace warpshmem::proxy

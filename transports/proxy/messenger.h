@@ -1,0 +1,123 @@
+// Frames between the proxies of a job: each is handed over once and in its sender's order, whatever
+// the network does, and acknowledged when it has taken effect.
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <map>
+
+#include "transports/proxy/endpoint.h"
+#include "transports/proxy/frame.h"
+#include "transports/proxy/host_pages.h"
+#include "transports/proxy/mover.h"
+#include "transports/proxy/peer_table.h"
+
+namespace warpshmem::proxy {
+
+using Clock = std::chrono::steady_clock;
+
+/// Sequence numbers wrap, so they are compared by their difference.
+[[nodiscard]] constexpr std::int32_t frames_between(std::uint32_t earlier, std::uint32_t later) {
+  return static_cast<std::int32_t>(later - earlier);
+}
+
+/// The error of an operation that the provider gave up on.
+[[nodiscard]] Error link_failure(int pe, int error);
+
+class Messenger {
+ public:
+  /// Frames to one peer that may be unacknowledged.
+  static constexpr int kWindow = 8;
+
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    /// The frame stays valid until the mark is reached, and has taken effect by then.
+    virtual Mark on_frame(int pe, ByteView frame) = 0;
+    /// Our frames to `pe` before `sequence` have taken effect.
+    virtual void on_landed(int pe, std::uint32_t sequence) = 0;
+  };
+
+  Messenger(Endpoint& endpoint, GpuAccess* gpu, int my_pe, int pes, Listener& listener);
+
+  /// A peer must put this into every frame for us.
+  [[nodiscard]] const Token& token() const { return token_; }
+  void add_peer(int pe, const Token& token) { tokens_[static_cast<std::size_t>(pe)] = token; }
+
+  [[nodiscard]] int unacknowledged(int pe);
+  /// The number that the next frame to `pe` gets.
+  [[nodiscard]] std::uint32_t next_sequence(int pe) { return peers_[pe].next_sequence; }
+
+  /// Room for one frame to `pe`, unless its window or our buffers are used up. Nothing is taken
+  /// until send(), which must come before any other call.
+  [[nodiscard]] std::optional<FrameWriter> draft(int pe);
+  /// The frame leaves once `filled` is reached.
+  void send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, bool urgent, Mark filled);
+
+  /// Sends an empty frame, which keeps the peer's thread from going to sleep.
+  void nudge(int pe);
+
+  /// Both tell whether anything happened.
+  bool receive();
+  bool transmit();
+
+ private:
+  static constexpr std::uint32_t kFirstSequence = std::uint32_t{0} - 5;  // so every job wraps
+
+  struct Buffer : Operation {
+    std::span<std::byte> memory;
+    std::vector<Buffer*>* home = nullptr;  ///< where it goes when it is free
+    std::size_t used = 0;
+    int pe = 0;
+    FrameHeader header;
+    Mark mark;
+  };
+
+  /// A frame that came before its turn: in its buffer, or copied out to free that.
+  struct Early {
+    Buffer* buffer;
+    Bytes copy;
+  };
+
+  struct Peer {
+    std::uint32_t next_sequence = kFirstSequence;
+    std::uint32_t acknowledged = kFirstSequence;
+    std::deque<Buffer*> unsent;
+
+    std::uint32_t expected = kFirstSequence;
+    std::uint32_t landed = kFirstSequence;
+    std::uint32_t reported = kFirstSequence;
+    std::optional<Clock::time_point> report_due;
+    std::map<std::uint32_t, Early> early;
+  };
+
+  void make_buffers(std::byte*& next, std::size_t count, std::size_t bytes,
+                    std::vector<Buffer*>& home);
+  void on_completion(Buffer& buffer, std::size_t bytes, int error);
+  void accept(Buffer& buffer);
+  void hand_over(Buffer& buffer);
+  void hand_over_early(Peer& peer);
+  void note_landed(int pe, std::uint32_t sequence);
+  void finish(Buffer& buffer);
+  bool put_on_wire(Buffer& buffer);
+  bool report(int pe, Peer& peer);
+
+  Endpoint& endpoint_;
+  Listener& listener_;
+  int my_pe_;
+  Token token_ = Token::random();
+  std::vector<Token> tokens_;
+  std::size_t frame_bytes_;
+  HostPages pages_;
+  Region region_;
+  std::deque<Buffer> buffers_;
+  std::vector<Buffer*> free_for_frames_;
+  std::vector<Buffer*> free_for_reports_;
+  std::vector<Buffer*> to_post_;
+  std::vector<Buffer*> arrived_;
+  std::deque<Buffer*> landing_;
+  std::size_t held_early_ = 0;
+  PeerTable<Peer> peers_;
+};
+
+}  // namespace warpshmem::proxy

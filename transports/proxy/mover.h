@@ -1,0 +1,56 @@
+// Moves bytes between the proxy's pinned buffers and other memory: by the CPU and at once in host
+// memory, and through a copy queue on the GPU.
+#pragma once
+
+#include "transports/gpu_access.h"
+
+namespace warpshmem::proxy {
+
+/// A point in a Mover's work.
+class Mark {
+ public:
+  Mark() = default;
+  Mark(CopyQueue& queue, std::uint64_t number) : queue_(&queue), number_(number) {}
+
+  [[nodiscard]] bool reached() const { return queue_ == nullptr || queue_->reached(number_); }
+
+ private:
+  CopyQueue* queue_ = nullptr;
+  std::uint64_t number_ = 0;
+};
+
+/// Memory, and who can copy it.
+struct Location {
+  char* address = nullptr;
+  bool on_host = true;
+
+  [[nodiscard]] Location operator+(std::size_t bytes) const { return {address + bytes, on_host}; }
+};
+
+class Mover {
+ public:
+  /// `gpu` is null on the CPU backend.
+  explicit Mover(GpuAccess* gpu) : queue_(gpu == nullptr ? nullptr : gpu->make_queue()) {}
+
+  /// An aligned scalar is read whole.
+  void read(std::byte* buffer, Location from, std::size_t bytes);
+  void write(Location to, const std::byte* buffer, std::size_t bytes);
+  /// Writes each aligned word whole and once, since it may be a flag.
+  void write_words(Location to, const std::byte* buffer, std::size_t bytes);
+  /// Needs no buffer.
+  void store(Location to, std::uint64_t bits, unsigned width);
+
+  /// Later writes land after earlier ones.
+  void order();
+  /// Reached once all that came before it is done.
+  [[nodiscard]] Mark mark();
+
+ private:
+  CopyQueue& queue();
+
+  std::unique_ptr<CopyQueue> queue_;
+  Mark last_mark_;
+  bool has_unmarked_work_ = false;
+};
+
+}  // namespace warpshmem::proxy

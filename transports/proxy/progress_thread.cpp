@@ -1,0 +1,64 @@
+#include "transports/proxy/progress_thread.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "runtime/base/thread.h"
+
+namespace warpshmem::proxy {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// A GPU cannot wake a thread, so an idle one polls. It sleeps for a small part of the time that it
+// has been idle, which bounds the delay relative to the program's own pause.
+constexpr std::chrono::milliseconds kSpinTime(5);
+constexpr int kIdleTimePerSleep = 64;
+constexpr std::chrono::milliseconds kLongestSleep(1);
+
+}  // namespace
+
+ProgressThread::ProgressThread(Duties duties)
+    : duties_(std::move(duties)), thread_(start_thread("warpshmem-proxy", [this] {
+        try {
+          run();
+        } catch (const Error& error) {
+          duties_.fail(error);
+        } catch (const std::exception& error) {
+          duties_.fail(Error(Status::internal, error.what()));
+        }
+      })) {}
+
+ProgressThread::~ProgressThread() {
+  stopping_ = true;
+  thread_.join();
+}
+
+std::unique_lock<std::mutex> ProgressThread::pause() {
+  ++pausers_;
+  std::unique_lock lock(mutex_);
+  --pausers_;
+  return lock;
+}
+
+void ProgressThread::run() {
+  duties_.begin();
+  Clock::time_point last_work = Clock::now();
+  while (!stopping_) {
+    // A mutex is not fair, and this thread would take it again at once.
+    while (pausers_ != 0) std::this_thread::yield();
+    if (const std::lock_guard lock(mutex_); duties_.step()) {
+      last_work = Clock::now();
+      continue;
+    }
+    const Clock::duration idle = Clock::now() - last_work;
+    if (idle < kSpinTime) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(
+          std::min<Clock::duration>(idle / kIdleTimePerSleep, kLongestSleep));
+    }
+  }
+}
+
+}  // namespace warpshmem::proxy

@@ -1,0 +1,41 @@
+// The thread that repeats a step: as fast as it can under load, and seldom when there is none.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "runtime/base/error.h"
+
+namespace warpshmem::proxy {
+
+class ProgressThread {
+ public:
+  struct Duties {
+    std::function<void()> begin;
+    /// Tells whether it did anything.
+    std::function<bool()> step;
+    /// Gets what `begin` or `step` threw, after which the thread ends.
+    std::function<void(const Error&)> fail;
+  };
+
+  explicit ProgressThread(Duties duties);
+  ProgressThread(const ProgressThread&) = delete;
+  ProgressThread& operator=(const ProgressThread&) = delete;
+  ~ProgressThread();
+
+  /// Keeps the thread between two steps for as long as the lock is held.
+  [[nodiscard]] std::unique_lock<std::mutex> pause();
+
+ private:
+  void run();
+
+  Duties duties_;
+  std::mutex mutex_;
+  std::atomic<int> pausers_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace warpshmem::proxy

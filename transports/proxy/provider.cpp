@@ -1,0 +1,168 @@
+#include "transports/proxy/provider.h"
+
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <map>
+#include <set>
+#include <variant>
+
+#include "runtime/base/error.h"
+#include "runtime/base/shared_library.h"
+
+namespace warpshmem::proxy {
+namespace {
+
+constexpr std::uint32_t kOldestVersion = FI_VERSION(1, 11);
+
+std::variant<Libfabric, Error> load_libfabric() {
+  try {
+    const Undo handlers = keep_signal_handlers();
+    const SharedLibrary library({"libfabric.so.1"});
+    Libfabric functions;
+    library.bind(functions.version, "fi_version");
+    library.bind(functions.getinfo, "fi_getinfo");
+    library.bind(functions.dupinfo, "fi_dupinfo");
+    library.bind(functions.freeinfo, "fi_freeinfo");
+    library.bind(functions.fabric, "fi_fabric");
+    library.bind(functions.strerror, "fi_strerror");
+    if (const std::uint32_t version = functions.version(); version < kOldestVersion) {
+      return Error(Status::not_supported, "libfabric is version ", FI_MAJOR(version), ".",
+                   FI_MINOR(version), "; the proxy needs 1.11 or later");
+    }
+    return functions;
+  } catch (const Error& error) {
+    return Error(error.status(), error.what(), "; install libfabric (Debian: libfabric1)");
+  }
+}
+
+DeviceInfo own(fi_info* list) { return {list, libfabric().freeinfo}; }
+
+/// We number our messages and wait for completions, so we ask for no order. Every mode and
+/// registration rule named here is one that Endpoint follows.
+DeviceInfo query(const std::string& provider, std::uint64_t more_capabilities) {
+  const DeviceInfo hints = own(libfabric().dupinfo(nullptr));
+  hints->caps = FI_MSG | more_capabilities;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+                                FI_MR_ENDPOINT | FI_MR_HMEM;
+  if ((more_capabilities & FI_RMA) != 0) hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+  if (!provider.empty()) hints->fabric_attr->prov_name = strdup(provider.c_str());
+  fi_info* list = nullptr;
+  const int result =
+      libfabric().getinfo(libfabric().api_version(), nullptr, nullptr, 0, hints.get(), &list);
+  if (result == -FI_ENODATA) return nullptr;
+  check_fabric(result, "looking for devices");
+  return own(list);
+}
+
+std::string join(const std::set<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += concat(text.empty() ? "" : ", ", name);
+  return text.empty() ? "none" : text;
+}
+
+bool runs_over_sockets(std::string_view provider) {
+  const std::string_view core = provider.substr(0, provider.find(';'));
+  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
+}
+
+/// A link-local address means nothing on another host.
+bool has_wanted_address(const fi_info& info, bool ipv6) {
+  if (!ipv6) return info.addr_format == FI_SOCKADDR_IN;
+  return info.addr_format == FI_SOCKADDR_IN6 &&
+         !std::string_view(info.fabric_attr->name).starts_with("fe80");
+}
+
+/// One entry for each device, in the provider's own order of preference.
+std::vector<const fi_info*> suitable_devices(const fi_info* list, const DeviceWish& wish) {
+  std::vector<const fi_info*> devices;
+  std::set<std::string> seen;
+  std::set<std::string> taken;
+  for (const fi_info* info = list; info != nullptr; info = info->next) {
+    const std::string name = info->domain_attr->name;
+    if (std::strcmp(info->fabric_attr->prov_name, list->fabric_attr->prov_name) != 0) continue;
+    seen.insert(name);
+    if (runs_over_sockets(info->fabric_attr->prov_name) &&
+        (name != wish.interface || !has_wanted_address(*info, wish.ipv6))) {
+      continue;
+    }
+    if (taken.insert(name).second) devices.push_back(info);
+  }
+  if (devices.empty()) {
+    throw Error(Status::not_supported, "it does not offer the interface ", wish.interface, " but ",
+                join(seen), "; choose one with NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME");
+  }
+  return devices;
+}
+
+}  // namespace
+
+std::uint32_t Libfabric::api_version() const {
+  return std::min<std::uint32_t>(version(), FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION));
+}
+
+const Libfabric& libfabric() {
+  static const auto* const loaded = new std::variant<Libfabric, Error>(load_libfabric());
+  if (const auto* error = std::get_if<Error>(loaded)) throw Error(*error);
+  return std::get<Libfabric>(*loaded);
+}
+
+void check_fabric(long result, std::string_view action) {
+  if (result >= 0) return;
+  throw Error(result == -FI_ENOMEM ? Status::out_of_memory : Status::internal, action, ": ",
+              libfabric().strerror(static_cast<int>(-result)));
+}
+
+Undo keep_signal_handlers() {
+  std::map<int, struct sigaction> handlers;
+  for (const int signal : {SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT}) {
+    sigaction(signal, nullptr, &handlers[signal]);
+  }
+  return Undo([handlers] {
+    for (const auto& [signal, handler] : handlers) sigaction(signal, &handler, nullptr);
+  });
+}
+
+std::vector<std::string> providers_to_try(const std::string& named, bool one_node) {
+  if (!named.empty() && named != "auto") return {named};
+  if (one_node) return {"efa", "cxi", "verbs", "shm", "tcp"};
+  return {"efa", "cxi", "verbs", "tcp"};
+}
+
+std::string usable_providers() {
+  std::set<std::string> names;
+  const DeviceInfo all = query("", 0);
+  for (const fi_info* info = all.get(); info != nullptr; info = info->next) {
+    names.emplace(info->fabric_attr->prov_name);
+  }
+  return join(names);
+}
+
+DeviceInfo find_device(const DeviceWish& wish, const Machine& machine) {
+  DeviceInfo list;
+  if (wish.prefers_gpu_memory) list = query(wish.provider, FI_RMA | FI_HMEM);
+  if (!list) list = query(wish.provider, FI_RMA);
+  if (!list) list = query(wish.provider, 0);
+  if (!list) return nullptr;
+  const std::vector<const fi_info*> devices = suitable_devices(list.get(), wish);
+  std::vector<std::optional<PciAddress>> addresses;
+  addresses.reserve(devices.size());
+  for (const fi_info* device : devices) addresses.push_back(pci_address_of(*device));
+  return own(libfabric().dupinfo(devices[machine.nearest(addresses, wish.gpu, wish.slot)]));
+}
+
+std::optional<PciAddress> pci_address_of(const fi_info& device) {
+  const fi_bus_attr* const bus = device.nic == nullptr ? nullptr : device.nic->bus_attr;
+  if (bus == nullptr || bus->bus_type != FI_BUS_PCI) return std::nullopt;
+  const fi_pci_attr& pci = bus->attr.pci;
+  return PciAddress{pci.domain_id, pci.bus_id, pci.device_id, pci.function_id};
+}
+
+}  // namespace warpshmem::proxy

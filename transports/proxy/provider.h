@@ -1,0 +1,61 @@
+// Finds a libfabric provider and a device of it. The library is loaded at run time.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/undo.h"
+#include "runtime/topology/machine.h"
+
+namespace warpshmem::proxy {
+
+/// The functions that libfabric exports. The rest of its interface is inline.
+struct Libfabric {
+  decltype(::fi_version)* version = nullptr;
+  decltype(::fi_getinfo)* getinfo = nullptr;
+  decltype(::fi_dupinfo)* dupinfo = nullptr;
+  decltype(::fi_freeinfo)* freeinfo = nullptr;
+  decltype(::fi_fabric)* fabric = nullptr;
+  const char* (*strerror)(int) = nullptr;
+
+  /// The newest interface that both the library and our headers have.
+  [[nodiscard]] std::uint32_t api_version() const;
+};
+
+/// Throws with the reason if the library cannot be used.
+const Libfabric& libfabric();
+
+/// Throws unless `result` is at least 0.
+void check_fabric(long result, std::string_view action);
+
+/// Some providers replace the program's signal handlers as they start. This puts them back.
+[[nodiscard]] Undo keep_signal_handlers();
+
+/// The providers to try, best first. `named` is NVSHMEM_LIBFABRIC_PROVIDER.
+[[nodiscard]] std::vector<std::string> providers_to_try(const std::string& named, bool one_node);
+
+struct DeviceWish {
+  std::string provider;
+  /// The interface for a provider that runs over sockets.
+  std::string interface;
+  bool ipv6 = false;
+  bool prefers_gpu_memory = false;
+  std::optional<PciAddress> gpu;
+  int slot = 0;  ///< spreads a node's PEs over devices that are equally near
+};
+
+using DeviceInfo = std::shared_ptr<fi_info>;
+
+/// For a message.
+[[nodiscard]] std::string usable_providers();
+
+/// Null if the provider has no device here. Throws if it has some, and none will do.
+[[nodiscard]] DeviceInfo find_device(const DeviceWish& wish, const Machine& machine);
+
+[[nodiscard]] std::optional<PciAddress> pci_address_of(const fi_info& device);
+
+}  // namespace warpshmem::proxy

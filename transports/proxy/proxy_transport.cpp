@@ -1,0 +1,201 @@
+#include "transports/proxy/proxy_transport.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "runtime/base/log.h"
+#include "runtime/base/parse.h"
+#include "runtime/bootstrap/interfaces.h"
+#include "transports/proxy/progress_thread.h"
+#include "transports/proxy/service.h"
+
+namespace warpshmem {
+namespace {
+
+/// A dead process breaks its links too, and the control plane's report of it says more than ours.
+constexpr std::chrono::seconds kGraceForOtherCause(1);
+/// A link that works answers far sooner, and the next provider should get its turn.
+constexpr Seconds kLongestTrial{20};
+
+bool is_one_node(const std::vector<Place>& places) {
+  return std::ranges::count(places, places.front().node, &Place::node) == std::ssize(places);
+}
+
+/// Traffic within one machine stays off its network, unless the user has named an interface.
+std::string socket_interface(const TransportContext& context) {
+  if (is_one_node(context.places) && context.settings.socket_interface.empty()) return "lo";
+  const std::vector<bootstrap::Interface> interfaces = bootstrap::list_interfaces();
+  const auto address = bootstrap::choose_address(context.settings, interfaces);
+  const auto found = std::ranges::find(interfaces, address, &bootstrap::Interface::address);
+  return found == interfaces.end() ? "lo" : found->name;
+}
+
+class ProxyTransport final : public Transport {
+ public:
+  ProxyTransport(const TransportContext& context, std::unique_ptr<Machine> machine,
+                 proxy::DeviceInfo device)
+      : context_(context),
+        machine_(std::move(machine)),
+        service_(std::move(device),
+                 {.my_pe = context.my_pe,
+                  .pes = static_cast<int>(context.places.size()),
+                  .heap = {context.memory.base(), context.heap_in_host_memory},
+                  .gpu = context.gpu,
+                  .ring_depth = std::bit_ceil(static_cast<unsigned>(context.settings.proxy_depth)),
+                  .may_go_direct = context.settings.proxy_path != "staged",
+                  .timeout = context.settings.timeout}),
+        thread_({[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
+                 [this](const Error& error) { on_failure(error); }}) {}
+  ProxyTransport(const ProxyTransport&) = delete;
+  ProxyTransport& operator=(const ProxyTransport&) = delete;
+
+  ~ProxyTransport() override {
+    const auto paused = thread_.pause();
+    is_serving_ = false;
+    if (!std::exchange(is_in_use_, false)) return;
+    const auto [direct, staged] = service_.traffic();
+    log_info("the proxy moved ", direct, " bytes direct and ", staged, " staged");
+  }
+
+  [[nodiscard]] TransportId id() const override { return TransportId::proxy; }
+  [[nodiscard]] const char* name() const override { return "proxy"; }
+
+  [[nodiscard]] std::string description() const override {
+    const std::string& reason = service_.staging_reason();
+    return concat("libfabric ", service_.endpoint().description(), ", ",
+                  reason.empty() ? "direct" : concat("staged since ", reason));
+  }
+
+  Bytes expose(Segment segment) override {
+    const auto paused = thread_.pause();
+    const std::optional<proxy::RemoteKey> key = service_.expose(segment);
+    WireWriter writer;
+    writer.put(key.has_value()).put(key.value_or(proxy::RemoteKey{}));
+    if (!is_in_use_) writer.put_text(provider()).put_bytes(service_.introduction());
+    return writer.take();
+  }
+
+  Reach probe(int pe, Segment /*first*/, ByteView key) override {
+    const auto paused = thread_.pause();
+    WireReader reader(key);
+    reader.get<bool>();
+    reader.get<proxy::RemoteKey>();
+    if (const std::string theirs = reader.get_text(); theirs != provider()) {
+      throw Error(Status::not_supported, "it is ", provider(), " here but ", theirs, " on PE ", pe,
+                  "; install one version of libfabric on all hosts");
+    }
+    service_.add_peer(pe, reader.get_bytes());
+    return {true, true, {}};
+  }
+
+  /// Reads from the next PE. On one node it reads from all, after which none needs our name.
+  void verify() override {
+    const int pes = static_cast<int>(context_.places.size());
+    const proxy::Ring ring(service_.host_queues(), 0);
+    const Deadline deadline =
+        Deadline::after(std::min(context_.settings.timeout / 2, kLongestTrial));
+    is_serving_ = true;
+    for (int step = 1; step <= (is_one_node(context_.places) ? pes : 1); ++step) {
+      const int pe = (context_.my_pe + step) % pes;
+      const std::uint64_t ticket = ring.post({proxy::Request::Kind::read, pe, 0, 8, {}, true});
+      for (Backoff backoff; !ring.is_answered(ticket); backoff.pause()) {
+        if (has_failed_) throw Error(*failure_);
+        if (deadline.passed()) {
+          throw Error(Status::not_supported, "PE ", pe, " on ", place(pe).host,
+                      " did not answer over ", service_.endpoint().description(), " within ",
+                      deadline.span().count(), " s; check the firewall and the routes");
+        }
+      }
+      ring.give_back(ticket);
+    }
+  }
+
+  void attach(int pe, Segment segment, ByteView key) override {
+    WireReader reader(key);
+    if (!reader.get<bool>()) return;
+    const auto paused = thread_.pause();
+    service_.attach(pe, segment, reader.get<proxy::RemoteKey>());
+  }
+
+  void withdraw(Segment segment) noexcept override {
+    const auto paused = thread_.pause();
+    service_.withdraw(segment);
+  }
+
+  void publish(Publication& to) override {
+    const auto paused = thread_.pause();
+    if (has_failed_) throw Error(*failure_);
+    is_in_use_ = true;
+    service_.endpoint().remove_name();
+    to.state.proxy = service_.kernel_queues();
+    to.host_queues = service_.host_queues();
+  }
+
+ private:
+  [[nodiscard]] const Place& place(int pe) const {
+    return context_.places[static_cast<std::size_t>(pe)];
+  }
+  [[nodiscard]] std::string provider() const {
+    return service_.endpoint().device().fabric_attr->prov_name;
+  }
+
+  void begin_thread() {
+    std::optional<PciAddress> near = proxy::pci_address_of(service_.endpoint().device());
+    if (context_.gpu != nullptr) {
+      context_.gpu->enter_thread();
+      if (!near) near = context_.gpu->pci_address();
+    }
+    log_info("the proxy thread runs on CPUs ", machine_->bind_thread_near(near));
+  }
+
+  /// During the trial a failure only rules out the provider.
+  void on_failure(const Error& error) {
+    const auto ends_job = [&] {
+      const auto paused = thread_.pause();
+      failure_ = error;
+      has_failed_ = true;
+      return is_in_use_;
+    };
+    if (!ends_job()) return;
+    if (error.status() == Status::internal) std::this_thread::sleep_for(kGraceForOtherCause);
+    context_.fail(Error(error.status(), "proxy (libfabric ", service_.endpoint().description(),
+                        "): ", error.what()));
+  }
+
+  TransportContext context_;
+  std::unique_ptr<Machine> machine_;
+  proxy::Service service_;
+  std::atomic<bool> is_serving_ = false;
+  bool is_in_use_ = false;
+  std::optional<Error> failure_;
+  std::atomic<bool> has_failed_ = false;
+  proxy::ProgressThread thread_;
+};
+
+}  // namespace
+
+std::vector<std::string> proxy_providers(const TransportContext& context) {
+  return proxy::providers_to_try(lower_case(context.settings.provider),
+                                 is_one_node(context.places));
+}
+
+std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
+                                                const std::string& provider) {
+  auto machine = std::make_unique<Machine>();
+  const Undo handlers = proxy::keep_signal_handlers();
+  proxy::DeviceInfo device = proxy::find_device(
+      {.provider = provider,
+       .interface = socket_interface(context),
+       .ipv6 = context.settings.socket_family == "af_inet6",
+       .prefers_gpu_memory =
+           !context.heap_in_host_memory && context.settings.proxy_path != "staged",
+       .gpu = context.gpu == nullptr ? std::nullopt : std::optional(context.gpu->pci_address()),
+       .slot = context.places[static_cast<std::size_t>(context.my_pe)].slot},
+      *machine);
+  if (!device) return nullptr;
+  return std::make_unique<ProxyTransport>(context, std::move(machine), std::move(device));
+}
+
+std::string proxy_providers_present() { return proxy::usable_providers(); }
+
+}  // namespace warpshmem

@@ -1,0 +1,21 @@
+// The proxy transport: a CPU thread carries this PE's requests over libfabric, and serves its
+// peers'.
+#pragma once
+
+#include <memory>
+
+#include "transports/transport.h"
+
+namespace warpshmem {
+
+/// The libfabric providers to try, best first. The list is the same on all PEs.
+[[nodiscard]] std::vector<std::string> proxy_providers(const TransportContext& context);
+
+/// Null if the provider has no device here. Throws if it has one that cannot be used.
+[[nodiscard]] std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
+                                                              const std::string& provider);
+
+/// The providers that do have a device here, for a message.
+[[nodiscard]] std::string proxy_providers_present();
+
+}  // namespace warpshmem

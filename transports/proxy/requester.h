@@ -1,0 +1,105 @@
+// The origin's side: turns the requests of our rings into frames and direct transfers, and
+// completes them as acknowledgements and replies come back.
+//
+// Frames to one peer take effect in order, so a fence between them is a flag on a record. Direct
+// transfers have no order, so at a fence each path waits for the other's completions.
+#pragma once
+
+#include "runtime/base/deadline.h"
+#include "transports/proxy/direct_path.h"
+#include "transports/proxy/messenger.h"
+#include "transports/proxy/rings.h"
+#include "transports/proxy/write_set.h"
+
+namespace warpshmem::proxy {
+
+class Requester {
+ public:
+  /// Bytes of puts and gets, by path.
+  struct Traffic {
+    std::uint64_t direct = 0;
+    std::uint64_t staged = 0;
+  };
+  struct Parts {
+    const HeapMap& heap;
+    Messenger& messenger;
+    DirectPath& direct;
+    Mover& outbound;
+    Mover& inbound;
+    GpuAccess* gpu;
+  };
+
+  Requester(Parts parts, int pes) : parts_(parts), peers_(pes) {}
+
+  /// Takes over the request's first hold. Throws if it reaches outside the heap.
+  void take(const Request& request, Claim claim);
+
+  /// Sends what can go now, and completes what has been copied. Tells whether there was any.
+  bool work();
+
+  void on_replies(int pe, FrameReader& frame);
+  void on_landed(int pe, std::uint32_t sequence);
+
+  /// Counts `elapsed` against each peer that owes us an answer, and throws once one has been silent
+  /// for `limit`. Providers do not report a dead peer.
+  void watch_peers(Seconds elapsed, Seconds limit);
+
+  [[nodiscard]] Traffic traffic() const { return traffic_; }
+
+ private:
+  /// A request, cut down to what is left of it.
+  struct Task {
+    Request request;
+    Claim claim;
+    std::uint64_t fences;  ///< how many had been posted before it
+  };
+  struct Sent {
+    std::uint32_t sequence;
+    Claim claim;
+  };
+  struct Awaited {
+    Location to;
+    std::uint64_t bytes;
+    Claim claim;
+  };
+  struct Copying {
+    Mark mark;
+    Claim claim;
+  };
+
+  struct Peer {
+    std::deque<Task> backlog;
+    std::deque<Sent> unacknowledged;
+    std::deque<Awaited> awaited;
+    std::uint64_t fences = 0;
+    bool next_is_fenced = false;
+    std::size_t before_fence = 0;  ///< how many of `unacknowledged` precede the last fence
+    unsigned direct_writes = 0;
+    unsigned direct_reads = 0;
+    Seconds silence{};
+    Seconds since_nudge{};
+  };
+
+  [[nodiscard]] Location local_side(const Request& request) const;
+  [[nodiscard]] std::optional<DirectPath::Piece> direct_piece(const Request& request) const;
+  [[nodiscard]] bool clear_to_start(Peer& peer, FrameWriter* frame);
+  [[nodiscard]] bool is_worth_a_frame(int pe, const Peer& peer) const;
+  bool advance_backlog(int pe, Peer& peer);
+  bool start_direct(Peer& peer, const DirectPath::Piece& piece);
+  bool send_frame(int pe, Peer& peer);
+  bool add_to_frame(Peer& peer, FrameWriter& frame);
+  void flush_writes(Peer& peer, FrameWriter& frame);
+  static void consume(Peer& peer, std::size_t bytes);
+  void complete_after(Mover& mover, std::deque<Copying>& list);
+
+  Parts parts_;
+  PeerTable<Peer> peers_;
+  std::uint64_t fences_ = 0;
+  WriteSet writes_;
+  std::vector<Claim> unmarked_;  ///< wait for the copies just made
+  std::deque<Copying> reading_sources_;
+  std::deque<Copying> writing_results_;
+  Traffic traffic_;
+};
+
+}  // namespace warpshmem::proxy

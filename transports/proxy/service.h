@@ -1,0 +1,71 @@
+// All that one PE's proxy does, as a step that a thread repeats. One thread at a time may use it.
+#pragma once
+
+#include "runtime/base/settings.h"
+#include "transports/proxy/requester.h"
+#include "transports/proxy/responder.h"
+
+namespace warpshmem::proxy {
+
+class Service final : private Messenger::Listener {
+ public:
+  struct Setup {
+    int my_pe;
+    int pes;
+    Location heap;
+    GpuAccess* gpu;  ///< null on the CPU backend
+    std::uint32_t ring_depth;
+    bool may_go_direct;
+    Seconds timeout;
+  };
+
+  Service(DeviceInfo device, const Setup& setup);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service() override { endpoint_.close(); }
+
+  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+  [[nodiscard]] const ProxyQueues& host_queues() const { return host_rings_.queues(); }
+  /// On the CPU backend, the host's.
+  [[nodiscard]] const ProxyQueues& kernel_queues() const;
+  /// Why large transfers are staged; empty if they go direct.
+  [[nodiscard]] const std::string& staging_reason() const { return staging_reason_; }
+  [[nodiscard]] Requester::Traffic traffic() const { return requester_.traffic(); }
+
+  /// What a peer needs to talk to us. It is a secret of the job.
+  [[nodiscard]] Bytes introduction() const;
+  void add_peer(int pe, ByteView introduction);
+
+  /// Opens a segment to peers, and gives the key for direct access if there is one.
+  [[nodiscard]] std::optional<RemoteKey> expose(Segment segment);
+  void attach(int pe, Segment segment, RemoteKey key) { heap_.add_key(pe, segment, key); }
+  void withdraw(Segment segment) { heap_.remove(segment); }
+
+  /// Does what can be done now, and tells whether that was anything. After it has thrown, the
+  /// service can only be destroyed.
+  bool step();
+
+ private:
+  Mark on_frame(int pe, ByteView frame) override;
+  void on_landed(int pe, std::uint32_t sequence) override { requester_.on_landed(pe, sequence); }
+  bool take_requests();
+  void watch_clock();
+
+  Setup setup_;
+  Endpoint endpoint_;
+  std::string staging_reason_;
+  HeapMap heap_;
+  RingSet host_rings_;
+  std::optional<RingSet> kernel_rings_;
+  std::vector<RingReader> readers_;
+  Messenger messenger_;
+  DirectPath direct_;
+  Responder responder_;
+  // After the buffers, so that their copies end before those go.
+  Mover inbound_;
+  Mover outbound_;
+  Requester requester_;
+  Clock::time_point last_watch_ = Clock::now();
+};
+
+}  // namespace warpshmem::proxy
