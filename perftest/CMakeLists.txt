@@ -9,3 +9,6 @@ else()
   target_sources(warpshmem-perf PRIVATE no_gpu_backend.cpp)
 endif()
 target_link_libraries(warpshmem-perf PRIVATE warpshmem warpshmem_base nlohmann_json::nlohmann_json)
+
+add_executable(warpshmem-fabric-floor fabric/floor.cpp)
+target_link_libraries(warpshmem-fabric-floor PRIVATE warpshmem_transports)

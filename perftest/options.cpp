@@ -166,8 +166,9 @@ std::vector<Case> read_cases(const Given& given) {
   for (const char* option : {"--size", "--grid", "--window", "--misalign"}) {
     if (given.contains(option)) refuse(option, " does not go with a suite, whose cases are fixed");
   }
-  constexpr std::array<std::string_view, 2> kSuites = {"quick", "targets"};
-  std::vector<Case> cases = suite->one_of<int>(kSuites) == 0 ? quick_suite() : targets_suite();
+  constexpr std::array<std::string_view, 3> kNames = {"quick", "targets", "proxy"};
+  constexpr std::array kSuites = {quick_suite, targets_suite, proxy_suite};
+  std::vector<Case> cases = kSuites[suite->one_of<std::size_t>(kNames)]();
   const auto allows = [](const auto& chosen, auto value) {
     return chosen.empty() || std::ranges::count(chosen, value) != 0;
   };
@@ -255,6 +256,7 @@ A sweep runs every combination of these lists, which have commas between their i
 Fixed cases:
   --quick           a tour of a few seconds
   --suite targets   the cases of scripts/compare-nvshmem
+  --suite proxy     the cases of scripts/compare-fabric
 
   --case LIST       only the cases whose names start with these parts; * stands for any text
   --list            print the names of the cases and stop

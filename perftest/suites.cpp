@@ -153,4 +153,20 @@ std::vector<Case> targets_suite() {
   };
 }
 
+std::vector<Case> proxy_suite() {
+  return {
+      {ping_pong, thread, 8, kOneThread},
+      {put, block, 64 * MiB, kOneBlock},
+      {get, block, 64 * MiB, kOneBlock},
+      {p, thread, 4, {4, 1024}, 64},
+      {iput, thread, 8, {4, 1024}, 8},
+      {p, thread, 4, kOneThread},
+      {fetch_add, thread, 8, kOneThread},
+      {barrier, block, 0, kOneBlock},
+      {ping_pong, host, 8},
+      {put, host, 64 * MiB},
+      {get, host, 64 * MiB},
+  };
+}
+
 }  // namespace warpshmem::perf

@@ -28,4 +28,7 @@ struct Sweep {
 /// The cases that scripts/compare-nvshmem holds against their targets, and their floors.
 [[nodiscard]] std::vector<Case> targets_suite();
 
+/// The cases that scripts/compare-fabric runs over the proxy, for either backend.
+[[nodiscard]] std::vector<Case> proxy_suite();
+
 }  // namespace warpshmem::perf

@@ -4,7 +4,8 @@
 #include "warpshmem/api/types.h"
 
 #ifndef __CUDACC_RTC__
-#ifndef WARPSHMEM_CALLS_ARE_DEFINED /* going through the table twice would cost every file 0.3 s */
+#ifndef WARPSHMEM_CALLS_ARE_DEFINED /* going through the table twice would cost every file 0.3 s \
+                                     */
 #include "warpshmem/api/declarations.h"
 #endif
 #include "warpshmem/api/host_calls.h"

@@ -5,6 +5,13 @@
 namespace conformance {
 namespace {
 
+// Enough to take every thread slot, which few enough registers for each thread must allow.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr unsigned kBlocksOnAnSm = 2048 / kStressThreads;
+#else
+constexpr unsigned kBlocksOnAnSm = 1024 / kStressThreads;
+#endif
+
 class Patience {
  public:
   __device__ Patience() { start_ = clock64(); }
@@ -82,6 +89,28 @@ __global__ void occupy_kernel(uint64_t* flags, int* started, int* gave_up) {
   __syncthreads();
 }
 
+__device__ void await_or_give_up(uint64_t* flag, int* gave_up) {
+  const Patience patience;
+  while (nvshmem_uint64_test(flag, NVSHMEM_CMP_EQ, 1) == 0 &&
+         atomicOr(gave_up, patience.lasts() ? 0 : 1) == 0) {
+    __nanosleep(10'000);
+  }
+}
+
+__global__ __launch_bounds__(kStressThreads,
+                             kBlocksOnAnSm) void converse_kernel(Conversation* words,
+                                                                 int* gave_up) {
+  if (threadIdx.x == 0 && blockIdx.x == 0) {
+    await_or_give_up(&words->asked, gave_up);
+    nvshmem_putmem_signal_nbi(words->answer, words->question, sizeof words->answer,
+                              &words->answered, 1, NVSHMEM_SIGNAL_SET, 1);
+  }
+  if (threadIdx.x == 0) await_or_give_up(&words->acknowledged, gave_up);
+  __syncthreads();
+}
+
+__global__ void never_launched_before_kernel() {}
+
 __global__ void meet_in_grid_kernel(unsigned* counters) {
   if (threadIdx.x == 0) {
     unsigned arrived = atomicAdd(&counters[0], 1) + 1;
@@ -137,6 +166,8 @@ PUBLISH(ask);
 PUBLISH(stress_messages);
 PUBLISH(poll_with_g);
 PUBLISH(occupy);
+PUBLISH(converse);
+PUBLISH(never_launched_before);
 PUBLISH(meet_in_grid);
 PUBLISH(meet_in_warpgroups);
 PUBLISH(maxloc);

@@ -33,6 +33,12 @@ struct Mailbox {
   uint64_t words[kStressThreads];
 };
 
+struct Conversation {
+  uint64_t question[512];
+  uint64_t answer[512];
+  uint64_t asked, answered, acknowledged;
+};
+
 constexpr unsigned kWarpgroupThreads = 128;
 
 namespace kernels {
@@ -47,6 +53,13 @@ extern const Kernel<const int* /*word*/, int* /*seen*/> poll_with_g;
 
 /// Every block waits for two flags to be 1. After a few seconds all give up and set `*gave_up`.
 extern const Kernel<uint64_t* /*flags*/, int* /*started*/, int* /*gave_up*/> occupy;
+
+/// The first block sends PE 1 its question back, and every block waits for the acknowledgement.
+/// After a few seconds all give up and set `*gave_up`.
+extern const Kernel<Conversation*, int* /*gave_up*/> converse;
+
+/// For one test alone, so that CUDA has to load it there.
+extern const Kernel<> never_launched_before;
 
 /// Each block adds 1 to counters[0], and 1 to counters[1] if it sees all blocks do so.
 extern const Kernel<unsigned* /*counters*/> meet_in_grid;

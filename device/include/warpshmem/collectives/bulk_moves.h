@@ -45,7 +45,8 @@ template <unsigned Loads = 4, class Member>
 WARPSHMEM_INLINE void put_to(const Member& member, unsigned rank, char* to, const char* from,
                              size_t bytes) {
   member.routes.data({member.pe(rank)})
-      .put(Frugal<typename Member::GroupType, Loads>{member.group}, to, from, bytes, Completion::at_quiet);
+      .put(Frugal<typename Member::GroupType, Loads>{member.group}, to, from, bytes,
+           Completion::at_quiet);
 }
 
 template <unsigned Loads = 4, class Member>
@@ -53,7 +54,8 @@ WARPSHMEM_INLINE void get_from(const Member& member, unsigned rank, char* to, co
                                size_t bytes) {
   assume_global(to);
   member.routes.data({member.pe(rank)})
-      .get(Frugal<typename Member::GroupType, Loads>{member.group}, to, from, bytes, Completion::at_quiet);
+      .get(Frugal<typename Member::GroupType, Loads>{member.group}, to, from, bytes,
+           Completion::at_quiet);
 }
 
 /// Copies within our own memory. It serves rare paths, so it is short code rather than fast.
