@@ -12,18 +12,26 @@
 
 namespace warpshmem {
 
+/// Equal pieces at equal distances, which a copy engine takes as one job, in any order.
+struct Rows {
+  void* to;
+  const void* from;
+  std::size_t bytes;  ///< of each
+  std::size_t count = 1;
+  std::size_t to_pitch = 0;
+  std::size_t from_pitch = 0;
+};
+
 /// Copies that the GPU's copy engines carry out in order, while one thread goes on.
 class CopyQueue {
  public:
   virtual ~CopyQueue() = default;
 
   /// One end is pinned memory, which must stay as it is until a later mark is reached.
-  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void copy(const Rows& rows) = 0;
 
-  /// An aligned word of 1, 2, 4 or 8 bytes. It may wait for the next mark() to start, and may
-  /// overtake the stores just before it unless order() comes between.
+  /// An aligned word of 1, 2, 4 or 8 bytes. It may wait for the next mark() to start.
   virtual void store(void* to, std::uint64_t bits, unsigned width) = 0;
-  virtual void order() = 0;
 
   /// A number that is reached once all that came before it is done.
   [[nodiscard]] virtual std::uint64_t mark() = 0;

@@ -23,11 +23,12 @@
   X(cuMemExportToShareableHandle) X(cuMemImportFromShareableHandle)                                \
   X(cuMemRetainAllocationHandle) X(cuMemGetAddressRange)                                           \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal)                \
-  X(cuLibraryGetGlobal) X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuLaunchCooperativeKernel)       \
+  X(cuLibraryGetGlobal) X(cuFuncGetAttribute) X(cuLaunchKernelEx) X(cuLaunchCooperativeKernel)     \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                   \
   X(cuCtxDestroy) X(cuStreamQuery) X(cuStreamBatchMemOp) X(cuThreadExchangeStreamCaptureMode)      \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery)                              \
-  X(cuMemGetHandleForAddressRange) X(cuFlushGPUDirectRDMAWrites)
+  X(cuMemGetHandleForAddressRange) X(cuFlushGPUDirectRDMAWrites) X(cuDriverGetVersion)           \
+  X(cuCtxSetLimit) X(cuMemcpy2DAsync)
 // clang-format on
 
 namespace warpshmem {

@@ -105,6 +105,21 @@ ContextScope::~ContextScope() {
   if (pushed_) cuda_.cuCtxPopCurrent(nullptr);
 }
 
+bool Gpu::holds(const void* address) const {
+  int ordinal = -1;
+  return !is_host_memory(address) &&
+         driver().cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                        to_device(address)) == CUDA_SUCCESS &&
+         ordinal == device();
+}
+
+bool is_host_memory(const void* address) {
+  CUmemorytype type = CU_MEMORYTYPE_HOST;
+  return driver().cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                        to_device(address)) != CUDA_SUCCESS ||
+         type == CU_MEMORYTYPE_HOST;
+}
+
 bool is_gpu_accessible(const void* address) {
   CUdeviceptr seen = 0;
   return driver().cuPointerGetAttribute(&seen, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,

@@ -25,6 +25,8 @@ class Gpu {
   [[nodiscard]] GpuId id() const;
   [[nodiscard]] std::size_t total_memory() const;
   [[nodiscard]] std::size_t free_memory() const;
+  /// Whether `address` is in this GPU's own memory.
+  [[nodiscard]] bool holds(const void* address) const;
   [[nodiscard]] bool runs_under_mps() const;
 
   /// 0 for an attribute that this driver does not know.
@@ -51,6 +53,9 @@ class ContextScope {
   const Driver& cuda_ = driver();
   bool pushed_ = false;
 };
+
+/// Plain or pinned.
+[[nodiscard]] bool is_host_memory(const void* address);
 
 /// Whether kernels can use `address` as it is, which they cannot for plain host memory.
 [[nodiscard]] bool is_gpu_accessible(const void* address);

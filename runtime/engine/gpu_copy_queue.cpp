@@ -45,10 +45,21 @@ class GpuCopyQueue final : public CopyQueue {
     for (CUevent event : spare_) cuda_.cuEventDestroy(event);
   }
 
-  void copy(void* to, const void* from, std::size_t bytes) override {
+  void copy(const Rows& rows) override {
     submit();
-    check_use(cuda_.cuMemcpyAsync(to_device(to), to_device(from), bytes, stream_));
-    order();
+    if (rows.count == 1) {
+      return check_use(
+          cuda_.cuMemcpyAsync(to_device(rows.to), to_device(rows.from), rows.bytes, stream_));
+    }
+    CUDA_MEMCPY2D job = {};
+    job.srcMemoryType = job.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+    job.srcDevice = to_device(rows.from);
+    job.srcPitch = rows.from_pitch;
+    job.dstDevice = to_device(rows.to);
+    job.dstPitch = rows.to_pitch;
+    job.WidthInBytes = rows.bytes;
+    job.Height = rows.count;
+    check_use(cuda_.cuMemcpy2DAsync(&job, stream_));
   }
 
   void store(void* to, std::uint64_t bits, unsigned width) override {
@@ -60,15 +71,12 @@ class GpuCopyQueue final : public CopyQueue {
     }
     std::uint64_t& source = shared().sources[next_source_++];
     source = bits;
-    copy(to, &source, width);
+    copy({to, &source, width});
   }
-
-  void order() override { needs_barrier_ = true; }
 
   std::uint64_t mark() override {
     ++marks_;
     if (writes_words_) {
-      order();
       batch_write(&shared().reached, marks_, sizeof marks_);
       submit();
     } else {
@@ -121,7 +129,7 @@ class GpuCopyQueue final : public CopyQueue {
     return result == CUDA_SUCCESS;
   }
 
-  /// A write with a barrier begins with a system-wide fence.
+  /// Each write begins with a system-wide fence.
   void batch_write(void* to, std::uint64_t bits, unsigned width) {
     if (batch_.size() == kMostBatched) submit();
     auto& write = batch_.emplace_back().writeValue;
@@ -129,8 +137,6 @@ class GpuCopyQueue final : public CopyQueue {
         width == 8 ? CU_STREAM_MEM_OP_WRITE_VALUE_64 : CU_STREAM_MEM_OP_WRITE_VALUE_32;
     write.address = to_device(to);
     write.value64 = bits;
-    write.flags = std::exchange(needs_barrier_, false) ? CU_STREAM_WRITE_VALUE_DEFAULT
-                                                       : CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER;
   }
 
   void submit() {
@@ -147,8 +153,8 @@ class GpuCopyQueue final : public CopyQueue {
     is_done(cuda_.cuStreamQuery(stream_));
     if (stalled_periods_ == kPeriodsBeforeWarning) {
       log_warning(
-          "CUDA has held up the proxy's copies for 10 s. If work is queued behind a kernel "
-          "that waits for a peer, set WARPSHMEM_PROXY_CONTEXT=own");
+          "CUDA has held up the proxy's copies for 10 s. With WARPSHMEM_PROXY_CONTEXT=shared, that "
+          "happens when the program frees memory or loads a kernel while another waits for a peer");
     }
   }
 
@@ -159,7 +165,6 @@ class GpuCopyQueue final : public CopyQueue {
   Undo pinning_;
   CUstream stream_ = nullptr;
   std::vector<CUstreamBatchMemOpParams> batch_;
-  bool needs_barrier_ = false;
   std::size_t next_source_ = 0;
   std::deque<CUevent> recorded_;
   std::vector<CUevent> spare_;

@@ -10,12 +10,27 @@
 namespace warpshmem {
 namespace {
 
-// Tuned with the stream collectives of warpshmem-perf on an H100: one block moves this much in the
-// time that a second launch would cost, and a further block pays once it has this much to do.
-constexpr std::size_t kSingleBlockBytes = std::size_t{128} << 10;
-constexpr std::size_t kBytesPerBlock = std::size_t{32} << 10;
+// One block moves 48 GB/s on an H100, so it is through this much before two more launches would be.
+constexpr std::size_t kSingleBlockBytes = std::size_t{256} << 10;
+// Many short blocks did best in the 16 MiB stream collectives of warpshmem-perf: an SM that is
+// shared, or far from its memory, just takes fewer of them.
+constexpr unsigned kSharingThreads = 128;
+constexpr std::size_t kBytesPerBlock = std::size_t{8} << 10;
+constexpr std::size_t kMostBlocks = 1 << 16;
 
 constexpr unsigned kWarpThreads = 32;
+
+Grid grid_for(std::size_t bytes) {
+  return {static_cast<unsigned>(smaller(divide_up(bytes, kBytesPerBlock), kMostBlocks)),
+          kSharingThreads};
+}
+
+/// What the blocks of one member divide among themselves.
+std::size_t shared_bytes(const Collective& call, std::size_t members) {
+  const bool is_sliced =
+      call.kind == Collective::Kind::reduce || call.kind == Collective::Kind::broadcast;
+  return is_sliced ? divide_up(call.bytes(), members) : call.bytes();
+}
 
 void require_accessible(const void* address, const char* what) {
   if (address == nullptr || is_gpu_accessible(address)) return;
@@ -51,8 +66,6 @@ class Snapshot {
 
 GpuOperations::GpuOperations(const Gpu& gpu)
     : gpu_(gpu),
-      most_blocks_(2 *
-                   static_cast<unsigned>(gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))),
       writes_64_bits_(gpu.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0),
       host_(gpu),
       kernels_(gpu) {}
@@ -103,10 +116,17 @@ Proxy GpuOperations::host_link(Target target) const {
 void GpuOperations::request(Queue queue, RequestWork work) {
   const bool signals = work.signal.address != nullptr;
   if (work.bytes == 0 && !signals) return;
-  work.local_on_host = !is_gpu_accessible(work.local);
-  if (queue) return kernels_.request.launch(*queue, {1, kWarpThreads}, state_, work);
+  const bool is_symmetric = state_.is_symmetric(work.local);
+  work.local_on_host = is_symmetric ? heap_kind() == HeapKind::host : is_host_memory(work.local);
+  const bool by_threads = !is_symmetric && !work.local_on_host;
+  if (queue) {
+    return kernels_.request.launch(*queue, {1, by_threads ? kBulkThreads : kWarpThreads}, state_,
+                                   work);
+  }
   const Proxy link = host_link({work.pe});
-  if (work.puts && work.local_on_host) {
+  if (by_threads) {
+    request_by_bounce(work);
+  } else if (work.puts && work.local_on_host) {
     link.put(HostThread{}, work.remote, work.local, work.bytes, work.completion);
   } else {
     link.by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
@@ -115,9 +135,20 @@ void GpuOperations::request(Queue queue, RequestWork work) {
   if (signals) link.signal_after_put(work.signal);
 }
 
-Grid GpuOperations::grid_for(std::size_t bytes) const {
-  const std::size_t blocks = bytes <= kSingleBlockBytes ? 1 : bytes / kBytesPerBlock;
-  return {static_cast<unsigned>(smaller<std::size_t>(blocks, most_blocks_)), kBulkThreads};
+/// The proxy must not touch the memory of the program's context, where CUDA could hold it up.
+void GpuOperations::request_by_bounce(const RequestWork& work) {
+  const Proxy link = host_link({work.pe});
+  const HostStream::Bounce bounce = host_.bounce();
+  for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {
+    const std::size_t bytes = smaller(work.bytes - done, HostStream::kBounceBytes);
+    char* const local = static_cast<char*>(work.local) + done;
+    char* const remote = static_cast<char*>(work.remote) + done;
+    if (!work.puts) link.get(HostThread{}, bounce.bytes, remote, bytes, Completion::blocking);
+    HostStream::copy(host_.handle(), work.puts ? bounce.bytes : local,
+                     work.puts ? local : bounce.bytes, bytes);
+    HostStream::synchronize(host_.handle());
+    if (work.puts) link.put(HostThread{}, remote, bounce.bytes, bytes, Completion::blocking);
+  }
 }
 
 void GpuOperations::finish(Queue queue, Completion completion) {
@@ -129,6 +160,9 @@ void GpuOperations::transfer(Queue queue, const CopyWork& work, const void* loca
   // CUDA makes the host wait for a copy from host memory to host memory.
   if (queue && heap_kind() == HeapKind::host && is_gpu_accessible(local)) {
     kernels_.copy.launch(*queue, grid_for(work.bytes), state_, work);
+  } else if (!queue && work.bytes <= HostStream::kRelayBytes && gpu_.holds(work.from) &&
+             gpu_.holds(work.to)) {
+    host_.relay(work.to, work.from, work.bytes);
   } else {
     HostStream::copy(stream_of(queue), work.to, work.from, work.bytes);
   }
@@ -179,6 +213,7 @@ void GpuOperations::get_strided(Queue queue, const Strided& strided, Target targ
 void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
   const ContextScope scope(gpu_);
   const Strided& strided = work.strided;
+  if (strided.extent.count == 0) return;
   // The kernel's requests take other rings than the host's, so the two are kept apart.
   const bool changes_rings = !queue && !is_mapped(work.target);
   if (changes_rings) Router(host_state_).drain();
@@ -302,8 +337,7 @@ void GpuOperations::collective(Queue queue, const Collective& call, const TeamSh
   CUstream stream = stream_of(queue);
   const auto members = static_cast<std::size_t>(shape.size);
   for (const void* buffer : {static_cast<const void*>(call.destination), call.source}) {
-    const bool in_heap = address_bits(buffer) - address_bits(state_.heap) < state_.heap_span;
-    if (!in_heap) require_accessible(buffer, "a buffer");
+    if (!state_.is_symmetric(buffer)) require_accessible(buffer, "a buffer");
   }
   if (!queue && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
   if (!call.moves_data()) {
@@ -312,15 +346,15 @@ void GpuOperations::collective(Queue queue, const Collective& call, const TeamSh
     const std::size_t messages = divide_up(call.bytes(), sizeof(Vector)) * members;
     const auto threads = smaller<std::size_t>(round_up(messages, kWarpThreads), kBulkThreads);
     kernels_.small.launch(stream, {1, static_cast<unsigned>(threads)}, state_, call);
+  } else if (!shape.all_mapped || shared_bytes(call, members) * members <= kSingleBlockBytes) {
+    kernels_.bulk.launch(stream, {1, kBulkThreads}, state_, call);
   } else {
-    const std::size_t traffic = call.bytes() * (call.scatters() || call.gathers() ? members : 1);
-    const Grid grid = grid_for(shape.all_mapped ? traffic : 0);
-    if (grid.blocks > 1) {
-      const bool copies =
-          call.destination == call.source && call.kind == Collective::Kind::fcollect;
-      kernels_.open.launch(stream, {1, copies ? kBulkThreads : kWarpThreads}, state_, call);
-    }
-    kernels_.bulk.launch(stream, grid, state_, call);
+    // In place, opening or closing may include a copy.
+    const Grid waiter = {1, call.destination == call.source ? kBulkThreads : kWarpThreads};
+    kernels_.open.launch(stream, waiter, state_, call);
+    (call.reduces() ? kernels_.reduce_share : kernels_.move_share)
+        .launch(stream, grid_for(shared_bytes(call, members)), state_, {call, shape});
+    kernels_.close.launch(stream, waiter, state_, call);
   }
   finish(queue, Completion::blocking);
 }

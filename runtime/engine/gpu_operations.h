@@ -51,14 +51,13 @@ class GpuOperations : public Engine {
   [[nodiscard]] bool is_mapped(Target target) const;
   [[nodiscard]] Proxy host_link(Target target) const;
   void request(Queue queue, RequestWork work);
-  [[nodiscard]] Grid grid_for(std::size_t bytes) const;
+  void request_by_bounce(const RequestWork& work);
   void finish(Queue queue, Completion completion);
   void transfer(Queue queue, const CopyWork& work, const void* local);
   void move_strided(Queue queue, const StridedWork& work);
   void move_strided_by_bounce(CUstream stream, const StridedWork& work);
 
   Gpu gpu_;
-  unsigned most_blocks_;
   bool writes_64_bits_;
   HostStream host_;
   KernelSet kernels_;

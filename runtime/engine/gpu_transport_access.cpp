@@ -1,20 +1,10 @@
 #include "runtime/engine/gpu_transport_access.h"
 
-#include "runtime/base/log.h"
-#include "runtime/base/parse.h"
+#include "runtime/base/text.h"
 #include "runtime/engine/gpu_copy_queue.h"
 
 namespace warpshmem {
 namespace {
-
-/// Streams share the hardware queues of their context. With few of those, ours would wait behind
-/// work that the program has queued after a waiting kernel.
-bool needs_own_context(const Settings& settings) {
-  constexpr long kDefaultConnections = 8;
-  if (settings.proxy_context != "auto") return settings.proxy_context == "own";
-  const auto connections = parse_integer(environment("CUDA_DEVICE_MAX_CONNECTIONS").value_or(""));
-  return connections.value_or(kDefaultConnections) < kDefaultConnections;
-}
 
 class DriverGpuAccess final : public GpuAccess {
  public:
@@ -67,10 +57,8 @@ class DriverGpuAccess final : public GpuAccess {
 
   std::unique_ptr<CopyQueue> make_queue() override {
     if (context_ == nullptr) open_context();
-    // Another context's stream memory operations would wait for its time slice.
-    return make_copy_queue(
-        context_,
-        !owns_context_ && gpu_.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0);
+    return make_copy_queue(context_,
+                           gpu_.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0);
   }
 
   void enter_thread() override {
@@ -88,15 +76,20 @@ class DriverGpuAccess final : public GpuAccess {
   }
 
  private:
+  /// In the program's context, our copies would wait whenever it frees memory or loads a kernel,
+  /// since those hold the context until its running kernels have ended.
   void open_context() {
-    if (!owns_context_) {
-      context_ = gpu_.context();
-      return;
-    }
-    check(cuda_.create_context(&context_, 0, gpu_.device()), "making a context for the proxy");
+    context_ = gpu_.context();
+    if (!owns_context_) return;
+    check(cuda_.create_context(&context_, 0, gpu_.device()),
+          "making a CUDA context for the proxy (WARPSHMEM_PROXY_CONTEXT=shared needs none)");
     own_context_ = Undo([this] { cuda_.cuCtxDestroy(context_); });
+    // It runs no kernel, so it needs no stacks for their threads.
+    for (const CUlimit limit :
+         {CU_LIMIT_STACK_SIZE, CU_LIMIT_MALLOC_HEAP_SIZE, CU_LIMIT_PRINTF_FIFO_SIZE}) {
+      cuda_.cuCtxSetLimit(limit, 0);
+    }
     cuda_.cuCtxPopCurrent(nullptr);
-    log_info("the proxy has a CUDA context of its own");
   }
 
   const Driver& cuda_ = driver();
@@ -113,7 +106,7 @@ class DriverGpuAccess final : public GpuAccess {
 
 std::unique_ptr<GpuAccess> make_gpu_access(const Gpu& gpu, HostStream& stream,
                                            const Settings& settings) {
-  return std::make_unique<DriverGpuAccess>(gpu, stream, needs_own_context(settings));
+  return std::make_unique<DriverGpuAccess>(gpu, stream, settings.proxy_context == "own");
 }
 
 }  // namespace warpshmem

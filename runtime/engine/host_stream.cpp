@@ -57,4 +57,10 @@ void HostStream::write(void* to, const void* from, std::size_t bytes) {
   }
 }
 
+void HostStream::relay(void* to, const void* from, std::size_t bytes) {
+  const std::lock_guard lock(relay_mutex_);
+  copy(stream_, pinned_->relay, from, bytes);
+  copy(stream_, to, pinned_->relay, bytes);
+}
+
 }  // namespace warpshmem

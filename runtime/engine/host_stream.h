@@ -14,6 +14,7 @@ namespace warpshmem {
 class HostStream {
  public:
   static constexpr std::size_t kBounceBytes = std::size_t{256} << 10;
+  static constexpr std::size_t kRelayBytes = std::size_t{1} << 20;
 
   /// The bounce buffer, held by one thread at a time.
   struct Bounce {
@@ -34,15 +35,21 @@ class HostStream {
   void read(CUstream stream, void* to, const void* from, std::size_t bytes);
   void write(void* to, const void* from, std::size_t bytes);
 
+  /// Queues a copy within this GPU, of at most kRelayBytes, by way of host memory. CUDA would use a
+  /// kernel, which waits while the program's kernels fill the GPU.
+  void relay(void* to, const void* from, std::size_t bytes);
+
  private:
   struct Pinned {
     AlarmWord alarm;
     alignas(256) char bounce[kBounceBytes];
+    char relay[kRelayBytes];
   };
 
   CUstream stream_ = nullptr;
   Pinned* pinned_ = nullptr;
   std::mutex mutex_;
+  std::mutex relay_mutex_;
   Undo own_stream_;
   Undo own_pinned_;
 };

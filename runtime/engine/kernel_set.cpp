@@ -1,6 +1,7 @@
 #include "runtime/engine/kernel_set.h"
 
 #include "runtime/base/error.h"
+#include "warpshmem/primitives/launch.h"
 
 // The fat binary that the build made from kernels.cu.
 asm(".pushsection .rodata\n"
@@ -14,13 +15,30 @@ extern "C" __attribute__((visibility("hidden"))) const char warpshmem_kernel_ima
 namespace warpshmem {
 namespace {
 
-CUfunction load_kernel(CUmodule module, const char* name) {
-  CUfunction function = nullptr;
-  check(driver().cuModuleGetFunction(&function, module, name), concat("loading the kernel ", name));
-  return function;
+/// Earlier drivers cannot capture an overlapped launch in a graph.
+constexpr int kDriverWithOverlapInGraphs = 12030;
+
+Function load_kernel(CUmodule module, const char* name) {
+  CUfunction handle = nullptr;
+  check(driver().cuModuleGetFunction(&handle, module, name), concat("loading the kernel ", name));
+  int target = 0;
+  int version = 0;
+  check(driver().cuFuncGetAttribute(&target, CU_FUNC_ATTRIBUTE_PTX_VERSION, handle),
+        "reading a kernel's target");
+  check(driver().cuDriverGetVersion(&version), "reading the driver's version");
+  return {handle, target >= kOverlappedLaunchTarget && version >= kDriverWithOverlapInGraphs};
 }
 
 }  // namespace
+
+void Function::launch(CUstream stream, Grid grid, void** arguments) const {
+  CUlaunchAttribute overlap = {};
+  overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  overlap.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config = {grid.blocks, 1, 1,      grid.threads, 1,
+                                 1,           0, stream, &overlap,     overlaps ? 1U : 0U};
+  check(driver().cuLaunchKernelEx(&config, handle, arguments, nullptr), "launching a kernel");
+}
 
 KernelSet::KernelSet(const Gpu& gpu) {
   const ContextScope scope(gpu);

@@ -12,15 +12,21 @@ struct Grid {
   unsigned threads = 1;
 };
 
+struct Function {
+  CUfunction handle = nullptr;
+  /// Whether it waits by itself for the kernel before it, and so can be launched while that ends.
+  bool overlaps = false;
+
+  void launch(CUstream stream, Grid grid, void** arguments) const;
+};
+
 template <class Work>
 struct Kernel {
-  CUfunction function = nullptr;
+  Function function;
 
   void launch(CUstream stream, Grid grid, DeviceState state, Work work) const {
     void* arguments[] = {&state, &work};
-    check(driver().cuLaunchKernel(function, grid.blocks, 1, 1, grid.threads, 1, 1, 0, stream,
-                                  arguments, nullptr),
-          "launching a kernel");
+    function.launch(stream, grid, arguments);
   }
 };
 

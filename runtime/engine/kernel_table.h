@@ -2,6 +2,7 @@
 #pragma once
 
 #include "warpshmem/collectives/call.h"
+#include "warpshmem/collectives/team.h"
 #include "warpshmem/operations/watch.h"
 #include "warpshmem/state.h"
 
@@ -49,6 +50,12 @@ struct AtomicWork {
 
 struct QuietWork {};
 
+/// A collective whose blocks live so briefly that loading the team's shape would slow them.
+struct SharedWork {
+  Collective call;
+  TeamShape shape;
+};
+
 }  // namespace warpshmem
 
 /// X(name, the type of its work). Each kernel takes the DeviceState and its work, by value.
@@ -63,4 +70,7 @@ struct QuietWork {};
   X(sync, Collective)        \
   X(small, Collective)       \
   X(open, Collective)        \
-  X(bulk, Collective)
+  X(close, Collective)       \
+  X(bulk, Collective)        \
+  X(move_share, SharedWork)  \
+  X(reduce_share, SharedWork)

@@ -1,6 +1,7 @@
 // The kernels behind host and stream calls: thin shells around the operations that programs inline.
 #include "runtime/engine/kernel_table.h"
 #include "warpshmem/caller.h"
+#include "warpshmem/primitives/launch.h"
 #include "warpshmem/transport/router.h"
 
 #ifdef __CUDA_ARCH__
@@ -19,14 +20,18 @@ __device__ void run_copy_kernel(const Router& /*router*/, const CopyWork& work) 
 
 __device__ void run_request_kernel(const Router& router, const RequestWork& work) {
   const Proxy link(router.state(), work.pe, false);
-  if (work.puts && !work.local_on_host) {
-    link.put(Warp{}, work.remote, work.local, work.bytes, work.completion);
-  } else if (Warp::rank() == 0) {
-    link.by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
-                      work.bytes, work.completion, work.local_on_host);
+  if (work.local_on_host) {
+    if (Block::rank() == 0) {
+      link.by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
+                        work.bytes, work.completion, true);
+    }
+  } else if (work.puts) {
+    link.put(Block{}, work.remote, work.local, work.bytes, work.completion);
+  } else {
+    link.get(Block{}, work.local, work.remote, work.bytes, work.completion);
   }
-  Warp::sync();
-  if (work.signal.address != nullptr && Warp::rank() == 0) link.signal_after_put(work.signal);
+  Block::sync();
+  if (work.signal.address != nullptr && Block::rank() == 0) link.signal_after_put(work.signal);
 }
 
 __device__ void run_store_kernel(const Router& router, const StoreWork& work) {
@@ -74,25 +79,52 @@ __device__ void run_open_kernel(const Router& router, const Collective& call) {
   open_bulk(BlockMember({}, router, call.team), call);
 }
 
-/// Whether this block is the last of the grid to get here. If so, it has seen the others' stores,
-/// and its next release covers them.
-__device__ bool finishes_last(TeamBlock& team) {
-  __syncthreads();
-  bool is_last = false;
-  if (threadIdx.x == 0) {
-    __threadfence();
-    is_last = atomicInc(&team.finished_blocks, gridDim.x - 1) == gridDim.x - 1;
-    __threadfence();
-  }
-  return __syncthreads_or(static_cast<int>(is_last)) != 0;
+__device__ void run_close_kernel(const Router& router, const Collective& call) {
+  close_bulk(BlockMember({}, router, call.team), call);
 }
 
-/// A grid of several blocks follows the open kernel; a single block opens for itself.
 __device__ void run_bulk_kernel(const Router& router, const Collective& call) {
   const BlockMember member({}, router, call.team);
-  if (gridDim.x == 1) open_bulk(member, call);
-  work_bulk(member, call, grid_share());
-  if (gridDim.x == 1 || finishes_last(member.team)) close_bulk(member, call);
+  open_bulk(member, call);
+  work_bulk(member, call);
+  close_bulk(member, call);
+}
+
+/// What follows a share is the one block that closes, so that may as well be waiting already.
+__device__ BlockMember begin_share(const Router& router, const SharedWork& work) {
+  admit_kernel_after();
+  TeamShape shape = work.shape;
+  shape.all_mapped = true;  // as a constant, it spares the code for other teams
+  return {{}, router, work.call.team, shape};
+}
+
+__device__ void run_move_share_kernel(const Router& router, const SharedWork& work) {
+  move_bulk(begin_share(router, work), work.call, grid_share());
+}
+
+__device__ __forceinline__ void reduce_share(const BlockMember& member, Collective call,
+                                             Reduction reduction) {
+  call.reduction = reduction;
+  reduce_bulk(member, call, grid_share());
+}
+
+template <ElementType Type>
+__device__ __forceinline__ bool sum_share_of(const BlockMember& member, const Collective& call) {
+  if (call.reduction.op != ReduceOp::sum || call.reduction.type != Type) return false;
+  reduce_share(member, call, {ReduceOp::sum, Type});
+  return true;
+}
+
+/// The commonest operators get loops of their own, with no choice left to make for each vector.
+__device__ void run_reduce_share_kernel(const Router& router, const SharedWork& work) {
+  const BlockMember member = begin_share(router, work);
+  if (sum_share_of<ElementType::f32>(member, work.call) ||
+      sum_share_of<ElementType::f64>(member, work.call) ||
+      sum_share_of<ElementType::f16>(member, work.call) ||
+      sum_share_of<ElementType::bf16>(member, work.call)) {
+    return;
+  }
+  reduce_share(member, work.call, work.call.reduction);
 }
 
 }  // namespace
@@ -100,6 +132,7 @@ __device__ void run_bulk_kernel(const Router& router, const Collective& call) {
 #define WARPSHMEM_DEFINE_KERNEL(name, Work)                                           \
   extern "C" __global__ __launch_bounds__(kBulkThreads, 2) void warpshmem_##name(     \
       const __grid_constant__ DeviceState state, const __grid_constant__ Work work) { \
+    await_kernel_before();                                                            \
     run_##name##_kernel(Router(state), work);                                         \
   }
 WARPSHMEM_KERNELS(WARPSHMEM_DEFINE_KERNEL)

@@ -25,13 +25,16 @@ add_dependencies(conformance_cpu warpshmem-run)
 
 find_program(MPIRUN mpirun)
 
-# conformance_job(NAME PROGRAM PES [MPIRUN] [FILTER pattern] [LABELS label...] [ENVIRONMENT v=x...])
+# conformance_job(NAME PROGRAM PES [MPIRUN] [NODES node...] [FILTER pattern] [LABELS label...]
+#                 [ENVIRONMENT v=x...])
 function(conformance_job name program pes)
-  cmake_parse_arguments(PARSE_ARGV 3 arg MPIRUN FILTER "LABELS;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 3 arg MPIRUN FILTER "NODES;LABELS;ENVIRONMENT")
   set(launcher $<TARGET_FILE:warpshmem-run>)
   if(arg_MPIRUN)
     set(launcher ${MPIRUN} --allow-run-as-root --oversubscribe --bind-to none
       --mca oob_tcp_if_include lo)
+  elseif(arg_NODES)
+    set(launcher ${PROJECT_SOURCE_DIR}/tests/proxy/on_nodes.sh ${arg_NODES} --)
   endif()
   list(TRANSFORM arg_FILTER PREPEND --gtest_filter=)
   add_test(NAME conformance.${name}
@@ -51,6 +54,23 @@ conformance_job(cpu.4.mpirun conformance_cpu 4 MPIRUN)
 # On the CPU backend a stream call is a host call, so the larger jobs leave those out.
 conformance_job(cpu.8 conformance_cpu 8 FILTER "-*/stream")
 conformance_job(cpu.64 conformance_cpu 64 FILTER "Collective*/host:Teams.*:Job.Has*")
+
+set(tcp NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=tcp)
+set(shm NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm)
+set(staged WARPSHMEM_PROXY_PATH=staged)
+set(hostile LD_LIBRARY_PATH=$<TARGET_FILE_DIR:hostile_fabric>)
+function(proxy_job name pes)
+  conformance_job(proxy.${name} conformance_cpu ${pes} FILTER "-*/stream" ${ARGN})
+endfunction()
+proxy_job(tcp.direct 2 ENVIRONMENT ${tcp})
+proxy_job(tcp.staged 2 LABELS sanitize ENVIRONMENT ${tcp} ${staged})
+proxy_job(shm.direct 3 ENVIRONMENT ${shm})
+proxy_job(shm.staged.depth-8 2 ENVIRONMENT ${shm} ${staged} WARPSHMEM_PROXY_DEPTH=8)
+proxy_job(hostile.tcp 3 ENVIRONMENT ${tcp} ${hostile})
+proxy_job(hostile.shm.staged 4 LABELS full ENVIRONMENT ${shm} ${staged} ${hostile})
+# Within a node the data goes by P2P, so the atomics tests have both kinds of peer contend.
+proxy_job(nodes.2+2+1 5 NODES 1 1 2 2 3)
+proxy_job(nodes.3+3+1+1.staged 8 NODES 1 1 1 2 2 2 3 4 LABELS full ENVIRONMENT ${staged})
 
 if(NOT WARPSHMEM_CUDA)
   return()
@@ -81,3 +101,7 @@ foreach(pes IN ITEMS 1 2 3 4 8)
 endforeach()
 conformance_job(gpu.ipc conformance_gpu 2 LABELS gpu ENVIRONMENT NVSHMEM_DISABLE_CUDA_VMM=1)
 conformance_job(gpu.sysmem conformance_gpu 2 LABELS gpu ENVIRONMENT NVSHMEM_HEAP_KIND=SYSMEM)
+conformance_job(gpu.proxy.tcp conformance_gpu 3 LABELS gpu ENVIRONMENT ${tcp})
+conformance_job(gpu.proxy.shm conformance_gpu 2 LABELS gpu ENVIRONMENT ${shm})
+conformance_job(gpu.proxy.direct conformance_gpu 2 LABELS gpu
+  ENVIRONMENT ${shm} NVSHMEM_HEAP_KIND=SYSMEM)

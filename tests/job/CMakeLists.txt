@@ -1,4 +1,5 @@
-add_library(job_scenarios OBJECT heap_scenarios.cpp life_cycle_scenarios.cpp scenario.cpp)
+add_library(job_scenarios OBJECT heap_scenarios.cpp life_cycle_scenarios.cpp proxy_scenarios.cpp
+  scenario.cpp)
 target_include_directories(job_scenarios PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(job_scenarios PUBLIC warpshmem)
 target_compile_options(job_scenarios PRIVATE -O0)
@@ -6,12 +7,13 @@ target_compile_options(job_scenarios PRIVATE -O0)
 add_executable(job_pe_cpu platform_cpu.cpp)
 target_link_libraries(job_pe_cpu PRIVATE job_scenarios)
 
-add_executable(job_test heap_test.cpp jobs.cpp life_cycle_test.cpp)
+add_executable(job_test heap_test.cpp jobs.cpp life_cycle_test.cpp proxy_test.cpp)
 target_link_libraries(job_test PRIVATE test_support GTest::gtest_main)
 target_compile_options(job_test PRIVATE -O0)
-add_dependencies(job_test job_pe_cpu warpshmem-run)
-# Not for sanitizers: libpmix is not ours to check, and UBSan needs descriptors of its own.
-set(unsanitized "*/mpirun:*OutOfDescriptors")
+add_dependencies(job_test job_pe_cpu warpshmem-run hostile_fabric)
+# Not for sanitizers: libpmix and the wrapper of libfabric are not the product, and UBSan needs
+# descriptors of its own.
+set(unsanitized "*/mpirun:*OutOfDescriptors:HostileFabric.*")
 gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "-Gpu.*:${unsanitized}"
   PROPERTIES LABELS sanitize)
 gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "${unsanitized}")

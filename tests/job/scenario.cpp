@@ -63,6 +63,7 @@ void exercise_heap(std::size_t bytes, std::source_location where) {
 int main(int argc, char** argv) {
   scenario::Table table = scenario::life_cycle_scenarios();
   table.merge(scenario::heap_scenarios());
+  table.merge(scenario::proxy_scenarios());
   table["probe"] = [] { scenario::require(platform::is_usable()); };
   for (const std::string name : std::span(argv, argc).subspan(1)) {
     table.at(name)();

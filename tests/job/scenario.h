@@ -16,6 +16,7 @@ using Table = std::map<std::string, void (*)()>;
 
 Table life_cycle_scenarios();
 Table heap_scenarios();
+Table proxy_scenarios();
 
 inline constexpr std::size_t kMiB = std::size_t{1} << 20;
 

@@ -37,6 +37,9 @@ class Link {
     mapped_.value().get_strided(group, words);
   }
   void store(void* to, std::uint64_t bits, unsigned width) const;
+  void store_among_neighbours(void* to, std::uint64_t bits, unsigned width) const {
+    store(to, bits, width);
+  }
   void store_pair(void* to, Vector pair) const;
   [[nodiscard]] std::uint64_t load(const void* from, unsigned width) const;
   std::uint64_t atomic(const Atomic& atomic) const;
@@ -61,6 +64,11 @@ class TestRouter {
   explicit TestRouter(const Port& port) : port_(port), router_(port.state) {}
 
   [[nodiscard]] const DeviceState& state() const { return port_.state; }
+
+  // Every operation takes a Link, which is where a test observes it.
+  [[nodiscard]] static bool is_near(Target /*target*/) { return false; }
+  [[nodiscard]] static bool is_near_for_atomics(Target /*target*/) { return false; }
+  [[nodiscard]] P2p near(Target target) const { return router_.near(target); }
 
   [[nodiscard]] Link data(Target target) const;
   [[nodiscard]] Link atomics(Target target, const Atomic& atomic) const;

@@ -31,7 +31,7 @@ struct RecordHeader {
     read,    ///< the payload is a 64-bit length; that much from `offset` comes back in replies
     atomic,  ///< the payload is the operand and the expected value, 64 bits each
     fetch,   ///< the same, and the value before comes back in a reply
-    reply,   ///< the next bytes of the oldest request that awaits any
+    reply,   ///< the next bytes of the oldest requests that await any
   };
 
   std::uint64_t offset = 0;

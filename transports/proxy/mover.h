@@ -2,6 +2,8 @@
 // memory, and through a copy queue on the GPU.
 #pragma once
 
+#include <optional>
+
 #include "transports/gpu_access.h"
 
 namespace warpshmem::proxy {
@@ -40,15 +42,19 @@ class Mover {
   /// Needs no buffer.
   void store(Location to, std::uint64_t bits, unsigned width);
 
-  /// Later writes land after earlier ones.
+  /// Later writes land after earlier ones. Writes that overlap always do.
   void order();
   /// Reached once all that came before it is done.
   [[nodiscard]] Mark mark();
 
  private:
   CopyQueue& queue();
+  void copy(void* to, const void* from, std::size_t bytes);
+  void submit_rows();
 
   std::unique_ptr<CopyQueue> queue_;
+  std::optional<Rows> rows_;  ///< copies that later ones may still join
+  std::size_t stores_ = 0;    ///< since the last mark
   Mark last_mark_;
   bool has_unmarked_work_ = false;
 };

@@ -205,20 +205,23 @@ void Requester::on_replies(int pe, FrameReader& frame) {
   Peer& peer = peers_[pe];
   peer.silence = {};
   while (const std::optional<Record> record = frame.next()) {
-    if (peer.awaited.empty() || record->bytes > peer.awaited.front().bytes) {
-      throw Error(Status::internal, "it replies with more than was asked for");
+    for (ByteView rest(record->payload, record->bytes); !rest.empty();) {
+      if (peer.awaited.empty())
+        throw Error(Status::internal, "it replies with more than was asked for");
+      Awaited& awaited = peer.awaited.front();
+      const std::size_t bytes = std::min<std::uint64_t>(rest.size(), awaited.bytes);
+      parts_.inbound.write(awaited.to, rest.data(), bytes);
+      rest = rest.subspan(bytes);
+      awaited.to = awaited.to + bytes;
+      awaited.bytes -= bytes;
+      if (awaited.bytes != 0) continue;
+      if (awaited.to.on_host) {
+        awaited.claim.release(Hold::local);
+      } else {
+        unmarked_.push_back(awaited.claim);
+      }
+      peer.awaited.pop_front();
     }
-    Awaited& awaited = peer.awaited.front();
-    parts_.inbound.write(awaited.to, record->payload, record->bytes);
-    awaited.to = awaited.to + record->bytes;
-    awaited.bytes -= record->bytes;
-    if (awaited.bytes != 0) continue;
-    if (awaited.to.on_host) {
-      awaited.claim.release(Hold::local);
-    } else {
-      unmarked_.push_back(awaited.claim);
-    }
-    peer.awaited.pop_front();
   }
   complete_after(parts_.inbound, writing_results_);
 }

@@ -61,6 +61,12 @@ void Responder::order() {
 
 void Responder::owe(int pe, const Reply& reply) {
   Replies& replies = replies_.busy(pe);
+  // The reads of a warp are often neighbours, and then share one copy.
+  if (!replies.empty() && replies.back().offset &&
+      *replies.back().offset + replies.back().bytes == reply.offset) {
+    replies.back().bytes += reply.bytes;
+    return;
+  }
   if (replies.size() >= most_replies_) {
     throw Error(Status::internal, "it awaits more replies than its rings can hold");
   }
@@ -98,7 +104,6 @@ void Responder::return_borrowed() {
   const std::optional<Borrowed> word = std::exchange(borrowed_, std::nullopt);
   if (!word || !word->changed) return;
   if (flushes_) gpu_->flush_nic_writes();
-  mover_.order();
   mover_.store(heap_.at(word->offset), word->bits, word->width);
 }
 

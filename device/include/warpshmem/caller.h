@@ -33,9 +33,17 @@ class Caller {
 
   WARPSHMEM_INLINE void put_signal(void* to, const void* from, Extent extent, const Signal& signal,
                                    Target target, Completion completion) const {
-    put(to, from, extent, target, completion);
-    if (group_.rank() == 0) {
-      routes_.atomics(target, checked(signal)).signal_after_put(signal);
+    const Atomic update = checked(signal);
+    if (is_one_word(to, from, extent.bytes()) && routes_.is_near_for_atomics(target)) {
+      group_.sync();
+      if (group_.rank() == 0) {
+        const unsigned width = extent.bytes() == 8 ? 8 : 4;
+        routes_.near(target).store(to, PlainAccess::load(from, width), width);
+        routes_.near(target).signal_after_put(signal);
+      }
+    } else {
+      put(to, from, extent, target, completion);
+      if (group_.rank() == 0) routes_.atomics(target, update).signal_after_put(signal);
     }
     group_.sync();
   }
@@ -53,10 +61,12 @@ class Caller {
   }
 
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width, Target target) const {
-    routes_.data(target).store(to, bits, width);
+    if (routes_.is_near(target)) return routes_.near(target).store(to, bits, width);
+    routes_.data(target).store_among_neighbours(to, bits, width);
   }
 
   WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width, Target target) const {
+    if (routes_.is_near(target)) return routes_.near(target).load(from, width);
     return routes_.data(target).load(from, width);
   }
 
@@ -124,16 +134,20 @@ class Caller {
   }
 
   WARPSHMEM_INLINE void* peer_pointer(const void* address, int pe) const {
-    const DeviceState& state = routes_.state();
     ptrdiff_t distance = 0;
-    const bool in_heap = address_bits(address) - address_bits(state.heap) < state.heap_span;
-    if (!in_heap || !routes_.find_mapping(pe, distance)) return nullptr;
+    if (!routes_.state().is_symmetric(address) || !routes_.find_mapping(pe, distance))
+      return nullptr;
     return advance(const_cast<void*>(address), distance);
   }
 
   WARPSHMEM_INLINE void global_exit(int status) const { routes_.raise(Alarm::global_exit, status); }
 
  private:
+  static WARPSHMEM_INLINE bool is_one_word(const void* to, const void* from, size_t bytes) {
+    return (bytes == 4 || bytes == 8) &&
+           ((address_bits(to) | address_bits(from)) & (bytes - 1)) == 0;
+  }
+
   [[nodiscard]] WARPSHMEM_INLINE bool is_handle(int team) const {
     return static_cast<uint32_t>(team) < routes_.state().team_handles;
   }

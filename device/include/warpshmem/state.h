@@ -77,6 +77,10 @@ struct DeviceState {
 
   AlarmWord* alarm = nullptr;
   ProxyQueues proxy;
+
+  [[nodiscard]] WARPSHMEM_INLINE bool is_symmetric(const void* address) const {
+    return address_bits(address) - address_bits(heap) < heap_span;
+  }
 };
 static_assert(sizeof(DeviceState) == 128,
               "every file of a program holds a copy in constant memory");

@@ -98,12 +98,13 @@ __device__ void await_or_give_up(uint64_t* flag, int* gave_up) {
 }
 
 __global__ __launch_bounds__(kStressThreads,
-                             kBlocksOnAnSm) void converse_kernel(Conversation* words,
+                             kBlocksOnAnSm) void converse_kernel(Conversation* words, void* scratch,
                                                                  int* gave_up) {
   if (threadIdx.x == 0 && blockIdx.x == 0) {
     await_or_give_up(&words->asked, gave_up);
-    nvshmem_putmem_signal_nbi(words->answer, words->question, sizeof words->answer,
-                              &words->answered, 1, NVSHMEM_SIGNAL_SET, 1);
+    memcpy(scratch, words->question, sizeof words->question);
+    nvshmem_putmem_signal_nbi(words->answer, scratch, sizeof words->answer, &words->answered, 1,
+                              NVSHMEM_SIGNAL_SET, 1);
   }
   if (threadIdx.x == 0) await_or_give_up(&words->acknowledged, gave_up);
   __syncthreads();

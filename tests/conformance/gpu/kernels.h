@@ -54,9 +54,9 @@ extern const Kernel<const int* /*word*/, int* /*seen*/> poll_with_g;
 /// Every block waits for two flags to be 1. After a few seconds all give up and set `*gave_up`.
 extern const Kernel<uint64_t* /*flags*/, int* /*started*/, int* /*gave_up*/> occupy;
 
-/// The first block sends PE 1 its question back, and every block waits for the acknowledgement.
-/// After a few seconds all give up and set `*gave_up`.
-extern const Kernel<Conversation*, int* /*gave_up*/> converse;
+/// The first block sends PE 1 its question back by way of `scratch`, and every block waits for the
+/// acknowledgement. After a few seconds all give up and set `*gave_up`.
+extern const Kernel<Conversation*, void* /*scratch*/, int* /*gave_up*/> converse;
 
 /// For one test alone, so that CUDA has to load it there.
 extern const Kernel<> never_launched_before;

@@ -23,8 +23,9 @@ class Progress : public testing::Test {
     buffer.reset_to_zero();
     auto* const words = buffer.at<Conversation>();
     const gpu::Cell<int> gave_up;
+    const Buffer scratch(sizeof words->answer, Memory::device);
     if (me() == 0) {
-      gpu::launch(kernels::converse, blocks, kStressThreads, words, gave_up.get());
+      gpu::launch(kernels::converse, blocks, kStressThreads, words, scratch.at(), gave_up.get());
       std::this_thread::sleep_for(20ms);
       hindrance();
       check(cudaDeviceSynchronize());

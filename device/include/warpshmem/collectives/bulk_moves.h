@@ -52,7 +52,7 @@ WARPSHMEM_INLINE void put_to(const Member& member, unsigned rank, char* to, cons
 template <unsigned Loads = 4, class Member>
 WARPSHMEM_INLINE void get_from(const Member& member, unsigned rank, char* to, const char* from,
                                size_t bytes) {
-  assume_global(to);
+  assume(member.routes.state().is_symmetric(to));
   member.routes.data({member.pe(rank)})
       .get(Frugal<typename Member::GroupType, Loads>{member.group}, to, from, bytes,
            Completion::at_quiet);

@@ -1,7 +1,7 @@
 // Chooses a collective's algorithm by its size and its team.
 //
 // A large call has three parts: open, work and close. One group can run all three. On a stream many
-// blocks share the work, while a single block opens and a single one closes: only those wait for
+// blocks share the work, between kernels of one block that open and close: only those wait for
 // peers, so a waiting collective never keeps another from the GPU.
 #pragma once
 
@@ -23,16 +23,19 @@ WARPSHMEM_INLINE void open_bulk(const Member& member, const Collective& call) {
 }
 
 template <class Member>
-WARPSHMEM_INLINE void work_bulk(const Member& member, const Collective& call, Share share) {
-  if (call.reduces()) {
-    reduce_bulk(member, call, share);
-  } else if (call.kind == Collective::Kind::broadcast) {
+WARPSHMEM_INLINE void move_bulk(const Member& member, const Collective& call, Share share) {
+  if (call.kind == Collective::Kind::broadcast) {
     broadcast_bulk(member, call, share);
   } else if (call.kind == Collective::Kind::fcollect) {
     fcollect_bulk(member, call, share);
   } else {
     alltoall_bulk(member, call, share);
   }
+}
+
+template <class Member>
+WARPSHMEM_INLINE void work_bulk(const Member& member, const Collective& call, Share share = {}) {
+  call.reduces() ? reduce_bulk(member, call, share) : move_bulk(member, call, share);
 }
 
 /// Returns once every member's work has landed.
@@ -68,7 +71,7 @@ WARPSHMEM_INLINE void run_collective(const Member& member, const Collective& cal
   if (call.bytes() == 0) return;
   if (is_small(call, member.shape)) return run_small(member, call);
   open_bulk(member, call);
-  work_bulk(member, call, Share{});
+  work_bulk(member, call);
   close_bulk(member, call);
 }
 

@@ -10,7 +10,9 @@ namespace warpshmem {
 /// Needs a release_fence() after the last access that it is to cover.
 template <class Member>
 WARPSHMEM_INLINE void raise_flag(const Member& member, int pe, unsigned lane, uint64_t number) {
-  member.routes.data({pe}).store(&member.team.flags[lane], number, 8);
+  uint64_t* const flag = &member.team.flags[lane];
+  if (member.routes.is_near({pe})) return member.routes.near({pe}).store(flag, number, 8);
+  member.routes.data({pe}).store(flag, number, 8);
 }
 
 /// Pairs with the release in raise_flag.

@@ -58,7 +58,6 @@ struct TeamBlock {
   // The counts are in device memory so that a captured stream call can be replayed.
   uint64_t syncs;
   uint32_t exchanges;
-  uint32_t finished_blocks;  ///< of the grid that is running a stream collective
   Step schedule[kMaxSteps];
 
   alignas(256) uint64_t flags[kTeamLanes];  ///< the number of the last sync that each lane reached
@@ -95,10 +94,10 @@ struct Member {
   using GroupType = Group;
 
   WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, int handle)
-      : group(threads),
-        routes(router),
-        team(team_block(router.state(), handle)),
-        shape(team.shape) {}
+      : Member(threads, router, handle, team_block(router.state(), handle).shape) {}
+  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, int handle,
+                          const TeamShape& known)
+      : group(threads), routes(router), team(team_block(router.state(), handle)), shape(known) {}
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return static_cast<unsigned>(shape.rank); }
   [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return static_cast<unsigned>(shape.size); }

@@ -154,25 +154,4 @@ inline uint64_t read_modify_write(const Atomic& atomic, void* address) {
 
 #endif
 
-/// Counts `counter` up and gives its value before. The threads of a warp that come together with
-/// the same counter share one atomic, and get consecutive values in lane order.
-WARPSHMEM_INLINE uint64_t take_ticket(uint64_t* counter) {
-#ifdef __CUDA_ARCH__
-  const unsigned together = __match_any_sync(__activemask(), address_bits(counter));
-  unsigned lower_lanes = 0;
-  asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lower_lanes));
-  const int place = __popc(together & lower_lanes);
-  unsigned long long first = 0;
-  if (place == 0) {
-    asm volatile("atom.relaxed.sys.global.add.u64 %0, [%1], %2;"
-                 : "=l"(first)
-                 : "l"(counter), "l"(static_cast<unsigned long long>(__popc(together)))
-                 : "memory");
-  }
-  return __shfl_sync(together, first, __ffs(static_cast<int>(together)) - 1) + place;
-#else
-  return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
-#endif
-}
-
 }  // namespace warpshmem

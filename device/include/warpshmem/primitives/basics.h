@@ -65,6 +65,13 @@ WARPSHMEM_INLINE T* opaque(T* value) {
   return value;
 }
 
+/// Spares a kernel the code for the other case.
+WARPSHMEM_INLINE void assume([[maybe_unused]] bool holds) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(holds);
+#endif
+}
+
 /// The low word of (`high`, `low`) shifted right by fewer than 32 bits.
 WARPSHMEM_INLINE uint32_t funnel_shift(uint32_t low, uint32_t high, unsigned bits) {
 #ifdef __CUDA_ARCH__

@@ -91,6 +91,13 @@ WARPSHMEM_INLINE void release_fence() {
 #endif
 }
 
+/// The same where only threads of this GPU will acquire. It does not wait for stores to the host.
+WARPSHMEM_INLINE void release_fence_within_gpu() {
+#ifdef __CUDA_ARCH__
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
 /// Orders all earlier accesses before all later ones, a store before a load included. It covers
 /// those of other threads that have synchronised with the caller.
 WARPSHMEM_INLINE void full_fence() {
@@ -137,22 +144,6 @@ WARPSHMEM_INLINE void store_pair_released(void* address, Vector pair) {
 #else
   store_released(address, pair.low, 8);
   store_released(advance(address, 8), pair.high, 8);
-#endif
-}
-
-/// False for a kernel's stack, shared and constant memory, which nothing but the kernel can reach.
-WARPSHMEM_INLINE bool is_global([[maybe_unused]] const void* address) {
-#ifdef __CUDA_ARCH__
-  return __isGlobal(address) != 0;
-#else
-  return true;
-#endif
-}
-
-/// Spares the code for the other case.
-WARPSHMEM_INLINE void assume_global([[maybe_unused]] const void* address) {
-#ifdef __CUDA_ARCH__
-  __builtin_assume(__isGlobal(address));
 #endif
 }
 

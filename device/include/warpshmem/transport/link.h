@@ -34,6 +34,10 @@ class Link {
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
     WARPSHMEM_BY_TRANSPORT(store(to, bits, width));
   }
+  /// The same, for a store that other threads of the warp may be making to the next words.
+  WARPSHMEM_INLINE void store_among_neighbours(void* to, uint64_t bits, unsigned width) const {
+    by_p2p_ ? p2p_.store(to, bits, width) : proxy_.store_among_neighbours(to, bits, width);
+  }
   WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
     WARPSHMEM_BY_TRANSPORT(store_pair(to, pair));
   }

@@ -23,7 +23,7 @@ class Proxy {
   WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
     // A warp writes one slot for each thread sooner than the proxy could fetch the data.
-    if (bytes > kPayload * smaller(group.size(), 32U) && is_global(from)) {
+    if (bytes > kPayload * smaller(group.size(), 32U) && proxy_reaches(from)) {
       if (group.rank() == 0) by_reference(Kind::put, to, from, bytes, completion, kOnHost);
       return;
     }
@@ -37,7 +37,7 @@ class Proxy {
   WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
     const bool comes_in_slot = completion == Completion::blocking && bytes <= kPayload;
-    if (!comes_in_slot && is_global(to)) {
+    if (!comes_in_slot && proxy_reaches(to)) {
       if (group.rank() == 0) by_reference(Kind::get, from, to, bytes, completion, kOnHost);
       return;
     }
@@ -66,6 +66,24 @@ class Proxy {
 
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
     ring().post({Kind::write, pe_, offset_of(to), width, {bits, 0}});
+  }
+
+  /// The stores of a warp to consecutive words become one request.
+  WARPSHMEM_INLINE void store_among_neighbours(void* to, uint64_t bits, unsigned width) const {
+    const Lanes run = Lanes::alike(static_cast<uint64_t>(pe_) << 4 | width)
+                          .if_consecutive(address_bits(to), width);
+    const bool merges = !kOnHost && run.count() * width > sizeof(Vector);
+    const bool posts = !merges || run.place() == 0;
+    uint64_t ticket = posts ? ring().reserve() : 0;
+    if (merges) {
+      run.sync();
+      ticket = run.from_first(ticket);
+      PlainAccess::store(ring().payload(ticket) + size_t{run.place()} * width, bits, width);
+      run.sync();
+      release_fence();
+    }
+    const unsigned bytes = merges ? run.count() * width : width;
+    if (posts) ring().publish(ticket, {Kind::write, pe_, offset_of(to), bytes, {bits, 0}});
   }
 
   WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
@@ -119,6 +137,12 @@ class Proxy {
 
  private:
   static constexpr size_t kPayload = proxy::kPayloadBytes;
+
+  /// A kernel moves other memory through the slots itself. That of cudaMalloc belongs to the
+  /// program's context, which a cudaFree or a first launch holds until this very kernel has ended.
+  [[nodiscard]] WARPSHMEM_INLINE bool proxy_reaches(const void* local) const {
+    return kOnHost || state_.is_symmetric(local);
+  }
 
   [[nodiscard]] WARPSHMEM_INLINE proxy::Ring ring() const {
     return {state_.proxy,

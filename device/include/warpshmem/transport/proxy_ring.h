@@ -5,6 +5,7 @@
 // of two counters tells that every thread's requests are done.
 #pragma once
 
+#include "../primitives/lanes.h"
 #include "../primitives/waiting.h"
 #include "../state.h"
 #include "proxy_request.h"
@@ -59,11 +60,20 @@ class Ring {
     return (ticket & queues_.depth) != 0 ? 1 : 0;
   }
 
-  /// Gives a ticket whose slot is free. A full ring makes it wait.
+  /// Gives a ticket whose slot is free. A full ring makes it wait. A warp takes its tickets with
+  /// one atomic, and waits as one where the ring can hold them all: threads that part here would
+  /// post one by one from then on.
   [[nodiscard]] WARPSHMEM_INLINE uint64_t reserve() const {
-    const uint64_t ticket = take_ticket(&counters().next_ticket);
-    await_completion(ticket + 1 - queues_.depth);
-    return ticket;
+    const Lanes lanes = Lanes::alike(index_);
+    uint64_t first = 0;
+    if (lanes.place() == 0) {
+      uint64_t* const next = &counters().next_ticket;
+      first = read_modify_write(fetching<uint64_t>(AtomicOp::add, next, lanes.count()), next);
+    }
+    first = lanes.from_first(first);
+    const unsigned taken = lanes.count() <= queues_.depth ? lanes.count() : lanes.place() + 1;
+    await_completion(first + taken - queues_.depth);
+    return first + lanes.place();
   }
 
   /// Whatever else the proxy is to read needs a release_fence() first. Pairs with the acquires in
@@ -120,7 +130,7 @@ class Ring {
       seen = load_acquire(completed(), 8);
       if (tickets_between(seen, end) <= 0) break;
     }
-    release_fence();
+    release_fence_within_gpu();
     store_released(cached, seen, 8);
   }
 

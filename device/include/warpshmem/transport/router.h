@@ -14,6 +14,19 @@ class Router {
 
   [[nodiscard]] WARPSHMEM_INLINE const DeviceState& state() const { return state_; }
 
+  /// Whether data to `target` is a store at an address that needs no table. Callers that move a
+  /// single word ask first, since choosing a link would cost them more than the move.
+  [[nodiscard]] WARPSHMEM_INLINE bool is_near(Target target) const {
+    return in_window(target.pe, state_.window_pes);
+  }
+  /// The same for data and atomics both.
+  [[nodiscard]] WARPSHMEM_INLINE bool is_near_for_atomics(Target target) const {
+    return in_window(target.pe, state_.atomic_window_pes);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE P2p near(Target target) const {
+    return P2p(window_distance(target.pe));
+  }
+
   /// The link that carries data to `target`.
   [[nodiscard]] WARPSHMEM_INLINE Link data(Target target) const {
     ptrdiff_t distance = 0;
@@ -26,9 +39,7 @@ class Router {
   /// The same for `atomic`. All atomics on one PE's heap take one transport, since those of
   /// different transports are not atomic against each other.
   [[nodiscard]] WARPSHMEM_INLINE Link atomics(Target target, const Atomic& atomic) const {
-    if (in_window(target.pe, state_.atomic_window_pes)) {
-      return {true, P2p(window_distance(target.pe)), Proxy(state_, target.pe, true)};
-    }
+    if (is_near_for_atomics(target)) return {true, near(target), Proxy(state_, target.pe, true)};
     if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
     const PeerRoute route = state_.routes[target.pe];
     const TransportId transport = route.transport_for(atomic);

@@ -1,0 +1,78 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <ctime>
+
+#include "tests/job/scenario.h"
+
+namespace scenario {
+namespace {
+
+void unmapped() {
+  start();
+  long* const word = new_word();
+  require(nvshmem_ptr(word, me()) == word && nvshmem_ptr(word, next()) == nullptr);
+  require(nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) == 1);
+  require(nvshmem_team_n_pes(NVSHMEMX_TEAM_NODE) == nvshmem_n_pes());
+  exercise(word, sizeof *word);
+  nvshmem_finalize();
+}
+
+void large_transfers() {
+  start();
+  constexpr std::size_t kWords = kMiB / sizeof(long);
+  auto* const words = static_cast<long*>(nvshmem_calloc(2, kMiB));
+  write(words + kWords - 1, me() + 1);
+  nvshmem_long_put(words + kWords, words, kWords, next());
+  nvshmem_barrier_all();
+  require(read(words + 2 * kWords - 1) == previous() + 1);
+  nvshmem_barrier_all();
+  nvshmem_long_get(words + kWords, words, kWords, next());
+  require(read(words + 2 * kWords - 1) == next() + 1);
+  nvshmem_finalize();
+}
+
+/// Prints the share of a core that the process takes while it does nothing.
+void idle() {
+  start();
+  exercise_heap();
+  sleep_for(0.3);
+  const std::clock_t before = std::clock();
+  sleep_for(1);
+  say(std::to_string(static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC));
+  exercise_heap();
+  nvshmem_finalize();
+}
+
+/// PE 1 freezes, so that its connections stay open, and is woken once PE 0 has given up.
+void frozen_peer() {
+  start();
+  long* const word = new_word();
+  const pid_t self = getpid();
+  if (me() == 1 && fork() == 0) {
+    sleep_for(5);
+    kill(self, SIGCONT);
+    _exit(0);
+  }
+  if (me() == 1) raise(SIGSTOP);
+  while (true) nvshmem_long_atomic_fetch_inc(word, next());
+}
+
+void death_in_traffic() {
+  start();
+  long* const word = new_word();
+  for (int i = 0; me() != 1 || i < 100; ++i) nvshmem_long_atomic_fetch_inc(word, next());
+  raise(SIGKILL);
+}
+
+}  // namespace
+
+Table proxy_scenarios() {
+  return {{"unmapped", unmapped},
+          {"large_transfers", large_transfers},
+          {"idle", idle},
+          {"frozen_peer", frozen_peer},
+          {"death_in_traffic", death_in_traffic}};
+}
+
+}  // namespace scenario

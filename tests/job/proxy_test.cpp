@@ -1,0 +1,92 @@
+#include <csignal>
+
+#include "tests/job/jobs.h"
+
+namespace warpshmem::testing {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+Job by_proxy(int pes, std::vector<std::string> scenarios, Variables variables = {}) {
+  variables.emplace("NVSHMEM_DISABLE_P2P", "1");
+  return {pes, std::move(scenarios), std::move(variables)};
+}
+
+std::string log_of(Job job) {
+  job.variables.emplace("NVSHMEM_DEBUG", "INFO");
+  return job.expect_success().front().err;
+}
+
+TEST(Proxy, TheSwitchUnmapsPeersAndEachRouteIsLoggedWithItsReason) {
+  const std::string log = log_of(by_proxy(3, {"unmapped"}));
+  EXPECT_THAT(log, ContainsRegex(
+                       "route to PEs 1, 2: data by proxy, atomics by proxy .*NVSHMEM_DISABLE_P2P"));
+  EXPECT_THAT(log, HasSubstr("route to PE 0: data by p2p, atomics by proxy"));
+}
+
+TEST(Proxy, AJobThatP2pServesStartsNone) {
+  EXPECT_THAT(log_of({2, {"large_transfers"}}), Not(HasSubstr("transport proxy")));
+}
+
+TEST(Proxy, LargeTransfersGoDirectUnlessToldOtherwise) {
+  for (const char* provider : {"tcp", "shm", " TCP;ofi_rxm "}) {
+    Job job = by_proxy(2, {"large_transfers"}, {{"NVSHMEM_LIBFABRIC_PROVIDER", provider}});
+    EXPECT_THAT(log_of(job), HasSubstr("moved 2097152 bytes direct")) << provider;
+    job.variables["WARPSHMEM_PROXY_PATH"] = "staged";
+    EXPECT_THAT(log_of(job), HasSubstr("moved 0 bytes direct")) << provider;
+  }
+}
+
+TEST(Proxy, ServesAHeapThatGrowsAndJobsThatFollowEachOther) {
+  by_proxy(3, {"growth", "cycles", "no_finalize"}).expect_success();
+}
+
+TEST(Proxy, StandsInForTheTransportsOfJobScripts) {
+  for (const char* name : {"ibrc", "ibdevx", "UCX"}) {
+    by_proxy(2, {"unmapped"}, {{"NVSHMEM_REMOTE_TRANSPORT", name}}).expect_success();
+  }
+}
+
+TEST(Proxy, WhenItIsOffOrHasNoDeviceInitSaysSo) {
+  by_proxy(2, {"unmapped"}, {{"NVSHMEM_REMOTE_TRANSPORT", "none"}})
+      .expect_failure({"no transport reaches PE", "NVSHMEM_REMOTE_TRANSPORT is none"});
+  by_proxy(2, {"unmapped"}, {{"NVSHMEM_LIBFABRIC_PROVIDER", "pigeon"}})
+      .expect_failure({"no device for pigeon", "can name", "tcp"});
+}
+
+TEST(HostileFabric, AProviderThatDeliversNothingGivesWayToTheNext) {
+  const std::string log = log_of(by_proxy(2, {"unmapped"},
+                                          {{"LD_LIBRARY_PATH", beside_test("hostile")},
+                                           {"HOSTILE_FABRIC_MUTE", "shm"},
+                                           {"WARPSHMEM_TIMEOUT", "6"}}));
+  EXPECT_THAT(log,
+              ContainsRegex("falls back to libfabric's provider tcp.*did not answer over shm"));
+}
+
+TEST(Proxy, BacksOffWhenIdleAndComesBack) {
+  // A polling thread would take half a core or more, however busy the machine is.
+  for (const Outcome& pe : by_proxy(2, {"idle"}).expect_success()) {
+    EXPECT_LT(std::stod(pe.out), 0.2);
+  }
+}
+
+TEST(Proxy, AFrozenPeerIsNamedAtTheTimeout) {
+  const auto pes = by_proxy(2, {"frozen_peer"}, {{"WARPSHMEM_TIMEOUT", "2"}}).run();
+  expect_exit(pes[0], 1, {"PE 1 has not answered for 2 s"});
+  expect_exit(pes[1], 1);
+}
+
+TEST(Proxy, ADeathInMidTrafficEndsTheOthers) {
+  for (const char* provider : {"tcp", "shm"}) {
+    const auto pes =
+        by_proxy(3, {"death_in_traffic"}, {{"NVSHMEM_LIBFABRIC_PROVIDER", provider}}).run();
+    expect_exit(pes[0], 1, {"PE 1 on ", "is gone"});
+    expect_exit(pes[1], 128 + SIGKILL);
+    expect_exit(pes[2], 1, {"PE 1 on ", "is gone"});
+  }
+}
+
+}  // namespace
+}  // namespace warpshmem::testing

@@ -1,0 +1,206 @@
+// The messages between proxies, as a target sees them: well formed, flawed and mutated at random.
+#include "transports/proxy/frame.h"
+
+#include <cstdlib>
+
+#include "tests/protocol/noise.h"
+#include "tests/proxy/slow_gpu.h"
+#include "tests/unit/expect_error.h"
+#include "transports/proxy/responder.h"
+#include "transports/proxy/write_set.h"
+#include "warpshmem/transport/proxy_request.h"
+
+namespace warpshmem::proxy {
+namespace {
+
+using namespace testing;
+using Kind = RecordHeader::Kind;
+
+constexpr std::size_t kHeapBytes = 4096;
+
+/// A frame of requests, with the records that `fill` appends.
+Bytes frame_of(const std::function<void(FrameWriter&)>& fill) {
+  Bytes buffer(std::size_t{1} << 16);
+  FrameWriter writer(buffer);
+  fill(writer);
+  const FrameHeader header = {.token = {}, .kind = FrameHeader::Kind::requests};
+  std::memcpy(buffer.data(), &header, sizeof header);
+  return {buffer.begin(), buffer.begin() + static_cast<std::ptrdiff_t>(writer.size())};
+}
+
+Bytes frame_of(RecordHeader record, std::uint64_t first_word = 0) {
+  return frame_of([&](FrameWriter& writer) {
+    std::memcpy(writer.append(record), &first_word, sizeof first_word);
+  });
+}
+
+/// A heap between two guards, with a hole in it.
+class Target {
+ public:
+  static constexpr Segment kHole = {1024, 1024};
+
+  explicit Target(GpuAccess* gpu = nullptr)
+      : map_({heap(), gpu == nullptr}), mover_(gpu), responder_(map_, mover_, gpu, 1, 1 << 30) {
+    map_.add({0, kHole.offset});
+    map_.add({kHole.end(), 1024});
+    map_.add({kHole.end() + 1024, kHeapBytes - kHole.end() - 1024});
+  }
+
+  char* heap() { return memory_.data() + kHeapBytes; }
+
+  void execute(ByteView frame) {
+    FrameReader reader(frame);
+    responder_.execute(0, reader);
+    for (const Mark done = mover_.mark(); !done.reached();) {
+    }
+  }
+
+  bool guards_are_intact() {
+    const Image zeros(kHeapBytes);
+    return first_difference(zeros, memory_.data()) == kSame &&
+           first_difference(zeros, heap() + kHeapBytes) == kSame &&
+           first_difference(Image(kHole.bytes), heap() + kHole.offset) == kSame;
+  }
+
+ private:
+  Image memory_ = Image(3 * kHeapBytes);
+  HeapMap map_;
+  Mover mover_;
+  Responder responder_;
+};
+
+TEST(Frames, OnlyTheJobsTokenAndPesAreAccepted) {
+  const Token token = Token::random();
+  const Bytes frame = to_wire(FrameHeader{.token = token, .sender = 2});
+  EXPECT_TRUE(authenticate(frame, token, 3));
+  EXPECT_FALSE(authenticate(frame, token, 2));
+  EXPECT_FALSE(authenticate(frame, {{token.words[0], token.words[1] ^ 1}}, 3));
+  EXPECT_FALSE(authenticate(ByteView(frame).first(frame.size() - 1), token, 3));
+}
+
+TEST(Frames, EachFlawIsNamed) {
+  const auto expect_flaw = [](const std::string& words, const Bytes& frame) {
+    expect_error(Status::internal, words, [&] { Target().execute(frame); });
+  };
+  expect_flaw("unknown opcode", frame_of({0, 8, Kind{9}}));
+  expect_flaw("requests and replies mixed", frame_of({0, 8, Kind::reply}));
+  expect_flaw("empty record", frame_of({0, 0, Kind::write}));
+  expect_flaw("read without its length", frame_of({0, 16, Kind::read}));
+  expect_flaw("without its operands", frame_of({0, 8, Kind::atomic, 0, AtomicOp::add, 8}));
+  expect_flaw("unknown atomic", frame_of({0, 16, Kind::atomic, 0, AtomicOp{99}, 8}));
+  expect_flaw("unknown width", frame_of({0, 16, Kind::fetch, 0, AtomicOp::add, 16}));
+  expect_flaw("not aligned", frame_of({4, 16, Kind::fetch, 0, AtomicOp::add, 8}));
+  Bytes frame = frame_of({0, 64, Kind::write});
+  frame.pop_back();
+  expect_flaw("longer than the message", frame);
+  frame.resize(sizeof(FrameHeader) + 15);
+  expect_flaw("cut short", frame);
+}
+
+TEST(Frames, RangesMayCrossSegmentsButNotLeaveThem) {
+  Target target;
+  target.execute(frame_of({3068, 8, Kind::write}, 0x0807060504030201));
+  EXPECT_EQ(target.heap()[3075], 8);
+  for (const Bytes& frame :
+       {frame_of({1020, 8, Kind::write}), frame_of({kHeapBytes - 7, 8, Kind::words}),
+        frame_of({~std::uint64_t{3}, 8, Kind::write}),
+        frame_of({8, 8, Kind::read}, ~std::uint64_t{0}),
+        frame_of({kHeapBytes, 16, Kind::atomic, 0, AtomicOp::add, 8}, 1)}) {
+    expect_error(Status::invalid_value, "outside our symmetric heap",
+                 [&] { target.execute(frame); });
+  }
+  EXPECT_TRUE(target.guards_are_intact());
+}
+
+// ASan watches the reads. FUZZ_ROUNDS makes it longer.
+TEST(Frames, MutatedOnesAreRefusedOrStayInTheHeap) {
+  const Bytes valid = frame_of([](FrameWriter& writer) {
+    std::memset(writer.append({900, 100, Kind::write}), 1, 100);
+    std::memset(writer.append({2050, 21, Kind::words, 1}), 2, 21);
+    std::memset(writer.append({4088, 16, Kind::fetch, 0, AtomicOp::add, 8}), 3, 16);
+    writer.append({3000, 8, Kind::read})[0] = std::byte{200};
+    std::memset(writer.append({1020, 16, Kind::atomic, 1, AtomicOp::swap, 4}), 4, 16);
+  });
+  const char* const wanted = std::getenv("FUZZ_ROUNDS");
+  const long rounds = wanted == nullptr ? 20'000 : std::strtol(wanted, nullptr, 10);
+  Random random(1);
+  Target target;
+  long refused = 0;
+  for (long round = 0; round < rounds; ++round) {
+    const auto length = random() % 4 == 0 ? random() % valid.size() + 1 : valid.size();
+    Bytes frame(valid.begin(), valid.begin() + static_cast<std::ptrdiff_t>(length));
+    for (auto changes = random() % 4 + 1; changes > 0; --changes) {
+      std::byte& victim = frame[random() % frame.size()];
+      victim = random() % 2 == 0 ? std::byte(random()) : victim ^ std::byte(1 << random() % 8);
+    }
+    try {
+      target.execute(frame);
+    } catch (const Error&) {
+      ++refused;
+    }
+    ASSERT_TRUE(target.guards_are_intact()) << "round " << round;
+  }
+  EXPECT_GT(refused, rounds / 10);
+  EXPECT_LT(refused, rounds * 9 / 10);
+}
+
+TEST(WriteSet, GivesWhatTheWritesWouldInTheirOrder) {
+  Random random(2);
+  SlowGpu gpu;
+  WriteSet writes;
+  for (int round = 0; round < 300; ++round) {
+    Target target(round % 2 == 0 ? &gpu : nullptr);
+    Image expected(kHeapBytes);
+    for (auto left = random() % 60 + 1; left > 0; --left) {
+      const Image data = noise(random, random() % 3 == 0 ? random() % 40 + 1 : 4);
+      const std::size_t offset = random() % 240 * 4 + round % 3;
+      writes.add(offset, data.data(), data.size());
+      std::ranges::copy(data, &expected[offset]);
+    }
+    const std::size_t bound = writes.bound();
+    const Bytes frame = frame_of([&](FrameWriter& writer) { writes.flush(writer, false); });
+    EXPECT_LE(frame.size(), sizeof(FrameHeader) + bound);
+    target.execute(frame);
+    ASSERT_EQ(first_difference(expected, target.heap()), kSame) << "round " << round;
+  }
+}
+
+TEST(WriteSet, NeighboursCostTheGpuOneJobAndStridedWordsFew) {
+  for (const auto& [stride, most_jobs] : {std::pair{1, 1}, {2, 17}}) {
+    WriteSet writes;
+    for (int i = 119; i >= 0; --i) writes.add(i * stride * sizeof i, &i, sizeof i);
+    SlowGpu gpu;
+    Target target(&gpu);
+    target.execute(frame_of([&](FrameWriter& writer) { writes.flush(writer, false); }));
+    EXPECT_LE(gpu.jobs(), most_jobs);
+    for (int i = 0; i < 120; ++i) EXPECT_EQ(target.heap()[i * stride * sizeof i], i);
+  }
+}
+
+TEST(Requests, SurvivePackingAndShowALapOnlyOnceWhole) {
+  Random random(3);
+  for (int round = 0; round < 2000; ++round) {
+    const Request sent = {Request::Kind(random() % 6),
+                          static_cast<int>(random() % 32768),
+                          random() >> 1,
+                          static_cast<unsigned>(random() % (kPayloadBytes + 1)),
+                          {random(), random()},
+                          random() % 2 == 0,
+                          AtomicOp(random() % 8),
+                          random() % 2 == 0};
+    const std::uint64_t lap = round % 2;
+    PackedRequest packed = PackedRequest::pack(sent, lap);
+    const auto fields = [](const Request& r) {
+      return std::tuple(r.kind, r.pe, r.offset, r.bytes, r.words.low, r.words.high, r.awaited, r.op,
+                        r.local_on_host);
+    };
+    ASSERT_EQ(fields(packed.unpack()), fields(sent));
+    ASSERT_TRUE(packed.is_of(lap));
+    Vector& half = packed.halves[round / 2 % 2];
+    (round / 4 % 2 == 0 ? half.low : half.high) ^= 1;
+    ASSERT_FALSE(packed.is_of(0) || packed.is_of(1));
+  }
+}
+
+}  // namespace
+}  // namespace warpshmem::proxy

@@ -1,0 +1,230 @@
+// A libfabric.so.1 that passes calls on to the real one, and takes every liberty that the manual
+// gives a provider: it refuses with EAGAIN, holds operations back and starts them in any order, and
+// reports completions late. It also demands what efa and cxi do: local descriptors, regions bound
+// to the endpoint, and small messages. It aborts if its caller breaks a rule.
+//
+// The provider named in HOSTILE_FABRIC_MUTE accepts every message and delivers none.
+#include <dlfcn.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <random>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+constexpr int kDemandedModes = FI_MR_LOCAL | FI_MR_ENDPOINT;
+constexpr std::size_t kLargestMessage = 48 << 10;
+
+template <class Function>
+Function* real(const char* name) {
+  static void* const library = dlopen(REAL_LIBFABRIC, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  return reinterpret_cast<Function*>(dlsym(library, name));
+}
+#define REAL(name) real<decltype(name)>(#name)
+
+void require(bool holds, const char* rule) {
+  if (holds) return;
+  std::fprintf(stderr, "hostile fabric: %s\n", rule);
+  std::abort();
+}
+
+struct Registration {
+  const char* start;
+  std::size_t bytes;
+  std::uint64_t access;
+  bool is_bound = false;
+  bool is_enabled = false;
+};
+
+/// A process has one endpoint at a time.
+struct State {
+  std::mt19937 random{static_cast<unsigned>(std::atoi(std::getenv("WARPSHMEM_RANK")))};
+  bool is_mute = false;
+  std::vector<std::function<ssize_t()>> held;
+  std::vector<fi_cq_msg_entry> completions;
+  std::map<void*, Registration> regions;  ///< by descriptor
+
+  bool chance(unsigned one_in) { return random() % one_in == 0; }
+  template <class T>
+  T& move_any_to_back(std::vector<T>& list) {
+    std::swap(list[random() % list.size()], list.back());
+    return list.back();
+  }
+};
+State& state() {
+  static auto* const one = new State;
+  return *one;
+}
+
+/// The table of functions that `install` has last replaced.
+template <class Table>
+Table original;
+
+template <class Table>
+Table& install(Table*& table) {
+  static Table changed;
+  changed = original<Table> = *table;
+  table = &changed;
+  return changed;
+}
+
+void check_local(const void* buffer, std::size_t bytes, void* descriptor, std::uint64_t access) {
+  require(bytes <= kLargestMessage, "a message is over max_msg_size");
+  const auto found = state().regions.find(descriptor);
+  require(found != state().regions.end(), "a local buffer has no descriptor");
+  const auto* const start = static_cast<const char*>(buffer);
+  const Registration& region = found->second;
+  require(region.is_enabled, "a region is not enabled");
+  require((region.access & access) != 0, "a region lacks the access");
+  require(start >= region.start && start + bytes <= region.start + region.bytes,
+          "a local buffer is outside its region");
+}
+
+ssize_t hold(std::function<ssize_t()> start) {
+  if (state().chance(5)) return -FI_EAGAIN;
+  if (!state().is_mute) state().held.push_back(std::move(start));
+  return 0;
+}
+
+ssize_t post_receive(fid_ep* endpoint, void* buffer, std::size_t bytes, void* descriptor,
+                     fi_addr_t from, void* context) {
+  check_local(buffer, bytes, descriptor, FI_RECV);
+  if (state().chance(5)) return -FI_EAGAIN;
+  return original<fi_ops_msg>.recv(endpoint, buffer, bytes, nullptr, from, context);
+}
+
+ssize_t post_send(fid_ep* endpoint, const void* buffer, std::size_t bytes, void* descriptor,
+                  fi_addr_t to, void* context) {
+  check_local(buffer, bytes, descriptor, FI_SEND);
+  return hold(
+      [=] { return original<fi_ops_msg>.send(endpoint, buffer, bytes, nullptr, to, context); });
+}
+
+template <bool Writes>
+ssize_t post_transfer(fid_ep* endpoint, const fi_msg_rma* message, std::uint64_t flags) {
+  const iovec here = message->msg_iov[0];
+  check_local(here.iov_base, here.iov_len, message->desc[0], Writes ? FI_WRITE : FI_READ);
+  require(!Writes || (flags & FI_DELIVERY_COMPLETE) != 0, "a write may complete before it lands");
+  return hold([=, there = message->rma_iov[0], peer = message->addr, context = message->context] {
+    const fi_msg_rma copy = {&here, nullptr, 1, peer, &there, 1, context, 0};
+    return (Writes ? original<fi_ops_rma>.writemsg : original<fi_ops_rma>.readmsg)(endpoint, &copy,
+                                                                                   flags);
+  });
+}
+
+ssize_t read_completions(fid_cq* queue, void* entries, std::size_t /*count*/) {
+  State& all = state();
+  if (!all.held.empty() && all.chance(3)) {
+    const ssize_t result = all.move_any_to_back(all.held)();
+    if (result != -FI_EAGAIN) all.held.pop_back();
+  }
+  fi_cq_msg_entry entry{};
+  const ssize_t result = original<fi_ops_cq>.read(queue, &entry, 1);
+  if (result == 1) all.completions.push_back(entry);
+  if (result < 0 && result != -FI_EAGAIN) return result;
+  if (all.completions.empty() || !all.chance(3)) return -FI_EAGAIN;
+  std::memcpy(entries, &all.move_any_to_back(all.completions), sizeof entry);
+  all.completions.pop_back();
+  return 1;
+}
+
+int register_memory(fid* domain, const fi_mr_attr* attributes, std::uint64_t flags,
+                    fid_mr** region) {
+  const int result = original<fi_ops_mr>.regattr(domain, attributes, flags, region);
+  if (result != 0) return result;
+  (*region)->mem_desc = &(*region)->fid;
+  const iovec range = attributes->mr_iov[0];
+  state().regions[&(*region)->fid] = {static_cast<char*>(range.iov_base), range.iov_len,
+                                      attributes->access};
+  fi_ops& functions = install((*region)->fid.ops);
+  functions.bind = [](fid* self, fid* to, std::uint64_t /*flags*/) {
+    state().regions.at(self).is_bound = to->fclass == FI_CLASS_EP;
+    return 0;
+  };
+  functions.control = [](fid* self, int command, void* /*argument*/) {
+    Registration& registration = state().regions.at(self);
+    registration.is_enabled = command == FI_ENABLE && registration.is_bound;
+    return 0;
+  };
+  functions.close = [](fid* self) {
+    state().regions.erase(self);
+    return original<fi_ops>.close(self);
+  };
+  return 0;
+}
+
+/// `info` as the real provider gave it.
+fi_info* relax(fi_info* info) {
+  fi_info* const copy = REAL(fi_dupinfo)(info);
+  copy->domain_attr->mr_mode &= ~kDemandedModes;
+  return copy;
+}
+
+int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context) {
+  const int result = original<fi_ops_domain>.endpoint(domain, relax(info), endpoint, context);
+  if (result != 0) return result;
+  const char* const mute = std::getenv("HOSTILE_FABRIC_MUTE");
+  state().is_mute =
+      mute != nullptr && std::string_view(info->fabric_attr->prov_name).starts_with(mute);
+  state().held.clear();
+  state().completions.clear();
+  fi_ops_msg& messages = install((*endpoint)->msg);
+  messages.recv = post_receive;
+  messages.send = post_send;
+  fi_ops_rma& transfers = install((*endpoint)->rma);
+  transfers.writemsg = post_transfer<true>;
+  transfers.readmsg = post_transfer<false>;
+  return 0;
+}
+
+int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context) {
+  const int result = original<fi_ops_domain>.cq_open(domain, attributes, queue, context);
+  if (result == 0) install((*queue)->ops).read = read_completions;
+  return result;
+}
+
+int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
+  const int result = original<fi_ops_fabric>.domain(fabric, relax(info), domain, context);
+  if (result != 0) return result;
+  fi_ops_domain& functions = install((*domain)->ops);
+  functions.endpoint = open_endpoint;
+  functions.cq_open = open_queue;
+  install((*domain)->mr).regattr = register_memory;
+  return 0;
+}
+
+}  // namespace
+
+extern "C" {
+
+std::uint32_t fi_version() { return REAL(fi_version)(); }
+fi_info* fi_dupinfo(const fi_info* info) { return REAL(fi_dupinfo)(info); }
+void fi_freeinfo(fi_info* info) { REAL(fi_freeinfo)(info); }
+const char* fi_strerror(int errnum) { return REAL(fi_strerror)(errnum); }
+
+int fi_getinfo(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
+               const fi_info* hints, fi_info** info) {
+  if ((hints->domain_attr->mr_mode & kDemandedModes) != kDemandedModes) return -FI_ENODATA;
+  const int result = REAL(fi_getinfo)(version, node, service, flags, hints, info);
+  for (fi_info* each = result == 0 ? *info : nullptr; each != nullptr; each = each->next) {
+    each->domain_attr->mr_mode |= kDemandedModes;
+    each->ep_attr->max_msg_size = kLargestMessage;
+  }
+  return result;
+}
+
+int fi_fabric(fi_fabric_attr* attr, fid_fabric** fabric, void* context) {
+  const int result = REAL(fi_fabric)(attr, fabric, context);
+  if (result == 0) install((*fabric)->ops).domain = open_domain;
+  return result;
+}
+
+}  // extern "C"

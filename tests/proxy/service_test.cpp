@@ -1,0 +1,185 @@
+// Proxies in one process, over real libfabric, that serve the heaps of slow GPUs. Threads play the
+// kernels, with the code that kernels run.
+#include "transports/proxy/service.h"
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <future>
+#include <numeric>
+
+#include "tests/protocol/noise.h"
+#include "tests/proxy/slow_gpu.h"
+#include "transports/proxy/progress_thread.h"
+#include "warpshmem/transport/proxy.h"
+
+namespace warpshmem::proxy {
+namespace {
+
+using namespace testing;
+using ::testing::HasSubstr;
+
+constexpr int kPes = 3;
+constexpr std::size_t kHeapBytes = std::size_t{4} << 20;
+constexpr std::size_t kHalf = kHeapBytes / 2;
+constexpr unsigned kSecondsForEachTest = 120;
+
+DeviceInfo loopback() {
+  return find_device({.provider = "tcp", .interface = "lo", .gpu = {}}, Machine());
+}
+
+struct Pe {
+  Pe(int pe, std::uint32_t depth, Seconds timeout)
+      : service(loopback(), {pe, kPes, {heap.data(), false}, &gpu, depth, true, timeout}) {
+    EXPECT_FALSE(service.expose({0, kHeapBytes})) << "tcp cannot reach a GPU";
+    state.heap = heap.data();
+    state.heap_span = kHeapBytes;
+    state.proxy = service.kernel_queues();
+  }
+
+  void start() {
+    thread.emplace(
+        ProgressThread::Duties{[] {}, [this] { return service.step(); },
+                               [this](const Error& error) { failure.set_value(error.what()); }});
+  }
+
+  [[nodiscard]] Proxy to(int pe) const { return {state, pe, false}; }
+  std::uint64_t* word(std::size_t index) {
+    return reinterpret_cast<std::uint64_t*>(heap.data()) + index;
+  }
+  void await(std::size_t index, std::uint64_t value) {
+    for (Backoff backoff; load_acquire(word(index), 8) < value;) backoff.pause();
+  }
+  std::string await_failure() { return failure.get_future().get(); }
+
+  Image heap = Image(kHeapBytes);
+  SlowGpu gpu;
+  Service service;
+  DeviceState state;
+  std::promise<std::string> failure;
+  std::optional<ProgressThread> thread;
+};
+
+/// The parameter is the depth of the rings.
+class Proxies : public ::testing::TestWithParam<std::uint32_t> {
+ protected:
+  void SetUp() override { alarm(kSecondsForEachTest); }
+  void TearDown() override {
+    for (Pe& each : pes_) each.thread.reset();
+    alarm(0);
+  }
+
+  void connect(int running = kPes, Seconds timeout = Seconds(60)) {
+    for (int pe = 0; pe < kPes; ++pe) pes_.emplace_back(pe, GetParam(), timeout);
+    for (Pe& each : pes_) {
+      for (int pe = 0; pe < kPes; ++pe) each.service.add_peer(pe, pes_[pe].service.introduction());
+    }
+    for (int pe = 0; pe < running; ++pe) pes_[pe].start();
+  }
+
+  std::deque<Pe> pes_;
+};
+INSTANTIATE_TEST_SUITE_P(, Proxies, ::testing::Values(8, 1024),
+                         ::testing::PrintToStringParamName());
+
+TEST_P(Proxies, ASignalFollowsItsPutAndAGetBringsTheDataBack) {
+  connect();
+  Pe& origin = pes_[0];
+  char* const there = origin.heap.data() + 13;
+  Random random(1);
+  for (std::uint64_t round = 1; round <= 22; ++round) {
+    const Image data = noise(random, (std::size_t{1} << (round - 2) % 21) + random() % 7);
+    char* const source = origin.heap.data() + kHalf;
+    std::ranges::copy(data, source);
+    origin.to(1).put(Thread{}, there, source, data.size(), Completion::blocking);
+    std::memset(source, 0, data.size());
+    origin.to(1).signal_after_put({origin.word(0), round % 2 == 0 ? round : 1,
+                                   round % 2 == 0 ? NVSHMEM_SIGNAL_SET : NVSHMEM_SIGNAL_ADD});
+    pes_[1].await(0, round);
+    ASSERT_EQ(first_difference(data, pes_[1].heap.data() + 13), kSame) << data.size();
+
+    origin.to(1).get(Thread{}, source, there, data.size(), Completion::at_quiet);
+    Proxy::drain(origin.state.proxy);
+    ASSERT_EQ(first_difference(data, source), kSame) << data.size();
+  }
+}
+
+TEST_P(Proxies, AFenceCoversTheStoresOfOtherThreads) {
+  connect();
+  Pe& origin = pes_[0];
+  for (std::uint64_t round = 1; round <= 20; ++round) {
+    std::thread([&] {
+      for (int i = 1; i <= 40; ++i) origin.to(2).store(origin.word(2 * i), round, 8);
+    }).join();
+    Proxy::fence(origin.state.proxy);
+    origin.to(2).store(origin.word(0), round, 8);
+    pes_[2].await(0, round);
+    for (int i = 1; i <= 40; ++i) ASSERT_EQ(load_relaxed(pes_[2].word(2 * i), 8), round) << i;
+  }
+}
+
+TEST_P(Proxies, ContendedAtomicsEachSeeADifferentValue) {
+  constexpr std::size_t kThreads = std::size_t{2} * kPes;
+  constexpr std::size_t kAdds = 150;
+  connect();
+  std::vector<std::uint64_t> seen(kThreads * kAdds);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (std::size_t thread = 0; thread < kThreads; ++thread) {
+    threads.emplace_back([&, thread] {
+      Pe& origin = pes_[thread % kPes];
+      for (std::size_t i = 0; i < kAdds; ++i) {
+        seen[thread * kAdds + i] =
+            origin.to(1).atomic(fetching<std::uint64_t>(AtomicOp::add, origin.word(5), 1));
+      }
+    });
+  }
+  threads.clear();
+  std::vector<std::uint64_t> expected(seen.size());
+  std::iota(expected.begin(), expected.end(), 0);
+  std::ranges::sort(seen);
+  EXPECT_EQ(seen, expected);
+}
+
+TEST_P(Proxies, AStrangersFramesChangeNothing) {
+  connect(0);
+  Bytes forged(256);
+  FrameWriter writer(forged);
+  std::memset(writer.append({8, 8, RecordHeader::Kind::words}), 0xff, 8);
+  const FrameHeader header = {.token = Token::random(),
+                              .sequence = std::uint32_t{0} - 5,
+                              .kind = FrameHeader::Kind::requests};
+  std::memcpy(forged.data(), &header, sizeof header);
+  Operation operation;
+  bool is_sent = false;
+  operation.done = [&](std::size_t /*bytes*/, int error) { is_sent = error == 0; };
+  Endpoint stranger(loopback(), 1);
+  stranger.add_peer(0, pes_[1].service.endpoint().address());
+  for (Pe& each : pes_) each.start();
+
+  // More than the target has buffers, so that it must be reusing them.
+  for (std::size_t i = 0; i < 100; ++i, is_sent = false) {
+    const auto message = ByteView(forged).first(i % 2 == 0 ? writer.size() : i);
+    while (!stranger.send(0, message, nullptr, operation)) stranger.poll();
+    while (!is_sent) stranger.poll();
+  }
+  pes_[0].to(1).store(pes_[0].word(0), 7, 8);
+  Proxy::drain(pes_[0].state.proxy);
+  EXPECT_EQ(pes_[0].to(1).load(pes_[0].word(0), 8), 7U);
+  EXPECT_EQ(pes_[0].to(1).load(pes_[0].word(1), 8), 0U);
+}
+
+TEST_P(Proxies, ASilentPeerBecomesAnError) {
+  connect(2, Seconds(0.3));
+  pes_[0].to(2).store(pes_[0].word(0), 1, 8);
+  EXPECT_THAT(pes_[0].await_failure(), HasSubstr("PE 2 has not answered for 0.3 s"));
+}
+
+TEST_P(Proxies, AKernelsBadAddressIsNamedBeforeItIsSent) {
+  connect();
+  pes_[0].to(1).put(Thread{}, &pes_[0].heap.back(), pes_[0].word(0), 2, Completion::at_quiet);
+  EXPECT_THAT(pes_[0].await_failure(), HasSubstr("names on PE 1 are outside the symmetric heap"));
+}
+
+}  // namespace
+}  // namespace warpshmem::proxy

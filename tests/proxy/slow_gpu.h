@@ -1,0 +1,75 @@
+// A GPU whose memory is the host's, and whose copies happen as late as their contract allows.
+#pragma once
+
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <functional>
+
+#include "transports/gpu_access.h"
+#include "warpshmem/primitives/memory.h"
+
+namespace warpshmem::testing {
+
+class SlowGpu final : public GpuAccess {
+ public:
+  /// The copies and stores that its queues have been given.
+  [[nodiscard]] int jobs() const { return jobs_; }
+
+  [[nodiscard]] int ordinal() const override { return 0; }
+  [[nodiscard]] PciAddress pci_address() const override { return {}; }
+  Undo pin(void* /*memory*/, std::size_t /*bytes*/) override { return {}; }
+  Allocation allocate(ByteView contents) override {
+    constexpr std::align_val_t kAlignment{256};
+    void* const memory = operator new(contents.size(), kAlignment);
+    std::memcpy(memory, contents.data(), contents.size());
+    return {memory, Undo([memory] { operator delete(memory, kAlignment); })};
+  }
+  FileDescriptor dma_buf(void* /*memory*/, std::size_t /*bytes*/) override { return {}; }
+  std::unique_ptr<CopyQueue> make_queue() override { return std::make_unique<Queue>(jobs_); }
+  void enter_thread() override {}
+  void flush_nic_writes() override {}
+
+ private:
+  class Queue final : public CopyQueue {
+   public:
+    explicit Queue(std::atomic<int>& jobs) : jobs_(jobs) {}
+
+    void copy(const Rows& rows) override {
+      ++jobs_;
+      pending_.emplace_back([rows] {
+        for (std::size_t row = rows.count; row-- > 0;) {
+          std::memcpy(static_cast<char*>(rows.to) + row * rows.to_pitch,
+                      static_cast<const char*>(rows.from) + row * rows.from_pitch, rows.bytes);
+        }
+      });
+    }
+    void store(void* to, std::uint64_t bits, unsigned width) override {
+      ++jobs_;
+      pending_.emplace_back([=] { store_released(to, bits, width); });
+    }
+    std::uint64_t mark() override {
+      pending_.emplace_back([this] { ++reached_; });
+      return ++marks_;
+    }
+    /// Every third call does one job.
+    bool reached(std::uint64_t mark) override {
+      if (++polls_ % 3 == 0 && !pending_.empty()) {
+        pending_.front()();
+        pending_.pop_front();
+      }
+      return mark <= reached_;
+    }
+
+   private:
+    std::atomic<int>& jobs_;
+    std::deque<std::function<void()>> pending_;
+    std::uint64_t marks_ = 0;
+    std::uint64_t reached_ = 0;
+    std::uint64_t polls_ = 0;
+  };
+
+  std::atomic<int> jobs_ = 0;
+};
+
+}  // namespace warpshmem::testing
