@@ -105,3 +105,5 @@ conformance_job(gpu.proxy.tcp conformance_gpu 3 LABELS gpu ENVIRONMENT ${tcp})
 conformance_job(gpu.proxy.shm conformance_gpu 2 LABELS gpu ENVIRONMENT ${shm})
 conformance_job(gpu.proxy.direct conformance_gpu 2 LABELS gpu
   ENVIRONMENT ${shm} NVSHMEM_HEAP_KIND=SYSMEM)
+conformance_job(gpu.proxy.depth-8 conformance_gpu 2 LABELS gpu
+  ENVIRONMENT ${shm} WARPSHMEM_PROXY_DEPTH=8)

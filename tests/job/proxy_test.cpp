@@ -22,7 +22,7 @@ std::string log_of(Job job) {
 TEST(Proxy, TheSwitchUnmapsPeersAndEachRouteIsLoggedWithItsReason) {
   const std::string log = log_of(by_proxy(3, {"unmapped"}));
   EXPECT_THAT(log, ContainsRegex(
-                       "route to PEs 1, 2: data by proxy, atomics by proxy .*NVSHMEM_DISABLE_P2P"));
+                       "route to PEs 1-2: data by proxy, atomics by proxy .*NVSHMEM_DISABLE_P2P"));
   EXPECT_THAT(log, HasSubstr("route to PE 0: data by p2p, atomics by proxy"));
 }
 

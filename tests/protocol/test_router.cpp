@@ -34,6 +34,20 @@ void Link::get(const ThreadGroup& group, void* to, const void* from, std::size_t
   send_and_wait(Kind::unordered, from, land);
 }
 
+void Link::put_strided(const ThreadGroup& group, const StridedWords& words) const {
+  if (mapped_) return mapped_->put_strided(group, words);
+  for (std::size_t i = group.rank(); i < words.count(); i += group.size()) {
+    store(words.to(i), PlainAccess::load(words.from(i), words.width()), words.width());
+  }
+}
+
+void Link::get_strided(const ThreadGroup& group, const StridedWords& words) const {
+  if (mapped_) return mapped_->get_strided(group, words);
+  for (std::size_t i = group.rank(); i < words.count(); i += group.size()) {
+    PlainAccess::store(words.to(i), load(words.from(i), words.width()), words.width());
+  }
+}
+
 void Link::store(void* to, std::uint64_t bits, unsigned width) const {
   char* const remote = advance(to, distance());
   if (!mapped_) return send(Kind::word, to, [=] { store_released(remote, bits, width); });

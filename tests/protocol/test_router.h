@@ -30,12 +30,8 @@ class Link {
            Completion completion) const;
   void get(const ThreadGroup& group, void* to, const void* from, std::size_t bytes,
            Completion completion) const;
-  void put_strided(const ThreadGroup& group, const StridedWords& words) const {
-    mapped_.value().put_strided(group, words);
-  }
-  void get_strided(const ThreadGroup& group, const StridedWords& words) const {
-    mapped_.value().get_strided(group, words);
-  }
+  void put_strided(const ThreadGroup& group, const StridedWords& words) const;
+  void get_strided(const ThreadGroup& group, const StridedWords& words) const;
   void store(void* to, std::uint64_t bits, unsigned width) const;
   void store_among_neighbours(void* to, std::uint64_t bits, unsigned width) const {
     store(to, bits, width);

@@ -25,7 +25,7 @@ RingSet::RingSet(std::uint32_t depth, GpuAccess* gpu)
   queues_.payloads = reinterpret_cast<char*>(queues_.receipts + slots);
   queues_.counters = host_counters_.data();
   queues_.depth = depth;
-  host_counters_.fill({kFirstTicket, kFirstTicket});
+  host_counters_.fill({kFirstTicket, kFirstTicket, 0});
   if (gpu != nullptr) {
     auto [address, release] = gpu->allocate(std::as_bytes(std::span(host_counters_)));
     queues_.counters = static_cast<RingCounters*>(address);

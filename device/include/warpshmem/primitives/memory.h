@@ -91,13 +91,6 @@ WARPSHMEM_INLINE void release_fence() {
 #endif
 }
 
-/// The same where only threads of this GPU will acquire. It does not wait for stores to the host.
-WARPSHMEM_INLINE void release_fence_within_gpu() {
-#ifdef __CUDA_ARCH__
-  asm volatile("fence.acq_rel.gpu;" ::: "memory");
-#endif
-}
-
 /// Orders all earlier accesses before all later ones, a store before a load included. It covers
 /// those of other threads that have synchronised with the caller.
 WARPSHMEM_INLINE void full_fence() {

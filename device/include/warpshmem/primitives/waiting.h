@@ -27,8 +27,8 @@ class Backoff {
 #endif
   }
 
-  /// For a wait on host memory, with `queued` requests ahead. A GPU thread sleeps in proportion, or
-  /// thousands of them would crowd those very requests off the PCIe link.
+  /// For a wait on host memory, with `queued` requests in the way. A GPU thread sleeps in
+  /// proportion, or thousands of them would crowd those very requests off the PCIe link.
   WARPSHMEM_INLINE void pause_behind([[maybe_unused]] uint64_t queued) {
 #ifdef __CUDA_ARCH__
     constexpr uint64_t kMostCounted = 4096;

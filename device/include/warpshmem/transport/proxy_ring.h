@@ -27,6 +27,7 @@ WARPSHMEM_INLINE int64_t tickets_between(uint64_t earlier, uint64_t later) {
 struct alignas(128) RingCounters {
   uint64_t next_ticket;
   uint64_t seen_completed;  ///< some value that RingProgress::completed has had
+  uint64_t is_polled;       ///< 1 while a thread is bringing that up to date
 };
 
 /// The proxy's side.
@@ -71,8 +72,9 @@ class Ring {
       first = read_modify_write(fetching<uint64_t>(AtomicOp::add, next, lanes.count()), next);
     }
     first = lanes.from_first(first);
-    const unsigned taken = lanes.count() <= queues_.depth ? lanes.count() : lanes.place() + 1;
-    await_completion(first + taken - queues_.depth);
+    const bool all_fit = lanes.count() <= queues_.depth;
+    await_completion(first + (all_fit ? lanes.count() : lanes.place() + 1) - queues_.depth);
+    if (all_fit) lanes.sync();
     return first + lanes.place();
   }
 
@@ -95,7 +97,9 @@ class Ring {
     return tickets_between(ticket, load_acquire(&receipt(ticket)->answered, 8)) >= 0;
   }
   WARPSHMEM_INLINE void await_answer(uint64_t ticket) const {
-    for (Backoff backoff; !is_answered(ticket);) backoff.pause();
+    for (Backoff backoff; !is_answered(ticket);) {
+      backoff.pause_behind(load_relaxed(&counters().next_ticket, 8) - ticket);
+    }
   }
 
   /// Ends a request that fetches. Pairs with the acquire in RingReader::retire.
@@ -121,17 +125,32 @@ class Ring {
     return index_ * queues_.depth + (static_cast<uint32_t>(ticket) & (queues_.depth - 1));
   }
 
-  /// Pairs with the release in RingReader::retire, and passes it on to other posters.
+  /// Pairs with the release in RingReader::retire, by way of look_at_progress().
   WARPSHMEM_INLINE void await_completion(uint64_t end) const {
-    uint64_t* const cached = &counters().seen_completed;
-    if (tickets_between(load_acquire(cached, 8), end) <= 0) return;
-    uint64_t seen = 0;
-    for (Backoff backoff;; backoff.pause_behind(end - seen)) {
-      seen = load_acquire(completed(), 8);
-      if (tickets_between(seen, end) <= 0) break;
+    for (Backoff backoff;;) {
+      const int64_t left = tickets_between(load_acquire(&counters().seen_completed, 8), end);
+      if (left <= 0) return;
+      if (!look_at_progress()) backoff.pause_behind(static_cast<uint64_t>(left));
     }
-    release_fence_within_gpu();
-    store_released(cached, seen, 8);
+  }
+
+  /// Tells whether there was news. One thread looks at a time: a GPU's reads of one word of host
+  /// memory queue up, and every fence on the GPU would wait for that queue.
+  [[nodiscard]] WARPSHMEM_INLINE bool look_at_progress() const {
+    RingCounters& shared = counters();
+    const Atomic claim = fetching<uint64_t>(AtomicOp::swap, &shared.is_polled, 1);
+    if (load_relaxed(&shared.is_polled, 8) != 0 ||
+        read_modify_write(claim, &shared.is_polled) != 0) {
+      return false;
+    }
+    const uint64_t seen = load_acquire(completed(), 8);
+    const bool is_news = seen != load_relaxed(&shared.seen_completed, 8);
+    if (is_news) {
+      release_fence();
+      store_released(&shared.seen_completed, seen, 8);
+    }
+    store_released(&shared.is_polled, 0, 8);
+    return is_news;
   }
 
   const ProxyQueues& queues_;
