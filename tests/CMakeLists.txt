@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-foreach(folder IN ITEMS support unit bootstrap protocol proxy conformance job tools perftest
+foreach(folder IN ITEMS support unit bootstrap protocol proxy nic_model conformance job tools perftest
     examples headers install)
   add_subdirectory(${folder})
 endforeach()
