@@ -19,3 +19,5 @@ add_library(nic_model_verbs STATIC verbs_pair.cpp)
 target_compile_options(nic_model_verbs PRIVATE -O0)
 target_include_directories(nic_model_verbs PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(nic_model_verbs PUBLIC ${MLX5_LIBRARY} ${IBVERBS_LIBRARY})
+
+add_subdirectory(self_test)
