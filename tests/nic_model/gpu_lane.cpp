@@ -178,7 +178,7 @@ GpuLane* lane_for(std::uint64_t address) {
   int writes_words = 0;
   require(driver.cuDeviceGet(&device, ordinal), "finding the GPU");
   driver.cuDeviceGetAttribute(&writes_words, cuda::kHas64BitStreamWrites, device);
-  const cuda::Context context = owner != nullptr ? owner : make_own_context(device);
+  cuda::Context context = owner != nullptr ? owner : make_own_context(device);
   return &lanes->try_emplace(key, context, writes_words != 0).first->second;
 }
 

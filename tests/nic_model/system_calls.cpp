@@ -131,6 +131,13 @@ NIC_MODEL_EXPORT int fstat64(int fd, struct stat64* buf) noexcept {
   return is_device(fd) ? describe_device(device_of[fd] - 1, buf) : NIC_MODEL_NEXT(fstat64)(fd, buf);
 }
 
+// What stat and fstat are called in libraries built for glibc before 2.33, such as conda-forge's.
+NIC_MODEL_EXPORT int older_stat(int version, const char* file, struct stat* buf) asm("__xstat");
+NIC_MODEL_EXPORT int older_fstat(int version, int fd, struct stat* buf) asm("__fxstat");
+
+int older_stat(int /*version*/, const char* file, struct stat* buf) { return stat(file, buf); }
+int older_fstat(int /*version*/, int fd, struct stat* buf) { return fstat(fd, buf); }
+
 NIC_MODEL_EXPORT int open(const char* file, int oflag, ...) {
   va_list arguments;
   va_start(arguments, oflag);
