@@ -49,7 +49,7 @@ VerbsPair::VerbsPair(int nic, std::uint32_t depth, int gid_index)
       region_(made(ibv_reg_mr(pd_, memory_.data(), memory_.size(), kAllRights), "ibv_reg_mr")),
       cq_(made(ibv_create_cq(context_, depth, nullptr, nullptr, 0), "ibv_create_cq")) {
   for (ibv_qp*& qp : qps_) {
-    ibv_qp_init_attr attributes = {};
+    ibv_qp_init_attr attributes = {};  // NOLINT(bugprone-invalid-enum-default-initialization)
     attributes.send_cq = attributes.recv_cq = cq_;
     attributes.qp_type = IBV_QPT_RC;
     attributes.cap.max_send_wr = depth;
@@ -73,9 +73,9 @@ VerbsPair::~VerbsPair() {
 }
 
 void VerbsPair::connect(ibv_qp* qp, const ibv_qp* peer, int gid_index) {
-  ibv_port_attr port = {};
+  ibv_port_attr port = {};  // NOLINT(bugprone-invalid-enum-default-initialization)
   check(ibv_query_port(context_, 1, &port), "ibv_query_port");
-  ibv_qp_attr attributes = {};
+  ibv_qp_attr attributes = {};  // NOLINT(bugprone-invalid-enum-default-initialization)
   attributes.port_num = attributes.ah_attr.port_num = 1;
   attributes.qp_access_flags = kAllRights;
   attributes.path_mtu = port.active_mtu;

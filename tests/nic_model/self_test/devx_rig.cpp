@@ -124,7 +124,7 @@ void DevxRig::send(FirmwareCommand& command, mlx5dv_devx_obj*& object, std::uint
 }
 
 void DevxRig::set_address(FirmwareCommand& command) const {
-  ibv_port_attr port = {};
+  ibv_port_attr port = {};  // NOLINT(bugprone-invalid-enum-default-initialization)
   require(ibv_query_port(context, 1, &port) == 0, "query_port");
   if (port.link_layer != IBV_LINK_LAYER_ETHERNET) {
     command.set(kPath + 0x30, 16, port.lid);
