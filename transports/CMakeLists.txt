@@ -1,14 +1,23 @@
-# Only the headers of libfabric are needed to build; the library is loaded when a job needs it.
+# Only the headers of libfabric and rdma-core are needed to build; a job loads what it needs.
 find_path(WARPSHMEM_LIBFABRIC_INCLUDE_DIR rdma/fabric.h DOC "The folder of rdma/fabric.h")
 if(NOT WARPSHMEM_LIBFABRIC_INCLUDE_DIR)
   message(FATAL_ERROR
     "rdma/fabric.h is missing: install libfabric-dev, or set WARPSHMEM_LIBFABRIC_INCLUDE_DIR")
 endif()
+find_path(WARPSHMEM_VERBS_INCLUDE_DIR infiniband/mlx5dv.h DOC "The folder of infiniband/mlx5dv.h")
+if(NOT WARPSHMEM_VERBS_INCLUDE_DIR)
+  message(FATAL_ERROR "infiniband/mlx5dv.h is missing: install libibverbs-dev (rdma-core 43 or "
+    "later), or set WARPSHMEM_VERBS_INCLUDE_DIR")
+endif()
 
-set(proxy direct_path.cpp endpoint.cpp frame.cpp heap_map.cpp host_pages.cpp messenger.cpp mover.cpp
-  progress_thread.cpp provider.cpp proxy_transport.cpp requester.cpp responder.cpp rings.cpp
-  service.cpp write_set.cpp)
+set(ibgda block.cpp command.cpp connection.cpp doorbells.cpp error_watch.cpp ibgda_transport.cpp
+  key_table.cpp nic.cpp port_choice.cpp queue_set.cpp self_test.cpp verbs.cpp)
+list(TRANSFORM ibgda PREPEND ibgda/)
+set(proxy direct_path.cpp endpoint.cpp frame.cpp heap_map.cpp messenger.cpp mover.cpp provider.cpp
+  proxy_transport.cpp requester.cpp responder.cpp rings.cpp service.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)
-warpshmem_add_layer(transports SOURCES p2p/p2p_transport.cpp ${proxy}
+warpshmem_add_layer(transports
+  SOURCES host_pages.cpp progress_thread.cpp p2p/p2p_transport.cpp ${ibgda} ${proxy}
   USES warpshmem_bootstrap warpshmem_heap)
-target_include_directories(warpshmem_transports SYSTEM PUBLIC ${WARPSHMEM_LIBFABRIC_INCLUDE_DIR})
+target_include_directories(warpshmem_transports SYSTEM
+  PUBLIC ${WARPSHMEM_LIBFABRIC_INCLUDE_DIR} ${WARPSHMEM_VERBS_INCLUDE_DIR})

@@ -15,6 +15,8 @@
 
 namespace warpshmem {
 
+class NicGpuAccess;
+
 /// Where a PE runs.
 struct Place {
   std::string host;
@@ -28,8 +30,10 @@ struct TransportContext {
   int my_pe;
   const std::vector<Place>& places;
   HeapMemory& memory;
+  std::size_t heap_span;
   bool heap_in_host_memory;
-  GpuAccess* gpu;  ///< null on the CPU backend
+  GpuAccess* gpu;         ///< null on the CPU backend
+  NicGpuAccess* kernels;  ///< likewise
   std::function<GpuLink(int pe)> link_to;
   /// Ends the job, from any thread.
   std::function<void(const Error&)> fail;
@@ -40,6 +44,7 @@ struct Publication {
   DeviceState state;
   std::vector<PeerRoute> routes;
   ProxyQueues host_queues;  ///< for host threads; `state` has the kernels'
+  IbgdaQueues host_ibgda;   ///< likewise
 };
 
 /// What a transport can do towards one peer, and why not more.

@@ -27,6 +27,17 @@ struct Settings {
   std::string proxy_path;
   std::string proxy_context;
   int proxy_depth = 0;
+  bool enable_ibgda = false;
+  bool require_ibgda = false;
+  int pairs_per_pe = 0;
+  int nics_per_pe = 0;
+  int queue_depth = 0;
+  std::string nic_handler;
+  std::string hca_list;
+  std::string hca_pe_mapping;
+  int gid_index = 0;
+  int service_level = 0;
+  int traffic_class = 0;
   int max_teams = 0;
   std::string bootstrap;
   std::string socket_interface;

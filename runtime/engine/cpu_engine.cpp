@@ -26,6 +26,7 @@ class CpuEngine final : public Engine {
   }
   DeviceCode* device_code() override { return nullptr; }
   GpuAccess* gpu_access() override { return nullptr; }
+  NicGpuAccess* nic_gpu_access() override { return nullptr; }
   AlarmWord* alarm() override { return nullptr; }
 
   void write(void* to, const void* from, std::size_t bytes) override {
@@ -36,6 +37,7 @@ class CpuEngine final : public Engine {
     state_ = host_state;
   }
   void await_proxy() override { caller_.quiet(); }
+  void settle() override { caller_.quiet(); }
   void stop() override { caller_.quiet(); }
 
   void put(Queue /*queue*/, void* to, const void* from, std::size_t bytes, Target target,

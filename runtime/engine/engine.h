@@ -16,6 +16,7 @@ namespace warpshmem {
 
 class DeviceCode;
 class GpuAccess;
+class NicGpuAccess;
 
 /// The stream that a call is ordered on, or nothing for a call of the host itself.
 using Queue = std::optional<cudaStream_t>;
@@ -45,6 +46,7 @@ class Engine {
 
   /// For the transports; null likewise.
   [[nodiscard]] virtual GpuAccess* gpu_access() = 0;
+  [[nodiscard]] virtual NicGpuAccess* nic_gpu_access() = 0;
 
   /// The word by which device code ends the job; null likewise.
   [[nodiscard]] virtual AlarmWord* alarm() = 0;
@@ -56,8 +58,12 @@ class Engine {
   /// Readies the operations below. `host_state` has routes and rings that a host thread can use.
   virtual void start(const DeviceState& state, const DeviceState& host_state) = 0;
 
-  /// Waits for the requests that have reached the proxy. It calls no driver, so it works at exit.
+  /// Waits for the requests that have reached the proxy, and the host's to a NIC. It calls no
+  /// driver, so it works at exit.
   virtual void await_proxy() = 0;
+
+  /// Completes the host's operations, and those of kernels that have ended.
+  virtual void settle() = 0;
 
   /// Waits for all work, the program's kernels included, so that the heap can go.
   virtual void stop() = 0;

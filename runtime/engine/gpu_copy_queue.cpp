@@ -6,7 +6,7 @@
 #include "runtime/base/deadline.h"
 #include "runtime/base/log.h"
 #include "runtime/cuda/gpu.h"
-#include "transports/proxy/host_pages.h"
+#include "transports/host_pages.h"
 #include "warpshmem/primitives/memory.h"
 
 namespace warpshmem {
@@ -161,7 +161,7 @@ class GpuCopyQueue final : public CopyQueue {
   const Driver& cuda_ = driver();
   CUcontext context_;
   bool writes_words_;
-  proxy::HostPages pages_;
+  HostPages pages_;
   Undo pinning_;
   CUstream stream_ = nullptr;
   std::vector<CUstreamBatchMemOpParams> batch_;

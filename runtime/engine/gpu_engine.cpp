@@ -4,6 +4,7 @@
 
 #include "runtime/base/parse.h"
 #include "runtime/engine/gpu_device_code.h"
+#include "runtime/engine/gpu_nic_access.h"
 #include "runtime/engine/gpu_operations.h"
 #include "runtime/engine/gpu_transport_access.h"
 #include "runtime/heap/cuda_memory.h"
@@ -47,6 +48,7 @@ class GpuEngine final : public GpuOperations {
 
   DeviceCode* device_code() override { return &device_code_; }
   GpuAccess* gpu_access() override { return access_.get(); }
+  NicGpuAccess* nic_gpu_access() override { return nic_access_.get(); }
   AlarmWord* alarm() override { return host_stream().alarm(); }
 
  private:
@@ -54,6 +56,7 @@ class GpuEngine final : public GpuOperations {
   Seconds timeout_;
   GpuDeviceCode device_code_{gpu(), host_stream()};
   std::unique_ptr<GpuAccess> access_;
+  std::unique_ptr<NicGpuAccess> nic_access_ = make_nic_gpu_access(gpu(), host_stream(), kernels());
 };
 
 }  // namespace

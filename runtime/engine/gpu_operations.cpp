@@ -91,12 +91,19 @@ void GpuOperations::await_proxy() {
   proxy::await_published(state_.proxy);
 }
 
+// The host can see what kernels have asked of the proxy, but not of a NIC.
+void GpuOperations::settle() {
+  if (has_ibgda()) quiet(host_.handle());
+  quiet({});
+}
+
 void GpuOperations::stop() {
   const ContextScope scope(gpu_);
   const CUresult result = driver().cuCtxSynchronize();
   // With the driver or the context gone, so are the kernels.
   if (result != CUDA_ERROR_DEINITIALIZED && result != CUDA_ERROR_CONTEXT_IS_DESTROYED) {
     check(result, "waiting for the program's kernels");
+    if (has_ibgda()) settle();
   }
   await_proxy();
 }
@@ -109,8 +116,8 @@ bool GpuOperations::is_mapped(Target target) const {
   return host_state_.routes[target.pe].data == TransportId::p2p;
 }
 
-Proxy GpuOperations::host_link(Target target) const {
-  return {host_state_, target.pe, is_mapped(target)};
+Link GpuOperations::host_link(Target target) const {
+  return {host_state_, target, false, P2p(0), is_mapped(target)};
 }
 
 void GpuOperations::request(Queue queue, RequestWork work) {
@@ -119,25 +126,37 @@ void GpuOperations::request(Queue queue, RequestWork work) {
   const bool is_symmetric = state_.is_symmetric(work.local);
   work.local_on_host = is_symmetric ? heap_kind() == HeapKind::host : is_host_memory(work.local);
   const bool by_threads = !is_symmetric && !work.local_on_host;
+  if (queue && has_ibgda()) {
+    if (!is_symmetric && work.bytes != 0 && !is_gpu_accessible(work.local)) {
+      return request_on_stream_by_bounce(*queue, work);
+    }
+    work.local_on_host = false;
+    return kernels_.request.launch(*queue, {1, is_symmetric ? kWarpThreads : kBulkThreads}, state_,
+                                   work);
+  }
   if (queue) {
     return kernels_.request.launch(*queue, {1, by_threads ? kBulkThreads : kWarpThreads}, state_,
                                    work);
   }
-  const Proxy link = host_link({work.pe});
+  const Link link = host_link({work.pe});
   if (by_threads) {
     request_by_bounce(work);
-  } else if (work.puts && work.local_on_host) {
+  } else if (work.puts && (work.local_on_host || has_ibgda())) {
     link.put(HostThread{}, work.remote, work.local, work.bytes, work.completion);
+  } else if (has_ibgda()) {
+    link.get(HostThread{}, work.local, work.remote, work.bytes, work.completion);
   } else {
-    link.by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
+    Proxy(host_state_, work.pe, false)
+        .by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
                       work.bytes, work.completion, work.local_on_host);
   }
   if (signals) link.signal_after_put(work.signal);
 }
 
-/// The proxy must not touch the memory of the program's context, where CUDA could hold it up.
+/// The proxy must not touch the memory of the program's context, where CUDA could hold it up,
+/// and a NIC has no key for it.
 void GpuOperations::request_by_bounce(const RequestWork& work) {
-  const Proxy link = host_link({work.pe});
+  const Link link = host_link({work.pe});
   const HostStream::Bounce bounce = host_.bounce();
   for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {
     const std::size_t bytes = smaller(work.bytes - done, HostStream::kBounceBytes);
@@ -148,6 +167,25 @@ void GpuOperations::request_by_bounce(const RequestWork& work) {
                      work.puts ? local : bounce.bytes, bytes);
     HostStream::synchronize(host_.handle());
     if (work.puts) link.put(HostThread{}, remote, bounce.bytes, bytes, Completion::blocking);
+  }
+}
+
+/// Neither a kernel nor a NIC reaches plain host memory, so the host copies it, and has to wait.
+void GpuOperations::request_on_stream_by_bounce(CUstream stream, const RequestWork& work) {
+  HostStream::synchronize(stream);
+  const HostStream::Bounce bounce = host_.bounce();
+  for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {
+    RequestWork piece = work;
+    piece.remote = static_cast<char*>(work.remote) + done;
+    piece.local = bounce.bytes;
+    piece.bytes = smaller(work.bytes - done, HostStream::kBounceBytes);
+    piece.local_on_host = false;
+    if (done + piece.bytes < work.bytes) piece.signal = {};
+    char* const local = static_cast<char*>(work.local) + done;
+    if (work.puts) std::memcpy(bounce.bytes, local, piece.bytes);
+    kernels_.request.launch(stream, {1, kBulkThreads}, state_, piece);
+    HostStream::synchronize(stream);
+    if (!work.puts) std::memcpy(local, bounce.bytes, piece.bytes);
   }
 }
 
@@ -220,8 +258,11 @@ void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
   if (!is_gpu_accessible(work.puts ? strided.source : strided.destination)) {
     move_strided_by_bounce(stream_of(queue), work);
   } else {
-    // Each element costs a whole sector of traffic.
-    kernels_.strided.launch(stream_of(queue), grid_for(strided.extent.count * 32), state_, work);
+    // Each element costs a whole sector of traffic. Over IBGDA, only the first block's requests
+    // stay in order with the stream's other calls.
+    const bool is_one_lane = has_ibgda() && !is_mapped(work.target);
+    const Grid grid = is_one_lane ? Grid{1, kBulkThreads} : grid_for(strided.extent.count * 32);
+    kernels_.strided.launch(stream_of(queue), grid, state_, work);
   }
   if (changes_rings) kernels_.quiet.launch(host_.handle(), {}, state_, {});
   finish(queue, Completion::blocking);
@@ -289,12 +330,13 @@ std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width,
 // Over P2P the GPU does the host's atomics: the CPU's would not be atomic against those of kernels.
 std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target target) {
   const ContextScope scope(gpu_);
-  const bool by_proxy = host_state_.routes[target.pe].transport_for(atomic) == TransportId::proxy;
-  if (by_proxy && !queue) {
+  const TransportId transport = host_state_.routes[target.pe].transport_for(atomic);
+  const bool by_network = transport == TransportId::proxy || transport == TransportId::ibgda;
+  if (by_network && !queue) {
     if (is_mapped(target)) HostStream::synchronize(host_.handle());  // a signal's put may be there
     return host_link(target).atomic(atomic);
   }
-  if (!by_proxy && atomic.is_plain()) {
+  if (!by_network && atomic.is_plain()) {
     if (atomic.fetches) return load(queue, atomic.address, atomic.width, target);
     store(queue, atomic.address, atomic.operand, atomic.width, target);
     return 0;
@@ -322,7 +364,7 @@ std::uint64_t GpuOperations::watch(Queue queue, const Watch& watch) {
   return evaluate(watch, [&](std::size_t index, bool afresh) { return words.read(index, afresh); });
 }
 
-// One stream keeps the host's P2P calls in order, and an atomic by the proxy waits for it.
+// One stream keeps the host's P2P calls in order, and an atomic by the network waits for it.
 void GpuOperations::fence() { Router(host_state_).fence(); }
 
 void GpuOperations::quiet(Queue queue) {

@@ -4,14 +4,14 @@
 // Puts, gets, signal-sets and the host's waits use the copy engines and stream memory operations,
 // so they go on while kernels fill the GPU. The rest needs a kernel.
 //
-// Towards a PE that is not mapped, the host writes requests to the proxy itself, and a stream has a
-// kernel do so.
+// Towards a PE that is not mapped, the host writes requests to the proxy or the NIC itself, and a
+// stream has a kernel do so.
 #pragma once
 
 #include "runtime/engine/engine.h"
 #include "runtime/engine/host_stream.h"
 #include "runtime/engine/kernel_set.h"
-#include "warpshmem/transport/proxy.h"
+#include "warpshmem/transport/link.h"
 
 namespace warpshmem {
 
@@ -23,6 +23,7 @@ class GpuOperations : public Engine {
   void zero(void* to, std::size_t bytes) override;
   void start(const DeviceState& state, const DeviceState& host_state) override;
   void await_proxy() override;
+  void settle() override;
   void stop() override;
 
   void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
@@ -44,14 +45,17 @@ class GpuOperations : public Engine {
  protected:
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
   [[nodiscard]] HostStream& host_stream() { return host_; }
+  [[nodiscard]] const KernelSet& kernels() const { return kernels_; }
 
  private:
   [[nodiscard]] CUstream stream_of(Queue queue) const { return queue.value_or(host_.handle()); }
   [[nodiscard]] std::ptrdiff_t distance_to(Target target) const;
   [[nodiscard]] bool is_mapped(Target target) const;
-  [[nodiscard]] Proxy host_link(Target target) const;
+  [[nodiscard]] bool has_ibgda() const { return state_.ibgda.lanes != 0; }
+  [[nodiscard]] Link host_link(Target target) const;
   void request(Queue queue, RequestWork work);
   void request_by_bounce(const RequestWork& work);
+  void request_on_stream_by_bounce(CUstream stream, const RequestWork& work);
   void finish(Queue queue, Completion completion);
   void transfer(Queue queue, const CopyWork& work, const void* local);
   void move_strided(Queue queue, const StridedWork& work);

@@ -5,6 +5,7 @@
 #include "warpshmem/collectives/team.h"
 #include "warpshmem/operations/watch.h"
 #include "warpshmem/state.h"
+#include "warpshmem/transport/ibgda_work.h"
 
 namespace warpshmem {
 
@@ -17,16 +18,22 @@ struct CopyWork {
   size_t bytes;
 };
 
-/// A put or a get that goes by the proxy.
+/// A put or a get that goes by the proxy or IBGDA.
 struct RequestWork {
   void* remote;
   void* local;
   size_t bytes;
   int pe;
   bool puts;
-  bool local_on_host;
+  bool local_on_host;  ///< the proxy is to copy it, since a kernel may not be able to
   Completion completion;
   Signal signal;  ///< follows a put, unless its address is null
+};
+
+/// A request of IBGDA's self-test.
+struct PostWork {
+  ibgda::Work work;
+  uint32_t pair;
 };
 
 struct StoreWork {
@@ -62,6 +69,7 @@ struct SharedWork {
 #define WARPSHMEM_KERNELS(X) \
   X(copy, CopyWork)          \
   X(request, RequestWork)    \
+  X(post, PostWork)          \
   X(store, StoreWork)        \
   X(strided, StridedWork)    \
   X(atomic, AtomicWork)      \

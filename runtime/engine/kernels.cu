@@ -19,10 +19,11 @@ __device__ void run_copy_kernel(const Router& /*router*/, const CopyWork& work) 
 }
 
 __device__ void run_request_kernel(const Router& router, const RequestWork& work) {
-  const Proxy link(router.state(), work.pe, false);
+  const Link link(router.state(), {work.pe}, false, P2p(0), false);
   if (work.local_on_host) {
     if (Block::rank() == 0) {
-      link.by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
+      Proxy(router.state(), work.pe, false)
+          .by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
                         work.bytes, work.completion, true);
     }
   } else if (work.puts) {
@@ -32,6 +33,10 @@ __device__ void run_request_kernel(const Router& router, const RequestWork& work
   }
   Block::sync();
   if (work.signal.address != nullptr && Block::rank() == 0) link.signal_after_put(work.signal);
+}
+
+__device__ void run_post_kernel(const Router& router, const PostWork& work) {
+  ibgda::SendQueue(router.state().ibgda, work.pair).post(work.work, false);
 }
 
 __device__ void run_store_kernel(const Router& router, const StoreWork& work) {
@@ -53,7 +58,7 @@ __device__ void run_strided_kernel(const Router& router, const StridedWork& work
   }
 }
 
-// The stream, or else the proxy, keeps this behind earlier calls, so a signal needs no fence.
+// The stream, or else the transport, keeps this behind earlier calls, so a signal needs no fence.
 __device__ void run_atomic_kernel(const Router& router, const AtomicWork& work) {
   const uint64_t before = Caller<Thread, Router>({}, router).atomic(work.atomic, work.target);
   if (work.result != nullptr) *work.result = before;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/base/log.h"
+#include "transports/ibgda/ibgda_transport.h"
 #include "transports/p2p/p2p_transport.h"
 #include "transports/proxy/proxy_transport.h"
 
@@ -16,7 +17,11 @@ Network::Network(const TransportContext& context) : context_(context) {
 void Network::connect(Assembly& world, Segment first) {
   const int me = context_.my_pe;
   Survey known = survey(world, first);
-  // A job that P2P serves in full never loads libfabric, and has no proxy thread.
+  const Settings& settings = context_.settings;
+  if (settings.require_ibgda || (settings.enable_ibgda && !known.map.is_complete())) {
+    add_ibgda(world, first, known);
+  }
+  // A job that those serve in full never loads libfabric, and has no proxy thread.
   if (!known.map.is_complete()) add_proxy(world, first, known);
   const ReachMap& map = known.map;
   const std::vector<Bytes> domains = world.gather("init (routes)", [&] {
@@ -45,6 +50,28 @@ Network::Survey Network::survey(Assembly& world, Segment first) {
   std::vector<Bytes> keys = world.gather("init (transports)", [&] { return expose(first); });
   ReachMap map(world.gather("init (probing peers)", [&] { return probe_all(first, keys); }));
   return {std::move(keys), std::move(map)};
+}
+
+/// All PEs get it, or none.
+void Network::add_ibgda(Assembly& world, Segment first, Survey& known) {
+  const std::size_t others = transports_.size();
+  try {
+    world.vote("init (opening the NICs)",
+               [&] { transports_.push_back(make_ibgda_transport(context_)); });
+    Survey with_ibgda = survey(world, first);
+    world.vote("init (testing the NICs)", [&] { transports_.back()->verify(); });
+    known = std::move(with_ibgda);
+  } catch (const Refusal& refusal) {
+    transports_.resize(others);
+    if (context_.settings.require_ibgda) {
+      throw Refusal(Status::not_supported,
+                    "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: ", refusal.what());
+    }
+    why_no_ibgda_ = refusal.what();
+    if (context_.my_pe == 0) {
+      log_warning("IBGDA cannot be used, so all PEs fall back to the proxy: ", why_no_ibgda_);
+    }
+  }
 }
 
 /// All PEs go down one list of providers together, and keep the first that works for all.
@@ -122,6 +149,7 @@ std::string Network::limits_towards(int pe) const {
   const std::string& limit = limits_[limit_of_pe_[static_cast<std::size_t>(pe)]];
   return concat(
       limit.empty() ? concat("PE ", pe, " declined; NVSHMEM_DEBUG=INFO prints its reason") : limit,
+      why_no_ibgda_.empty() ? "" : "; ibgda: ", why_no_ibgda_,
       why_no_proxy_.empty() ? "" : "; proxy: ", why_no_proxy_);
 }
 

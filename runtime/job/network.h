@@ -40,6 +40,7 @@ class Network {
   };
 
   Survey survey(Assembly& world, Segment first);
+  void add_ibgda(Assembly& world, Segment first, Survey& known);
   void add_proxy(Assembly& world, Segment first, Survey& known);
   Bytes probe_all(Segment first, const std::vector<Bytes>& keys);
   void require_routes(const ReachMap& map) const;
@@ -47,6 +48,7 @@ class Network {
 
   TransportContext context_;
   std::vector<std::unique_ptr<Transport>> transports_;
+  std::string why_no_ibgda_;
   std::string why_no_proxy_;
   Publication publication_;
   std::vector<int> islands_;

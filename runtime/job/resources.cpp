@@ -26,9 +26,10 @@ Resources::Resources(const Settings& settings, Control& control, Assembly& world
     const auto fail = [&control](const Error& error) {
       end_from_here(&control, failure_here(&control, error.status(), error.what()), error.what());
     };
-    network_ = std::make_unique<Network>(TransportContext{settings, me, roster.places, *memory_,
-                                                          engine_->heap_kind() == HeapKind::host,
-                                                          engine_->gpu_access(), link_to, fail});
+    network_ = std::make_unique<Network>(
+        TransportContext{settings, me, roster.places, *memory_, layout.span(),
+                         engine_->heap_kind() == HeapKind::host, engine_->gpu_access(),
+                         engine_->nic_gpu_access(), link_to, fail});
   });
 
   network_->connect(world, HeapLayout::kFirstSegment);
@@ -117,6 +118,7 @@ void Resources::publish_state(const Settings& settings, const HeapLayout& layout
   DeviceState host_state = state_;
   host_state.routes = routes.data();
   host_state.proxy = network_->publication().host_queues;
+  host_state.ibgda = network_->publication().host_ibgda;
   engine_->start(state_, host_state);
   if (DeviceCode* code = engine_->device_code())
     modules_ = ModuleRegistry::instance().serve(*code, state_);

@@ -28,9 +28,9 @@ SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout,
 }
 
 void* SymmetricHeap::allocate(const Request& request) {
-  // With the quiet, this meeting is also the barrier that the API promises.
+  // With all operations complete, this meeting is also the barrier that the API promises.
   world_.agree(request.call, "size", [&] {
-    engine_.quiet({});
+    engine_.settle();
     return concat(
         request.bytes, " bytes",
         request.alignment == kDefaultAlignment ? "" : concat(" aligned to ", request.alignment));
@@ -62,7 +62,7 @@ void SymmetricHeap::free(void* address) {
       throw Error(Status::invalid_value, address,
                   " is not an allocation of the symmetric heap, or is freed already");
     }
-    engine_.quiet({});
+    engine_.settle();
     return concat("the one at offset ", offset - layout_.allocations.offset);
   });
   allocations_.free(offset);
@@ -96,7 +96,7 @@ void SymmetricHeap::disown(void* address, std::size_t bytes) {
       throw Error(Status::invalid_value, "the ", bytes, " bytes at ", address,
                   " are not what nvshmemx_buffer_register_symmetric returned");
     }
-    engine_.quiet({});
+    engine_.settle();
     return concat("the one at offset ", offset - layout_.buffers.offset);
   });
   backed_.erase(offset);

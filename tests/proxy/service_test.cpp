@@ -10,7 +10,7 @@
 
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
-#include "transports/proxy/progress_thread.h"
+#include "transports/progress_thread.h"
 #include "warpshmem/transport/proxy.h"
 
 namespace warpshmem::proxy {

@@ -6,9 +6,9 @@
 #include <deque>
 #include <map>
 
+#include "transports/host_pages.h"
 #include "transports/proxy/endpoint.h"
 #include "transports/proxy/frame.h"
-#include "transports/proxy/host_pages.h"
 #include "transports/proxy/mover.h"
 #include "transports/proxy/peer_table.h"
 

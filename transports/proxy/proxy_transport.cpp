@@ -6,7 +6,7 @@
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/bootstrap/interfaces.h"
-#include "transports/proxy/progress_thread.h"
+#include "transports/progress_thread.h"
 #include "transports/proxy/service.h"
 
 namespace warpshmem {
@@ -44,7 +44,8 @@ class ProxyTransport final : public Transport {
                   .ring_depth = std::bit_ceil(static_cast<unsigned>(context.settings.proxy_depth)),
                   .may_go_direct = context.settings.proxy_path != "staged",
                   .timeout = context.settings.timeout}),
-        thread_({[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
+        thread_("warpshmem-proxy",
+                {[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
                  [this](const Error& error) { on_failure(error); }}) {}
   ProxyTransport(const ProxyTransport&) = delete;
   ProxyTransport& operator=(const ProxyTransport&) = delete;
@@ -169,7 +170,7 @@ class ProxyTransport final : public Transport {
   bool is_in_use_ = false;
   std::optional<Error> failure_;
   std::atomic<bool> has_failed_ = false;
-  proxy::ProgressThread thread_;
+  ProgressThread thread_;
 };
 
 }  // namespace

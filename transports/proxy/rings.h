@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "transports/proxy/host_pages.h"
+#include "transports/host_pages.h"
 #include "warpshmem/transport/proxy_ring.h"
 
 namespace warpshmem::proxy {

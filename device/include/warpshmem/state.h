@@ -6,9 +6,9 @@
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
-constexpr uint32_t kDeviceLayoutVersion = 1;
+constexpr uint32_t kDeviceLayoutVersion = 2;
 
-enum class TransportId : uint8_t { none, p2p, proxy };
+enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
 
 struct PeerRoute {
   int64_t heap_distance;  ///< from our heap to our mapping of the peer's, if `data` is p2p
@@ -55,6 +55,32 @@ struct ProxyQueues {
   uint32_t depth = 0;  ///< a power of two, or 0 in a job that needs no proxy
 };
 
+namespace ibgda {
+struct QueuePair;
+struct StatusPage;
+struct Activity;
+}  // namespace ibgda
+
+/// The queues by which threads reach the NICs (transport/ibgda_queue.h and ibgda_memory.h).
+struct IbgdaQueues {
+  ibgda::QueuePair* pairs = nullptr;    ///< `lanes` for each PE
+  char* rings = nullptr;                ///< `depth` blocks for each pair
+  ibgda::StatusPage* status = nullptr;  ///< one for each pair
+  ibgda::Activity* activity = nullptr;
+  const uint64_t* chunks = nullptr;
+  char* staging = nullptr;
+  uint32_t* tray_locks = nullptr;
+  uint32_t lanes = 0;  ///< a multiple of `rails`, or 0 in a job without IBGDA
+  // These four are powers of two.
+  uint32_t rails = 0;
+  uint32_t depth = 0;
+  uint32_t trays = 0;
+  uint32_t slot_bytes = 0;
+  uint8_t activity_shift = 0;           ///< 2 to this power pairs share a bit of `activity`
+  bool has_big_endian_replies = false;  ///< to 8-byte atomics
+  bool can_read_heap = false;           ///< whether a host thread can, by loads
+};
+
 struct DeviceState {
   uint32_t layout_version = kDeviceLayoutVersion;
   int32_t my_pe = -1;
@@ -77,12 +103,13 @@ struct DeviceState {
 
   AlarmWord* alarm = nullptr;
   ProxyQueues proxy;
+  IbgdaQueues ibgda;  ///< a job has these or the proxy, never both
 
   [[nodiscard]] WARPSHMEM_INLINE bool is_symmetric(const void* address) const {
     return address_bits(address) - address_bits(heap) < heap_span;
   }
 };
-static_assert(sizeof(DeviceState) == 128,
+static_assert(sizeof(DeviceState) == 208,
               "every file of a program holds a copy in constant memory");
 
 }  // namespace warpshmem

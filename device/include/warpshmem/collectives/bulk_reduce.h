@@ -78,6 +78,7 @@ WARPSHMEM_INLINE void fold_staged(const Member& member, const Fold& fold) {
   const auto piece =
       static_cast<unsigned>(round_up(smaller<size_t>(fold.bytes, kStageBytes / 8), sizeof(Vector)));
   char* const total = member.team.stage;
+  assume(member.routes.state().is_symmetric(total));
   WARPSHMEM_NO_UNROLL
   for (size_t done = 0; done < fold.bytes; done += piece) {
     const auto length = static_cast<unsigned>(smaller<size_t>(fold.bytes - done, piece));

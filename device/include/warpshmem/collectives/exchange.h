@@ -26,9 +26,15 @@ class Exchange {
   /// `offset` is a multiple of 16 below kLaneBytes.
   WARPSHMEM_INLINE void send(int pe, unsigned lane, unsigned offset, Vector payload) const {
     Packet& packet = slot(lane, offset);
-    const auto link = member_.routes.data({pe});
-    link.store_pair(&packet.halves[0], tagged(payload.low));
-    link.store_pair(&packet.halves[1], tagged(payload.high));
+    if (member_.routes.is_near({pe})) {
+      member_.routes.near({pe}).store_pair(&packet.halves[0], tagged(payload.low));
+      return member_.routes.near({pe}).store_pair(&packet.halves[1], tagged(payload.high));
+    }
+    WARPSHMEM_NO_UNROLL
+    for (unsigned half = 0; half < 2; ++half) {
+      member_.routes.data({pe}).store_pair(&packet.halves[half],
+                                           tagged(half == 0 ? payload.low : payload.high));
+    }
   }
 
   /// One look at a slot. Several looks made before any is examined share one memory latency.

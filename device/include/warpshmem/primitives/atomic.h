@@ -48,6 +48,12 @@ WARPSHMEM_INLINE Atomic updating(AtomicOp op, T* address, T operand) {
   return {address, to_bits(operand), 0, op, sizeof(T), false};
 }
 
+WARPSHMEM_INLINE uint64_t add_floats(uint64_t a, uint64_t b, unsigned width) {
+  if (width == 2) return Half::narrow(from_bits<Half>(a).widen() + from_bits<Half>(b).widen()).bits;
+  if (width == 4) return to_bits(from_bits<float>(a) + from_bits<float>(b));
+  return to_bits(from_bits<double>(a) + from_bits<double>(b));
+}
+
 #ifdef __CUDA_ARCH__
 
 #define WARPSHMEM_PTX_FETCH(instruction, Register, constraint)                   \
@@ -107,12 +113,6 @@ WARPSHMEM_INLINE uint64_t read_modify_write(const Atomic& atomic, void* address)
 #undef WARPSHMEM_PTX_INTEGER
 
 #else
-
-inline uint64_t add_floats(uint64_t a, uint64_t b, unsigned width) {
-  if (width == 2) return Half::narrow(from_bits<Half>(a).widen() + from_bits<Half>(b).widen()).bits;
-  if (width == 4) return to_bits(from_bits<float>(a) + from_bits<float>(b));
-  return to_bits(from_bits<double>(a) + from_bits<double>(b));
-}
 
 // Acquire and release stand in for the fences around a relaxed GPU atomic (see store_released).
 template <class Word>

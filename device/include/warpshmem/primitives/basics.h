@@ -65,6 +65,22 @@ WARPSHMEM_INLINE T* opaque(T* value) {
   return value;
 }
 
+/// `value`, as something new each time. What follows from it is worked out where it is used, and
+/// not ahead of a loop or once for two uses, so a rare path keeps no registers while others run.
+WARPSHMEM_INLINE uint32_t afresh(uint32_t value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+template <class T>
+WARPSHMEM_INLINE T* afresh(T* value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+l"(value));
+#endif
+  return value;
+}
+
 /// Spares a kernel the code for the other case.
 WARPSHMEM_INLINE void assume([[maybe_unused]] bool holds) {
 #ifdef __CUDA_ARCH__
@@ -78,6 +94,15 @@ WARPSHMEM_INLINE uint32_t funnel_shift(uint32_t low, uint32_t high, unsigned bit
   return __funnelshift_r(low, high, bits);
 #else
   return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> bits);
+#endif
+}
+
+/// The place of the lowest bit that is set. There must be one.
+WARPSHMEM_INLINE unsigned lowest_bit(uint64_t bits) {
+#ifdef __CUDA_ARCH__
+  return __ffsll(static_cast<long long>(bits)) - 1;
+#else
+  return static_cast<unsigned>(__builtin_ctzll(bits));
 #endif
 }
 

@@ -18,6 +18,18 @@ struct Thread {
 /// One CPU thread, which leaves contiguous copies to the C library.
 struct HostThread : Thread {};
 
+/// A number for the caller's block, or on a CPU for its thread, that differs from its neighbours'.
+/// The first block has 0.
+WARPSHMEM_INLINE uint32_t worker_number() {
+#ifdef __CUDA_ARCH__
+  return afresh(blockIdx.x) + afresh(blockIdx.y) + afresh(blockIdx.z);
+#else
+  static uint32_t threads = 0;
+  static thread_local const uint32_t number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
+  return number;
+#endif
+}
+
 #ifdef __CUDA_ARCH__
 
 struct Block {

@@ -17,6 +17,9 @@ class Lanes {
 #endif
   }
 
+  /// The caller's place in its whole warp.
+  static WARPSHMEM_INLINE unsigned own_number() { return lanes_in(lower_lanes()); }
+
   /// These, if `first` grows by `step` from each to the next. Otherwise the caller alone.
   [[nodiscard]] WARPSHMEM_INLINE Lanes if_consecutive([[maybe_unused]] uint64_t first,
                                                       [[maybe_unused]] unsigned step) const {
@@ -30,6 +33,8 @@ class Lanes {
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned count() const { return lanes_in(mask_); }
   [[nodiscard]] WARPSHMEM_INLINE unsigned place() const { return lanes_in(mask_ & lower_lanes()); }
+
+  [[nodiscard]] WARPSHMEM_INLINE bool is_first() const { return (mask_ & lower_lanes()) == 0; }
 
   /// A barrier among them that also orders their memory accesses.
   WARPSHMEM_INLINE void sync() const {
@@ -61,7 +66,7 @@ class Lanes {
   static WARPSHMEM_INLINE unsigned lower_lanes() {
     unsigned lanes = 0;
 #ifdef __CUDA_ARCH__
-    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lanes));
+    asm volatile("mov.u32 %0, %%lanemask_lt;" : "=r"(lanes));
 #endif
     return lanes;
   }

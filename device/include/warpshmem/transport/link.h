@@ -1,6 +1,7 @@
 // A handle on one target by the transport that the router chose. P2p has the members' contracts.
 #pragma once
 
+#include "ibgda.h"
 #include "p2p.h"
 #include "proxy.h"
 
@@ -8,10 +9,17 @@ namespace warpshmem {
 
 class Link {
  public:
-  WARPSHMEM_INLINE Link(bool by_p2p, P2p p2p, Proxy proxy)
-      : by_p2p_(by_p2p), p2p_(p2p), proxy_(proxy) {}
+  /// `is_mapped` if data to the target goes by P2P, whatever this link does.
+  WARPSHMEM_INLINE Link(const DeviceState& state, Target target, bool by_p2p, P2p p2p,
+                        bool is_mapped)
+      : by_p2p_(by_p2p),
+        by_nic_(state.ibgda.lanes != 0),
+        p2p_(p2p),
+        ibgda_(state, target),
+        proxy_(state, target.pe, is_mapped) {}
 
-#define WARPSHMEM_BY_TRANSPORT(call) (by_p2p_ ? p2p_.call : proxy_.call)
+#define WARPSHMEM_BY_NETWORK(call) (by_nic_ ? ibgda_.call : proxy_.call)
+#define WARPSHMEM_BY_TRANSPORT(call) (by_p2p_ ? p2p_.call : WARPSHMEM_BY_NETWORK(call))
 
   template <class Group>
   WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
@@ -36,7 +44,8 @@ class Link {
   }
   /// The same, for a store that other threads of the warp may be making to the next words.
   WARPSHMEM_INLINE void store_among_neighbours(void* to, uint64_t bits, unsigned width) const {
-    by_p2p_ ? p2p_.store(to, bits, width) : proxy_.store_among_neighbours(to, bits, width);
+    by_p2p_ ? p2p_.store(to, bits, width)
+            : WARPSHMEM_BY_NETWORK(store_among_neighbours(to, bits, width));
   }
   WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
     WARPSHMEM_BY_TRANSPORT(store_pair(to, pair));
@@ -52,10 +61,13 @@ class Link {
   }
 
 #undef WARPSHMEM_BY_TRANSPORT
+#undef WARPSHMEM_BY_NETWORK
 
  private:
   bool by_p2p_;
+  bool by_nic_;
   P2p p2p_;
+  Ibgda ibgda_;
   Proxy proxy_;
 };
 

@@ -31,21 +31,21 @@ class Router {
   [[nodiscard]] WARPSHMEM_INLINE Link data(Target target) const {
     ptrdiff_t distance = 0;
     const bool is_mapped = find_mapping(target.pe, distance);
-    // Init has found a route to every PE, so one that is not mapped is the proxy's.
+    // Init has found a route to every PE, so one that is not mapped is the network's.
     if (!is_mapped && !is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
-    return {is_mapped, P2p(distance), Proxy(state_, target.pe, false)};
+    return {state_, target, is_mapped, P2p(distance), false};
   }
 
   /// The same for `atomic`. All atomics on one PE's heap take one transport, since those of
   /// different transports are not atomic against each other.
   [[nodiscard]] WARPSHMEM_INLINE Link atomics(Target target, const Atomic& atomic) const {
-    if (is_near_for_atomics(target)) return {true, near(target), Proxy(state_, target.pe, true)};
+    if (is_near_for_atomics(target)) return {state_, target, true, near(target), true};
     if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
     const PeerRoute route = state_.routes[target.pe];
     const TransportId transport = route.transport_for(atomic);
     if (transport == TransportId::none) raise(Alarm::no_atomics, target.pe);
-    return {transport == TransportId::p2p, P2p(route.heap_distance),
-            Proxy(state_, target.pe, route.data == TransportId::p2p)};
+    return {state_, target, transport == TransportId::p2p, P2p(route.heap_distance),
+            route.data == TransportId::p2p};
   }
 
   /// Whether `pe`'s heap can be reached by loads and stores, and if so how far it is from ours.
@@ -60,6 +60,8 @@ class Router {
   /// Orders earlier puts and atomics before later ones.
   WARPSHMEM_INLINE void fence() const {
     if (has_proxy()) Proxy::fence(state_.proxy);
+    // Later operations may take another lane, or P2P.
+    if (has_ibgda()) ibgda::SendQueue::drain_all(state_.ibgda);
     full_fence();
   }
 
@@ -67,6 +69,7 @@ class Router {
   /// never queued: the caller's next release or fence covers them.
   WARPSHMEM_INLINE void drain() const {
     if (has_proxy()) Proxy::drain(state_.proxy);
+    if (has_ibgda()) ibgda::SendQueue::drain_all(state_.ibgda);
   }
 
   /// Ends the job from device code. The library's monitor reports the alarm and ends the process;
@@ -79,6 +82,7 @@ class Router {
 
  private:
   [[nodiscard]] WARPSHMEM_INLINE bool has_proxy() const { return state_.proxy.depth != 0; }
+  [[nodiscard]] WARPSHMEM_INLINE bool has_ibgda() const { return state_.ibgda.lanes != 0; }
   [[nodiscard]] WARPSHMEM_INLINE bool is_pe(int pe) const {
     return static_cast<uint32_t>(pe) < static_cast<uint32_t>(state_.n_pes);
   }

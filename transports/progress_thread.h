@@ -8,7 +8,7 @@
 
 #include "runtime/base/error.h"
 
-namespace warpshmem::proxy {
+namespace warpshmem {
 
 class ProgressThread {
  public:
@@ -20,7 +20,7 @@ class ProgressThread {
     std::function<void(const Error&)> fail;
   };
 
-  explicit ProgressThread(Duties duties);
+  ProgressThread(const char* name, Duties duties);
   ProgressThread(const ProgressThread&) = delete;
   ProgressThread& operator=(const ProgressThread&) = delete;
   ~ProgressThread();
@@ -38,4 +38,4 @@ class ProgressThread {
   std::thread thread_;
 };
 
-}  // namespace warpshmem::proxy
+}  // namespace warpshmem

@@ -1,14 +1,14 @@
-#include "transports/proxy/host_pages.h"
+#include "transports/host_pages.h"
 
 #include <sys/mman.h>
 
-namespace warpshmem::proxy {
+namespace warpshmem {
 
 HostPages::HostPages(std::size_t bytes, GpuAccess* gpu) : size_(bytes) {
   void* const start =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
-    throw system_failure(concat("getting ", format_bytes(bytes), " for the proxy"));
+    throw system_failure(concat("getting ", format_bytes(bytes), " for a transport"));
   }
   data_ = static_cast<std::byte*>(start);
   mapping_ = Undo([start, bytes] { munmap(start, bytes); });
@@ -17,4 +17,4 @@ HostPages::HostPages(std::size_t bytes, GpuAccess* gpu) : size_(bytes) {
   if (gpu != nullptr) pinning_ = gpu->pin(start, bytes);
 }
 
-}  // namespace warpshmem::proxy
+}  // namespace warpshmem

@@ -1,11 +1,11 @@
-#include "transports/proxy/progress_thread.h"
+#include "transports/progress_thread.h"
 
 #include <algorithm>
 #include <chrono>
 
 #include "runtime/base/thread.h"
 
-namespace warpshmem::proxy {
+namespace warpshmem {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -18,8 +18,8 @@ constexpr std::chrono::milliseconds kLongestSleep(1);
 
 }  // namespace
 
-ProgressThread::ProgressThread(Duties duties)
-    : duties_(std::move(duties)), thread_(start_thread("warpshmem-proxy", [this] {
+ProgressThread::ProgressThread(const char* name, Duties duties)
+    : duties_(std::move(duties)), thread_(start_thread(name, [this] {
         try {
           run();
         } catch (const Error& error) {
@@ -61,4 +61,4 @@ void ProgressThread::run() {
   }
 }
 
-}  // namespace warpshmem::proxy
+}  // namespace warpshmem

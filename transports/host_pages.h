@@ -1,9 +1,9 @@
-// Host memory that the proxy shares with the GPU.
+// Host memory that a transport shares with the GPU or a NIC.
 #pragma once
 
 #include "transports/gpu_access.h"
 
-namespace warpshmem::proxy {
+namespace warpshmem {
 
 /// Zeroed pages, pinned if there is a GPU. They are not CUDA's own, so they outlast its shutdown in
 /// a process that exits without finalize.
@@ -21,4 +21,4 @@ class HostPages {
   Undo pinning_;
 };
 
-}  // namespace warpshmem::proxy
+}  // namespace warpshmem

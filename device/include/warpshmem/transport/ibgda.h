@@ -1,0 +1,236 @@
+// The device half of the IBGDA transport: the caller itself posts each operation to the NIC. The
+// members are those of P2p.
+//
+// A peer has several queue pairs, its lanes. A block keeps to one, and so does a host thread or a
+// channel, and on one lane a write or an atomic lands after the writes before it.
+#pragma once
+
+#include "../operations/strided.h"
+#include "../partial.h"
+#include "../primitives/group.h"
+#include "ibgda_memory.h"
+
+namespace warpshmem {
+
+class Ibgda {
+ public:
+  WARPSHMEM_INLINE Ibgda(const DeviceState& state, Target target)
+      : state_(state), target_(target) {}
+
+  template <class Group>
+  WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
+                            Completion completion) const {
+    const bool is_tiny = bytes <= sizeof(Vector);
+    // A source that goes inline is free at once.
+    const bool spares_wait =
+        is_tiny && completion == Completion::blocking && (!kOnHost || queues().can_read_heap);
+    if (state_.is_symmetric(from) && !spares_wait) {
+      if (group.rank() == 0) move_directly(Verb::write, to, from, bytes, completion);
+    } else {
+      move_by_hand(group, Verb::write, to, const_cast<void*>(from), bytes, is_tiny);
+    }
+  }
+
+  template <class Group>
+  WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
+                            Completion completion) const {
+    if (state_.is_symmetric(to)) {
+      if (group.rank() == 0) move_directly(Verb::read, from, to, bytes, completion);
+    } else {
+      move_by_hand(group, Verb::read, from, to, bytes, false);
+    }
+  }
+
+  template <class Group>
+  WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
+    WARPSHMEM_NO_UNROLL
+    for (size_t i = group.rank(); i < words.count(); i += group.size()) {
+      store_among_neighbours(words.to(i), PlainAccess::load(words.from(i), words.width()),
+                             words.width());
+    }
+  }
+
+  template <class Group>
+  WARPSHMEM_INLINE void get_strided(const Group& group, const StridedWords& words) const {
+    WARPSHMEM_NO_UNROLL
+    for (size_t i = group.rank(); i < words.count(); i += group.size()) {
+      get(Thread{}, words.to(i), words.from(i), words.width(), Completion::at_quiet);
+    }
+    if (group.rank() < words.count()) queue(lane()).drain();
+  }
+
+  /// It takes the first lane, so that a flag's values land in order whichever blocks send them.
+  WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
+    post_word(0, to, {Verb::write_inline, {}, width, {bits, 0}}, false);
+  }
+  WARPSHMEM_INLINE void store_among_neighbours(void* to, uint64_t bits, unsigned width) const {
+    post_word(lane(), to, {Verb::write_inline, {}, width, {bits, 0}}, false);
+  }
+  WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
+    post_word(0, to, {Verb::write_inline, {}, sizeof pair, pair}, false);
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
+    return post_word(lane(), from, {Verb::read, {}, width}, true);
+  }
+
+  WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic) const {
+    return atomic.op == AtomicOp::add_float ? add_by_swaps(atomic) : integer_atomic(atomic);
+  }
+
+  WARPSHMEM_INLINE void signal_after_put(const Signal& signal) const {
+    if (signal.op != NVSHMEM_SIGNAL_SET && rail(lane()) != 0) queue(lane()).drain();
+    integer_atomic(signal.as_atomic());
+  }
+
+ private:
+  using Work = ibgda::Work;
+  using Verb = Work::Verb;
+
+  [[nodiscard]] WARPSHMEM_INLINE const IbgdaQueues& queues() const { return state_.ibgda; }
+
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t lane() const {
+    if (target_.channel != NVSHMEMX_QP_DEFAULT) {
+      return static_cast<uint32_t>(target_.channel) % queues().lanes;
+    }
+    // Multiples of the golden ratio spread evenly, with no division.
+    return static_cast<uint32_t>(uint64_t{worker_number() * 0x9e3779b9} * queues().lanes >> 32);
+  }
+  /// Lanes take the PE's NICs, its rails, in turn.
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t rail(uint32_t way) const {
+    return way & (afresh(queues().rails) - 1);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t pe() const {
+    return afresh(static_cast<uint32_t>(target_.pe));
+  }
+  [[nodiscard]] WARPSHMEM_INLINE ibgda::SendQueue queue(uint32_t way) const {
+    return {queues(), pe() * queues().lanes + way};
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t offset_of(const void* symmetric) const {
+    return address_bits(afresh(symmetric)) - address_bits(state_.heap);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE ibgda::Chunk chunk(const void* symmetric) const {
+    return {queues(), offset_of(symmetric)};
+  }
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t remote_key(ibgda::Chunk chunk, uint32_t way) const {
+    return chunk.key((pe() + 1) * queues().rails + rail(way));
+  }
+
+  /// Posts `work` on a word or a pair of them, and gives the reply if it `fetches`.
+  WARPSHMEM_INLINE uint64_t post_word(uint32_t way, const void* symmetric, Work work,
+                                      bool fetches) const {
+    const ibgda::SendQueue way_out = queue(way);
+    const Lanes lanes = way_out.company(work.blocks(), fetches ? 3 : 0);
+    const ibgda::Tray tray(queues(), lanes, fetches);
+    work.remote.key = remote_key(chunk(symmetric), way);
+    work.local.key = way_out.pair().staging_key;
+    way_out.post(lanes, work.blocks(), fetches, [&] {
+      work.remote.address = offset_of(symmetric);
+      work.local.address = tray.offset();
+      return work;
+    });
+    const uint64_t reply = fetches ? PlainAccess::load(tray.slot(), work.bytes) : 0;
+    tray.give_back();
+    return reply;
+  }
+
+  /// Between two heaps, in requests that stay within a chunk of each.
+  WARPSHMEM_INLINE void move_directly(Verb verb, const void* there, const void* here, size_t bytes,
+                                      Completion completion) const {
+    const bool waits = completion == Completion::blocking;
+    WARPSHMEM_NO_UNROLL
+    for (size_t done = 0; done < bytes;) {
+      const ibgda::SendQueue way_out = queue(lane());
+      way_out.post(way_out.company(1, waits), 1, waits, [&] {
+        const uint64_t far = offset_of(there) + done;
+        const uint64_t near = offset_of(here) + done;
+        const ibgda::Chunk remote(queues(), far);
+        const ibgda::Chunk local(queues(), near);
+        const auto piece = static_cast<uint32_t>(
+            smaller<size_t>(smaller(remote.reach(), local.reach()), bytes - done));
+        done += piece;
+        const uint32_t way = lane();
+        return Work{verb, {far, remote_key(remote, way)}, piece, {}, {near, local.key(rail(way))}};
+      });
+    }
+  }
+
+  /// The threads carry the local buffer to or from the NIC, inline or through staging slots, and
+  /// wait for their slots' requests. Pieces end at remote multiples of a slot, as every chunk does.
+  template <class Group>
+  WARPSHMEM_INLINE void move_by_hand(const Group& group, Verb verb, const void* there, void* here,
+                                     size_t bytes, bool is_inline) const {
+    const uint32_t slot = queues().slot_bytes;
+    const auto skew = [&](size_t done) {
+      return static_cast<uint32_t>(offset_of(there) + done) & (slot - 1);
+    };
+    WARPSHMEM_NO_UNROLL
+    for (size_t done = group.rank() == 0 ? 0 : group.rank() * slot - skew(0); done < bytes;) {
+      const auto piece = static_cast<uint32_t>(smaller<size_t>(slot - skew(done), bytes - done));
+      const ibgda::SendQueue way_out = queue(lane());
+      const Lanes lanes = way_out.company(1, is_inline ? 0 : 3);
+      const ibgda::Tray tray(queues(), lanes, !is_inline);
+      Vector last = {};
+      for_each_vector(Thread{}, verb == Verb::write ? piece : 0, [&](unsigned offset) {
+        last = load_partial(static_cast<char*>(here) + done + offset, vector_bytes(offset, piece));
+        if (!is_inline) PlainAccess::store(tray.slot() + offset, last);
+      });
+      way_out.post(lanes, 1, !is_inline, [&] {
+        const uint64_t far = offset_of(there) + done;
+        return Work{is_inline ? Verb::write_inline : verb,
+                    {far, remote_key({queues(), far}, lane())},
+                    piece,
+                    last,
+                    {tray.offset(), way_out.pair().staging_key}};
+      });
+      for_each_vector(Thread{}, verb == Verb::read ? piece : 0, [&](unsigned offset) {
+        store_partial(static_cast<char*>(here) + done + offset,
+                      PlainAccess::load(tray.slot() + offset), vector_bytes(offset, piece));
+      });
+      tray.give_back();
+      done += piece + (group.size() - 1) * slot;
+    }
+  }
+
+  /// Atomics are atomic only within one NIC, so all take the first rail. Setting a signal is a
+  /// write, which waits for earlier additions to it.
+  WARPSHMEM_INLINE uint64_t integer_atomic(const Atomic& atomic) const {
+    const bool sets = atomic.sets_signal();
+    Work work = {sets ? Verb::write_inline : Verb::atomic,
+                 {},
+                 atomic.width,
+                 {atomic.operand, atomic.expected}};
+    work.op = atomic.is_signal ? AtomicOp::add : atomic.op;
+    work.is_fenced = sets;
+    const uint32_t way = lane();
+    const uint64_t reply =
+        post_word(sets ? way : way - rail(way), atomic.address, work, atomic.fetches);
+    return ibgda::decode_reply(reply, atomic.width, queues().has_big_endian_replies);
+  }
+
+  /// A NIC adds no floats. A half is swapped with the 4-byte word that holds it.
+  WARPSHMEM_INLINE uint64_t add_by_swaps(const Atomic& atomic) const {
+    const unsigned inset = address_bits(atomic.address) % 4;
+    const uint64_t mask = ~uint64_t{0} >> (64 - 8 * atomic.width) << 8 * inset;
+    Atomic swap = {advance(atomic.address, -static_cast<ptrdiff_t>(inset)),
+                   0,
+                   0,
+                   AtomicOp::compare_swap,
+                   larger<uint8_t>(atomic.width, 4),
+                   true};
+    while (true) {
+      const uint64_t before = (swap.expected & mask) >> 8 * inset;
+      swap.operand = (swap.expected & ~mask) | add_floats(before, atomic.operand, atomic.width)
+                                                   << 8 * inset;
+      const uint64_t found = integer_atomic(swap);
+      if (found == swap.expected) return before;
+      swap.expected = found;
+    }
+  }
+
+  const DeviceState& state_;
+  Target target_;
+};
+
+}  // namespace warpshmem

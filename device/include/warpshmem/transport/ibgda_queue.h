@@ -1,0 +1,230 @@
+// The send queue of a queue pair, which any number of threads fill and the NIC empties.
+//
+// Counters count blocks: reserved >= ready >= rung >= done. Posters reserve blocks, write them in
+// any order, and then take turns, in the order of their blocks, to declare them ready. Only the one
+// whose turn it is rings, so the NIC never sees an index go back.
+#pragma once
+
+#include "../primitives/lanes.h"
+#include "../primitives/waiting.h"
+#include "../state.h"
+#include "ibgda_work.h"
+
+namespace warpshmem::ibgda {
+
+/// The posters' side of a queue pair, in their own memory. Counters wrap.
+struct alignas(128) QueuePair {
+  uint64_t* doorbell;  ///< the NIC's register, or a word that a CPU thread relays to it
+  uint32_t number;
+  uint32_t staging_key;
+
+  alignas(32) uint32_t reserved;
+  alignas(32) uint32_t progress;  ///< twice `done`, plus 1 while a thread is bringing it up to date
+  alignas(128) uint32_t ready;    ///< apart, so that waiters for room do not slow the turns
+};
+static_assert(sizeof(QueuePair) == 256);
+
+/// What the NIC shares with us for a queue pair, beside its ring.
+struct alignas(4096) StatusPage {
+  uint32_t completion[16];           ///< its CQ, which is collapsed: each entry overwrites the last
+  alignas(128) uint32_t records[2];  ///< of the receive queue, which it lacks, and the send queue
+  alignas(128) uint32_t completion_records[2];
+};
+
+/// Which queue pairs may have requests that nobody waits for, as a tree of bits. It lets a quiet
+/// pass over the idle ones.
+struct alignas(128) Activity {
+  static constexpr unsigned kLeaves = 32;
+  static constexpr unsigned kBits = 64 * kLeaves;
+
+  /// A bit for each leaf, and in the high half twice the number of sweeps, plus 1 during one.
+  uint64_t root;
+  alignas(128) uint64_t leaves[kLeaves];
+};
+
+/// The last word of a completion entry.
+struct CompletionTail {
+  uint32_t bits;
+
+  [[nodiscard]] WARPSHMEM_INLINE unsigned opcode() const { return bits >> 28; }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_success() const { return opcode() == 0; }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_error() const { return opcode() != 0 && opcode() != 15; }
+  /// How many blocks it shows to be done beyond `done`, a count that was known before it was read.
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t news_since(uint32_t done) const {
+    return is_success() ? ((big_endian(bits) >> 16) + 1 - done) & 0xffff : 0;
+  }
+};
+
+template <class Word>
+WARPSHMEM_INLINE Word fetch_and(AtomicOp op, Word* word, Word operand, Word expected = 0) {
+  return static_cast<Word>(read_modify_write(fetching(op, word, operand, expected), word));
+}
+template <class Word>
+WARPSHMEM_INLINE void update(AtomicOp op, Word* word, Word operand) {
+  read_modify_write(updating(op, word, operand), word);
+}
+template <class Word>
+WARPSHMEM_INLINE bool replace(Word* word, Word expected, Word value) {
+  return fetch_and(AtomicOp::compare_swap, word, value, expected) == expected;
+}
+WARPSHMEM_INLINE uint32_t peek(const uint32_t& word) {
+  return static_cast<uint32_t>(load_relaxed(&word, 4));
+}
+WARPSHMEM_INLINE uint32_t acquire(const uint32_t& word) {
+  return static_cast<uint32_t>(load_acquire(&word, 4));
+}
+
+class SendQueue {
+ public:
+  WARPSHMEM_INLINE SendQueue(const IbgdaQueues& queues, uint32_t index)
+      : queues_(queues), index_(index) {}
+
+  [[nodiscard]] WARPSHMEM_INLINE QueuePair& pair() const { return queues_.pairs[afresh(index_)]; }
+
+  /// The threads of this warp that can post together. They pass the same arguments, and are few
+  /// enough to leave a quarter of the ring to others.
+  [[nodiscard]] WARPSHMEM_INLINE Lanes company(unsigned blocks_each, unsigned manner) const {
+    const unsigned part = Lanes::own_number() * 4 & (0 - queues_.depth);
+    return Lanes::alike(uint64_t{index_} << 32 | manner << 10 | blocks_each << 8 | part);
+  }
+
+  /// Posts the Work that `describe()` gives in each lane, behind all that was posted before. The
+  /// NIC gets to hear of it with no further call. With `waits` it is complete on return.
+  template <class Describe>
+  WARPSHMEM_INLINE void post(const Lanes& lanes, unsigned blocks_each, bool waits,
+                             Describe describe) const {
+    const auto blocks = [&] { return lanes.count() * blocks_each; };
+    const uint32_t number = pair().number;
+    uint32_t first = 0;
+    bool is_alone = false;
+    if (lanes.is_first()) {
+      QueuePair& shared = pair();
+      first = fetch_and(AtomicOp::add, &shared.reserved, blocks());
+      // On a GPU the fence below makes this an acquire, and it shares the latency of its
+      // neighbours.
+      const uint32_t ready = kOnHost ? acquire(shared.ready) : peek(shared.ready);
+      const uint32_t progress = acquire(shared.progress);
+      is_alone = ready == first;
+      await(first + blocks() - queues_.depth, progress);
+      if (!waits) mark(&queues_.activity->leaves[bit() / 64], bit() % 64);
+    }
+    lanes.sync();
+    first = static_cast<uint32_t>(lanes.from_first(first));
+    const Work work = describe();
+    WqeWriter(queues_.rings + size_t{afresh(index_)} * queues_.depth * kBlockBytes, queues_.depth,
+              number)
+        .write(first + lanes.place() * blocks_each, work, lanes.place() + 1 == lanes.count());
+    lanes.sync();
+    if (lanes.is_first()) {
+      device_fence();  // for the payloads and the WQEs of all lanes, and the leaf's bit
+      if (!waits) mark(&queues_.activity->root, bit() / 64);
+      if (is_alone || await_turn(first, blocks()) || waits) ring(first + blocks());
+      update(AtomicOp::add, &pair().ready, blocks());
+      if (waits) await(first + blocks());
+    }
+    lanes.sync();
+  }
+
+  /// The same for one thread.
+  WARPSHMEM_INLINE void post(const Work& work, bool waits) const {
+    post(company(work.blocks(), waits), work.blocks(), waits, [&] { return work; });
+  }
+
+  /// Waits for every request that has its blocks by now.
+  WARPSHMEM_INLINE void drain() const { await(peek(pair().reserved)); }
+
+  /// The same for all queue pairs. One thread at a time sweeps, for all that came before it began.
+  static WARPSHMEM_INLINE void drain_all(const IbgdaQueues& queues) {
+    constexpr uint64_t kStep = uint64_t{1} << 32;
+    uint64_t* const root = &queues.activity->root;
+    uint64_t seen = load_acquire(root, 8);
+    const uint32_t goal = ((static_cast<uint32_t>(seen >> 32) + 1) & ~1U) +
+                          (static_cast<uint32_t>(seen) != 0 ? 2 : 0);
+    for (Backoff backoff; static_cast<int32_t>(static_cast<uint32_t>(seen >> 32) - goal) < 0;
+         seen = load_acquire(root, 8)) {
+      if ((seen & kStep) != 0 || !replace(root, seen, (seen + kStep) & (0 - kStep))) {
+        backoff.pause_behind(kBriefPause);
+        continue;
+      }
+      sweep(queues, static_cast<uint32_t>(seen));
+      release_fence();  // pairs with the acquires of `root` here
+      update(AtomicOp::add, root, kStep);
+    }
+  }
+
+ private:
+  static constexpr unsigned kBriefPause = 16;
+  /// Under load about one poster in this many rings. Its turn takes three times as long.
+  static constexpr unsigned kTurnsPerRing = 16;
+
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t bit() const {
+    return afresh(index_) >> queues_.activity_shift;
+  }
+  static WARPSHMEM_INLINE void mark(uint64_t* word, unsigned bit) {
+    update(AtomicOp::bit_or, word, uint64_t{1} << bit);
+  }
+
+  static WARPSHMEM_INLINE void sweep(const IbgdaQueues& queues, uint32_t leaves) {
+    WARPSHMEM_NO_UNROLL
+    for (; leaves != 0; leaves &= leaves - 1) {
+      const unsigned leaf = lowest_bit(leaves);
+      WARPSHMEM_NO_UNROLL
+      for (uint64_t bits = fetch_and(AtomicOp::swap, &queues.activity->leaves[leaf], uint64_t{0});
+           bits != 0; bits &= bits - 1) {
+        uint32_t index = (leaf * 64 + lowest_bit(bits)) << queues.activity_shift;
+        WARPSHMEM_NO_UNROLL
+        do {
+          SendQueue(queues, index).drain();
+        } while ((++index & ((1U << queues.activity_shift) - 1)) != 0);
+      }
+    }
+  }
+
+  /// Tells whether to ring, or to leave that to a poster behind us. At most a quarter of the ring
+  /// is ever left unrung, so the next poster's room never depends on it.
+  [[nodiscard]] WARPSHMEM_INLINE bool await_turn(uint32_t first, unsigned blocks) const {
+    const QueuePair& shared = pair();
+    uint32_t reserved = 0;
+    for (Backoff backoff;; backoff.pause()) {
+      reserved = peek(shared.reserved);
+      if (acquire(shared.ready) == first) break;
+    }
+    const uint32_t end = first + blocks;
+    return reserved == end ||
+           (first ^ end) >= smaller(afresh(queues_.depth) / 4, kTurnsPerRing * blocks);
+  }
+
+  WARPSHMEM_INLINE void ring(uint32_t end) const {
+    store_released(&queues_.status[afresh(index_)].records[1], record_for(end), 4);
+    const QueuePair& shared = pair();
+    uint64_t* const doorbell = shared.doorbell;
+    const uint32_t number = shared.number;
+    device_fence();
+    store_to_register(doorbell, doorbell_for(number, end));
+    device_fence();  // before the next turn's doorbell
+  }
+
+  WARPSHMEM_INLINE void await(uint32_t end) const { await(end, acquire(pair().progress)); }
+
+  /// Waits until the blocks before `end` are done. After an error completion they never are: the
+  /// library's watch finds the entry and ends the job. One thread looks at a time, since the entry
+  /// may be in host memory, where a GPU's reads queue up and hold back all its fences.
+  WARPSHMEM_INLINE void await(uint32_t end, uint32_t seen) const {
+    for (Backoff backoff; static_cast<int32_t>(2 * end - seen) > 0;
+         seen = acquire(pair().progress)) {
+      uint32_t news = 0;
+      if (seen % 2 == 0 && replace(&pair().progress, seen, seen + 1)) {
+        const CompletionTail tail = {acquire(queues_.status[afresh(index_)].completion[15])};
+        news = tail.news_since(seen / 2);
+        if (news != 0) device_fence();  // pairs with the acquires of `progress`
+        store_released(&pair().progress, seen + 2 * news, 4);
+      }
+      if (news == 0) backoff.pause_behind((2 * end - seen) / 8);
+    }
+  }
+
+  const IbgdaQueues& queues_;
+  uint32_t index_;
+};
+
+}  // namespace warpshmem::ibgda

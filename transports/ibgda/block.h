@@ -1,0 +1,48 @@
+// Memory of the transport's own, in the host or the GPU.
+#pragma once
+
+#include <optional>
+
+#include "transports/host_pages.h"
+#include "transports/nic_gpu_access.h"
+
+namespace warpshmem::ibgda {
+
+/// The GPU whose kernels post requests. Both are null where host threads do.
+struct Posters {
+  GpuAccess* gpu = nullptr;
+  NicGpuAccess* kernels = nullptr;
+
+  [[nodiscard]] bool are_kernels() const { return kernels != nullptr; }
+};
+
+/// Memory as a NIC must be told of it.
+struct Range {
+  void* start;
+  std::size_t bytes;
+  GpuAccess* gpu;  ///< null for host memory
+};
+
+/// Zeroed memory that the posters can address.
+class Block {
+ public:
+  enum class Where { with_posters, on_host };
+
+  Block(std::size_t bytes, Posters posters, Where where = Where::with_posters);
+
+  [[nodiscard]] char* data() const { return static_cast<char*>(range_.start); }
+  [[nodiscard]] const Range& range() const { return range_; }
+  [[nodiscard]] bool is_on_gpu() const { return range_.gpu != nullptr; }
+
+  /// From the host, to or from an address in the block. A read is of whole 4-byte words.
+  void write(void* to, ByteView bytes) const;
+  void read(void* to, const void* from, std::size_t bytes) const;
+
+ private:
+  NicGpuAccess* kernels_;
+  Range range_;
+  std::optional<HostPages> pages_;
+  Undo release_;
+};
+
+}  // namespace warpshmem::ibgda

@@ -1,0 +1,42 @@
+// A reliable queue pair with its own collapsed completion queue, as the NIC's firmware knows them.
+#pragma once
+
+#include "transports/ibgda/command.h"
+#include "transports/ibgda/nic.h"
+
+namespace warpshmem::ibgda {
+
+/// A place in memory that Nic::register_queues has registered.
+struct UmemPlace {
+  std::uint32_t umem;
+  std::uint64_t offset;
+};
+
+class Connection {
+ public:
+  struct Layout {
+    std::uint32_t depth;
+    std::uint32_t register_page;
+    UmemPlace ring;
+    UmemPlace records;
+    UmemPlace completion;
+    UmemPlace completion_records;
+  };
+
+  /// The records are zero, and the completion entry says that it was never written.
+  Connection(const Nic& nic, const Layout& layout);
+
+  [[nodiscard]] std::uint32_t number() const { return pair_.number; }
+
+  /// Makes it ready to send and receive. Nobody may post until both ends have done so.
+  void connect(const Path& path, std::uint32_t remote_number);
+
+ private:
+  void describe_path(Command& command, const Path& path, std::uint32_t remote_number) const;
+
+  const Nic* nic_;
+  Command::Made completions_;
+  Command::Made pair_;
+};
+
+}  // namespace warpshmem::ibgda

@@ -1,0 +1,111 @@
+#include "transports/ibgda/error_watch.h"
+
+#include "runtime/base/log.h"
+#include "runtime/base/thread.h"
+
+namespace warpshmem::ibgda {
+namespace {
+
+constexpr Seconds kPeriod{0.1};
+constexpr Seconds kCopyTime{0.001};
+
+const char* meaning_of(unsigned syndrome) {
+  switch (syndrome) {
+    case MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR:
+      return "its length is wrong";
+    case MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR:
+      return "it is malformed";
+    case MLX5_CQE_SYNDROME_LOCAL_PROT_ERR:
+    case MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR:
+      return "its local buffer is not in the heap";
+    case MLX5_CQE_SYNDROME_WR_FLUSH_ERR:
+      return "an earlier one had failed, whose cause the NIC has overwritten; suspect the link, or "
+             "an address outside the heap";
+    case MLX5_CQE_SYNDROME_BAD_RESP_ERR:
+      return "the peer's NIC gave a wrong answer";
+    case MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR:
+      return "the peer's NIC found it invalid; is an atomic's target misaligned?";
+    case MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR:
+      return "its remote address is not in the peer's heap";
+    case MLX5_CQE_SYNDROME_REMOTE_OP_ERR:
+      return "the peer's NIC could not reach its memory; check GPUDirect RDMA, the IOMMU and ACS";
+    case MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR:
+    case MLX5_CQE_SYNDROME_RNR_RETRY_EXC_ERR:
+      return "the peer's NIC does not answer; check the link, NVSHMEM_HCA_LIST and "
+             "NVSHMEM_IB_GID_INDEX";
+    case MLX5_CQE_SYNDROME_REMOTE_ABORTED_ERR:
+      return "the peer's NIC broke it off";
+    default:
+      return "the cause is unknown";
+  }
+}
+
+}  // namespace
+
+std::string Completion::cause() const {
+  const unsigned syndrome = words[1] >> 24;
+  return concat(meaning_of(syndrome), std::hex, " (syndrome 0x", syndrome, ", vendor syndrome 0x",
+                words[1] >> 16 & 0xff, ", opcode 0x", words[2] & 0xff, ")");
+}
+
+ErrorWatch::ErrorWatch(std::vector<const QueueSet*> sets, Report report)
+    : sets_(std::move(sets)), report_(std::move(report)) {
+  for (const QueueSet* set : sets_) {
+    if (!set->rings().is_on_gpu()) continue;
+    gpu_ = set->posters().gpu;
+    copies_.emplace(set->size() * sizeof(Completion), gpu_);
+    queue_ = gpu_->make_queue();
+  }
+  thread_ = start_thread("warpshmem-nic", [this] { run(); });
+}
+
+ErrorWatch::~ErrorWatch() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+bool ErrorWatch::rest(Seconds span) {
+  std::unique_lock lock(mutex_);
+  return !wake_.wait_for(lock, span, [this] { return stopping_; });
+}
+
+void ErrorWatch::run() {
+  try {
+    if (gpu_ != nullptr) gpu_->enter_thread();
+    while (rest(kPeriod)) {
+      for (const QueueSet* set : sets_) look_at(*set);
+    }
+  } catch (const Error& error) {
+    // The GPU has failed or the process is ending, and the program hears of either by itself.
+    log_info("the NIC's completions are no longer watched: ", error.what());
+  }
+}
+
+void ErrorWatch::look_at(const QueueSet& set) {
+  const auto entry = [&](std::uint32_t pair) {
+    return &set.queues().status[pair].completion[Completion::kFirstWord];
+  };
+  const bool is_on_gpu = set.rings().is_on_gpu();
+  if (is_on_gpu) {
+    queue_->copy({copies_->data(), entry(0), sizeof(Completion), set.size(), sizeof(Completion),
+                  sizeof(StatusPage)});
+    for (const std::uint64_t copied = queue_->mark(); !queue_->reached(copied);) {
+      if (!rest(kCopyTime)) return;
+    }
+  }
+  for (std::uint32_t pair = 0; pair < set.size(); ++pair) {
+    Completion completion = {};
+    if (is_on_gpu) {
+      completion = reinterpret_cast<const Completion*>(copies_->data())[pair];
+    } else if (CompletionTail{acquire(entry(pair)[3])}.is_error()) {
+      set.rings().read(&completion, entry(pair), sizeof completion);
+    }
+    if (completion.tail().is_error()) return report_(set, pair, completion);
+  }
+}
+
+}  // namespace warpshmem::ibgda

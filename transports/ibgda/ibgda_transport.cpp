@@ -1,0 +1,192 @@
+#include "transports/ibgda/ibgda_transport.h"
+
+#include <bit>
+#include <list>
+
+#include "transports/ibgda/error_watch.h"
+#include "transports/ibgda/self_test.h"
+
+namespace warpshmem {
+namespace {
+
+using ibgda::Keys;
+using ibgda::Nic;
+using ibgda::QueueSet;
+
+/// A dead process breaks its links too, and the control plane's report of it says more than ours.
+constexpr std::chrono::seconds kGraceForOtherCause(1);
+/// A NIC that works needs milliseconds.
+constexpr Seconds kLongestSelfTest{20};
+/// The host's calls are few beside the kernels'.
+constexpr std::uint32_t kMostHostDepth = 128;
+
+std::vector<Nic> open_nics(const TransportContext& context) {
+  const auto gpu =
+      context.gpu == nullptr ? std::nullopt : std::optional(context.gpu->pci_address());
+  const int slot = context.places[static_cast<std::size_t>(context.my_pe)].slot;
+  std::vector<Nic> nics;
+  for (const ibgda::Port& port :
+       choose_ports(ibgda::list_ports(), context.settings, Machine(), gpu, slot)) {
+    nics.emplace_back(port, context.settings);
+  }
+  return nics;
+}
+
+class IbgdaTransport final : public Transport {
+ public:
+  explicit IbgdaTransport(const TransportContext& context)
+      : context_(context), nics_(open_nics(context)) {
+    const Settings& settings = context.settings;
+    QueueSet::Plan plan = {
+        .posters = {context.gpu, context.kernels},
+        .nics = nics_,
+        .pes = context.places.size(),
+        .lanes = static_cast<std::uint32_t>(
+            round_up(static_cast<std::size_t>(std::max(settings.pairs_per_pe, 1)), nics_.size())),
+        .depth = std::bit_ceil(static_cast<std::uint32_t>(settings.queue_depth)),
+        .handler = settings.nic_handler,
+        .heap_span = context.heap_span,
+        .heap_in_host_memory = context.heap_in_host_memory,
+        .fail = context.fail};
+    if (plan.posters.are_kernels()) {
+      if (!context.kernels->orders_nic_writes()) {
+        throw Error(Status::not_supported,
+                    "this GPU does not show a running kernel a NIC's writes in their order");
+      }
+      sets_.emplace_back(plan);
+      plan.posters = {};
+      plan.nics = plan.nics.first(1);
+      plan.lanes = 1;
+      plan.depth = std::min(plan.depth, kMostHostDepth);
+      plan.handler = "auto";
+    }
+    sets_.emplace_back(plan);
+  }
+
+  [[nodiscard]] TransportId id() const override { return TransportId::ibgda; }
+  [[nodiscard]] const char* name() const override { return "ibgda"; }
+
+  [[nodiscard]] std::string description() const override {
+    std::string text;
+    for (const Nic& nic : nics_) text += concat(text.empty() ? "" : ", ", nic.description());
+    for (const QueueSet& set : sets_) text += concat("; ", set.description());
+    return text;
+  }
+
+  Bytes expose(Segment segment) override {
+    const ibgda::Range range = {context_.memory.base() + segment.offset, segment.bytes,
+                                context_.heap_in_host_memory ? nullptr : context_.gpu};
+    withdraw(segment);
+    Keys local;
+    WireWriter writer;
+    for (const Nic& nic : nics_) {
+      const ibgda::MemoryRegion& region =
+          regions_[segment.offset].emplace_back(nic.register_payload(range, segment.offset, true));
+      local.push_back(big_endian(region->lkey));
+      writer.put(big_endian(region->rkey));
+    }
+    for (QueueSet& set : sets_) set.keys().add(segment, of_rails(set, local));
+    if (watch_) return writer.take();
+    for (const Nic& nic : nics_) writer.put(nic.address());
+    for (const QueueSet& set : sets_) writer.put_bytes(set.introduction());
+    return writer.take();
+  }
+
+  Reach probe(int pe, Segment first, ByteView key) override {
+    WireReader reader(key);
+    first_ = first;
+    first_keys_[pe] = read_keys(reader);
+    attach(pe, first, key);
+    try {
+      std::vector<ibgda::Path> paths;
+      for (const Nic& nic : nics_) paths.push_back(nic.path_to(reader.get<ibgda::PortAddress>()));
+      for (QueueSet& set : sets_) set.connect(context_.my_pe, pe, paths, reader.get_bytes());
+    } catch (const Error& error) {
+      throw Error(error.status(), "connecting to ", name_of(pe), ": ", error.what());
+    }
+    return {true, true, {}};
+  }
+
+  /// The host greets every PE, and each set of posters tries everything on the next.
+  void verify() override {
+    const Deadline deadline =
+        Deadline::after(std::min(context_.settings.timeout / 2, kLongestSelfTest));
+    const auto next = static_cast<std::uint32_t>(context_.my_pe + 1) %
+                      static_cast<std::uint32_t>(context_.places.size());
+    for (const QueueSet& set : sets_) {
+      // The first segment is filled in only after this.
+      const auto scratch = [&](std::uint32_t pair) {
+        return ibgda::Region{first_.offset, first_keys_.at(set.peer_of(pair))[set.rail_of(pair)]};
+      };
+      ibgda::SelfTest test(set, deadline, [this](int pe) { return name_of(pe); });
+      test.greet_all(scratch);
+      for (std::uint32_t rail = 0; rail < set.queues().rails; ++rail) {
+        const std::uint32_t pair = next * set.queues().lanes + rail;
+        ibgda::Region place = scratch(pair);
+        // Apart from the others' trials, whose results must not pass for this one's.
+        place.address += ++trials_ * ibgda::SelfTest::kScratchBytes;
+        test.try_out(pair, place, rail == 0);
+      }
+    }
+    first_keys_.clear();
+  }
+
+  void attach(int pe, Segment segment, ByteView key) override {
+    WireReader reader(key);
+    const Keys keys = read_keys(reader);
+    for (QueueSet& set : sets_) set.keys().set_remote(segment, pe, of_rails(set, keys));
+  }
+
+  void withdraw(Segment segment) noexcept override {
+    for (QueueSet& set : sets_) set.keys().remove(segment);
+    regions_.erase(segment.offset);
+  }
+
+  void publish(Publication& to) override {
+    to.state.ibgda = sets_.front().queues();
+    to.host_ibgda = sets_.back().queues();
+    std::vector<const QueueSet*> sets;
+    for (const QueueSet& set : sets_) sets.push_back(&set);
+    watch_.emplace(std::move(sets), [this](const QueueSet& set, std::uint32_t pair,
+                                           const ibgda::Completion& completion) {
+      std::this_thread::sleep_for(kGraceForOtherCause);
+      context_.fail(Error(Status::internal, "ibgda: a request of ",
+                          set.posters().are_kernels() ? "a kernel" : "the host", " through ",
+                          set.nic_of(pair).port().name(), " to ", name_of(set.peer_of(pair)),
+                          " failed: ", completion.cause()));
+    });
+  }
+
+ private:
+  [[nodiscard]] std::string name_of(int pe) const {
+    return concat("PE ", pe, " on ", context_.places[static_cast<std::size_t>(pe)].host);
+  }
+
+  [[nodiscard]] Keys read_keys(WireReader& reader) const {
+    Keys keys(nics_.size());
+    for (std::uint32_t& key : keys) key = reader.get<std::uint32_t>();
+    return keys;
+  }
+  static Keys of_rails(const QueueSet& set, Keys keys) {
+    keys.resize(set.queues().rails);
+    return keys;
+  }
+
+  // In the order of their making, since each uses those before it.
+  TransportContext context_;
+  std::vector<Nic> nics_;
+  std::map<std::size_t, std::vector<ibgda::MemoryRegion>> regions_;  // by segment offset
+  std::list<QueueSet> sets_;  // the kernels', if there is a GPU, and then the host's
+  Segment first_;
+  std::map<int, Keys> first_keys_;  // until the self-test has run
+  std::size_t trials_ = 0;
+  std::optional<ibgda::ErrorWatch> watch_;  // once it is in use
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_ibgda_transport(const TransportContext& context) {
+  return std::make_unique<IbgdaTransport>(context);
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,41 @@
+// The keys of the heap's chunks, in the form that posters read (Chunk, in ibgda_memory.h).
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "runtime/heap/heap_memory.h"
+#include "transports/ibgda/block.h"
+
+namespace warpshmem::ibgda {
+
+/// One for each rail, big-endian.
+using Keys = std::vector<std::uint32_t>;
+
+class KeyTable {
+ public:
+  KeyTable(Posters posters, std::size_t heap_span, std::size_t pes, std::size_t rails);
+
+  [[nodiscard]] const std::uint64_t* chunks() const {
+    return reinterpret_cast<const std::uint64_t*>(pages_.data());
+  }
+
+  void add(Segment segment, const Keys& local);
+  /// For a segment that has been added.
+  void set_remote(Segment segment, int pe, const Keys& remote);
+  /// Touches no memory of the posters, which must not use the segment again.
+  void remove(Segment segment) noexcept;
+
+ private:
+  [[nodiscard]] const Block& slab_of(const std::uint32_t* row) const;
+
+  Posters posters_;
+  std::size_t rails_;
+  std::size_t row_keys_;
+  Block pages_;
+  std::vector<Block> slabs_;  // kept to the end, since freeing GPU memory can wait for kernels
+  std::vector<std::uint32_t*> free_rows_;
+  std::map<std::size_t, std::uint32_t*> rows_;  // by segment offset
+};
+
+}  // namespace warpshmem::ibgda

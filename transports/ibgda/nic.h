@@ -1,0 +1,76 @@
+// One open port of an mlx5 NIC: its address, its abilities and the memory that it may touch.
+#pragma once
+
+#include "transports/ibgda/block.h"
+#include "transports/ibgda/port_choice.h"
+#include "transports/ibgda/verbs.h"
+
+namespace warpshmem::ibgda {
+
+/// Every RDMA port of this machine, each with its defect if it has one.
+[[nodiscard]] std::vector<Port> list_ports();
+
+/// What a peer must know to connect to a port.
+struct PortAddress {
+  Gid gid;
+  std::uint16_t lid = 0;
+  std::uint8_t mtu = 0;            ///< as an ibv_mtu
+  std::uint8_t log_responses = 0;  ///< to reads and atomics, that a queue pair has under way
+  bool is_ethernet = false;
+  bool needs_grh = false;
+};
+
+/// The way from one port to another.
+struct Path {
+  PortAddress remote;
+  std::array<std::uint8_t, 6> mac{};
+  bool has_grh = false;
+  std::uint8_t mtu = 0;
+  std::uint8_t log_requests = 0;
+};
+
+class Nic {
+ public:
+  static constexpr std::uint8_t kHopLimit = 255;
+
+  /// Throws if the port lacks something that IBGDA needs.
+  Nic(const Port& port, const Settings& settings);
+
+  [[nodiscard]] const Port& port() const { return port_; }
+  [[nodiscard]] const PortAddress& address() const { return address_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] ibv_context* context() const { return context_.get(); }
+  [[nodiscard]] std::uint32_t domain_number() const { return domain_number_; }
+  [[nodiscard]] std::uint32_t event_queue() const { return event_queue_; }
+  [[nodiscard]] bool has_big_endian_replies() const { return has_big_endian_replies_; }
+  [[nodiscard]] std::string description() const;
+
+  /// Throws if there is none.
+  [[nodiscard]] Path path_to(const PortAddress& remote) const;
+
+  /// Memory for payloads, which requests then name by addresses from `first_address` on.
+  [[nodiscard]] MemoryRegion register_payload(Range range, std::uint64_t first_address,
+                                              bool for_peers) const;
+  /// Memory for rings, completions and records.
+  [[nodiscard]] Umem register_queues(Range range) const;
+
+  /// A doorbell register. Null if there is no more.
+  [[nodiscard]] Uar allocate_register() const;
+
+ private:
+  void open();
+  void read_address();
+  void read_atomic_abilities();
+
+  Port port_;
+  const Settings& settings_;
+  Context context_;
+  Owned<ibv_pd, &Verbs::ibv_dealloc_pd> domain_;
+  PortAddress address_;
+  std::uint32_t domain_number_ = 0;
+  std::uint32_t event_queue_ = 0;
+  std::uint8_t log_requests_ = 0;
+  bool has_big_endian_replies_ = false;
+};
+
+}  // namespace warpshmem::ibgda

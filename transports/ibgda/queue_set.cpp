@@ -1,0 +1,173 @@
+#include "transports/ibgda/queue_set.h"
+
+#include <bit>
+#include <cstring>
+
+#include "runtime/base/log.h"
+
+namespace warpshmem::ibgda {
+namespace {
+
+// Kernels have many threads that each copy slowly, and the host few that copy fast.
+constexpr std::uint32_t kKernelTrays = 256;
+constexpr std::uint32_t kKernelSlotBytes = 512;
+constexpr std::uint32_t kHostTrays = 16;
+constexpr std::uint32_t kHostSlotBytes = 128 << 10;
+
+/// Numbers that rise by one. A NIC mostly hands them out so, which keeps introductions short.
+struct Run {
+  std::uint32_t first;
+  std::uint32_t count;
+};
+
+}  // namespace
+
+QueueSet::QueueSet(Plan plan)
+    : plan_(std::move(plan)),
+      keys_(plan_.posters, plan_.heap_span, plan_.pes, plan_.nics.size()),
+      doorbells_(plan_.nics, size(), plan_.posters, plan_.handler) {
+  const bool for_kernels = plan_.posters.are_kernels();
+  queues_ = {
+      .chunks = keys_.chunks(),
+      .lanes = plan_.lanes,
+      .rails = static_cast<std::uint32_t>(plan_.nics.size()),
+      .depth = plan_.depth,
+      .trays = for_kernels ? kKernelTrays : kHostTrays,
+      .slot_bytes = for_kernels ? kKernelSlotBytes : kHostSlotBytes,
+      .activity_shift = static_cast<std::uint8_t>(std::bit_width((size() - 1) / Activity::kBits)),
+      .has_big_endian_replies = plan_.nics.front().has_big_endian_replies(),
+      .can_read_heap = for_kernels || plan_.heap_in_host_memory};
+  const std::size_t slots = std::size_t{queues_.trays} * (for_kernels ? Tray::kGpuSlots : 1);
+  staging_ = share<MemoryRegion>(
+      slots * queues_.slot_bytes, "staging slots",
+      [](const Nic& nic, Range range) { return nic.register_payload(range, 0, false); });
+  queues_.staging = staging().data();
+  make_rings();
+  make_connections();
+  make_books();
+  relay_ = doorbells_.start_relay(plan_.fail);
+}
+
+template <class Registration, class Register>
+std::unique_ptr<QueueSet::Shared<Registration>> QueueSet::share(std::size_t bytes, const char* what,
+                                                                Register register_on) const {
+  const auto attempt = [&](Block::Where where) {
+    auto shared = std::make_unique<Shared<Registration>>(
+        Shared<Registration>{Block(bytes, plan_.posters, where), {}});
+    for (const Nic& nic : plan_.nics) {
+      shared->on_rail.push_back(register_on(nic, shared->block.range()));
+    }
+    return shared;
+  };
+  try {
+    if (plan_.posters.are_kernels()) return attempt(Block::Where::with_posters);
+  } catch (const Error& error) {
+    log_info("the kernels' ", what, " go to host memory: ", error.what());
+  }
+  return attempt(Block::Where::on_host);
+}
+
+void QueueSet::make_rings() {
+  const std::size_t pair_bytes = sizeof(StatusPage) + std::size_t{plan_.depth} * kBlockBytes;
+  rings_ = share<Umem>(size() * pair_bytes, "rings",
+                       [](const Nic& nic, Range range) { return nic.register_queues(range); });
+  queues_.status = reinterpret_cast<StatusPage*>(rings().data());
+  queues_.rings = reinterpret_cast<char*>(queues_.status + size());
+  const Bytes never_written(sizeof(StatusPage::completion), std::byte{0xff});
+  for (std::uint32_t pair = 0; pair < size(); ++pair) {
+    rings().write(queues_.status[pair].completion, never_written);
+  }
+  if (!doorbells_.are_relayed()) return;
+  for (const Nic& nic : plan_.nics) {
+    relay_records_.push_back(nic.register_queues(doorbells_.relay_memory().range()));
+  }
+}
+
+void QueueSet::make_connections() {
+  connections_.reserve(size());
+  for (std::uint32_t pair = 0; pair < size(); ++pair) {
+    const auto place_of = [&](const void* address) {
+      return UmemPlace{rings_->on_rail[rail_of(pair)]->umem_id,
+                       address_bits(address) - address_bits(rings().data())};
+    };
+    const StatusPage& status = queues_.status[pair];
+    Connection::Layout layout = {
+        .depth = plan_.depth,
+        .register_page = doorbells_.page_of(pair),
+        .ring = place_of(queues_.rings + std::size_t{pair} * plan_.depth * kBlockBytes),
+        .records = place_of(status.records),
+        .completion = place_of(status.completion),
+        .completion_records = place_of(status.completion_records)};
+    if (doorbells_.are_relayed()) {
+      layout.records = {relay_records_[rail_of(pair)]->umem_id, doorbells_.relay_records(pair)};
+    }
+    connections_.emplace_back(nic_of(pair), layout);
+  }
+}
+
+void QueueSet::make_books() {
+  // A sweep looks at all pairs of a bit, so the last bit's are padded with idle ones.
+  std::vector<QueuePair> pairs(round_up(size(), std::size_t{1} << queues_.activity_shift));
+  for (std::uint32_t pair = 0; pair < size(); ++pair) {
+    pairs[pair].doorbell = doorbells_.target_of(pair);
+    pairs[pair].number = connections_[pair].number();
+    pairs[pair].staging_key = staging_key(pair);
+  }
+  const ByteView image = std::as_bytes(std::span(pairs));
+  books_.emplace(image.size() + sizeof(Activity) + queues_.trays * sizeof(*queues_.tray_locks),
+                 plan_.posters);
+  queues_.pairs = reinterpret_cast<QueuePair*>(books_->data());
+  queues_.activity = reinterpret_cast<Activity*>(queues_.pairs + pairs.size());
+  queues_.tray_locks = reinterpret_cast<std::uint32_t*>(queues_.activity + 1);
+  books_->write(queues_.pairs, image);
+  books_->write(queues_.tray_locks, to_wire(std::uint32_t{1}));  // see Tray
+}
+
+std::uint32_t QueueSet::staging_key(std::uint32_t pair) const {
+  return big_endian(staging_->on_rail[rail_of(pair)]->lkey);
+}
+
+std::string QueueSet::description() const {
+  const bool for_kernels = plan_.posters.are_kernels();
+  return concat(for_kernels ? "kernels" : "host threads", " have ", plan_.lanes, " x ", plan_.depth,
+                " requests for each PE, ", format_bytes(rings().range().bytes), " of ",
+                rings().is_on_gpu() ? "GPU" : "host", " memory, and ",
+                doorbells_.are_relayed() ? "a CPU thread rings for them" : "ring by themselves");
+}
+
+Bytes QueueSet::introduction() const {
+  WireWriter writer;
+  for (std::size_t rail = 0; rail < plan_.nics.size(); ++rail) {
+    std::vector<Run> runs;
+    for (std::size_t pair = rail; pair < size(); pair += plan_.nics.size()) {
+      const std::uint32_t number = connections_[pair].number();
+      if (runs.empty() || runs.back().first + runs.back().count != number)
+        runs.push_back({number, 0});
+      ++runs.back().count;
+    }
+    writer.put_bytes(std::as_bytes(std::span(runs)));
+  }
+  return writer.take();
+}
+
+void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, ByteView its_introduction) {
+  const std::uint32_t rails = queues_.rails;
+  WireReader by_rail(its_introduction);
+  for (std::uint32_t rail = 0; rail < rails; ++rail) {
+    WireReader runs(by_rail.get_bytes());
+    Run run = {};
+    std::uint32_t place = static_cast<std::uint32_t>(my_pe) * (plan_.lanes / rails);
+    for (std::uint32_t lane = rail; lane < plan_.lanes; lane += rails, ++place) {
+      for (; place >= run.count; run = runs.get<Run>()) place -= run.count;
+      connections_[static_cast<std::size_t>(pe) * plan_.lanes + lane].connect(paths[rail],
+                                                                              run.first + place);
+    }
+  }
+}
+
+void QueueSet::post(std::uint32_t pair, const Work& work) const {
+  if (plan_.posters.are_kernels()) return plan_.posters.kernels->post(queues_, pair, work);
+  SendQueue(queues_, pair).post(work, false);
+}
+
+}  // namespace warpshmem::ibgda

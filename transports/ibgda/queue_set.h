@@ -1,0 +1,81 @@
+// The queue pairs of one kind of posters, kernels or host threads, towards every PE.
+#pragma once
+
+#include "transports/ibgda/connection.h"
+#include "transports/ibgda/doorbells.h"
+#include "transports/ibgda/key_table.h"
+#include "warpshmem/transport/ibgda_memory.h"
+
+namespace warpshmem::ibgda {
+
+class QueueSet {
+ public:
+  struct Plan {
+    Posters posters;
+    std::span<const Nic> nics;  ///< the rails; they outlive the set
+    std::size_t pes;
+    std::uint32_t lanes;  ///< a multiple of the rails
+    std::uint32_t depth;
+    std::string handler;
+    std::size_t heap_span;
+    bool heap_in_host_memory;
+    std::function<void(const Error&)> fail;
+  };
+
+  explicit QueueSet(Plan plan);
+
+  [[nodiscard]] const IbgdaQueues& queues() const { return queues_; }
+  [[nodiscard]] Posters posters() const { return plan_.posters; }
+  [[nodiscard]] KeyTable& keys() { return keys_; }
+  [[nodiscard]] std::string description() const;
+
+  [[nodiscard]] std::uint32_t size() const {
+    return static_cast<std::uint32_t>(plan_.pes) * plan_.lanes;
+  }
+  [[nodiscard]] int peer_of(std::uint32_t pair) const {
+    return static_cast<int>(pair / plan_.lanes);
+  }
+  [[nodiscard]] const Nic& nic_of(std::uint32_t pair) const { return plan_.nics[rail_of(pair)]; }
+  [[nodiscard]] std::size_t rail_of(std::uint32_t pair) const { return pair % plan_.nics.size(); }
+
+  /// The numbers of our pairs, for each peer's connect().
+  [[nodiscard]] Bytes introduction() const;
+  /// `paths` has one for each rail.
+  void connect(int my_pe, int pe, std::span<const Path> paths, ByteView its_introduction);
+
+  // For the self-test and the watch.
+  [[nodiscard]] const Block& rings() const { return rings_->block; }
+  [[nodiscard]] const Block& staging() const { return staging_->block; }
+  [[nodiscard]] std::uint32_t staging_key(std::uint32_t pair) const;
+  /// As one of the posters would. The ring must have room.
+  void post(std::uint32_t pair, const Work& work) const;
+
+ private:
+  /// Memory with its registration on each rail.
+  template <class Registration>
+  struct Shared {
+    Block block;
+    std::vector<Registration> on_rail;
+  };
+
+  template <class Registration, class Register>
+  std::unique_ptr<Shared<Registration>> share(std::size_t bytes, const char* what,
+                                              Register register_on) const;
+  void make_rings();
+  void make_connections();
+  void make_books();
+
+  // In the order of their making. The NIC lets go of memory before that is freed.
+  Plan plan_;
+  IbgdaQueues queues_;
+  KeyTable keys_;
+  Doorbells doorbells_;
+  std::unique_ptr<Shared<Umem>> rings_;  // a StatusPage for each pair, and then their rings
+  std::unique_ptr<Shared<MemoryRegion>> staging_;
+  std::vector<Umem> relay_records_;
+  std::vector<Connection> connections_;
+  std::optional<Block> books_;  // what only the posters touch
+  std::unique_ptr<ProgressThread> relay_;
+};
+
+}  // namespace warpshmem::ibgda

@@ -1,0 +1,148 @@
+#include "transports/ibgda/self_test.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "transports/ibgda/error_watch.h"
+
+namespace warpshmem::ibgda {
+namespace {
+
+using Verb = Work::Verb;
+
+struct NamedOp {
+  AtomicOp op;
+  const char* name;
+};
+constexpr NamedOp kAtomics[] = {{AtomicOp::read, "fetch"},
+                                {AtomicOp::swap, "swap"},
+                                {AtomicOp::add, "add"},
+                                {AtomicOp::bit_and, "and"},
+                                {AtomicOp::bit_or, "or"},
+                                {AtomicOp::bit_xor, "xor"},
+                                {AtomicOp::compare_swap, "compare-and-swap"}};
+
+// No two bytes are alike, and their sum carries between bytes and out of each half.
+constexpr std::uint64_t kBefore = 0xf1e2d3c4b5a69788;
+constexpr std::uint64_t kOperand = 0x8f7e6d5c4b7a69f8;
+
+}  // namespace
+
+SelfTest::SelfTest(const QueueSet& set, Deadline deadline,
+                   std::function<std::string(int pe)> name_of)
+    : set_(set), deadline_(deadline), name_of_(std::move(name_of)), posted_(set.size()) {}
+
+void SelfTest::greet_all(const std::function<Region(std::uint32_t pair)>& readable) {
+  std::vector<std::uint32_t> pairs;
+  for (std::uint32_t pair = 0; pair < set_.size(); ++pair) {
+    if (pair % set_.queues().lanes < set_.queues().rails) pairs.push_back(pair);
+  }
+  for (const std::uint32_t pair : pairs) post(pair, {Verb::read, readable(pair), 8});
+  for (const std::uint32_t pair : pairs) await(pair, "a read");
+}
+
+void SelfTest::try_out(std::uint32_t pair, Region scratch, bool has_atomics) {
+  try_copies(pair, scratch);
+  if (!has_atomics) return;
+  for (const unsigned width : {4U, 8U}) {
+    for (const NamedOp& atomic : kAtomics) try_atomic(pair, scratch, atomic.op, width, true);
+    try_atomic(pair, scratch, AtomicOp::compare_swap, width, false);
+  }
+}
+
+void SelfTest::try_copies(std::uint32_t pair, Region scratch) {
+  Bytes image(kScratchBytes);
+  for (std::size_t i = 0; i < image.size(); ++i) image[i] = static_cast<std::byte>(i * 7 + 1);
+  set_.staging().write(set_.staging().data(), image);
+  run(pair, {Verb::write, scratch, kScratchBytes}, "a write");
+  if (fetch(pair, scratch, kScratchBytes) != image) {
+    throw failure(pair, "a write", "reading it back gives other bytes");
+  }
+  const Vector payload = {kBefore, kOperand};
+  for (const unsigned bytes : {16U, 5U}) {
+    const unsigned offset = 100 - 4 * bytes + bytes % 2;
+    Work work = {Verb::write_inline, {scratch.address + offset, scratch.key}, bytes, payload};
+    work.is_fenced = bytes == 5;
+    run(pair, work, "an inline write");
+    std::memcpy(&image[offset], &payload, bytes);
+  }
+  if (fetch(pair, scratch, kScratchBytes) != image) {
+    throw failure(pair, "an inline write", "reading it back gives other bytes");
+  }
+}
+
+// The whole 8-byte word is compared, so a 4-byte atomic must leave its neighbour alone.
+void SelfTest::try_atomic(std::uint32_t pair, Region scratch, AtomicOp op, unsigned width,
+                          bool matches) {
+  const std::string what = concat("an atomic ", std::ranges::find(kAtomics, op, &NamedOp::op)->name,
+                                  " of ", width, " bytes");
+  const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * width);
+  std::uint64_t after = kBefore;
+  const Atomic atomic = {&after,
+                         kOperand & mask,
+                         (matches ? kBefore : ~kBefore) & mask,
+                         op,
+                         static_cast<std::uint8_t>(width),
+                         true};
+  const std::uint64_t before = read_modify_write(atomic, &after);
+
+  run(pair, {Verb::write_inline, scratch, 8, {kBefore, 0}}, "an inline write");
+  set_.staging().write(set_.staging().data(), to_wire(std::uint64_t{0}));
+  run(pair, {Verb::atomic, scratch, width, {atomic.operand, atomic.expected}, {}, op}, what);
+  std::uint64_t reply = 0;
+  set_.staging().read(&reply, set_.staging().data(), width);
+  reply = decode_reply(reply, width, set_.queues().has_big_endian_replies);
+  if (reply != before) {
+    throw failure(pair, what, concat(std::hex, "it gave 0x", reply, " for 0x", before));
+  }
+  if (const auto found = from_wire<std::uint64_t>(fetch(pair, scratch, 8)); found != after) {
+    throw failure(pair, what, concat(std::hex, "it left 0x", found, " for 0x", after));
+  }
+}
+
+Bytes SelfTest::fetch(std::uint32_t pair, Region remote, std::uint32_t bytes) {
+  Bytes image(bytes);
+  set_.staging().write(set_.staging().data(), image);
+  run(pair, {Verb::read, remote, bytes}, "a read");
+  set_.staging().read(image.data(), set_.staging().data(), bytes);
+  return image;
+}
+
+// The local buffer is the start of the staging area, which no poster ever holds.
+void SelfTest::post(std::uint32_t pair, Work work) {
+  work.local = {0, set_.staging_key(pair)};
+  set_.post(pair, work);
+  posted_[pair] += work.blocks();
+}
+
+void SelfTest::await(std::uint32_t pair, std::string_view what) const {
+  for (Backoff backoff;; backoff.pause()) {
+    const bool is_late = deadline_.passed();
+    const std::uint32_t* const entry =
+        &set_.queues().status[pair].completion[Completion::kFirstWord];
+    Completion completion = {};
+    set_.rings().read(&completion, entry, sizeof completion);
+    if (completion.tail().is_error()) {
+      set_.rings().read(&completion, entry, sizeof completion);  // it may have come in mid-read
+      throw failure(pair, what, completion.cause());
+    }
+    if (completion.tail().news_since(0) == posted_[pair]) return;
+    if (is_late) {
+      throw failure(pair, what,
+                    concat("it did not complete within ", deadline_.span().count(), " s"));
+    }
+  }
+}
+
+void SelfTest::run(std::uint32_t pair, const Work& work, std::string_view what) {
+  post(pair, work);
+  await(pair, what);
+}
+
+Error SelfTest::failure(std::uint32_t pair, std::string_view what, std::string_view how) const {
+  return Error(Status::not_supported, "the self-test failed at ", what, " by ",
+               set_.posters().are_kernels() ? "a kernel" : "the host", " through ",
+               set_.nic_of(pair).description(), " to ", name_of_(set_.peer_of(pair)), ": ", how);
+}
+
+}  // namespace warpshmem::ibgda

@@ -1,0 +1,43 @@
+// Tries the NIC at init with every kind of request that the transport makes, posted the way that
+// the program's will be, and checks what each did.
+#pragma once
+
+#include <functional>
+
+#include "transports/ibgda/queue_set.h"
+
+namespace warpshmem::ibgda {
+
+class SelfTest {
+ public:
+  /// How much of a peer's heap one trial overwrites.
+  static constexpr std::size_t kScratchBytes = 256;
+
+  /// Nothing has been posted to `set` yet. `name_of` names a PE in messages.
+  SelfTest(const QueueSet& set, Deadline deadline, std::function<std::string(int pe)> name_of);
+
+  /// A read through every pair of the first lanes, one for each rail, all under way at once.
+  /// `readable(pair)` gives a word in that peer's heap.
+  void greet_all(const std::function<Region(std::uint32_t pair)>& readable);
+
+  /// Writes, inline writes and reads. With `has_atomics`, also each atomic at both widths.
+  void try_out(std::uint32_t pair, Region scratch, bool has_atomics);
+
+ private:
+  void try_copies(std::uint32_t pair, Region scratch);
+  void try_atomic(std::uint32_t pair, Region scratch, AtomicOp op, unsigned width, bool matches);
+  void post(std::uint32_t pair, Work work);
+  void await(std::uint32_t pair, std::string_view what) const;
+  void run(std::uint32_t pair, const Work& work, std::string_view what);
+  /// By a read through the NIC.
+  [[nodiscard]] Bytes fetch(std::uint32_t pair, Region remote, std::uint32_t bytes);
+  [[nodiscard]] Error failure(std::uint32_t pair, std::string_view what,
+                              std::string_view how) const;
+
+  const QueueSet& set_;
+  Deadline deadline_;
+  std::function<std::string(int pe)> name_of_;
+  std::vector<std::uint32_t> posted_;  // blocks, by pair
+};
+
+}  // namespace warpshmem::ibgda

@@ -1,0 +1,32 @@
+// What it takes from a GPU for its kernels to drive a NIC. Callers are the program's own threads.
+#pragma once
+
+#include "transports/gpu_access.h"
+#include "warpshmem/state.h"
+#include "warpshmem/transport/ibgda_work.h"
+
+namespace warpshmem {
+
+class NicGpuAccess {
+ public:
+  virtual ~NicGpuAccess() = default;
+
+  /// Whether a kernel that sees one of a NIC's writes to GPU memory also sees the earlier ones.
+  [[nodiscard]] virtual bool orders_nic_writes() const = 0;
+
+  /// Zeroed GPU memory that a NIC can register and a CopyQueue can reach. `bytes` is in heap pages.
+  [[nodiscard]] virtual GpuAccess::Allocation allocate(std::size_t bytes) = 0;
+
+  /// Both are done when they return.
+  virtual void write(void* to, ByteView bytes) = 0;
+  virtual void read(void* to, const void* from, std::size_t bytes) = 0;
+
+  /// The kernels' address for a page of a device's registers. Throws if the driver refuses.
+  [[nodiscard]] virtual GpuAccess::Allocation map_registers(void* page, std::size_t bytes) = 0;
+
+  /// Has a kernel post `work` to one queue pair, which must have room. It does not wait for the
+  /// NIC.
+  virtual void post(const IbgdaQueues& queues, std::uint32_t pair, const ibgda::Work& work) = 0;
+};
+
+}  // namespace warpshmem
