@@ -25,16 +25,21 @@ add_dependencies(conformance_cpu warpshmem-run)
 
 find_program(MPIRUN mpirun)
 
-# conformance_job(NAME PROGRAM PES [MPIRUN] [NODES node...] [FILTER pattern] [LABELS label...]
-#                 [ENVIRONMENT v=x...])
+# conformance_job(NAME PROGRAM PES [MPIRUN] [NIC_MODEL] [NODES node...] [FILTER pattern]
+#                 [LABELS label...] [ENVIRONMENT v=x...])
 function(conformance_job name program pes)
-  cmake_parse_arguments(PARSE_ARGV 3 arg MPIRUN FILTER "NODES;LABELS;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 3 arg "MPIRUN;NIC_MODEL" FILTER "NODES;LABELS;ENVIRONMENT")
   set(launcher $<TARGET_FILE:warpshmem-run>)
   if(arg_MPIRUN)
     set(launcher ${MPIRUN} --allow-run-as-root --oversubscribe --bind-to none
       --mca oob_tcp_if_include lo)
   elseif(arg_NODES)
     set(launcher ${PROJECT_SOURCE_DIR}/tests/proxy/on_nodes.sh ${arg_NODES} --)
+  endif()
+  if(arg_NIC_MODEL)
+    list(PREPEND launcher ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-nic-model)
+    list(APPEND arg_ENVIRONMENT WARPSHMEM_REQUIRE_IBGDA=1)
+    add_dependencies(${program} nic_model)
   endif()
   list(TRANSFORM arg_FILTER PREPEND --gtest_filter=)
   add_test(NAME conformance.${name}
@@ -72,6 +77,18 @@ proxy_job(hostile.shm.staged 4 LABELS full ENVIRONMENT ${shm} ${staged} ${hostil
 proxy_job(nodes.2+2+1 5 NODES 1 1 2 2 3)
 proxy_job(nodes.3+3+1+1.staged 8 NODES 1 1 1 2 2 2 3 4 LABELS full ENVIRONMENT ${staged})
 
+set(unmapped NVSHMEM_DISABLE_P2P=1)
+function(ibgda_job name pes)
+  conformance_job(ibgda.${name} conformance_cpu ${pes} NIC_MODEL FILTER "-*/stream" ${ARGN})
+endfunction()
+ibgda_job(infiniband 2 ENVIRONMENT ${unmapped})
+ibgda_job(roce.relayed.depth-8 2 ENVIRONMENT ${unmapped} NIC_MODEL_NICS=roce NVSHMEM_QP_DEPTH=8
+  NVSHMEM_IBGDA_NIC_HANDLER=cpu NIC_MODEL_ATOMIC_REPLY=big)
+ibgda_job(nodes.2+1.two-nics 3 NODES 1 1 2
+  ENVIRONMENT NIC_MODEL_NICS=ib,ib WARPSHMEM_IBGDA_NICS_PER_PE=2)
+ibgda_job(hostile 4 LABELS full ENVIRONMENT ${unmapped} NIC_MODEL_HOSTILITY=60 NIC_MODEL_SEED=2)
+ibgda_job(nodes.2+2+1 5 NODES 1 1 2 2 3 LABELS full)
+
 if(NOT WARPSHMEM_CUDA)
   return()
 endif()
@@ -107,3 +124,8 @@ conformance_job(gpu.proxy.direct conformance_gpu 2 LABELS gpu
   ENVIRONMENT ${shm} NVSHMEM_HEAP_KIND=SYSMEM)
 conformance_job(gpu.proxy.depth-8 conformance_gpu 2 LABELS gpu
   ENVIRONMENT ${shm} WARPSHMEM_PROXY_DEPTH=8)
+conformance_job(gpu.ibgda conformance_gpu 2 NIC_MODEL LABELS gpu ENVIRONMENT ${unmapped})
+conformance_job(gpu.ibgda.relayed conformance_gpu 3 NIC_MODEL LABELS gpu
+  ENVIRONMENT ${unmapped} NIC_MODEL_NICS=roce NIC_MODEL_GPU_DOORBELL=refuse NIC_MODEL_DMABUF=0)
+conformance_job(gpu.ibgda.sysmem conformance_gpu 2 NIC_MODEL LABELS gpu
+  ENVIRONMENT ${unmapped} NVSHMEM_HEAP_KIND=SYSMEM NIC_MODEL_DMABUF=0 NIC_MODEL_PEERMEM=0)

@@ -1,0 +1,38 @@
+set(with_nic_model ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-nic-model)
+
+add_executable(ibgda_pe pe.cpp)
+target_link_libraries(ibgda_pe PRIVATE warpshmem Threads::Threads)
+target_compile_options(ibgda_pe PRIVATE -O1)
+
+add_executable(ibgda_test job_test.cpp port_choice_test.cpp wqe_test.cpp)
+target_link_libraries(ibgda_test
+  PRIVATE warpshmem_transports nic_model_verbs test_support GTest::gtest_main)
+target_compile_options(ibgda_test PRIVATE -O0)
+add_dependencies(ibgda_test ibgda_pe job_pe_cpu nic_model warpshmem-run)
+gtest_discover_tests(ibgda_test TEST_PREFIX ibgda. TEST_FILTER "Ibgda.*:Fallback.*")
+add_test(NAME ibgda.units COMMAND ibgda_test --gtest_filter=*Choice.*:Masked*:CompletionTail.*)
+set_tests_properties(ibgda.units PROPERTIES LABELS sanitize)
+add_test(NAME ibgda.against_verbs COMMAND ${with_nic_model} $<TARGET_FILE:ibgda_test>
+  --gtest_filter=AgainstVerbs.*)
+
+include(planted.cmake)
+
+if(NOT WARPSHMEM_CUDA)
+  return()
+endif()
+
+add_executable(ibgda_gpu_pe gpu_pe.cu)
+add_executable(ibgda_sink_bench sink_bench.cu)
+target_link_libraries(ibgda_gpu_pe PRIVATE warpshmem)
+target_link_libraries(ibgda_sink_bench PRIVATE warpshmem)
+add_dependencies(ibgda_gpu_pe nic_model warpshmem-run)
+
+function(gpu_job scenario)
+  add_test(NAME ibgda.gpu.${scenario} COMMAND ${with_nic_model} $<TARGET_FILE:warpshmem-run> -n 2
+    $<TARGET_FILE:ibgda_gpu_pe> ${scenario})
+  set_tests_properties(ibgda.gpu.${scenario} PROPERTIES
+    LABELS gpu RESOURCE_LOCK gpu SKIP_RETURN_CODE 77 TIMEOUT 120
+    ENVIRONMENT "NVSHMEM_DISABLE_P2P=1;WARPSHMEM_REQUIRE_IBGDA=1;${ARGN}")
+endfunction()
+gpu_job(crowd NVSHMEM_QP_DEPTH=8)
+gpu_job(wraps NVSHMEM_IBGDA_NUM_RC_PER_PE=1)

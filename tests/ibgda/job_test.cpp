@@ -1,0 +1,284 @@
+// Whole jobs under the NIC model: set-up, fallback and failures.
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "runtime/base/text.h"
+#include "tests/support/process.h"
+
+namespace warpshmem::testing {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using Variables = std::map<std::string, std::string>;
+
+constexpr const char* kWarning = "IBGDA cannot be used, so all PEs fall back to the proxy";
+
+std::string beside_test(const std::string& program) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / program;
+}
+
+struct Job {
+  Variables variables = {};
+  std::string on_pe_1 = {};  ///< assignments, as a shell takes them
+  std::vector<std::string> program = {"ibgda_pe", "greeting"};
+  int pes = 2;
+
+  [[nodiscard]] Outcome run() const {
+    Command command = {
+        {beside_test("with-nic-model"), beside_test("warpshmem-run"), "-n", concat(pes), "sh", "-c",
+         concat("[ $WARPSHMEM_RANK != 1 ] || export _=_ ", on_pe_1, "; exec \"$@\""), "sh",
+         beside_test(program[0])},
+        variables};
+    command.arguments.insert(command.arguments.end(), program.begin() + 1, program.end());
+    command.environment.insert({{"WARPSHMEM_BACKEND", "cpu"},
+                                {"NVSHMEM_DISABLE_P2P", "1"},
+                                {"NVSHMEM_IB_ENABLE_IBGDA", "1"},
+                                {"NVSHMEM_LIBFABRIC_PROVIDER", "shm"},
+                                {"NVSHMEM_DEBUG", "INFO"}});
+    return testing::run(command);
+  }
+
+  /// Each gives the log.
+  std::string expect_success() const {
+    const Outcome outcome = run();
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_GE(occurrences(outcome.out, "done\n"), pes) << outcome;
+    return outcome.err;
+  }
+  std::string expect_ibgda() const {
+    std::string log = expect_success();
+    EXPECT_THAT(log, HasSubstr("data by ibgda"));
+    EXPECT_THAT(log, Not(HasSubstr("proxy")));
+    return log;
+  }
+  void expect_fallback(const std::string& reason) const {
+    judge_fallback(expect_success(), reason);
+  }
+
+  void judge_fallback(const std::string& log, const std::string& reason) const {
+    EXPECT_EQ(occurrences(log, "warpshmem warning"), 1) << log;
+    EXPECT_THAT(log, ContainsRegex(concat(kWarning, "[^\n]*", reason)));
+    EXPECT_EQ(occurrences(log, "data by proxy"), pes) << log;
+  }
+
+  void expect_failure(const std::string& reason) const {
+    const Outcome outcome = run();
+    EXPECT_EQ(outcome.status, 1) << outcome;
+    EXPECT_THAT(outcome.err, ContainsRegex(concat("warpshmem error[^\n]*", reason)));
+  }
+};
+
+Job scenario(const char* name, Variables variables, int pes = 2) {
+  return {std::move(variables), "", {"ibgda_pe", name}, pes};
+}
+
+/// The model's counts for each process, such as "wqes".
+class Report {
+ public:
+  Report() = default;
+  Report(const Report&) = delete;
+  Report& operator=(const Report&) = delete;
+  ~Report() { std::filesystem::remove(path_); }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] long most(const std::string& name) const {
+    long most = -1;
+    std::ifstream file(path_);
+    for (std::string word; file >> word;) {
+      if (word.starts_with(name + "="))
+        most = std::max(most, std::stol(word.substr(name.size() + 1)));
+    }
+    return most;
+  }
+
+ private:
+  std::string path_ = concat(::testing::TempDir(), "ibgda-report-", getpid());
+};
+
+TEST(Ibgda, IsOffByDefaultAndUnusedWhereP2pServesAll) {
+  EXPECT_THAT(Job(Variables{{"NVSHMEM_IB_ENABLE_IBGDA", "0"}}).expect_success(),
+              Not(HasSubstr("ibgda:")));
+  const std::string log =
+      Job(Variables{{"NVSHMEM_DISABLE_P2P", "0"}, {"NIC_MODEL_NICS", "none"}}).expect_success();
+  EXPECT_THAT(log, Not(HasSubstr("warning")));
+}
+
+TEST(Ibgda, ConnectsOverEachKindOfPort) {
+  const Variables kinds = {{"ib", "mlx5_0:1 (InfiniBand, GID 0)"},
+                           {"ib-grh", "mlx5_0:1 (InfiniBand, GID 0)"},
+                           {"roce", "mlx5_0:1 (RoCE v2, IPv4, GID 3)"},
+                           {"roce-ipv6", "mlx5_0:1 (RoCE v2, IPv6, GID 6)"},
+                           {"roce,ib+down,ib", "mlx5_2:1 (InfiniBand"}};
+  for (const auto& [nics, description] : kinds) {
+    const Job job = {
+        {{"NIC_MODEL_NICS", nics}, {"NVSHMEM_IB_SL", "3"}, {"NVSHMEM_IB_TRAFFIC_CLASS", "106"}},
+        "NIC_MODEL_MTU=1024"};
+    EXPECT_EQ(occurrences(job.expect_ibgda(), description), 2) << nics;
+  }
+}
+
+TEST(Ibgda, FollowsItsSettings) {
+  const Job job = {{{"NIC_MODEL_NICS", "roce,roce,roce"},
+                    {"NVSHMEM_HCA_PE_MAPPING", "mlx5_2:1:1,mlx5_0:1:1"},
+                    {"NVSHMEM_IB_GID_INDEX", "6"},
+                    {"NVSHMEM_IBGDA_NUM_RC_PER_PE", "5"},
+                    {"NVSHMEM_QP_DEPTH", "100"},
+                    {"NVSHMEM_IBGDA_NIC_HANDLER", "CPU"}}};
+  const std::string log = job.expect_ibgda();
+  EXPECT_THAT(log, ContainsRegex("PE 0[^\n]*mlx5_2:1 .RoCE v2, IPv6, GID 6.[^\n]*5 x 128"));
+  EXPECT_THAT(log, ContainsRegex("PE 1[^\n]*mlx5_0:1[^\n]*a CPU thread rings"));
+}
+
+TEST(Ibgda, CopesWithLesserNics) {
+  Job(Variables{{"NIC_MODEL_ATOMIC_REPLY", "big"}}).expect_ibgda();
+  Job(Variables{{"NIC_MODEL_UAR_TYPES", "nc"}}).expect_ibgda();
+  Job(Variables{{"NIC_MODEL_UARS", "1"}}).expect_ibgda();
+}
+
+TEST(Ibgda, SplitsTransfersWhereEitherChunkEnds) {
+  scenario("chunks", {{"NVSHMEM_CUMEM_GRANULARITY", "2M"}}).expect_ibgda();
+}
+
+TEST(Ibgda, ServesAHeapThatGrowsAndJobsThatFollowEachOther) {
+  Job({}, "", {"job_pe_cpu", "growth", "cycles", "no_finalize"}, 3).expect_ibgda();
+}
+
+TEST(Ibgda, GoesThroughSeveralWrapsOfItsIndices) {
+  for (const char* handler : {"auto", "cpu"}) {
+    const Report report;
+    scenario("wraps", {{"NVSHMEM_IBGDA_NUM_RC_PER_PE", "1"},
+                       {"NVSHMEM_IBGDA_NIC_HANDLER", handler},
+                       {"NIC_MODEL_HOSTILITY", "1"},
+                       {"NIC_MODEL_REPORT", report.path()}})
+        .expect_ibgda();
+    EXPECT_GT(report.most("wqes"), 160'000);
+  }
+}
+
+TEST(Ibgda, ThreadsTakeTurnsOnOneTinyRing) {
+  scenario("crowd", Variables{{"NVSHMEM_IBGDA_NUM_RC_PER_PE", "1"}, {"NVSHMEM_QP_DEPTH", "8"}})
+      .expect_ibgda();
+}
+
+TEST(Ibgda, KeepsOrderAcrossLanesAndNicsWithATinyRing) {
+  const std::string log = scenario("messages", {{"NIC_MODEL_NICS", "ib,ib"},
+                                                {"NIC_MODEL_HOSTILITY", "50"},
+                                                {"NIC_MODEL_DELAY_US", "2000"},
+                                                {"WARPSHMEM_IBGDA_NICS_PER_PE", "2"},
+                                                {"NVSHMEM_IBGDA_NUM_RC_PER_PE", "4"},
+                                                {"NVSHMEM_QP_DEPTH", "8"}})
+                              .expect_ibgda();
+  EXPECT_THAT(log, ContainsRegex("mlx5_.:1 [^;]*, mlx5_.:1 [^;]*; host threads have 4 x 8"));
+}
+
+TEST(Ibgda, QuietFindsItsPairsWhenSeveralShareABit) {
+  scenario("messages",
+           {{"NVSHMEM_IBGDA_NUM_RC_PER_PE", "701"},
+            {"NVSHMEM_QP_DEPTH", "8"},
+            {"NIC_MODEL_HOSTILITY", "50"},
+            {"NIC_MODEL_DELAY_US", "2000"}},
+           3)
+      .expect_ibgda();
+}
+
+TEST(Ibgda, AnErrorCompletionEndsTheJobThoughNobodyPollsForIt) {
+  Job job = scenario("ping_pong", {});
+  job.on_pe_1 = "NIC_MODEL_ERROR_AT=300:0x13";
+  job.expect_failure(
+      "ibgda: a request of the host through mlx5_0:1 to PE 0 on [^\n]* failed: "
+      "(its remote address|an earlier one had failed)");
+}
+
+TEST(Ibgda, ADeathInMidTrafficIsNamedBeforeTheBrokenLink) {
+  const Outcome outcome = Job({}, "", {"job_pe_cpu", "death_in_traffic"}, 3).run();
+  EXPECT_FALSE(outcome.timed_out) << outcome;
+  EXPECT_NE(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.err, Not(HasSubstr("ibgda: a request")));
+}
+
+struct Obstacle {
+  const char* nics;
+  const char* on_pe_1;
+  const char* reason;
+};
+
+constexpr Obstacle kObstacles[] = {
+    {"none", "", "has no RDMA device"},
+    {"ib+down", "", "mlx5_0:1: the port is not active"},
+    {"roce-v1", "", "no RoCE v2 address"},
+    {"ib", "NVSHMEM_HCA_LIST=mlx5_9", "PE 1 on .*NVSHMEM_HCA_LIST leaves it out"},
+    {"ib,roce", "NVSHMEM_HCA_LIST=mlx5_1", "one port is InfiniBand and the other Ethernet"},
+    {"roce", "NVSHMEM_IB_GID_INDEX=2", "is no RoCE v2 address of the port; those are at 1, 3, 6"},
+    {"roce", "NVSHMEM_IB_GID_INDEX=6", "IPv4 address and the other IPv6"},
+    {"ib", "NIC_MODEL_DEVX=0", "opening it for DevX"},
+    {"ib", "NIC_MODEL_UAR_TYPES=none", "getting a doorbell"},
+    {"ib", "NIC_MODEL_ATOMICS=standard", "lacks masked atomics"},
+    {"ib", "NIC_MODEL_ATOMIC_REPLY=lying",
+     "self-test failed at an atomic fetch of 8 bytes.*it gave"},
+    {"ib", "NIC_MODEL_DROP_AT=3", "self-test failed at a write.*other bytes"},
+    {"ib", "NIC_MODEL_DROP_AT=5", "self-test failed at an inline write.*other bytes"},
+    {"ib", "NIC_MODEL_ERROR_AT=9", "self-test failed at .*does not answer.*0x15"},
+    {"ib", "NIC_MODEL_MUTE_AT=4 WARPSHMEM_TIMEOUT=4", "at a read.*did not complete within 2 s"}};
+
+TEST(Fallback, AnObstacleOnAnyPeSendsAllToTheProxyWithOneWarning) {
+  for (const auto& [nics, on_pe_1, reason] : kObstacles) {
+    Job(Variables{{"NIC_MODEL_NICS", nics}}, on_pe_1).expect_fallback(reason);
+  }
+}
+
+TEST(Fallback, IsAFailureOfInitWhenIbgdaIsRequired) {
+  for (const Obstacle& obstacle : {kObstacles[0], kObstacles[10]}) {
+    Job(Variables{{"NIC_MODEL_NICS", obstacle.nics},
+                  {"WARPSHMEM_REQUIRE_IBGDA", "1"},
+                  {"NVSHMEM_DISABLE_P2P", "0"}},
+        obstacle.on_pe_1)
+        .expect_failure(concat("WARPSHMEM_REQUIRE_IBGDA is set.*", obstacle.reason));
+  }
+}
+
+// The model ends a process that leaks an object of the NIC, or destroys them in a wrong order.
+TEST(Fallback, FollowsTheFailureOfEachSetUpCall) {
+  Job job = {{{"NIC_MODEL_NICS", "roce"},
+              {"NVSHMEM_IBGDA_NUM_RC_PER_PE", "1"},
+              {"NVSHMEM_IBGDA_NIC_HANDLER", "cpu"}},
+             "",
+             {"job_pe_cpu", "unmapped"}};
+  long calls = 0;
+  {
+    const Report report;
+    job.on_pe_1 = "NIC_MODEL_REPORT=" + report.path();
+    job.expect_ibgda();
+    calls = report.most("calls");
+  }
+  long fallbacks = 0;
+  // The last call registers the grown heap, after init.
+  for (long call = 1; call < calls; ++call) {
+    SCOPED_TRACE(call);
+    const Report report;
+    job.on_pe_1 = concat("NIC_MODEL_FAIL_CALL=", call, " NIC_MODEL_REPORT=", report.path());
+    const std::string log = job.expect_success();
+    if (occurrences(log, "data by ibgda") != 0) {
+      EXPECT_EQ(report.most("failed"), 1);
+    } else {
+      job.judge_fallback(log, "PE 1 on ");
+      ++fallbacks;
+    }
+  }
+  // Only a doorbell has other kinds to take its place.
+  EXPECT_GE(fallbacks, calls - 6);
+  EXPECT_GT(fallbacks, 20);
+}
+
+TEST(Ibgda, AChunkThatTheNicRefusesFailsOnlyItsAllocation) {
+  const std::string log =
+      Job({}, "NIC_MODEL_FAIL_CALL=reg_mr:3", {"ibgda_pe", "refused"}).expect_ibgda();
+  EXPECT_THAT(log, HasSubstr("the NIC cannot register"));
+}
+
+}  // namespace
+}  // namespace warpshmem::testing

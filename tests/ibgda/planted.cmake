@@ -1,0 +1,63 @@
+# Bugs planted in copies of the production sources. Each must be caught, and for its own reason.
+
+set(transport_headers ${PROJECT_SOURCE_DIR}/device/include/warpshmem/transport)
+set(work ${transport_headers}/ibgda_work.h)
+set(queue ${transport_headers}/ibgda_queue.h)
+set(connection ${PROJECT_SOURCE_DIR}/transports/ibgda/connection.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${work} ${queue} ${connection})
+
+add_library(ibgda_loopback OBJECT loopback.cpp)
+target_link_libraries(ibgda_loopback PUBLIC warpshmem_transports)
+target_compile_options(ibgda_loopback PRIVATE -O0)
+add_custom_target(ibgda_planted)
+
+# plant(NAME FILE SOUND BROKEN SYMPTOM): the test passes if the output matches SYMPTOM. It fails if
+# FILE no longer has the text SOUND, since the run is then sound.
+function(plant name file sound broken symptom)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/${name})
+  foreach(original IN ITEMS ${work} ${queue} ${connection})
+    file(READ ${original} text)
+    if(original STREQUAL file)
+      string(REPLACE "${sound}" "${broken}" text "${text}")
+    endif()
+    cmake_path(GET original FILENAME copy)
+    file(CONFIGURE OUTPUT ${folder}/${copy} CONTENT "${text}" @ONLY)
+  endforeach()
+  set(program ibgda_planted_${name})
+  if(file STREQUAL connection)
+    add_executable(${program} poster.cpp ${folder}/connection.cpp)
+    target_include_directories(${program} PRIVATE ${transport_headers})
+    target_compile_options(${program} PRIVATE -O0 -w)
+  else()
+    add_executable(${program} poster.cpp)
+    target_include_directories(${program} PRIVATE ${folder} ${transport_headers})
+    target_compile_options(${program} PRIVATE -O1 -w)
+  endif()
+  target_link_libraries(${program} PRIVATE ibgda_loopback)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
+  add_dependencies(${program} nic_model)
+  add_dependencies(ibgda_planted ${program})
+  add_test(NAME ibgda.planted.${name} COMMAND ${with_nic_model} $<TARGET_FILE:${program}>)
+  set_tests_properties(ibgda.planted.${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "${symptom}" ENVIRONMENT NIC_MODEL_PATIENCE_MS=1000 TIMEOUT 60)
+endfunction()
+
+plant(nothing "" "" "" "^sound\n$")
+plant(byte_order ${work} "big_endian(work.remote.address)" "work.remote.address" "nic-model: rkey")
+plant(no_slot_wait ${queue} "await(first + blocks() - queues_.depth, progress);" ""
+  "nic-model: (ring-overrun|wqe)")
+plant(ring_wrap ${work} "block(index + 1)" "first + 64" "nic-model: (lkey|wqe|atomic)")
+plant(index_wrap ${work} "opcode | (index & 0xffff) << 8" "opcode | index << 8" "nic-model: wqe:")
+plant(completion_wrap ${queue} "+ 1 - done) & 0xffff" "+ 1 - done) & 0x1ffff"
+  "nic-model: (ring-overrun|wqe)|is wrong after a quiet")
+# The pause stands for the slow store that a NIC would sooner or later overtake.
+plant(early_doorbell ${queue} "const Work work = describe();"
+  "ring(first + blocks()); usleep(20000); const Work work = describe();" "nic-model: (wqe|doorbell)")
+plant(no_doorbell ${queue} "store_to_register(doorbell, doorbell_for(number, end));" ""
+  "nic-model: doorbell")
+plant(no_fence ${work} "work.is_fenced ? kFence : 0" "0" "a signal is wrong")
+plant(unmarked_pair ${queue} "if (!waits) mark(&queues_.activity->root, bit() / 64);" ""
+  "a signal is wrong")
+plant(skipped_state ${connection} "receiving.modify(pair_);" "" "nic-model: state")
+plant(no_atomic_mode ${connection} "kAtomicsUpTo8Bytes = 3" "kAtomicsUpTo8Bytes = 1"
+  "nic-model: atomic")

@@ -1,0 +1,14 @@
+#include "tests/ibgda/poster.h"
+
+#include "ibgda_queue.h"
+
+namespace warpshmem::ibgda {
+
+// Flattened, or the linker might take the library's sound copies of the inline functions.
+[[gnu::flatten]] void post_to_first_pair(const IbgdaQueues& queues, const Work& work, bool waits) {
+  SendQueue(queues, 0).post(work, waits);
+}
+
+[[gnu::flatten]] void drain_every_pair(const IbgdaQueues& queues) { SendQueue::drain_all(queues); }
+
+}  // namespace warpshmem::ibgda

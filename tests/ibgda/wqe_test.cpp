@@ -1,0 +1,141 @@
+// Our WQEs beside those of libmlx5, which needs the NIC model or a NIC.
+#include <gmock/gmock.h>
+
+#include <cstring>
+
+#include "tests/nic_model/verbs_pair.h"
+#include "warpshmem/transport/ibgda_queue.h"
+
+namespace warpshmem::ibgda {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::VerbsPair;
+using testing::VerbsRequest;
+using Octets = std::vector<std::uint8_t>;
+using Verb = Work::Verb;
+
+constexpr std::uint32_t kDepth = 8;
+constexpr std::uint8_t kStale = 0xa5;
+
+/// The segments that `work` leaves from block `index` on, in a ring of stale bytes.
+Octets encode(const Work& work, std::uint32_t index, std::uint32_t pair, bool reports,
+              unsigned block = 0) {
+  alignas(kBlockBytes) char ring[kDepth * kBlockBytes];
+  std::memset(ring, kStale, sizeof ring);
+  WqeWriter(ring, kDepth, pair).write(index, work, reports);
+  const auto byte = [&](unsigned offset) {
+    return static_cast<std::uint8_t>(ring[((index + block) * kBlockBytes + offset) % sizeof ring]);
+  };
+  Octets bytes(16U * byte(7));
+  for (unsigned offset = 0; offset < bytes.size(); ++offset) bytes[offset] = byte(offset);
+  return bytes;
+}
+
+class AgainstVerbs : public ::testing::Test {
+ protected:
+  Region local(std::size_t offset) {
+    return {address_bits(pair_.memory() + offset), big_endian(pair_.lkey())};
+  }
+  Region remote(std::size_t offset) {
+    return {address_bits(pair_.memory() + offset), big_endian(pair_.rkey())};
+  }
+
+  /// `work` and `request` mean the same, once the latter has the former's addresses.
+  void expect_alike(const Work& work, VerbsRequest request) {
+    request.local = reinterpret_cast<const void*>(work.local.address);
+    request.remote = reinterpret_cast<const void*>(work.remote.address);
+    request.bytes = work.bytes;
+    const std::uint32_t index = pair_.next_index();
+    const bool reports = (request.flags & IBV_SEND_SIGNALED) != 0;
+    EXPECT_EQ(encode(work, index, pair_.qpn(), reports), pair_.post(request));
+    if (!reports) return;
+    const std::optional<ibv_wc> completion = pair_.poll();
+    ASSERT_TRUE(completion);
+    EXPECT_EQ(completion->status, IBV_WC_SUCCESS);
+  }
+
+  // Deep enough for no test but the last to come round to stale padding.
+  VerbsPair pair_{0, 256};
+};
+
+TEST_F(AgainstVerbs, WritesAndReads) {
+  for (const std::uint32_t bytes : {1U, 255U, 256U, 65537U, 1U << 20}) {
+    for (const unsigned flags : {0U, unsigned{IBV_SEND_SIGNALED}}) {
+      expect_alike({Verb::write, remote((2 << 20) + 3), bytes, {}, local(5)},
+                   {IBV_WR_RDMA_WRITE, flags});
+      expect_alike({Verb::read, remote(7), bytes, {}, local(3 << 20)}, {IBV_WR_RDMA_READ, flags});
+    }
+  }
+}
+
+TEST_F(AgainstVerbs, InlineWritesOfEveryLengthWithAndWithoutAFence) {
+  for (std::uint32_t bytes = 1; bytes <= sizeof(Vector); ++bytes) {
+    pair_.memory()[bytes - 1] = static_cast<std::uint8_t>(0xe0 + bytes);
+    Work work = {Verb::write_inline, remote(4096), bytes, {}, local(0)};
+    std::memcpy(&work.words, pair_.memory(), bytes);
+    expect_alike(work, {IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED | IBV_SEND_INLINE});
+    work.is_fenced = true;
+    expect_alike(work, {IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED | IBV_SEND_INLINE | IBV_SEND_FENCE});
+  }
+}
+
+TEST_F(AgainstVerbs, TheStandardAtomics) {
+  constexpr Vector kWords = {0x0102030405060708, 0xf1f2f3f4f5f6f7f8};
+  const auto atomic = [&](AtomicOp op) {
+    return Work{Verb::atomic, remote(64), 8, kWords, local(128), op};
+  };
+  expect_alike(atomic(AtomicOp::add),
+               {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .compare_or_add = kWords.low});
+  expect_alike(atomic(AtomicOp::read), {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD});
+  expect_alike(
+      atomic(AtomicOp::compare_swap),
+      {.opcode = IBV_WR_ATOMIC_CMP_AND_SWP, .compare_or_add = kWords.high, .swap = kWords.low});
+}
+
+TEST_F(AgainstVerbs, EveryIndexAndOnPastTheWrap) {
+  const Work work = {Verb::write, remote(4096), 8, {}, local(0)};
+  for (unsigned count = 1; count <= 66'000 && !HasFailure(); ++count) {
+    expect_alike(work, {IBV_WR_RDMA_WRITE, count % 200 == 0 ? unsigned{IBV_SEND_SIGNALED} : 0U});
+  }
+}
+
+/// As big-endian 32-bit words.
+std::vector<std::uint32_t> words_of(const Octets& bytes) {
+  std::vector<std::uint32_t> words(bytes.size() / 4);
+  std::memcpy(words.data(), bytes.data(), bytes.size());
+  for (std::uint32_t& word : words) word = big_endian(word);
+  return words;
+}
+
+// libmlx5 builds no masked atomic. The model checks what each does; this checks the one that wraps.
+TEST(MaskedAtomics, ALongOneGoesOnAtTheRingsStartAndANopReportsForIt) {
+  const Work work = {Verb::atomic,
+                     {0x1122334455667788, big_endian(0xaabbccddU)},
+                     8,
+                     {0x00ff00ff0000ffff, 0},
+                     {0x200, big_endian(0x99U)},
+                     AtomicOp::bit_and};
+  EXPECT_THAT(
+      words_of(encode(work, 0x2ffff, 0x123456, true)),
+      ElementsAre(0x09ffff14, 0x12345605, 0, 0, 0x11223344, 0x55667788, 0xaabbccdd, 0, 0x00ff00ff,
+                  0x0000ffff, 0, 0, 0xff00ff00, 0xffff0000, 0, 0, 8, 0x99, 0, 0x200));
+  EXPECT_THAT(words_of(encode(work, 0x2ffff, 0x123456, true, 2)),
+              ElementsAre(0x00000100, 0x12345601, 0x08, 0));
+}
+
+TEST(CompletionTail, CountsAcrossTheWrapAndNeverForAnErrorOrAnUnwrittenEntry) {
+  const auto tail = [](unsigned index, unsigned opcode) {
+    return CompletionTail{big_endian(index << 16 | opcode << 4 | 1)};
+  };
+  EXPECT_EQ(tail(0, 0).news_since(0), 1U);
+  EXPECT_EQ(tail(0xffff, 0).news_since(0x30000), 0U);
+  EXPECT_EQ(tail(2, 0).news_since(0x2fffe), 5U);
+  EXPECT_EQ(tail(2, 13).news_since(0), 0U);
+  EXPECT_TRUE(tail(2, 13).is_error());
+  EXPECT_EQ(CompletionTail{0xffffffff}.news_since(0), 0U);
+  EXPECT_FALSE(CompletionTail{0xffffffff}.is_error());
+}
+
+}  // namespace
+}  // namespace warpshmem::ibgda
