@@ -94,7 +94,10 @@ if(NOT WARPSHMEM_CUDA)
 endif()
 
 add_library(conformance_probe_objects OBJECT gpu/probe.cu gpu/probe_callee.cu)
-add_library(conformance_probe STATIC $<TARGET_OBJECTS:conformance_probe_objects>)
+# The executors are relocatable too: as one program, their functions take ptxas many times as long.
+add_library(conformance_probe STATIC $<TARGET_OBJECTS:conformance_probe_objects>
+  gpu/thread_executor.cu gpu/warp_executor.cu gpu/block_executor.cu)
+target_compile_options(conformance_probe PRIVATE -maxrregcount=64)
 add_library(conformance_plugin_rdc MODULE $<TARGET_OBJECTS:conformance_probe_objects>)
 add_library(conformance_plugin MODULE gpu/probe.cu)
 set_target_properties(conformance_probe_objects conformance_probe conformance_plugin_rdc
@@ -103,8 +106,7 @@ foreach(target IN ITEMS probe_objects probe plugin_rdc plugin)
   target_link_libraries(conformance_${target} PRIVATE conformance_base)
 endforeach()
 
-add_executable(conformance_gpu gpu/thread_executor.cu gpu/warp_executor.cu gpu/block_executor.cu
-  gpu/kernels.cu gpu/platform_cuda.cpp ${gpu_tests})
+add_executable(conformance_gpu gpu/kernels.cu gpu/platform_cuda.cpp ${gpu_tests})
 target_link_libraries(conformance_gpu
   PRIVATE conformance_common conformance_probe CUDA::nvrtc CUDA::toolkit ${CMAKE_DL_LIBS})
 add_dependencies(conformance_gpu conformance_plugin conformance_plugin_rdc warpshmem-run)

@@ -102,10 +102,18 @@ class Report {
 
 TEST(Ibgda, IsOffByDefaultAndUnusedWhereP2pServesAll) {
   EXPECT_THAT(Job(Variables{{"NVSHMEM_IB_ENABLE_IBGDA", "0"}}).expect_success(),
-              Not(HasSubstr("ibgda:")));
+              Not(HasSubstr("transport ibgda")));
   const std::string log =
       Job(Variables{{"NVSHMEM_DISABLE_P2P", "0"}, {"NIC_MODEL_NICS", "none"}}).expect_success();
   EXPECT_THAT(log, Not(HasSubstr("warning")));
+}
+
+TEST(Ibgda, WhenRequiredIsTestedButLeavesP2pItsRoutes) {
+  const std::string log =
+      Job(Variables{{"NVSHMEM_DISABLE_P2P", "0"}, {"WARPSHMEM_REQUIRE_IBGDA", "1"}})
+          .expect_success();
+  EXPECT_THAT(log, HasSubstr("transport ibgda: mlx5_0:1"));
+  EXPECT_THAT(log, Not(HasSubstr("by ibgda")));
 }
 
 TEST(Ibgda, ConnectsOverEachKindOfPort) {

@@ -75,7 +75,31 @@ class Ibgda {
   }
 
   WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic) const {
-    return atomic.op == AtomicOp::add_float ? add_by_swaps(atomic) : integer_atomic(atomic);
+    // A NIC adds no floats, so those are swapped until a swap finds what it expects. A half is
+    // swapped with the 4-byte word that holds it.
+    const bool swaps = atomic.op == AtomicOp::add_float;
+    const unsigned inset = swaps ? address_bits(atomic.address) % 4 : 0;
+    const uint64_t mask = ~uint64_t{0} >> (64 - 8 * atomic.width) << 8 * inset;
+    Atomic step = atomic;
+    if (swaps) {
+      step = {advance(atomic.address, -static_cast<ptrdiff_t>(inset)),
+              0,
+              0,
+              AtomicOp::compare_swap,
+              larger<uint8_t>(atomic.width, 4),
+              true};
+    }
+    while (true) {
+      const uint64_t before = (step.expected & mask) >> 8 * inset;
+      if (swaps) {
+        step.operand = (step.expected & ~mask) | add_floats(before, atomic.operand, atomic.width)
+                                                     << 8 * inset;
+      }
+      const uint64_t found = integer_atomic(step);
+      if (!swaps) return found;
+      if (found == step.expected) return before;
+      step.expected = found;
+    }
   }
 
   WARPSHMEM_INLINE void signal_after_put(const Signal& signal) const {
@@ -118,14 +142,16 @@ class Ibgda {
   }
 
   /// Posts `work` on a word or a pair of them, and gives the reply if it `fetches`.
+  template <bool MayBeAtomic = false>
   WARPSHMEM_INLINE uint64_t post_word(uint32_t way, const void* symmetric, Work work,
                                       bool fetches) const {
     const ibgda::SendQueue way_out = queue(way);
-    const Lanes lanes = way_out.company(work.blocks(), fetches ? 3 : 0);
+    const unsigned blocks = MayBeAtomic ? work.blocks() : 1;
+    const Lanes lanes = way_out.company(blocks, fetches ? 3 : 0);
     const ibgda::Tray tray(queues(), lanes, fetches);
     work.remote.key = remote_key(chunk(symmetric), way);
     work.local.key = way_out.pair().staging_key;
-    way_out.post(lanes, work.blocks(), fetches, [&] {
+    way_out.post<MayBeAtomic>(lanes, blocks, fetches, [&] {
       work.remote.address = offset_of(symmetric);
       work.local.address = tray.offset();
       return work;
@@ -142,7 +168,7 @@ class Ibgda {
     WARPSHMEM_NO_UNROLL
     for (size_t done = 0; done < bytes;) {
       const ibgda::SendQueue way_out = queue(lane());
-      way_out.post(way_out.company(1, waits), 1, waits, [&] {
+      way_out.post<false>(way_out.company(1, waits), 1, waits, [&] {
         const uint64_t far = offset_of(there) + done;
         const uint64_t near = offset_of(here) + done;
         const ibgda::Chunk remote(queues(), far);
@@ -176,7 +202,7 @@ class Ibgda {
         last = load_partial(static_cast<char*>(here) + done + offset, vector_bytes(offset, piece));
         if (!is_inline) PlainAccess::store(tray.slot() + offset, last);
       });
-      way_out.post(lanes, 1, !is_inline, [&] {
+      way_out.post<false>(lanes, 1, !is_inline, [&] {
         const uint64_t far = offset_of(there) + done;
         return Work{is_inline ? Verb::write_inline : verb,
                     {far, remote_key({queues(), far}, lane())},
@@ -205,28 +231,8 @@ class Ibgda {
     work.is_fenced = sets;
     const uint32_t way = lane();
     const uint64_t reply =
-        post_word(sets ? way : way - rail(way), atomic.address, work, atomic.fetches);
+        post_word<true>(sets ? way : way - rail(way), atomic.address, work, atomic.fetches);
     return ibgda::decode_reply(reply, atomic.width, queues().has_big_endian_replies);
-  }
-
-  /// A NIC adds no floats. A half is swapped with the 4-byte word that holds it.
-  WARPSHMEM_INLINE uint64_t add_by_swaps(const Atomic& atomic) const {
-    const unsigned inset = address_bits(atomic.address) % 4;
-    const uint64_t mask = ~uint64_t{0} >> (64 - 8 * atomic.width) << 8 * inset;
-    Atomic swap = {advance(atomic.address, -static_cast<ptrdiff_t>(inset)),
-                   0,
-                   0,
-                   AtomicOp::compare_swap,
-                   larger<uint8_t>(atomic.width, 4),
-                   true};
-    while (true) {
-      const uint64_t before = (swap.expected & mask) >> 8 * inset;
-      swap.operand = (swap.expected & ~mask) | add_floats(before, atomic.operand, atomic.width)
-                                                   << 8 * inset;
-      const uint64_t found = integer_atomic(swap);
-      if (found == swap.expected) return before;
-      swap.expected = found;
-    }
   }
 
   const DeviceState& state_;

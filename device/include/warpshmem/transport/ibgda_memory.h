@@ -48,7 +48,7 @@ class Tray {
       index_ = arbitrary_number();
       for (Backoff backoff;; backoff.pause_behind(kPause)) {
         index_ = (index_ + 1) & (queues.trays - 1);
-        if (fetch_and(AtomicOp::swap, &queues.tray_locks[index_], 1U) == 0) break;
+        if (exchange(queues.tray_locks[index_], 1U) == 0) break;
       }
     }
     index_ = static_cast<uint32_t>(lanes.from_first(index_));

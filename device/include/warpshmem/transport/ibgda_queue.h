@@ -5,6 +5,7 @@
 // whose turn it is rings, so the NIC never sees an index go back.
 #pragma once
 
+#include "../primitives/counter.h"
 #include "../primitives/lanes.h"
 #include "../primitives/waiting.h"
 #include "../state.h"
@@ -55,25 +56,6 @@ struct CompletionTail {
   }
 };
 
-template <class Word>
-WARPSHMEM_INLINE Word fetch_and(AtomicOp op, Word* word, Word operand, Word expected = 0) {
-  return static_cast<Word>(read_modify_write(fetching(op, word, operand, expected), word));
-}
-template <class Word>
-WARPSHMEM_INLINE void update(AtomicOp op, Word* word, Word operand) {
-  read_modify_write(updating(op, word, operand), word);
-}
-template <class Word>
-WARPSHMEM_INLINE bool replace(Word* word, Word expected, Word value) {
-  return fetch_and(AtomicOp::compare_swap, word, value, expected) == expected;
-}
-WARPSHMEM_INLINE uint32_t peek(const uint32_t& word) {
-  return static_cast<uint32_t>(load_relaxed(&word, 4));
-}
-WARPSHMEM_INLINE uint32_t acquire(const uint32_t& word) {
-  return static_cast<uint32_t>(load_acquire(&word, 4));
-}
-
 class SendQueue {
  public:
   WARPSHMEM_INLINE SendQueue(const IbgdaQueues& queues, uint32_t index)
@@ -90,7 +72,7 @@ class SendQueue {
 
   /// Posts the Work that `describe()` gives in each lane, behind all that was posted before. The
   /// NIC gets to hear of it with no further call. With `waits` it is complete on return.
-  template <class Describe>
+  template <bool MayBeAtomic, class Describe>
   WARPSHMEM_INLINE void post(const Lanes& lanes, unsigned blocks_each, bool waits,
                              Describe describe) const {
     const auto blocks = [&] { return lanes.count() * blocks_each; };
@@ -99,7 +81,7 @@ class SendQueue {
     bool is_alone = false;
     if (lanes.is_first()) {
       QueuePair& shared = pair();
-      first = fetch_and(AtomicOp::add, &shared.reserved, blocks());
+      first = fetch_add(shared.reserved, blocks());
       // On a GPU the fence below makes this an acquire, and it shares the latency of its
       // neighbours.
       const uint32_t ready = kOnHost ? acquire(shared.ready) : peek(shared.ready);
@@ -113,13 +95,14 @@ class SendQueue {
     const Work work = describe();
     WqeWriter(queues_.rings + size_t{afresh(index_)} * queues_.depth * kBlockBytes, queues_.depth,
               number)
-        .write(first + lanes.place() * blocks_each, work, lanes.place() + 1 == lanes.count());
+        .write<MayBeAtomic>(first + lanes.place() * blocks_each, work,
+                            lanes.place() + 1 == lanes.count());
     lanes.sync();
     if (lanes.is_first()) {
       device_fence();  // for the payloads and the WQEs of all lanes, and the leaf's bit
       if (!waits) mark(&queues_.activity->root, bit() / 64);
       if (is_alone || await_turn(first, blocks()) || waits) ring(first + blocks());
-      update(AtomicOp::add, &pair().ready, blocks());
+      increase(pair().ready, blocks());
       if (waits) await(first + blocks());
     }
     lanes.sync();
@@ -127,7 +110,7 @@ class SendQueue {
 
   /// The same for one thread.
   WARPSHMEM_INLINE void post(const Work& work, bool waits) const {
-    post(company(work.blocks(), waits), work.blocks(), waits, [&] { return work; });
+    post<true>(company(work.blocks(), waits), work.blocks(), waits, [&] { return work; });
   }
 
   /// Waits for every request that has its blocks by now.
@@ -142,13 +125,13 @@ class SendQueue {
                           (static_cast<uint32_t>(seen) != 0 ? 2 : 0);
     for (Backoff backoff; static_cast<int32_t>(static_cast<uint32_t>(seen >> 32) - goal) < 0;
          seen = load_acquire(root, 8)) {
-      if ((seen & kStep) != 0 || !replace(root, seen, (seen + kStep) & (0 - kStep))) {
+      if ((seen & kStep) != 0 || !replace(*root, seen, (seen + kStep) & (0 - kStep))) {
         backoff.pause_behind(kBriefPause);
         continue;
       }
       sweep(queues, static_cast<uint32_t>(seen));
       release_fence();  // pairs with the acquires of `root` here
-      update(AtomicOp::add, root, kStep);
+      increase(*root, kStep);
     }
   }
 
@@ -161,7 +144,7 @@ class SendQueue {
     return afresh(index_) >> queues_.activity_shift;
   }
   static WARPSHMEM_INLINE void mark(uint64_t* word, unsigned bit) {
-    update(AtomicOp::bit_or, word, uint64_t{1} << bit);
+    set_bits(*word, uint64_t{1} << bit);
   }
 
   static WARPSHMEM_INLINE void sweep(const IbgdaQueues& queues, uint32_t leaves) {
@@ -169,8 +152,8 @@ class SendQueue {
     for (; leaves != 0; leaves &= leaves - 1) {
       const unsigned leaf = lowest_bit(leaves);
       WARPSHMEM_NO_UNROLL
-      for (uint64_t bits = fetch_and(AtomicOp::swap, &queues.activity->leaves[leaf], uint64_t{0});
-           bits != 0; bits &= bits - 1) {
+      for (uint64_t bits = exchange(queues.activity->leaves[leaf], uint64_t{0}); bits != 0;
+           bits &= bits - 1) {
         uint32_t index = (leaf * 64 + lowest_bit(bits)) << queues.activity_shift;
         WARPSHMEM_NO_UNROLL
         do {
@@ -213,7 +196,7 @@ class SendQueue {
     for (Backoff backoff; static_cast<int32_t>(2 * end - seen) > 0;
          seen = acquire(pair().progress)) {
       uint32_t news = 0;
-      if (seen % 2 == 0 && replace(&pair().progress, seen, seen + 1)) {
+      if (seen % 2 == 0 && replace(pair().progress, seen, seen + 1)) {
         const CompletionTail tail = {acquire(queues_.status[afresh(index_)].completion[15])};
         news = tail.news_since(seen / 2);
         if (news != 0) device_fence();  // pairs with the acquires of `progress`

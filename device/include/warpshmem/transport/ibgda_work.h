@@ -66,20 +66,27 @@ class WqeWriter {
 
   /// Fills `work.blocks()` blocks from `index` on. With `reports`, the NIC tells when they are
   /// done.
+  /// A caller that knows it to be no atomic says so, which spares the compiler their encodings.
+  template <bool MayBeAtomic = true>
   WARPSHMEM_INLINE void write(uint32_t index, const Work& work, bool reports) const {
     Body body = {work.verb == Work::Verb::read ? kRead : kWrite, 3, data_segment(work), {}};
     if (work.verb == Work::Verb::write_inline) body = inline_body(work);
-    if (work.verb == Work::Verb::atomic) body = work.bytes == 4 ? atomic_32(work) : atomic_64(work);
+    bool is_long = false;
+    if constexpr (MayBeAtomic) {
+      if (work.verb == Work::Verb::atomic)
+        body = work.bytes == 4 ? atomic_32(work) : atomic_64(work);
+      is_long = work.is_long();
+    }
     const uint32_t flags = work.is_fenced ? kFence : 0;
     const uint32_t last_flags = reports ? kReport : 0;
 
     char* const first = block(index);
-    store_pair_relaxed(first, control(index, body.opcode, body.segments,
-                                      flags | (work.is_long() ? 0 : last_flags)));
+    store_pair_relaxed(
+        first, control(index, body.opcode, body.segments, flags | (is_long ? 0 : last_flags)));
     store_pair_relaxed(first + 16, {big_endian(work.remote.address), work.remote.key});
     store_pair_relaxed(first + 32, body.third);
     if (body.segments > 3) store_pair_relaxed(first + 48, body.fourth);
-    if (!work.is_long()) return;
+    if (!is_long) return;
     store_pair_relaxed(block(index + 1), data_segment(work));
     store_pair_relaxed(block(index + 2), control(index + 2, kNop, 1, last_flags));
   }

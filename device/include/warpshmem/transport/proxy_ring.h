@@ -5,6 +5,7 @@
 // of two counters tells that every thread's requests are done.
 #pragma once
 
+#include "../primitives/counter.h"
 #include "../primitives/lanes.h"
 #include "../primitives/waiting.h"
 #include "../state.h"
@@ -67,10 +68,7 @@ class Ring {
   [[nodiscard]] WARPSHMEM_INLINE uint64_t reserve() const {
     const Lanes lanes = Lanes::alike(index_);
     uint64_t first = 0;
-    if (lanes.place() == 0) {
-      uint64_t* const next = &counters().next_ticket;
-      first = read_modify_write(fetching<uint64_t>(AtomicOp::add, next, lanes.count()), next);
-    }
+    if (lanes.place() == 0) first = fetch_add(counters().next_ticket, lanes.count());
     first = lanes.from_first(first);
     const bool all_fit = lanes.count() <= queues_.depth;
     await_completion(first + (all_fit ? lanes.count() : lanes.place() + 1) - queues_.depth);
@@ -138,9 +136,7 @@ class Ring {
   /// memory queue up, and every fence on the GPU would wait for that queue.
   [[nodiscard]] WARPSHMEM_INLINE bool look_at_progress() const {
     RingCounters& shared = counters();
-    const Atomic claim = fetching<uint64_t>(AtomicOp::swap, &shared.is_polled, 1);
-    if (load_relaxed(&shared.is_polled, 8) != 0 ||
-        read_modify_write(claim, &shared.is_polled) != 0) {
+    if (load_relaxed(&shared.is_polled, 8) != 0 || exchange(shared.is_polled, 1) != 0) {
       return false;
     }
     const uint64_t seen = load_acquire(completed(), 8);
