@@ -99,6 +99,7 @@ class IbgdaTransport final : public Transport {
     attach(pe, first, key);
     try {
       std::vector<ibgda::Path> paths;
+      paths.reserve(nics_.size());
       for (const Nic& nic : nics_) paths.push_back(nic.path_to(reader.get<ibgda::PortAddress>()));
       for (QueueSet& set : sets_) set.connect(context_.my_pe, pe, paths, reader.get_bytes());
     } catch (const Error& error) {

@@ -43,7 +43,8 @@ ibv_device_attr query_device(ibv_context* context) {
 }
 
 ibv_port_attr query_port(ibv_context* context, unsigned number) {
-  ibv_port_attr attributes = {};
+  ibv_port_attr attributes;
+  std::memset(&attributes, 0, sizeof attributes);
   // The exported function fills only the older fields, which end with `flags`.
   succeed(verbs().ibv_query_port(context, static_cast<std::uint8_t>(number),
                                  reinterpret_cast<_compat_ibv_port_attr*>(&attributes)),
