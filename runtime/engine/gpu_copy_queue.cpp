@@ -51,6 +51,7 @@ class GpuCopyQueue final : public CopyQueue {
       return check_use(
           cuda_.cuMemcpyAsync(to_device(rows.to), to_device(rows.from), rows.bytes, stream_));
     }
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the next line sets both
     CUDA_MEMCPY2D job = {};
     job.srcMemoryType = job.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
     job.srcDevice = to_device(rows.from);

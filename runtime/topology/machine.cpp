@@ -86,7 +86,7 @@ std::size_t Machine::nearest(std::span<const std::optional<PciAddress>> devices,
 }
 
 std::string Machine::cpus_near(std::optional<PciAddress> device, const std::string& bound) const {
-  hwloc_obj_t const found = find(topology(), device);
+  hwloc_obj* const found = find(topology(), device);
   const hwloc_const_bitmap_t near = found == nullptr
                                         ? hwloc_topology_get_allowed_cpuset(topology())
                                         : hwloc_get_non_io_ancestor_obj(topology(), found)->cpuset;

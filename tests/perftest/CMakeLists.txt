@@ -15,3 +15,5 @@ gtest_discover_tests(perftest_test TEST_FILTER "Gpu*" PROPERTIES LABELS gpu)
 
 add_test(NAME CompareNvshmem
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/compare_test.py ${PROJECT_BINARY_DIR})
+add_test(NAME CompareFabric
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fabric_test.py ${PROJECT_BINARY_DIR})

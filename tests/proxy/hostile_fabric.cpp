@@ -46,7 +46,7 @@ struct Registration {
 
 /// A process has one endpoint at a time.
 struct State {
-  std::mt19937 random{static_cast<unsigned>(std::atoi(std::getenv("WARPSHMEM_RANK")))};
+  std::mt19937 random{std::strtoul(std::getenv("WARPSHMEM_RANK"), nullptr, 10)};
   bool is_mute = false;
   std::vector<std::function<ssize_t()>> held;
   std::vector<fi_cq_msg_entry> completions;
