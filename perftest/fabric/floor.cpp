@@ -13,6 +13,7 @@
 
 #include "runtime/base/deadline.h"
 #include "transports/proxy/endpoint.h"
+#include "transports/proxy/host_pages.h"
 
 namespace warpshmem::proxy {
 namespace {
@@ -107,7 +108,7 @@ class Side {
   }
 
   void ping_pong() {
-    const auto word = std::span(buffer_).first(8);
+    const auto word = buffer_.first(8);
     for (int trip = 0; trip < kRoundTrips; ++trip) {
       if (rank_ == 0) send(word);
       receive(word);
@@ -118,7 +119,7 @@ class Side {
 
   void stream_messages() {
     for (std::size_t offset = 0; offset < kBufferBytes; offset += kPieceBytes) {
-      const auto piece = std::span(buffer_).subspan(offset, kPieceBytes);
+      const auto piece = buffer_.subspan(offset, kPieceBytes);
       rank_ == 0 ? send(piece) : receive(piece);
     }
   }
@@ -127,8 +128,8 @@ class Side {
     for (std::size_t offset = 0; rank_ == 0 && offset < kBufferBytes; offset += kPieceBytes) {
       const RemoteKey there = {board_[1].key.key, board_[1].key.start + offset};
       post([&](Operation& slot) {
-        return (endpoint_.*move)(1, std::span(buffer_).subspan(offset, kPieceBytes),
-                                 region_.descriptor, there, slot);
+        return (endpoint_.*move)(1, buffer_.subspan(offset, kPieceBytes), region_.descriptor, there,
+                                 slot);
       });
     }
   }
@@ -157,7 +158,7 @@ class Side {
 
   void report(const char* name, std::size_t bytes, double seconds, bool has_received) {
     const auto is_peers = [this](std::byte value) { return value == pattern_of(peer()); };
-    if (has_received && !std::ranges::all_of(std::span(buffer_).first(bytes), is_peers)) {
+    if (has_received && !std::ranges::all_of(buffer_.first(bytes), is_peers)) {
       throw Error(Status::internal, name, " moved wrong data");
     }
     meet();
@@ -168,7 +169,8 @@ class Side {
 
   int rank_;
   Board& board_;
-  Bytes buffer_ = Bytes(kBufferBytes);
+  HostPages pages_{kBufferBytes, nullptr};  ///< of the kind that the proxy has
+  std::span<std::byte> buffer_{pages_.data(), pages_.size()};
   std::array<Operation, kWindow> operations_;
   std::vector<Operation*> free_;
   Endpoint endpoint_;

@@ -107,8 +107,7 @@ std::span<const SettingSpec> setting_table() {
        "`staged` sends all data through pinned buffers, and registers no heap with the provider."},
       {"WARPSHMEM_PROXY_CONTEXT", Choice{&Settings::proxy_context, {"own", "shared"}}, "own", kFree,
        "The CUDA context of the proxy's copies. `shared` saves GPU memory, but some CUDA calls of "
-       "the "
-       "program then hold the proxy up."},
+       "the program then hold the proxy up."},
       {"WARPSHMEM_PROXY_DEPTH", Count{&Settings::proxy_depth, 8, 65536}, "8192", kSame,
        "The requests that each of the proxy's rings holds, rounded up to a power of two."},
       {"NVSHMEM_MAX_TEAMS", Count{&Settings::max_teams, 6, 4096}, "128", kSame,

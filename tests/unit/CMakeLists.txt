@@ -1,7 +1,8 @@
 add_executable(unit_test
   descriptor_test.cpp memory_books_test.cpp messages_test.cpp routing_test.cpp settings_test.cpp
-  team_test.cpp)
+  settings_page_test.cpp team_test.cpp)
 target_link_libraries(unit_test PRIVATE warpshmem_job GTest::gmock GTest::gtest_main)
+target_compile_definitions(unit_test PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
 target_compile_options(unit_test PRIVATE -O0)
 
 # A list of labels does not survive gtest_discover_tests, so these quick tests run in two batches.

@@ -14,6 +14,8 @@ HostPages::HostPages(std::size_t bytes, GpuAccess* gpu) : size_(bytes) {
   mapping_ = Undo([start, bytes] { munmap(start, bytes); });
   // After a fork, a page that a NIC writes must not be swapped for a copy.
   madvise(start, bytes, MADV_DONTFORK);
+  // The kernel pins each page that a provider copies from, every time.
+  madvise(start, bytes, MADV_HUGEPAGE);
   if (gpu != nullptr) pinning_ = gpu->pin(start, bytes);
 }
 
