@@ -13,7 +13,7 @@ BUILD = sys.argv.pop()
 
 
 class FabricTest(unittest.TestCase):
-    def test_a_missing_provider_costs_only_its_own_rows(self):
+    def test_a_missing_provider_costs_only_its_own_rows(self) -> None:
         with tempfile.NamedTemporaryFile("r") as output:
             options = [f"--build={BUILD}", f"--json={output.name}", "--rounds=1", "--time=1ms"]
             done = subprocess.run(
