@@ -90,6 +90,10 @@ add_executable(conformance_gpu gpu/thread_executor.cu gpu/warp_executor.cu gpu/b
   gpu/kernels.cu gpu/platform_cuda.cpp ${gpu_tests})
 target_link_libraries(conformance_gpu
   PRIVATE conformance_common conformance_probe CUDA::nvrtc CUDA::toolkit ${CMAKE_DL_LIBS})
+option(WARPSHMEM_SAMPLE_DEVICE_NAMES "Compile few device names, for a build that no GPU runs" OFF)
+if(WARPSHMEM_SAMPLE_DEVICE_NAMES)
+  target_compile_definitions(conformance_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:CONFORMANCE_SAMPLE>)
+endif()
 add_dependencies(conformance_gpu conformance_plugin conformance_plugin_rdc warpshmem-run)
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
 set_source_files_properties(gpu/module_test.cpp PROPERTIES COMPILE_DEFINITIONS

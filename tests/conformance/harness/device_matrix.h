@@ -14,12 +14,16 @@ HOST_DEVICE constexpr Element usual_element(Op op) {
   return Element::uint64_;
 }
 
-/// Every family in every scope, and a diagonal on which each type and operator occurs.
+/// Every family in every scope, and a diagonal on which each type and operator occurs. A build
+/// that no GPU will run can make do with a sample.
 HOST_DEVICE constexpr bool in_device_matrix(Scope scope, Op op, Element element) {
   const int type = static_cast<int>(element);
   const int index = static_cast<int>(op);
   const bool usual = element == usual_element(op);
   const bool turn = type % 3 == static_cast<int>(scope);
+#ifdef CONFORMANCE_SAMPLE
+  if (!usual || index % 3 != static_cast<int>(scope)) return false;
+#endif
   if (within(op, Op::put, Op::iget)) return usual || (turn && type % 8 == index);
   if (within(op, Op::broadcast, Op::alltoall)) return usual || (turn && type == index);
   if (within(op, Op::and_reduce, Op::prod_reducescatter)) {
