@@ -61,6 +61,8 @@ hwloc_topology* Machine::topology() const {
   // GPU, display and OpenCL devices are left out: finding them starts their drivers.
   hwloc_topology_set_type_filter(made, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(made, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  // Linux lists PCI devices itself. The plugin would only add their names, and it leaks.
+  hwloc_topology_set_components(made, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "pci");
   const bool described =
       xml_.empty() ||
       hwloc_topology_set_xmlbuffer(made, xml_.c_str(), static_cast<int>(xml_.size() + 1)) == 0;

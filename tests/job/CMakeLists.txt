@@ -11,9 +11,9 @@ add_executable(job_test heap_test.cpp jobs.cpp life_cycle_test.cpp proxy_test.cp
 target_link_libraries(job_test PRIVATE test_support GTest::gtest_main)
 target_compile_options(job_test PRIVATE -O0)
 add_dependencies(job_test job_pe_cpu warpshmem-run hostile_fabric)
-# Not for sanitizers: libpmix and the wrapper of libfabric are not the product, and UBSan needs
-# descriptors of its own.
-set(unsanitized "*/mpirun:*OutOfDescriptors:HostileFabric.*")
+# Not for sanitizers: libpmix and the wrapper of libfabric are not the product, UBSan needs
+# descriptors of its own, and a forked child has lost the stacks of the other threads.
+set(unsanitized "*/mpirun:*OutOfDescriptors:HostileFabric.*:Exit.OfAForkedChild*")
 gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "-Gpu.*:${unsanitized}"
   PROPERTIES LABELS sanitize)
 gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "${unsanitized}")
