@@ -39,8 +39,14 @@ class SlowGpu final : public GpuAccess {
       ++jobs_;
       pending_.emplace_back([rows] {
         for (std::size_t row = rows.count; row-- > 0;) {
-          std::memcpy(static_cast<char*>(rows.to) + row * rows.to_pitch,
-                      static_cast<const char*>(rows.from) + row * rows.from_pitch, rows.bytes);
+          char* const to = static_cast<char*>(rows.to) + row * rows.to_pitch;
+          const char* const from = static_cast<const char*>(rows.from) + row * rows.from_pitch;
+          // A copy engine writes an aligned word whole, so that one can be a flag.
+          if (rows.bytes == 8 && address_bits(to) % 8 == 0) {
+            store_released(to, PlainAccess::load(from, 8), 8);
+          } else {
+            std::memcpy(to, from, rows.bytes);
+          }
         }
       });
     }
