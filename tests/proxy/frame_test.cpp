@@ -144,6 +144,22 @@ TEST(Frames, MutatedOnesAreRefusedOrStayInTheHeap) {
   EXPECT_LT(refused, rounds * 9 / 10);
 }
 
+TEST(Frames, AFenceOnAnAtomicKeepsLaterWritesBehindEarlierAtomics) {
+  SlowGpu gpu;
+  Target target(&gpu);
+  char counter_at_flag = 0;
+  gpu.after_each_job = [&] {
+    if (target.heap()[64] == 0) counter_at_flag = target.heap()[0];
+  };
+  target.execute(frame_of([](FrameWriter& writer) {
+    writer.append({0, 16, Kind::atomic, 0, AtomicOp::add, 8})[0] = std::byte{1};
+    writer.append({0, 16, Kind::atomic, 1, AtomicOp::add, 8})[0] = std::byte{1};
+    writer.append({64, 8, Kind::words})[0] = std::byte{1};
+  }));
+  EXPECT_GE(counter_at_flag, 1);
+  EXPECT_EQ(target.heap()[0], 2);
+}
+
 TEST(WriteSet, GivesWhatTheWritesWouldInTheirOrder) {
   Random random(2);
   SlowGpu gpu;

@@ -141,6 +141,21 @@ TEST_P(Proxies, ContendedAtomicsEachSeeADifferentValue) {
   EXPECT_EQ(seen, expected);
 }
 
+TEST_P(Proxies, AtomicsOnTheOwnHeapLeaveRoomForPeers) {
+  connect(1);
+  Pe& busy = pes_[1];
+  pes_[0].to(1).store(pes_[0].word(0), 1, 8);
+  // Every step has a frame to itself. A ring with no room is the only pause.
+  while (load_acquire(busy.word(0), 8) == 0) {
+    const Ring ring(busy.state.proxy, kMappedRing);
+    if (busy.state.proxy.counters[kMappedRing].next_ticket - *ring.completed() < GetParam()) {
+      Proxy(busy.state, 1, true).atomic(updating<std::uint64_t>(AtomicOp::add, busy.word(1), 1));
+    }
+    busy.service.step();
+  }
+  EXPECT_EQ(*busy.word(0), 1U);
+}
+
 TEST_P(Proxies, AStrangersFramesChangeNothing) {
   connect(0);
   Bytes forged(256);

@@ -16,6 +16,9 @@ class SlowGpu final : public GpuAccess {
   /// The copies and stores that its queues have been given.
   [[nodiscard]] int jobs() const { return jobs_; }
 
+  /// Lets a test see memory as a kernel might.
+  std::function<void()> after_each_job = [] {};
+
   [[nodiscard]] int ordinal() const override { return 0; }
   [[nodiscard]] PciAddress pci_address() const override { return {}; }
   Undo pin(void* /*memory*/, std::size_t /*bytes*/) override { return {}; }
@@ -26,17 +29,17 @@ class SlowGpu final : public GpuAccess {
     return {memory, Undo([memory] { operator delete(memory, kAlignment); })};
   }
   FileDescriptor dma_buf(void* /*memory*/, std::size_t /*bytes*/) override { return {}; }
-  std::unique_ptr<CopyQueue> make_queue() override { return std::make_unique<Queue>(jobs_); }
+  std::unique_ptr<CopyQueue> make_queue() override { return std::make_unique<Queue>(*this); }
   void enter_thread() override {}
   void flush_nic_writes() override {}
 
  private:
   class Queue final : public CopyQueue {
    public:
-    explicit Queue(std::atomic<int>& jobs) : jobs_(jobs) {}
+    explicit Queue(SlowGpu& gpu) : gpu_(gpu) {}
 
     void copy(const Rows& rows) override {
-      ++jobs_;
+      ++gpu_.jobs_;
       pending_.emplace_back([rows] {
         for (std::size_t row = rows.count; row-- > 0;) {
           char* const to = static_cast<char*>(rows.to) + row * rows.to_pitch;
@@ -51,7 +54,7 @@ class SlowGpu final : public GpuAccess {
       });
     }
     void store(void* to, std::uint64_t bits, unsigned width) override {
-      ++jobs_;
+      ++gpu_.jobs_;
       pending_.emplace_back([=] { store_released(to, bits, width); });
     }
     std::uint64_t mark() override {
@@ -63,12 +66,13 @@ class SlowGpu final : public GpuAccess {
       if (++polls_ % 3 == 0 && !pending_.empty()) {
         pending_.front()();
         pending_.pop_front();
+        gpu_.after_each_job();
       }
       return mark <= reached_;
     }
 
    private:
-    std::atomic<int>& jobs_;
+    SlowGpu& gpu_;
     std::deque<std::function<void()>> pending_;
     std::uint64_t marks_ = 0;
     std::uint64_t reached_ = 0;

@@ -21,6 +21,7 @@ int parse_pes(std::string_view text) {
 
 // What follows -n, or its spelling under mpirun, in the same word.
 std::optional<std::string_view> after_pes_option(std::string_view word) {
+  if (word.starts_with("-no")) return std::nullopt;  // --no-mps with a dash too few
   for (const std::string_view name : {"--np", "-np", "-n"}) {
     if (word.starts_with(name)) return word.substr(name.size());
   }

@@ -17,7 +17,10 @@ DirectPath::DirectPath(Endpoint& endpoint, const HeapMap& heap)
     : endpoint_(endpoint), heap_(heap), transfers_(kMostTransfers) {
   for (Transfer& transfer : transfers_) {
     transfer.done = [this, &transfer](std::size_t /*bytes*/, int error) {
-      if (error != 0) throw link_failure(transfer.pe, error);
+      if (error != 0) {
+        throw Error(Status::internal, link_failure(transfer.pe, error).what(),
+                    " (in RMA, which WARPSHMEM_PROXY_PATH=staged avoids)");
+      }
       free_.push_back(&transfer);
       transfer.then();
     };

@@ -102,7 +102,7 @@ bool Messenger::receive() {
          endpoint_.receive(to_post_.back()->memory, region_.descriptor, *to_post_.back())) {
     to_post_.pop_back();
   }
-  bool progressed = arrived_.empty() ? endpoint_.poll() : true;
+  bool progressed = endpoint_.poll() || !arrived_.empty();
   for (Buffer* buffer : arrived_) accept(*buffer);
   arrived_.clear();
   for (; !landing_.empty() && landing_.front()->mark.reached(); landing_.pop_front()) {

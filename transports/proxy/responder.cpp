@@ -34,18 +34,16 @@ void Responder::execute(int pe, FrameReader& frame) {
 }
 
 void Responder::execute(int pe, const Record& record) {
+  if (record.after_fence != 0) order();
   if (record.kind == Kind::atomic || record.kind == Kind::fetch) {
     const std::uint64_t before = apply(record);
     if (record.kind == Kind::fetch) owe(pe, {std::nullopt, record.width, before});
     return;
   }
-  if (record.kind == Kind::read) {
-    if (record.after_fence != 0) order();
-    return owe(pe, {record.offset, record.extent(), 0});
-  }
+  if (record.kind == Kind::read) return owe(pe, {record.offset, record.extent(), 0});
   const bool overlaps = borrowed_ && record.offset < borrowed_->offset + borrowed_->width &&
                         borrowed_->offset < record.offset + record.bytes;
-  if (record.after_fence != 0 || overlaps) order();
+  if (overlaps) order();
   if (record.kind == Kind::words) {
     mover_.write_words(heap_.at(record.offset), record.payload, record.bytes);
   } else {
@@ -73,7 +71,7 @@ void Responder::owe(int pe, const Reply& reply) {
   replies.push_back(reply);
 }
 
-/// Every atomic comes after all that its sender asked for before it.
+/// Every atomic comes after its sender's earlier writes and atomics.
 std::uint64_t Responder::apply(const Record& record) {
   const Atomic atomic = {nullptr, record.word(0), record.word(1), record.op, record.width, true};
   const Location word = heap_.at(record.offset);
