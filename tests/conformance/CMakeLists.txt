@@ -111,7 +111,7 @@ target_link_libraries(conformance_gpu
   PRIVATE conformance_common conformance_probe CUDA::nvrtc CUDA::toolkit ${CMAKE_DL_LIBS})
 option(WARPSHMEM_SAMPLE_DEVICE_NAMES "Compile few device names, for a build that no GPU runs" OFF)
 if(WARPSHMEM_SAMPLE_DEVICE_NAMES)
-  target_compile_definitions(conformance_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:CONFORMANCE_SAMPLE>)
+  target_compile_definitions(conformance_probe PRIVATE CONFORMANCE_SAMPLE)
 endif()
 add_dependencies(conformance_gpu conformance_plugin conformance_plugin_rdc warpshmem-run)
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
