@@ -145,8 +145,8 @@ class Proxy {
   }
 
   [[nodiscard]] WARPSHMEM_INLINE proxy::Ring ring() const {
-    return {state_.proxy,
-            is_mapped_ ? proxy::kMappedRing : static_cast<unsigned>(pe_) % proxy::kNetworkRings};
+    return {state_.proxy, is_mapped_ ? proxy::kMappedRing
+                                     : afresh(static_cast<uint32_t>(pe_)) % proxy::kNetworkRings};
   }
   [[nodiscard]] WARPSHMEM_INLINE uint64_t offset_of(const void* symmetric) const {
     return address_bits(symmetric) - address_bits(state_.heap);

@@ -118,7 +118,9 @@ class Ring {
   }
 
  private:
-  [[nodiscard]] WARPSHMEM_INLINE RingCounters& counters() const { return queues_.counters[index_]; }
+  [[nodiscard]] WARPSHMEM_INLINE RingCounters& counters() const {
+    return queues_.counters[afresh(index_)];
+  }
   [[nodiscard]] WARPSHMEM_INLINE uint32_t slot(uint64_t ticket) const {
     return index_ * queues_.depth + (static_cast<uint32_t>(ticket) & (queues_.depth - 1));
   }
