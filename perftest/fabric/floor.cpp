@@ -12,8 +12,8 @@
 #include <iostream>
 
 #include "runtime/base/deadline.h"
+#include "transports/host_pages.h"
 #include "transports/proxy/endpoint.h"
-#include "transports/proxy/host_pages.h"
 
 namespace warpshmem::proxy {
 namespace {

@@ -76,6 +76,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-function-size): it is one table
 std::span<const SettingSpec> setting_table() {
   static const auto* const table = new std::vector<SettingSpec>{
       {"WARPSHMEM_BACKEND", Choice{&Settings::backend, {"auto", "cuda", "cpu"}}, "auto", kFree,

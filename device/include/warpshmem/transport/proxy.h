@@ -1,7 +1,7 @@
 // The device half of the proxy transport: each operation becomes requests to a CPU thread. The
 // members are those of P2p.
 //
-// The proxy lands an atomic or a signal after all earlier requests to the same PE.
+// The proxy lands an atomic or a signal after earlier puts and atomics to the same PE.
 #pragma once
 
 #include "../operations/strided.h"
