@@ -38,9 +38,9 @@ struct Pe {
   }
 
   void start() {
-    thread.emplace(
-        ProgressThread::Duties{[] {}, [this] { return service.step(); },
-                               [this](const Error& error) { failure.set_value(error.what()); }});
+    thread.emplace("proxy", ProgressThread::Duties{
+                                [] {}, [this] { return service.step(); },
+                                [this](const Error& error) { failure.set_value(error.what()); }});
   }
 
   [[nodiscard]] Proxy to(int pe) const { return {state, pe, false}; }
