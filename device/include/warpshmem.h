@@ -9,7 +9,7 @@ WARPSHMEM_BEGIN_C
 /** "cuda" or "cpu"; "" until init has finished. */
 WARPSHMEM_EXPORT const char* warpshmem_backend(void);
 
-/** What carries data to `pe`: "self", "p2p" or "proxy"; "" for a bad PE or before init. */
+/** What carries data to `pe`: "self", "p2p", "ibgda" or "proxy"; "" if there is no such PE yet. */
 WARPSHMEM_EXPORT const char* warpshmem_route(int pe);
 
 /** Why the calling thread's last failed call failed; "" if none has. Valid until the next does. */
