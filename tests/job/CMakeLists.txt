@@ -12,8 +12,10 @@ target_link_libraries(job_test PRIVATE test_support GTest::gtest_main)
 target_compile_options(job_test PRIVATE -O0)
 add_dependencies(job_test job_pe_cpu warpshmem-run hostile_fabric)
 # Not for sanitizers: libpmix and the wrapper of libfabric are not the product, UBSan needs
-# descriptors of its own, and a forked child has lost the stacks of the other threads.
-set(unsanitized "*/mpirun:*OutOfDescriptors:HostileFabric.*:Exit.OfAForkedChild*")
+# descriptors of its own, a forked child has lost the stacks of the other threads, and ASan keeps the
+# mappings that libfabric frees.
+set(unsanitized
+  "Proxy.*FollowEachOther:*/mpirun:*OutOfDescriptors:HostileFabric.*:Exit.OfAForkedChild*")
 gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "-Gpu.*:${unsanitized}"
   PROPERTIES LABELS sanitize)
 gtest_discover_tests(job_test NO_PRETTY_VALUES TEST_FILTER "${unsanitized}")
