@@ -174,10 +174,10 @@ class DeviceCode(unittest.TestCase):
             ptx = kernels_in(files[".ptx"].decode())
             for kernel in KERNEL_NAMES:
                 with self.subTest(kernel, architecture=architecture):
-                    self.assert_lean(kernel, architecture, report)
+                    self.assert_lean(kernel, report)
                     self.assert_ordered(kernel, ptx[kernel])
 
-    def assert_lean(self, kernel: str, architecture: int, report: str) -> None:
+    def assert_lean(self, kernel: str, report: str) -> None:
         usage = re.search(
             rf"properties for {kernel}\n\s*(\d+) bytes stack.*?Used (\d+) registers",
             report,
@@ -186,9 +186,7 @@ class DeviceCode(unittest.TestCase):
         assert usage, report
         self.assertEqual(int(usage[1]), 0, "bytes of stack")
         # An SM has 65536 registers, so a block of 1024 threads launches with up to 64 each.
-        # Collectives that move data are held to that on sm_90 alone, as docs/api.md says.
-        most = 96 if architecture != 90 and kernel in ("block_sum", "warp_broadcast") else 64
-        self.assertLessEqual(int(usage[2]), 32 if kernel == "int_p" else most, "registers")
+        self.assertLessEqual(int(usage[2]), 32 if kernel == "int_p" else 64, "registers")
 
     def assert_ordered(self, kernel: str, ptx: str) -> None:
         def expect(pattern: str) -> None:
