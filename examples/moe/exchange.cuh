@@ -86,17 +86,23 @@ __device__ void for_each_arrival(const Exchange& x, Visit visit) {
 
 /// A peer's inboxes are free, since it has answered the last round.
 static __global__ void __launch_bounds__(1024) dispatch(const Exchange x) {
-  const bool leads_warp = threadIdx.x % kWarpThreads == 0;
+  const int choices = x.tokens * kTopK;
   const uint64_t round = *x.round + 1;
-  for (int choice = warp_index(); choice < x.tokens * kTopK; choice += warp_count()) {
-    const int expert = x.experts[choice];
-    if (expert == kNoExpert) continue;
-    const int slot = __shfl_sync(~0U, leads_warp ? atomicAdd(x.sent + expert, 1) : 0, 0);
-    const int place = (expert % x.local_experts * x.pes + x.me) * x.tokens + slot;
+  // Each lane finds a slot for one of the warp's choices, so that they wait for memory together.
+  for (int first = warp_index(); first < choices; first += kWarpThreads * warp_count()) {
+    const int choice = first + static_cast<int>(threadIdx.x % kWarpThreads) * warp_count();
+    const int expert = choice < choices ? x.experts[choice] : kNoExpert;
     const int pe = expert / x.local_experts;
-    if (leads_warp) nvshmem_int_p(x.origins + place, choice, pe);
-    nvshmemx_putmem_nbi_warp(x.row(x.inboxes, place), x.row(x.input, choice / kTopK), x.row_bytes(),
-                             pe);
+    int place = (expert % x.local_experts * x.pes + x.me) * x.tokens;
+    if (expert != kNoExpert) {
+      place += static_cast<int>(atomicAdd(x.sent + expert, 1));
+      nvshmem_int_p(x.origins + place, choice, pe);
+    }
+    for (unsigned lanes = __ballot_sync(~0U, expert != kNoExpert); lanes != 0; lanes &= lanes - 1) {
+      const auto next = [&](int own) { return __shfl_sync(~0U, own, __ffs(lanes) - 1); };
+      nvshmemx_putmem_nbi_warp(x.row(x.inboxes, next(place)), x.row(x.input, next(choice) / kTopK),
+                               x.row_bytes(), next(pe));
+    }
   }
 
   if (!is_last_block(x)) return;
