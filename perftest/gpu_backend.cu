@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string_view>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "perftest/backend.h"
 
@@ -134,7 +136,7 @@ class GpuBackend final : public Backend {
   }
 
   double time(const Case& measured, Work work) override {
-    if (measured.scope == Scope::host) return time_host_calls(measured, work);
+    if (measured.scope == Scope::host) return time_on_host(measured, work);
     work.stream = stream_.get();
     Work once = work;
     once.iterations = 1;
@@ -149,6 +151,18 @@ class GpuBackend final : public Backend {
   }
 
  private:
+  /// The host cannot store what `g` returns in the heap, so the values go there after the batch.
+  double time_on_host(const Case& measured, Work work) {
+    if (measured.operation != Operation::g || work.iterations == 0) {
+      return time_host_calls(measured, work);
+    }
+    std::vector<int> values(work.window);
+    char* const heap = std::exchange(work.destination, reinterpret_cast<char*>(values.data()));
+    const double seconds = time_host_calls(measured, work);
+    copy(heap, values.data(), values.size() * sizeof(int));
+    return seconds;
+  }
+
   void finish() {
     PERF_CUDA(cudaGetLastError());
     PERF_CUDA(cudaStreamSynchronize(stream_.get()));
