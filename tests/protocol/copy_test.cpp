@@ -75,8 +75,19 @@ class GroupCopy : public ::testing::TestWithParam<unsigned> {
   /// Enough for a third pass of the group over the buffer.
   static std::size_t most_bytes() { return std::max(GetParam(), 32U) * std::size_t{300}; }
 
+  /// Chooses between the two kinds of copy as a put does.
+  template <unsigned Loads>
+  static void copy_as(const ThreadGroup& group, char* to, const char* from, std::size_t bytes,
+                      bool may_be_short) {
+    if (may_be_short && is_short_copy(group, to, from, bytes)) {
+      return short_copy<CheckedAccess>(group, to, from, bytes);
+    }
+    copy<CheckedAccess>(Frugal<ThreadGroup, Loads>{group}, to, from, bytes);
+  }
+
   template <unsigned Loads = kLoadsInFlight<ThreadGroup>>
-  void check_every_alignment(const std::function<std::size_t()>& next_length) {
+  void check_every_alignment(const std::function<std::size_t()>& next_length,
+                             bool may_be_short = false) {
     for (std::size_t skews = 0; skews < 16 * 16; ++skews) {
       const std::size_t bytes = next_length();
       const Source from(pool_, skews / 16, bytes);
@@ -84,8 +95,7 @@ class GroupCopy : public ::testing::TestWithParam<unsigned> {
       CheckedAccess::source = from.bytes();
       CheckedAccess::bad_loads = 0;
       for (unsigned rank = 0; rank < GetParam(); ++rank) {
-        copy<CheckedAccess>(Frugal<ThreadGroup, Loads>{ThreadGroup(rank, GetParam())}, to.start(),
-                            from.bytes().data(), bytes);
+        copy_as<Loads>({rank, GetParam()}, to.start(), from.bytes().data(), bytes, may_be_short);
       }
       ASSERT_TRUE(to.difference() == kSame && CheckedAccess::bad_loads == 0)
           << bytes << " bytes from skew " << skews / 16 << " to skew " << skews % 16 << ": "
@@ -109,6 +119,16 @@ TEST_P(GroupCopy, MovesExactlyTheBytesOfEachShortLength) {
 TEST_P(GroupCopy, MovesExactlyTheBytesOfRandomLengths) {
   check_every_alignment([&] { return random() % 1100; });
   check_every_alignment([&] { return random() % most_bytes(); });
+}
+
+TEST_P(GroupCopy, MovesTheSameAroundTheLimitOfAShortCopyOfEachWidth) {
+  check_every_alignment([&] { return random() % (kAlwaysShortBytes + 2); }, true);
+  for (std::size_t width = 1; width <= sizeof(Vector); width *= 2) {
+    const std::size_t words = std::size_t{kShortCopyWords} * GetParam();
+    for (const std::size_t count : {words / 2, words - 1, words, words + 1}) {
+      check_every_alignment([&] { return count * width; }, true);
+    }
+  }
 }
 
 TEST_P(GroupCopy, MovesTheSameWithFewLoadsInFlight) {

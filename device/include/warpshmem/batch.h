@@ -9,14 +9,22 @@ namespace warpshmem {
 /// The loads that a thread of `Group` keeps in flight. Eight take 32 registers, which leaves a
 /// block of 1024 threads room to launch. Tuned with the block put cases of warpshmem-perf on an
 /// H100.
+constexpr unsigned kFullDepth = 8;
 template <class Group>
-constexpr unsigned kLoadsInFlight = 8;
+constexpr unsigned kLoadsInFlight = kFullDepth;
 
 /// The same threads, inside a loop that needs many registers of its own.
 template <class Group, unsigned Loads = 4>
 struct Frugal : Group {};
 template <class Group, unsigned Loads>
 constexpr unsigned kLoadsInFlight<Frugal<Group, Loads>> = Loads;
+
+/// The places among which a group deals out a buffer. A last, partial warp sits out; a group
+/// smaller than a warp plays all its lanes in turn.
+template <class Group>
+WARPSHMEM_INLINE unsigned workers_of(const Group& group) {
+  return larger(Group::kLanes, group.size() / Group::kLanes * Group::kLanes);
+}
 
 /// Up to `Depth` vectors of one thread. A warp takes one stretch of a buffer and interleaves its
 /// threads there, so that accesses coalesce, and a batch's addresses are one register plus
@@ -32,8 +40,7 @@ class Batch {
   template <class Visit>
   static WARPSHMEM_INLINE void for_each(const Group& group, size_t bytes, Visit visit) {
     constexpr unsigned kLanes = Group::kLanes;
-    // A last, partial warp sits out; a group smaller than a warp plays all its lanes in turn.
-    const unsigned workers = larger(kLanes, group.size() / kLanes * kLanes);
+    const unsigned workers = workers_of(group);
     WARPSHMEM_NO_UNROLL
     for (unsigned worker = group.rank(); worker < workers; worker += group.size()) {
       const unsigned start = worker / kLanes * kReach + worker % kLanes * kVector;
@@ -44,13 +51,18 @@ class Batch {
     }
   }
 
-  /// Loads the batch through `Source`, which is PlainAccess or PeerAccess.
+  /// Loads the batch through `Source`, which is PlainAccess or PeerAccess. A `width` of 8 loads
+  /// only the low half of each vector.
   template <class Source>
-  WARPSHMEM_INLINE Batch(Source /*access*/, const char* from, unsigned left) : left_(left) {
+  WARPSHMEM_INLINE Batch(Source /*access*/, const char* from, unsigned left,
+                         unsigned width = sizeof(Vector))
+      : left_(left) {
     from = opaque(from);
     WARPSHMEM_UNROLL
     for (unsigned k = 0; k < Depth; ++k) {
-      if (k * kPitch < left_) vectors_[k] = Source::load(from + size_t{k} * kPitch);
+      if (k * kPitch >= left_) continue;
+      const char* const address = from + size_t{k} * kPitch;
+      vectors_[k] = width == kVector ? Source::load(address) : Vector{Source::load(address, 8), 0};
     }
   }
 

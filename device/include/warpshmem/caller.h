@@ -21,20 +21,21 @@ class Caller {
   WARPSHMEM_INLINE void put(void* to, const void* from, Extent extent, Target target,
                             Completion completion) const {
     group_.sync();
-    if constexpr (kHasTma) {
-      ptrdiff_t distance = 0;
-      if (routes_.find_mapping(target.pe, distance) &&
-          copy_by_tma<Tma, PlainAccess>(group_, advance(to, distance), from, extent.bytes())) {
-        return group_.sync();
-      }
+    if (routes_.is_near(target) && is_short_copy(group_, to, from, extent.bytes())) {
+      routes_.near(target).put_short(group_, to, from, extent.bytes());
+    } else {
+      put_any(to, from, extent.bytes(), target, completion);
     }
-    routes_.data(target).put(group_, to, from, extent.bytes(), completion);
     group_.sync();
   }
 
   WARPSHMEM_INLINE void get(void* to, const void* from, Extent extent, Target target,
                             Completion completion) const {
     group_.sync();
+    if (routes_.is_near(target) && is_short_copy(group_, to, from, extent.bytes())) {
+      routes_.near(target).get_short(group_, to, from, extent.bytes());
+      return group_.sync();
+    }
     if constexpr (kHasTma) {
       ptrdiff_t distance = 0;
       if (routes_.find_mapping(target.pe, distance) &&
@@ -49,15 +50,22 @@ class Caller {
   WARPSHMEM_INLINE void put_signal(void* to, const void* from, Extent extent, const Signal& signal,
                                    Target target, Completion completion) const {
     const Atomic update = checked(signal).after_puts();
-    if (is_one_word(to, from, extent.bytes()) && routes_.is_near_for_atomics(target)) {
-      group_.sync();
+    const size_t bytes = extent.bytes();
+    const bool is_near = routes_.is_near_for_atomics(target);
+    group_.sync();
+    if (is_near && is_one_word(to, from, bytes)) {
       if (group_.rank() == 0) {
-        const unsigned width = extent.bytes() == 8 ? 8 : 4;
+        const unsigned width = bytes == 8 ? 8 : 4;
         routes_.near(target).store(to, PlainAccess::load(from, width), width);
         routes_.near(target).atomic(update);
       }
+    } else if (is_near && is_short_copy(group_, to, from, bytes)) {
+      routes_.near(target).put_short(group_, to, from, bytes);
+      group_.sync();
+      if (group_.rank() == 0) routes_.near(target).atomic(update);
     } else {
-      put(to, from, extent, target, completion);
+      put_any(to, from, bytes, target, completion);
+      group_.sync();
       if (group_.rank() == 0) routes_.atomics(target, update).atomic(update);
     }
     group_.sync();
@@ -186,6 +194,19 @@ class Caller {
   WARPSHMEM_INLINE void global_exit(int status) const { routes_.raise(Alarm::global_exit, status); }
 
  private:
+  /// A put of any length by any route, between two syncs of the group.
+  WARPSHMEM_INLINE void put_any(void* to, const void* from, size_t bytes, Target target,
+                                Completion completion) const {
+    if constexpr (kHasTma) {
+      ptrdiff_t distance = 0;
+      if (routes_.find_mapping(target.pe, distance) &&
+          copy_by_tma<Tma, PlainAccess>(group_, advance(to, distance), from, bytes)) {
+        return;
+      }
+    }
+    routes_.data(target).put(group_, to, from, bytes, completion);
+  }
+
   static WARPSHMEM_INLINE bool is_one_word(const void* to, const void* from, size_t bytes) {
     return (bytes == 4 || bytes == 8) &&
            ((address_bits(to) | address_bits(from)) & (bytes - 1)) == 0;

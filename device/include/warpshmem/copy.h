@@ -4,20 +4,56 @@
 #include "batch.h"
 #include "partial.h"
 #include "primitives/group.h"
+#include "short_copy.h"
 
 namespace warpshmem {
 
-/// The 16 bytes that start `skew` bytes (1 to 15) into `first` and run on into `second`.
-WARPSHMEM_INLINE Vector straddle(Vector first, Vector second, unsigned skew) {
+/// The 16 bytes that start `skew` bytes (1 to 15) past an aligned address. They lie in one `whole`
+/// aligned vector and in the 8 bytes `beside` it: after it for a skew below 8, and else before it.
+WARPSHMEM_INLINE Vector straddle(Vector whole, uint64_t beside, unsigned skew) {
   const bool upper = skew >= 8;
-  const uint64_t pairs[3] = {upper ? first.high : first.low, upper ? second.low : first.high,
-                             upper ? second.high : second.low};
+  const uint64_t pairs[3] = {upper ? beside : whole.low, upper ? whole.low : whole.high,
+                             upper ? whole.high : beside};
   const auto word = [&](unsigned i) { return static_cast<uint32_t>(pairs[i / 2] >> (i % 2 * 32)); };
   const auto chosen = [&](unsigned i) { return (skew & 4) != 0 ? word(i + 1) : word(i); };
   const auto shifted = [&](unsigned i) -> uint64_t {
     return funnel_shift(chosen(i), chosen(i + 1), skew % 4 * 8);
   };
   return {shifted(0) | shifted(1) << 32, shifted(2) | shifted(3) << 32};
+}
+
+/// Copies those of kFullDepth vectors, `pitch` bytes apart, that start less than `left` bytes in.
+template <class Source, bool All>
+WARPSHMEM_INLINE void copy_column(char* to, const char* from, unsigned pitch, unsigned left) {
+  Vector vectors[kFullDepth] = {};
+  WARPSHMEM_UNROLL
+  for (unsigned k = 0; k < kFullDepth; ++k) {
+    if (All || k * pitch < left) vectors[k] = Source::load(from + size_t{k} * pitch);
+  }
+  WARPSHMEM_UNROLL
+  for (unsigned k = 0; k < kFullDepth; ++k) {
+    if (All || k * pitch < left) PlainAccess::store(to + size_t{k} * pitch, vectors[k]);
+  }
+}
+
+/// Copies aligned vectors in rows as wide as the group. That takes more registers than a Batch, and
+/// 16 blocks of an H100 get 13% more done (the block get cases of warpshmem-perf).
+template <class Source, class Group>
+WARPSHMEM_INLINE void copy_rows(const Group& group, char* to, const char* from, size_t bytes) {
+  const unsigned pitch = workers_of(group) * sizeof(Vector);
+  const unsigned stride = kFullDepth * pitch;
+  WARPSHMEM_NO_UNROLL
+  for (unsigned start = group.rank() * sizeof(Vector); start < pitch;
+       start += group.size() * sizeof(Vector)) {
+    char* own_to = opaque(to + start);
+    const char* own_from = opaque(from + start);
+    ptrdiff_t left = static_cast<ptrdiff_t>(bytes) - start;
+    WARPSHMEM_NO_UNROLL
+    for (; left > stride - pitch; left -= stride, own_to += stride, own_from += stride) {
+      copy_column<Source, true>(own_to, own_from, pitch, stride);
+    }
+    if (left > 0) copy_column<Source, false>(own_to, own_from, pitch, static_cast<unsigned>(left));
+  }
 }
 
 /// Cutting a vector from two takes two loads. A group that can afford only one copies skewed data
@@ -30,32 +66,37 @@ template <class Source, class Group>
 WARPSHMEM_INLINE void copy_vectors(const Group& group, char* to, const char* from, size_t count) {
   const auto skew = static_cast<unsigned>(address_bits(from) % sizeof(Vector));
   if (skew == 0 || !kCutsVectors<Group>) {
-    using Vectors = Batch<Group, kLoadsInFlight<Group>>;
-    Vectors::for_each(group, count * sizeof(Vector), [&](size_t offset, unsigned left) {
-      Vectors(Source{}, from + offset, left).store(to + offset);
-    });
-    return;
+    if constexpr (kLoadsInFlight<Group> == kFullDepth) {
+      return copy_rows<Source>(group, to, from, count * sizeof(Vector));
+    } else {
+      using Vectors = Batch<Group, kLoadsInFlight<Group>>;
+      return Vectors::for_each(group, count * sizeof(Vector), [&](size_t offset, unsigned left) {
+        Vectors(Source{}, from + offset, left).store(to + offset);
+      });
+    }
   }
   using Vectors = Batch<Group, (kLoadsInFlight<Group> + 1) / 2>;
+  const char* const whole = from - skew + (skew >= 8 ? sizeof(Vector) : 0);
+  const int to_beside = skew >= 8 ? -8 : int{sizeof(Vector)};
   Vectors::for_each(group, count * sizeof(Vector), [&](size_t offset, unsigned left) {
-    const char* const aligned = opaque(from - skew + offset);
-    Vectors batch(Source{}, aligned, left);
-    batch.merge(Vectors(Source{}, aligned + sizeof(Vector), left),
-                [&](Vector first, Vector second) { return straddle(first, second, skew); });
+    Vectors batch(Source{}, whole + offset + to_beside, left, 8);
+    batch.merge(Vectors(Source{}, whole + offset, left),
+                [&](Vector beside, Vector vector) { return straddle(vector, beside.low, skew); });
     batch.store(to + offset);
   });
 }
 
 /// Copies the first `head` bytes and all that follow the `body` bytes after them. It uses the
-/// widest word that the alignment allows, so that an aligned scalar is never torn.
+/// widest word that the alignment allows, so that an aligned scalar is never torn. The group's last
+/// threads do it, which have the least of the body.
 template <class Source, class Group>
 WARPSHMEM_INLINE void copy_edges(const Group& group, char* to, const char* from, size_t bytes,
                                  unsigned head, size_t body) {
-  const auto alignment = static_cast<unsigned>(address_bits(to) | address_bits(from) | bytes | 8);
-  const unsigned width = alignment & (0 - alignment);
+  const unsigned width = widest_word(to, from, bytes, 8);
   const auto edge_bytes = static_cast<unsigned>(bytes - body);
   WARPSHMEM_NO_UNROLL
-  for (unsigned edge = group.rank() * width; edge < edge_bytes; edge += group.size() * width) {
+  for (unsigned edge = (group.size() - 1 - afresh(group.rank())) * width; edge < edge_bytes;
+       edge += group.size() * width) {
     const size_t offset = edge < head ? edge : edge + body;
     PlainAccess::store(to + offset, Source::load(from + offset, width), width);
   }

@@ -26,6 +26,18 @@ class P2p {
     copy<PeerAccess>(group, to, advance(from, distance_), bytes);
   }
 
+  /// Only P2P has these two, for copies of which is_short_copy() holds.
+  template <class Group>
+  WARPSHMEM_INLINE void put_short(const Group& group, void* to, const void* from,
+                                  size_t bytes) const {
+    short_copy<PlainAccess>(group, advance(to, distance_), from, bytes);
+  }
+  template <class Group>
+  WARPSHMEM_INLINE void get_short(const Group& group, void* to, const void* from,
+                                  size_t bytes) const {
+    short_copy<PeerAccess>(group, to, advance(from, distance_), bytes);
+  }
+
   template <class Group>
   WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
     move_words(
