@@ -69,7 +69,7 @@ class TmaCopy : public ::testing::Test {
 TEST_F(TmaCopy, MovesEveryCountOfStagesAndEveryEdge) {
   lend(bytes_to_lend(NVSHMEMX_SMEM_MINIMUM));
   for (std::size_t pieces = 1; pieces <= 4 * Staging::kStages; ++pieces) {
-    for (const std::size_t bytes : {pieces * 1024 - 16, pieces * 1024, pieces * 1024 + 17}) {
+    for (const std::size_t bytes : {pieces * 2048 - 16, pieces * 2048, pieces * 2048 + 17}) {
       ModelTma::stored_bytes = 0;
       EXPECT_TRUE(takes_global(bytes, pieces % 2 * (random() % 16)));
       EXPECT_GT(ModelTma::stored_bytes + 32, bytes);

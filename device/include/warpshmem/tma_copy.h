@@ -9,24 +9,22 @@ namespace warpshmem {
 
 /// The start of the lent memory. The stages follow it.
 struct alignas(sizeof(Vector)) Staging {
-  static constexpr unsigned kStages = 8;
+  /// A stage costs its thread 0.1 to 0.2 us whatever its size, so few large ones do best (the
+  /// tma-put cases of warpshmem-perf on an H100).
+  static constexpr unsigned kStages = 4;
   static constexpr unsigned kLine = 128;  ///< the room for this struct, and the unit of a stage
 
   uint64_t barriers[kStages];
   uint32_t lock;
   uint32_t stage_bytes;
-
-  WARPSHMEM_INLINE char* stage(unsigned index) {
-    return advance(this, kLine + index * stage_bytes);
-  }
 };
 static_assert(sizeof(Staging) <= Staging::kLine);
 
 /// The most that we ask for leaves a kernel 7 KiB within the 48 KiB that need no attribute.
 WARPSHMEM_INLINE constexpr int bytes_to_lend(nvshmemx_smem_amount_t amount) {
   const unsigned stage_bytes = amount == NVSHMEMX_SMEM_BARRIERS_ONLY ? 0
-                               : amount == NVSHMEMX_SMEM_MINIMUM     ? 1 << 10
-                                                                     : 5 << 10;
+                               : amount == NVSHMEMX_SMEM_MINIMUM     ? 2 << 10
+                                                                     : 10 << 10;
   return static_cast<int>(Staging::kLine + Staging::kStages * stage_bytes);
 }
 
@@ -68,11 +66,14 @@ WARPSHMEM_INLINE void pass_through_stages(Staging& staging, char* to, const char
                                           size_t bytes) {
   constexpr unsigned kStages = Staging::kStages;
   const size_t step = staging.stage_bytes;
+  const auto room = [&](unsigned stage) {
+    return advance(&staging, Staging::kLine + stage * step);
+  };
   const auto piece = [&](size_t offset) {
     return static_cast<uint32_t>(smaller(step, bytes - offset));
   };
   const auto load = [&](unsigned stage, size_t offset) {
-    Unit::load(staging.stage(stage), from + offset, piece(offset), &staging.barriers[stage]);
+    Unit::load(room(stage), from + offset, piece(offset), &staging.barriers[stage]);
   };
   WARPSHMEM_NO_UNROLL
   for (unsigned stage = 0; stage < kStages - 1 && stage * step < bytes; ++stage) {
@@ -83,7 +84,7 @@ WARPSHMEM_INLINE void pass_through_stages(Staging& staging, char* to, const char
   for (size_t offset = 0; offset < bytes; offset += step, ++turn) {
     const unsigned stage = turn % kStages;
     Unit::await_load(&staging.barriers[stage], turn / kStages % 2);
-    Unit::store(to + offset, staging.stage(stage), piece(offset));
+    Unit::store(to + offset, room(stage), piece(offset));
     if (const size_t ahead = offset + (kStages - 1) * step; ahead < bytes) {
       Unit::await_earlier_sources();
       load((turn + kStages - 1) % kStages, ahead);
