@@ -262,13 +262,14 @@ void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
     gpu_.require_reach(local);
     move_strided_by_bounce(stream_of(queue), work);
   } else {
-    // A fence may lie between this and an atomic whose kernel ours would overlap.
-    if (!queue && work.puts && is_mapped(work.target)) HostStream::synchronize(host_.handle());
+    // A fence may lie between the host's put and an atomic, whose kernel ours must not overlap.
+    Kernel<StridedWork> kernel = kernels_.strided;
+    if (!queue && work.puts) kernel.function.overlaps = false;
     // Each element costs a whole sector of traffic. Over IBGDA, only the first block's requests
     // stay in order with the stream's other calls.
     const bool is_one_lane = has_ibgda() && !is_mapped(work.target);
     const Grid grid = is_one_lane ? Grid{1, kBulkThreads} : grid_for(strided.extent.count * 32);
-    kernels_.strided.launch(stream_of(queue), grid, state_, work);
+    kernel.launch(stream_of(queue), grid, state_, work);
   }
   if (changes_rings) kernels_.quiet.launch(host_.handle(), {}, state_, {});
   finish(queue, Completion::blocking);
@@ -397,7 +398,7 @@ void GpuOperations::collective(Queue queue, const Collective& call, const TeamSh
   if (!queue && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
   if (!call.moves_data()) {
     kernels_.sync.launch(stream, {1, kWarpThreads}, state_, call);
-  } else if (is_small(call, shape)) {
+  } else if (is_small(call, shape, kStreamMessageBytes)) {
     const std::size_t messages = divide_up(call.bytes(), sizeof(Vector)) * members;
     const auto threads = smaller<std::size_t>(round_up(messages, kWarpThreads), kBulkThreads);
     kernels_.small.launch(stream, {1, static_cast<unsigned>(threads)}, state_, call);

@@ -97,8 +97,9 @@ std::string describe_collective(const TeamBlock& team, const WordReader& read) {
   const std::uint32_t exchanges = value_of(team.exchanges, read);
   if (exchanges == 0) return {};
   const std::uint32_t tag = exchanges | kTagPeriod;
-  absent = absent_members(team, shape, read, [&](unsigned lane) {
-    return value_of(team.inboxes[tag % 2][lane][0].halves[0].low, read) >> 32 == tag;
+  const unsigned packets = kLanePackets * (shape.steps == 0 ? lanes_of_member(shape.size) : 1);
+  absent = absent_members(team, shape, read, [&](std::size_t writer) {
+    return value_of(team.inboxes[tag % 2][writer * packets].halves[0].low, read) >> 32 == tag;
   });
   return absent.empty() ? "" : concat(name_pes(absent), " in small collective ", exchanges);
 }

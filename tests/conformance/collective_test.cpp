@@ -10,8 +10,9 @@ namespace {
 SCOPED_SUITE(CollectiveCalls, scopes_with(Op::broadcast));
 SCOPED_SUITE(CollectiveSync, scopes_with(Op::barrier));
 
-// Algorithms change near 2 KiB and 16 KiB, and again for a large buffer.
-constexpr size_t kTiny = 40;
+// By the form and the team, algorithms change between 32 B and 16 KiB, and again for a large
+// buffer.
+constexpr size_t kTiny = 24;
 constexpr size_t kPastSmall = 2100;
 constexpr size_t kPastMedium = 17000;
 
@@ -68,12 +69,13 @@ TEST_P(CollectiveCalls, BroadcastFromEveryRoot) {
   for (size_t root = 0; root < static_cast<size_t>(pes()); ++root) {
     calls.push_back({.op = Op::broadcast, .count = kTiny, .root = root});
     calls.push_back({.op = Op::broadcast, .count = kPastSmall, .root = root});
+    if (pes() <= 8) calls.push_back({.op = Op::broadcast, .count = kPastMedium, .root = root});
   }
   EXPECT_TRUE(Collectives(scope(), world(), calls).check());
 }
 
 TEST_P(CollectiveCalls, WorkOnBothSidesOfEachThreshold) {
-  for (const size_t threshold : {2048 / pes(), 2048, 16384 / pes(), 16384}) {
+  for (const size_t threshold : {32, 2048 / pes(), 2048, 4096, 8192, 16384 / pes(), 16384}) {
     if (!affordable(scope(), threshold)) continue;
     std::vector<Collective> calls = each_family(threshold - 4);
     append(calls, each_family(threshold + 4));

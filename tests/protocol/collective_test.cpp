@@ -183,6 +183,29 @@ TEST(BulkCollectives, AnyNumberOfBlocksCanShareTheWork) {
   for (const unsigned shares : {1U, 2U, 7U, 132U}) play(machine, scenarios, shares);
 }
 
+TEST(FlatTeams, SendTheLongestMessagesThatTheirInboxesHold) {
+  for (const auto& [members, most] : {std::pair<int, std::size_t>{2, 16 << 10},
+                                      {4, 16 << 10},
+                                      {5, 8 << 10},
+                                      {8, 8 << 10},
+                                      {9, 4 << 10}}) {
+    SCOPED_TRACE(members);
+    Machine machine({"Flat", equal_nodes(1, members), {2, 1}});
+    const auto is_small_at = [&](std::size_t bytes) {
+      return is_small({Kind::alltoall, kTeam, nullptr, nullptr, {bytes, 1}}, machine.team(0).shape,
+                      kStreamMessageBytes);
+    };
+    EXPECT_TRUE(is_small_at(most));
+    EXPECT_FALSE(is_small_at(most + 1));
+    const std::vector<Scenario> scenarios = every_collective(machine, {most, 40});
+    machine.run([&](const Pe& pe) {
+      for (const Scenario& scenario : scenarios) {
+        scenario.play(pe, [&](const Collective& call) { pe.collective_by_messages(call); });
+      }
+    });
+  }
+}
+
 TEST(WideGroups, WorkBesideNarrowOnes) {
   for (const Layout& layout : {Layout{"Flat", {0, 0}, {65, 1}}, {"Split", {0, 1}, {2, 33}}}) {
     SCOPED_TRACE(layout.name);

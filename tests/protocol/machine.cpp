@@ -54,6 +54,10 @@ std::vector<int> equal_nodes(int nodes, int pes_per_node) {
 
 int Pe::collective(const Collective& call) const { return as_group().collective(call); }
 
+void Pe::collective_by_messages(const Collective& call) const {
+  run_small(Member<ThreadGroup, TestRouter>(group, routes, call.team), call);
+}
+
 void Pe::collective_in_shares(const Collective& call, unsigned shares) const {
   const Member<ThreadGroup, TestRouter> whole(group, routes, call.team);
   const Member<ThreadGroup, TestRouter> block({}, routes, call.team);

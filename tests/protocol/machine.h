@@ -45,6 +45,8 @@ struct Pe {
 
   /// Caller::collective, compiled once.
   int collective(const Collective& call) const;
+  /// A collective by messages, up to the most that a stream sends so.
+  void collective_by_messages(const Collective& call) const;
   /// A bulk collective as a stream runs it, with each thread playing some of `shares` blocks.
   void collective_in_shares(const Collective& call, unsigned shares) const;
 };

@@ -74,6 +74,14 @@ void Scenario::compute_result(std::size_t rank) {
 }
 
 void Scenario::play(const Pe& pe, unsigned shares) const {
+  SCOPED_TRACE(::testing::Message() << shares << " shares");
+  play(pe, [&](const Collective& call) {
+    if (shares != 0) return pe.collective_in_shares(call, shares);
+    EXPECT_EQ(pe.collective(call), NVSHMEMX_SUCCESS);
+  });
+}
+
+void Scenario::play(const Pe& pe, const std::function<void(const Collective&)>& make_call) const {
   const Image& before = before_[pe.rank];
   Collective call = call_;
   call.destination = pe.data + to_;
@@ -81,11 +89,7 @@ void Scenario::play(const Pe& pe, unsigned shares) const {
 
   pe.group.sync();
   if (pe.is_last_thread()) std::memcpy(pe.data, before.data(), before.size());
-  if (shares == 0) {
-    EXPECT_EQ(pe.collective(call), NVSHMEMX_SUCCESS);
-  } else {
-    pe.collective_in_shares(call, shares);
-  }
+  make_call(call);
   if (!pe.is_last_thread()) return;
 
   // In place, a reduce-scatter may use the member's own block as scratch space.
@@ -96,7 +100,7 @@ void Scenario::play(const Pe& pe, unsigned shares) const {
   EXPECT_EQ(first_difference(after_[pe.rank], pe.data), kSame)
       << kKindNames.at(static_cast<std::size_t>(call.kind)) << " of " << call.extent.count << " x "
       << call.extent.width << " bytes from offset " << from_ << " to " << to_ << ", root "
-      << call.root << ", " << shares << " shares, on rank " << pe.rank;
+      << call.root << ", on rank " << pe.rank;
 }
 
 }  // namespace warpshmem::testing

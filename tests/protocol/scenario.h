@@ -20,6 +20,8 @@ class Scenario {
   /// Sets up the PE's memory, makes the call, and compares buffers and guard bytes at once, without
   /// waiting for any peer. With `shares`, the call takes the bulk path whatever its size.
   void play(const Pe& pe, unsigned shares = 0) const;
+  /// The same, with `make_call` in place of the usual choice of an algorithm.
+  void play(const Pe& pe, const std::function<void(const Collective&)>& make_call) const;
 
  private:
   void compute_result(std::size_t rank);

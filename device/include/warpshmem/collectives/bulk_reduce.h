@@ -24,9 +24,14 @@ WARPSHMEM_INLINE void fold_vectors(const Member& member, const Fold& fold, Span 
   Vectors::for_each(member.group, span.bytes, [&](size_t offset, unsigned left) {
     const char* const from = fold.from + span.offset + offset;
     Vectors total(PlainAccess{}, from + member.distance_to(0), left);
+    // A term is loaded one turn before it is added. Within one turn, ptxas would save registers by
+    // adding each vector before it loads the next.
+    Vectors term(PlainAccess{}, from, 0);
     WARPSHMEM_NO_UNROLL
-    for (unsigned rank = 1; rank < member.size(); ++rank) {
-      total.merge(Vectors(PlainAccess{}, from + member.distance_to(rank), left), fold.reduction);
+    for (unsigned rank = afresh(1);; ++rank) {
+      if (rank > 1) total.merge(term, fold.reduction);
+      if (rank == member.size()) break;
+      term = Vectors(PlainAccess{}, from + member.distance_to(rank), left);
     }
     WARPSHMEM_NO_UNROLL
     for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size(); ++place) {
@@ -63,12 +68,12 @@ WARPSHMEM_INLINE void fold_mapped(const Member& member, const Fold& fold, size_t
       (address_bits(fold.from) + head) % sizeof(Vector) == 0 && (head & (width - 1)) == 0;
   if (!aligns) head = fold.bytes;
   const size_t body = (fold.bytes - head) / sizeof(Vector) * sizeof(Vector);
-  fold_vectors(member, fold, {head, body});
   WARPSHMEM_NO_UNROLL
   for (unsigned edge = 0; edge < 2; ++edge) {
     fold_unaligned(member, fold,
                    edge == 0 ? Span{0, head} : Span{head + body, fold.bytes - head - body});
   }
+  fold_vectors(member, fold, {head, body});  // last, when the edges need no more registers
 }
 
 /// Over any transport: the staging buffer holds a running total of one piece, then that piece from

@@ -70,7 +70,9 @@ template <class Member>
 WARPSHMEM_INLINE void run_collective(const Member& member, const Collective& call) {
   if (!call.moves_data()) return run_sync(member, call);
   if (call.bytes() == 0) return;
-  if (is_small(call, member.shape)) return run_small(member, call);
+  if (is_small(call, member.shape, kMessageBytes<typename Member::GroupType>)) {
+    return run_small(member, call);
+  }
   open_bulk(member, call);
   work_bulk(member, call);
   close_bulk(member, call);

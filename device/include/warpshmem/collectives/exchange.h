@@ -23,7 +23,7 @@ class Exchange {
     if (tag_ % kTagPeriod >= kTagPeriod - 2) wipe_idle_inbox();
   }
 
-  /// `offset` is a multiple of 16 below kLaneBytes.
+  /// `offset` is a multiple of 16, which may run on into those next lanes that are the caller's.
   WARPSHMEM_INLINE void send(int pe, unsigned lane, unsigned offset, Vector payload) const {
     Packet& packet = slot(lane, offset);
     if (member_.routes.is_near({pe})) {
@@ -60,7 +60,7 @@ class Exchange {
 
  private:
   [[nodiscard]] WARPSHMEM_INLINE Packet& slot(unsigned lane, unsigned offset) const {
-    return member_.team.inboxes[tag_ % 2][lane][offset / sizeof(Vector)];
+    return member_.team.inboxes[tag_ % 2][lane * kLanePackets + offset / sizeof(Vector)];
   }
 
   [[nodiscard]] WARPSHMEM_INLINE Vector tagged(uint64_t word) const {

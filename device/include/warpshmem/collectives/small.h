@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../partial.h"
+#include "../primitives/group.h"
 #include "call.h"
 #include "exchange.h"
 
@@ -11,9 +12,25 @@ namespace warpshmem {
 /// A team that is not flat takes up to this many bytes through its schedule, a lane at a time.
 constexpr size_t kScheduledBytes = size_t{8} * kLaneBytes;
 
+/// The most that a flat team sends as messages, by the form of the call. A thread takes its
+/// messages in turn, so few threads soon do better with the two syncs of a bulk call. A block may
+/// be narrow, but the library's own kernel is not. Tuned with `compare-nvshmem sweep` on an H100.
+template <class Group>
+constexpr size_t kMessageBytes = kLaneBytes;
+#ifdef __CUDA_ARCH__
+template <>
+inline constexpr size_t kMessageBytes<Thread> = 32;
+template <>
+inline constexpr size_t kMessageBytes<Block> = 4 << 10;
+#endif
+constexpr size_t kStreamMessageBytes = 16 << 10;
+
 /// Depends only on what is equal on all members, since they must agree.
-WARPSHMEM_INLINE bool is_small(const Collective& call, const TeamShape& shape) {
-  if (shape.steps == 0) return call.bytes() <= kLaneBytes;
+WARPSHMEM_INLINE bool is_small(const Collective& call, const TeamShape& shape,
+                               size_t message_bytes) {
+  if (shape.steps == 0) {
+    return call.bytes() <= smaller<size_t>(message_bytes, lanes_of_member(shape.size) * kLaneBytes);
+  }
   const size_t blocks = call.gathers() ? static_cast<size_t>(shape.size) : 1;
   return !call.scatters() && call.bytes() * blocks <= kScheduledBytes;
 }
@@ -31,6 +48,7 @@ template <class Member>
 WARPSHMEM_INLINE Vector fold_lanes(const Member& member, const Exchange<Member>& exchange,
                                    unsigned offset, Reduction reduction) {
   constexpr unsigned kBatch = 4;
+  const unsigned lanes = lanes_of_member(member.shape.size);
   Vector total = {};
   Backoff backoff;
   WARPSHMEM_NO_UNROLL
@@ -39,7 +57,7 @@ WARPSHMEM_INLINE Vector fold_lanes(const Member& member, const Exchange<Member>&
     bool complete = true;
     WARPSHMEM_UNROLL
     for (unsigned k = 0; k < kBatch; ++k) {
-      const Packet packet = exchange.peek(smaller(first + k, member.size() - 1), offset);
+      const Packet packet = exchange.peek(smaller(first + k, member.size() - 1) * lanes, offset);
       complete &= exchange.has_arrived(packet);
       payloads[k] = exchange.payload_of(packet);
     }
@@ -63,15 +81,14 @@ template <class Member>
 WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& call) {
   const Exchange<Member> exchange(member);
   const auto bytes = static_cast<unsigned>(call.bytes());
-  // In a broadcast the others send one empty vector, so that everyone still hears from everyone.
-  const auto has_payload = [&](unsigned rank) {
-    return call.kind != Collective::Kind::broadcast || rank == static_cast<unsigned>(call.root);
-  };
+  const unsigned lanes = lanes_of_member(member.shape.size);
+  const bool broadcasts = call.kind == Collective::Kind::broadcast;
 
-  const bool sends_payload = has_payload(member.rank());
+  // In a broadcast the others send one empty vector, so that everyone still hears from everyone.
+  const bool sends_payload = !broadcasts || member.shape.rank == call.root;
   for_each_message(member, sends_payload ? bytes : 1, [&](unsigned rank, unsigned offset) {
     const char* from = call.from() + (call.scatters() ? rank * bytes : 0) + offset;
-    exchange.send(member.pe(rank), member.rank(), offset,
+    exchange.send(member.pe(rank), member.rank() * lanes, offset,
                   sends_payload ? load_partial(from, vector_bytes(offset, bytes)) : Vector{});
   });
   member.group.sync();
@@ -81,12 +98,18 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
       store_partial(call.to() + offset, fold_lanes(member, exchange, offset, call.reduction),
                     vector_bytes(offset, bytes));
     });
+  } else if (broadcasts) {
+    // The root's vectors, and then the first of each member.
+    const auto padded = static_cast<unsigned>(round_up(bytes, sizeof(Vector)));
+    for_each_vector(member.group, padded + member.size() * sizeof(Vector), [&](unsigned place) {
+      const bool is_payload = place < padded;
+      const unsigned rank = is_payload ? call.root : (place - padded) / sizeof(Vector);
+      const Vector payload = exchange.receive(rank * lanes, is_payload ? place : 0);
+      if (is_payload) store_partial(call.to() + place, payload, vector_bytes(place, bytes));
+    });
   } else {
     for_each_message(member, bytes, [&](unsigned rank, unsigned offset) {
-      if (!has_payload(rank) && offset != 0) return;
-      const Vector payload = exchange.receive(rank, offset);
-      if (!has_payload(rank)) return;
-      store_partial(call.to() + (call.gathers() ? rank * bytes : 0) + offset, payload,
+      store_partial(call.to() + rank * bytes + offset, exchange.receive(rank * lanes, offset),
                     vector_bytes(offset, bytes));
     });
   }

@@ -19,6 +19,11 @@ constexpr unsigned kTeamLanes = 2 * kMaxCluster;
 /// The most that one lane carries in one exchange.
 constexpr unsigned kLaneBytes = 2048;
 
+/// The members of a flat team share out all the inboxes: each writes this many neighbouring lanes.
+WARPSHMEM_INLINE constexpr unsigned lanes_of_member(int members) {
+  return kTeamLanes / (members <= 2 ? 2 : members <= 4 ? 4 : members <= 8 ? 8 : kMaxCluster);
+}
+
 constexpr unsigned kStageBytes = 64 << 10;
 constexpr unsigned kMaxSteps = 64;
 constexpr size_t kTeamBlockBytes = size_t{512} << 10;
@@ -53,6 +58,8 @@ struct Packet {
   Vector halves[2];
 };
 
+constexpr unsigned kLanePackets = kLaneBytes / sizeof(Vector);
+
 struct TeamBlock {
   TeamShape shape;
   // The counts are in device memory so that a captured stream call can be replayed.
@@ -61,7 +68,7 @@ struct TeamBlock {
   Step schedule[kMaxSteps];
 
   alignas(256) uint64_t flags[kTeamLanes];  ///< the number of the last sync that each lane reached
-  Packet inboxes[2][kTeamLanes][kLaneBytes / sizeof(Vector)];
+  Packet inboxes[2][kTeamLanes * kLanePackets];
   char stage[kStageBytes];  ///< for data from members that are not mapped
   uint16_t members[NVSHMEMX_PE_ANY];
 
