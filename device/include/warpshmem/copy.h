@@ -119,9 +119,10 @@ WARPSHMEM_INLINE void copy(const Group& group, void* destination, const void* so
   const bool is_all_edge = bytes < head + overhang || (!kCutsVectors<Group> && skew != 0);
   const size_t vectors = is_all_edge ? 0 : (bytes - head - overhang) / kVector;
 
-  if (vectors != 0) copy_vectors<Source>(group, to + head, from + head, vectors);
+  // The edges come first, so that they keep no registers while the body runs.
   if (vectors * kVector != bytes)
     copy_edges<Source>(group, to, from, bytes, head, vectors * kVector);
+  if (vectors != 0) copy_vectors<Source>(group, to + head, from + head, vectors);
 }
 
 #ifndef __CUDA_ARCH__
