@@ -25,7 +25,13 @@
 #define WARPSHMEM_S_VOID(name, ...)                                                                \
   WARPSHMEM_STREAM_FORM(void, nvshmemx_##name##_on_stream, (cudaStream_t stream), __VA_ARGS__)
 #define WARPSHMEM_TS(...) WARPSHMEM_T(__VA_ARGS__) WARPSHMEM_S(__VA_ARGS__)
-#define WARPSHMEM_TGS(...) WARPSHMEM_TS(__VA_ARGS__) WARPSHMEM_G(__VA_ARGS__)
+/* Most calls come this way, and each level of macros that they pass costs every file time. */
+#define WARPSHMEM_TGS(R, name, parameters, ...)                                                    \
+  WARPSHMEM_THREAD_FORM(R, nvshmem_##name, parameters, __VA_ARGS__)                                \
+  WARPSHMEM_GROUP_FORM(Warp, R, nvshmemx_##name##_warp, parameters, __VA_ARGS__)                   \
+  WARPSHMEM_GROUP_FORM(Block, R, nvshmemx_##name##_block, parameters, __VA_ARGS__)                 \
+  WARPSHMEM_STREAM_FORM(R, nvshmemx_##name##_on_stream,                                            \
+                        (WARPSHMEM_UNWRAP parameters, cudaStream_t stream), __VA_ARGS__)
 
 /* Remote memory access */
 
@@ -170,7 +176,9 @@
 /* Channels, which NVSHMEM calls queue pairs */
 
 #define WARPSHMEM_QP(R, name, ...)                                                                 \
-  WARPSHMEM_TX(R, qp_##name, __VA_ARGS__) WARPSHMEM_G(R, qp_##name, __VA_ARGS__)
+  WARPSHMEM_THREAD_FORM(R, nvshmemx_qp_##name, __VA_ARGS__)                                        \
+  WARPSHMEM_GROUP_FORM(Warp, R, nvshmemx_qp_##name##_warp, __VA_ARGS__)                            \
+  WARPSHMEM_GROUP_FORM(Block, R, nvshmemx_qp_##name##_block, __VA_ARGS__)
 
 #define WARPSHMEM_QP_TRANSFER(FORMS, name, verb, T, width, completion)                             \
   FORMS(void, name, (T* dest, const T* source, size_t nelems, int pe, nvshmemx_qp_handle_t qp),    \

@@ -33,13 +33,16 @@ struct ModuleCaller : Caller<Group, Router> {
 
 }  // namespace warpshmem
 
-#define WARPSHMEM_DEFINE_FOR(Group, R, name, parameters, ...) \
-  __forceinline__ R name parameters {                         \
+#define WARPSHMEM_THREAD_FORM(R, name, parameters, ...)   \
+  __host__ __device__ __forceinline__ R name parameters { \
+    const WARPSHMEM_CALLER(Thread, name);                 \
+    return __VA_ARGS__;                                   \
+  }
+#define WARPSHMEM_GROUP_FORM(Group, R, name, parameters, ...) \
+  __device__ __forceinline__ R name parameters {              \
     const WARPSHMEM_CALLER(Group, name);                      \
     return __VA_ARGS__;                                       \
   }
-#define WARPSHMEM_THREAD_FORM(...) __host__ __device__ WARPSHMEM_DEFINE_FOR(Thread, __VA_ARGS__)
-#define WARPSHMEM_GROUP_FORM(...) __device__ WARPSHMEM_DEFINE_FOR(__VA_ARGS__)
 #ifdef __CUDACC_RTC__
 #define WARPSHMEM_STREAM_FORM(...)
 #else

@@ -1,7 +1,7 @@
 // The threads that make one call together. Algorithms are written once, over a group type with
 //   rank(), size()   the caller's place among the threads
 //   sync()           a barrier among them that also orders their memory accesses
-//   any(holds)       whether it holds for any of them; only copy_by_tma asks
+//   any(holds)       whether it holds for any of them; only copy_by_tma and warps ask
 //   kLanes           how many neighbouring ranks should touch neighbouring addresses
 #pragma once
 
@@ -19,6 +19,22 @@ struct Thread {
 
 /// One CPU thread, which leaves contiguous copies to the C library.
 struct HostThread : Thread {};
+
+/// The caller's place in a group, for code that neither synchronises the group nor needs its type,
+/// and so is compiled once for all. Every group converts to it.
+class GroupPlace {
+ public:
+  template <class Group>
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  WARPSHMEM_INLINE GroupPlace(const Group& group) : rank_(group.rank()), size_(group.size()) {}
+
+  [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return rank_; }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return size_; }
+
+ private:
+  unsigned rank_;
+  unsigned size_;
+};
 
 /// A number for the caller's block, or on a CPU for its thread, that differs from its neighbours'.
 /// The first block has 0.

@@ -17,8 +17,7 @@ class Ibgda {
   WARPSHMEM_INLINE Ibgda(const DeviceState& state, Target target)
       : state_(state), target_(target) {}
 
-  template <class Group>
-  WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
+  WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
     const bool is_tiny = bytes <= sizeof(Vector);
     // A source that goes inline is free at once.
@@ -31,8 +30,7 @@ class Ibgda {
     }
   }
 
-  template <class Group>
-  WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
+  WARPSHMEM_INLINE void get(GroupPlace group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
     if (state_.is_symmetric(to)) {
       if (group.rank() == 0) move_directly(Verb::read, from, to, bytes, completion);
@@ -41,8 +39,7 @@ class Ibgda {
     }
   }
 
-  template <class Group>
-  WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
+  WARPSHMEM_INLINE void put_strided(GroupPlace group, const StridedWords& words) const {
     WARPSHMEM_NO_UNROLL
     for (size_t i = group.rank(); i < words.count(); i += group.size()) {
       store_among_neighbours(words.to(i), PlainAccess::load(words.from(i), words.width()),
@@ -50,8 +47,7 @@ class Ibgda {
     }
   }
 
-  template <class Group>
-  WARPSHMEM_INLINE void get_strided(const Group& group, const StridedWords& words) const {
+  WARPSHMEM_INLINE void get_strided(GroupPlace group, const StridedWords& words) const {
     WARPSHMEM_NO_UNROLL
     for (size_t i = group.rank(); i < words.count(); i += group.size()) {
       get(Thread{}, words.to(i), words.from(i), words.width(), Completion::at_quiet);
@@ -204,8 +200,7 @@ class Ibgda {
 
   /// The threads carry the local buffer to or from the NIC, inline or through staging slots, and
   /// wait for their slots' requests. Pieces end at remote multiples of a slot, as every chunk does.
-  template <class Group>
-  WARPSHMEM_INLINE void move_by_hand(const Group& group, Verb verb, const void* there, void* here,
+  WARPSHMEM_INLINE void move_by_hand(GroupPlace group, Verb verb, const void* there, void* here,
                                      size_t bytes, bool is_inline) const {
     const uint32_t slot = queues().slot_bytes;
     const auto skew = [&](size_t done) {

@@ -19,8 +19,7 @@ class Proxy {
   WARPSHMEM_INLINE Proxy(const DeviceState& state, int pe, bool is_mapped)
       : state_(state), pe_(pe), is_mapped_(is_mapped) {}
 
-  template <class Group>
-  WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
+  WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
     // A warp writes one slot for each thread sooner than the proxy could fetch the data.
     if (bytes > kPayload * smaller(group.size(), 32U) && proxy_reaches(from)) {
@@ -33,8 +32,7 @@ class Proxy {
     }
   }
 
-  template <class Group>
-  WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
+  WARPSHMEM_INLINE void get(GroupPlace group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
     const bool comes_in_slot = completion == Completion::blocking && bytes <= kPayload;
     if (!comes_in_slot && proxy_reaches(to)) {
@@ -47,16 +45,14 @@ class Proxy {
     }
   }
 
-  template <class Group>
-  WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
+  WARPSHMEM_INLINE void put_strided(GroupPlace group, const StridedWords& words) const {
     WARPSHMEM_NO_UNROLL
     for (size_t i = group.rank(); i < words.count(); i += group.size()) {
       store(words.to(i), PlainAccess::load(words.from(i), words.width()), words.width());
     }
   }
 
-  template <class Group>
-  WARPSHMEM_INLINE void get_strided(const Group& group, const StridedWords& words) const {
+  WARPSHMEM_INLINE void get_strided(GroupPlace group, const StridedWords& words) const {
     WARPSHMEM_NO_UNROLL
     for (size_t i = group.rank(); i < words.count(); i += group.size()) {
       get(Thread{}, words.to(i), words.from(i), words.width(), Completion::at_quiet);
