@@ -26,15 +26,19 @@ class Exchange {
   /// `offset` is a multiple of 16, which may run on into those next lanes that are the caller's.
   WARPSHMEM_INLINE void send(int pe, unsigned lane, unsigned offset, Vector payload) const {
     Packet& packet = slot(lane, offset);
-    if (member_.routes.is_near({pe})) {
-      member_.routes.near({pe}).store_pair(&packet.halves[0], tagged(payload.low));
-      return member_.routes.near({pe}).store_pair(&packet.halves[1], tagged(payload.high));
-    }
     WARPSHMEM_NO_UNROLL
     for (unsigned half = 0; half < 2; ++half) {
       member_.routes.data({pe}).store_pair(&packet.halves[half],
                                            tagged(half == 0 ? payload.low : payload.high));
     }
+  }
+
+  /// The same within a flat team.
+  WARPSHMEM_INLINE void send_mapped(int pe, unsigned lane, unsigned offset, Vector payload) const {
+    Packet& packet = slot(lane, offset);
+    const auto link = member_.routes.mapped(pe);
+    link.store_pair(&packet.halves[0], tagged(payload.low));
+    link.store_pair(&packet.halves[1], tagged(payload.high));
   }
 
   /// One look at a slot. Several looks made before any is examined share one memory latency.

@@ -19,7 +19,7 @@ template <class Group>
 constexpr size_t kMessageBytes = kLaneBytes;
 #ifdef __CUDA_ARCH__
 template <>
-inline constexpr size_t kMessageBytes<Thread> = 32;
+inline constexpr size_t kMessageBytes<Thread> = 64;
 template <>
 inline constexpr size_t kMessageBytes<Block> = 4 << 10;
 #endif
@@ -38,9 +38,17 @@ WARPSHMEM_INLINE bool is_small(const Collective& call, const TeamShape& shape,
 /// Calls `visit(rank, offset)` for each member and each vector of `bytes`.
 template <class Member, class Visit>
 WARPSHMEM_INLINE void for_each_message(const Member& member, unsigned bytes, Visit visit) {
-  const auto padded = static_cast<unsigned>(round_up(bytes, sizeof(Vector)));
-  for_each_vector(member.group, padded * member.size(),
-                  [&](unsigned place) { visit(place / padded, place % padded); });
+  if constexpr (Member::GroupType::kLanes == 1) {
+    // A lone thread is bound by its instructions, of which a division takes dozens.
+    WARPSHMEM_NO_UNROLL
+    for (unsigned rank = 0; rank < member.size(); ++rank) {
+      for_each_vector(member.group, bytes, [&](unsigned offset) { visit(rank, offset); });
+    }
+  } else {
+    const auto padded = static_cast<unsigned>(round_up(bytes, sizeof(Vector)));
+    for_each_vector(member.group, padded * member.size(),
+                    [&](unsigned place) { visit(place / padded, place % padded); });
+  }
 }
 
 /// Combines the members' vectors in rank order, which makes the result the same on all.
@@ -88,8 +96,9 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
   const bool sends_payload = !broadcasts || member.shape.rank == call.root;
   for_each_message(member, sends_payload ? bytes : 1, [&](unsigned rank, unsigned offset) {
     const char* from = call.from() + (call.scatters() ? rank * bytes : 0) + offset;
-    exchange.send(member.pe(rank), member.rank() * lanes, offset,
-                  sends_payload ? load_partial(from, vector_bytes(offset, bytes)) : Vector{});
+    exchange.send_mapped(
+        member.pe(rank), member.rank() * lanes, offset,
+        sends_payload ? load_partial(from, vector_bytes(offset, bytes)) : Vector{});
   });
   member.group.sync();
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../operations/requests.h"
+#include "../primitives/group.h"
 #include "../primitives/waiting.h"
 #include "team.h"
 
@@ -10,34 +11,49 @@ namespace warpshmem {
 /// Whether the members have drained their puts before a sync, and so need to see them after it.
 enum class Puts : bool { ignored, drained };
 
-/// Needs a release_fence() after the last access that it is to cover.
-template <class Member>
-WARPSHMEM_INLINE void raise_flag(const Member& member, int pe, unsigned lane, uint64_t number) {
-  uint64_t* const flag = &member.team.flags[lane];
-  if (member.routes.is_near({pe})) return member.routes.near({pe}).store(flag, number, 8);
-  member.routes.data({pe}).store(flag, number, 8);
-}
-
-/// Pairs with the release in raise_flag.
+/// Pairs with the release_fence() before the store of the flag.
 template <class Member>
 WARPSHMEM_INLINE void await_flag(const Member& member, unsigned lane, uint64_t number) {
   for (Backoff backoff; load_acquire(&member.team.flags[lane], 8) < number;) backoff.pause();
 }
 
+/// A thread that polls alone may part from its warp for good, which halves the warp's speed (the
+/// warp collectives of warpshmem-perf, on an H100). A block's barrier joins its warps again.
+template <class Group>
+constexpr bool kPollsAsOne = false;
+#ifdef __CUDA_ARCH__
+template <>
+inline constexpr bool kPollsAsOne<Warp> = true;
+#endif
+
+template <class Member>
+WARPSHMEM_INLINE void await_flags_as_one(const Member& member, uint64_t number) {
+  WARPSHMEM_NO_UNROLL
+  for (unsigned first = 1; first < member.size(); first += member.group.size()) {
+    const unsigned place = smaller(first + member.group.rank(), member.size() - 1);
+    const uint64_t* const flag = &member.team.flags[member.rank_after(place)];
+    for (Backoff backoff; member.group.any(load_acquire(flag, 8) < number);) backoff.pause();
+  }
+}
+
 /// One fence and one flag's flight. Each thread serves a peer, where the group has enough.
 template <class Member>
 WARPSHMEM_INLINE void sync_flat(const Member& member, uint64_t number) {
+  constexpr bool kAsOne = kPollsAsOne<typename Member::GroupType>;
   const unsigned first = member.group.rank() + 1;
-  if (first >= member.size()) return;
-  release_fence();
-  WARPSHMEM_NO_UNROLL
-  for (unsigned place = first; place < member.size(); place += member.group.size()) {
-    raise_flag(member, member.pe(member.rank_after(place)), member.rank(), number);
+  if (first < member.size()) {
+    release_fence();
+    WARPSHMEM_NO_UNROLL
+    for (unsigned place = first; place < member.size(); place += member.group.size()) {
+      member.routes.mapped(member.pe(member.rank_after(place)))
+          .store(&member.team.flags[member.rank()], number, 8);
+    }
+    WARPSHMEM_NO_UNROLL
+    for (unsigned place = first; !kAsOne && place < member.size(); place += member.group.size()) {
+      await_flag(member, member.rank_after(place), number);
+    }
   }
-  WARPSHMEM_NO_UNROLL
-  for (unsigned place = first; place < member.size(); place += member.group.size()) {
-    await_flag(member, member.rank_after(place), number);
-  }
+  if constexpr (kAsOne) await_flags_as_one(member, number);
 }
 
 template <class Member>
@@ -49,7 +65,7 @@ WARPSHMEM_INLINE void sync_by_schedule(const Member& member, uint64_t number) {
     const Step step = member.team.schedule[i];
     if (step.action == Step::Action::send) {
       if (has_news) release_fence();
-      raise_flag(member, step.pe, step.lane, number);
+      member.routes.data({step.pe}).store(&member.team.flags[step.lane], number, 8);
     } else {
       await_flag(member, step.lane, number);
     }

@@ -27,6 +27,11 @@ class Router {
     return P2p(window_distance(target.pe));
   }
 
+  /// The link to a PE that the caller knows to be mapped. It spares a kernel the networks' code.
+  [[nodiscard]] WARPSHMEM_INLINE P2p mapped(int pe) const {
+    return is_near({pe}) ? near({pe}) : P2p(state_.routes[pe].heap_distance);
+  }
+
   /// The link that carries data to `target`.
   [[nodiscard]] WARPSHMEM_INLINE Link data(Target target) const {
     ptrdiff_t distance = 0;
