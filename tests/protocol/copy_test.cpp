@@ -8,6 +8,7 @@
 
 #include "tests/protocol/machine.h"
 #include "tests/protocol/noise.h"
+#include "warpshmem/strided_copy.h"
 
 namespace warpshmem::testing {
 namespace {
@@ -138,6 +139,53 @@ TEST_P(GroupCopy, MovesTheSameWithFewLoadsInFlight) {
 
 INSTANTIATE_TEST_SUITE_P(Threads, GroupCopy, ::testing::Values(1, 7, 32, 33, 96, 1000),
                          ::testing::PrintToStringParamName());
+
+TEST(LoneThreadCopy, MovesExactlyTheBytesOfEachLengthAtEachAlignment) {
+  Random random(2);
+  const Image pool = noise(random, 256);
+  for (std::size_t bytes = 0; bytes <= 200; ++bytes) {
+    for (std::size_t skews = 0; skews < 16 * 16; ++skews) {
+      const Source from(pool, skews / 16, bytes);
+      Destination to(skews % 16, from.bytes());
+      CheckedAccess::source = from.bytes();
+      CheckedAccess::bad_loads = 0;
+      copy<CheckedAccess>(Thread{}, to.start(), from.bytes().data(), bytes);
+      ASSERT_TRUE(to.difference() == kSame && CheckedAccess::bad_loads == 0)
+          << bytes << " bytes from skew " << skews / 16 << " to skew " << skews % 16;
+    }
+  }
+}
+
+TEST(StridedRuns, MoveEachElementOnceAroundTheLengthsOfTheirBatches) {
+  constexpr std::size_t kToStride = 3;
+  constexpr std::size_t kFromStride = 2;
+  Random random(3);
+  for (const unsigned threads : {1, 4, 5}) {
+    for (const std::size_t width : {2, 16}) {
+      for (std::size_t count = 0; count <= 38 * threads; ++count) {
+        const Image from = noise(random, count * kFromStride * width + 1);
+        Image to = noise(random, count * kToStride * width + 1);
+        Image expected = to;
+        for (std::size_t i = 0; i < count; ++i) {
+          std::memcpy(&expected[i * kToStride * width], &from[i * kFromStride * width], width);
+        }
+        const StridedWords words({to.data(), from.data(), kToStride, kFromStride, {count, width}});
+        std::size_t stores = 0;
+        for (unsigned rank = 0; rank < threads; ++rank) {
+          copy_strided<true>(
+              ThreadGroup(rank, threads), words,
+              [](const void* address, unsigned bytes) { return PlainAccess::load(address, bytes); },
+              [&](void* address, std::uint64_t bits, unsigned bytes) {
+                ++stores;
+                PlainAccess::store(address, bits, bytes);
+              });
+        }
+        ASSERT_TRUE(to == expected && stores == words.count())
+            << count << " x " << width << " bytes by " << threads << " threads";
+      }
+    }
+  }
+}
 
 TEST(PartialVectors, LoadPadsWithZerosAndStoreWritesNothingMore) {
   Random random(1);

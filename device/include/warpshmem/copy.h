@@ -102,6 +102,17 @@ WARPSHMEM_INLINE void copy_edges(const Group& group, char* to, const char* from,
   }
 }
 
+/// The same for a lone thread, to which each word would cost a trip to memory.
+template <class Source>
+WARPSHMEM_INLINE void copy_edges_alone(char* to, const char* from, size_t bytes, unsigned head,
+                                       size_t body) {
+  WARPSHMEM_NO_UNROLL
+  for (size_t start = 0, end = smaller<size_t>(head, bytes);; start = end + body, end = bytes) {
+    short_copy<Source>(Thread{}, to + start, from + start, end - start);
+    if (end == bytes) return;
+  }
+}
+
 /// Copies `bytes`, loading through `Source` (PlainAccess or PeerAccess). It does not synchronise
 /// the group. The ranges are the same or do not overlap.
 template <class Source, class Group>
@@ -120,8 +131,13 @@ WARPSHMEM_INLINE void copy(const Group& group, void* destination, const void* so
   const size_t vectors = is_all_edge ? 0 : (bytes - head - overhang) / kVector;
 
   // The edges come first, so that they keep no registers while the body runs.
-  if (vectors * kVector != bytes)
-    copy_edges<Source>(group, to, from, bytes, head, vectors * kVector);
+  if (vectors * kVector != bytes) {
+    if constexpr (Group::kLanes == 1 && kLoadsInFlight<Group> == kFullDepth) {
+      copy_edges_alone<Source>(to, from, bytes, head, vectors * kVector);
+    } else {
+      copy_edges<Source>(group, to, from, bytes, head, vectors * kVector);
+    }
+  }
   if (vectors != 0) copy_vectors<Source>(group, to + head, from + head, vectors);
 }
 

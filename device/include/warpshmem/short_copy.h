@@ -26,32 +26,35 @@ WARPSHMEM_INLINE bool is_short_copy(const Group& group, const void* to, const vo
   return bytes <= larger(kShortCopyWords * group.size() * width, kAlwaysShortBytes);
 }
 
+/// Copies a word, and those of the next Words - 1, `pitch` bytes apart, that start less than `left`
+/// bytes in. All loads are in flight together, and a thread with one word runs no other's code.
+template <class Source, unsigned Width, unsigned Words>
+WARPSHMEM_INLINE void copy_nested(char* to, const char* from, unsigned pitch, unsigned left) {
+  Vector word = {};
+  if constexpr (Width == sizeof(Vector)) {
+    word = Source::load(from);
+  } else {
+    word.low = Source::load(from, Width);
+  }
+  if constexpr (Words > 1) {
+    if (left > pitch)
+      copy_nested<Source, Width, Words - 1>(to + pitch, from + pitch, pitch, left - pitch);
+  }
+  if constexpr (Width == sizeof(Vector)) {
+    PlainAccess::store(to, word);
+  } else {
+    PlainAccess::store(to, word.low, Width);
+  }
+}
+
 template <class Source, unsigned Width, class Group>
 WARPSHMEM_INLINE void copy_words(const Group& group, char* to, const char* from, unsigned bytes) {
+  // A lone thread has its addresses as constant offsets, which leaves registers for more words.
+  constexpr unsigned kWords = (Group::kLanes == 1 && Width < 8 ? 2 : 1) * kShortCopyWords;
   const unsigned pitch = group.size() * Width;
   WARPSHMEM_NO_UNROLL
-  for (unsigned first = group.rank() * Width; first < bytes; first += kShortCopyWords * pitch) {
-    Vector words[kShortCopyWords] = {};
-    WARPSHMEM_UNROLL
-    for (unsigned k = 0; k < kShortCopyWords; ++k) {
-      const unsigned offset = first + k * pitch;
-      if (offset >= bytes) continue;
-      if constexpr (Width == sizeof(Vector)) {
-        words[k] = Source::load(from + offset);
-      } else {
-        words[k].low = Source::load(from + offset, Width);
-      }
-    }
-    WARPSHMEM_UNROLL
-    for (unsigned k = 0; k < kShortCopyWords; ++k) {
-      const unsigned offset = first + k * pitch;
-      if (offset >= bytes) continue;
-      if constexpr (Width == sizeof(Vector)) {
-        PlainAccess::store(to + offset, words[k]);
-      } else {
-        PlainAccess::store(to + offset, words[k].low, Width);
-      }
-    }
+  for (unsigned first = group.rank() * Width; first < bytes; first += kWords * pitch) {
+    copy_nested<Source, Width, kWords>(to + first, from + first, pitch, bytes - first);
   }
 }
 
@@ -63,10 +66,11 @@ WARPSHMEM_INLINE void short_copy(const Group& group, void* destination, const vo
   const char* const from = static_cast<const char*>(source);
   const auto length = static_cast<unsigned>(bytes);
   const unsigned width = widest_word(to, from, bytes, sizeof(Vector));
-  if (width == sizeof(Vector)) return copy_words<Source, sizeof(Vector)>(group, to, from, length);
-  if (width == 4) return copy_words<Source, 4>(group, to, from, length);
-  if (width == 8) return copy_words<Source, 8>(group, to, from, length);
-  if (width == 1) return copy_words<Source, 1>(group, to, from, length);
+  // Tests for equality would become a jump table, which takes longer.
+  if ((width & 16) != 0) return copy_words<Source, 16>(group, to, from, length);
+  if ((width & 4) != 0) return copy_words<Source, 4>(group, to, from, length);
+  if ((width & 1) != 0) return copy_words<Source, 1>(group, to, from, length);
+  if ((width & 8) != 0) return copy_words<Source, 8>(group, to, from, length);
   copy_words<Source, 2>(group, to, from, length);
 }
 

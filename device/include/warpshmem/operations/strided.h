@@ -15,19 +15,35 @@ class StridedWords {
     return static_cast<unsigned>(strided_.extent.width >> split());
   }
   [[nodiscard]] WARPSHMEM_INLINE char* to(size_t word) const {
-    return advance(strided_.destination, offset(word, strided_.destination_stride));
+    return to(word >> split(), word & split());
   }
   [[nodiscard]] WARPSHMEM_INLINE const char* from(size_t word) const {
-    return advance(strided_.source, offset(word, strided_.source_stride));
+    return from(word >> split(), word & split());
+  }
+
+  // The same words by element, and by part within it. A pitch is the bytes from one element to the
+  // next.
+  [[nodiscard]] WARPSHMEM_INLINE size_t elements() const { return strided_.extent.count; }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned parts() const { return 1U << split(); }
+  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t to_pitch() const {
+    return strided_.destination_stride * static_cast<ptrdiff_t>(strided_.extent.width);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t from_pitch() const {
+    return strided_.source_stride * static_cast<ptrdiff_t>(strided_.extent.width);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE char* to(size_t element, unsigned part) const {
+    return advance(strided_.destination, offset(element, to_pitch(), part));
+  }
+  [[nodiscard]] WARPSHMEM_INLINE const char* from(size_t element, unsigned part) const {
+    return advance(strided_.source, offset(element, from_pitch(), part));
   }
 
  private:
   [[nodiscard]] WARPSHMEM_INLINE unsigned split() const {
     return strided_.extent.width > 8 ? 1 : 0;
   }
-  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t offset(size_t word, ptrdiff_t stride) const {
-    return static_cast<ptrdiff_t>((word >> split()) * strided_.extent.width) * stride +
-           static_cast<ptrdiff_t>(word & split()) * 8;
+  static WARPSHMEM_INLINE ptrdiff_t offset(size_t element, ptrdiff_t pitch, unsigned part) {
+    return static_cast<ptrdiff_t>(element) * pitch + ptrdiff_t{part} * 8;
   }
 
   Strided strided_;

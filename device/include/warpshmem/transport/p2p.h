@@ -6,7 +6,7 @@
 #pragma once
 
 #include "../copy.h"
-#include "../operations/strided.h"
+#include "../strided_copy.h"
 
 namespace warpshmem {
 
@@ -40,7 +40,7 @@ class P2p {
 
   template <class Group>
   WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
-    move_words(
+    copy_strided<false>(
         group, words,
         [](const void* from, unsigned width) { return PlainAccess::load(from, width); },
         [this](void* to, uint64_t bits, unsigned width) { store(to, bits, width); });
@@ -49,7 +49,7 @@ class P2p {
   /// The data has arrived when it returns.
   template <class Group>
   WARPSHMEM_INLINE void get_strided(const Group& group, const StridedWords& words) const {
-    move_words(
+    copy_strided<true>(
         group, words, [this](const void* from, unsigned width) { return load(from, width); },
         [](void* to, uint64_t bits, unsigned width) { PlainAccess::store(to, bits, width); });
   }
@@ -78,27 +78,6 @@ class P2p {
   }
 
  private:
-  template <class Group, class Load, class Store>
-  static WARPSHMEM_INLINE void move_words(const Group& group, const StridedWords& words,
-                                          Load load_word, Store store_word) {
-    constexpr unsigned kDepth = kLoadsInFlight<Frugal<Group>>;
-    const size_t threads = group.size();
-    WARPSHMEM_NO_UNROLL
-    for (size_t first = group.rank(); first < words.count(); first += kDepth * threads) {
-      uint64_t bits[kDepth] = {};
-      WARPSHMEM_UNROLL
-      for (unsigned k = 0; k < kDepth; ++k) {
-        const size_t word = first + k * threads;
-        if (word < words.count()) bits[k] = load_word(words.from(word), words.width());
-      }
-      WARPSHMEM_UNROLL
-      for (unsigned k = 0; k < kDepth; ++k) {
-        const size_t word = first + k * threads;
-        if (word < words.count()) store_word(words.to(word), bits[k], words.width());
-      }
-    }
-  }
-
   ptrdiff_t distance_;
 };
 
