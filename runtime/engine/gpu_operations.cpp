@@ -10,8 +10,9 @@
 namespace warpshmem {
 namespace {
 
-// One block moves 48 GB/s on an H100, so it is through this much before two more launches would be.
-constexpr std::size_t kSingleBlockBytes = std::size_t{256} << 10;
+// One block is through this much before two more launches would be (the sweep, on an H100).
+constexpr std::size_t kSingleBlockMoveBytes = std::size_t{128} << 10;
+constexpr std::size_t kSingleBlockReduceBytes = std::size_t{64} << 10;
 // Many short blocks did best in the 16 MiB stream collectives of warpshmem-perf: an SM that is
 // shared, or far from its memory, just takes fewer of them.
 constexpr unsigned kSharingThreads = 128;
@@ -30,6 +31,11 @@ std::size_t shared_bytes(const Collective& call, std::size_t members) {
   const bool is_sliced =
       call.kind == Collective::Kind::reduce || call.kind == Collective::Kind::broadcast;
   return is_sliced ? divide_up(call.bytes(), members) : call.bytes();
+}
+
+bool suits_one_block(const Collective& call, std::size_t members) {
+  return shared_bytes(call, members) * members <=
+         (call.reduces() ? kSingleBlockReduceBytes : kSingleBlockMoveBytes);
 }
 
 void require_accessible(const Gpu& gpu, const void* address, const char* what) {
@@ -95,6 +101,7 @@ void GpuOperations::await_proxy() {
 // The host can see what kernels have asked of the proxy, but not of a NIC.
 void GpuOperations::settle() {
   if (has_ibgda()) quiet(host_.handle());
+  finish({}, Completion::at_quiet);
   quiet({});
 }
 
@@ -192,7 +199,9 @@ void GpuOperations::request_on_stream_by_bounce(CUstream stream, const RequestWo
 }
 
 void GpuOperations::finish(Queue queue, Completion completion) {
-  if (!queue && completion == Completion::blocking) HostStream::synchronize(host_.handle());
+  if (queue) return;
+  if (completion == Completion::blocking) return HostStream::synchronize(host_.handle());
+  ++calls_left_queued_;
 }
 
 void GpuOperations::transfer(Queue queue, const CopyWork& work, const void* local) {
@@ -321,6 +330,7 @@ void GpuOperations::store(Queue queue, void* to, std::uint64_t bits, unsigned wi
   } else {
     host_link(target).store(to, bits, width);
   }
+  if (is_mapped(target)) finish(queue, Completion::at_quiet);
 }
 
 std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width, Target target) {
@@ -356,6 +366,7 @@ std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target ta
   const Atomic ordered = is_mapped(target) ? atomic.after_puts() : atomic;
   if (!atomic.fetches) {
     kernels_.atomic.launch(stream_of(queue), {}, state_, {ordered, target, nullptr});
+    finish(queue, Completion::at_quiet);
     return 0;
   }
   const HostStream::Bounce bounce = host_.bounce();
@@ -384,7 +395,10 @@ void GpuOperations::fence() { Router(host_state_).fence(); }
 void GpuOperations::quiet(Queue queue) {
   const ContextScope scope(gpu_);
   if (queue) return kernels_.quiet.launch(*queue, {}, state_, {});
-  HostStream::synchronize(host_.handle());
+  if (const std::uint64_t calls = calls_left_queued_; calls != calls_waited_for_) {
+    HostStream::synchronize(host_.handle());
+    calls_waited_for_ = calls;
+  }
   await_proxy();
 }
 
@@ -402,7 +416,7 @@ void GpuOperations::collective(Queue queue, const Collective& call, const TeamSh
     const std::size_t messages = divide_up(call.bytes(), sizeof(Vector)) * members;
     const auto threads = smaller<std::size_t>(round_up(messages, kWarpThreads), kBulkThreads);
     kernels_.small.launch(stream, {1, static_cast<unsigned>(threads)}, state_, call);
-  } else if (!shape.all_mapped || shared_bytes(call, members) * members <= kSingleBlockBytes) {
+  } else if (!shape.all_mapped || suits_one_block(call, members)) {
     kernels_.bulk.launch(stream, {1, kBulkThreads}, state_, call);
   } else {
     // In place, opening or closing may include a copy.

@@ -8,6 +8,8 @@
 // stream has a kernel do so.
 #pragma once
 
+#include <atomic>
+
 #include "runtime/engine/engine.h"
 #include "runtime/engine/host_stream.h"
 #include "runtime/engine/kernel_set.h"
@@ -56,6 +58,7 @@ class GpuOperations : public Engine {
   void request(Queue queue, RequestWork work);
   void request_by_bounce(const RequestWork& work);
   void request_on_stream_by_bounce(CUstream stream, const RequestWork& work);
+  /// Ends every host call that may have work on our stream, or a quiet would not wait for it.
   void finish(Queue queue, Completion completion);
   void transfer(Queue queue, const CopyWork& work, const void* local);
   void move_strided(Queue queue, const StridedWork& work);
@@ -67,6 +70,9 @@ class GpuOperations : public Engine {
   KernelSet kernels_;
   DeviceState state_;
   DeviceState host_state_;
+  // Asking the driver about an idle stream is not free, so a quiet does only if these differ.
+  std::atomic<std::uint64_t> calls_left_queued_ = 0;
+  std::atomic<std::uint64_t> calls_waited_for_ = 0;
 };
 
 }  // namespace warpshmem

@@ -139,6 +139,35 @@ TEST(Streams, CallsReturnAtOnceAndWaitTheirTurn) {
   }
 }
 
+// Each kind of call follows a quiet, so that the next quiet has nothing else to wait for. The word
+// is read on a stream that the library does not know.
+TEST(HostQuiet, WaitsForEachKindOfCallThatStaysQueued) {
+  constexpr size_t kWords = size_t{1} << 17;
+  constexpr uint64_t kCalls = 200;
+  const int me = nvshmem_my_pe();
+  Buffer source((kWords + kCalls) * sizeof(uint64_t));
+  Buffer destination(kWords * sizeof(uint64_t));
+  Bytes counting(source.size());
+  for (size_t i = 0; i < kWords + kCalls; ++i) store(counting, i * sizeof(uint64_t), i);
+  source.reset(counting);
+  destination.reset_to_zero();
+  auto* const word = destination.at<uint64_t>();
+  const auto word_after = [&](const auto& call) {
+    nvshmem_quiet();
+    for (uint64_t i = 1; i <= kCalls; ++i) call(source.at<uint64_t>() + i, i);
+    nvshmem_quiet();
+    uint64_t value = 0;
+    platform::copy(&value, word, sizeof value);
+    return value;
+  };
+  EXPECT_EQ(word_after([&](auto* from, auto) { nvshmem_uint64_put_nbi(word, from, kWords, me); }),
+            kCalls);
+  EXPECT_EQ(word_after([&](auto*, auto i) { nvshmem_uint64_p(word, 2 * i, me); }), 2 * kCalls);
+  EXPECT_EQ(word_after([&](auto*, auto) { nvshmem_uint64_atomic_inc(word, me); }), 3 * kCalls);
+  EXPECT_EQ(word_after([&](auto* from, auto) { nvshmem_uint64_get_nbi(word, from, kWords, me); }),
+            kCalls);
+}
+
 TEST(Streams, CallsAreCapturedInAGraphAndReplayed) {
   for (const size_t bytes : {kSmall, kLarge}) {
     Workload workload(bytes);
