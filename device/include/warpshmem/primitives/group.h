@@ -26,7 +26,12 @@ class GroupPlace {
  public:
   template <class Group>
   // NOLINTNEXTLINE(google-explicit-constructor)
-  WARPSHMEM_INLINE GroupPlace(const Group& group) : rank_(group.rank()), size_(group.size()) {}
+  WARPSHMEM_INLINE GroupPlace(const Group& group) : rank_(group.rank()), size_(group.size()) {
+    if constexpr (Group::kLanes > 1) {  // a lone thread's are constants
+      rank_ = afresh(rank_);
+      size_ = afresh(size_);
+    }
+  }
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return rank_; }
   [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return size_; }
