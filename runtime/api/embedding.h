@@ -17,7 +17,7 @@ class CallRange {
   explicit CallRange(const char* call) noexcept;
   CallRange(const CallRange&) = delete;
   CallRange& operator=(const CallRange&) = delete;
-  ~CallRange();
+  ~CallRange();  // NOLINT(performance-trivially-destructible): empty only without NVTX
 };
 
 }  // namespace warpshmem
