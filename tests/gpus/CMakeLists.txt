@@ -14,7 +14,7 @@ set_target_properties(gpus_fake_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
 set_source_files_properties(fake_driver_defaults.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(fake_gpu_pe pe.cpp)
-target_link_libraries(fake_gpu_pe PRIVATE warpshmem warpshmem_cuda)
+target_link_libraries(fake_gpu_pe PRIVATE warpshmem warpshmem_cuda ${CMAKE_DL_LIBS})
 target_compile_options(fake_gpu_pe PRIVATE -O0)
 add_dependencies(fake_gpu_pe gpus_fake_driver)
 

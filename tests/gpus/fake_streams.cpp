@@ -3,6 +3,8 @@
 //
 // An overlapped launch shows the stores of the kernel before only to its own GPU, so a launch that
 // could pass those on the way to a peer is refused.
+//
+// On a real stream the work would be done only after a wait, so a test can ask whether one is due.
 #include <unistd.h>
 
 #include <atomic>
@@ -28,9 +30,17 @@ struct CUfunc_st {
 
 namespace {
 
+/// Where this thread last queued work, until it waits for that stream.
+thread_local CUstream unawaited = nullptr;
+
 CUresult enter(CUstream stream) {
   if (stream != nullptr) stream->ends_in_kernel = false;
   return current_gpu() == 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+
+CUresult enqueue(CUstream stream) {
+  unawaited = stream;
+  return enter(stream);
 }
 
 /// An illegal address ends the process.
@@ -69,10 +79,12 @@ CUresult write_word(CUstream stream, CUdeviceptr to, std::uint64_t bits, std::si
   if (width == 8 && has_64_bits == 0) return CUDA_ERROR_NOT_SUPPORTED;
   if (!is_usable(to) || to % width != 0) return CUDA_ERROR_INVALID_VALUE;
   store_released(bytes_at(to), bits, static_cast<unsigned>(width));
-  return enter(stream);
+  return enqueue(stream);
 }
 
 }  // namespace
+
+extern "C" bool fake_is_wait_due() { return unawaited != nullptr; }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own style
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
@@ -83,12 +95,15 @@ CUresult cuStreamDestroy(CUstream stream) {
   delete stream;
   return CUDA_SUCCESS;
 }
-CUresult cuStreamSynchronize(CUstream stream) { return enter(stream); }
+CUresult cuStreamSynchronize(CUstream stream) {
+  if (unawaited == stream) unawaited = nullptr;
+  return enter(stream);
+}
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   if (!is_copyable(to) || !is_copyable(from)) return CUDA_ERROR_INVALID_VALUE;
   std::memmove(bytes_at(to), bytes_at(from), size);
-  return enter(stream);
+  return enqueue(stream);
 }
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* job, CUstream stream) {
   CUresult result = CUDA_SUCCESS;
@@ -101,7 +116,7 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* job, CUstream stream) {
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
   if (!is_usable(to)) return CUDA_ERROR_INVALID_VALUE;
   std::memset(bytes_at(to), value, size);
-  return enter(stream);
+  return enqueue(stream);
 }
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t bits, unsigned) {
   return write_word(stream, to, bits, sizeof bits);
@@ -132,6 +147,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   if (stream == nullptr || stream->gpu != function->gpu || current_gpu() != function->gpu) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
+  unawaited = stream;
   const bool overlaps = stream->ends_in_kernel.exchange(true) && config->numAttrs != 0;
   if (function->name == "program") return CUDA_SUCCESS;
   const auto& state = *static_cast<const DeviceState*>(arguments[0]);

@@ -141,12 +141,19 @@ class Heaps(GpusTest):
 
 
 class Ordering(GpusTest):
-    def test_no_signal_passes_the_kernel_before_it(self) -> None:
+    def assert_holds_however_words_are_stored(self, scenario: str) -> None:
         for heap in {}, SYSMEM:
             for writes in 0, 1:
                 with self.subTest(heap=heap, writes_64_bits=writes):
                     attributes = f"{WRITES_64_BITS}={writes}"
-                    self.job("signals", on(0, 1), FAKE_ATTRIBUTES=attributes, **heap)
+                    self.job(scenario, on(0, 1), FAKE_ATTRIBUTES=attributes, **heap)
+
+    def test_no_signal_passes_the_kernel_before_it(self) -> None:
+        self.assert_holds_however_words_are_stored("signals")
+
+    def test_each_host_call_is_waited_for_by_itself_or_by_the_next_quiet(self) -> None:
+        self.assert_holds_however_words_are_stored("completion")
+        self.job("completion", on(0, 1), FAKE_LINK="no-atomics")
 
 
 class AnotherGpu(GpusTest):

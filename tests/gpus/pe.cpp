@@ -1,4 +1,5 @@
 // A PE for the fake driver. It runs the scenario that it is named, on the GPU with ordinal USE_GPU.
+#include <dlfcn.h>
 #include <warpshmem.h>
 
 #include <cstdio>
@@ -97,6 +98,60 @@ void signals() {
   require(own(&words[0]) == 4 && own(&words[3]) == 6 && own(&words[4]) == 10);
 }
 
+/// Whether this thread has queued work and not waited for it.
+bool is_wait_due() {
+  static void* const ask = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "fake_is_wait_due");
+  return reinterpret_cast<bool (*)()>(ask)();
+}
+
+void require_quiet_to_wait(std::source_location where = std::source_location::current()) {
+  nvshmem_quiet();
+  require(!is_wait_due(), where);
+}
+
+/// A quiet skips the driver unless the library has noted a queued call. So each kind of call is the
+/// only one since the last quiet.
+void completion() {
+  std::uint64_t* const words = new_words(8);
+  auto* const block = static_cast<std::uint64_t*>(nvshmem_malloc(kBlockBytes));
+  const int peer = next_pe();
+  require_quiet_to_wait();
+  for (const std::size_t count : {std::size_t{1}, kBlockWords / 2}) {
+    nvshmem_uint64_put_nbi(block, block + count, count, peer);
+    require(is_wait_due());
+    require_quiet_to_wait();
+    nvshmem_uint64_get_nbi(block + count, block, count, peer);
+    require_quiet_to_wait();
+  }
+  nvshmem_uint64_p(&words[0], 1, peer);
+  require_quiet_to_wait();
+  nvshmem_uint32_p(reinterpret_cast<std::uint32_t*>(&words[1]), 1, peer);
+  require_quiet_to_wait();
+  nvshmem_uint8_p(reinterpret_cast<std::uint8_t*>(&words[1]), 1, peer);
+  require_quiet_to_wait();
+  nvshmem_uint64_atomic_add(&words[2], 1, peer);
+  require_quiet_to_wait();
+  nvshmem_uint64_atomic_set(&words[2], 1, peer);
+  require_quiet_to_wait();
+  for (const int op : {NVSHMEM_SIGNAL_SET, NVSHMEM_SIGNAL_ADD}) {
+    nvshmemx_signal_op(&words[3], 1, op, peer);
+    require_quiet_to_wait();
+    nvshmem_putmem_signal_nbi(&words[4], &words[5], 8, &words[3], 1, op, peer);
+    require_quiet_to_wait();
+    nvshmem_putmem_signal(&words[4], &words[5], 8, &words[3], 1, op, peer);
+    require(!is_wait_due());
+  }
+  nvshmem_uint64_put(&words[4], &words[5], 1, peer);
+  require(!is_wait_due());
+  nvshmem_uint64_get(&words[6], &words[5], 1, peer);
+  require(!is_wait_due());
+  nvshmem_uint64_iput(&words[4], &words[5], 1, 1, 1, peer);
+  require(!is_wait_due());
+  nvshmem_uint64_atomic_fetch_add(&words[2], 1, peer);
+  require(!is_wait_due());
+  meet();
+}
+
 /// Copies take another GPU's memory, and the calls that return a code refuse it.
 void foreign_buffer() {
   std::uint64_t* const words = new_words(2);
@@ -162,6 +217,7 @@ int main(int /*argc*/, char** argv) {
   const std::map<std::string, void (*)()> scenarios = {
       {"traffic", traffic},
       {"signals", signals},
+      {"completion", completion},
       {"foreign-buffer", foreign_buffer},
       {"foreign-symmetric-buffer", foreign_symmetric_buffer},
       {"foreign-strided-put", with_foreign_buffer<strided_put>},
