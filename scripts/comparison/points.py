@@ -75,6 +75,11 @@ class Point:
             return None
         return replace(self, operation=f"plain-{self.operation}")
 
+    @property
+    def stalls_nvshmem(self) -> bool:
+        """NVSHMEM 3.4.5 gives no result for these in 20 s, with all PEs on one H100."""
+        return self.operation == "reducescatter" and self.size >= (64 if self.pes < 8 else 16) * MIB
+
     def likely_seconds(self) -> float:
         """A rough guess at one iteration in the slower library, to keep the sweep short."""
         _, blocks, threads = self.shape

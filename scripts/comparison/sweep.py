@@ -87,37 +87,16 @@ def choose_points(args: argparse.Namespace) -> list[Point]:
     return list(dict.fromkeys(chosen))
 
 
-def cases_for(series: Series, points: Sequence[Point]) -> list[str]:
+def points_of(series: Series, points: Sequence[Point]) -> list[Point]:
     """Only our program runs the floors."""
     own = [point for point in points if point.pes == series.pes]
     floors = [point.floor for point in own if point.floor and series.library == OURS]
-    return list(dict.fromkeys(point.case for point in floors + own))
+    return list(dict.fromkeys(floors + own))
 
 
 def family_of(case: str) -> str:
     """The operation and scope: a call that fails at one size or grid is likely to at the next."""
     return "/".join(case.split("/")[:2])
-
-
-def find_gaps(points: Sequence[Point], everything: Sequence[Series]) -> dict[str, list[Point]]:
-    """The points that lack a figure, by the reason."""
-    gaps = defaultdict(list)
-    for series in everything:
-        wrong = {row["case"] for row in series.rows if row["check"] == "WRONG"}
-        measured = {row["case"] for row in series.rows}
-        floors = [point.floor for point in points if point.floor and series.library == OURS]
-        for point in dict.fromkeys([*points, *floors]):
-            if point.pes != series.pes:
-                continue
-            if point.case in wrong:
-                gaps[f"WRONG DATA from {series.library}"].append(point)
-            elif point.case in measured:
-                continue
-            elif point.case in series.given_up:
-                gaps[f"Given up after a failure of {series.library}"].append(point)
-            else:
-                gaps[f"Not run by {series.library}, for lack of time or of a GPU"].append(point)
-    return gaps
 
 
 def print_gap(reason: str, points: Sequence[Point]) -> None:
@@ -165,16 +144,38 @@ class Sweep:
         times = Times(self.everything)
         return [judge(point, times, self.args.noise / 100) for point in self.points]
 
+    def is_spared(self, series: Series, point: Point) -> bool:
+        return series.library == THEIRS and point.stalls_nvshmem and not self.args.risk_stalls
+
+    def cases_for(self, series: Series, points: Sequence[Point]) -> list[str]:
+        return [p.case for p in points_of(series, points) if not self.is_spared(series, p)]
+
     def gaps(self) -> dict[str, list[Point]]:
-        reason = f"Left out, as likely to exceed --slowest {self.args.slowest} ms an iteration"
-        return ({reason: self.slow} if self.slow else {}) | find_gaps(self.points, self.everything)
+        """The points that lack a figure, by the reason."""
+        too_slow = f"Left out, as likely to exceed --slowest {self.args.slowest} ms an iteration"
+        gaps = defaultdict(list, {too_slow: self.slow} if self.slow else {})
+        for series in self.everything:
+            wrong = {row["case"] for row in series.rows if row["check"] == "WRONG"}
+            measured = {row["case"] for row in series.rows}
+            for point in points_of(series, self.points):
+                if point.case in wrong:
+                    gaps[f"WRONG DATA from {series.library}"].append(point)
+                elif point.case in measured:
+                    continue
+                elif self.is_spared(series, point):
+                    gaps[f"Not run by {THEIRS}, which stalls there (--risk-stalls)"].append(point)
+                elif point.case in series.given_up:
+                    gaps[f"Given up after a failure of {series.library}"].append(point)
+                else:
+                    gaps[f"Not run by {series.library}, for lack of time or of a GPU"].append(point)
+        return gaps
 
     def run(self) -> None:
         # A program that does not know a case says so now, and a bad path shows too.
         for series in self.everything:
-            names = f"--exact={','.join(cases_for(series, self.points))}"
-            env = job_environment(series.library)
-            tool(self.programs[series.library], names, "--list", env=env)
+            if cases := self.cases_for(series, self.points):
+                env = job_environment(series.library)
+                tool(self.programs[series.library], f"--exact={','.join(cases)}", "--list", env=env)
         self.save()
 
         def options(cases: str) -> list[str]:
@@ -185,7 +186,7 @@ class Sweep:
         doubtful = self.points
         for _ in range(self.args.rounds):
             for series in self.everything:
-                if (cases := cases_for(series, doubtful)) and time.monotonic() < end:
+                if (cases := self.cases_for(series, doubtful)) and time.monotonic() < end:
                     runner.run(series, cases)
                     self.save()
             judged = zip(self.points, self.findings(), strict=True)

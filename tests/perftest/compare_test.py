@@ -135,7 +135,8 @@ class SweepTest(ScriptTest):
         rounds = {case: each["rounds"] for case, each in self.saved("comparisons").items()}
         again = {case: count for case, count in rounds.items() if count != 1}
         self.assertEqual(again, {bad: 3, worse: 3, fluke: 2, overlaps: 3})
-        self.assertRegex(done.stdout, rf"3%: 2 of {len(rounds)}\n.*\n{worse} .*\n{bad} ")
+        compared = len(rounds.keys() - self.reasons().keys())
+        self.assertRegex(done.stdout, rf"3%: 2 of {compared}\n.*\n{worse} .*\n{bad} ")
 
     def test_copies_that_fill_the_gpu_are_held_against_the_floor(self) -> None:
         block, warp, good = (
@@ -176,6 +177,29 @@ class SweepTest(ScriptTest):
         self.assertEqual(self.reasons(), {**lost, "sync/host": "WRONG DATA from warpshmem"})
         for case, each in self.saved("comparisons").items():
             self.assertEqual(each["ratio"], None if case in self.reasons() else 2, case)
+
+    def test_only_we_run_the_points_that_stall_nvshmem_unless_asked(self) -> None:
+        sizes = [f"reducescatter/stream/{size}MiB" for size in (4, 16, 64)]
+        programs = self.fakes({"*": 1}, {"*": 2})
+        for options, theirs in (
+            (["--pes=4"], [2, 2, None]),
+            (["--pes=8"], [2, None, None]),
+            (["--pes=8", "--risk-stalls"], [2, 2, 2]),
+        ):
+            with self.subTest(options):
+                done = self.script("sweep", *programs, f"--case={','.join(sizes)}", *options)
+                self.assertEqual(done.returncode, 0)
+                found = self.saved("comparisons")
+                self.assertEqual([found[case]["ours"] for case in sizes], [1, 1, 1])
+                self.assertEqual([found[case]["nvshmem"] for case in sizes], theirs)
+                reason = "Not run by NVSHMEM, which stalls there (--risk-stalls)"
+                spared = [case for case in sizes if found[case]["nvshmem"] is None]
+                self.assertEqual(self.reasons(), dict.fromkeys(spared, reason))
+
+    def test_nvshmem_is_not_started_with_nothing_to_run(self) -> None:
+        done = self.sweep_fakes({"*": 1}, {"*": "crash"}, "--case=reducescatter/stream/64MiB")
+        self.assertEqual(done.returncode, 0)
+        self.assertIn("reducescatter/stream/*: 64MiB at 2 PEs", done.stdout)
 
     def test_the_budget_ends_the_sweep_and_is_no_failure(self) -> None:
         done = self.sweep_fakes({"*": "hang"}, {"*": 1}, "--case=sync/host", "--budget=1")
