@@ -77,7 +77,7 @@ class Point:
 
     @property
     def stalls_nvshmem(self) -> bool:
-        """NVSHMEM 3.4.5 gives no result for these in 20 s, with all PEs on one H100."""
+        """On one H100, NVSHMEM 3.4.5 gave no result in 20 s for those of these that were tried."""
         return self.operation == "reducescatter" and self.size >= (64 if self.pes < 8 else 16) * MIB
 
     def likely_seconds(self) -> float:
