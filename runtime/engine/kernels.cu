@@ -88,10 +88,7 @@ __device__ void run_close_kernel(const Router& router, const Collective& call) {
 }
 
 __device__ void run_bulk_kernel(const Router& router, const Collective& call) {
-  const BlockMember member({}, router, call.team);
-  open_bulk(member, call);
-  work_bulk(member, call);
-  close_bulk(member, call);
+  run_large(BlockMember({}, router, call.team), call);
 }
 
 /// What follows a share is the one block that closes, so that may as well be waiting already.

@@ -90,8 +90,14 @@ std::string describe_collective(const TeamBlock& team, const WordReader& read) {
   const TeamShape shape = value_of(team.shape, read);
   if (shape.size == 0) return {};
   const std::uint64_t syncs = value_of(team.syncs, read);
-  std::vector<int> absent = absent_members(
-      team, shape, read, [&](unsigned lane) { return value_of(team.flags[lane], read) >= syncs; });
+  const auto has_synced = [&](std::size_t lane) {
+    return value_of(team.flags[lane], read) >= syncs;
+  };
+  const Fetch fetch = value_of(team.last_fetch, read);
+  const bool awaits_root = fetch.sync == syncs && !has_synced(fetch.root % kMaxCluster);
+  std::vector<int> absent = absent_members(team, shape, read, [&](unsigned lane) {
+    return awaits_root ? lane != fetch.root : has_synced(lane);
+  });
   if (!absent.empty()) return concat(name_pes(absent), " in sync ", syncs);
 
   const std::uint32_t exchanges = value_of(team.exchanges, read);

@@ -74,6 +74,19 @@ TEST_P(CollectiveCalls, BroadcastFromEveryRoot) {
   EXPECT_TRUE(Collectives(scope(), world(), calls).check());
 }
 
+TEST_P(CollectiveCalls, BroadcastOnBothSidesOfEachLimitOfFetching) {
+  std::vector<Collective> calls;
+  for (const size_t limit : {16 << 10, 32 << 10}) {
+    if (!affordable(scope(), limit)) continue;
+    for (const size_t bytes : {limit - 1, limit, limit + 1}) {
+      calls.push_back({.op = Op::broadcast, .count = bytes, .root = random_below(pes())});
+    }
+  }
+  EXPECT_TRUE(Collectives(scope(), world(), calls).check());
+  skew_at_random(calls);
+  EXPECT_TRUE(Collectives(scope(), world(), calls).check());
+}
+
 TEST_P(CollectiveCalls, WorkOnBothSidesOfEachThreshold) {
   for (const size_t threshold : {32, 2048 / pes(), 2048, 4096, 8192, 16384 / pes(), 16384}) {
     if (!affordable(scope(), threshold)) continue;

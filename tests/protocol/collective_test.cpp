@@ -7,6 +7,7 @@
 #include <iostream>
 #include <numeric>
 
+#include "runtime/job/stall_texts.h"
 #include "tests/protocol/scenario.h"
 
 namespace warpshmem::testing {
@@ -48,6 +49,14 @@ void play(Machine& machine, const std::vector<Scenario>& scenarios, unsigned sha
 
 void dawdle(int milliseconds = 1) {
   std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+}
+
+/// The watchdog's view of a team, which races with the members by design.
+__attribute__((no_sanitize("thread"))) void read_while_written(void* to, const void* from,
+                                                               std::size_t bytes) {
+  for (std::size_t i = 0; i < bytes; ++i) {
+    static_cast<char*>(to)[i] = static_cast<const volatile char*>(from)[i];
+  }
 }
 
 /// Reduces each member's floats, and gives each member's result.
@@ -203,6 +212,46 @@ TEST(FlatTeams, SendTheLongestMessagesThatTheirInboxesHold) {
         scenario.play(pe, [&](const Collective& call) { pe.collective_by_messages(call); });
       }
     });
+  }
+}
+
+TEST(FlatTeams, BroadcastInOneSyncUpToTheLimitOfFetching) {
+  constexpr std::size_t kMost = kFetchedBytes<ThreadGroup>;
+  for (const auto& [bytes, syncs] :
+       {std::pair{kLaneBytes + 1UL, 1U}, {kMost, 1U}, {kMost + 1, 2U}}) {
+    SCOPED_TRACE(bytes);
+    Machine machine({"Flat", equal_nodes(1, 4), {2, 1, 3}});
+    Random random(bytes);
+    std::vector<Scenario> scenarios;
+    for (std::size_t i = 0; i < 24; ++i) {
+      scenarios.emplace_back(random, 4, Kind::broadcast, Extent{bytes, 1},
+                             kPlacements[i % kPlacements.size()]);
+    }
+    machine.run([&](const Pe& pe) {
+      for (std::size_t i = 0; i < scenarios.size(); ++i) {
+        if (static_cast<std::size_t>(pe.rank) == i % 4) dawdle();
+        scenarios[i].play(pe);
+      }
+    });
+    EXPECT_EQ(machine.team(0).syncs, syncs * scenarios.size());
+  }
+}
+
+TEST(FlatTeams, BlameOnlyTheAbsentMemberOfAFetchedBroadcast) {
+  constexpr int kRoot = 1;
+  for (const int absent : {kRoot, 2}) {
+    Machine machine({"Flat", equal_nodes(1, 4)});
+    const auto report = [&] { return describe_collective(machine.team(0), read_while_written); };
+    machine.run([&](const Pe& pe) {
+      if (pe.rank == absent) {
+        const std::string wanted = "PE " + std::to_string(absent) + " in sync 1";
+        for (int tries = 0; tries < 5000 && report() != wanted; ++tries) dawdle();
+        EXPECT_EQ(report(), wanted);
+      }
+      pe.collective(
+          {Kind::broadcast, kTeam, pe.data, pe.data, {kFetchedBytes<ThreadGroup>, 1}, {}, kRoot});
+    });
+    EXPECT_EQ(report(), "");
   }
 }
 

@@ -80,7 +80,7 @@ class GroupCopy : public ::testing::TestWithParam<unsigned> {
   template <unsigned Loads>
   static void copy_as(const ThreadGroup& group, char* to, const char* from, std::size_t bytes,
                       bool may_be_short) {
-    if (may_be_short && is_short_copy(group, to, from, bytes)) {
+    if (may_be_short && is_short_awaited_copy(group, to, from, bytes)) {
       return short_copy<CheckedAccess>(group, to, from, bytes);
     }
     copy<CheckedAccess>(Frugal<ThreadGroup, Loads>{group}, to, from, bytes);
@@ -123,7 +123,7 @@ TEST_P(GroupCopy, MovesExactlyTheBytesOfRandomLengths) {
 }
 
 TEST_P(GroupCopy, MovesTheSameAroundTheLimitOfAShortCopyOfEachWidth) {
-  check_every_alignment([&] { return random() % (kAlwaysShortBytes + 2); }, true);
+  check_every_alignment([&] { return random() % (2 * kAlwaysShortBytes + 6); }, true);
   for (std::size_t width = 1; width <= sizeof(Vector); width *= 2) {
     const std::size_t words = std::size_t{kShortCopyWords} * GetParam();
     for (const std::size_t count : {words / 2, words - 1, words, words + 1}) {

@@ -19,6 +19,7 @@ constexpr int kReader = 1;
 /// Too large for any small collective.
 constexpr std::size_t kPayloadBytes = 20 << 10;
 constexpr Extent kPayload = {kPayloadBytes, 1};
+static_assert(kPayloadBytes > kFetchedBytes<ThreadGroup>);
 
 struct Mailbox {
   char outgoing[kPayloadBytes];
@@ -35,8 +36,8 @@ void write_payload(const Pe& pe, std::uint64_t round) {
     std::memset(mailbox(pe).outgoing, static_cast<int>(round), kPayloadBytes);
 }
 
-void expect_payload(const char* bytes, std::uint64_t round) {
-  EXPECT_EQ(first_difference(Image(kPayloadBytes, static_cast<char>(round)), bytes), kSame)
+void expect_payload(const char* bytes, std::uint64_t round, std::size_t length = kPayloadBytes) {
+  EXPECT_EQ(first_difference(Image(length, static_cast<char>(round)), bytes), kSame)
       << "in round " << round;
 }
 
@@ -148,6 +149,16 @@ TEST_P(Ordering, BulkBroadcastHandsOverBothBuffers) {
     if (pe.rank == 0) write_payload(pe, round);
     pe.collective({Kind::broadcast, kTeam, box.incoming, box.outgoing, kPayload});
     expect_payload(box.incoming, round);
+  });
+}
+
+TEST_P(Ordering, FetchedBroadcastHandsOverBothBuffers) {
+  each_round([](const Pe& pe, std::uint64_t round) {
+    constexpr std::size_t kBytes = kFetchedBytes<ThreadGroup>;
+    Mailbox& box = mailbox(pe);
+    if (pe.rank == 0) write_payload(pe, round);
+    pe.collective({Kind::broadcast, kTeam, box.incoming, box.outgoing, {kBytes, 1}});
+    expect_payload(box.incoming, round, kBytes);
   });
 }
 

@@ -59,7 +59,7 @@ class Caller {
         routes_.near(target).store(to, PlainAccess::load(from, width), width);
         routes_.near(target).atomic(update);
       }
-    } else if (is_near && is_short_copy(group_, to, from, bytes)) {
+    } else if (is_near && is_short_awaited_copy(group_, to, from, bytes)) {
       routes_.near(target).put_short(group_, to, from, bytes);
       group_.sync();
       if (group_.rank() == 0) routes_.near(target).atomic(update);

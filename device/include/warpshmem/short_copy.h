@@ -26,6 +26,17 @@ WARPSHMEM_INLINE bool is_short_copy(const Group& group, const void* to, const vo
   return bytes <= larger(kShortCopyWords * group.size() * width, kAlwaysShortBytes);
 }
 
+/// The same where a peer waits for the copy, so that latency counts and the number of accesses does
+/// not. Two rounds of a lone thread's words end before the three trips for a head, a tail and a
+/// body.
+template <class Group>
+WARPSHMEM_INLINE bool is_short_awaited_copy(const Group& group, const void* to, const void* from,
+                                            size_t bytes) {
+  const bool is_in_words = widest_word(to, from, bytes, sizeof(Vector)) >= 4;
+  if (Group::kLanes == 1 && is_in_words) return bytes <= 2 * kAlwaysShortBytes;
+  return is_short_copy(group, to, from, bytes);
+}
+
 /// Copies a word, and those of the next Words - 1, `pitch` bytes apart, that start less than `left`
 /// bytes in. All loads are in flight together, and a thread with one word runs no other's code.
 template <class Source, unsigned Width, unsigned Words>
@@ -58,7 +69,7 @@ WARPSHMEM_INLINE void copy_words(const Group& group, char* to, const char* from,
   }
 }
 
-/// The contract of copy(), where is_short_copy() holds. An aligned scalar is never torn.
+/// The contract of copy(), for a short copy of either kind. An aligned scalar is never torn.
 template <class Source, class Group>
 WARPSHMEM_INLINE void short_copy(const Group& group, void* destination, const void* source,
                                  size_t bytes) {

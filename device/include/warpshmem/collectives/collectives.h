@@ -7,6 +7,7 @@
 
 #include "bulk_moves.h"
 #include "bulk_reduce.h"
+#include "fetched_broadcast.h"
 #include "small.h"
 #include "sync.h"
 
@@ -66,6 +67,17 @@ WARPSHMEM_INLINE void run_small(const Member& member, const Collective& call) {
   }
 }
 
+/// A call that is not small, by one group.
+template <class Member>
+WARPSHMEM_INLINE void run_large(const Member& member, const Collective& call) {
+  if constexpr (kFetchedBytes<typename Member::GroupType> != 0) {
+    if (is_fetched(member, call)) return run_fetched_broadcast(member, call);
+  }
+  open_bulk(member, call);
+  work_bulk(member, call);
+  close_bulk(member, call);
+}
+
 template <class Member>
 WARPSHMEM_INLINE void run_collective(const Member& member, const Collective& call) {
   if (!call.moves_data()) return run_sync(member, call);
@@ -73,9 +85,7 @@ WARPSHMEM_INLINE void run_collective(const Member& member, const Collective& cal
   if (is_small(call, member.shape, kMessageBytes<typename Member::GroupType>)) {
     return run_small(member, call);
   }
-  open_bulk(member, call);
-  work_bulk(member, call);
-  close_bulk(member, call);
+  run_large(member, call);
 }
 
 }  // namespace warpshmem

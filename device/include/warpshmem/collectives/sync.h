@@ -36,24 +36,32 @@ WARPSHMEM_INLINE void await_flags_as_one(const Member& member, uint64_t number) 
   }
 }
 
-/// One fence and one flag's flight. Each thread serves a peer, where the group has enough.
+/// The first half of a flat team's sync: one fence, and a flag to every peer. Each thread serves a
+/// peer, where the group has enough.
 template <class Member>
-WARPSHMEM_INLINE void sync_flat(const Member& member, uint64_t number) {
-  constexpr bool kAsOne = kPollsAsOne<typename Member::GroupType>;
+WARPSHMEM_INLINE void raise_flags(const Member& member, uint64_t number) {
   const unsigned first = member.group.rank() + 1;
-  if (first < member.size()) {
-    release_fence();
+  if (first >= member.size()) return;
+  release_fence();
+  WARPSHMEM_NO_UNROLL
+  for (unsigned place = first; place < member.size(); place += member.group.size()) {
+    member.routes.mapped(member.pe(member.rank_after(place)))
+        .store(&member.team.flags[member.rank()], number, 8);
+  }
+}
+
+/// The second half. The group must synchronise before it acts on the news.
+template <class Member>
+WARPSHMEM_INLINE void await_flags(const Member& member, uint64_t number) {
+  if constexpr (kPollsAsOne<typename Member::GroupType>) {
+    await_flags_as_one(member, number);
+  } else {
     WARPSHMEM_NO_UNROLL
-    for (unsigned place = first; place < member.size(); place += member.group.size()) {
-      member.routes.mapped(member.pe(member.rank_after(place)))
-          .store(&member.team.flags[member.rank()], number, 8);
-    }
-    WARPSHMEM_NO_UNROLL
-    for (unsigned place = first; !kAsOne && place < member.size(); place += member.group.size()) {
+    for (unsigned place = member.group.rank() + 1; place < member.size();
+         place += member.group.size()) {
       await_flag(member, member.rank_after(place), number);
     }
   }
-  if constexpr (kAsOne) await_flags_as_one(member, number);
 }
 
 template <class Member>
@@ -78,7 +86,8 @@ template <class Member>
 WARPSHMEM_INLINE void sync_team(const Member& member, Puts puts) {
   const uint64_t number = member.next(member.team.syncs);
   if (member.is_flat()) {
-    sync_flat(member, number);
+    raise_flags(member, number);
+    await_flags(member, number);
   } else {
     sync_by_schedule(member, number);
   }

@@ -60,12 +60,19 @@ struct Packet {
 
 constexpr unsigned kLanePackets = kLaneBytes / sizeof(Vector);
 
+/// A sync in which the other members raise their flags only after `root` has.
+struct Fetch {
+  uint64_t sync;
+  uint64_t root;
+};
+
 struct TeamBlock {
   TeamShape shape;
   // The counts are in device memory so that a captured stream call can be replayed.
   uint64_t syncs;
   uint32_t exchanges;
   Step schedule[kMaxSteps];
+  Fetch last_fetch;  ///< so that the watchdog does not blame those who wait for the same root
 
   alignas(256) uint64_t flags[kTeamLanes];  ///< the number of the last sync that each lane reached
   Packet inboxes[2][kTeamLanes * kLanePackets];

@@ -26,7 +26,7 @@ class P2p {
     copy<PeerAccess>(group, to, advance(from, distance_), bytes);
   }
 
-  /// Only P2P has these two, for copies of which is_short_copy() holds.
+  /// Only P2P has these two, for short copies (see short_copy.h).
   template <class Group>
   WARPSHMEM_INLINE void put_short(const Group& group, void* to, const void* from,
                                   size_t bytes) const {
