@@ -223,9 +223,9 @@ TEST(FlatTeams, BroadcastInOneSyncUpToTheLimitOfFetching) {
     Machine machine({"Flat", equal_nodes(1, 4), {2, 1, 3}});
     Random random(bytes);
     std::vector<Scenario> scenarios;
-    for (std::size_t i = 0; i < 24; ++i) {
+    while (scenarios.size() < 24) {
       scenarios.emplace_back(random, 4, Kind::broadcast, Extent{bytes, 1},
-                             kPlacements[i % kPlacements.size()]);
+                             kPlacements[scenarios.size() % kPlacements.size()]);
     }
     machine.run([&](const Pe& pe) {
       for (std::size_t i = 0; i < scenarios.size(); ++i) {
