@@ -75,16 +75,17 @@ TEST_P(CollectiveCalls, BroadcastFromEveryRoot) {
 }
 
 TEST_P(CollectiveCalls, BroadcastOnBothSidesOfEachLimitOfFetching) {
+  const Team team = split(world(), 0, 1, std::min(pes(), 4));
   std::vector<Collective> calls;
   for (const size_t limit : {16 << 10, 32 << 10}) {
-    if (!affordable(scope(), limit)) continue;
     for (const size_t bytes : {limit - 1, limit, limit + 1}) {
       calls.push_back({.op = Op::broadcast, .count = bytes, .root = random_below(pes())});
     }
   }
-  EXPECT_TRUE(Collectives(scope(), world(), calls).check());
+  EXPECT_TRUE(Collectives(scope(), team, calls).check());
   skew_at_random(calls);
-  EXPECT_TRUE(Collectives(scope(), world(), calls).check());
+  EXPECT_TRUE(Collectives(scope(), team, calls).check());
+  nvshmem_team_destroy(team.handle);
 }
 
 TEST_P(CollectiveCalls, WorkOnBothSidesOfEachThreshold) {
