@@ -417,7 +417,11 @@ void GpuOperations::collective(Queue queue, const Collective& call, const TeamSh
     const auto threads = smaller<std::size_t>(round_up(messages, kWarpThreads), kBulkThreads);
     kernels_.small.launch(stream, {1, static_cast<unsigned>(threads)}, state_, call);
   } else if (!shape.all_mapped || suits_one_block(call, members)) {
-    kernels_.bulk.launch(stream, {1, kBulkThreads}, state_, call);
+    if (shape.all_mapped && call.kind == Collective::Kind::alltoall && call.to() != call.from()) {
+      kernels_.alltoall.launch(stream, {1, kBulkThreads}, state_, {call, shape});
+    } else {
+      kernels_.bulk.launch(stream, {1, kBulkThreads}, state_, call);
+    }
   } else {
     // In place, opening or closing may include a copy.
     const Grid waiter = {1, call.destination == call.source ? kBulkThreads : kWarpThreads};

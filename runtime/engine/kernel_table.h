@@ -80,5 +80,6 @@ struct SharedWork {
   X(open, Collective)        \
   X(close, Collective)       \
   X(bulk, Collective)        \
+  X(alltoall, SharedWork)    \
   X(move_share, SharedWork)  \
   X(reduce_share, SharedWork)

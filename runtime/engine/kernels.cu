@@ -91,12 +91,33 @@ __device__ void run_bulk_kernel(const Router& router, const Collective& call) {
   run_large(BlockMember({}, router, call.team), call);
 }
 
-/// What follows a share is the one block that closes, so that may as well be waiting already.
-__device__ BlockMember begin_share(const Router& router, const SharedWork& work) {
-  admit_kernel_after();
+__device__ BlockMember mapped_member(const Router& router, const SharedWork& work) {
   TeamShape shape = work.shape;
   shape.all_mapped = true;  // as a constant, it spares the code for other teams
   return {{}, router, work.call.team, shape};
+}
+
+/// For mapped members and separate buffers. With no other algorithm in the kernel, its registers
+/// hold twice the loads that alltoall_bulk() keeps in flight.
+__device__ void run_alltoall_kernel(const Router& router, const SharedWork& work) {
+  const BlockMember member = mapped_member(router, work);
+  const Collective& call = work.call;
+  const size_t bytes = call.bytes();
+  sync_team(member, Puts::ignored);
+  WARPSHMEM_NO_UNROLL
+  for (unsigned place = 1; place <= member.size(); ++place) {
+    const unsigned rank = member.rank_after(place);
+    router.mapped(member.pe(rank))
+        .put(Block{}, call.to() + member.rank() * bytes, call.from() + rank * bytes, bytes,
+             Completion::at_quiet);
+  }
+  close_bulk(member, call);
+}
+
+/// What follows a share is the one block that closes, so that may as well be waiting already.
+__device__ BlockMember begin_share(const Router& router, const SharedWork& work) {
+  admit_kernel_after();
+  return mapped_member(router, work);
 }
 
 __device__ void run_move_share_kernel(const Router& router, const SharedWork& work) {

@@ -88,6 +88,19 @@ TEST_P(CollectiveCalls, BroadcastOnBothSidesOfEachLimitOfFetching) {
   nvshmem_team_destroy(team.handle);
 }
 
+TEST_P(CollectiveCalls, AlltoallOnBothSidesOfTheLimitOfOneBlock) {
+  const Team team = split(world(), 0, 1, std::min(pes(), 4));
+  const size_t limit = (128 << 10) / team.size();
+  std::vector<Collective> calls;
+  for (const size_t bytes : {limit - 1, limit, limit + 1}) {
+    calls.push_back({.op = Op::alltoall, .count = bytes});
+  }
+  EXPECT_TRUE(Collectives(scope(), team, calls).check());
+  skew_at_random(calls);
+  EXPECT_TRUE(Collectives(scope(), team, calls).check());
+  nvshmem_team_destroy(team.handle);
+}
+
 TEST_P(CollectiveCalls, WorkOnBothSidesOfEachThreshold) {
   for (const size_t threshold : {32, 2048 / pes(), 2048, 4096, 8192, 16384 / pes(), 16384}) {
     if (!affordable(scope(), threshold)) continue;
