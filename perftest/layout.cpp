@@ -7,14 +7,28 @@ namespace {
 
 using Kind = Pattern::Kind;
 
+/// The counters that a lone thread goes round, after `calls` calls have reached them.
+Layout lone_counters(std::uint64_t calls) {
+  constexpr std::size_t kCounterBytes = sizeof(std::uint64_t);
+  const Pattern untouched = Pattern::repeated(kCounterStart);
+  Layout layout = {{}, {kLoneCounters * kLoneCounterPitch, untouched}, {}};
+  for (std::size_t i = 0; i < kLoneCounters; ++i) {
+    const std::uint64_t visits = calls / kLoneCounters + (i < calls % kLoneCounters ? 1 : 0);
+    layout.expected.push_back({kCounterBytes, Pattern::repeated(kCounterStart + visits)});
+    layout.expected.push_back({kLoneCounterPitch - kCounterBytes, untouched});
+  }
+  return layout;
+}
+
 Layout point_to_point(const Case& measured, Position position, std::uint64_t iterations) {
   using enum Operation;
   const Operation operation = measured.operation;
   const bool strided = operation == iput || operation == iget;
-  const bool counts =
-      operation == atomic_add || operation == fetch_add || operation == compare_swap;
+  const bool fetches = operation == fetch_add || operation == compare_swap;
+  const bool counts = fetches || operation == atomic_add;
   const bool receives = position.me == (pulls(operation) ? 0 : position.peer_of_first) ||
                         (operation == ping_pong && position.me == 0);
+  if (fetches && measured.groups() == 1) return lone_counters(receives ? iterations : 0);
   const int sender = position.me == 0 ? position.peer_of_first : 0;
 
   const std::size_t bytes =

@@ -140,16 +140,23 @@ PERF_CALLER void one_sided_loop(const Work& work, Group group) {
 /// result leaves the counter short.
 template <Operation operation>
 PERF_CALLER void fetching_loop(const Work& work, Group group) {
-  std::uint64_t* const counter = reinterpret_cast<std::uint64_t*>(work.destination) + group.index;
-  const std::uint64_t first = kCounterStart + work.done;
-  std::uint64_t next = first;
+  const unsigned counters_log2 = group.count == 1 ? kLoneCountersLog2 : 0;
+  const unsigned last_counter = (1U << counters_log2) - 1;
+  char* const first = work.destination + group.index * sizeof(std::uint64_t);
+  std::uint64_t fetched = 0;
+  std::uint64_t expected = 0;
   PERF_ROLLED
-  for (int i = 0; i < work.iterations; ++i) {
+  for (std::uint64_t call = work.done; call < work.done + work.iterations; ++call) {
+    auto* const counter =
+        reinterpret_cast<std::uint64_t*>(first + (call & last_counter) * kLoneCounterPitch);
+    const std::uint64_t held = kCounterStart + (call >> counters_log2);
+    const std::uint64_t step = fetched == expected ? 1 : 0;
     if constexpr (operation == Operation::fetch_add) {
-      next = nvshmem_uint64_atomic_fetch_add(counter, next == first + i ? 1 : 0, work.peer) + 1;
+      fetched = nvshmem_uint64_atomic_fetch_add(counter, step, work.peer);
     } else {
-      next = nvshmem_uint64_atomic_compare_swap(counter, next, next + 1, work.peer) + 1;
+      fetched = nvshmem_uint64_atomic_compare_swap(counter, held, held + step, work.peer);
     }
+    expected = held;
   }
 }
 

@@ -16,6 +16,12 @@ namespace warpshmem::perf {
 /// What atomics find in their counters at first.
 inline constexpr std::uint64_t kCounterStart = 0x0101010101010101;
 
+/// From one SM, an atomic takes over half as long again at some addresses as at others. So a lone
+/// thread's fetching atomics go round this many counters, this far apart.
+inline constexpr unsigned kLoneCountersLog2 = 8;
+inline constexpr std::size_t kLoneCounters = std::size_t{1} << kLoneCountersLog2;
+inline constexpr std::size_t kLoneCounterPitch = 4096;
+
 struct Work {
   char* destination = nullptr;
   const char* source = nullptr;
