@@ -25,11 +25,16 @@ constexpr Seconds kBlindGraceForTeller{0.2};
 constexpr Seconds kGraceForOwnOutput{2};
 /// The others' time to flush at a global exit, before a status that has the launcher kill them.
 constexpr Seconds kGraceForOthersOutput{0.2};
+/// A dying PE loses its connections before its launcher hears of it, and a launcher blames the
+/// first PE that it hears of. So those who report a death stay this long.
+constexpr Seconds kGraceForDyingPe{0.2};
 
 std::atomic<bool> is_ending = false;
 std::atomic<bool> has_ended_elsewhere = false;
 
 bool is_first_to_end() { return !is_ending.exchange(true); }
+
+bool is_death(std::string_view cause) { return cause.find(" is gone") != cause.npos; }
 
 [[noreturn]] void stand_by() {
   while (true) pause();
@@ -73,7 +78,7 @@ void tell_the_others(Control& control, const Ending& ending) {
 ///
 /// A PE that leaves without a word to the launcher gets the others killed. That suits a failure. At
 /// a global exit all leave by themselves, and hydra would report its own kill as the job's status.
-[[noreturn]] void flush_and_exit(int status, Ending::Kind kind) {
+[[noreturn]] void flush_and_exit(int status, Ending::Kind kind, std::string_view cause) {
   try {
     // Another thread may hold a stream's lock for good.
     start_thread("warpshmem-exit", [status] {
@@ -85,6 +90,10 @@ void tell_the_others(Control& control, const Ending& ending) {
     const bool is_global = kind == Ending::Kind::global_exit;
     if (status == 0 || is_global) release_launcher();
     if (status != 0 && is_global) std::this_thread::sleep_for(kGraceForOthersOutput);
+    if (is_death(cause)) {
+      std::this_thread::sleep_for(kGraceForDyingPe);
+      run_last_actions();  // other threads may have made more to clear up meanwhile
+    }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the exit matters more
   }
   _exit(status);
@@ -104,7 +113,7 @@ void end_from_here(Control* control, const Ending& ending, std::string_view mess
   if (!is_first_to_end()) stand_by();
   if (!message.empty()) log(LogLevel::error, message);
   if (control != nullptr) tell_the_others(*control, ending);
-  flush_and_exit(ending.exit_status, ending.kind);
+  flush_and_exit(ending.exit_status, ending.kind, ending.cause);
 }
 
 void end_with(Control* control, const Error& error) {
@@ -121,7 +130,7 @@ void end_with(Control* control, const Error& error) {
   } else if (error.is_told_by_other_than(log_pe())) {
     std::this_thread::sleep_for(kBlindGraceForTeller);
   }
-  flush_and_exit(1, Ending::Kind::failure);
+  flush_and_exit(1, Ending::Kind::failure, error.what());
 }
 
 void exit_globally(Control* control, int status) {
@@ -138,14 +147,14 @@ void follow_ending(const Ending& ending, std::string_view call) {
   } else {
     log_info(ending.cause);
   }
-  flush_and_exit(ending.exit_status, ending.kind);
+  flush_and_exit(ending.exit_status, ending.kind, ending.cause);
 }
 
 // Any cause but a death has been told by the PE that met it.
 Error explain_ending(Status status, std::string_view cause, std::string_view call) {
   const bool adds_call = !call.empty() && cause.find(call) == cause.npos;
   Error error(status, cause, adds_call ? concat(" (this PE was in ", call, ")") : "");
-  if (cause.find(" is gone") == cause.npos) return told_by(Error::kNobody, std::move(error));
+  if (!is_death(cause)) return told_by(Error::kNobody, std::move(error));
   return told_by(cause.starts_with("PE 0 ") ? 1 : 0, std::move(error),
                  "The cause is on that PE: read its own output first. If it printed nothing, the "
                  "launcher's log or `dmesg` on its host shows a crash, or a kill for lack of "

@@ -128,6 +128,17 @@ TEST(Ending, ReachesTheOthersOnlyOnceItsAuthorsOutputIsOut) {
   }
 }
 
+// A launcher gives the status of the first PE to exit, which should be the one that was killed.
+TEST(Ending, LeavesADyingPeTimeToExitFirst) {
+  constexpr double kSecondsToDeath = 0.1;
+  constexpr double kGraceSeconds = 0.2;
+  const auto pes = Job{3, {"death"}}.run();
+  for (const int pe : {0, 2}) {
+    expect_exit(pes[pe], 1);
+    EXPECT_GE(pes[pe].seconds, kSecondsToDeath + kGraceSeconds);
+  }
+}
+
 TEST(Finalize, WaitsForASlowPeBeyondTheTimeout) {
   for (const Outcome& pe : Job{3, {"slow_pe"}, {{"WARPSHMEM_TIMEOUT", "2"}}}.expect_success()) {
     EXPECT_GE(pe.seconds, 2.4);
