@@ -56,6 +56,18 @@ TEST_P(Copying, WorksAroundPowersOfTwo) {
   EXPECT_TRUE(Copies(scope(), copies).check());
 }
 
+TEST_P(Copying, WorksInWordsAroundEachGroupsLimitOfAShortCopy) {
+  std::vector<Copy> copies;
+  for (size_t power = 512; power <= 32768; power *= 2) {
+    for (const size_t length : {power - 4, power, power + 4, power / 2 * 3}) {
+      for (const Op op : {Op::put, Op::get, Op::put_signal}) {
+        copies.push_back({.op = op, .count = length, .src_skew = 4});
+      }
+    }
+  }
+  EXPECT_TRUE(Copies(scope(), copies).check());
+}
+
 TEST_P(Copying, WorksForLargeBuffers) {
   const size_t bytes = large_size(scope());
   EXPECT_TRUE(Copies(scope(), {{.op = Op::put_signal, .count = bytes},

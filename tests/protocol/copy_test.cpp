@@ -126,7 +126,8 @@ TEST_P(GroupCopy, MovesTheSameAroundTheLimitOfAShortCopyOfEachWidth) {
   check_every_alignment([&] { return random() % (2 * kAlwaysShortBytes + 6); }, true);
   for (std::size_t width = 1; width <= sizeof(Vector); width *= 2) {
     const std::size_t words = std::size_t{kShortCopyWords} * GetParam();
-    for (const std::size_t count : {words / 2, words - 1, words, words + 1}) {
+    for (const std::size_t count :
+         {words / 2, words - 1, words, words + 1, 2 * words - 1, 2 * words, 2 * words + 1}) {
       check_every_alignment([&] { return count * width; }, true);
     }
   }

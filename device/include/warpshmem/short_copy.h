@@ -19,11 +19,14 @@ constexpr unsigned kShortCopyWords = 4;
 /// Of so few bytes, copy() would move all word by word too, and one at a time.
 constexpr unsigned kAlwaysShortBytes = 2 * sizeof(Vector);
 
+/// A warp's 4-byte words fill a cache line. Two rounds of them end before copy()'s trips for the
+/// edges and the body, which take more instructions.
 template <class Group>
 WARPSHMEM_INLINE bool is_short_copy(const Group& group, const void* to, const void* from,
                                     size_t bytes) {
   const unsigned width = widest_word(to, from, bytes, sizeof(Vector));
-  return bytes <= larger(kShortCopyWords * group.size() * width, kAlwaysShortBytes);
+  const unsigned width_of_all_rounds = Group::kLanes > 1 && width == 4 ? 2 * 4 : width;
+  return bytes <= larger(kShortCopyWords * group.size() * width_of_all_rounds, kAlwaysShortBytes);
 }
 
 /// The same where a peer waits for the copy, so that latency counts and the number of accesses does
