@@ -19,7 +19,8 @@ if(SKBUILD)
   list(APPEND link_names libwarpshmem.so)
   set(name_link NAMELINK_SKIP)
 endif()
-install(TARGETS warpshmem warpshmem_headers EXPORT warpshmem LIBRARY DESTINATION lib ${name_link})
+install(TARGETS warpshmem warpshmem_headers warpshmem_link_end EXPORT warpshmem
+  LIBRARY DESTINATION lib ${name_link} ARCHIVE DESTINATION lib)
 install(PROGRAMS python/warpshmem/plot.py DESTINATION bin RENAME warpshmem-plot)
 install(DIRECTORY device/include/ DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/warpshmem)
@@ -43,12 +44,6 @@ foreach(name IN LISTS link_names)
   endif()
   install(FILES ${generated}/${name} DESTINATION lib)
 endforeach()
-
-# The device side is header-only, so its archive has no code. nvlink warns of one with no member.
-file(CONFIGURE OUTPUT ${generated}/empty.c CONTENT "typedef int nothing;\n")
-add_library(warpshmem_empty_archive STATIC ${generated}/empty.c)
-set_target_properties(warpshmem_empty_archive PROPERTIES OUTPUT_NAME nvshmem_device)
-install(TARGETS warpshmem_empty_archive ARCHIVE DESTINATION lib)
 
 # find_package(NVSHMEM), at the version that the headers promise.
 file(STRINGS device/include/warpshmem/api/types.h nvshmem_version

@@ -12,3 +12,8 @@ set_target_properties(warpshmem PROPERTIES
 # nodelete: the job's threads and exit handler must outlive a dlclose.
 target_link_options(warpshmem PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
+
+add_library(warpshmem_link_end STATIC link_end.c)
+set_target_properties(warpshmem_link_end PROPERTIES OUTPUT_NAME nvshmem_device EXPORT_NAME link_end
+  ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+target_link_libraries(warpshmem INTERFACE warpshmem_link_end)

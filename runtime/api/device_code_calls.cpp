@@ -50,6 +50,17 @@ void warpshmem_module_unregister(const warpshmem_module* module) {
   ModuleRegistry::instance().remove(module);
 }
 
+void warpshmem_module_settle() {
+  or_end_job("loading device code", [] { ModuleRegistry::instance().settle(); });
+}
+
+int warpshmem_module_locate_state(CUfunc_st* kernel, void** address) {
+  constexpr int kInvalidSymbol = 13;  // cudaErrorInvalidSymbol
+  *address = or_end_job("loading device code",
+                        [&] { return ModuleRegistry::instance().state_beside(kernel); });
+  return *address == nullptr ? kInvalidSymbol : 0;
+}
+
 int nvshmemx_cumodule_init(CUmodule module) { return attach(__func__, module); }
 int nvshmemx_cumodule_finalize(CUmodule module) { return detach(__func__, module); }
 int nvshmemx_culibrary_init(CUlibrary library) { return attach(__func__, library); }

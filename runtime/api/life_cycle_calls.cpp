@@ -5,6 +5,7 @@
 #include "runtime/api/boundary.h"
 #include "runtime/api/file_calls.h"
 #include "runtime/bootstrap/bootstrap.h"
+#include "runtime/job/module_registry.h"
 #include "warpshmem.h"
 
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
@@ -40,8 +41,13 @@ InitRequest request_for(unsigned flags, const nvshmemx_init_attr_t* attributes) 
   return request;
 }
 
+void init(unsigned flags, const nvshmemx_init_attr_t* attributes) {
+  Process::instance().init(request_for(flags, attributes));
+  ModuleRegistry::instance().settle();
+}
+
 int init_or_exit(const char* call, unsigned flags, const nvshmemx_init_attr_t* attributes) {
-  or_end_job(call, [&] { Process::instance().init(request_for(flags, attributes)); });
+  or_end_job(call, [&] { init(flags, attributes); });
   return NVSHMEMX_SUCCESS;
 }
 
@@ -59,7 +65,7 @@ int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
 }
 
 int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
-  return or_code(__func__, [&] { Process::instance().init(request_for(flags, attributes)); });
+  return or_code(__func__, [&] { init(flags, attributes); });
 }
 
 void nvshmem_finalize() {

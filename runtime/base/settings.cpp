@@ -117,6 +117,9 @@ std::span<const SettingSpec> setting_table() {
        "silent one."},
       {"WARPSHMEM_WATCHDOG", &Settings::watchdog, "off", kFree,
        "Report every wait that has lasted this long. The job goes on."},
+      {"WARPSHMEM_ORDER_GRAPHS", &Settings::order_graphs, "1", kFree,
+       "Give a graph that holds collectives two event nodes for each team, which order its launches "
+       "with the team's other calls. A graph that a kernel launches cannot have them."},
       {"WARPSHMEM_MAX_HEAP_SIZE", &Settings::max_heap_size, "", kFree,
        "The most that a growing heap may hold on each PE. Unset: the memory of the GPU or host."},
       {"NVSHMEM_SYMMETRIC_SIZE", &Settings::symmetric_size, "1G", kSame,

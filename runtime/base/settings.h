@@ -27,6 +27,7 @@ struct Settings {
   std::string provider;
   std::string proxy_path;
   std::string proxy_context;
+  bool order_graphs = true;
   int proxy_depth = 0;
   bool enable_ibgda = false;
   bool require_ibgda = false;

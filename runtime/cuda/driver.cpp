@@ -42,6 +42,17 @@ std::variant<Driver, Error> load_driver() {
 #define WARPSHMEM_BIND(name) library.bind(cuda.name, WARPSHMEM_QUOTE(name));
     WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_BIND)
     library.bind(cuda.create_context, "cuCtxCreate_v2");
+    library.bind(cuda.capture_info, "cuStreamGetCaptureInfo_v2");
+    library.bind(cuda.add_graph_edges, "cuGraphAddDependencies");
+    const auto bind_if_there = [&]<class Function>(Function*& function, const char* name) {
+      function = reinterpret_cast<Function*>(library.find(name));
+    };
+    bind_if_there(cuda.set_context_flags, "cuCtxSetFlags");
+    bind_if_there(cuda.record_context, "cuCtxRecordEvent");
+#if CUDA_VERSION >= 12040
+    bind_if_there(cuda.green_context_of, "cuStreamGetGreenCtx");
+    bind_if_there(cuda.green_context_resource, "cuGreenCtxGetDevResource");
+#endif
     if (const CUresult result = cuda.cuInit(0); result != CUDA_SUCCESS) {
       return Error(Status::not_supported, "cuInit: ", describe(cuda, result), hint_for(result));
     }

@@ -6,6 +6,8 @@
 
 #include <string_view>
 
+struct CUgreenCtx_st;
+
 // clang-format off
 #define WARPSHMEM_DRIVER_FUNCTIONS(X)                                                              \
   X(cuInit) X(cuGetErrorName) X(cuGetErrorString)                                                  \
@@ -29,7 +31,10 @@
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery)                              \
   X(cuMemGetHandleForAddressRange) X(cuFlushGPUDirectRDMAWrites) X(cuDriverGetVersion)           \
   X(cuCtxSetLimit) X(cuMemcpy2DAsync) X(cuMemHostGetDevicePointer) X(cuDeviceGetName)              \
-  X(cuEventSynchronize) X(cuStreamIsCapturing) X(cuPointerGetAttributes)
+  X(cuEventSynchronize) X(cuStreamIsCapturing) X(cuPointerGetAttributes)                           \
+  X(cuCtxGetFlags) X(cuDevicePrimaryCtxGetState) X(cuStreamGetId) X(cuStreamWaitEvent)             \
+  X(cuGraphAddEventRecordNode) X(cuGraphClone) X(cuGraphDestroy) X(cuGraphInstantiateWithFlags)    \
+  X(cuGraphExecDestroy) X(cuFuncGetModule)
 // clang-format on
 
 namespace warpshmem {
@@ -38,8 +43,21 @@ struct Driver {
 #define WARPSHMEM_DECLARE(name) decltype(::name)* name = nullptr;
   WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_DECLARE)
 #undef WARPSHMEM_DECLARE
-  /// The form of cuCtxCreate that every driver has; the headers of CUDA 13 name only a later one.
+  // The forms that every driver has. The headers of CUDA 13 name only later ones.
   CUresult (*create_context)(CUcontext* context, unsigned flags, CUdevice device) = nullptr;
+  CUresult (*capture_info)(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                           CUgraph* graph, const CUgraphNode** last_nodes,
+                           std::size_t* count) = nullptr;
+  CUresult (*add_graph_edges)(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
+                              std::size_t count) = nullptr;
+
+  // Null in a driver that is older than CUDA 12.1, 12.5 and 12.4, in this order.
+  CUresult (*set_context_flags)(unsigned flags) = nullptr;
+  CUresult (*record_context)(CUcontext context, CUevent event) = nullptr;
+#if CUDA_VERSION >= 12040
+  decltype(cuStreamGetGreenCtx)* green_context_of = nullptr;
+  decltype(cuGreenCtxGetDevResource)* green_context_resource = nullptr;
+#endif
 };
 
 /// Loads and initialises the driver on first use. Throws with the reason if there is no usable GPU.

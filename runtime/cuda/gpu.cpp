@@ -35,12 +35,19 @@ std::optional<int> gpu_that_holds(const void* address) {
   return ordinal;
 }
 
+/// Null if nobody has opened it.
+CUcontext active_primary_context(CUdevice device) {
+  unsigned flags = 0;
+  int is_active = 0;
+  CUcontext context = nullptr;
+  check(driver().cuDevicePrimaryCtxGetState(device, &flags, &is_active), "reading the GPU's state");
+  if (is_active != 0) check(driver().cuDevicePrimaryCtxRetain(&context, device), "opening the GPU");
+  return context;
+}
+
 }  // namespace
 
-bool Gpu::is_selected() {
-  CUcontext context = nullptr;
-  return driver().cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr;
-}
+bool Gpu::is_selected() { return current_context() != nullptr; }
 
 void Gpu::select(int ordinal) {
   CUdevice device = 0;
@@ -56,8 +63,10 @@ void Gpu::select(int ordinal) {
 Gpu Gpu::current() {
   if (!is_selected()) select(0);
   Gpu gpu;
-  check(driver().cuCtxGetCurrent(&gpu.context_), "finding the current context");
   check(driver().cuCtxGetDevice(&gpu.device_), "finding the current GPU");
+  CUcontext primary = active_primary_context(gpu.device_);
+  gpu.is_primary_ = current_context() == primary || green_context_of(nullptr) != nullptr;
+  gpu.context_ = Context(gpu.is_primary_ ? primary : current_context());
   return gpu;
 }
 
@@ -98,7 +107,7 @@ std::size_t Gpu::total_memory() const {
 }
 
 std::size_t Gpu::free_memory() const {
-  const ContextScope scope(*this);
+  const ContextScope scope(context_);
   std::size_t free = 0;
   std::size_t total = 0;
   check(driver().cuMemGetInfo(&free, &total), "reading the GPU's free memory");
@@ -108,6 +117,29 @@ std::size_t Gpu::free_memory() const {
 bool Gpu::runs_under_mps() const {
   constexpr int kMpsEnabled = 133;  // CU_DEVICE_ATTRIBUTE_MPS_ENABLED, from CUDA 12.3 on
   return attribute(static_cast<CUdevice_attribute>(kMpsEnabled)) != 0;
+}
+
+Undo Gpu::pin(void* memory, std::size_t bytes) const {
+  if (attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0) {
+    throw Error(Status::not_supported, "this GPU cannot use host addresses");
+  }
+  const ContextScope scope(context_);
+  check(driver().cuMemHostRegister(memory, bytes,
+                                   CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+        concat("pinning ", format_bytes(bytes), " of host memory"));
+  return context_.undo([memory] { driver().cuMemHostUnregister(memory); });
+}
+
+void Gpu::make_memory_operations_synchronous() const {
+  constexpr unsigned kSyncMemoryOperations = 0x80;  // CU_CTX_SYNC_MEMOPS, from CUDA 12.1 on
+  constexpr const char* kAction = "making cudaMemset and cudaMemcpy synchronous";
+  if (driver().set_context_flags == nullptr) {
+    throw Error(Status::not_supported, kAction, " needs NVIDIA's driver 530 or later; update it");
+  }
+  const ContextScope scope(context_);
+  unsigned flags = 0;
+  check(driver().cuCtxGetFlags(&flags), kAction);
+  check(driver().set_context_flags(flags | kSyncMemoryOperations), kAction);
 }
 
 int Gpu::attribute(CUdevice_attribute which) const {
@@ -137,16 +169,6 @@ GpuLink Gpu::link_to(const GpuId& other) const {
         atomics != 0;
   }
   return link;
-}
-
-ContextScope::ContextScope(CUcontext context) {
-  CUcontext current = nullptr;
-  cuda_.cuCtxGetCurrent(&current);
-  pushed_ = current != context && cuda_.cuCtxPushCurrent(context) == CUDA_SUCCESS;
-}
-
-ContextScope::~ContextScope() {
-  if (pushed_) cuda_.cuCtxPopCurrent(nullptr);
 }
 
 bool Gpu::holds(const void* address) const { return gpu_that_holds(address) == device_; }

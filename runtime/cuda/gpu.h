@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/context.h"
 #include "runtime/topology/gpu_link.h"
 #include "runtime/topology/pci_address.h"
 
@@ -21,14 +21,16 @@ class Gpu {
   /// Makes GPU `ordinal` the calling thread's, as cudaSetDevice does.
   static void select(int ordinal);
 
-  /// The calling thread's GPU. Like the CUDA runtime, it takes GPU 0 if none was chosen.
+  /// The calling thread's GPU. Like the CUDA runtime, it takes GPU 0 if none was chosen. For a
+  /// green context it gives the primary one, of which that is a part.
   [[nodiscard]] static Gpu current();
 
   /// The GPUs that this process sees, by ordinal. None is opened, so they have no context, and no
   /// free_memory().
   [[nodiscard]] static std::vector<Gpu> visible();
 
-  [[nodiscard]] CUcontext context() const { return context_; }
+  [[nodiscard]] const Context& context() const { return context_; }
+  [[nodiscard]] bool has_primary_context() const { return is_primary_; }
   [[nodiscard]] CUdevice device() const { return device_; }
   [[nodiscard]] GpuId id() const;
   [[nodiscard]] std::string name() const;
@@ -44,6 +46,13 @@ class Gpu {
   void require_reach(const void* address) const;
   [[nodiscard]] bool runs_under_mps() const;
 
+  /// Lets kernels and copies of any context use host memory at its own address.
+  [[nodiscard]] Undo pin(void* memory, std::size_t bytes) const;
+
+  /// Makes the context's cudaMemset and cudaMemcpy return only when they are done, as NVSHMEM does.
+  /// Otherwise a host call or a peer could pass them.
+  void make_memory_operations_synchronous() const;
+
   /// 0 for an attribute that this driver does not know.
   [[nodiscard]] int attribute(CUdevice_attribute which) const;
 
@@ -51,23 +60,9 @@ class Gpu {
   [[nodiscard]] GpuLink link_to(const GpuId& other) const;
 
  private:
-  CUcontext context_ = nullptr;
+  Context context_;
+  bool is_primary_ = false;
   CUdevice device_ = 0;
-};
-
-/// Makes a GPU's context current for a scope, whichever thread calls. It cannot fail by itself: if
-/// the context is gone, the driver calls in the scope say so.
-class ContextScope {
- public:
-  explicit ContextScope(CUcontext context);
-  explicit ContextScope(const Gpu& gpu) : ContextScope(gpu.context()) {}
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-  ~ContextScope();
-
- private:
-  const Driver& cuda_ = driver();
-  bool pushed_ = false;
 };
 
 /// Plain or pinned.

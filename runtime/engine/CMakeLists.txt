@@ -37,6 +37,7 @@ add_custom_command(OUTPUT ${image}
 
 target_sources(warpshmem_engine PRIVATE
   gpu_copy_queue.cpp gpu_device_code.cpp gpu_engine.cpp gpu_nic_access.cpp gpu_operations.cpp
-  gpu_transport_access.cpp host_stream.cpp kernel_set.cpp)
+  gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
+  team_order.cpp)
 set_source_files_properties(kernel_set.cpp PROPERTIES
   OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS WARPSHMEM_KERNEL_IMAGE="${image}")

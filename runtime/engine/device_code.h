@@ -29,6 +29,7 @@ class DeviceCode {
   /// Where a module keeps its DeviceState; null if it does not use us.
   [[nodiscard]] virtual void* find_state(CUmodule module) = 0;
   [[nodiscard]] virtual void* find_state(CUlibrary library) = 0;
+  [[nodiscard]] virtual void* find_state(CUfunc_st* kernel) = 0;
 
   /// Overwrites a module's state. Throws if it was compiled for another layout.
   virtual void set_state(void* address, const DeviceState& state) = 0;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "runtime/base/deadline.h"
 #include "runtime/base/settings.h"
 #include "runtime/engine/nic_flush.h"
 #include "runtime/heap/heap_memory.h"
@@ -75,8 +76,17 @@ class Engine {
   /// Completes the host's operations, and those of kernels that have ended.
   virtual void settle() = 0;
 
-  /// Waits for all work, the program's kernels included, so that the heap can go.
+  /// Waits for all work, the program's kernels included, so that what it uses can go.
   virtual void stop() = 0;
+
+  /// Notes what the program has queued so far, and tells whether that ends in time. A backend with
+  /// no streams has nothing queued.
+  virtual void mark_queued_work() {}
+  [[nodiscard]] virtual bool await_marked_work(Deadline /*deadline*/) { return true; }
+
+  /// Whether the program's kernels or graphs may make collective calls, which the host never sees.
+  /// Any thread may ask.
+  [[nodiscard]] virtual bool may_hide_collectives() const { return false; }
 
   virtual void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
                    Completion completion) = 0;

@@ -19,15 +19,12 @@ constexpr int kPeriodsBeforeWarning = 100;
 
 class GpuCopyQueue final : public CopyQueue {
  public:
-  GpuCopyQueue(CUcontext context, bool writes_words)
+  GpuCopyQueue(const Context& context, bool writes_words)
       : context_(context), writes_words_(writes_words), pages_(sizeof(Shared), nullptr) {
     const ContextScope scope(context);
     check(cuda_.cuMemHostRegister(pages_.data(), pages_.size(), CU_MEMHOSTREGISTER_DEVICEMAP),
           "pinning memory for the proxy");
-    pinning_ = Undo([this] {
-      const ContextScope unpinning(context_);
-      cuda_.cuMemHostUnregister(pages_.data());
-    });
+    pinning_ = context.undo([this] { cuda_.cuMemHostUnregister(pages_.data()); });
     int least = 0;
     int greatest = 0;
     check(cuda_.cuCtxGetStreamPriorityRange(&least, &greatest), "reading stream priorities");
@@ -38,7 +35,8 @@ class GpuCopyQueue final : public CopyQueue {
   GpuCopyQueue& operator=(const GpuCopyQueue&) = delete;
 
   ~GpuCopyQueue() override {
-    const ContextScope scope(context_);
+    if (context_.is_gone()) return;
+    const ContextScope scope(context_.handle());
     cuda_.cuStreamSynchronize(stream_);
     cuda_.cuStreamDestroy(stream_);
     for (CUevent event : recorded_) cuda_.cuEventDestroy(event);
@@ -81,6 +79,7 @@ class GpuCopyQueue final : public CopyQueue {
       batch_write(&shared().reached, marks_, sizeof marks_);
       submit();
     } else {
+      context_.require();
       if (spare_.empty()) {
         check_use(cuda_.cuEventCreate(&spare_.emplace_back(), CU_EVENT_DISABLE_TIMING));
       }
@@ -93,6 +92,7 @@ class GpuCopyQueue final : public CopyQueue {
 
   bool reached(std::uint64_t mark) override {
     if (mark <= reached_) return true;
+    context_.require();
     const std::uint64_t before = reached_;
     if (writes_words_) reached_ = load_acquire(&shared().reached, sizeof reached_);
     while (!recorded_.empty() && is_done(cuda_.cuEventQuery(recorded_.front()))) {
@@ -141,6 +141,7 @@ class GpuCopyQueue final : public CopyQueue {
   }
 
   void submit() {
+    context_.require();
     if (batch_.empty()) return;
     check_use(
         cuda_.cuStreamBatchMemOp(stream_, static_cast<unsigned>(batch_.size()), batch_.data(), 0));
@@ -161,7 +162,7 @@ class GpuCopyQueue final : public CopyQueue {
   }
 
   const Driver& cuda_ = driver();
-  CUcontext context_;
+  Context context_;
   bool writes_words_;
   HostPages pages_;
   Undo pinning_;
@@ -178,7 +179,7 @@ class GpuCopyQueue final : public CopyQueue {
 
 }  // namespace
 
-std::unique_ptr<CopyQueue> make_copy_queue(CUcontext context, bool writes_words) {
+std::unique_ptr<CopyQueue> make_copy_queue(const Context& context, bool writes_words) {
   return std::make_unique<GpuCopyQueue>(context, writes_words);
 }
 

@@ -1,6 +1,8 @@
 #include "runtime/engine/gpu_device_code.h"
 
 #include "runtime/base/error.h"
+#include "runtime/base/log.h"
+#include "runtime/engine/stream_scope.h"
 
 namespace warpshmem {
 namespace {
@@ -32,26 +34,34 @@ void check_launch(CUresult result) {
 }  // namespace
 
 void GpuDeviceCode::in_context(const std::function<void()>& action) {
-  const ContextScope scope(gpu_);
+  const ContextScope scope(gpu_.context());
+  const RelaxedCaptureScope relaxed;
   action();
 }
 
 void* GpuDeviceCode::find_state(CUmodule module) {
-  const ContextScope scope(gpu_);
+  const ContextScope scope(gpu_.context());
   CUdeviceptr address = 0;
   const CUresult result = driver().cuModuleGetGlobal(&address, nullptr, module, kStateName);
   return state_if_found(result, address);
 }
 
 void* GpuDeviceCode::find_state(CUlibrary library) {
-  const ContextScope scope(gpu_);
+  const ContextScope scope(gpu_.context());
   CUdeviceptr address = 0;
   const CUresult result = driver().cuLibraryGetGlobal(&address, nullptr, library, kStateName);
   return state_if_found(result, address);
 }
 
+void* GpuDeviceCode::find_state(CUfunc_st* kernel) {
+  const ContextScope scope(gpu_.context());
+  CUmodule module = nullptr;
+  check(driver().cuFuncGetModule(&module, kernel), "finding a kernel's module");
+  return find_state(module);
+}
+
 void GpuDeviceCode::set_state(void* address, const DeviceState& state) {
-  const ContextScope scope(gpu_);
+  const ContextScope scope(gpu_.context());
   struct {
     std::uint32_t version;
     std::uint16_t dropped_transports;
@@ -74,10 +84,11 @@ void GpuDeviceCode::set_state(void* address, const DeviceState& state) {
   DeviceState filled = state;
   filled.dropped_transports = dropped;
   stream_.write(address, &filled, sizeof filled);
+  has_served_a_module_ = true;
 }
 
 int GpuDeviceCode::resident_blocks(const Launch& launch) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, launch.stream);
   const std::uint64_t threads = volume(launch.block);
   const int most = gpu_.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   if (threads == 0 || threads > static_cast<std::uint64_t>(most)) {
@@ -86,31 +97,35 @@ int GpuDeviceCode::resident_blocks(const Launch& launch) {
   int per_sm = 0;
   check_launch(driver().cuOccupancyMaxActiveBlocksPerMultiprocessor(
       &per_sm, launch.function, static_cast<int>(threads), launch.shared_bytes));
-  return per_sm * gpu_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  return per_sm * multiprocessors_of(gpu_, launch.stream);
 }
 
 void GpuDeviceCode::launch_resident(const Launch& launch) {
+  const StreamScope scope(gpu_, launch.stream);
   const auto most = static_cast<unsigned>(resident_blocks(launch));
   const warpshmem_dim3 grid = volume(launch.grid) == 0 ? warpshmem_dim3{most, 1, 1} : launch.grid;
   if (most == 0 || volume(grid) > most) {
-    throw Error(Status::launch_failed, "the GPU holds ", most,
+    throw Error(Status::launch_failed, "the stream's SMs hold ", most,
                 " blocks of this kernel at once, not ", larger<std::uint64_t>(volume(grid), 1),
                 "; nvshmemx_collective_launch_query_gridsize gives the limit");
   }
-  const ContextScope scope(gpu_);
   check_launch(driver().cuLaunchCooperativeKernel(
       launch.function, grid.x, grid.y, grid.z, launch.block.x, launch.block.y, launch.block.z,
       static_cast<unsigned>(launch.shared_bytes), launch.stream, launch.arguments));
 }
 
 Undo GpuDeviceCode::make_accessible(void* buffer, std::size_t bytes) {
-  const ContextScope scope(gpu_);
+  const ContextScope scope(gpu_.context());
   if (is_gpu_accessible(buffer)) return {};
   gpu_.require_reach(buffer);
-  check(driver().cuMemHostRegister(buffer, bytes,
-                                   CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-        concat("pinning ", format_bytes(bytes), " at ", buffer));
-  return Undo([this, buffer] { in_context([buffer] { driver().cuMemHostUnregister(buffer); }); });
+  const auto await_users = [this] {
+    try {
+      await_work_();
+    } catch (const Error& error) {
+      log_warning("unregistering a buffer: ", error.what());
+    }
+  };
+  return gpu_.pin(buffer, bytes).then(Undo(await_users));
 }
 
 }  // namespace warpshmem

@@ -17,7 +17,7 @@ namespace {
 class GpuEngine final : public GpuOperations {
  public:
   explicit GpuEngine(const Settings& settings)
-      : GpuOperations(Gpu::current()),
+      : GpuOperations(Gpu::current(), settings),
         kind_(gpu_heap_kind(settings)),
         timeout_(settings.timeout),
         proxy_owns_context_(proxy_owns_context(settings)) {}
@@ -42,6 +42,10 @@ class GpuEngine final : public GpuOperations {
         window, timeout_);
   }
 
+  [[nodiscard]] bool may_hide_collectives() const override {
+    return device_code_.has_served_a_module() || has_captured_collectives();
+  }
+
   DeviceCode* device_code() override { return &device_code_; }
   GpuAccess* gpu_access(Audience readers) override {
     if (!access_) access_ = make_gpu_access(gpu(), host_stream(), proxy_owns_context_, readers);
@@ -53,7 +57,7 @@ class GpuEngine final : public GpuOperations {
   WordReader inspector() override {
     return [this, own = std::make_shared<HostStream>(gpu())](void* to, const void* from,
                                                              std::size_t bytes) {
-      const ContextScope scope(gpu());
+      const ContextScope scope(gpu().context());
       own->read(own->handle(), to, from, bytes);
     };
   }
@@ -62,7 +66,7 @@ class GpuEngine final : public GpuOperations {
   HeapKind kind_;
   Seconds timeout_;
   bool proxy_owns_context_;
-  GpuDeviceCode device_code_{gpu(), host_stream()};
+  GpuDeviceCode device_code_{gpu(), host_stream(), [this] { stop(); }};
   std::unique_ptr<GpuAccess> access_;
   std::unique_ptr<NicGpuAccess> nic_access_ = make_nic_gpu_access(gpu(), host_stream(), kernels());
 };

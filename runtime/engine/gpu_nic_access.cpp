@@ -20,40 +20,37 @@ class DriverNicAccess final : public NicGpuAccess {
     if (!mapper_) mapper_ = make_vmm_mapper(gpu_);
     auto [start, reservation] = mapper_->reserve(bytes);
     Undo release = std::move(reservation).then(mapper_->map(start, bytes, mapper_->create(bytes)));
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     check(cuda_.cuMemsetD8Async(to_device(start), 0, bytes, stream_.handle()), "clearing memory");
     HostStream::synchronize(stream_.handle());
     return {start, std::move(release)};
   }
 
   void write(void* to, ByteView bytes) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     stream_.write(to, bytes.data(), bytes.size());
   }
 
   void read(void* to, const void* from, std::size_t bytes) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     stream_.read(stream_.handle(), to, from, bytes);
   }
 
   GpuAccess::Allocation map_registers(void* page, std::size_t bytes) override {
     constexpr const char* kAction = "mapping the NIC's doorbell for the GPU";
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     check(cuda_.cuMemHostRegister(page, bytes,
                                   CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_DEVICEMAP |
                                       CU_MEMHOSTREGISTER_PORTABLE),
           kAction);
-    Undo release([this, page] {
-      const ContextScope unmapping(gpu_);
-      cuda_.cuMemHostUnregister(page);
-    });
+    Undo release = gpu_.context().undo([this, page] { cuda_.cuMemHostUnregister(page); });
     CUdeviceptr address = 0;
     check(cuda_.cuMemHostGetDevicePointer(&address, page, 0), kAction);
     return {from_device(address), std::move(release)};
   }
 
   void post(const IbgdaQueues& queues, std::uint32_t pair, const ibgda::Work& work) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     DeviceState state;
     state.ibgda = queues;
     kernels_.post.launch(stream_.handle(), {}, state, {work, pair});

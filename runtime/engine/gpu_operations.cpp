@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "runtime/engine/stream_scope.h"
 #include "transports/proxy/rings.h"
 #include "warpshmem/collectives/small.h"
 #include "warpshmem/transport/router.h"
@@ -71,19 +72,23 @@ class Snapshot {
 
 }  // namespace
 
-GpuOperations::GpuOperations(const Gpu& gpu)
+GpuOperations::GpuOperations(const Gpu& gpu, const Settings& settings)
     : gpu_(gpu),
+      orders_graphs_(settings.order_graphs),
       writes_64_bits_(gpu.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0),
       host_(gpu),
-      kernels_(gpu) {}
+      kernels_(gpu),
+      queued_(gpu.context()) {
+  gpu.make_memory_operations_synchronous();
+}
 
 void GpuOperations::write(void* to, const void* from, std::size_t bytes) {
-  const ContextScope scope(gpu_);
+  const ContextScope scope(gpu_.context());
   host_.write(to, from, bytes);
 }
 
 void GpuOperations::zero(void* to, std::size_t bytes) {
-  const ContextScope scope(gpu_);
+  const ContextScope scope(gpu_.context());
   check(driver().cuMemsetD8Async(to_device(to), 0, bytes, host_.handle()), "clearing memory");
   HostStream::synchronize(host_.handle());
 }
@@ -91,6 +96,7 @@ void GpuOperations::zero(void* to, std::size_t bytes) {
 void GpuOperations::start(const DeviceState& state, const DeviceState& host_state) {
   state_ = state;
   host_state_ = host_state;
+  team_orders_.resize(state.team_handles);
 }
 
 void GpuOperations::await_proxy() {
@@ -100,19 +106,14 @@ void GpuOperations::await_proxy() {
 
 // The host can see what kernels have asked of the proxy, but not of a NIC.
 void GpuOperations::settle() {
+  if (gpu_.context().is_gone()) return await_proxy();
   if (has_ibgda()) quiet(host_.handle());
   finish({}, Completion::at_quiet);
   quiet({});
 }
 
 void GpuOperations::stop() {
-  const ContextScope scope(gpu_);
-  const CUresult result = driver().cuCtxSynchronize();
-  // With the driver or the context gone, so are the kernels.
-  if (result != CUDA_ERROR_DEINITIALIZED && result != CUDA_ERROR_CONTEXT_IS_DESTROYED) {
-    check(result, "waiting for the program's kernels");
-    if (has_ibgda()) settle();
-  }
+  if (queued_.await() && has_ibgda()) settle();
   await_proxy();
 }
 
@@ -219,7 +220,7 @@ void GpuOperations::transfer(Queue queue, const CopyWork& work, const void* loca
 
 void GpuOperations::put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
                         Completion completion) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   if (!is_mapped(target)) {
     return request(queue,
                    {to, const_cast<void*>(from), bytes, target, true, false, completion, {}});
@@ -230,7 +231,7 @@ void GpuOperations::put(Queue queue, void* to, const void* from, std::size_t byt
 
 void GpuOperations::get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
                         Completion completion) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   if (!is_mapped(target)) {
     return request(queue,
                    {const_cast<void*>(from), to, bytes, target, false, false, completion, {}});
@@ -241,7 +242,7 @@ void GpuOperations::get(Queue queue, void* to, const void* from, std::size_t byt
 
 void GpuOperations::put_signal(Queue queue, void* to, const void* from, std::size_t bytes,
                                const Signal& signal, Target target, Completion completion) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   if (!is_mapped(target)) {
     return request(queue,
                    {to, const_cast<void*>(from), bytes, target, true, false, completion, signal});
@@ -260,7 +261,7 @@ void GpuOperations::get_strided(Queue queue, const Strided& strided, Target targ
 }
 
 void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   const Strided& strided = work.strided;
   if (strided.extent.count == 0) return;
   // The kernel's requests take other rings than the host's, so the two are kept apart.
@@ -315,7 +316,7 @@ void GpuOperations::move_strided_by_bounce(CUstream stream, const StridedWork& w
 // A stream's write begins with a system-wide fence, so it can serve as a signal.
 void GpuOperations::store(Queue queue, void* to, std::uint64_t bits, unsigned width,
                           Target target) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   void* const mapped = advance(to, distance_to(target));
   if (is_mapped(target) && width == 8 && writes_64_bits_) {
     check(driver().cuStreamWriteValue64(stream_of(queue), to_device(mapped), bits, 0), "storing");
@@ -334,7 +335,7 @@ void GpuOperations::store(Queue queue, void* to, std::uint64_t bits, unsigned wi
 }
 
 std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width, Target target) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   if (!is_mapped(target)) {
     if (queue) HostStream::synchronize(*queue);
     return host_link(target).load(from, width);
@@ -346,7 +347,7 @@ std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width,
 
 // Over P2P the GPU does the host's atomics: the CPU's would not be atomic against those of kernels.
 std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target target) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   const TransportId transport = host_state_.routes[target.pe].transport_for(atomic);
   const bool by_network = transport == TransportId::proxy || transport == TransportId::ibgda;
   if (by_network && !queue) {
@@ -377,7 +378,7 @@ std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target ta
 }
 
 std::uint64_t GpuOperations::watch(Queue queue, const Watch& watch) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   if (queue) {
     require_accessible(gpu_, watch.excluded, "the status array");
     require_accessible(gpu_, watch.operands, "the array of values");
@@ -393,7 +394,7 @@ std::uint64_t GpuOperations::watch(Queue queue, const Watch& watch) {
 void GpuOperations::fence() { Router(host_state_).fence(); }
 
 void GpuOperations::quiet(Queue queue) {
-  const ContextScope scope(gpu_);
+  const StreamScope scope(gpu_, queue);
   if (queue) return kernels_.quiet.launch(*queue, {}, state_, {});
   if (const std::uint64_t calls = calls_left_queued_; calls != calls_waited_for_) {
     HostStream::synchronize(host_.handle());
@@ -403,13 +404,24 @@ void GpuOperations::quiet(Queue queue) {
 }
 
 void GpuOperations::collective(Queue queue, const Collective& call, const TeamShape& shape) {
-  const ContextScope scope(gpu_);
-  CUstream stream = stream_of(queue);
-  const auto members = static_cast<std::size_t>(shape.size);
+  const StreamScope scope(gpu_, queue);
   for (const void* buffer : {static_cast<const void*>(call.destination), call.source}) {
     if (!state_.is_symmetric(buffer)) require_accessible(gpu_, buffer, "a buffer");
   }
   if (!queue && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
+  std::unique_ptr<TeamOrder>& order = team_orders_[static_cast<std::size_t>(call.team)];
+  if (!order) order = std::make_unique<TeamOrder>(gpu_.context(), orders_graphs_);
+  order->begin(stream_of(queue));
+  if (order->is_capturing()) has_captured_collectives_ = true;
+  launch_collective(stream_of(queue), call, shape);
+  if (queue) return order->end(*queue);
+  finish(queue, Completion::blocking);
+  order->end_on_host();
+}
+
+void GpuOperations::launch_collective(CUstream stream, const Collective& call,
+                                      const TeamShape& shape) {
+  const auto members = static_cast<std::size_t>(shape.size);
   if (!call.moves_data()) {
     kernels_.sync.launch(stream, {1, kWarpThreads}, state_, call);
   } else if (is_small(call, shape, kStreamMessageBytes)) {
@@ -430,7 +442,6 @@ void GpuOperations::collective(Queue queue, const Collective& call, const TeamSh
         .launch(stream, grid_for(shared_bytes(call, members)), state_, {call, shape});
     kernels_.close.launch(stream, waiter, state_, call);
   }
-  finish(queue, Completion::blocking);
 }
 
 }  // namespace warpshmem

@@ -9,17 +9,20 @@
 #pragma once
 
 #include <atomic>
+#include <vector>
 
 #include "runtime/engine/engine.h"
 #include "runtime/engine/host_stream.h"
 #include "runtime/engine/kernel_set.h"
+#include "runtime/engine/queued_work.h"
+#include "runtime/engine/team_order.h"
 #include "warpshmem/transport/link.h"
 
 namespace warpshmem {
 
 class GpuOperations : public Engine {
  public:
-  explicit GpuOperations(const Gpu& gpu);
+  GpuOperations(const Gpu& gpu, const Settings& settings);
 
   void write(void* to, const void* from, std::size_t bytes) override;
   void zero(void* to, std::size_t bytes) override;
@@ -27,6 +30,8 @@ class GpuOperations : public Engine {
   void await_proxy() override;
   void settle() override;
   void stop() override;
+  void mark_queued_work() override { queued_.mark(); }
+  bool await_marked_work(Deadline deadline) override { return queued_.await_mark(deadline); }
 
   void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
            Completion completion) override;
@@ -48,6 +53,7 @@ class GpuOperations : public Engine {
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
   [[nodiscard]] HostStream& host_stream() { return host_; }
   [[nodiscard]] const KernelSet& kernels() const { return kernels_; }
+  [[nodiscard]] bool has_captured_collectives() const { return has_captured_collectives_; }
 
  private:
   [[nodiscard]] CUstream stream_of(Queue queue) const { return queue.value_or(host_.handle()); }
@@ -63,11 +69,16 @@ class GpuOperations : public Engine {
   void transfer(Queue queue, const CopyWork& work, const void* local);
   void move_strided(Queue queue, const StridedWork& work);
   void move_strided_by_bounce(CUstream stream, const StridedWork& work);
+  void launch_collective(CUstream stream, const Collective& call, const TeamShape& shape);
 
   Gpu gpu_;
+  bool orders_graphs_;
   bool writes_64_bits_;
   HostStream host_;
   KernelSet kernels_;
+  QueuedWork queued_;
+  std::vector<std::unique_ptr<TeamOrder>> team_orders_;  ///< by handle, each made at first use
+  std::atomic<bool> has_captured_collectives_ = false;
   DeviceState state_;
   DeviceState host_state_;
   // Asking the driver about an idle stream is not free, so a quiet does only if these differ.

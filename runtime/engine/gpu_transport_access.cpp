@@ -28,34 +28,19 @@ class DriverGpuAccess final : public GpuAccess {
   [[nodiscard]] int ordinal() const override { return gpu_.device(); }
   [[nodiscard]] PciAddress pci_address() const override { return gpu_.pci_address(); }
 
-  Undo pin(void* memory, std::size_t bytes) override {
-    if (gpu_.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0) {
-      throw Error(Status::not_supported, "this GPU cannot use host addresses");
-    }
-    const ContextScope scope(gpu_);
-    check(cuda_.cuMemHostRegister(memory, bytes,
-                                  CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-          concat("pinning ", format_bytes(bytes), " for the proxy"));
-    return Undo([this, memory] {
-      const ContextScope unpinning(gpu_);
-      cuda_.cuMemHostUnregister(memory);
-    });
-  }
+  Undo pin(void* memory, std::size_t bytes) override { return gpu_.pin(memory, bytes); }
 
   Allocation allocate(ByteView contents) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     CUdeviceptr address = 0;
     check(cuda_.cuMemAlloc(&address, contents.size()), "allocating GPU memory for the proxy");
-    Undo release([this, address] {
-      const ContextScope freeing(gpu_);
-      cuda_.cuMemFree(address);
-    });
+    Undo release = gpu_.context().undo([this, address] { cuda_.cuMemFree(address); });
     stream_.write(from_device(address), contents.data(), contents.size());
     return {from_device(address), std::move(release)};
   }
 
   FileDescriptor dma_buf(void* memory, std::size_t bytes) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     int fd = -1;
     const CUresult result = cuda_.cuMemGetHandleForAddressRange(
         &fd, to_device(memory), bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
@@ -64,7 +49,7 @@ class DriverGpuAccess final : public GpuAccess {
 
   std::unique_ptr<CopyQueue> make_queue() override {
     if (context_ == nullptr) open_context();
-    return make_copy_queue(context_,
+    return make_copy_queue(Context(context_),
                            gpu_.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0);
   }
 
@@ -89,7 +74,7 @@ class DriverGpuAccess final : public GpuAccess {
   /// In the program's context, our copies would wait whenever it frees memory or loads a kernel,
   /// since those hold the context until its running kernels have ended.
   void open_context() {
-    context_ = gpu_.context();
+    context_ = gpu_.context().handle();
     if (!owns_context_) return;
     check(cuda_.create_context(&context_, 0, gpu_.device()),
           "making a CUDA context for the proxy (WARPSHMEM_PROXY_CONTEXT=shared needs none)");

@@ -4,27 +4,18 @@
 
 namespace warpshmem {
 
-HostStream::HostStream(const Gpu& gpu) {
-  const ContextScope scope(gpu);
+HostStream::HostStream(const Gpu& gpu)
+    : pages_(sizeof(Pinned), nullptr),
+      pinned_(reinterpret_cast<Pinned*>(pages_.data())),
+      pinning_(gpu.pin(pages_.data(), pages_.size())) {
+  const ContextScope scope(gpu.context());
   int least = 0;
   int greatest = 0;
   check(driver().cuCtxGetStreamPriorityRange(&least, &greatest), "reading stream priorities");
   // Non-blocking, or a host put would queue behind a kernel that waits for it.
   check(driver().cuStreamCreateWithPriority(&stream_, CU_STREAM_NON_BLOCKING, greatest),
         "making a stream");
-  own_stream_ = Undo([gpu, stream = stream_] {
-    const ContextScope destroying(gpu);
-    driver().cuStreamDestroy(stream);
-  });
-  void* pinned = nullptr;
-  check(driver().cuMemHostAlloc(&pinned, sizeof(Pinned), CU_MEMHOSTALLOC_DEVICEMAP),
-        "allocating pinned memory");
-  own_pinned_ = Undo([gpu, pinned] {
-    const ContextScope freeing(gpu);
-    driver().cuMemFreeHost(pinned);
-  });
-  pinned_ = static_cast<Pinned*>(pinned);
-  pinned_->reports = {};
+  own_stream_ = gpu.context().undo([stream = stream_] { driver().cuStreamDestroy(stream); });
 }
 
 void HostStream::copy(CUstream stream, void* to, const void* from, std::size_t bytes) {
@@ -32,6 +23,7 @@ void HostStream::copy(CUstream stream, void* to, const void* from, std::size_t b
 }
 
 void HostStream::synchronize(CUstream stream) {
+  const RelaxedCaptureScope relaxed;
   const CUresult result = driver().cuStreamSynchronize(stream);
   // A program's static destructors may free or finalize after the driver has shut down.
   if (result != CUDA_ERROR_DEINITIALIZED) check(result, "waiting for the GPU");

@@ -7,6 +7,7 @@
 
 #include "runtime/base/undo.h"
 #include "runtime/cuda/gpu.h"
+#include "transports/host_pages.h"
 #include "warpshmem/state.h"
 
 namespace warpshmem {
@@ -46,12 +47,13 @@ class HostStream {
     char relay[kRelayBytes];
   };
 
+  HostPages pages_;  ///< not CUDA's, since our threads read the reports after a reset too
+  Pinned* pinned_;
+  Undo pinning_;
   CUstream stream_ = nullptr;
-  Pinned* pinned_ = nullptr;
   std::mutex mutex_;
   std::mutex relay_mutex_;
   Undo own_stream_;
-  Undo own_pinned_;
 };
 
 }  // namespace warpshmem

@@ -26,8 +26,7 @@ constexpr int kDriverWithOverlapInGraphs = 12030;
 CUmodule module_of_context(const Gpu& gpu) {
   static std::mutex mutex;
   static std::map<unsigned long long, CUmodule> modules;
-  unsigned long long context = 0;  // a handle would be the same after cudaDeviceReset
-  check(driver().cuCtxGetId(nullptr, &context), "identifying the CUDA context");
+  const unsigned long long context = gpu.context().id();
   const std::lock_guard lock(mutex);
   if (modules.contains(context)) return modules[context];
 
@@ -71,7 +70,7 @@ void Function::launch(CUstream stream, Grid grid, void** arguments) const {
 }
 
 KernelSet::KernelSet(const Gpu& gpu) {
-  const ContextScope scope(gpu);
+  const ContextScope scope(gpu.context());
   CUmodule module = module_of_context(gpu);
 #define WARPSHMEM_LOAD_KERNEL(name, Work) name.function = load_kernel(module, "warpshmem_" #name);
   WARPSHMEM_KERNELS(WARPSHMEM_LOAD_KERNEL)

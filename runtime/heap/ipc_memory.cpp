@@ -16,7 +16,7 @@ struct IpcTicket {
 class IpcMemory final : public HeapMemory {
  public:
   IpcMemory(const Gpu& gpu, Window window) : gpu_(gpu) {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     CUdeviceptr start = allocate(window.span);
     // Drivers put a large allocation on a page, but promise only the alignment of a variable.
     if (start % kHeapPage != 0) start = allocate(window.span + kHeapPage);
@@ -32,7 +32,7 @@ class IpcMemory final : public HeapMemory {
 
   Undo map_peer(int slot, ByteView ticket, Segment /*segment*/) override {
     if (heaps_.contains(slot)) return {};
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     const auto theirs = from_wire<IpcTicket>(ticket);
     CUdeviceptr peer = 0;
     check(driver().cuIpcOpenMemHandle(&peer, theirs.allocation, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
@@ -61,7 +61,7 @@ class IpcMemory final : public HeapMemory {
 
   Undo in_context(std::function<void()> action) {
     return Undo([this, action = std::move(action)] {
-      const ContextScope scope(gpu_);
+      const ContextScope scope(gpu_.context());
       action();
     });
   }

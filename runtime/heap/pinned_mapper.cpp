@@ -15,12 +15,12 @@ class PinnedMapper final : public HostMapper {
 
   Undo map(char* address, std::size_t bytes, const FileDescriptor& memory) override {
     Undo mapping = HostMapper::map(address, bytes, memory);
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     check(driver().cuMemHostRegister(address, bytes,
                                      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
           concat("pinning ", format_bytes(bytes), " of host memory"));
     return std::move(mapping).then(Undo([this, address] {
-      const ContextScope unpinning(gpu_);
+      const ContextScope unpinning(gpu_.context());
       driver().cuMemHostUnregister(address);
     }));
   }

@@ -31,7 +31,7 @@ class VmmMapper final : public Mapper {
   }
 
   Reservation reserve(std::size_t bytes) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     CUdeviceptr start = 0;
     check(cuda_.cuMemAddressReserve(&start, bytes, kSlotAlignment, 0, 0),
           concat("reserving ", format_bytes(bytes),
@@ -41,14 +41,14 @@ class VmmMapper final : public Mapper {
   }
 
   FileDescriptor create(std::size_t bytes) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     CUmemGenericAllocationHandle handle = 0;
     check_allocation(cuda_.cuMemCreate(&handle, bytes, &properties_, 0), gpu_, bytes);
     return export_and_release(handle, "sharing GPU memory");
   }
 
   FileDescriptor describe(void* buffer, std::size_t bytes) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     // The routes to a heap are those to its PE's GPU.
     if (const std::optional<int> holder = gpu_.other_holder(buffer)) {
       throw Error(Status::invalid_value, "the buffer at ", buffer, " is on GPU ", *holder,
@@ -68,7 +68,7 @@ class VmmMapper final : public Mapper {
   }
 
   Undo map(char* address, std::size_t bytes, const FileDescriptor& memory) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     CUmemGenericAllocationHandle handle = 0;
     check(cuda_.cuMemImportFromShareableHandle(
               &handle, from_device(static_cast<CUdeviceptr>(memory.get())), kDescriptorHandle),

@@ -128,14 +128,24 @@ void Assembly::quick_vote(std::string_view purpose, const std::function<void()>&
   meet(purpose, with_no_result(step), board_.get());
 }
 
-void Assembly::agree(std::string_view purpose, std::string_view what,
-                     const std::function<std::string()>& step) {
-  const std::vector<Bytes> all =
-      meet(purpose, [&] { return WireWriter().put_text(step()).take(); }, board_.get());
-  if (std::ranges::count(all, all.front()) == std::ssize(all)) return;
+bool Assembly::agree(std::string_view purpose, std::string_view what,
+                     const std::function<std::string()>& step,
+                     const std::function<bool()>& question) {
+  const auto contribute = [&] {
+    WireWriter own;
+    own.put_text(step());
+    return own.put(!question || question()).take();
+  };
+  const std::vector<Bytes> all = meet(purpose, contribute, board_.get());
   std::vector<std::string> values;
   values.reserve(all.size());
-  for (const Bytes& bytes : all) values.push_back(WireReader(bytes).get_text());
+  bool holds_on_all = true;
+  for (const Bytes& bytes : all) {
+    WireReader reader(bytes);
+    values.push_back(reader.get_text());
+    holds_on_all = reader.get<bool>() && holds_on_all;
+  }
+  if (std::ranges::count(values, values.front()) == std::ssize(values)) return holds_on_all;
   throw told_by(pes_.front(),
                 Error(Status::symmetry, "the PEs must pass the same ", what, ", but passed ",
                       name_holders(values, pes_)),

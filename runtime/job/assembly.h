@@ -46,9 +46,10 @@ class Assembly {
   /// A vote on a step that is short on every member.
   void quick_vote(std::string_view purpose, const std::function<void()>& step);
 
-  /// Throws on every member unless `step` gives all the same text, which describes `what`.
-  void agree(std::string_view purpose, std::string_view what,
-             const std::function<std::string()>& step);
+  /// Throws on every member unless `step` gives all the same text, which describes `what`. Gives
+  /// whether `question`, which is asked after the step, holds on all.
+  bool agree(std::string_view purpose, std::string_view what,
+             const std::function<std::string()>& step, const std::function<bool()>& question = {});
 
  private:
   std::vector<Bytes> meet(std::string_view purpose, const std::function<Bytes()>& step,

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 
+#include "runtime/base/log.h"
 #include "runtime/base/thread.h"
 #include "runtime/job/ending.h"
 
@@ -22,20 +23,6 @@ constexpr std::size_t kMostWithheld = 1024;
 struct JobIsOver {};
 
 enum class Attendance : std::uint8_t { at_work, waiting, parting };
-
-/// Whether the program has more than one thread, or that cannot be told.
-bool program_has_threads() {
-  int count = 0;
-  std::error_code error;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
-    std::string name;
-    std::ifstream(task.path() / "comm") >> name;
-    if (task.path().filename() == std::to_string(getpid()) || !name.starts_with("warpshmem-")) {
-      ++count;
-    }
-  }
-  return count != 1;
-}
 
 std::string describe_call(const TeamCall& call, int handle) {
   const auto& [bytes, shape] = call.form;
@@ -66,6 +53,18 @@ std::vector<bool> find_endless(const std::vector<std::set<std::size_t>>& needs) 
 }
 
 }  // namespace
+
+bool program_has_threads() {
+  int count = 0;
+  std::error_code error;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    const bool is_a_librarys = name.starts_with("warpshmem-") || name.starts_with("cuda");
+    if (task.path().filename() == std::to_string(getpid()) || !is_a_librarys) ++count;
+  }
+  return count != 1;
+}
 
 struct DeadlockWatch::Wait {
   std::uint64_t series = 0;
@@ -124,7 +123,7 @@ void DeadlockWatch::run() {
     if (roll.parting != 0 || roll.waits.size() < 2) continue;
     std::optional<Error> deadlock = find_deadlock(roll, own, false);
     if (deadlock && plan_.await_kernels) {
-      deadlock = find_deadlock(roll, own, !kernels_end_in_time(own));
+      deadlock = find_deadlock(roll, own, !kernels_end_in_time(own, *deadlock));
     }
     if (deadlock) plan_.end_job(*deadlock);
   }
@@ -269,35 +268,52 @@ std::optional<Error> DeadlockWatch::find_deadlock(const Roll& roll, const std::o
 }
 
 /// Takes `proof` on every PE. A PE in a collective has a kernel of ours running, so it cannot tell.
-bool DeadlockWatch::kernels_end_in_time(const std::optional<Wait>& own) {
+bool DeadlockWatch::kernels_end_in_time(const std::optional<Wait>& own, const Error& cycle) {
+  const bool can_tell = is_suspect_ && own->call.is_meeting;
+  const Kernels kernels = plan_.kernels();
   std::unique_lock lock(mutex_);
   // An earlier probe says nothing of the kernels that were launched after it began.
-  const bool probes = is_suspect_ && own->call.is_meeting && probe_ != Probe::waiting;
-  if (probes) {
-    if (prober_.joinable()) prober_.join();
-    probe_ = Probe::waiting;
-    const auto probe = [this] {
-      Probe outcome = Probe::kernels_ended;
-      try {
-        plan_.await_kernels();
-      } catch (const std::exception&) {
-        outcome = Probe::none;
-      }
-      const std::lock_guard reporting(mutex_);
-      probe_ = outcome;
-    };
-    try {
-      prober_ = start_thread("warpshmem-probe", probe);
-    } catch (const Error&) {
-      probe_ = Probe::none;
-    }
-  }
+  const bool probes = can_tell && kernels == Kernels::can_be_awaited && probe_ != Probe::waiting;
+  if (probes) start_probe();
   const auto is_over = [&] { return stage_ != Stage::watching; };
   changed_.wait_for(lock, plan_.proof / 3, is_over);
   const bool have_ended = probes && probe_ == Probe::kernels_ended;
   // The last kernel may have made the call, and the other PEs need time to leave theirs.
   changed_.wait_for(lock, plan_.proof * 2 / 3, is_over);
-  return have_ended;
+  lock.unlock();
+  if (!can_tell || kernels == Kernels::can_be_awaited) return have_ended;
+  return kernels == Kernels::make_no_calls || outlasts_timeout(*own, cycle);
+}
+
+/// The caller holds the lock.
+void DeadlockWatch::start_probe() {
+  if (prober_.joinable()) prober_.join();
+  probe_ = Probe::waiting;
+  const auto probe = [this] {
+    Probe outcome = Probe::kernels_ended;
+    try {
+      plan_.await_kernels();
+    } catch (const std::exception&) {
+      outcome = Probe::none;
+    }
+    const std::lock_guard reporting(mutex_);
+    probe_ = outcome;
+  };
+  try {
+    prober_ = start_thread("warpshmem-probe", probe);
+  } catch (const Error&) {
+    probe_ = Probe::none;
+  }
+}
+
+bool DeadlockWatch::outlasts_timeout(const Wait& own, const Error& cycle) {
+  if (own_wait() != own) return false;
+  if (!unproven_ || unproven_->series != own.series || unproven_->number != own.call.number) {
+    unproven_ = {own.series, own.call.number, Deadline::after(plan_.timeout)};
+    log_warning(cycle.what(), ". Unless a kernel or a graph of this PE makes the missing call, the ",
+                "job ends in ", plan_.timeout.count(), " s (WARPSHMEM_TIMEOUT)");
+  }
+  return unproven_->deadline.passed();
 }
 
 }  // namespace warpshmem

@@ -16,8 +16,14 @@
 
 namespace warpshmem {
 
+/// Whether the program has more than one thread, or that cannot be told.
+[[nodiscard]] bool program_has_threads();
+
 class DeadlockWatch {
  public:
+  /// What can be learned of the calls that a PE's kernels will make.
+  enum class Kernels { make_no_calls, can_be_awaited, cannot_be_awaited };
+
   struct Plan {
     /// Gets the error that names the calls, on every PE.
     std::function<void(const Error&)> end_job;
@@ -31,6 +37,10 @@ class DeadlockWatch {
     /// How long a cycle must last where there are kernels. Their calls are not counted, so a PE
     /// that is slow to leave a call could pass for one that is a call ahead.
     Seconds proof{3};
+    /// Asked before each use of `await_kernels`.
+    std::function<Kernels()> kernels = [] { return Kernels::can_be_awaited; };
+    /// How long a cycle must last where they cannot be awaited.
+    Seconds timeout{300};
   };
 
   /// All PEs make one, with the same times but `roll_call`, and with or without kernels alike.
@@ -57,13 +67,22 @@ class DeadlockWatch {
                                      bool kernels_may_run);
   [[nodiscard]] Bytes testify(const Roll& roll, const std::optional<Wait>& own,
                               bool kernels_may_run) const;
-  bool kernels_end_in_time(const std::optional<Wait>& own);
+  bool kernels_end_in_time(const std::optional<Wait>& own, const Error& cycle);
+  void start_probe();
+  bool outlasts_timeout(const Wait& own, const Error& cycle);
 
   Control& control_;
   const TeamTable& teams_;
   Plan plan_;
   std::uint64_t meetings_ = 0;
   bool is_suspect_ = false;  ///< this PE's call was in the last cycle found
+  /// This PE's last call to be in a cycle while its kernels could not be awaited.
+  struct Unproven {
+    std::uint64_t series;
+    std::uint64_t number;
+    Deadline deadline;
+  };
+  std::optional<Unproven> unproven_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

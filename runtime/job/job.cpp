@@ -67,6 +67,13 @@ void Job::watch_for_deadlocks() {
   plan.roll_call = std::min(plan.roll_call, settings_.timeout);
   if (Engine& engine = resources_->engine(); engine.device_code() != nullptr) {
     plan.await_kernels = [&engine] { engine.stop(); };
+    plan.kernels = [&engine] {
+      using enum DeadlockWatch::Kernels;
+      if (!engine.may_hide_collectives()) return make_no_calls;
+      // CUDA's wait for all kernels would invalidate a graph that another thread is capturing.
+      return program_has_threads() ? cannot_be_awaited : can_be_awaited;
+    };
+    plan.timeout = settings_.timeout;
   }
   deadlock_watch_ = std::make_unique<DeadlockWatch>(*control_, teams_, std::move(plan));
 }

@@ -7,6 +7,11 @@
 #include "runtime/base/shared_library.h"
 
 namespace warpshmem {
+namespace {
+
+constexpr int kOutOfMemory = 2;  // cudaErrorMemoryAllocation
+
+}  // namespace
 
 void give_state(DeviceCode& code, void* address, const DeviceState& state,
                 std::string_view origin) {
@@ -61,12 +66,19 @@ int ModuleRegistry::fill_missing() {
     for (Entry& entry : entries_) {
       if (entry.filled) continue;
       void* address = nullptr;
-      if (const int error = entry.module->locate_state(&address); error != 0) {
+      const int error = entry.module->locate_state(&address);
+      const std::string file =
+          file_that_holds(reinterpret_cast<const void*>(entry.module->locate_state));
+      // Any other cause also keeps the module's kernels from launching, so none runs blind.
+      if (error == kOutOfMemory) {
+        throw Error(Status::out_of_memory, "the GPU has no memory left to load the device code in ",
+                    file);
+      }
+      if (error != 0) {
         last_error = error;
         continue;
       }
-      give_state(*code_, address, state_,
-                 file_that_holds(reinterpret_cast<const void*>(entry.module->locate_state)));
+      give_state(*code_, address, state_, file);
       entry.filled = true;
     }
   });
@@ -79,7 +91,7 @@ void ModuleRegistry::settle_now() {
   if (code_ == nullptr) return;
   if (const int error = fill_missing(); error != 0) {
     log_warning("some device code of this program cannot be loaded (CUDA runtime error ", error,
-                "), so its kernels cannot communicate; was it compiled for this GPU?");
+                "), so its kernels cannot be launched; was it compiled for this GPU?");
   }
 }
 

@@ -27,10 +27,13 @@ class ModuleRegistry {
   [[nodiscard]] Undo serve(DeviceCode& code, const DeviceState& state);
 
   /// Under -rdc a file can register before the CUDA runtime knows its library. Each later file
-  /// tries again, and this is the last try.
+  /// tries again. This is the last try, which the end of the link or a later call makes.
   void settle() {
     if (unsettled_.load(std::memory_order_relaxed)) settle_now();
   }
+
+  /// For a module's `locate_state` alone, which we call while we hold the lock.
+  [[nodiscard]] void* state_beside(CUfunc_st* kernel) { return code_->find_state(kernel); }
 
   /// The driver's handle for the kernel that the program's host code calls `symbol`.
   [[nodiscard]] CUfunc_st* find_kernel(const void* symbol);

@@ -47,31 +47,39 @@ void* SymmetricHeap::allocate(const Request& request) {
     throw Refusal(Status::invalid_value, "the alignment must be a power of two up to ",
                   format_bytes(most_alignment), ", not ", request.alignment);
   }
-  auto offset = allocations_.allocate(request.bytes, request.alignment);
-  if (!offset) {
-    grow_for(request.bytes, request.alignment);
-    offset = allocations_.allocate(request.bytes, request.alignment);
-  }
-  char* const address = memory_.base() + offset.value();
+  freed_.reclaim_if_prompt(request.call);
+  const std::size_t offset = place(request);
+  char* const address = memory_.base() + offset;
   if (request.zeroed) {
-    Undo allocation([&] { allocations_.free(*offset); });
+    Undo allocation([&] { allocations_.free(offset); });
     world_.quick_vote(request.call, [&] { engine_.zero(address, request.bytes); });
     allocation.dismiss();
   }
   return address;
 }
 
+std::size_t SymmetricHeap::place(const Request& request) {
+  while (true) {
+    if (const auto offset = allocations_.allocate(request.bytes, request.alignment)) return *offset;
+    try {
+      grow_for(request.bytes, request.alignment);
+    } catch (const Refusal&) {
+      if (!freed_.reclaim(request.call)) throw;
+    }
+  }
+}
+
 void SymmetricHeap::free(void* address) {
   const std::size_t offset = offset_of(address);
-  world_.agree("nvshmem_free", "allocation", [&] {
-    if (!allocations_.size_at(offset)) {
+  const auto name_block = [&] {
+    if (!allocations_.size_at(offset) || freed_.holds(offset)) {
       throw Error(Status::invalid_value, address,
                   " is not an allocation of the symmetric heap, or is freed already");
     }
-    engine_.settle();
-    return concat("the one at offset ", offset - layout_.allocations.offset);
-  });
-  allocations_.free(offset);
+    return "the one at offset " + std::to_string(offset - layout_.allocations.offset);
+  };
+  freed_.add(offset, world_.agree("nvshmem_free", "allocation", name_block,
+                                  [&] { return freed_.mark_work(); }));
 }
 
 void* SymmetricHeap::adopt(void* buffer, std::size_t bytes) {
@@ -102,7 +110,7 @@ void SymmetricHeap::disown(void* address, std::size_t bytes) {
       throw Error(Status::invalid_value, "the ", bytes, " bytes at ", address,
                   " are not what nvshmemx_buffer_register_symmetric returned");
     }
-    engine_.settle();
+    engine_.stop();
     return concat("the one at offset ", offset - layout_.buffers.offset);
   });
   backed_.erase(offset);

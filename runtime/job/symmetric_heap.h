@@ -5,6 +5,7 @@
 
 #include "runtime/engine/engine.h"
 #include "runtime/heap/offset_allocator.h"
+#include "runtime/job/freed_blocks.h"
 #include "runtime/job/heap_layout.h"
 #include "runtime/job/network.h"
 
@@ -39,6 +40,7 @@ class SymmetricHeap {
   [[nodiscard]] std::size_t offset_of(const void* address) const;
   [[nodiscard]] Refusal beyond_limit(std::size_t bytes) const;
   void publish_bounds();
+  [[nodiscard]] std::size_t place(const Request& request);
   void grow_for(std::size_t bytes, std::size_t alignment);
   void grow(Segment segment);
   void add_segment(Segment segment, const std::function<Undo()>& place);
@@ -50,6 +52,7 @@ class SymmetricHeap {
   HeapMemory& memory_;
   Network& network_;
   OffsetAllocator allocations_{kDefaultAlignment};
+  FreedBlocks freed_{world_, engine_, allocations_};
   OffsetAllocator buffers_{kHeapPage};
   std::size_t grown_to_;
   std::map<std::size_t, Undo> segments_;

@@ -148,7 +148,7 @@ void TeamMaker::destroy(int handle) {
   if (handle < TeamTable::kFirstFree) {
     throw Error(Status::invalid_value, "team ", handle, " is predefined and cannot be destroyed");
   }
-  team.members->vote("nvshmem_team_destroy", [&] { engine_.quiet({}); });
+  team.members->vote("nvshmem_team_destroy", [&] { engine_.stop(); });
   const TeamShape none = {};
   engine_.write(block_address(handle), &none, sizeof none);
   table_.erase(handle);

@@ -2,8 +2,8 @@ set(harness harness/buffer.cpp harness/collectives.cpp harness/copies.cpp harnes
   harness/numbers.cpp harness/suite.cpp)
 set(tests atomic_test.cpp channel_test.cpp collective_test.cpp copy_test.cpp ordering_test.cpp
   runtime_test.cpp team_test.cpp wait_test.cpp)
-set(gpu_tests gpu/device_test.cpp gpu/module_test.cpp gpu/progress_test.cpp gpu/stream_test.cpp
-  gpu/tma_test.cpp gpu/user_memory_test.cpp)
+set(gpu_tests gpu/caller_order_test.cpp gpu/device_test.cpp gpu/lifetime_test.cpp
+  gpu/module_test.cpp gpu/progress_test.cpp gpu/stream_test.cpp gpu/tma_test.cpp gpu/user_memory_test.cpp)
 
 add_library(conformance_base INTERFACE)
 target_include_directories(conformance_base INTERFACE ${PROJECT_SOURCE_DIR})
@@ -96,7 +96,9 @@ if(NOT WARPSHMEM_CUDA)
   return()
 endif()
 
-add_library(conformance_probe_objects OBJECT gpu/probe.cu gpu/probe_callee.cu)
+add_library(conformance_probe_objects OBJECT gpu/probe.cu gpu/probe_callee.cu
+  gpu/probe_bystander.cu)
+add_library(conformance_second_link STATIC gpu/second_link.cu)
 # The executors are relocatable too: as one program, their functions take ptxas many times as long.
 add_library(conformance_probe STATIC $<TARGET_OBJECTS:conformance_probe_objects>
   gpu/thread_executor.cu gpu/warp_executor.cu gpu/block_executor.cu)
@@ -104,15 +106,16 @@ target_compile_options(conformance_probe PRIVATE -maxrregcount=64)
 add_library(conformance_plugin_rdc MODULE $<TARGET_OBJECTS:conformance_probe_objects>)
 add_library(conformance_plugin MODULE gpu/probe.cu)
 set_target_properties(conformance_probe_objects conformance_probe conformance_plugin_rdc
-  PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON)
-foreach(target IN ITEMS probe_objects probe plugin_rdc plugin)
+  conformance_second_link PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_RESOLVE_DEVICE_SYMBOLS ON)
+foreach(target IN ITEMS probe_objects probe plugin_rdc plugin second_link)
   target_link_libraries(conformance_${target} PRIVATE conformance_base)
 endforeach()
 
 add_executable(conformance_gpu gpu/kernels.cu gpu/tma_kernels.cu gpu/platform_cuda.cpp ${gpu_tests})
 set_source_files_properties(gpu/tma_kernels.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(conformance_gpu
-  PRIVATE conformance_common conformance_probe CUDA::nvrtc CUDA::toolkit ${CMAKE_DL_LIBS})
+  PRIVATE conformance_common conformance_probe conformance_second_link CUDA::nvrtc CUDA::toolkit
+    ${CMAKE_DL_LIBS})
 target_compile_options(conformance_gpu PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 option(WARPSHMEM_SAMPLE_DEVICE_NAMES "Compile few device names, for a build that no GPU runs" OFF)
 if(WARPSHMEM_SAMPLE_DEVICE_NAMES)

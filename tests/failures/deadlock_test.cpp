@@ -58,9 +58,9 @@ class WithKernels : public ::testing::Test {
         kernels_ended.wait_for(Seconds(20));
       };
       const auto accuse = [this](const Error& /*error*/) { ++accusations; };
-      watches[pe].emplace(
-          *controls[pe], teams[pe],
-          DeadlockWatch::Plan{accuse, await_kernels, Seconds(0.02), Seconds(0.1), proof});
+      watches[pe].emplace(*controls[pe], teams[pe],
+                          DeadlockWatch::Plan{accuse, await_kernels, Seconds(0.02), Seconds(0.1),
+                                              proof, [this] { return kernels; }, timeout});
     }
   }
   void TearDown() override {
@@ -75,6 +75,8 @@ class WithKernels : public ::testing::Test {
     return condition();
   }
 
+  DeadlockWatch::Kernels kernels = DeadlockWatch::Kernels::can_be_awaited;
+  Seconds timeout{300};
   std::atomic<int> probes = 0;
   std::atomic<int> accusations = 0;
   std::promise<void> end_kernels;
@@ -107,6 +109,27 @@ TEST_F(WithKernels, APeHasTimeToLeaveTheCallThatAKernelHasJustMade) {
     std::this_thread::sleep_for(Seconds(0.4));
   }
   EXPECT_EQ(accusations, 0);
+}
+
+TEST_F(WithKernels, ThatMakeNoCallsTheGpuIsLeftAlone) {
+  kernels = DeadlockWatch::Kernels::make_no_calls;
+  start_watches();
+  const CallLedger::OpenCollective barrier(ledger(0), "barrier", {}, true);
+  const CallLedger::OpenMeeting allocation(ledger(1), "malloc");
+  EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
+  EXPECT_EQ(probes, 0);
+}
+
+TEST_F(WithKernels, ThatCannotBeAwaitedTheCycleMustLastTheTimeout) {
+  kernels = DeadlockWatch::Kernels::cannot_be_awaited;
+  timeout = Seconds(1);
+  const Deadline earliest = Deadline::after(timeout);
+  start_watches();
+  const CallLedger::OpenCollective barrier(ledger(0), "barrier", {}, true);
+  const CallLedger::OpenMeeting allocation(ledger(1), "malloc");
+  EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
+  EXPECT_TRUE(earliest.passed());
+  EXPECT_EQ(probes, 0);
 }
 
 TEST_F(WithKernels, ACallQueuedOnAStreamCountsAndTheGpuIsLeftAlone) {

@@ -7,3 +7,7 @@
   CUresult default_##name() { return CUDA_SUCCESS; }
 
 WARPSHMEM_DRIVER_FUNCTIONS(FAKE_DEFAULT)
+#undef cuGraphAddDependencies
+FAKE_DEFAULT(cuGraphAddDependencies)
+FAKE_DEFAULT(cuStreamGetCaptureInfo_v2)
+FAKE_DEFAULT(cuCtxSetFlags)

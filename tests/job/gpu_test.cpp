@@ -100,6 +100,27 @@ TEST_F(Gpu, AHostBarrierMayWaitForTheKernelOfAPeThatAllocates) {
       .expect_success();
 }
 
+TEST_F(Gpu, AResetBeforeFinalizeEndsCleanlyAndLeavesTheProgramsNewMemoryAlone) {
+  for (const Variables& variables :
+       {Variables{{"WARPSHMEM_WATCHDOG", "0.1s"}}, Variables{{"NVSHMEM_DISABLE_P2P", "1"}},
+        Variables{{"NVSHMEM_DISABLE_CUDA_VMM", "1"}}, Variables{{"NVSHMEM_HEAP_KIND", "SYSMEM"}},
+        Variables{{"NVSHMEM_DISABLE_P2P", "1"}, {"WARPSHMEM_PROXY_CONTEXT", "shared"}}}) {
+    on_gpu(2, {"reset_then_finalize", "reset_then_exit"}, variables).expect_success();
+  }
+}
+
+TEST_F(Gpu, ACallAfterAResetNamesIt) {
+  on_gpu(2, {"reset_then_call"}).expect_failure({"nvshmem_barrier_all", "cudaDeviceReset"});
+}
+
+TEST_F(Gpu, NoThreadOfTheLibraryDisturbsACapture) {
+  for (const char* by_proxy : {"0", "1"}) {
+    on_gpu(2, {"long_capture"}, {{"WARPSHMEM_WATCHDOG", "0.4s"}, {"NVSHMEM_DISABLE_P2P", by_proxy}})
+        .expect_success();
+  }
+  on_gpu(2, {"capture_beside_a_suspected_deadlock"}).expect_success();
+}
+
 TEST_F(Gpu, DeviceCodeFromOtherHeadersIsNamedWithTheLibrary) {
   on_gpu(2, {"foreign_layout", "plain"})
       .expect_failure({"compiled for layout 999", "has layout", "job_pe_gpu", "libwarpshmem.so"});

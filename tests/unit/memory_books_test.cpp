@@ -118,6 +118,7 @@ class FakeDeviceCode final : public DeviceCode {
   void in_context(const std::function<void()>& action) override { action(); }
   void* find_state(CUmodule /*module*/) override { return nullptr; }
   void* find_state(CUlibrary /*library*/) override { return nullptr; }
+  void* find_state(CUfunc_st* /*kernel*/) override { return nullptr; }
   void set_state(void* /*address*/, const DeviceState& /*state*/) override {}
   int resident_blocks(const Launch& /*launch*/) override { return 0; }
   void launch_resident(const Launch& /*launch*/) override {}

@@ -1,8 +1,9 @@
 // Gives each piece of device code its copy of the job's state, with no step by the program.
 //
 // Without -rdc every source file is a CUDA module of its own, so every file holds a copy and
-// registers it with the library, which fills it at init, or at once if init has been. Code loaded
-// through the driver API has no host side; nvshmemx_cumodule_init finds its copy by name.
+// registers it with the library, which fills it at init, or at once if init has been. With -rdc the
+// files of one device link share a copy. Code loaded through the driver API has no host side;
+// nvshmemx_cumodule_init finds its copy by name.
 #pragma once
 
 #include "state.h"
@@ -38,11 +39,29 @@ struct warpshmem_module {
 
 WARPSHMEM_EXPORT void warpshmem_module_register(const warpshmem_module* module);
 WARPSHMEM_EXPORT void warpshmem_module_unregister(const warpshmem_module* module);
+
+/// Fills the modules that CUDA did not yet know when they registered.
+WARPSHMEM_EXPORT void warpshmem_module_settle();
+
+/// Where the module that holds `kernel` keeps its state. Gives a cudaError_t.
+WARPSHMEM_EXPORT int warpshmem_module_locate_state(struct CUfunc_st* kernel, void** address);
 }
 
 #ifdef __CUDACC__
+#if defined(__CUDACC_RDC__) && !defined(__CUDA_ARCH__)
+// A common symbol makes the linker take its definition from libnvshmem_device.a if that is given,
+// and needs none otherwise. That member calls warpshmem_module_settle once the link is known.
+asm(".comm warpshmem_link_end,4,4\n.hidden warpshmem_link_end");
+#endif
+
 namespace warpshmem {
 namespace {
+
+#ifdef __CUDACC_RDC__
+/// Never launched. The state's host symbol is one for all device links of a program, so only a
+/// kernel of this file can tell which link the file is in.
+__global__ void anchor(uint32_t* version) { *version = warpshmem_module_state.layout_version; }
+#endif
 
 class ModuleRegistration {
  public:
@@ -58,7 +77,13 @@ class ModuleRegistration {
     return error;
   }
   static int locate_state(void** address) {
+#ifdef __CUDACC_RDC__
+    CUfunc_st* kernel = nullptr;
+    const int error = locate_kernel(reinterpret_cast<const void*>(anchor), &kernel);
+    return error != 0 ? error : warpshmem_module_locate_state(kernel, address);
+#else
     return forget(cudaGetSymbolAddress(address, warpshmem_module_state));
+#endif
   }
   static int locate_kernel(const void* symbol, CUfunc_st** function) {
     return forget(cudaGetFuncBySymbol(function, symbol));

@@ -89,6 +89,14 @@ __global__ void occupy_kernel(uint64_t* flags, int* started, int* gave_up) {
   __syncthreads();
 }
 
+__global__ void linger_kernel(unsigned milliseconds) {
+  for (unsigned i = 0; i < 10 * milliseconds; ++i) __nanosleep(100'000);
+}
+
+__global__ void fill_kernel(int* words, size_t count, int value) {
+  for (size_t i = threadIdx.x; i < count; i += blockDim.x) words[i] = value;
+}
+
 __device__ void await_or_give_up(uint64_t* flag, int* gave_up) {
   const Patience patience;
   while (nvshmem_uint64_test(flag, NVSHMEM_CMP_EQ, 1) == 0 &&
@@ -168,6 +176,8 @@ PUBLISH(stress_messages);
 PUBLISH(poll_with_g);
 PUBLISH(occupy);
 PUBLISH(converse);
+PUBLISH(linger);
+PUBLISH(fill);
 PUBLISH(never_launched_before);
 PUBLISH(meet_in_grid);
 PUBLISH(meet_in_warpgroups);

@@ -79,6 +79,9 @@ extern const Kernel<uint64_t* /*flags*/, int* /*started*/, int* /*gave_up*/> occ
 /// acknowledgement. After a few seconds all give up and set `*gave_up`.
 extern const Kernel<Conversation*, void* /*scratch*/, int* /*gave_up*/> converse;
 
+extern const Kernel<unsigned /*milliseconds*/> linger;
+extern const Kernel<int*, size_t /*count*/, int /*value*/> fill;
+
 /// For one test alone, so that CUDA has to load it there.
 extern const Kernel<> never_launched_before;
 

@@ -32,15 +32,21 @@ void expect_ring_shift(decltype(&conformance_probe) probe) {
 
 void expect_plugin_works(const char* name) {
   for (int opening = 0; opening < 2; ++opening) {
-    void* const plugin = dlopen((prefix() / "lib" / name).c_str(), RTLD_NOW | RTLD_LOCAL);
-    ASSERT_NE(plugin, nullptr) << dlerror();
-    expect_ring_shift(
-        reinterpret_cast<decltype(&conformance_probe)>(dlsym(plugin, "conformance_probe")));
+    void* plugin = nullptr;
+    // No call of the library comes between the opening and the launch.
+    expect_ring_shift([&](int* inbox, int base) {
+      plugin = dlopen((prefix() / "lib" / name).c_str(), RTLD_NOW | RTLD_LOCAL);
+      if (plugin == nullptr) abandon(dlerror());
+      void* const probe = dlsym(plugin, "conformance_probe");
+      check(reinterpret_cast<decltype(&conformance_probe)>(probe)(inbox, base, gpu::stream()));
+    });
     EXPECT_EQ(dlclose(plugin), 0);
   }
 }
 
 TEST(Modules, FilesLinkedWithRdcFindTheJob) { expect_ring_shift(&conformance_probe); }
+
+TEST(Modules, ASecondDeviceLinkFindsTheJob) { expect_ring_shift(&conformance_second_probe); }
 
 TEST(Modules, ALibraryOpenedAfterInitFindsTheJob) {
   expect_plugin_works("libconformance_plugin.so");

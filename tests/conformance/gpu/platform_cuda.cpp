@@ -70,6 +70,36 @@ void check(CUresult error, std::source_location where) {
   if (error != CUDA_SUCCESS) fail("CUDA driver error " + std::to_string(error), where);
 }
 
+void linger(cudaStream_t stream) {
+  unsigned milliseconds = 20;
+  void* arguments[] = {&milliseconds};
+  check(cudaLaunchKernel(reinterpret_cast<void*>(kernels::linger), 1, 1, arguments, 0, stream));
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes them
+void fill(int* words, size_t count, int value, cudaStream_t stream) {
+  void* arguments[] = {&words, &count, &value};
+  check(cudaLaunchKernel(reinterpret_cast<void*>(kernels::fill), 1, 256, arguments, 0, stream));
+}
+
+testing::AssertionResult are_all(const int* words, size_t count, int value) {
+  std::vector<int> seen(count);
+  check(cudaDeviceSynchronize());
+  check(cudaMemcpy(seen.data(), words, count * sizeof(int), cudaMemcpyDefault));
+  const auto other = std::ranges::find_if(seen, [&](int word) { return word != value; });
+  if (other == seen.end()) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << "word " << other - seen.begin() << " is " << *other << ", not " << value;
+}
+
+// This also loads both kernels, whose first launch would wait for all others.
+Words::Words(size_t count, int value) : count_(count), buffer_(count * sizeof(int)) {
+  launch(kernels::linger, 1, 1, 0);
+  fill(get(), count, value, stream());
+  finish();
+  nvshmem_barrier_all();
+}
+
 void* driver_symbol(const char* name) {
   static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
   void* const symbol = driver != nullptr ? dlsym(driver, name) : nullptr;

@@ -4,6 +4,7 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 
+#include <cstdlib>
 #include <source_location>
 #include <type_traits>
 
@@ -43,6 +44,32 @@ void launch(Kernel<Parameters...> kernel, dim3 grid, dim3 block,
             std::type_identity_t<Parameters>... arguments) {
   launch_with(0, kernel, grid, block, arguments...);
 }
+
+/// Keeps `stream` busy for far longer than a test takes to make its calls.
+void linger(cudaStream_t stream);
+void fill(int* words, size_t count, int value, cudaStream_t stream);
+
+/// Waits for all streams first.
+testing::AssertionResult are_all(const int* words, size_t count, int value);
+
+inline bool heap_has_default_kind() {
+  return std::getenv("NVSHMEM_DISABLE_CUDA_VMM") == nullptr &&
+         std::getenv("NVSHMEM_HEAP_KIND") == nullptr;
+}
+
+/// Equal words in the heap. Construction is collective.
+class Words {
+ public:
+  Words(size_t count, int value);
+
+  int* get() const { return buffer_.at<int>(); }
+  size_t count() const { return count_; }
+  testing::AssertionResult are_all(int value) const { return gpu::are_all(get(), count_, value); }
+
+ private:
+  size_t count_;
+  Buffer buffer_;
+};
 
 /// A value in the heap, zero at first, for a kernel's answer. Construction is collective.
 template <class T>

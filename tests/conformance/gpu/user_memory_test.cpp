@@ -47,11 +47,6 @@ class UserMemory {
   CUdeviceptr address_ = 0;
 };
 
-bool heap_has_default_kind() {
-  return std::getenv("NVSHMEM_DISABLE_CUDA_VMM") == nullptr &&
-         std::getenv("NVSHMEM_HEAP_KIND") == nullptr;
-}
-
 TEST(RegisterSymmetric, GivesUserMemoryASymmetricAddress) {
   for (const Scope scope : {Scope::host, Scope::block}) {
     const UserMemory memory;
@@ -63,7 +58,7 @@ TEST(RegisterSymmetric, GivesUserMemoryASymmetricAddress) {
     auto* const symmetric =
         static_cast<uint8_t*>(nvshmemx_buffer_register_symmetric(memory.get(), memory.size(), 0));
     ASSERT_TRUE(same_on_all_pes(symmetric == nullptr));
-    if (symmetric == nullptr && !heap_has_default_kind()) GTEST_SKIP() << "needs a VMM heap";
+    if (symmetric == nullptr && !gpu::heap_has_default_kind()) GTEST_SKIP() << "needs a VMM heap";
     ASSERT_NE(symmetric, nullptr);
 
     run(scope, {{.op = Op::put,
@@ -79,6 +74,18 @@ TEST(RegisterSymmetric, GivesUserMemoryASymmetricAddress) {
     Buffer(memory.size()).reset_to_zero();
     EXPECT_TRUE(memory.read() == expected) << "the memory is not the user's alone again";
   }
+}
+
+TEST(RegisterSymmetric, StaysMappedForTheWorkThatWasQueuedBeforeItsEnd) {
+  if (!gpu::heap_has_default_kind()) GTEST_SKIP() << "needs a VMM heap";
+  const UserMemory memory;
+  const size_t count = memory.size() / sizeof(int);
+  void* const symmetric = nvshmemx_buffer_register_symmetric(memory.get(), memory.size(), 0);
+  ASSERT_NE(symmetric, nullptr);
+  gpu::linger(gpu::stream());
+  gpu::fill(static_cast<int*>(symmetric), count, 7, gpu::stream());
+  EXPECT_EQ(nvshmemx_buffer_unregister_symmetric(symmetric, memory.size()), 0);
+  EXPECT_TRUE(gpu::are_all(static_cast<int*>(memory.get()), count, 7));
 }
 
 TEST(RegisterSymmetric, RefusesOtherMemoryOnAllPesAlike) {

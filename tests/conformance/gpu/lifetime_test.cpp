@@ -1,0 +1,94 @@
+// Nothing is reused or unmapped while work that the program has queued may touch it.
+#include <algorithm>
+
+#include "tests/conformance/gpu/contexts.h"
+#include "tests/conformance/harness/collectives.h"
+
+namespace conformance {
+namespace {
+
+constexpr size_t kBlockWords = 1000;
+
+int* new_block() { return static_cast<int*>(nvshmem_calloc(kBlockWords, sizeof(int))); }
+
+/// `queue_write(block)` queues a late write to a block, which is then freed.
+template <class QueueWrite>
+void expect_reuse_only_afterwards(QueueWrite queue_write) {
+  int* const block = new_block();
+  queue_write(block);
+  nvshmem_free(block);
+  int* const next = new_block();
+  EXPECT_EQ(next, block);
+  gpu::check(cudaDeviceSynchronize());
+  nvshmem_barrier_all();
+  EXPECT_TRUE(gpu::are_all(next, kBlockWords, 0));
+  nvshmem_free(next);
+}
+
+TEST(FreedBlocks, AreReusedOnlyAfterThePesOwnKernels) {
+  expect_reuse_only_afterwards([](int* block) {
+    gpu::linger(gpu::stream());
+    gpu::fill(block, kBlockWords, 7, gpu::stream());
+  });
+}
+
+TEST(FreedBlocks, AreReusedOnlyAfterAPeersQueuedPuts) {
+  const gpu::Words sevens(kBlockWords, 7);
+  expect_reuse_only_afterwards([&](int* block) {
+    if (me() != 0) return;
+    gpu::linger(gpu::stream());
+    nvshmemx_int_put_nbi_on_stream(block, sevens.get(), kBlockWords, neighbour(1), gpu::stream());
+  });
+}
+
+#if CUDA_VERSION >= 12050
+TEST(FreedBlocks, AreReusedOnlyAfterTheKernelsOfAGreenContext) {
+  const gpu::GreenContext green;
+  expect_reuse_only_afterwards([&](int* block) {
+    gpu::linger(green.stream());
+    gpu::fill(block, kBlockWords, 7, green.stream());
+  });
+}
+#endif
+
+TEST(FreedBlocks, AreSetAsideWhileAStreamWaitsForALaterHostCall) {
+  const gpu::Cell<uint64_t> go;
+  int* const block = new_block();
+  gpu::fill(block, kBlockWords, 0, gpu::stream());  // loads the kernel
+  nvshmemx_signal_wait_until_on_stream(go.get(), NVSHMEM_CMP_EQ, 1, gpu::stream());
+  gpu::fill(block, kBlockWords, 7, gpu::stream());
+  nvshmem_free(block);
+  int* const other = static_cast<int*>(nvshmem_malloc(kBlockWords * sizeof(int)));
+  EXPECT_NE(other, block);
+  nvshmem_uint64_p(go.get(), 1, me());
+  gpu::finish();
+  int* const again = new_block();
+  EXPECT_EQ(again, block);
+  nvshmem_free(again);
+  nvshmem_free(other);
+}
+
+TEST(DestroyedTeams, FinishTheirQueuedCollectives) {
+  const gpu::Words words(100, 1);
+  const Team team = split(world(), 0, 1, pes());
+  gpu::linger(gpu::stream());
+  nvshmemx_int_sum_reduce_on_stream(team.handle, words.get(), words.get(), 100, gpu::stream());
+  nvshmem_team_destroy(team.handle);
+  EXPECT_TRUE(words.are_all(pes()));
+}
+
+TEST(UnregisteredBuffers, HaveBeenReadByTheirQueuedPuts) {
+  const gpu::Words inbox(kBlockWords, 0);
+  std::vector<int> source(kBlockWords, 7);
+  ASSERT_EQ(nvshmemx_buffer_register(source.data(), source.size() * sizeof(int)), 0);
+  gpu::linger(gpu::stream());
+  nvshmemx_int_put_nbi_on_stream(inbox.get(), source.data(), kBlockWords, neighbour(1),
+                                 gpu::stream());
+  EXPECT_EQ(nvshmemx_buffer_unregister(source.data()), 0);
+  std::ranges::fill(source, -1);
+  nvshmemx_barrier_all_on_stream(gpu::stream());
+  EXPECT_TRUE(inbox.are_all(7));
+}
+
+}  // namespace
+}  // namespace conformance
