@@ -85,6 +85,8 @@ void write_cqe(Model& model, const Qp& qp, const Work& work) {
 
 void retire(Model& model, const Batch& batch) {
   Qp& qp = *batch.qp;
+  model.placement.land_due();
+  model.placement.land_stores_of(*qp.context->nic);
   for (std::size_t done = 0; done < batch.count; ++done, qp.work.pop_front()) {
     const Work& work = qp.work.front();
     qp.executed = work.index + work.wqe.blocks;

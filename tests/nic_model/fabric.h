@@ -41,6 +41,8 @@ struct alignas(16) Packet {
   std::uint32_t offset;
   std::uint32_t bytes;
   Operation operation;
+  /// In a write's acknowledgement, when its last straggler arrives. It counts only from then on.
+  std::chrono::steady_clock::time_point valid_from = {};
 
   [[nodiscard]] bool is_last() const { return offset + bytes == operation.bytes; }
   [[nodiscard]] std::byte* payload() { return reinterpret_cast<std::byte*>(this + 1); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "chance.h"
 #include "engine.h"
 #include "settings.h"
 
@@ -20,20 +21,6 @@ struct Doorbell {
   const Qp* qp;
   std::uint16_t index;
 };
-
-/// SplitMix64.
-std::uint64_t random_below(std::uint64_t bound) {
-  static std::uint64_t state = settings().seed;
-  std::uint64_t bits = state += 0x9e37'79b9'7f4a'7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58'476d'1ce4'e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d0'49bb'1331'11eb;
-  return (bits ^ bits >> 31) % bound;
-}
-
-Clock::duration hostile_delay() {
-  if (random_below(100) >= settings().hostility) return {};
-  return std::chrono::nanoseconds(random_below(settings().delay_us * 1000 + 1));
-}
 
 void read_record(Model& model, Qp& qp) {
   model.dma.read(&qp.record_seen, qp.record + MLX5_SND_DBR * sizeof(std::uint32_t), 4);
@@ -91,10 +78,10 @@ void check_record(const Qp& qp) {
 void plan_faults(Model& model, Work& work) {
   const Settings& all = settings();
   const std::uint64_t position = ++model.counts.wqes;
-  if (const Clock::duration delay = hostile_delay(); delay.count() != 0) {
+  if (const Clock::duration delay = hostile_delay(all.delay_us); delay.count() != 0) {
     work.start_after = Clock::now() + delay;
   }
-  work.completion_delay = hostile_delay();
+  work.completion_delay = hostile_delay(all.delay_us);
   work.muted = all.mute_at != 0 && position >= all.mute_at;
   work.dropped = position == all.drop_at && work.wqe.operation.action == Action::write;
   if (position == all.error_at) work.syndrome = all.error_syndrome;

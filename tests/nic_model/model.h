@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "objects.h"
+#include "placement.h"
 #include "rules.h"
 
 namespace warpshmem::nic_model {
@@ -78,6 +79,7 @@ class Model {
   std::map<std::uint32_t, Region*> regions;
   std::map<std::uint32_t, Qp*> qps;
   std::vector<Uar*> uars;
+  Placement placement{dma, regions};
 
  private:
   Object& adopt(Context& context, std::unique_ptr<Object> object);

@@ -13,10 +13,11 @@ namespace {
 
 constexpr std::uint8_t kNoAnswer = MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
 
-void finish(Work& work) {
+void finish(Work& work, Clock::time_point not_before = {}) {
   work.finished = true;
+  work.complete_after = not_before;
   if (work.completion_delay.count() != 0)
-    work.complete_after = Clock::now() + work.completion_delay;
+    work.complete_after = std::max(not_before, Clock::now() + work.completion_delay);
 }
 
 Place local_memory(const Model& model, const Qp& qp, const Wqe& wqe) {
@@ -101,12 +102,13 @@ void take_reply(Model& model, Packet& reply) {
     return finish(work);
   }
   if (reply.payload_bytes != 0) {
+    model.placement.land_stores_of(*qp->context->nic);
     model.dma.write(local_memory(model, *qp, work.wqe) + reply.offset, reply.payload(),
                     reply.bytes);
   }
   if (!reply.is_last()) return;
   if (reply.operation.fetches()) --qp->fetches_in_flight;
-  finish(work);
+  finish(work, reply.valid_from);
 }
 
 }  // namespace

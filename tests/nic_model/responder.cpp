@@ -67,13 +67,17 @@ class Responder {
     const Place target =
         model_.translate("rkey", *qp, operation.rkey, operation.address, operation.bytes, access) +
         request.offset;
+    // The sender may have made this request after the completion of a write that straggled.
+    model_.placement.land_due();
+    if (operation.fetches()) model_.placement.land_before_read(*qp);
     if (operation.is_atomic()) {
-      apply_atomic(operation, target, reply->payload());
+      apply_atomic(*qp, operation, target, reply->payload());
     } else if (operation.fetches()) {
       model_.dma.read(reply->payload(), target, request.bytes);
     } else {
-      model_.dma.write(target, request.payload(), request.bytes);
-      last_word_ = {};
+      const Clock::time_point whole =
+          model_.placement.write(*qp, operation.rkey, target, {request.payload(), request.bytes});
+      if (reply != nullptr) reply->valid_from = whole;
     }
     return true;
   }
@@ -83,20 +87,26 @@ class Responder {
     std::uint64_t address = 0;
     std::uint32_t bytes = 0;
     std::uint64_t value = 0;
+    std::uint64_t writes_landed = 0;  ///< when it was loaded
   };
 
-  /// A load and a store, as over PCIe: atomic against this thread's other work and nothing else.
-  void apply_atomic(const Operation& operation, Place target, std::byte* reply) {
+  /// A load and a store, as over PCIe: atomic against this NIC's other work and nothing else.
+  void apply_atomic(const Qp& qp, const Operation& operation, Place target, std::byte* reply) {
     // A run of atomics on one word of a GPU costs one load.
     if (target.gpu == nullptr || last_word_.address != target.address ||
-        last_word_.bytes != operation.bytes) {
-      last_word_ = {target.address, operation.bytes, 0};
+        last_word_.bytes != operation.bytes ||
+        last_word_.writes_landed != model_.placement.writes_landed()) {
+      last_word_ = {target.address, operation.bytes, 0, model_.placement.writes_landed()};
       model_.dma.read(&last_word_.value, target, operation.bytes);
       if (target.gpu != nullptr) model_.dma.finish();
     }
     std::uint64_t old = last_word_.value;
     last_word_.value = updated(operation, old);
-    if (last_word_.value != old) model_.dma.write(target, &last_word_.value, operation.bytes);
+    if (last_word_.value != old) {
+      model_.placement.write_back(
+          qp, operation.rkey, target,
+          std::as_bytes(std::span(&last_word_.value, 1)).first(operation.bytes));
+    }
     if (operation.bytes == 4) {
       old = htobe32(old);
     } else if (settings().atomic_reply != AtomicReply::host) {
@@ -115,7 +125,7 @@ class Responder {
 bool serve_requests(Model& model) {
   // A sender that keeps its wire full must not starve the others.
   constexpr int kMostPerPass = 1024;
-  bool busy = false;
+  bool busy = model.placement.land_due();
   for (auto& [number, link] : model.fabric.links) {
     Responder responder(model, link);
     for (int served = 0; served < kMostPerPass; ++served) {

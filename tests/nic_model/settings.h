@@ -17,6 +17,7 @@ struct Settings {
   std::uint64_t seed;
   std::uint64_t hostility;
   std::uint64_t delay_us;
+  std::uint64_t bus_us;
   std::uint64_t patience_ms;
   AtomicReply atomic_reply;
   Atomics atomics;

@@ -1,10 +1,13 @@
 // What the model does for a correct program. The NICs are ib, roce, ib+down and ib-grh.
 #include <dlfcn.h>
 #include <endian.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <fstream>
 #include <numeric>
@@ -188,6 +191,47 @@ TEST(Hostility, OnlyAFenceKeepsAWriteBehindARead) {
     }
     EXPECT_GT(overtaken[0], 0);
     EXPECT_EQ(overtaken[1], 0);
+  });
+}
+
+TEST(Hostility, AWritePassesAWriteButNoReadOrAtomicDoes) {
+  expect_clean("HOSTILITY=50 DELAY_US=300", [] {
+    DevxRig rig;
+    rig.loop_back();
+    int swapped = 0;
+    for (std::uint64_t round = 1; round <= 100; ++round) {
+      rig.word(1) = 2 * round;
+      rig.word(2) = 2 * round + 1;
+      rig.write(0x08, rig.remote(0) + rig.local(1), 0);
+      rig.write(0x08, rig.remote(0) + rig.local(2), 0);
+      const Words no_addend = round % 2 == 0 ? Words{} : wide(0) + wide(0);
+      ASSERT_EQ(rig.run(round % 2 == 0 ? 0x10 : 0x12, rig.remote(0) + no_addend + rig.local(3)), 0);
+      ASSERT_EQ(rig.word(3), rig.word(0));
+      ASSERT_EQ(rig.word(0) / 2, round);
+      swapped += rig.word(0) == rig.word(1);
+    }
+    EXPECT_GT(swapped, 0);
+  });
+}
+
+TEST(Hostility, TheEndOfAWriteLandsBeforeItsStart) {
+  expect_clean("HOSTILITY=100 DELAY_US=20000 BUS_US=0", [] {
+    constexpr std::uint32_t kWords = 2 * 4096 / 8;
+    DevxRig rig;
+    rig.loop_back();
+    const auto seen = [&](std::size_t index) { return std::atomic_ref(rig.word(index)).load(); };
+    bool was_early = false;
+    for (std::uint64_t round = 1; round <= 200 && !was_early; ++round) {
+      std::fill_n(&rig.word(kWords), kWords, round);
+      rig.write(0x08, rig.remote(0) + rig.local(kWords, 8 * kWords));
+      rig.ring();
+      while (seen(kWords - 1) != round) sched_yield();
+      usleep(1000);  // any copy that was under way has ended
+      was_early = seen(0) != round;
+      ASSERT_EQ(rig.wait(), 0);
+      ASSERT_EQ(std::memcmp(&rig.word(0), &rig.word(kWords), 8 * kWords), 0);
+    }
+    EXPECT_TRUE(was_early);
   });
 }
 
