@@ -103,7 +103,7 @@ __device__ void run_alltoall_kernel(const Router& router, const SharedWork& work
   const BlockMember member = mapped_member(router, work);
   const Collective& call = work.call;
   const size_t bytes = call.bytes();
-  sync_team(member, Puts::ignored);
+  sync_team(member);
   WARPSHMEM_NO_UNROLL
   for (unsigned place = 1; place <= member.size(); ++place) {
     const unsigned rank = member.rank_after(place);

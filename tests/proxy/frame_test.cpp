@@ -99,13 +99,13 @@ TEST(Frames, EachFlawIsNamed) {
   expect_flaw("cut short", frame);
 }
 
-TEST(Frames, AFlushShowsANicsWritesToKernelsAndMovesNothing) {
+TEST(Frames, AFlushShowsANicsWritesToKernelsAndWaitsForTheGpu) {
   SlowGpu gpu;
   Target target(&gpu);
   target.expect_nic_writes();
   target.execute(frame_of({0, 0, Kind::flush}));
   EXPECT_EQ(gpu.nic_flushes, 1);
-  EXPECT_EQ(gpu.jobs(), 0);
+  EXPECT_EQ(gpu.jobs(), 1) << "the copy that follows the NIC's writes over the bus";
 }
 
 TEST(Frames, RangesMayCrossSegmentsButNotLeaveThem) {

@@ -20,7 +20,7 @@ WARPSHMEM_INLINE void open_bulk(const Member& member, const Collective& call) {
     member.group.sync();
     copy_locally(member.group, call.to() + member.rank() * call.bytes(), call.from(), call.bytes());
   }
-  sync_team(member, Puts::ignored);
+  sync_team(member);
 }
 
 template <class Member>
@@ -43,7 +43,7 @@ WARPSHMEM_INLINE void work_bulk(const Member& member, const Collective& call, Sh
 template <class Member>
 WARPSHMEM_INLINE void close_bulk(const Member& member, const Collective& call) {
   drain_group(member);
-  sync_team(member, member.is_flat() ? Puts::ignored : Puts::drained);
+  sync_team(member);
   if (call.kind == Collective::Kind::reduce_scatter && call.to() == call.from() &&
       member.rank() != 0) {
     copy_locally(member.group, call.to(), call.from() + member.rank() * call.bytes(), call.bytes());
@@ -53,9 +53,8 @@ WARPSHMEM_INLINE void close_bulk(const Member& member, const Collective& call) {
 
 template <class Member>
 WARPSHMEM_INLINE void run_sync(const Member& member, const Collective& call) {
-  const bool is_barrier = call.kind == Collective::Kind::barrier;
-  if (is_barrier) drain_group(member);
-  sync_team(member, is_barrier ? Puts::drained : Puts::ignored);
+  if (call.kind == Collective::Kind::barrier) drain_group(member);
+  sync_team(member);
 }
 
 template <class Member>
