@@ -52,7 +52,8 @@ void describe_pairs(const DeviceState& state, const WordReader& read, std::strin
   const std::size_t pairs = std::size_t{queues.lanes} * static_cast<std::size_t>(state.n_pes);
   for (std::size_t index = 0; index < pairs; ++index) {
     const ibgda::QueuePair& pair = queues.pairs[index];
-    const auto count = [](std::uint32_t blocks) { return blocks & ~ibgda::kEmptyTurn; };
+    // `progress` keeps 31 bits of its count.
+    const auto count = [](std::uint32_t blocks) { return blocks << 1 >> 1; };
     const std::uint32_t reserved = count(value_of(pair.reserved, read));
     if (reserved == 0) continue;
     const std::uint32_t known = value_of(pair.progress, read) / 2;
@@ -90,8 +91,9 @@ std::string describe_collective(const TeamBlock& team, const WordReader& read) {
   const TeamShape shape = value_of(team.shape, read);
   if (shape.size == 0) return {};
   const std::uint64_t syncs = value_of(team.syncs, read);
+  const unsigned row = shape.steps == 0 ? 0 : TeamBlock::row_of(syncs);
   const auto has_synced = [&](std::size_t lane) {
-    return value_of(team.flags[lane], read) >= syncs;
+    return value_of(team.flags[row][lane], read) >= syncs;
   };
   const Fetch fetch = value_of(team.last_fetch, read);
   const bool awaits_root = fetch.sync == syncs && !has_synced(fetch.root % kMaxCluster);

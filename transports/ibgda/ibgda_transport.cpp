@@ -14,8 +14,8 @@ using ibgda::Keys;
 using ibgda::Nic;
 using ibgda::QueueSet;
 
-/// A NIC that works needs milliseconds.
-constexpr Seconds kLongestSelfTest{20};
+/// Of WARPSHMEM_TIMEOUT. The other PEs wait that long, and must hear of a failure to fall back.
+constexpr double kSelfTestShare = 0.75;
 /// The host's calls are few beside the kernels'.
 constexpr std::uint32_t kMostHostDepth = 128;
 
@@ -101,7 +101,9 @@ class IbgdaTransport final : public Transport {
       std::vector<ibgda::Path> paths;
       paths.reserve(nics_.size());
       for (const Nic& nic : nics_) paths.push_back(nic.path_to(reader.get<ibgda::PortAddress>()));
-      for (QueueSet& set : sets_) set.connect(context_.my_pe, pe, paths, reader.get_bytes());
+      for (QueueSet& set : sets_) {
+        set.connect(context_.my_pe, pe, paths, first_keys_[pe], reader.get_bytes());
+      }
     } catch (const Error& error) {
       throw Error(error.status(), "connecting to ", name_of(pe), ": ", error.what());
     }
@@ -110,8 +112,7 @@ class IbgdaTransport final : public Transport {
 
   /// The host greets every PE, and each set of posters tries everything on the next.
   void verify() override {
-    const Deadline deadline =
-        Deadline::after(std::min(context_.settings.timeout / 2, kLongestSelfTest));
+    const Deadline deadline = Deadline::after(context_.settings.timeout * kSelfTestShare);
     const auto next = static_cast<std::uint32_t>(context_.my_pe + 1) %
                       static_cast<std::uint32_t>(context_.places.size());
     for (const QueueSet& set : sets_) {

@@ -69,10 +69,10 @@ std::unique_ptr<QueueSet::Shared<Registration>> QueueSet::share(std::size_t byte
 
 void QueueSet::make_rings() {
   const std::size_t pair_bytes = sizeof(StatusPage) + std::size_t{plan_.depth} * kBlockBytes;
-  rings_ = share<Umem>(size() * pair_bytes, "rings",
+  rings_ = share<Umem>(padded_size() * pair_bytes, "rings",
                        [](const Nic& nic, Range range) { return nic.register_queues(range); });
   queues_.status = reinterpret_cast<StatusPage*>(rings().data());
-  queues_.rings = reinterpret_cast<char*>(queues_.status + size());
+  queues_.rings = reinterpret_cast<char*>(queues_.status + padded_size());
   const Bytes never_written(sizeof(StatusPage::completion), std::byte{0xff});
   for (std::uint32_t pair = 0; pair < size(); ++pair) {
     rings().write(queues_.status[pair].completion, never_written);
@@ -106,8 +106,7 @@ void QueueSet::make_connections() {
 }
 
 void QueueSet::make_books() {
-  // A sweep looks at all pairs of a bit, so the last bit's are padded with idle ones.
-  std::vector<QueuePair> pairs(round_up(size(), std::size_t{1} << queues_.activity_shift));
+  std::vector<QueuePair> pairs(padded_size());
   for (std::uint32_t pair = 0; pair < size(); ++pair) {
     pairs[pair].doorbell = doorbells_.target_of(pair);
     pairs[pair].number = connections_[pair].number();
@@ -150,7 +149,8 @@ Bytes QueueSet::introduction() const {
   return writer.take();
 }
 
-void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, ByteView its_introduction) {
+void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, const Keys& heap_start,
+                       ByteView its_introduction) {
   const std::uint32_t rails = queues_.rails;
   WireReader by_rail(its_introduction);
   for (std::uint32_t rail = 0; rail < rails; ++rail) {
@@ -159,8 +159,9 @@ void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, ByteView 
     std::uint32_t place = static_cast<std::uint32_t>(my_pe) * (plan_.lanes / rails);
     for (std::uint32_t lane = rail; lane < plan_.lanes; lane += rails, ++place) {
       for (; place >= run.count; run = runs.get<Run>()) place -= run.count;
-      connections_[static_cast<std::size_t>(pe) * plan_.lanes + lane].connect(paths[rail],
-                                                                              run.first + place);
+      const std::size_t pair = static_cast<std::size_t>(pe) * plan_.lanes + lane;
+      connections_[pair].connect(paths[rail], run.first + place);
+      books_->write(&queues_.pairs[pair].flush_key, to_wire(heap_start[rail]));
     }
   }
 }

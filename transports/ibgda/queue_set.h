@@ -40,8 +40,9 @@ class QueueSet {
 
   /// The numbers of our pairs, for each peer's connect().
   [[nodiscard]] Bytes introduction() const;
-  /// `paths` has one for each rail.
-  void connect(int my_pe, int pe, std::span<const Path> paths, ByteView its_introduction);
+  /// `paths` has one for each rail, and so have the keys of the start of the peer's heap.
+  void connect(int my_pe, int pe, std::span<const Path> paths, const Keys& heap_start,
+               ByteView its_introduction);
 
   // For the self-test and the watch.
   [[nodiscard]] const Block& rings() const { return rings_->block; }
@@ -61,6 +62,10 @@ class QueueSet {
   template <class Registration, class Register>
   std::unique_ptr<Shared<Registration>> share(std::size_t bytes, const char* what,
                                               Register register_on) const;
+  /// A sweep looks at all pairs of a bit, so the last bit's are padded with ones that stay empty.
+  [[nodiscard]] std::size_t padded_size() const {
+    return round_up(size(), std::size_t{1} << queues_.activity_shift);
+  }
   void make_rings();
   void make_connections();
   void make_books();

@@ -65,9 +65,8 @@ void SelfTest::try_copies(std::uint32_t pair, Region scratch) {
   const Vector payload = {kBefore, kOperand};
   for (const unsigned bytes : {16U, 5U}) {
     const unsigned offset = 100 - 4 * bytes + bytes % 2;
-    Work work = {Verb::write_inline, {scratch.address + offset, scratch.key}, bytes, payload};
-    work.is_fenced = bytes == 5;
-    run(pair, work, "an inline write");
+    run(pair, {Verb::write_inline, {scratch.address + offset, scratch.key}, bytes, payload},
+        "an inline write");
     std::memcpy(&image[offset], &payload, bytes);
   }
   if (fetch(pair, scratch, kScratchBytes) != image) {
@@ -131,9 +130,11 @@ void SelfTest::await(std::uint32_t pair, std::string_view what) const {
     }
     if (completion.tail().news_since(0) == posted_[pair]) return;
     if (is_late) {
-      throw failure(pair, what,
-                    concat("it did not complete within ", deadline_.span().count(),
-                           " s; check the link, NVSHMEM_HCA_LIST and NVSHMEM_IB_GID_INDEX"));
+      throw failure(
+          pair, what,
+          concat("it did not complete within ", deadline_.span().count(),
+                 " s; check the link, NVSHMEM_HCA_LIST and NVSHMEM_IB_GID_INDEX, or raise "
+                 "WARPSHMEM_TIMEOUT"));
     }
   }
 }

@@ -5,7 +5,8 @@
 // transfers have no order, so at a fence each path waits for the other's completions.
 //
 // A NIC's write can complete before the target's CPU or GPU can see it, whatever was asked of the
-// provider. So a flush record follows, and the put is complete when that is acknowledged.
+// provider. So a flush record follows, and the put is complete when that is acknowledged. A flag
+// may then take any route.
 #pragma once
 
 #include "runtime/base/deadline.h"

@@ -10,6 +10,8 @@ namespace {
 using Kind = RecordHeader::Kind;
 
 constexpr std::size_t kScratchBytes = 4096;
+/// Apart from a borrowed word.
+constexpr std::size_t kFlushOffset = 64;
 
 }  // namespace
 
@@ -34,7 +36,7 @@ void Responder::execute(int pe, FrameReader& frame) {
 }
 
 void Responder::execute(int pe, const Record& record) {
-  if (record.kind == Kind::flush) return order();
+  if (record.kind == Kind::flush) return flush();
   if (record.after_fence != 0) order();
   if (record.kind == Kind::atomic || record.kind == Kind::fetch) {
     const std::uint64_t before = apply(record);
@@ -56,6 +58,13 @@ void Responder::order() {
   return_borrowed();
   if (flushes_) gpu_->flush_nic_writes();
   mover_.order();
+}
+
+/// CUDA's flush does nothing on a GPU that sees a NIC's writes in order, and they may still be on
+/// the bus. A copy starts after them, and the frame's acknowledgement waits for it.
+void Responder::flush() {
+  order();
+  if (flushes_) mover_.read(scratch_.data() + kFlushOffset, heap_.at(0), sizeof(std::uint64_t));
 }
 
 void Responder::owe(int pe, const Reply& reply) {

@@ -30,7 +30,8 @@ class Responder {
   using Replies = std::deque<Reply>;
 
   /// A word of GPU memory that atomics are working on. It is copied out once and back once for a
-  /// run of them, which is atomic because no one else does atomics on this heap.
+  /// run of them, which is atomic because every atomic and signal on this heap comes here, sets
+  /// included.
   struct Borrowed {
     std::uint64_t offset;
     unsigned width;
@@ -40,6 +41,7 @@ class Responder {
 
   void execute(int pe, const Record& record);
   void order();
+  void flush();
   void owe(int pe, const Reply& reply);
   std::uint64_t apply(const Record& record);
   void borrow(std::uint64_t offset, unsigned width);

@@ -7,7 +7,7 @@
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
-constexpr uint32_t kDeviceLayoutVersion = 4;
+constexpr uint32_t kDeviceLayoutVersion = 5;
 
 enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
 
@@ -16,10 +16,9 @@ struct PeerRoute {
   TransportId data;
   TransportId atomics;
 
+  /// With no route for atomics, only a GPU's own can meet a plain access, and those keep it whole.
   [[nodiscard]] WARPSHMEM_INLINE TransportId transport_for(const Atomic& atomic) const {
-    const bool is_data =
-        atomic.sets_signal() || (atomics == TransportId::none && atomic.is_plain());
-    return is_data ? data : atomics;
+    return atomics == TransportId::none && atomic.is_plain() ? data : atomics;
   }
 };
 static_assert(sizeof(PeerRoute) == 16);

@@ -8,13 +8,15 @@
 
 namespace warpshmem {
 
-/// Whether the members have drained their puts before a sync, and so need to see them after it.
-enum class Puts : bool { ignored, drained };
-
 /// Pairs with the release_fence() before the store of the flag.
+WARPSHMEM_INLINE void await_flag(const uint64_t& flag, uint64_t number) {
+  for (Backoff backoff; load_acquire(&flag, 8) < number;) backoff.pause();
+}
+
+/// The same for a member of a flat team.
 template <class Member>
-WARPSHMEM_INLINE void await_flag(const Member& member, unsigned lane, uint64_t number) {
-  for (Backoff backoff; load_acquire(&member.team.flags[lane], 8) < number;) backoff.pause();
+WARPSHMEM_INLINE void await_flag(const Member& member, unsigned rank, uint64_t number) {
+  await_flag(member.team.flags[0][rank], number);
 }
 
 /// A thread that polls alone may part from its warp for good, which halves the warp's speed (the
@@ -31,7 +33,7 @@ WARPSHMEM_INLINE void await_flags_as_one(const Member& member, uint64_t number) 
   WARPSHMEM_NO_UNROLL
   for (unsigned first = 1; first < member.size(); first += member.group.size()) {
     const unsigned place = smaller(first + member.group.rank(), member.size() - 1);
-    const uint64_t* const flag = &member.team.flags[member.rank_after(place)];
+    const uint64_t* const flag = &member.team.flags[0][member.rank_after(place)];
     for (Backoff backoff; member.group.any(load_acquire(flag, 8) < number);) backoff.pause();
   }
 }
@@ -46,7 +48,7 @@ WARPSHMEM_INLINE void raise_flags(const Member& member, uint64_t number) {
   WARPSHMEM_NO_UNROLL
   for (unsigned place = first; place < member.size(); place += member.group.size()) {
     member.routes.mapped(member.pe(member.rank_after(place)))
-        .store(&member.team.flags[member.rank()], number, 8);
+        .store(&member.team.flags[0][member.rank()], number, 8);
   }
 }
 
@@ -71,11 +73,12 @@ WARPSHMEM_INLINE void sync_by_schedule(const Member& member, uint64_t number) {
   WARPSHMEM_NO_UNROLL
   for (unsigned i = 0; i < member.shape.steps; ++i) {
     const Step step = member.team.schedule[i];
+    uint64_t& flag = member.team.flags[TeamBlock::row_of(number)][step.lane];
     if (step.action == Step::Action::send) {
       if (has_news) release_fence();
-      member.routes.data({step.pe}).store(&member.team.flags[step.lane], number, 8);
+      member.routes.data({step.pe}).store(&flag, number, 8);
     } else {
-      await_flag(member, step.lane, number);
+      await_flag(flag, number);
     }
     has_news = step.action != Step::Action::send;
   }
@@ -83,7 +86,7 @@ WARPSHMEM_INLINE void sync_by_schedule(const Member& member, uint64_t number) {
 
 /// Returns once every member has called it, with all their earlier stores visible.
 template <class Member>
-WARPSHMEM_INLINE void sync_team(const Member& member, Puts puts) {
+WARPSHMEM_INLINE void sync_team(const Member& member) {
   const uint64_t number = member.next(member.team.syncs);
   if (member.is_flat()) {
     raise_flags(member, number);
@@ -92,11 +95,6 @@ WARPSHMEM_INLINE void sync_team(const Member& member, Puts puts) {
     sync_by_schedule(member, number);
   }
   member.group.sync();
-  // Even a team whose members all map each other may have sent its atomics by the NIC.
-  if (puts == Puts::drained && member.routes.arrivals_need_flush()) {
-    if (member.group.rank() == 0) member.routes.flush_arrivals();
-    member.group.sync();
-  }
 }
 
 /// Completes the operations that the group's threads have queued.

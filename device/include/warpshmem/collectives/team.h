@@ -74,7 +74,8 @@ struct TeamBlock {
   Step schedule[kMaxSteps];
   Fetch last_fetch;  ///< so that the watchdog does not blame those who wait for the same root
 
-  alignas(256) uint64_t flags[kTeamLanes];  ///< the number of the last sync that each lane reached
+  /// The number of the last sync that each lane reached. A flat team uses the first row.
+  alignas(256) uint64_t flags[2][kTeamLanes];
   Packet inboxes[2][kTeamLanes * kLanePackets];
   char stage[kStageBytes];  ///< for data from members that are not mapped
   uint16_t members[NVSHMEMX_PE_ANY];
@@ -82,6 +83,12 @@ struct TeamBlock {
   /// Takes the shape as an argument, so that a caller can keep it in registers.
   [[nodiscard]] WARPSHMEM_INLINE int pe_of(const TeamShape& own_shape, int rank) const {
     return own_shape.stride == 0 ? members[rank] : own_shape.first_pe + rank * own_shape.stride;
+  }
+
+  /// Syncs that follow a schedule use the rows in turn, since a network may land the flag of one
+  /// after that of the next. Nobody sends for sync n + 2 before all have left n.
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned row_of(uint64_t scheduled_sync) {
+    return static_cast<unsigned>(scheduled_sync % 2);
   }
 
   /// -1 if `pe` is no member.

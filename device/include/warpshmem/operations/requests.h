@@ -58,7 +58,7 @@ struct Signal {
   }
   [[nodiscard]] WARPSHMEM_INLINE Atomic as_atomic() const {
     const AtomicOp update = op == NVSHMEM_SIGNAL_SET ? AtomicOp::swap : AtomicOp::add;
-    return {address, value, 0, update, sizeof value, false, true, follows_puts};
+    return {address, value, 0, update, sizeof value, false, follows_puts};
   }
   [[nodiscard]] WARPSHMEM_INLINE Atomic after_puts() const { return as_atomic().after_puts(); }
 };

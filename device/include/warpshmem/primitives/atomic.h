@@ -25,7 +25,6 @@ struct Atomic {
   AtomicOp op;
   uint8_t width;
   bool fetches;
-  bool is_signal = false;
   /// It lands after the puts on its channel that the caller has made, or has synchronised with.
   bool follows_puts = false;
 
@@ -38,11 +37,6 @@ struct Atomic {
   /// Whether a plain load or store does it, which any link can carry.
   [[nodiscard]] WARPSHMEM_INLINE bool is_plain() const {
     return op == AtomicOp::read || (op == AtomicOp::swap && !fetches);
-  }
-
-  /// Signals are atomic only among those of one operator, so setting one is no more than a store.
-  [[nodiscard]] WARPSHMEM_INLINE bool sets_signal() const {
-    return is_signal && op == AtomicOp::swap;
   }
 };
 

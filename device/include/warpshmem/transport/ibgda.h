@@ -2,7 +2,9 @@
 // members are those of P2p.
 //
 // A peer has several queue pairs, its lanes. A block keeps to one, and so does a host thread or a
-// channel, and on one lane a write or an atomic lands after the writes before it.
+// channel. On one lane a read or an atomic runs after the writes before it, and an atomic after the
+// atomics. Writes land in any order, since adaptive routing lets their packets pass each other, so
+// a signal is always an atomic.
 #pragma once
 
 #include "../operations/strided.h"
@@ -14,8 +16,9 @@ namespace warpshmem {
 
 class Ibgda {
  public:
-  WARPSHMEM_INLINE Ibgda(const DeviceState& state, Target target)
-      : state_(state), target_(target) {}
+  /// `is_mapped` if only atomics come this way, and data goes by P2P.
+  WARPSHMEM_INLINE Ibgda(const DeviceState& state, Target target, bool is_mapped)
+      : state_(state), target_(target), is_mapped_(is_mapped) {}
 
   WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
@@ -50,12 +53,12 @@ class Ibgda {
   WARPSHMEM_INLINE void get_strided(GroupPlace group, const StridedWords& words) const {
     WARPSHMEM_NO_UNROLL
     for (size_t i = group.rank(); i < words.count(); i += group.size()) {
-      get(Thread{}, words.to(i), words.from(i), words.width(), Completion::at_quiet);
+      get(Thread{}, words.to(i), words.from(i), words.width(),
+          ibgda::completion_of(i + group.size() >= words.count()));
     }
-    if (group.rank() < words.count()) queue(lane()).drain();
   }
 
-  /// It takes the first lane, so that a flag's values land in order whichever blocks send them.
+  /// Collectives' words are few, so they take the first lane and spare their kernels the choice.
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
     post_word(0, to, {Verb::write_inline, {}, width, {bits, 0}}, false);
   }
@@ -98,22 +101,18 @@ class Ibgda {
     }
   }
 
-  /// Completes what has been posted on the channel. Its atomics have taken the first rail.
+  /// Lands what has been posted on the channel. Its atomics have taken the first rail. One thread
+  /// of a warp does it for all.
   WARPSHMEM_INLINE void drain() const {
+    uint32_t way = lane();
+    const Lanes lanes = Lanes::alike(uint64_t{pe()} << 32 | way);
+    lanes.sync();
     WARPSHMEM_NO_UNROLL
-    for (uint32_t way = lane();; way -= rail(way)) {
+    for (bool goes_on = lanes.is_first(); goes_on; way -= rail(way)) {
       queue(way).drain();
-      if (rail(way) == 0) return;
+      goes_on = rail(way) != 0;
     }
-  }
-
-  /// A write completes when the target's NIC has it, which may be before its memory has. A read
-  /// through each of our NICs, with ourselves as the target, ends after those that they hold.
-  WARPSHMEM_INLINE void flush_arrivals() const {
-    WARPSHMEM_NO_UNROLL
-    for (uint32_t way = 0; way < queues().rails; ++way) {
-      post_word(way, state_.heap, {Verb::read, {}, 8}, false, true);
-    }
+    lanes.sync();
   }
 
  private:
@@ -236,28 +235,22 @@ class Ibgda {
 
   /// Atomics are atomic only within one NIC, so all take the first rail. One that follows puts on
   /// another rail first reads there, which pushes them through the peer's NIC to its memory.
-  /// Setting a signal is a write, which waits for earlier additions to it.
   WARPSHMEM_INLINE uint64_t integer_atomic(const Atomic& atomic) const {
-    const bool sets = atomic.sets_signal();
     const uint32_t way = lane();
     WARPSHMEM_NO_UNROLL
-    for (bool reads = atomic.follows_puts && !sets && rail(way) != 0;; reads = false) {
-      Work work = {reads  ? Verb::read
-                   : sets ? Verb::write_inline
-                          : Verb::atomic,
-                   {},
-                   atomic.width,
-                   {atomic.operand, atomic.expected}};
-      work.op = atomic.is_signal ? AtomicOp::add : atomic.op;
-      work.is_fenced = sets;
-      const uint64_t reply = post_word<true>(reads || sets ? way : way - rail(way), atomic.address,
-                                             work, atomic.fetches, reads);
+    for (bool reads = atomic.follows_puts && !is_mapped_ && rail(way) != 0;; reads = false) {
+      Work work = {
+          reads ? Verb::read : Verb::atomic, {}, atomic.width, {atomic.operand, atomic.expected}};
+      work.op = atomic.op;
+      const uint64_t reply = post_word<true>(reads ? way : way - rail(way), atomic.address, work,
+                                             atomic.fetches, reads);
       if (!reads) return ibgda::decode_reply(reply, atomic.width, queues().has_big_endian_replies);
     }
   }
 
   const DeviceState& state_;
   Target target_;
+  bool is_mapped_;
 };
 
 }  // namespace warpshmem

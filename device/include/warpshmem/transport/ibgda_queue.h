@@ -3,7 +3,11 @@
 // Counters count blocks: reserved >= ready >= rung >= done. Posters reserve blocks, write them in
 // any order, and then take turns, in the order of their blocks, to declare them ready. Only the one
 // whose turn it is rings, so the NIC never sees an index go back. A deferred request
-// leaves the ringing to the next poster, or to whoever waits for the queue to drain.
+// leaves the ringing to the next poster.
+//
+// A write or an atomic completes when the target's NIC has it, which may be before its memory has.
+// A read runs after all earlier requests of its pair, and pushes their stores ahead of it over the
+// PCI bus. So a queue is drained only once a read at its end has completed.
 #pragma once
 
 #include "../operations/requests.h"
@@ -20,6 +24,7 @@ struct alignas(128) QueuePair {
   uint64_t* doorbell;  ///< the NIC's register, or a word that a CPU thread relays to it
   uint32_t number;
   uint32_t staging_key;
+  uint32_t flush_key;  ///< for the start of the peer's heap
 
   alignas(32) uint32_t reserved;
   alignas(32) uint32_t progress;  ///< twice `done`, plus 1 while a thread is bringing it up to date
@@ -28,10 +33,6 @@ struct alignas(128) QueuePair {
   uint32_t deferred;  ///< the end of a request, if all unrung ones up to it are deferred
 };
 static_assert(sizeof(QueuePair) == 256);
-
-/// Reserving this many blocks takes a turn and moves no index: no other use of a count sees the
-/// bit.
-constexpr uint32_t kEmptyTurn = uint32_t{1} << 31;
 
 WARPSHMEM_INLINE Completion completion_of(bool waits) {
   return waits ? Completion::blocking : Completion::at_quiet;
@@ -44,7 +45,7 @@ struct alignas(4096) StatusPage {
   alignas(128) uint32_t completion_records[2];
 };
 
-/// Which queue pairs may have requests that nobody waits for, as a tree of bits. It lets a quiet
+/// Which queue pairs have had requests since the last quiet, as a tree of bits. It lets a quiet
 /// pass over the idle ones.
 struct alignas(128) Activity {
   static constexpr unsigned kLeaves = 32;
@@ -68,6 +69,15 @@ struct CompletionTail {
   }
 };
 
+/// Stands for the Lanes of a thread that posts by itself, and takes no registers.
+struct Alone {
+  static WARPSHMEM_INLINE unsigned count() { return 1; }
+  static WARPSHMEM_INLINE unsigned place() { return 0; }
+  static WARPSHMEM_INLINE bool is_first() { return true; }
+  static WARPSHMEM_INLINE void sync() {}
+  static WARPSHMEM_INLINE uint64_t from_first(uint64_t value) { return value; }
+};
+
 class SendQueue {
  public:
   WARPSHMEM_INLINE SendQueue(const IbgdaQueues& queues, uint32_t index)
@@ -83,9 +93,10 @@ class SendQueue {
   }
 
   /// Posts the Work that `describe()` gives in each lane, behind all that was posted before.
-  /// Unless it is deferred, the NIC gets to hear of it with no further call.
-  template <bool MayBeAtomic, class Describe>
-  WARPSHMEM_INLINE void post(const Lanes& lanes, unsigned blocks_each, Completion completion,
+  /// Unless it is deferred, the NIC gets to hear of it with no further call. With `Marks`, the
+  /// next quiet drains the queue.
+  template <bool MayBeAtomic, bool Marks = true, class Company, class Describe>
+  WARPSHMEM_INLINE void post(const Company& lanes, unsigned blocks_each, Completion completion,
                              Describe describe) const {
     const bool waits = completion == Completion::blocking;
     const auto blocks = [&] { return lanes.count() * blocks_each; };
@@ -101,19 +112,17 @@ class SendQueue {
       const uint32_t progress = acquire(shared.progress);
       is_alone = ready == first;
       await(first + blocks() - queues_.depth, progress);
-      if (!waits) mark(&queues_.activity->leaves[bit() / 64], bit() % 64);
+      if (Marks) mark(&queues_.activity->leaves[bit() / 64], bit() % 64);
     }
     lanes.sync();
     first = static_cast<uint32_t>(lanes.from_first(first));
     const Work work = describe();
-    WqeWriter(queues_.rings + size_t{afresh(index_)} * queues_.depth * kBlockBytes, queues_.depth,
-              number)
-        .write<MayBeAtomic>(first + lanes.place() * blocks_each, work,
-                            lanes.place() + 1 == lanes.count());
+    writer(number).write<MayBeAtomic>(first + lanes.place() * blocks_each, work,
+                                      lanes.place() + 1 == lanes.count());
     lanes.sync();
     if (lanes.is_first()) {
       device_fence();  // for the payloads and the WQEs of all lanes, and the leaf's bit
-      if (!waits) mark(&queues_.activity->root, bit() / 64);
+      if (Marks) mark(&queues_.activity->root, bit() / 64);
       const bool is_due = (is_alone || await_turn(first, blocks()));
       if (waits || (is_due && !(completion == Completion::deferred && defer(first, blocks())))) {
         ring(first + blocks());
@@ -130,10 +139,17 @@ class SendQueue {
                completion_of(waits), [&] { return work; });
   }
 
-  /// Waits for every request that has its blocks by now.
-  WARPSHMEM_INLINE void drain() const {
-    const uint32_t end = peek(pair().reserved);
-    await<true>(end, acquire(pair().progress));
+  /// Brings every request that has its blocks by now to its target's memory. Unless it `waits`, it
+  /// only starts that.
+  WARPSHMEM_INLINE void drain(bool waits = true) const {
+    const uint32_t ready = acquire(pair().ready);
+    if (ready == peek(pair().reserved) && writer(pair().number).is_empty_or_ends_with_read(ready)) {
+      if (waits) await(ready);
+      return;
+    }
+    post<false, false>(Alone{}, 1, completion_of(waits), [&] {
+      return Work{Work::Verb::read, {0, pair().flush_key}, 8, {}, {0, pair().staging_key}};
+    });
   }
 
   /// The same for all queue pairs. One thread at a time sweeps, for all that came before it began.
@@ -143,16 +159,14 @@ class SendQueue {
     uint64_t seen = load_acquire(root, 8);
     const uint32_t goal = ((static_cast<uint32_t>(seen >> 32) + 1) & ~1U) +
                           (static_cast<uint32_t>(seen) != 0 ? 2 : 0);
-    for (Backoff backoff; static_cast<int32_t>(static_cast<uint32_t>(seen >> 32) - goal) < 0;
-         seen = load_acquire(root, 8)) {
-      if ((seen & kStep) != 0 || !replace(*root, seen, (seen + kStep) & (0 - kStep))) {
-        backoff.pause_behind(kBriefPause);
-        continue;
-      }
-      sweep(queues, static_cast<uint32_t>(seen));
-      release_fence();  // pairs with the acquires of `root` here
-      increase(*root, kStep);
+    for (Backoff backoff;; seen = load_acquire(root, 8)) {
+      if (static_cast<int32_t>(static_cast<uint32_t>(seen >> 32) - goal) >= 0) return;
+      if ((seen & kStep) == 0 && replace(*root, seen, (seen + kStep) & (0 - kStep))) break;
+      backoff.pause_behind(kBriefPause);
     }
+    sweep(queues, static_cast<uint32_t>(seen));
+    release_fence();  // pairs with the acquires of `root` above
+    increase(afresh(queues.activity)->root, kStep);
   }
 
  private:
@@ -160,6 +174,10 @@ class SendQueue {
   /// Under load about one poster in this many rings. Its turn takes three times as long.
   static constexpr unsigned kTurnsPerRing = 16;
 
+  [[nodiscard]] WARPSHMEM_INLINE WqeWriter writer(uint32_t number) const {
+    return {queues_.rings + size_t{afresh(index_)} * queues_.depth * kBlockBytes, queues_.depth,
+            number};
+  }
   [[nodiscard]] WARPSHMEM_INLINE uint32_t bit() const {
     return afresh(index_) >> queues_.activity_shift;
   }
@@ -167,17 +185,21 @@ class SendQueue {
     set_bits(*word, uint64_t{1} << bit);
   }
 
+  /// It goes over the leaves twice and waits only the second time, so that the pairs' round trips
+  /// overlap.
   static WARPSHMEM_INLINE void sweep(const IbgdaQueues& queues, uint32_t leaves) {
     WARPSHMEM_NO_UNROLL
-    for (; leaves != 0; leaves &= leaves - 1) {
-      const unsigned leaf = lowest_bit(leaves);
+    for (uint64_t visits = uint64_t{leaves} << 32 | leaves; visits != 0; visits &= visits - 1) {
+      const unsigned leaf = lowest_bit(visits) % Activity::kLeaves;
+      const bool waits = static_cast<uint32_t>(visits) == 0;
+      uint64_t& word = queues.activity->leaves[leaf];
       WARPSHMEM_NO_UNROLL
-      for (uint64_t bits = exchange(queues.activity->leaves[leaf], uint64_t{0}); bits != 0;
+      for (uint64_t bits = waits ? exchange(word, uint64_t{0}) : load_relaxed(&word, 8); bits != 0;
            bits &= bits - 1) {
         uint32_t index = (leaf * 64 + lowest_bit(bits)) << queues.activity_shift;
         WARPSHMEM_NO_UNROLL
         do {
-          SendQueue(queues, index).drain();
+          SendQueue(queues, index).drain(waits);
         } while ((++index & ((1U << queues.activity_shift) - 1)) != 0);
       }
     }
@@ -209,14 +231,6 @@ class SendQueue {
     return true;
   }
 
-  /// Rings for deferred requests, if no poster is at work that will. One thread calls at a time.
-  WARPSHMEM_INLINE void ring_deferred() const {
-    const uint32_t ready = acquire(pair().ready);
-    if (ready == peek(pair().rung) || !replace(pair().reserved, ready, ready + kEmptyTurn)) return;
-    ring(ready + kEmptyTurn);
-    increase(pair().ready, kEmptyTurn);
-  }
-
   WARPSHMEM_INLINE void ring(uint32_t end) const {
     store_released(&queues_.status[afresh(index_)].records[1], record_for(end), 4);
     QueuePair& shared = pair();
@@ -233,7 +247,6 @@ class SendQueue {
   /// Waits until the blocks before `end` are done. After an error completion they never are: the
   /// library's watch finds the entry and ends the job. One thread looks at a time, since the entry
   /// may be in host memory, where a GPU's reads queue up and hold back all its fences.
-  template <bool MayBeDeferred = false>
   WARPSHMEM_INLINE void await(uint32_t end, uint32_t seen) const {
     for (Backoff backoff; static_cast<int32_t>(2 * end - seen) > 0;
          seen = acquire(pair().progress)) {
@@ -242,7 +255,6 @@ class SendQueue {
         const CompletionTail tail = {acquire(queues_.status[afresh(index_)].completion[15])};
         news = tail.news_since(seen / 2);
         if (news != 0) device_fence();  // pairs with the acquires of `progress`
-        if (MayBeDeferred && news == 0) ring_deferred();
         store_released(&pair().progress, seen + 2 * news, 4);
       }
       if (news == 0) backoff.pause_behind((2 * end - seen) / 8);

@@ -27,7 +27,6 @@ struct Work {
   Vector words = {};   ///< an inline payload, or an atomic's operand and expected value
   Region local = {};   ///< the payload, or where an atomic's reply goes
   AtomicOp op = AtomicOp::read;
-  bool is_fenced = false;  ///< it starts once earlier reads and atomics have ended
 
   /// Whether the WQE runs into a second block. A completion names only a WQE's first block, so such
   /// a one is followed by a NOP.
@@ -77,18 +76,23 @@ class WqeWriter {
         body = work.bytes == 4 ? atomic_32(work) : atomic_64(work);
       is_long = work.is_long();
     }
-    const uint32_t flags = work.is_fenced ? kFence : 0;
-    const uint32_t last_flags = reports ? kReport : 0;
+    const uint32_t flags = reports ? kReport : 0;
 
     char* const first = block(index);
-    store_pair_relaxed(
-        first, control(index, body.opcode, body.segments, flags | (is_long ? 0 : last_flags)));
+    store_pair_relaxed(first, control(index, body.opcode, body.segments, is_long ? 0 : flags));
     store_pair_relaxed(first + 16, {big_endian(work.remote.address), work.remote.key});
     store_pair_relaxed(first + 32, body.third);
     if (body.segments > 3) store_pair_relaxed(first + 48, body.fourth);
     if (!is_long) return;
     store_pair_relaxed(block(index + 1), data_segment(work));
-    store_pair_relaxed(block(index + 2), control(index + 2, kNop, 1, last_flags));
+    store_pair_relaxed(block(index + 2), control(index + 2, kNop, 1, flags));
+  }
+
+  /// Whether the WQEs before block `end`, which are all written, are none or end with a read. A
+  /// ring starts out as zeros.
+  [[nodiscard]] WARPSHMEM_INLINE bool is_empty_or_ends_with_read(uint32_t end) const {
+    const uint64_t found = load_relaxed(block(end - 1), 8);
+    return found == 0 || found == control(end - 1, kRead, 3, 0).low;
   }
 
  private:
@@ -104,7 +108,6 @@ class WqeWriter {
   static constexpr uint32_t kMaskedFetchAdd64 = 0x09000015;
 
   static constexpr uint32_t kReport = 0x08;
-  static constexpr uint32_t kFence = 0x80;
   static constexpr uint32_t kInline = 0x80000000;
   static constexpr uint64_t kOnes = ~uint64_t{0};
 

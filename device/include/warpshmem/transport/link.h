@@ -18,7 +18,7 @@ class Link {
       : by_p2p_(by_p2p),
         by_nic_(state.ibgda.lanes != 0),
         p2p_(p2p),
-        ibgda_(state, target),
+        ibgda_(state, target, is_mapped),
         proxy_(state, target.pe, is_mapped) {}
 
 #define WARPSHMEM_BY_NETWORK(call) (is_nic() ? ibgda_.call : proxy_.call)

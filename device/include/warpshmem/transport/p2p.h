@@ -2,7 +2,8 @@
 //
 // Its members are those of every link, which is a handle on one target. Remote addresses are
 // symmetric ones, and no member synchronises the group. A transport that queues operations must
-// carry them out without being drained, and land a PE's stores to one word in the order made.
+// carry them out without being drained. It may land puts and stores in any order, even two stores
+// to one word, unless a fence or a drain lies between them.
 #pragma once
 
 #include "../copy.h"

@@ -43,7 +43,8 @@ class Router {
   }
 
   /// The same for `atomic`. All atomics on one PE's heap take one transport, since those of
-  /// different transports are not atomic against each other.
+  /// different transports are not atomic against each other. Setting a word or a signal is one of
+  /// them: a NIC or a proxy adds by a load and a store, and would undo a store between the two.
   [[nodiscard]] WARPSHMEM_INLINE Link atomics(Target target, const Atomic& atomic) const {
     if (is_near_for_atomics(target)) return {state_, target, true, near(target), true};
     if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
@@ -72,8 +73,9 @@ class Router {
     full_fence();
   }
 
-  /// Completes what any thread of this PE has queued with a transport. Stores to a mapped heap are
-  /// never queued: the caller's next release or fence covers them.
+  /// Completes what any thread of this PE has queued with a transport: it is then in its target's
+  /// memory, so a flag may follow by any route. Stores to a mapped heap are never queued: the
+  /// caller's next release or fence covers them.
   WARPSHMEM_INLINE void drain() const {
     if (has_proxy()) Proxy::drain_all(state_.proxy);
     if (has_ibgda()) ibgda::SendQueue::drain_all(state_.ibgda);
@@ -87,12 +89,6 @@ class Router {
     if (!has_proxy() && !has_ibgda()) return;
     Link(state_, target, false, P2p(0), state_.routes[target.pe].data == TransportId::p2p).drain();
   }
-
-  /// Whether news that a sender has completed its puts and atomics can reach us before they do.
-  [[nodiscard]] WARPSHMEM_INLINE bool arrivals_need_flush() const { return has_ibgda(); }
-
-  /// If so, this shows them to us.
-  WARPSHMEM_INLINE void flush_arrivals() const { Ibgda(state_, {state_.my_pe}).flush_arrivals(); }
 
   /// Ends the job from device code. The library's monitor reports the alarm and ends the process;
   /// a trap would lose the reason, and under MPS hit other processes too.
