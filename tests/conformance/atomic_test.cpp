@@ -223,6 +223,41 @@ TEST_P(Signals, AreSetAndAddedToAsWholeWords) {
   EXPECT_TRUE(buffer.holds(expected));
 }
 
+// Each PE sets the high half of its own signal on PE 0, and adds to the low halves of the others'.
+TEST_P(PutWithSignal, NoAddUndoesASet) {
+  constexpr size_t kAddsPerSet = 4;
+  Buffer buffer(8 * (pes() + 1));
+  buffer.reset_to_zero();
+  const auto signal = [&](Op op, int owner, int how, uint64_t value) {
+    return Call{.op = op,
+                .element = op == Op::signal_op ? Element::none : Element::mem,
+                .dst = buffer.at(8 * pes()),
+                .src = buffer.at(8 * pes()),
+                .signal = buffer.at<uint64_t>() + owner,
+                .value = value,
+                .how = how};
+  };
+  Program program;
+  for (uint64_t round = 1; round <= calls_per_pe() / 16; ++round) {
+    for (size_t i = 0; pes() > 1 && i < kAddsPerSet; ++i) {
+      const int owner = neighbour(1 + static_cast<int>((round + i) % (pes() - 1)));
+      program.push_back(signal(Op::signal_op, owner, NVSHMEM_SIGNAL_ADD, 1));
+    }
+    const Op set = round % 2 == 0 ? Op::signal_op : Op::put_signal;
+    program.insert(program.end(), {signal(set, me(), NVSHMEM_SIGNAL_SET, round << 32),
+                                   {.op = Op::quiet},
+                                   {.op = Op::g,
+                                    .element = Element::uint64_,
+                                    .src = buffer.at<uint64_t>() + me(),
+                                    .value = round}});
+  }
+  size_t undone = 0;
+  for (const Call& call : run(scope(), program)) {
+    undone += call.op == Op::g && call.result >> 32 != call.value ? 1 : 0;
+  }
+  EXPECT_EQ(undone, 0U);
+}
+
 TEST_P(PutWithSignal, ContendedAddsAreNeverLost) {
   constexpr uint64_t kStep = 0xFFFF'FFFF;
   Buffer buffer(8);

@@ -96,6 +96,48 @@ TEST_P(MessagePassing, QuietOrdersAPutBeforeAFlag) {
   });
 }
 
+// The flag goes to the PE after the reader, which passes it back, perhaps by another transport.
+TEST_P(MessagePassing, QuietOrdersAPutBeforeAFlagThatAThirdPePassesOn) {
+  Buffer relay(8);
+  pass_messages(scope(), [&](const Call& put) {
+    if (put.value == 1) relay.reset_to_zero();
+    Call ahead = put;
+    ahead.signal = relay.at<uint64_t>();
+    ahead.pe = neighbour(2);
+    Call back = put;
+    back.pe = neighbour(-1);
+    const Call wait = {.op = Op::signal_wait_until,
+                       .signal = ahead.signal,
+                       .value = put.value,
+                       .how = NVSHMEM_CMP_GE};
+    return Program{as(put.value % 2 == 0 ? Op::put : Op::put_nbi, put),
+                   {.op = Op::quiet},
+                   as(Op::p, ahead),
+                   wait,
+                   as(Op::p, back)};
+  });
+}
+
+TEST_P(MessagePassing, OfTwoStoresToAWordTheOneAfterAFenceStays) {
+  constexpr size_t kWords = 100;
+  const Op order = scope() == Scope::stream ? Op::quiet : Op::fence;
+  Buffer buffer(8 * kWords);
+  Bytes expected = buffer.reset_to_zero();
+  Program program;
+  for (size_t i = 0; i < kWords; ++i) {
+    Call word = {.signal = buffer.at<uint64_t>() + i,
+                 .value = 1,
+                 .how = NVSHMEM_SIGNAL_SET,
+                 .pe = neighbour(1)};
+    program.insert(program.end(), {as(i % 3 == 1 ? Op::signal_op : Op::p, word), {.op = order}});
+    word.value = 2;
+    program.push_back(as(i % 3 == 2 ? Op::signal_op : Op::p, word));
+    store(expected, 8 * i, word.value);
+  }
+  run(scope(), program);
+  EXPECT_TRUE(buffer.holds(expected));
+}
+
 TEST_P(MessagePassing, FenceOrdersAPutBeforeASignalOrAnAtomic) {
   if (scope() == Scope::stream) GTEST_SKIP() << "fence has no stream form";
   pass_messages(scope(), [](const Call& put) {

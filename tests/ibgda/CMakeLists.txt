@@ -8,8 +8,10 @@ add_executable(ibgda_test job_test.cpp port_choice_test.cpp wqe_test.cpp)
 target_link_libraries(ibgda_test
   PRIVATE warpshmem_transports nic_model_verbs test_support GTest::gtest_main)
 target_compile_options(ibgda_test PRIVATE -O0)
+target_compile_definitions(ibgda_test PRIVATE AS_NODE="${PROJECT_SOURCE_DIR}/tests/soak/as_node.sh")
 add_dependencies(ibgda_test ibgda_pe job_pe_cpu nic_model warpshmem-run)
-set(long "Fallback.EveryOtherObstacle*:Fallback.FollowsTheFailure*:Ibgda.QuietFindsItsPairs*")
+set(long "Fallback.EveryOtherObstacle*:Fallback.FollowsTheFailure*:Ibgda.QuietFindsItsPairs*\
+:Ibgda.TheSelfTestWaits*")
 gtest_discover_tests(ibgda_test TEST_PREFIX ibgda. TEST_FILTER "Ibgda.*:Fallback.*-${long}")
 gtest_discover_tests(ibgda_test TEST_PREFIX ibgda. TEST_FILTER "${long}" PROPERTIES LABELS full)
 add_test(NAME ibgda.units COMMAND ibgda_test --gtest_filter=*Choice.*:Masked*:CompletionTail.*)
@@ -19,8 +21,30 @@ add_test(NAME ibgda.against_verbs COMMAND ${with_nic_model} $<TARGET_FILE:ibgda_
 
 include(planted.cmake)
 
+# doorbell_ptx(NAME PATTERN COMMAND...): the command writes doorbell.cu's PTX, which must match.
+function(doorbell_ptx name pattern)
+  add_test(NAME ibgda.doorbell.${name} COMMAND ${ARGN} -std=c++17 -DWARPSHMEM_NO_CUDA_HEADERS
+    -I${PROJECT_SOURCE_DIR}/device/include ${CMAKE_CURRENT_SOURCE_DIR}/doorbell.cu -o -)
+  set_tests_properties(ibgda.doorbell.${name} PROPERTIES
+    PASS_REGULAR_EXPRESSION "${pattern}" TIMEOUT 120)
+endfunction()
+set(mmio "st\\.mmio\\.relaxed\\.sys")
+find_program(CLANG_CXX clang++)
+if(CLANG_CXX)
+  set(clang ${CLANG_CXX} -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -O2 -S
+    -nocudainc -nocudalib)
+  doorbell_ptx(clang ${mmio} ${clang})
+  doorbell_ptx(clang.cuda-12.2 ${mmio} ${clang} -DCUDA_VERSION=12020)
+  doorbell_ptx(clang.cuda-12.1 "st\\.relaxed\\.sys.*fence\\.acq_rel\\.sys"
+    ${clang} -DCUDA_VERSION=12010)
+endif()
+
 if(NOT WARPSHMEM_CUDA)
   return()
+endif()
+
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.2)
+  doorbell_ptx(nvcc ${mmio} ${CMAKE_CUDA_COMPILER} -arch=compute_80 -ptx)
 endif()
 
 add_executable(ibgda_gpu_pe gpu_pe.cu)

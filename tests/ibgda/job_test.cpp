@@ -30,13 +30,18 @@ struct Job {
   std::string on_pe_1 = {};  ///< assignments, as a shell takes them
   std::vector<std::string> program = {"ibgda_pe", "greeting"};
   int pes = 2;
+  int pes_per_node = 0;  ///< 0 keeps them on one node, with P2P off
 
   [[nodiscard]] Outcome run() const {
     Command command = {
         {beside_test("with-nic-model"), beside_test("warpshmem-run"), "-n", concat(pes), "sh", "-c",
-         concat("[ $WARPSHMEM_RANK != 1 ] || export _=_ ", on_pe_1, "; exec \"$@\""), "sh",
-         beside_test(program[0])},
+         concat("[ $WARPSHMEM_RANK != 1 ] || export _=_ ", on_pe_1, "; exec \"$@\""), "sh"},
         variables};
+    if (pes_per_node != 0) {
+      command.arguments.insert(command.arguments.end(), {AS_NODE, concat(pes_per_node)});
+      command.environment.insert({"NVSHMEM_DISABLE_P2P", "0"});
+    }
+    command.arguments.push_back(beside_test(program[0]));
     command.arguments.insert(command.arguments.end(), program.begin() + 1, program.end());
     command.environment.insert({{"WARPSHMEM_BACKEND", "cpu"},
                                 {"NVSHMEM_DISABLE_P2P", "1"},
@@ -79,6 +84,10 @@ struct Job {
 
 Job scenario(const char* name, Variables variables, int pes = 2) {
   return {std::move(variables), "", {"ibgda_pe", name}, pes};
+}
+
+bool can_make_nodes() {
+  return testing::run({{AS_NODE, "1", "true"}, {{"WARPSHMEM_RANK", "0"}}}).status == 0;
 }
 
 /// The model's counts for each process, such as "wqes".
@@ -226,6 +235,51 @@ TEST(Ibgda, KeepsOrderAcrossLanesAndNicsWithATinyRing) {
   EXPECT_THAT(log, ContainsRegex("mlx5_.:1 [^;]*, mlx5_.:1 [^;]*; host threads have 4 x 8"));
 }
 
+/// Half of all stores stay on the PCI bus for far longer than a flag takes to come another way.
+Variables slow_bus(int nics) {
+  return {{"NIC_MODEL_NICS", "ib,ib"},
+          {"WARPSHMEM_IBGDA_NICS_PER_PE", concat(nics)},
+          {"NIC_MODEL_HOSTILITY", "50"},
+          {"NIC_MODEL_BUS_US", "20000"}};
+}
+
+TEST(Ibgda, AFlagByAnotherNicVouchesForWhatAQuietOrAFenceCovered) {
+  scenario("other_nic", slow_bus(2)).expect_ibgda();
+}
+
+TEST(Ibgda, AFlagThatAThirdPePassesOnByP2pVouchesForWhatAQuietCovered) {
+  if (!can_make_nodes()) GTEST_SKIP() << "it needs a mount namespace";
+  Job(slow_bus(1), "", {"ibgda_pe", "third_pe"}, 4, 2).expect_ibgda();
+}
+
+TEST(Ibgda, NoAddUndoesASetByAnotherNicOrByP2p) {
+  Variables variables = slow_bus(2);
+  variables["NIC_MODEL_BUS_US"] = "1000";
+  scenario("set_against_adds", variables).expect_ibgda();
+  if (!can_make_nodes()) GTEST_SKIP() << "P2P beside IBGDA needs a mount namespace";
+  Job(variables, "", {"ibgda_pe", "set_against_adds"}, 3, 2).expect_ibgda();
+}
+
+TEST(Ibgda, ASyncSurvivesTheNextOnesFlagPassingItsOwn) {
+  scenario("syncs", {{"NIC_MODEL_HOSTILITY", "20"}, {"NIC_MODEL_DELAY_US", "5000"}}).expect_ibgda();
+}
+
+TEST(Ibgda, AQuietReadsOnlyWhereAPairHasWritten) {
+  const Report report;
+  scenario("quiets", {{"NIC_MODEL_REPORT", report.path()}}).expect_ibgda();
+  // A put, its flush and a get in each of 300 rounds, beside the self-test.
+  EXPECT_THAT(report.most("wqes"), ::testing::AllOf(::testing::Gt(900), ::testing::Lt(1000)));
+}
+
+// Its fifty requests take half a minute.
+TEST(Ibgda, TheSelfTestWaitsForASlowNicAsTheTimeoutAllows) {
+  const Outcome outcome =
+      Job({{"WARPSHMEM_REQUIRE_IBGDA", "1"}}, "NIC_MODEL_HOSTILITY=100 NIC_MODEL_DELAY_US=500000")
+          .run();
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_GT(outcome.seconds, 20) << outcome;
+}
+
 TEST(Ibgda, QuietFindsItsPairsWhenSeveralShareABit) {
   scenario("messages",
            {{"NVSHMEM_IBGDA_NUM_RC_PER_PE", "701"},
@@ -286,7 +340,7 @@ constexpr Obstacle kOtherObstacles[] = {
     {"ib", "NIC_MODEL_DROP_AT=3", "self-test failed at a write.*other bytes"},
     {"ib", "NIC_MODEL_DROP_AT=5", "self-test failed at an inline write.*other bytes"},
     {"ib", "NIC_MODEL_ERROR_AT=9", "self-test failed at .*does not answer.*0x15"},
-    {"ib", "NIC_MODEL_MUTE_AT=4 WARPSHMEM_TIMEOUT=4", "at a read.*did not complete within 2 s"}};
+    {"ib", "NIC_MODEL_MUTE_AT=4 WARPSHMEM_TIMEOUT=4", "at a read.*did not complete within 3 s"}};
 
 void expect_fallbacks(std::span<const Obstacle> obstacles) {
   for (const auto& [nics, on_pe_1, reason] : obstacles) {

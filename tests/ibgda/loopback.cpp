@@ -1,5 +1,5 @@
-// Traffic through one queue pair to itself, in which every planted bug must show. It
-// prints "sound" or what went wrong, unless the NIC model ends it first.
+// Traffic through one queue pair, from one NIC of this process to another, in which every planted
+// bug must show. It prints "sound" or what went wrong, unless the NIC model ends it first.
 #include <unistd.h>
 
 #include <cstdio>
@@ -17,31 +17,61 @@ constexpr std::uint64_t kWords = 64'000;  // with the long atomics, many rings p
 /// How far posts may run ahead of their landing. It is many rings, so an overrun shows, yet so few
 /// blocks that the NIC cannot take the 16-bit record for one that went back.
 constexpr std::uint64_t kLongestLead = 4096;
+constexpr std::uint64_t kRounds = 300;
+constexpr std::uint64_t kPayload = kWords;  // its index
 constexpr unsigned kDeadlineSeconds = 40;
+
+/// One NIC, with the heap and a queue pair.
+struct End {
+  End(std::size_t port, const Block& heap)
+      : nic(list_ports().at(port), settings),
+        region(nic.register_payload(heap.range(), 0, true)),
+        set({{}, {&nic, 1}, 1, 1, 256, "auto", kHeapPage, true, {}}) {}
+
+  void connect_to(const End& other) {
+    const Path path = nic.path_to(other.nic.address());
+    const Keys remote = {big_endian(other.region->rkey)};
+    set.keys().add({0, kHeapPage}, {big_endian(region->lkey)});
+    set.keys().set_remote({0, kHeapPage}, 0, remote);
+    set.connect(0, 0, {&path, 1}, remote, other.set.introduction());
+  }
+
+  Settings settings = default_settings();
+  Nic nic;
+  MemoryRegion region;
+  QueueSet set;
+};
 
 class Loopback {
  public:
-  Loopback()
-      : nic_(list_ports().at(0), settings_),
-        region_(nic_.register_payload(heap_.range(), 0, true)),
-        set_({{}, {&nic_, 1}, 1, 1, 256, "auto", kHeapPage, true, {}}) {
-    const Path path = nic_.path_to(nic_.address());
-    set_.connect(0, 0, {&path, 1}, set_.introduction());
+  Loopback() {
+    origin_.connect_to(target_);
+    target_.connect_to(origin_);
+    state_.heap = heap_.data();
+    state_.ibgda = origin_.set.queues();
   }
 
   const char* verdict() {
-    // The write is fenced, as a signal's is, and so must be the last to land.
-    for (std::uint64_t round = 1; round <= 200; ++round) {
-      post(Verb::atomic, 0, 1, AtomicOp::add);
-      post(Verb::write_inline, 0, round, {}, true);
-      drain_every_pair(set_.queues());
-      if (word(0) != round) return "a signal is wrong after a quiet";
+    for (std::uint64_t round = 1; round <= kRounds; ++round) {
+      post(Verb::write_inline, kPayload, round);
+      set_signal(state_, reinterpret_cast<std::uint64_t*>(heap_.data()), round);
+      while (word(0) != round) std::this_thread::yield();
+      if (word(kPayload) != round) return "a signal has come before its payload";
+    }
+    for (const bool waits : {false, true}) {
+      for (std::uint64_t round = 1; round <= kRounds; ++round) {
+        post(round % 2 == 0 ? Verb::atomic : Verb::write_inline, 0, round, AtomicOp::swap, waits);
+        drain_every_pair(state_.ibgda);
+        if (word(0) == round) continue;
+        return waits ? "a blocking call's word is wrong after a quiet"
+                     : "a word is wrong after a quiet";
+      }
     }
     for (std::uint64_t i = 1; i < kWords; ++i) {
       post(i % 11 == 0 ? Verb::atomic : Verb::write_inline, i, ~i, AtomicOp::bit_or);
       while (i > kLongestLead && word(i - kLongestLead) == 0) std::this_thread::yield();
     }
-    drain_every_pair(set_.queues());
+    drain_every_pair(state_.ibgda);
     for (std::uint64_t i = kWords; --i != 0;) {
       if (word(i) != ~i) return "a word is wrong after a quiet";
     }
@@ -53,19 +83,17 @@ class Loopback {
     return load_acquire(heap_.data() + 8 * index, 8);
   }
 
-  void post(Verb verb, std::uint64_t index, std::uint64_t value, AtomicOp op,
-            bool is_fenced = false) const {
-    const Region remote = {8 * index, big_endian(region_->rkey)};
-    post_to_first_pair(set_.queues(),
-                       {verb, remote, 8, {value, 0}, {0, set_.staging_key(0)}, op, is_fenced},
-                       false);
+  void post(Verb verb, std::uint64_t index, std::uint64_t value, AtomicOp op = {},
+            bool waits = false) const {
+    const Region remote = {8 * index, big_endian(target_.region->rkey)};
+    post_to_first_pair(state_.ibgda,
+                       {verb, remote, 8, {value, 0}, {0, origin_.set.staging_key(0)}, op}, waits);
   }
 
-  Settings settings_ = default_settings();
   Block heap_{kHeapPage, {}};
-  Nic nic_;
-  MemoryRegion region_;
-  QueueSet set_;
+  End origin_{0, heap_};
+  End target_{1, heap_};
+  DeviceState state_;
 };
 
 }  // namespace

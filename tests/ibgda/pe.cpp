@@ -153,6 +153,111 @@ void mixed_on_one_channel() {
   nvshmem_barrier_all();
 }
 
+/// PE 0 sends to the last PE, completes that in one of several ways, and has `raise` set the flag.
+void vouch(bool may_fence, const std::function<void(uint64_t* flag, uint64_t round)>& raise,
+           const std::function<void(uint64_t* flag, uint64_t round)>& relay = {}) {
+  constexpr int kChannel = WARPSHMEM_FIRST_CHANNEL;
+  constexpr int kEveryChannel = NVSHMEMX_QP_ALL;
+  const int last = nvshmem_n_pes() - 1;
+  uint64_t* const flag = new_words(4);
+  uint64_t* const reply = flag + 1;
+  uint64_t* const in = flag + 2;
+  uint64_t* const out = flag + 3;
+  for (uint64_t round = 1; round <= 45; ++round) {
+    if (nvshmem_my_pe() == last) {
+      nvshmem_uint64_wait_until(flag, NVSHMEM_CMP_EQ, round);
+      require(__atomic_load_n(in, __ATOMIC_RELAXED) == round);
+      nvshmem_uint64_p(reply, round, 0);
+    } else if (nvshmem_my_pe() != 0) {
+      relay(flag, round);
+    } else {
+      *out = round;
+      const std::function<void()> sends[] = {
+          [&] { nvshmemx_qp_uint64_put_nbi(in, out, 1, last, kChannel); },
+          [&] { nvshmemx_qp_uint64_put(in, out, 1, last, kChannel); },
+          [&] { warpshmem_qp_putmem_deferred(in, out, 8, last, kChannel); },
+          [&] { warpshmem_qp_uint64_atomic_add(in, 1, last, kChannel); },
+          [&] { nvshmem_uint64_atomic_fetch_inc(in, last); }};
+      sends[round % 5]();
+      if (round % 3 == 0) {
+        nvshmemx_qp_quiet(last, round % 5 == 4 ? &kEveryChannel : &kChannel, 1);
+      } else {
+        may_fence&& round % 3 == 1 ? nvshmem_fence() : nvshmem_quiet();
+      }
+      raise(flag, round);
+      nvshmem_uint64_wait_until(reply, NVSHMEM_CMP_EQ, round);
+    }
+  }
+}
+
+void flag_by_another_nic() {
+  vouch(true, [](uint64_t* flag, uint64_t round) {
+    nvshmemx_qp_uint64_p(flag, round, 1, WARPSHMEM_FIRST_CHANNEL + 1);
+  });
+}
+
+/// For four PEs, two on each node. The last hears by P2P from its neighbour.
+void flag_by_a_third_pe() {
+  vouch(
+      false, [](uint64_t* flag, uint64_t round) { nvshmem_uint64_p(flag, round, 2); },
+      [](uint64_t* flag, uint64_t round) {
+        if (nvshmem_my_pe() != 2) return;
+        nvshmem_uint64_wait_until(flag, NVSHMEM_CMP_EQ, round);
+        nvshmem_uint64_p(flag, round, 3);
+      });
+}
+
+/// In turn each PE sets a signal of PE 0 in each way, while the others add to it.
+void set_against_adds() {
+  uint64_t* const signal = new_words(3);
+  uint64_t* const done = signal + 1;
+  uint64_t* const payload = signal + 2;
+  uint64_t value = 0;
+  for (int setter = 0; setter < nvshmem_n_pes(); ++setter) {
+    while (nvshmem_my_pe() != setter &&
+           nvshmem_uint64_test(done, NVSHMEM_CMP_GT, static_cast<uint64_t>(setter)) == 0) {
+      nvshmemx_signal_op(signal, 1, NVSHMEM_SIGNAL_ADD, 0);
+      nvshmem_quiet();
+    }
+    const std::function<void()> sets[] = {
+        [&] { nvshmemx_signal_op(signal, value, NVSHMEM_SIGNAL_SET, 0); },
+        [&] {
+          nvshmem_uint64_put_signal(payload, &value, 1, signal, value, NVSHMEM_SIGNAL_SET, 0);
+        },
+        [&] {
+          nvshmemx_qp_signal_op(signal, value, NVSHMEM_SIGNAL_SET, 0, WARPSHMEM_FIRST_CHANNEL + 1);
+        },
+        [&] { nvshmem_uint64_atomic_set(signal, value, 0); }};
+    for (int round = 0; nvshmem_my_pe() == setter && round < 60; ++round) {
+      value += uint64_t{1} << 32;
+      sets[round % 4]();
+      nvshmem_quiet();
+      require(nvshmem_uint64_atomic_fetch(signal, 0) >> 32 == value >> 32);
+    }
+    for (int pe = 0; nvshmem_my_pe() == setter && pe < nvshmem_n_pes(); ++pe) {
+      nvshmem_uint64_p(done, static_cast<uint64_t>(setter) + 1, pe);
+    }
+    nvshmem_barrier_all();
+  }
+}
+
+/// A leader leaves a sync while its own flag is on its way.
+void syncs() {
+  for (int round = 0; round < 300; ++round) nvshmem_sync_all();
+}
+
+/// Of these 900 quiets, only those after a put have anything to flush.
+void quiets() {
+  uint64_t* const words = new_words(2);
+  for (int round = 0; round < 300; ++round) {
+    nvshmem_uint64_put_nbi(words, words + 1, 1, next());
+    nvshmem_quiet();
+    nvshmem_quiet();
+    nvshmem_uint64_get_nbi(words + 1, words, 1, next());
+    nvshmem_quiet();
+  }
+}
+
 void refused() {
   require(nvshmem_malloc(8 << 20) == nullptr);
   greeting();
@@ -178,7 +283,12 @@ int main(int argc, char** argv) {
                                                        {"refused", refused},
                                                        {"ping_pong", ping_pong},
                                                        {"deferred", deferred},
-                                                       {"mixed", mixed_on_one_channel}};
+                                                       {"mixed", mixed_on_one_channel},
+                                                       {"other_nic", flag_by_another_nic},
+                                                       {"third_pe", flag_by_a_third_pe},
+                                                       {"set_against_adds", set_against_adds},
+                                                       {"syncs", syncs},
+                                                       {"quiets", quiets}};
   if (argc != 2) return 2;
   nvshmem_init();
   scenarios.at(argv[1])();

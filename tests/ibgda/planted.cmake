@@ -3,8 +3,10 @@
 set(transport_headers ${PROJECT_SOURCE_DIR}/device/include/warpshmem/transport)
 set(work ${transport_headers}/ibgda_work.h)
 set(queue ${transport_headers}/ibgda_queue.h)
+set(link ${transport_headers}/ibgda.h)
 set(connection ${PROJECT_SOURCE_DIR}/transports/ibgda/connection.cpp)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${work} ${queue} ${connection})
+set(originals ${work} ${queue} ${transport_headers}/ibgda_memory.h ${link} ${connection})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${originals})
 
 add_library(ibgda_loopback OBJECT loopback.cpp)
 target_link_libraries(ibgda_loopback PUBLIC warpshmem_transports)
@@ -15,7 +17,7 @@ add_custom_target(ibgda_planted)
 # FILE no longer has the text SOUND, since the run is then sound.
 function(plant name file sound broken symptom)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/${name})
-  foreach(original IN ITEMS ${work} ${queue} ${connection})
+  foreach(original IN LISTS originals)
     file(READ ${original} text)
     if(original STREQUAL file)
       string(REPLACE "${sound}" "${broken}" text "${text}")
@@ -39,7 +41,8 @@ function(plant name file sound broken symptom)
   add_dependencies(ibgda_planted ${program})
   add_test(NAME ibgda.planted.${name} COMMAND ${with_nic_model} $<TARGET_FILE:${program}>)
   set_tests_properties(ibgda.planted.${name} PROPERTIES
-    PASS_REGULAR_EXPRESSION "${symptom}" ENVIRONMENT NIC_MODEL_PATIENCE_MS=1000 TIMEOUT 60)
+    PASS_REGULAR_EXPRESSION "${symptom}" TIMEOUT 60
+    ENVIRONMENT "NIC_MODEL_NICS=ib,ib;NIC_MODEL_DELAY_US=2000;NIC_MODEL_PATIENCE_MS=1000")
 endfunction()
 
 plant(nothing "" "" "" "^sound\n$")
@@ -57,9 +60,14 @@ plant(early_doorbell ${queue} "const Work work = describe();"
   "ring(first + blocks()); usleep(20000); const Work work = describe();" "nic-model: (wqe|doorbell)")
 plant(no_doorbell ${queue} "store_to_register(doorbell, doorbell_for(number, end));" ""
   "nic-model: doorbell")
-plant(no_fence ${work} "work.is_fenced ? kFence : 0" "0" "a signal is wrong")
-plant(unmarked_pair ${queue} "if (!waits) mark(&queues_.activity->root, bit() / 64);" ""
-  "a signal is wrong")
+plant(signal_by_write ${link} "Verb::read : Verb::atomic" "Verb::read : Verb::write_inline"
+  "a signal has come before its payload")
+plant(no_flush ${queue} "writer(pair().number).is_empty_or_ends_with_read(ready)" "true"
+  "is wrong after a quiet")
+plant(unmarked_pair ${queue} "if (Marks) mark(&queues_.activity->root, bit() / 64);" ""
+  "is wrong after a quiet")
+plant(unmarked_blocking_call ${queue} "if (Marks)" "if (Marks && !waits)"
+  "a blocking call's word is wrong")
 plant(skipped_state ${connection} "receiving.modify(pair_);" "" "nic-model: state")
 plant(no_atomic_mode ${connection} "kAtomicsUpTo8Bytes = 3" "kAtomicsUpTo8Bytes = 1"
   "nic-model: atomic")

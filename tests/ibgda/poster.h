@@ -1,6 +1,8 @@
 // The posting code, behind calls so that a copy with a planted bug can take its place.
 #pragma once
 
+#include <cstdint>
+
 #include "warpshmem/state.h"
 
 namespace warpshmem::ibgda {
@@ -8,6 +10,8 @@ namespace warpshmem::ibgda {
 struct Work;
 
 void post_to_first_pair(const IbgdaQueues& queues, const Work& work, bool waits);
+/// Sets a signal on PE 0, after the puts before it.
+void set_signal(const DeviceState& state, std::uint64_t* signal, std::uint64_t value);
 void drain_every_pair(const IbgdaQueues& queues);
 
 }  // namespace warpshmem::ibgda

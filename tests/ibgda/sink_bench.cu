@@ -224,7 +224,12 @@ double measure(const Case& measured) {
   const unsigned long long calls =
       1ULL * measured.count * (measured.is_watched ? 1 : measured.blocks * measured.threads);
   const unsigned long long posted = measured.kernel == quiets ? 0 : calls * milliseconds.size();
-  if (seen.blocks != posted || seen.malformed != 0) {
+  // A quiet adds up to two reads to each pair.
+  const unsigned long long quiets_made =
+      measured.kernel == puts_and_quiets ? measured.count : measured.blocks;
+  const unsigned long long reads = quiets_made * 2 * measured.lanes * milliseconds.size();
+  if (seen.blocks < posted || seen.blocks > posted + smaller(reads, 2 * posted) ||
+      seen.malformed != 0) {
     std::fprintf(stderr, "the sink saw %llu of %llu requests, %u of them malformed\n", seen.blocks,
                  posted, seen.malformed);
     std::exit(1);

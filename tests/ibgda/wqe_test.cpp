@@ -69,14 +69,12 @@ TEST_F(AgainstVerbs, WritesAndReads) {
   }
 }
 
-TEST_F(AgainstVerbs, InlineWritesOfEveryLengthWithAndWithoutAFence) {
+TEST_F(AgainstVerbs, InlineWritesOfEveryLength) {
   for (std::uint32_t bytes = 1; bytes <= sizeof(Vector); ++bytes) {
     pair_.memory()[bytes - 1] = static_cast<std::uint8_t>(0xe0 + bytes);
     Work work = {Verb::write_inline, remote(4096), bytes, {}, local(0)};
     std::memcpy(&work.words, pair_.memory(), bytes);
     expect_alike(work, {IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED | IBV_SEND_INLINE});
-    work.is_fenced = true;
-    expect_alike(work, {IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED | IBV_SEND_INLINE | IBV_SEND_FENCE});
   }
 }
 

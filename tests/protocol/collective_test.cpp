@@ -337,39 +337,6 @@ INSTANTIATE_TEST_SUITE_P(On, TagWrap,
                                            Layout{"ThreeNodes", {0, 1, 1, 2}, {3, 1}}),
                          ::testing::PrintToStringParamName());
 
-/// A PE whose NIC may hold back what others have completed.
-struct FlushingRouter : TestRouter {
-  std::function<void()> flush_arrivals;
-  [[nodiscard]] static bool arrivals_need_flush() { return true; }
-};
-
-/// Expects each member to flush `flushes` times: after all have come, and before its threads leave.
-template <class Call>
-void expect_flushes(const Layout& layout, int flushes, Call call) {
-  Machine machine(layout);
-  std::atomic<std::size_t> have_come = 0;
-  std::vector<int> made(layout.nodes.size());
-  machine.run([&](const Pe& pe) {
-    const auto flush = [&] {
-      EXPECT_EQ(have_come, made.size());
-      ++made[pe.id];
-    };
-    if (pe.is_last_thread()) ++have_come;
-    call(Member<ThreadGroup, FlushingRouter>(pe.group, {pe.routes, flush}, kTeam));
-    EXPECT_EQ(made[pe.id], flushes) << layout << ", PE " << pe.id;
-  });
-}
-
-TEST(Arrivals, AreFlushedByEveryBarrierAndByCollectivesThatUseTheNetwork) {
-  for (const int last_node : {0, 1}) {
-    const Layout layout = {last_node == 0 ? "Flat" : "TwoNodes", {0, 0, last_node}, {3, 1}};
-    expect_flushes(layout, 1, [](const auto& member) { run_sync(member, {Kind::barrier, kTeam}); });
-    expect_flushes(layout, 0, [](const auto& member) { run_sync(member, {Kind::sync, kTeam}); });
-    expect_flushes(layout, last_node,
-                   [](const auto& member) { close_bulk(member, {Kind::alltoall, kTeam}); });
-  }
-}
-
 /// Checks that only leaders cross the network, and gives the most messages that one sends.
 std::size_t most_messages(int nodes, int pes_per_node, Kind kind) {
   Machine machine({"Counted", equal_nodes(nodes, pes_per_node)});

@@ -49,7 +49,8 @@ bool FakeNetwork::InFlight::must_follow(const InFlight& earlier) const {
   if (other.target != message.target || other.kind == Kind::unordered) return false;
   if (earlier.fences < fences) return true;
   if (other.kind == Kind::put) return message.kind == Kind::signal && earlier.number == last_put;
-  return message.kind != Kind::put && other.address == message.address;
+  return other.kind != Kind::store && message.kind >= Kind::atomic &&
+         other.address == message.address;
 }
 
 void FakeNetwork::enqueue(Sender& from, Message message) {

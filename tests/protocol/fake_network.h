@@ -13,13 +13,14 @@
 namespace warpshmem::testing {
 
 /// Of one PE's messages to another, only these keep their order: those with a fence between them,
-/// stores to the same word, and a signal with the put just before it.
+/// atomics on the same word, and a signal with the put just before it.
 class FakeNetwork {
  public:
   enum class Kind {
     put,
-    word,       ///< a store or an atomic
-    signal,     ///< a word that follows the last put
+    store,
+    atomic,
+    signal,     ///< an atomic that follows the last put
     unordered,  ///< a get, or half of a pair: not even a fence holds it back
   };
 

@@ -143,6 +143,13 @@ TEST_P(Ordering, SyncShowsEarlierLocalStores) {
   });
 }
 
+// A PE can leave one sync and send for the next while its flag for the first is on its way.
+TEST_P(Ordering, ASyncsFlagMayLandAfterTheNextOnes) {
+  each_round([](const Pe& pe, std::uint64_t /*round*/) {
+    for (int sync = 0; sync < 10; ++sync) pe.collective({Kind::sync, kTeam});
+  });
+}
+
 TEST_P(Ordering, BulkBroadcastHandsOverBothBuffers) {
   each_round([](const Pe& pe, std::uint64_t round) {
     Mailbox& box = mailbox(pe);

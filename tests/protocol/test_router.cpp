@@ -50,7 +50,7 @@ void Link::get_strided(const ThreadGroup& group, const StridedWords& words) cons
 
 void Link::store(void* to, std::uint64_t bits, unsigned width) const {
   char* const remote = advance(to, distance());
-  if (!mapped_) return send(Kind::word, to, [=] { store_released(remote, bits, width); });
+  if (!mapped_) return send(Kind::store, to, [=] { store_released(remote, bits, width); });
   if (port_.release == Release::removed) return store_relaxed(remote, bits, width);
   mapped_->store(to, bits, width);
 }
@@ -81,9 +81,9 @@ std::uint64_t Link::atomic(const Atomic& atomic) const {
   const P2p remote(distance());
   std::uint64_t before = 0;
   if (atomic.fetches) {
-    send_and_wait(Kind::word, atomic.address, [&] { before = remote.atomic(atomic); });
+    send_and_wait(Kind::atomic, atomic.address, [&] { before = remote.atomic(atomic); });
   } else {
-    send(Kind::word, atomic.address, [=] { remote.atomic(atomic); });
+    send(Kind::atomic, atomic.address, [=] { remote.atomic(atomic); });
   }
   return before;
 }
@@ -92,7 +92,7 @@ void Link::signal_after_put(const Atomic& signal) const {
   const P2p remote(distance());
   if (!mapped_) return send(Kind::signal, signal.address, [=] { remote.atomic(signal); });
   if (port_.release == Release::kept) return static_cast<void>(mapped_->atomic(signal));
-  if (signal.sets_signal()) return store(signal.address, signal.operand, 8);
+  if (signal.op == AtomicOp::swap) return store(signal.address, signal.operand, 8);
   auto* const word = reinterpret_cast<std::uint64_t*>(advance(signal.address, distance()));
   __atomic_fetch_add(word, signal.operand, __ATOMIC_RELAXED);
 }

@@ -74,8 +74,6 @@ class TestRouter {
   bool find_mapping(int pe, std::ptrdiff_t& distance) const;
   void fence() const;
   void drain() const;
-  [[nodiscard]] bool arrivals_need_flush() const { return router_.arrivals_need_flush(); }
-  void flush_arrivals() const { router_.flush_arrivals(); }
   [[noreturn]] void raise(Alarm alarm, int detail) const { router_.raise(alarm, detail); }
 
  private:

@@ -5,13 +5,16 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <array>
 #include <future>
 #include <numeric>
+#include <ranges>
 
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
 #include "transports/progress_thread.h"
-#include "warpshmem/transport/proxy.h"
+#include "warpshmem/caller.h"
+#include "warpshmem/transport/router.h"
 
 namespace warpshmem::proxy {
 namespace {
@@ -140,6 +143,55 @@ TEST_P(Proxies, ContendedAtomicsEachSeeADifferentValue) {
   std::iota(expected.begin(), expected.end(), 0);
   std::ranges::sort(seen);
   EXPECT_EQ(seen, expected);
+}
+
+// PE 2 is remote. The others map PE 1's heap, and set the signal just when its proxy has copied it
+// out for PE 2's add.
+TEST_P(Proxies, AnAddDoesNotUndoTheSetOfAMappedPeerOrOfTheOwner) {
+  using HostCaller = Caller<HostThread, Router>;
+  using Set = std::function<void(const HostCaller&, std::uint64_t* signal)>;
+  constexpr std::uint64_t kValue = 1000;
+  const Set sets[] = {
+      [](const HostCaller& caller, std::uint64_t* signal) {
+        caller.signal({signal, kValue, NVSHMEM_SIGNAL_SET}, {1});
+      },
+      [](const HostCaller& caller, std::uint64_t* signal) {
+        caller.signal({signal, kValue, NVSHMEM_SIGNAL_SET, true}, {.pe = 1, .channel = 2});
+      },
+      [](const HostCaller& caller, std::uint64_t* signal) {
+        caller.put_signal(signal + 1, signal + 2, {1, 8}, {signal, kValue, NVSHMEM_SIGNAL_SET}, {1},
+                          Completion::blocking);
+      },
+      [](const HostCaller& caller, std::uint64_t* signal) {
+        caller.atomic(updating(AtomicOp::swap, signal, kValue), {1});
+      }};
+  connect(0);
+  const auto is_done = [](const Pe& pe) {
+    return std::ranges::all_of(std::views::iota(0U, kRings), [&](unsigned ring) {
+      return *Ring(pe.state.proxy, ring).completed() == pe.state.proxy.counters[ring].next_ticket;
+    });
+  };
+  for (const int setter : {0, 1}) {
+    std::array<PeerRoute, kPes> routes = {};
+    routes[1] = {static_cast<std::int64_t>(address_bits(pes_[1].word(0)) -
+                                           address_bits(pes_[setter].word(0))),
+                 TransportId::p2p, TransportId::proxy};
+    DeviceState state = pes_[setter].state;
+    state.n_pes = kPes;
+    state.routes = routes.data();
+    for (const Set& set : sets) {
+      *pes_[1].word(0) = 0;
+      bool is_set = false;
+      pes_[1].gpu.after_each_job = [&] {
+        if (!std::exchange(is_set, true)) set({{}, Router(state)}, pes_[setter].word(0));
+      };
+      pes_[2].to(1).atomic(Signal{pes_[2].word(0), 1, NVSHMEM_SIGNAL_ADD}.as_atomic());
+      while (!std::ranges::all_of(pes_, is_done)) {
+        for (Pe& each : pes_) each.service.step();
+      }
+      EXPECT_EQ(*pes_[1].word(0), kValue) << "form " << &set - sets << " on PE " << setter;
+    }
+  }
 }
 
 TEST_P(Proxies, AtomicsOnTheOwnHeapLeaveRoomForPeers) {

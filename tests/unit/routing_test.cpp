@@ -7,6 +7,7 @@
 #include "runtime/engine/backend.h"
 #include "runtime/job/reach_map.h"
 #include "transports/p2p/p2p_transport.h"
+#include "warpshmem/operations/requests.h"
 #include "warpshmem/transport/router.h"
 
 namespace warpshmem {
@@ -232,6 +233,22 @@ TEST(ReachMap, OnAnyNodeAHeapHasOneAtomicDomainAndAnIslandMapsItself) {
                   (map.of(from, to).data & map.of(to, from).data & kP2p) != 0);
     }
   }
+}
+
+TEST(PeerRoute, SendsASetWhereAnAddGoesOrWithTheDataIfThatIsNowhere) {
+  using enum TransportId;
+  std::uint64_t word = 0;
+  const Atomic add = Signal{&word, 1, NVSHMEM_SIGNAL_ADD}.as_atomic();
+  const Signal signal = {&word, 1, NVSHMEM_SIGNAL_SET};
+  for (const Atomic& set :
+       {signal.as_atomic(), signal.after_puts(), updating(AtomicOp::swap, &word, word)}) {
+    for (const TransportId domain : {p2p, TransportId::ibgda, TransportId::proxy}) {
+      EXPECT_EQ((PeerRoute{0, p2p, domain}.transport_for(set)), domain);
+      EXPECT_EQ((PeerRoute{0, p2p, domain}.transport_for(add)), domain);
+    }
+    EXPECT_EQ((PeerRoute{0, p2p, none}.transport_for(set)), p2p);
+  }
+  EXPECT_EQ((PeerRoute{0, p2p, none}.transport_for(add)), none);
 }
 
 TEST(OtherGpusMayMap, OnlyFromOurNodeAndOverALink) {
