@@ -121,6 +121,7 @@ class FileCall {
 constexpr auto kFileRead = FileRequest::Kind::read;
 constexpr auto kFileWrite = FileRequest::Kind::write;
 constexpr auto kFileSave = FileRequest::Kind::save;
+constexpr auto kFileAppend = FileRequest::Kind::append;
 
 }  // namespace
 
@@ -145,6 +146,11 @@ int warpshmem_file_write(const char* path, uint64_t offset, const void* source, 
 int warpshmem_file_save(const char* path, const void* source, size_t bytes, cudaStream_t stream,
                         const warpshmem_file_options* options) {
   return FileCall(__func__, {kFileSave, path, 0, source, bytes, stream}, options).run();
+}
+
+int warpshmem_file_append(const char* path, const void* source, size_t bytes, cudaStream_t stream,
+                          const warpshmem_file_options* options) {
+  return FileCall(__func__, {kFileAppend, path, 0, source, bytes, stream}, options).run();
 }
 
 int warpshmem_file_read_async(const char* path, uint64_t offset, void* dest, size_t bytes,
@@ -184,6 +190,12 @@ int warpshmem_file_team_save(nvshmem_team_t team, const char* path, const void* 
                              size_t bytes, cudaStream_t stream,
                              const warpshmem_file_options* options) {
   return FileCall(__func__, {kFileSave, path, 0, source, bytes, stream}, options).run_with(team);
+}
+
+int warpshmem_file_team_append(nvshmem_team_t team, const char* path, const void* source,
+                               size_t bytes, cudaStream_t stream,
+                               const warpshmem_file_options* options) {
+  return FileCall(__func__, {kFileAppend, path, 0, source, bytes, stream}, options).run_with(team);
 }
 
 int warpshmem_file_team_notes(nvshmem_team_t team, const void* note, size_t bytes, void* all) {

@@ -76,6 +76,12 @@ File File::uncached() const {
   return again;
 }
 
+std::uint64_t File::present_size() const {
+  struct stat now{};
+  if (fstat(descriptor(), &now) != 0) throw failure(errno);
+  return static_cast<std::uint64_t>(now.st_size);
+}
+
 FileError File::failure(int os_error, const std::string& cause) const {
   return file_failure(direction_, name_, os_error, cause);
 }

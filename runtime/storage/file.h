@@ -55,6 +55,7 @@ class File {
   /// As it was when the file was opened.
   [[nodiscard]] const struct stat& status() const { return status_; }
   [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(status_.st_size); }
+  [[nodiscard]] std::uint64_t present_size() const;
   [[nodiscard]] FileError failure(int os_error, const std::string& cause = {}) const;
   /// For a read that met the end of the file at `offset`.
   [[nodiscard]] FileError shrunk(std::uint64_t offset) const;

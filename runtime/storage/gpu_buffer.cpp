@@ -165,6 +165,14 @@ std::unique_ptr<Buffer> cuda_buffer_at(void* address, std::size_t bytes, CUstrea
   return std::make_unique<CudaBuffer>(address, on_gpu, context, stream);
 }
 
+bool is_pinned(const void* address, std::size_t bytes) {
+  const auto is_pinned_byte = [](const void* byte) {
+    return is_host_memory(byte) && is_gpu_accessible(byte);
+  };
+  return bytes != 0 && has_started_cuda() && is_pinned_byte(address) &&
+         is_pinned_byte(static_cast<const char*>(address) + bytes - 1);
+}
+
 std::string cufile_obstacle_of(CUdevice device) {
   int is_offered = 0;
   driver().cuDeviceGetAttribute(&is_offered, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, device);

@@ -2,27 +2,64 @@
 
 #include <fcntl.h>
 
+#include "runtime/base/parse.h"
 #include "runtime/base/token.h"
 
 namespace warpshmem::storage {
+namespace {
 
-std::filesystem::path final_path(const std::string& path) {
+struct Destination {
+  std::filesystem::path path;
+  int descriptor = -1;  ///< that of this process which the way led through, as /dev/stdout does
+  bool has_name = true;
+};
+
+Destination follow_links(const std::string& path) {
   constexpr int kMostLinks = 40;
   if (path.empty()) throw file_failure(Direction::write, path, ENOENT);
-  std::filesystem::path reached = std::filesystem::absolute(path);
+  Destination reached = {std::filesystem::absolute(path)};
   for (int links = 0; links < kMostLinks; ++links) {
-    std::error_code is_no_link;
-    const std::filesystem::path next = std::filesystem::read_symlink(reached, is_no_link);
-    if (is_no_link) return reached;
-    reached = reached.parent_path() / next;
+    std::error_code failure;
+    const std::filesystem::path folder = reached.path.parent_path();
+    const std::filesystem::path text = std::filesystem::read_symlink(reached.path, failure);
+    if (failure) return reached;
+    if (std::filesystem::equivalent(folder, "/proc/self/fd", failure)) {
+      reached.descriptor =
+          static_cast<int>(parse_integer(reached.path.filename().string()).value_or(-1));
+    }
+    // A descriptor's link leads to its file even where the link's text does not.
+    if (std::filesystem::exists(reached.path, failure) &&
+        !std::filesystem::exists(folder / text, failure)) {
+      reached.has_name = false;
+      return reached;
+    }
+    reached.path = folder / text;
   }
   throw file_failure(Direction::write, path, ELOOP);
 }
+
+void require_replaceable(const std::string& path) {
+  const Destination reached = follow_links(path);
+  if (!reached.has_name) {
+    throw file_failure(Direction::write, path, EINVAL,
+                       "the file has no name for a new one to take; use warpshmem_file_write");
+  }
+  if (reached.descriptor >= 0 && (fcntl(reached.descriptor, F_GETFL) & O_APPEND) != 0) {
+    throw file_failure(Direction::write, path, EINVAL,
+                       "it is open for appending, and a save would lose what it holds; use "
+                       "warpshmem_file_append");
+  }
+}
+
+}  // namespace
+
+std::filesystem::path final_path(const std::string& path) { return follow_links(path).path; }
 
 Replacement::Replacement(const std::string& path, std::string header, std::uint64_t bytes)
     : target_(final_path(path)) {
   if (struct stat old{}; stat(path.c_str(), &old) == 0) {
     require_regular(old, Direction::write, path);
+    require_replaceable(path);
     // A rename asks only the folder, and would replace a file that is protected from writes.
     if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0) {
       throw file_failure(Direction::write, path, errno);

@@ -9,7 +9,8 @@
 
 namespace warpshmem::storage {
 
-/// The absolute path that a write to `path` reaches, past symbolic links. It need not exist.
+/// The absolute path that a write to `path` reaches, past symbolic links. It need not exist. An
+/// open file that has no name keeps the path of its descriptor.
 [[nodiscard]] std::filesystem::path final_path(const std::string& path);
 
 /// Unless it is committed, the temporary file goes with the object.

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <utility>
+
+#include "runtime/storage/append.h"
 
 namespace warpshmem::storage {
 namespace {
@@ -40,17 +43,7 @@ class TeamTransfer {
 
   void write() {
     const bool saves = request_.kind == Request::Kind::save;
-    std::filesystem::path target;
-    const std::vector<Bytes> sizes = gather("a team's write (sizes)", [&] {
-      transfer_.accept(request_);
-      target = final_path(request_.path);
-      return WireWriter().put(request_.bytes).put(request_.header.size()).take();
-    });
-    team_.agree("a team's write (arguments)", "file name and offset", [&] {
-      return concat('"', printable(target.filename().string()), '"',
-                    saves ? " as a whole" : concat(" at ", request_.offset));
-    });
-    const auto [whole, own] = place_shards(sizes);
+    const auto [whole, own] = plan_shards(saves ? "as a whole" : concat("at ", request_.offset));
 
     std::optional<Replacement> replacement;
     const std::vector<Bytes> names = gather("a team's write (making the file)", [&] {
@@ -59,8 +52,8 @@ class TeamTransfer {
         replacement.emplace(request_.path, std::string(request_.header), whole.bytes);
         return WireWriter().put_text(replacement->temporary().filename().string()).take();
       }
-      File(request_.path, target, Direction::write, O_CREAT).require(whole);
-      return WireWriter().put_text(target.filename().string()).take();
+      File(request_.path, target_, Direction::write, O_CREAT).require(whole);
+      return WireWriter().put_text(target_.filename().string()).take();
     });
     // When a member learns of a failure, the temporary file is gone.
     const auto clean_up = [&] {
@@ -69,7 +62,7 @@ class TeamTransfer {
     };
     step(
         "a team's write (opening)",
-        [&] { open_shard(target.parent_path() / WireReader(names.front()).get_text(), own); },
+        [&] { open_shard(target_.parent_path() / WireReader(names.front()).get_text(), own); },
         clean_up);
     step("a team's write", [&] { write_shard(own, saves); }, clean_up);
     if (!saves) return;
@@ -79,6 +72,36 @@ class TeamTransfer {
           if (replacement) replacement->commit();
         },
         clean_up);
+  }
+
+  /// The members take turns, while rank 0 holds the lock for all of them.
+  void append() {
+    const Range own = plan_shards("at its end").second;
+    const bool leads = team_.seat() == 0;
+    std::optional<File> locked;
+    step("a team's append (making the file)", [&] {
+      if (leads) locked.emplace(request_.path, target_, Direction::write, O_CREAT | O_APPEND);
+    });
+    step("a team's append (opening)", [&] {
+      open_shard(target_, {}, O_APPEND);
+      file_->require({file_->size() + own.offset, own.bytes});
+      transfer_.progress().restart(own.bytes);
+      transfer_.await_stream(*file_);
+    });
+    Undo lock;
+    std::optional<std::uint64_t> end;
+    for (std::size_t rank = 0; rank < team_.pes().size(); ++rank) {
+      const std::vector<Bytes> ends = gather("a team's append", [&] {
+        if (std::cmp_not_equal(rank, team_.seat())) return Bytes{};
+        if (leads) lock = lock_for_append(*locked, transfer_.progress());
+        // A network file system shows one machine's writes to another from a close to an open.
+        open_shard(target_, {}, O_APPEND);
+        end = transfer_.append(*file_, leads ? request_.header : "", own.bytes, end);
+        file_->close();
+        return end ? to_wire(*end) : Bytes{};
+      });
+      if (!ends[rank].empty()) end = WireReader(ends[rank]).get<std::uint64_t>();
+    }
   }
 
  private:
@@ -158,14 +181,21 @@ class TeamTransfer {
     resources_.engine().quiet({});
   }
 
-  /// The range of all shards, and that of ours.
-  [[nodiscard]] std::pair<Range, Range> place_shards(const std::vector<Bytes>& sizes) const {
+  /// Agrees on the file and on `place` in it. Gives the range of all shards, and that of ours.
+  std::pair<Range, Range> plan_shards(const std::string& place) {
+    const std::vector<Bytes> sizes = gather("a team's write (sizes)", [&] {
+      transfer_.accept(request_);
+      target_ = final_path(request_.path);
+      return WireWriter().put(request_.bytes).put(request_.header.size()).take();
+    });
+    team_.agree("a team's write (arguments)", "file name and offset",
+                [&] { return concat('"', printable(target_.filename().string()), "\" ", place); });
     Range whole = {request_.offset, 0};
     Range own;
     for (int rank = 0; const Bytes& member : sizes) {
       WireReader reader(member);
       const auto bytes = reader.get<std::size_t>();
-      if (rank == 0 && request_.kind == Request::Kind::save)
+      if (rank == 0 && request_.kind != Request::Kind::write)
         whole.offset = reader.get<std::size_t>();
       if (rank++ == team_.seat()) own = {whole.end(), bytes};
       if (__builtin_add_overflow(whole.bytes, bytes, &whole.bytes)) whole.bytes = UINT64_MAX;
@@ -173,9 +203,9 @@ class TeamTransfer {
     return {whole, own};
   }
 
-  void open_shard(const std::filesystem::path& path, Range own) {
+  void open_shard(const std::filesystem::path& path, Range own, int flags = 0) {
     try {
-      file_.emplace(request_.path, path, Direction::write);
+      file_.emplace(request_.path, path, Direction::write, flags);
     } catch (const FileError& error) {
       if (error.os_error() != ENOENT) throw;
       throw file_failure(Direction::write, request_.path, ENOENT,
@@ -197,6 +227,7 @@ class TeamTransfer {
   Assembly& team_;
   const Request& request_;
   Transfer& transfer_;
+  std::filesystem::path target_;
   std::optional<File> file_;
 };
 
@@ -206,6 +237,7 @@ void transfer_as_team(Resources& resources, Assembly& team, const Request& reque
                       Transfer& transfer) {
   TeamTransfer together(resources, team, request, transfer);
   if (request.kind == Request::Kind::read) return together.read();
+  if (request.kind == Request::Kind::append) return together.append();
   together.write();
 }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "runtime/storage/append.h"
+
 namespace warpshmem::storage {
 
 void Transfer::accept(const Request& request) {
@@ -13,10 +15,11 @@ void Transfer::accept(const Request& request) {
     throw Error(Status::invalid_value, "the engine ", static_cast<int>(request.engine),
                 " is no WARPSHMEM_FILE_* value");
   }
-  will_be_synced_ = request.kind == Request::Kind::save;
-  if (!request.header.empty() && (request.header.data() == nullptr || !will_be_synced_)) {
+  kind_ = request.kind;
+  const bool takes_header = kind_ == Request::Kind::save || kind_ == Request::Kind::append;
+  if (!request.header.empty() && (request.header.data() == nullptr || !takes_header)) {
     throw Error(Status::invalid_value,
-                will_be_synced_ ? "the header is null" : "only a save takes a header");
+                takes_header ? "the header is null" : "only a save or an append takes a header");
   }
   tuning_ = read_tuning(request.engine);
   buffer_ = buffer_at(request.memory, request.bytes, request.stream);
@@ -28,6 +31,11 @@ void Transfer::open(const Request& request) {
   if (request.kind == Request::Kind::save) {
     range_.offset = request.header.size();
     replacement_.emplace(request.path, std::string(request.header), request.bytes);
+    return;
+  }
+  if (request.kind == Request::Kind::append) {
+    header_ = request.header;
+    file_.emplace(request.path, request.path, Direction::write, O_CREAT | O_APPEND);
     return;
   }
   const bool reads = request.kind == Request::Kind::read;
@@ -44,7 +52,12 @@ void Transfer::run() {
   File& file = replacement_ ? replacement_->file() : *file_;
   progress_.restart(range_.bytes);
   await_stream(file);
-  move(file, range_, 0);
+  if (kind_ == Request::Kind::append) {
+    const Undo lock = lock_for_append(file, progress_);
+    append(file, header_, range_.bytes, {});
+  } else {
+    move(file, range_, 0);
+  }
   if (replacement_) return replacement_->commit();
   file.close();
 }
@@ -62,7 +75,8 @@ void Transfer::await_stream(const File& file) {
 
 void Transfer::move(const File& file, Range range, std::size_t start) {
   const Undo entered = buffer_->enter();
-  Choice choice(file, {range, buffer_->is_on_gpu(), buffer_->cufile_obstacle(), will_be_synced_},
+  const bool will_be_synced = kind_ == Request::Kind::save;
+  Choice choice(file, {range, buffer_->is_on_gpu(), buffer_->cufile_obstacle(), will_be_synced},
                 tuning_);
   while (true) {
     decision_ = choice.decision();
@@ -75,6 +89,14 @@ void Transfer::move(const File& file, Range range, std::size_t start) {
     }
   }
   stop_if_cancelled(file);
+}
+
+std::optional<std::uint64_t> Transfer::append(const File& file, std::string_view header,
+                                              std::size_t bytes,
+                                              std::optional<std::uint64_t> follows) {
+  decision_ = {FileEngine::cached, "an append goes through the page cache"};
+  file.require({file.present_size(), header.size() + bytes});
+  return append_in_pieces({file, header, *buffer_, bytes, follows}, tuning_, progress_);
 }
 
 /// Parts of pages go through the cache, where two PEs can write to one page.

@@ -7,11 +7,11 @@
 namespace warpshmem::storage {
 
 struct Request {
-  enum class Kind { read, write, save };
+  enum class Kind { read, write, save, append };
 
   Kind kind;
   const char* path;
-  std::uint64_t offset;  ///< a save ignores it
+  std::uint64_t offset;  ///< a save and an append ignore it
   const void* memory;
   std::size_t bytes;
   CUstream_st* stream;
@@ -33,6 +33,9 @@ class Transfer {
   void accept(const Request& request);
   void await_stream(const File& file);
   void move(const File& file, Range range, std::size_t start);
+  /// In place of `move`, for a caller that has seen to the lock. See append_in_pieces.
+  std::optional<std::uint64_t> append(const File& file, std::string_view header, std::size_t bytes,
+                                      std::optional<std::uint64_t> follows);
 
   [[nodiscard]] Progress& progress() { return progress_; }
   [[nodiscard]] const Progress& progress() const { return progress_; }
@@ -45,7 +48,8 @@ class Transfer {
   Progress progress_;
   Tuning tuning_;
   Decision decision_;
-  bool will_be_synced_ = false;
+  Request::Kind kind_ = Request::Kind::read;
+  std::string header_;  ///< of an append
   std::unique_ptr<Buffer> buffer_;
   Range range_;
   std::optional<File> file_;

@@ -1,6 +1,6 @@
 # system_calls.cpp stands in for functions of libc, so the library must see the program's symbols.
-add_executable(storage_test engine_test.cpp failure_test.cpp fixture.cpp system_calls.cpp
-  transfer_test.cpp)
+add_executable(storage_test append_test.cpp engine_test.cpp failure_test.cpp fixture.cpp
+  system_calls.cpp transfer_test.cpp)
 target_link_libraries(storage_test PRIVATE
   warpshmem warpshmem_plain_headers warpshmem_base GTest::gmock_main)
 target_link_options(storage_test PRIVATE -rdynamic)

@@ -137,7 +137,7 @@ TEST_F(Files, BadArgumentsMakeNoFile) {
   if (is_on_gpu()) expect_failure(write(memory, 1UL << 46), 0, "past the end of their GPU memory");
   options_.header_bytes = 1;
   expect_failure(save(memory, 1), 0, "the header is null");
-  expect_failure(write(memory, 1), 0, "only a save takes a header");
+  expect_failure(write(memory, 1), 0, "only a save or an append takes a header");
   options_ = {4, &report_, nullptr, nullptr, nullptr, 0};
   expect_failure(write(memory, 1), 0, "the engine 4 is no WARPSHMEM_FILE_* value");
   options_.engine = 0;

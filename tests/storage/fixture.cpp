@@ -127,6 +127,10 @@ int Files::save(const Memory& from, std::size_t bytes) {
   return warpshmem_file_save(path_.c_str(), from.data(), bytes, nullptr, &options_);
 }
 
+int Files::append(const Memory& from, std::size_t bytes) {
+  return warpshmem_file_append(path_.c_str(), from.data(), bytes, nullptr, &options_);
+}
+
 void Files::expect_failure(int code, int os_error, const std::string& cause) const {
   EXPECT_NE(code, 0) << cause;
   EXPECT_EQ(report_.os_error, os_error) << cause;

@@ -64,6 +64,7 @@ class Files : public ::testing::Test {
   int read(const Memory& to, std::size_t bytes, std::uint64_t offset = 0);
   int write(const Memory& from, std::size_t bytes, std::uint64_t offset = 0);
   int save(const Memory& from, std::size_t bytes);
+  int append(const Memory& from, std::size_t bytes);
   void expect_failure(int code, int os_error, const std::string& cause) const;
 
   /// Runs `test` in a new process, for state that a process sets up only once.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -58,6 +59,21 @@ ssize_t planted_pread(int fd, void* memory, size_t bytes, off_t offset) {
 
 ssize_t pwrite(int fd, const void* memory, size_t bytes, off_t offset) {
   return move_bytes(SYS_pwrite64, fd, memory, bytes, offset);
+}
+
+ssize_t writev(int fd, const iovec* parts, int count) {
+  static std::atomic<unsigned> calls = 0;
+  const auto& planted = *system_calls;
+  ssize_t moved = 0;
+  if (planted.stutter) {
+    if (++calls % 3 == 0) return fail_with(EINTR);
+    while (--count > 0 && parts->iov_len == 0) ++parts;
+    moved = write(fd, parts->iov_base, std::min<size_t>(parts->iov_len, getpagesize()));
+  } else {
+    moved = syscall(SYS_writev, fd, parts, count);
+  }
+  if (planted.after_writev) planted.after_writev();
+  return moved;
 }
 
 int fallocate(int fd, int mode, off_t offset, off_t bytes) {

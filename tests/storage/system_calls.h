@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 
 namespace warpshmem::testing {
 
@@ -19,6 +20,8 @@ struct SystemCalls {
   std::atomic<int> fallocate_error = 0;
   std::atomic<int> fsync_error = 0;
   std::atomic<bool> die_in_fsync = false;
+  /// Unless empty, this runs after each writev. With `stutter` that takes a page of one part.
+  std::function<void()> after_writev;
   /// Unless 0, the type that fstatfs gives.
   std::atomic<long> file_system = 0;
 

@@ -30,7 +30,7 @@ typedef struct {
   /** A blocking call runs this on its own thread every 0.1 s. A result other than 0 cancels. */
   int (*progress)(void* context, uint64_t done, uint64_t total);
   void* context;
-  /** Host bytes that a save puts before the data. In a team, those of rank 0. */
+  /** Host bytes that a save or an append puts before the data. In a team, those of rank 0. */
   const void* header;
   size_t header_bytes;
 } warpshmem_file_options;
@@ -50,8 +50,14 @@ WARPSHMEM_EXPORT int warpshmem_file_save(const char* path, const void* source, s
                                          cudaStream_t stream,
                                          const warpshmem_file_options* options);
 
-/* The same three, returning once the file is open. The memory must be left alone until the wait,
- * also by later work on the stream. After a failure `*transfer` is NULL. */
+/** Writes at the end, and makes the file if need be. It does not sync. Appends from any number of
+ * threads and processes follow each other whole. It always takes the cached engine. */
+WARPSHMEM_EXPORT int warpshmem_file_append(const char* path, const void* source, size_t bytes,
+                                           cudaStream_t stream,
+                                           const warpshmem_file_options* options);
+
+/* Read, write and save, returning once the file is open. The memory must be left alone until the
+ * wait, also by later work on the stream. After a failure `*transfer` is NULL. */
 typedef struct warpshmem_file_transfer warpshmem_file_transfer;
 
 WARPSHMEM_EXPORT int warpshmem_file_read_async(const char* path, uint64_t offset, void* dest,
@@ -95,6 +101,10 @@ WARPSHMEM_EXPORT int warpshmem_file_team_write(nvshmem_team_t team, const char* 
 WARPSHMEM_EXPORT int warpshmem_file_team_save(nvshmem_team_t team, const char* path,
                                               const void* source, size_t bytes, cudaStream_t stream,
                                               const warpshmem_file_options* options);
+WARPSHMEM_EXPORT int warpshmem_file_team_append(nvshmem_team_t team, const char* path,
+                                                const void* source, size_t bytes,
+                                                cudaStream_t stream,
+                                                const warpshmem_file_options* options);
 
 /** For agreeing on a header: `all` gets the `note` of every member, in the order of the ranks. Both
  * are host memory. `bytes` is the same on all, and at most 4096. */
