@@ -67,19 +67,15 @@ int own_gpu() {
   return ordinal;
 }
 
-/// With no stream, for all of them.
-void wait_for(Queue queue) {
-  on_gpu([&] {
-    check(queue ? driver().cuStreamSynchronize(*queue) : driver().cuCtxSynchronize(),
-          "waiting for the GPU");
-  });
+void wait_for_device() {
+  on_gpu([] { check(driver().cuCtxSynchronize(), "waiting for the GPU"); });
 }
 
 #else
 
 int gpu_for(int /*rank_on_node*/) { return -1; }
 int own_gpu() { return -1; }
-void wait_for(Queue /*queue*/) {}
+void wait_for_device() {}
 
 #endif
 
@@ -130,13 +126,7 @@ int warpshmem_finish_init() {
 
 int warpshmem_device() { return or_end_job(__func__, own_gpu); }
 
-int warpshmem_wait_for_stream(cudaStream_t stream) {
-  return or_code(__func__, [&] { wait_for(stream); });
-}
-
-int warpshmem_wait_for_device() {
-  return or_code(__func__, [] { wait_for(std::nullopt); });
-}
+int warpshmem_wait_for_device() { return or_code(__func__, wait_for_device); }
 
 void warpshmem_atomic_on_stream(int op, void* dest, size_t width, uint64_t operand,
                                 uint64_t expected, uint64_t* before, int pe, cudaStream_t stream) {

@@ -24,6 +24,27 @@ WARPSHMEM_EXPORT int warpshmem_device(void);
 WARPSHMEM_EXPORT int warpshmem_wait_for_stream(cudaStream_t stream);
 WARPSHMEM_EXPORT int warpshmem_wait_for_device(void);
 
+/* For a binding whose arrays come from libraries with streams and allocators of their own. None of
+ * these makes the host wait, or disturbs a graph capture. Without a job on a GPU, no stream has
+ * work or is being captured. */
+
+/** Makes later work on `stream` wait for the work that is on `leader` now. It does nothing if only
+ * one of the two is being captured, since a graph has no order with what is outside it. */
+WARPSHMEM_EXPORT int warpshmem_stream_follow(cudaStream_t stream, cudaStream_t leader);
+
+/** 1 if `stream` is being captured into a graph, else 0. */
+WARPSHMEM_EXPORT int warpshmem_stream_is_captured(cudaStream_t stream);
+
+/** The present end of a stream that is not being captured. NULL counts as reached. A mark needs one
+ * release, whether it has been reached or not. */
+typedef struct warpshmem_stream_mark warpshmem_stream_mark;
+WARPSHMEM_EXPORT warpshmem_stream_mark* warpshmem_mark_stream(cudaStream_t stream);
+WARPSHMEM_EXPORT int warpshmem_mark_is_reached(const warpshmem_stream_mark* mark); /* 1 or 0 */
+WARPSHMEM_EXPORT void warpshmem_release_mark(warpshmem_stream_mark* mark);
+
+/** 1 if the range is pinned host memory, else 0. It needs no job, and does not start CUDA. */
+WARPSHMEM_EXPORT int warpshmem_is_pinned(const void* address, size_t bytes);
+
 enum warpshmem_atomic_op {
   WARPSHMEM_ATOMIC_READ = 0,
   WARPSHMEM_ATOMIC_SWAP = 1,
