@@ -6,6 +6,7 @@
 
 #include "python/binding/gate.h"
 #include "python/binding/span.h"
+#include "python/binding/streams.h"
 #include "warpshmem.h"
 #include "warpshmem/api/embedding.h"
 
@@ -34,7 +35,7 @@ struct FileWatcher {
 };
 
 struct FileArguments {
-  enum Kind { read, write, save };
+  enum Kind { read, write, save, append };
 
   int kind;
   const char* path;
@@ -47,11 +48,15 @@ struct FileArguments {
   [[nodiscard]] int move() const {
     if (kind == read) return warpshmem_file_read(path, offset, memory, bytes, stream, options);
     if (kind == write) return warpshmem_file_write(path, offset, memory, bytes, stream, options);
+    if (kind == append) return warpshmem_file_append(path, memory, bytes, stream, options);
     return warpshmem_file_save(path, memory, bytes, stream, options);
   }
 
   [[nodiscard]] int move_with(int team) const {
     if (kind == save) return warpshmem_file_team_save(team, path, memory, bytes, stream, options);
+    if (kind == append) {
+      return warpshmem_file_team_append(team, path, memory, bytes, stream, options);
+    }
     return kind == read
                ? warpshmem_file_team_read(team, path, offset, memory, bytes, stream, options)
                : warpshmem_file_team_write(team, path, offset, memory, bytes, stream, options);
@@ -66,8 +71,8 @@ nb::tuple move_file(int kind, nb::handle team, const nb::bytes& path, std::uint6
   warpshmem_file_report report{};
   const warpshmem_file_options options = {engine,   &report,        FileWatcher::tell,
                                           &watcher, header.c_str(), header.size()};
-  const FileArguments arguments = {kind,  path.c_str(), offset,  span.data(),
-                                   bytes, on(stream),   &options};
+  const FileArguments arguments = {kind,  path.c_str(),      offset,  span.data(),
+                                   bytes, stream_at(stream), &options};
   int code = NVSHMEMX_SUCCESS;
   if (team.is_none()) {
     // Past the gate, so that other threads can make calls during a long transfer.

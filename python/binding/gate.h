@@ -14,8 +14,6 @@ namespace warpshmem::python {
 /// A pointer or a CUDA handle, as Python holds it.
 using Address = std::uintptr_t;
 
-inline cudaStream_t on(Address stream) { return reinterpret_cast<cudaStream_t>(stream); }
-
 /// Runs `body(context)`, which must not touch Python objects.
 void pass_gate(void (*body)(void*), void* context);
 

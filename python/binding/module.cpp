@@ -7,6 +7,7 @@
 #include "python/binding/files.h"
 #include "python/binding/gate.h"
 #include "python/binding/span.h"
+#include "python/binding/streams.h"
 #include "python/binding/transfers.h"
 #include "warpshmem.h"
 #include "warpshmem/api/embedding.h"
@@ -71,12 +72,12 @@ void bind_memory(nb::module_& module) {
       });
 }
 
-void signal_op(const Span& signal, std::uint64_t value, int op, int pe, Address stream) {
+void signal_op(const Span& signal, std::uint64_t value, int op, int pe, Streams stream) {
   nvshmemx_signal_op_on_stream(signal.data<std::uint64_t>(), value, op, pe, on(stream));
 }
 
 std::uint64_t atomic(int op, const Span& word, std::uint64_t operand, std::uint64_t expected,
-                     bool fetches, int pe, Address stream) {
+                     bool fetches, int pe, Streams stream) {
   std::uint64_t before = 0;
   warpshmem_atomic_on_stream(op, word.data(), word.itemsize(), operand, expected,
                              fetches ? &before : nullptr, pe, on(stream));
@@ -87,7 +88,7 @@ template <class T, auto wait, auto test>
 void def_waits(nb::module_& module, const std::string& dtype) {
   def_gated(
       module, ("wait_" + dtype).c_str(),
-      +[](const Span& words, int comparison, T value, Address stream) {
+      +[](const Span& words, int comparison, T value, Streams stream) {
         wait(words.data<T>(), words.size, nullptr, comparison, value, on(stream));
       });
   def_gated(
@@ -99,8 +100,8 @@ void def_waits(nb::module_& module, const std::string& dtype) {
 void bind_point_to_point(nb::module_& module) {
   def_gated(module, "signal_op", signal_op);
   def_gated(module, "atomic", atomic);
-  def_gated(module, "quiet", +[](Address stream) { nvshmemx_quiet_on_stream(on(stream)); });
-  def_gated(module, "synchronize", +[](Address stream) { warpshmem_wait_for_stream(on(stream)); });
+  def_gated(module, "quiet", +[](Streams stream) { nvshmemx_quiet_on_stream(on(stream)); });
+  def_gated(module, "synchronize", +[](Streams stream) { warpshmem_wait_for_stream(on(stream)); });
 #define WARPSHMEM_WAITS(dtype, name)                                    \
   def_waits<std::dtype##_t, nvshmemx_##name##_wait_until_all_on_stream, \
             nvshmem_##name##_test_all>(module, #dtype);
@@ -139,7 +140,7 @@ template <class T>
 void def_collective(nb::module_& module, const char* name,
                     int (*function)(nvshmem_team_t, T*, const T*, std::size_t, cudaStream_t)) {
   module.def(name, [function](int team, const Span& to, const Span& from, std::size_t count,
-                              Address stream) {
+                              Streams stream) {
     call([&] { function(team, to.data<T>(), from.data<T>(), count, on(stream)); });
   });
 }
@@ -164,13 +165,13 @@ void def_collective(nb::module_& module, const char* name,
 void bind_collectives(nb::module_& module) {
   def_gated(
       module, "barrier",
-      +[](int team, Address stream) { nvshmemx_barrier_on_stream(team, on(stream)); });
+      +[](int team, Streams stream) { nvshmemx_barrier_on_stream(team, on(stream)); });
   def_gated(
       module, "sync",
-      +[](int team, Address stream) { nvshmemx_team_sync_on_stream(team, on(stream)); });
+      +[](int team, Streams stream) { nvshmemx_team_sync_on_stream(team, on(stream)); });
   def_gated(
       module, "broadcast",
-      +[](int team, const Span& to, const Span& from, int root, Address stream) {
+      +[](int team, const Span& to, const Span& from, int root, Streams stream) {
         nvshmemx_broadcastmem_on_stream(team, to.data(), from.data(), to.nbytes(), root,
                                         on(stream));
       });
@@ -190,6 +191,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   nanobind::set_leak_warnings(false);
   module.attr("VERSION") = WARPSHMEM_VERSION_STRING;
   bind_spans(module);
+  bind_streams(module);
   bind_life_cycle(module);
   bind_memory(module);
   bind_transfers(module);

@@ -63,8 +63,7 @@ Span read_capsule(nb::handle capsule) {
   return span_of(managed->tensor, (managed->flags & dlpack::kReadOnly) == 0);
 }
 
-/// Empty where the array has to be asked through __dlpack__. Only that refuses a complex tensor
-/// whose conjugation is pending.
+/// Empty where the array has to be asked through __dlpack__.
 std::optional<Span> read_by_exchange(nb::handle table, nb::handle array) {
   const auto* exchange = content_of<const dlpack::Exchange>(table.ptr());
   while (exchange != nullptr && exchange->version.major != dlpack::kMajorVersion) {
@@ -76,9 +75,27 @@ std::optional<Span> read_by_exchange(nb::handle table, nb::handle array) {
     PyErr_Clear();
     return {};
   }
-  if (tensor.type_code == dlpack::kComplex) return {};
   return span_of(tensor, true);
 }
+
+/// PyTorch's exchange table gives a tensor's memory, and says nothing of whether that holds its
+/// values. This gives only the tensors for which it does, and leaves the others to _tensors.py.
+struct TensorReader {
+  [[nodiscard]] std::optional<Span> read(nb::handle tensor) const {
+    // A tensor with no memory has its storage offset for an address. CUDA maps nothing this low.
+    constexpr std::uintptr_t kLeastSureAddress = std::uintptr_t{1} << 33;
+    static const nb::handle is_conj = PyUnicode_InternFromString("is_conj");
+    static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
+    const std::optional<Span> span = read_by_exchange(table, tensor);
+    if (!span || span->address < kLeastSureAddress) return {};
+    const bool is_complex = span->dtype / 256 == dlpack::kComplex;
+    if (is_complex && nb::cast<bool>(tensor.attr(is_conj)())) return {};
+    if (nb::cast<bool>(tensor.attr(is_neg)())) return {};
+    return span;
+  }
+
+  nb::object table;
+};
 
 /// From its attributes, since it has no exchange table. `codes` is a dict from dtypes to ours.
 Span read_cupy(nb::handle codes, nb::handle array) {
@@ -161,6 +178,8 @@ std::optional<Span> read_if_known(nb::handle array) {
   if (!reader.is_valid()) return {};
   try {
     if (PyCapsule_CheckExact(reader.ptr())) return read_by_exchange(reader, array);
+    if (nb::isinstance<TensorReader>(reader))
+      return nb::inst_ptr<TensorReader>(reader)->read(array);
     return nb::cast<Span>(reader(array));
   } catch (const nb::builtin_exception&) {
     return {};
@@ -179,7 +198,9 @@ void bind_spans(nb::module_& module) {
       .def_ro("device", &Span::device)
       .def_ro("contiguous", &Span::contiguous)
       .def_ro("writable", &Span::writable)
+      .def_rw("lazy", &Span::lazy)
       .def_prop_ro("nbytes", &Span::nbytes);
+  nb::class_<TensorReader>(module, "TensorReader").def(nb::init<nb::object>());
   module.def("read_capsule", read_capsule);
   module.def("read_cupy", read_cupy);
   module.def("read_if_known", read_if_known);

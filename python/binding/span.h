@@ -18,6 +18,7 @@ struct Span {
   int device;        ///< a GPU's ordinal, or kHost
   bool contiguous = true;
   bool writable = true;
+  bool lazy = false;  ///< the values are the conjugates or the negatives of what the memory holds
 
   [[nodiscard]] std::size_t itemsize() const { return dtype % 256 / 8; }
   [[nodiscard]] std::size_t nbytes() const { return size * itemsize(); }
@@ -28,9 +29,9 @@ struct Span {
   }
 };
 
-/// Reads `array` by the entry for its type in `_core.readers`: DLPack's exchange table, or a
-/// function that gives a Span. Empty if there is no entry, or the array is not one that it can
-/// describe.
+/// Reads `array` by the entry for its type in `_core.readers`: DLPack's exchange table, a
+/// TensorReader, or a function that gives a Span. Empty if there is no entry, or the array is not
+/// one that it can describe.
 [[nodiscard]] std::optional<Span> read_if_known(nanobind::handle array);
 
 /// Adds Span, and the ways between it and DLPack.

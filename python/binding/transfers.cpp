@@ -4,6 +4,7 @@
 
 #include "python/binding/gate.h"
 #include "python/binding/span.h"
+#include "python/binding/streams.h"
 #include "warpshmem.h"
 #include "warpshmem/api/embedding.h"
 
@@ -12,27 +13,11 @@ namespace {
 
 namespace nb = nanobind;
 
-/// Python frees host memory with no regard to streams, so a call that uses some has to finish.
-void finish_with(const Span& local, const Span& symmetric, Address stream) {
-  if (local.device != symmetric.device) warpshmem_wait_for_stream(on(stream));
-}
-
-void put(const Span& to, const Span& from, int pe, Address stream) {
-  nvshmemx_putmem_on_stream(to.data(), from.data(), to.nbytes(), pe, on(stream));
-  finish_with(from, to, stream);
-}
-
-void get(const Span& to, const Span& from, int pe, Address stream) {
-  nvshmemx_getmem_on_stream(to.data(), from.data(), to.nbytes(), pe, on(stream));
-  finish_with(to, from, stream);
-}
-
-void put_signal(const Span& to, const Span& from, const Span& signal, std::uint64_t value, int op,
-                int pe, Address stream) {
-  nvshmemx_putmem_signal_on_stream(to.data(), from.data(), to.nbytes(),
-                                   signal.data<std::uint64_t>(), value, op, pe, on(stream));
-  finish_with(from, to, stream);
-}
+/// What has become of a transfer and its local array. _remote.py has the same values.
+constexpr int kNotMade = 0;
+constexpr int kNeedsNoCare = 1;
+constexpr int kUsesGpuMemory = 2;
+constexpr int kUsesPinnedMemory = 3;
 
 /// One job's symmetric arrays. The GIL guards it.
 class Heap {
@@ -50,25 +35,67 @@ class Heap {
     return span.address + span.nbytes() <= found->second ? found->first : 0;
   }
 
-  /// Makes the call if nothing about it is wrong or unusual. Otherwise it does nothing and gives
-  /// false, and the Python side converts the arguments, or says what is wrong with them.
+  [[nodiscard]] int put(const Span& to, const Span& from, int pe, Streams streams) const {
+    return transfer(from, true, streams, [&] {
+      nvshmemx_putmem_on_stream(to.data(), from.data(), to.nbytes(), pe, on(streams));
+    });
+  }
+
+  [[nodiscard]] int get(const Span& to, const Span& from, int pe, Streams streams) const {
+    return transfer(to, false, streams, [&] {
+      nvshmemx_getmem_on_stream(to.data(), from.data(), to.nbytes(), pe, on(streams));
+    });
+  }
+
+  [[nodiscard]] int put_signal(const Span& to, const Span& from, const Span& signal,
+                               std::uint64_t value, int op, int pe, Streams streams) const {
+    return transfer(from, true, streams, [&] {
+      nvshmemx_putmem_signal_on_stream(to.data(), from.data(), to.nbytes(),
+                                       signal.data<std::uint64_t>(), value, op, pe, on(streams));
+    });
+  }
+
+  /// Makes the call if nothing about it is wrong or unusual. Otherwise it does nothing, and the
+  /// Python side converts the arguments, or says what is wrong with them.
   template <bool puts>
-  [[nodiscard]] bool try_transfer(nb::handle dest, nb::handle source, nb::handle peer,
-                                  Address stream) const {
+  [[nodiscard]] int try_transfer(nb::handle dest, nb::handle source, nb::handle peer,
+                                 Streams streams) const {
     int pe = -1;
-    if (!nb::try_cast(peer, pe, false) || pe < 0 || pe >= n_pes_) return false;
+    if (!nb::try_cast(peer, pe, false) || pe < 0 || pe >= n_pes_) return kNotMade;
     const std::optional<Span> to = read_if_known(dest);
     const std::optional<Span> from = read_if_known(source);
-    if (!to || !from || !to->contiguous || !from->contiguous || !to->writable) return false;
-    if (to->dtype != from->dtype || to->size != from->size) return false;
+    if (!to || !from || !to->contiguous || !from->contiguous || !to->writable) return kNotMade;
+    if (to->lazy || from->lazy) return kNotMade;
+    if (to->dtype != from->dtype || to->size != from->size) return kNotMade;
     const int local_device = puts ? from->device : to->device;
-    if (local_device != device_ && local_device != Span::kHost) return false;
-    if (start_of(puts ? *to : *from) == 0) return false;
-    call([&] { (puts ? put : get)(*to, *from, pe, stream); });
-    return true;
+    if (local_device != device_ && local_device != Span::kHost) return kNotMade;
+    if (start_of(puts ? *to : *from) == 0) return kNotMade;
+    return puts ? put(*to, *from, pe, streams) : get(*to, *from, pe, streams);
   }
 
  private:
+  /// The host waits for a copy of plain host memory, which CUDA does not keep in stream order, and
+  /// for any get into host memory, whose caller goes on to read it. A graph cannot wait.
+  template <class Action>
+  [[nodiscard]] int transfer(const Span& local, bool puts, Streams streams, Action action) const {
+    if (local.device == device_) {
+      const bool may_be_freed = device_ != Span::kHost && local.size != 0 && start_of(local) == 0;
+      call(action);
+      return may_be_freed ? kUsesGpuMemory : kNeedsNoCare;
+    }
+    return call([&] {
+      action();
+      if (local.size == 0) return kNeedsNoCare;
+      cudaStream_t stream = stream_at(streams.main);
+      if ((puts || warpshmem_stream_is_captured(stream) != 0) &&
+          warpshmem_is_pinned(local.data(), local.nbytes()) != 0) {
+        return kUsesPinnedMemory;
+      }
+      warpshmem_wait_for_stream(stream);
+      return kNeedsNoCare;
+    });
+  }
+
   int device_;
   int n_pes_;
   std::map<Address, Address> ends_;
@@ -77,14 +104,14 @@ class Heap {
 }  // namespace
 
 void bind_transfers(nb::module_& module) {
-  def_gated(module, "put", put);
-  def_gated(module, "get", get);
-  def_gated(module, "put_signal", put_signal);
   nb::class_<Heap>(module, "Heap")
       .def(nb::init<int, int>())
       .def("add", &Heap::add)
       .def("remove", &Heap::remove)
       .def("start_of", &Heap::start_of)
+      .def("put", &Heap::put)
+      .def("get", &Heap::get)
+      .def("put_signal", &Heap::put_signal)
       .def("try_put", &Heap::try_transfer<true>, nb::arg().none(), nb::arg().none(),
            nb::arg().none(), nb::arg())
       .def("try_get", &Heap::try_transfer<false>, nb::arg().none(), nb::arg().none(),

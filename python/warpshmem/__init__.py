@@ -9,7 +9,8 @@ from . import _core
 from ._arrays import Array, empty, free, peer_view, zeros
 from ._collectives import alltoall, barrier, broadcast, fcollect, reduce, reduce_scatter, sync
 from ._errors import Error, OutOfMemoryError
-from ._files import FileReport, fromfile, last_file_report, load, save, tofile
+from ._file_transfer import FileReport, last_file_report
+from ._files import fromfile, load, save, tofile
 from ._job import backend, device, is_initialized, my_pe, n_pes, route
 from ._kernels import attach_module, include_dir, link_flags, prefix, raw_module
 from ._life_cycle import finalize, global_exit, init, unique_id

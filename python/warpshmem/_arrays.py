@@ -9,14 +9,13 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, SupportsIndex
 
-from . import _core, _dtypes, _job
+from . import _core, _dtypes, _job, _tensors
 from ._core import Span
 from ._errors import Error, integer
 from ._job import HOST, Block, Job, current
-from ._streams import current_stream
+from ._streams import CUPY, LEGACY, OWNERS, TORCH, add_users, current_streams, main_of
 
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13
-_LEGACY_STREAM = 1
 _MOST_BYTES = 2**63 - 1
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
@@ -79,10 +78,14 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """`stream` needs no care: an array has no stream of its own, and starts out ready."""
+        """An array has no stream of its own, so `stream` is not made to wait."""
         span = self._live_span()
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("a warpshmem.Array gives only views; take one, and copy that")
+        # DLPack does not name the consumer. PyTorch asks from Python, and both pass a stream.
+        asker = sys._getframe().f_back
+        by_torch = asker is not None and asker.f_globals.get("__name__") == "torch.utils.dlpack"
+        add_users(self._job, TORCH if by_torch else TORCH | CUPY if stream is None else CUPY)
         if max_version is None or max_version[0] < 1:
             return self._job.lease.legacy_capsule(span, self._shape)
         return self._job.lease.capsule(span, self._shape)
@@ -116,9 +119,17 @@ def _place(device: int) -> str:
 
 
 def _read_by_dlpack(array: Any) -> Span:  # noqa: ANN401
-    kind, ordinal = array.__dlpack_device__()
-    on_gpu = kind in (_DLPACK_CUDA, _DLPACK_MANAGED)
-    stream = (current_stream(ordinal) or _LEGACY_STREAM) if on_gpu else None
+    if OWNERS[type(array)] == TORCH:
+        return _tensors.read(array)
+    if not getattr(getattr(array, "dtype", None), "isnative", True):
+        raise BufferError("its byte order is not this machine's")
+    masks = sys.modules.get("numpy.ma")
+    if masks and isinstance(array, masks.MaskedArray) and masks.is_masked(array):
+        raise BufferError("some of its elements are masked; pass its filled() or its data")
+    (kind, ordinal), stream = array.__dlpack_device__(), None
+    if kind in (_DLPACK_CUDA, _DLPACK_MANAGED):
+        users = _job.running.users if _job.running else 0
+        stream = main_of(current_streams(ordinal, OWNERS[type(array)], users)) or LEGACY
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
     except TypeError:
@@ -137,7 +148,7 @@ def _reader_for(kind: type, name: str) -> object:
             f"DLPack, not {kind.__name__}"
         )
     if table := getattr(kind, "__dlpack_c_exchange_api__", None):
-        return table
+        return _core.TensorReader(table) if OWNERS[kind] == TORCH else table
     cupy, numpy = sys.modules.get("cupy"), sys.modules.get("numpy")
     if cupy and kind is cupy.ndarray and hasattr(kind, "_c_contiguous"):
         codes = {cupy.dtype(known): _dtypes.CODES[known] for known in _dtypes.IN_NUMPY}
@@ -151,21 +162,37 @@ def _reader_for(kind: type, name: str) -> object:
 _core.readers[Array] = Array._live_span
 
 
-def _read(array: ArrayLike, name: str) -> Span:
+def describe(array: ArrayLike, name: str) -> Span:
     if type(array) not in _core.readers:
         _core.readers[type(array)] = _reader_for(type(array), name)
     try:
-        span = _core.read_if_known(array) or _read_by_dlpack(array)
+        return _core.read_if_known(array) or _read_by_dlpack(array)
     except BufferError as error:
         raise TypeError(f"{name} cannot be used: {error}") from error
+
+
+def _require_plain(span: Span, name: str, *, may_be_lazy: bool) -> None:
+    if span.lazy and not may_be_lazy:
+        raise TypeError(
+            f"{name} is a lazily conjugated or negated view, which can only be a source; pass the "
+            "tensor that it views"
+        )
     if not span.contiguous:
         raise ValueError(f"{name} is not contiguous in row-major order")
+
+
+def read(array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
+    span = describe(array, name)
+    if span.lazy or not span.contiguous:
+        _require_plain(span, name, may_be_lazy=may_be_lazy)
     return span
 
 
-def local(job: Job, array: ArrayLike, name: str) -> Span:
-    """An argument that only this PE touches."""
-    span = _read(array, name)
+def local(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
+    """An argument that only this PE touches. A lazy one will be copied, so any strides do."""
+    span = describe(array, name)
+    if not (span.lazy and may_be_lazy):
+        _require_plain(span, name, may_be_lazy=False)
     if span.device != job.device and span.device != HOST:
         raise ValueError(
             f"{name} is {_place(span.device)}, but this PE's heap is {_place(job.device)}"
@@ -180,9 +207,9 @@ def _not_symmetric(name: str) -> ValueError:
     )
 
 
-def symmetric(job: Job, array: ArrayLike, name: str) -> Span:
+def symmetric(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
     """An argument that stands for the same place on every PE. Empty arrays have no address."""
-    span = _read(array, name)
+    span = read(array, name, may_be_lazy=may_be_lazy)
     if job.block_of(span) is None and span.size != 0:
         raise _not_symmetric(name)
     return span
@@ -233,7 +260,7 @@ def zeros(shape: Shape, dtype: object = "float32") -> Array:
 
 
 def _locate(job: Job, array: ArrayLike) -> tuple[Span, Block]:
-    span = _read(array, "array")
+    span = read(array, "array")
     block = job.block_of(span)
     if block is None:
         raise _not_symmetric("array")

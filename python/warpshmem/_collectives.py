@@ -1,28 +1,53 @@
 """Calls that all members of a team make, in the same order. Their arrays are symmetric."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
-from . import _core
+from . import _core, _tensors
 from ._arrays import ArrayLike, require_alike, require_same_dtype, symmetric
 from ._core import Span
-from ._dtypes import name_of
+from ._dtypes import itemsize, name_of
 from ._errors import choose, integer
 from ._job import current
-from ._streams import Stream, handle_of
+from ._streams import Stream, Streams, streams_of
 from ._teams import TEAM_WORLD, Team, checked
 
 ReduceOp = Literal["sum", "prod", "min", "max", "and", "or", "xor"]
 _REDUCE_OPS = {op: op for op in ("sum", "prod", "min", "max", "and", "or", "xor")}
 
 
-def _buffers(dest: ArrayLike, source: ArrayLike) -> tuple[Span, Span]:
+class _Buffers(NamedTuple):
+    to: Span
+    origin: Span
+    source: ArrayLike
+    streams: Streams
+
+    def run(self, function: Callable[..., None], team: Team, number: int) -> None:
+        """Peers read the source where it lies, so a lazy one holds its values for that time."""
+        to, origin, source, streams = self
+        handle = team.handle
+        if not origin.lazy:
+            function(handle, to, origin, number, streams)
+            return
+        _tensors.apply_view(current(), source, origin, streams)
+        overwritten = 0
+        try:
+            function(handle, to, origin, number, streams)
+            overwritten = min(to.size, origin.size) if to.address == origin.address else 0
+        finally:
+            start = origin.address + overwritten * itemsize(origin.dtype)
+            rest = Span(start, origin.size - overwritten, origin.dtype, origin.device, True)
+            _tensors.apply_view(current(), source, rest, streams)
+
+
+def _buffers(dest: ArrayLike, source: ArrayLike, stream: Stream) -> _Buffers:
     job = current()
-    to, origin = symmetric(job, dest, "dest"), symmetric(job, source, "source")
+    to, origin = symmetric(job, dest, "dest"), symmetric(job, source, "source", may_be_lazy=True)
     require_same_dtype(to, origin)
     overlaps = max(to.address, origin.address) < min(s.address + s.nbytes for s in (to, origin))
     if overlaps and to.address != origin.address:
         raise ValueError("dest and source overlap, but do not start at the same element")
-    return to, origin
+    return _Buffers(to, origin, source, streams_of(job, stream, dest, source))
 
 
 def _require_blocks(whole: Span, whole_name: str, block: Span, block_name: str, team: Team) -> None:
@@ -33,52 +58,52 @@ def _require_blocks(whole: Span, whole_name: str, block: Span, block_name: str, 
         )
 
 
-def _reduce(kind: str, op: str, team: Team, to: Span, origin: Span, stream: Stream) -> None:
-    op = choose(_REDUCE_OPS, op, "op")
+def _reduce(kind: str, op: str, team: Team, buffers: _Buffers) -> None:
+    op, to = choose(_REDUCE_OPS, op, "op"), buffers.to
     function = getattr(_core, f"{kind}_{op}_{name_of(to.dtype)}", None)
     if function is None:
         raise TypeError(f"there is no reduction {op!r} of {name_of(to.dtype)}")
-    function(team.handle, to, origin, to.size, handle_of(current(), stream))
+    buffers.run(function, team, to.size)
 
 
 def barrier(team: Team = TEAM_WORLD, *, stream: Stream = None) -> None:
     """Hold the stream until all members are here, and their earlier puts have arrived."""
-    _core.barrier(checked(team).handle, handle_of(current(), stream))
+    _core.barrier(checked(team).handle, streams_of(current(), stream))
 
 
 def sync(team: Team = TEAM_WORLD, *, stream: Stream = None) -> None:
     """Hold the stream until all members are here. It completes no put."""
-    _core.sync(checked(team).handle, handle_of(current(), stream))
+    _core.sync(checked(team).handle, streams_of(current(), stream))
 
 
 def broadcast(
     dest: ArrayLike, source: ArrayLike, root: int, team: Team = TEAM_WORLD, *, stream: Stream = None
 ) -> None:
     """Copy `source` of the member with rank `root` to `dest` of every member."""
-    to, origin = _buffers(dest, source)
+    to, origin, *_ = buffers = _buffers(dest, source, stream)
     require_alike(to, origin)
     root = integer(root, "root", most=checked(team).size - 1)
-    _core.broadcast(team.handle, to, origin, root, handle_of(current(), stream))
+    buffers.run(_core.broadcast, team, root)
 
 
 def fcollect(
     dest: ArrayLike, source: ArrayLike, team: Team = TEAM_WORLD, *, stream: Stream = None
 ) -> None:
     """All-gather: fill `dest` with the `source` of every member, in order of rank."""
-    to, origin = _buffers(dest, source)
+    to, origin, *_ = buffers = _buffers(dest, source, stream)
     _require_blocks(to, "dest", origin, "source", checked(team))
-    _core.fcollect(team.handle, to, origin, origin.nbytes, handle_of(current(), stream))
+    buffers.run(_core.fcollect, team, origin.nbytes)
 
 
 def alltoall(
     dest: ArrayLike, source: ArrayLike, team: Team = TEAM_WORLD, *, stream: Stream = None
 ) -> None:
     """Block j of member i's `source` becomes block i of member j's `dest`."""
-    to, origin = _buffers(dest, source)
+    to, origin, *_ = buffers = _buffers(dest, source, stream)
     require_alike(to, origin)
     if to.size % checked(team).size != 0:
         raise ValueError(f"{to.size} elements do not divide among {team.size} PEs")
-    _core.alltoall(team.handle, to, origin, to.nbytes // team.size, handle_of(current(), stream))
+    buffers.run(_core.alltoall, team, to.nbytes // team.size)
 
 
 def reduce(
@@ -90,9 +115,9 @@ def reduce(
     stream: Stream = None,
 ) -> None:
     """All-reduce: every member's `dest` gets the same bits. It may be `source`."""
-    to, origin = _buffers(dest, source)
+    to, origin, *_ = buffers = _buffers(dest, source, stream)
     require_alike(to, origin)
-    _reduce("reduce", op, checked(team), to, origin, stream)
+    _reduce("reduce", op, checked(team), buffers)
 
 
 def reduce_scatter(
@@ -104,6 +129,6 @@ def reduce_scatter(
     stream: Stream = None,
 ) -> None:
     """Member i's `dest` gets the reduction of block i of every member's `source`."""
-    to, origin = _buffers(dest, source)
+    to, origin, *_ = buffers = _buffers(dest, source, stream)
     _require_blocks(origin, "source", to, "dest", checked(team))
-    _reduce("reduce_scatter", op, team, to, origin, stream)
+    _reduce("reduce_scatter", op, team, buffers)

@@ -8,10 +8,11 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from . import _arrays, _dtypes, _job
+from . import _arrays, _core, _dtypes, _job, _streams, _tensors
 from ._core import Span
 from ._errors import integer
-from ._streams import handle_of
+from ._job import HOST
+from ._streams import OWNERS, TORCH, Stream
 
 MOST_BYTES = 2**63 - 1
 _CLASSES = {"torch": "Tensor", "cupy": "ndarray", "numpy": "ndarray"}
@@ -35,8 +36,7 @@ def dtype_code(dtype: object) -> int:
 
 
 def _is_tensor(array: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(array, torch.Tensor)
+    return OWNERS[type(array)] == TORCH
 
 
 def _library_of(like: object) -> ModuleType:
@@ -51,8 +51,7 @@ def is_symmetric_kind(like: object) -> bool:
     return like is None or isinstance(like, _arrays.Array)
 
 
-def new_like(like: Any, shape: tuple[int, ...], code: int) -> Any:  # noqa: ANN401
-    """On the device of `like`. For the modules cupy and torch that is the current GPU."""
+def _allocate_like(like: Any, shape: tuple[int, ...], code: int) -> Any:  # noqa: ANN401
     library, name = _library_of(like), _dtypes.name_of(code)
     if library.__name__ == "torch":
         default = "cuda" if like is library and library.cuda.is_available() else "cpu"
@@ -62,6 +61,18 @@ def new_like(like: Any, shape: tuple[int, ...], code: int) -> Any:  # noqa: ANN4
         with like.device:
             return library.empty(shape, name)
     return library.empty(shape, name)
+
+
+def new_like(like: object, shape: tuple[int, ...], code: int, stream: Stream) -> Any:  # noqa: ANN401
+    """On the device of `like`. For the modules cupy and torch that is the current GPU."""
+    array = _allocate_like(like, shape, code)
+    # An allocator hands out memory that work on its current stream may still be using.
+    if stream is not None and (device := _arrays.describe(array, "like").device) != HOST:
+        cuda = _library_of(like).cuda
+        (cuda.current_stream if _is_tensor(array) else cuda.get_current_stream)(
+            device
+        ).synchronize()
+    return array
 
 
 def transposed(array: Any) -> Any:  # noqa: ANN401
@@ -75,30 +86,68 @@ def shape_of(array: object, span: Span) -> tuple[int, ...]:
 
 
 def destination(out: Any) -> Span:  # noqa: ANN401
-    span = _arrays._read(out.detach() if _is_tensor(out) else out, "out")
+    span = _arrays.read(out, "out")
     if not span.writable:
         raise ValueError("out is read-only")
     return span
 
 
-def source(array: Any, stream: object) -> tuple[Any, Span]:  # noqa: ANN401
+def _packed_tensor(tensor: Any, stream: Stream) -> Any:  # noqa: ANN401
+    span = _arrays.describe(tensor, "array")
+    if span.contiguous and not span.lazy:
+        return tensor
+    if span.device == HOST and not _core.is_pinned(span):
+        return _tensors.packed(tensor)
+    device = _device_behind(span)
+    with _tensors.in_order_with(stream_for(tensor, span, stream), device):
+        if span.device == HOST and device != HOST:  # the stream may be filling it
+            sys.modules["torch"].cuda.current_stream(device).synchronize()
+        return _tensors.packed(tensor)
+
+
+def source(array: Any, stream: Stream) -> tuple[Any, Span]:  # noqa: ANN401
     """The values in row-major order. The span is valid while the first result lives."""
-    packed = array
-    if _is_tensor(array):
-        array = array.detach()
-        packed = array.resolve_conj().resolve_neg().contiguous()
-    elif not getattr(getattr(array, "flags", None), "c_contiguous", True):
-        packed = array.copy(order="C")
     if hasattr(getattr(array, "dtype", None), "isnative"):
         dtype_code(array.dtype)
-    span = _arrays._read(packed, "array")
+    if _is_tensor(array):
+        packed = _packed_tensor(array, stream)
+        return packed, _arrays.read(packed, "array")
+    is_packed = getattr(getattr(array, "flags", None), "c_contiguous", True)
+    packed = array if is_packed else array.copy(order="C")
+    span = _arrays.read(packed, "array")
     # The copy runs on the library's current stream.
-    if packed is not array and stream is not None and span.device != _job.HOST:
+    if not is_packed and stream is not None and span.device != HOST:
         raise ValueError("array is not contiguous in row-major order, so it takes no stream")
     return packed, span
 
 
-def stream_for(span: Span, stream: object) -> int:
-    """Host memory may be pinned, or a heap, and so follows the current stream of the job's GPU."""
-    job = _job.running
-    return handle_of(job if job is not None and span.device == _job.HOST else span, stream)
+def _device_behind(span: Span) -> int:
+    """The GPU whose streams may be at work on the memory, or HOST."""
+    job, torch, cupy = _job.running, sys.modules.get("torch"), sys.modules.get("cupy")
+    if span.device != HOST:
+        return span.device
+    if job is not None and job.device != HOST:
+        return job.device
+    if not _core.is_pinned(span):
+        return HOST
+    if torch and torch.cuda.is_initialized():
+        return int(torch.cuda.current_device())
+    return int(cupy.cuda.runtime.getDevice()) if cupy else HOST
+
+
+def stream_for(array: object, span: Span, stream: Stream) -> int:
+    """The stream whose work a transfer of the array follows."""
+    if stream is not None:
+        return _streams.handle_of(stream)
+    job, device = _job.running, _device_behind(span)
+    if device == HOST:
+        return 0
+    if job is not None and job.device == device:
+        streams = _streams.streams_of(job, None, array)
+        if isinstance(streams, tuple):
+            _core.join_streams(streams)
+        return _streams.main_of(streams)
+    streams = _streams.current_streams(device, OWNERS[type(array)], 0)
+    if isinstance(streams, tuple):
+        raise ValueError("PyTorch and CuPy have different current streams; choose with stream=")
+    return streams

@@ -4,70 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import _arrays, _core, _dtypes, _file_memory, _npy
+from . import _arrays, _dtypes, _file_memory, _npy
 from ._arrays import ArrayLike
 from ._core import Span
-from ._errors import choose, error_for, integer
+from ._errors import choose, integer
 from ._file_memory import MOST_BYTES
-from ._file_places import FileLike, Place, place_of, short_file
+from ._file_places import FileLike, Place, Writing, place_to_read, place_to_write, short_file
 from ._file_team import require_equal, together
+from ._file_transfer import ENGINES, Transfer
 from ._job import current
 from ._npy import Layout
 from ._progress import Bar, Progress
 from ._streams import Stream
 from ._teams import TEAM_WORLD, Team, checked
-
-_READ, _WRITE, _SAVE = range(3)
-_ENGINES = {"auto": 0, "cached": 1, "uncached": 2, "cufile": 3}
-_last = threading.local()
-
-
-class FileReport(NamedTuple):
-    engine: str
-    reason: str
-
-
-def last_file_report() -> FileReport | None:
-    """Which engine this thread's last file transfer took, and why."""
-    return getattr(_last, "report", None)
-
-
-@dataclass(frozen=True, slots=True)
-class _Transfer:
-    """A call whose arguments have been checked."""
-
-    place: Place
-    span: Span
-    stream: int
-    engine: int
-    bar: Bar
-    owner: object  # of the span's memory
-
-    def run(
-        self, kind: int, team: Team | None, offset: int, nbytes: int, header: bytes = b""
-    ) -> None:
-        handle, path = None if team is None else team.handle, os.fsencode(self.place.path)
-        memory = self.span, nbytes, self.stream
-        try:
-            code, os_error, message, engine, reason = _core.move_file(
-                kind, handle, path, offset, *memory, self.engine, header, self.bar
-            )
-        finally:
-            self.bar.close()
-        _last.report = FileReport(list(_ENGINES)[engine], reason.decode(errors="replace"))
-        if code != 0:
-            cause = message.partition(b": ")[2]
-            raise (
-                OSError(os_error, cause.decode(errors="replace"))
-                if os_error
-                else error_for(code, cause)
-            )
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,10 +34,10 @@ class _Options:
         if self.team is not None:
             checked(self.team)
 
-    def transfer(self, place: Place, owner: object, span: Span) -> _Transfer:
-        stream = _file_memory.stream_for(span, self.stream)
-        engine = choose(_ENGINES, self.engine, "engine")
-        return _Transfer(place, span, stream, engine, Bar(place.path, self.progress), owner)
+    def transfer(self, place: Place, owner: object, span: Span) -> Transfer:
+        stream = _file_memory.stream_for(owner, span, self.stream)
+        engine = choose(ENGINES, self.engine, "engine")
+        return Transfer(place, span, stream, engine, Bar(place.path, self.progress), owner)
 
 
 def _nbytes(layout: Layout) -> int:
@@ -129,7 +82,7 @@ def _read(
             raise ValueError("give out or like, but not both")
         if team is not None and out is None and not allocates:
             raise ValueError("a team reads into a symmetric array, so it takes no like")
-        place = place_of(file, writes=False)
+        place = place_to_read(file)
         layout, size = find_layout(place), place.size()
         if layout.offset + _nbytes(layout) > size:
             raise short_file(place.path, size, _nbytes(layout), layout.offset)
@@ -143,20 +96,20 @@ def _read(
     result = _arrays.empty(layout.shape, _dtypes.name_of(layout.code)) if allocates else out
     if result is None:
         shape = layout.shape[::-1] if layout.is_fortran else layout.shape
-        result = _file_memory.new_like(like, shape, layout.code)
+        result = _file_memory.new_like(like, shape, layout.code, options.stream)
         result = _file_memory.transposed(result) if layout.is_fortran else result
 
-    def prepare() -> _Transfer:
+    def prepare() -> Transfer:
         return options.transfer(place, result, _destination(result, place, layout))
 
     def read_alone() -> None:
-        prepare().run(_READ, None, layout.offset, _nbytes(layout))
+        prepare().read(None, layout.offset, _nbytes(layout))
 
     try:
         if team is None:
             together(group, read_alone)
         else:
-            together(team, prepare)[0].run(_READ, team, layout.offset, _nbytes(layout))
+            together(team, prepare)[0].read(team, layout.offset, _nbytes(layout))
     except BaseException:
         if allocates:
             _arrays.free(result)
@@ -241,6 +194,11 @@ def load(
     return _read(file, find_layout, out, like, _Options(team, stream, engine, progress))
 
 
+def _manner(place: Place) -> str:
+    """The members of a team must agree on it, since each has steps of its own."""
+    return place.writing.name.lower().replace("_", " ")
+
+
 def tofile(
     array: ArrayLike,
     file: FileLike,
@@ -256,23 +214,29 @@ def tofile(
     """Write the first `count` elements in row-major order, as `numpy.ndarray.tofile` does.
 
     A path's file is replaced as a whole, or not at all. With a byte `offset`, or an open file, the
-    write is in place. The members of a `team` write their arrays one after the other.
+    write is in place, and a file that is open for appending is appended to. The members of a `team`
+    write their arrays one after the other.
     """
     options = _Options(team, stream, engine, progress)
 
-    def prepare() -> tuple[_Transfer, int, int]:
+    def prepare() -> tuple[Transfer, int | None, int]:
         _require_binary(sep)
         owner, span = _file_memory.source(array, stream)
         wanted = integer(count, "count", -1, span.size)
         nbytes = span.nbytes if wanted < 0 else wanted * _dtypes.itemsize(span.dtype)
-        place = place_of(file, writes=True)
-        start = place.position + integer(0 if offset is None else offset, "offset", 0, MOST_BYTES)
+        start = None if offset is None else integer(offset, "offset", 0, MOST_BYTES)
+        place = place_to_write(file, has_offset=start is not None)
+        if start and place.writing is Writing.AT_END:
+            raise ValueError(
+                f"{place.path!r} is open for appending, so it takes no offset; open it with 'r+b'"
+            )
         return options.transfer(place, owner, span), start, nbytes
 
-    (transfer, start, nbytes), sizes = together(team, prepare, lambda prepared: prepared[2])
-    is_whole = offset is None and transfer.place.opened is None
-    transfer.run(_SAVE if is_whole else _WRITE, team, start, nbytes)
-    transfer.place.advance_to(start + sum(sizes or [nbytes]))
+    (transfer, start, nbytes), told = together(
+        team, prepare, lambda prepared: (_manner(prepared[0].place), prepared[2])
+    )
+    require_equal([manner for manner, _ in told], "how they write")
+    transfer.write(team, start, nbytes, sum(size for _, size in told) if told else nbytes)
 
 
 def save(
@@ -290,27 +254,24 @@ def save(
     """
     options = _Options(team, stream, engine, progress)
 
-    def prepare() -> tuple[_Transfer, tuple[int, ...]]:
+    def prepare() -> tuple[Transfer, tuple[int, ...]]:
         owner, span = _file_memory.source(array, stream)
-        place, shape = place_of(file, writes=True), _file_memory.shape_of(owner, span)
-        if place.opened is None and not place.path.endswith(".npy"):
+        place, shape = place_to_write(file, has_offset=False), _file_memory.shape_of(owner, span)
+        if place.writing is Writing.TO_PATH and not place.path.endswith(".npy"):
             place = replace(place, path=place.path + ".npy")
-        if team is not None and (place.opened is not None or not shape):
-            raise ValueError("a team saves to a path, and its arrays need an axis to be joined on")
+        if team is not None and not shape:
+            raise ValueError("the arrays of a team need an axis to be joined on")
         return options.transfer(place, owner, span), shape
 
-    (transfer, shape), shards = together(
-        team, prepare, lambda prepared: (_dtypes.name_of(prepared[0].span.dtype), *prepared[1])
-    )
+    def tell(prepared: tuple[Transfer, tuple[int, ...]]) -> object:
+        transfer, shape = prepared
+        return _manner(transfer.place), _dtypes.name_of(transfer.span.dtype), *shape
+
+    (transfer, shape), shards = together(team, prepare, tell)
     if shards:
-        require_equal([[name, *rest] for name, _, *rest in shards], "dtype or later axes")
-        shape = (sum(shard[1] for shard in shards), *shape[1:])
-    span, place = transfer.span, transfer.place
-    header = _npy.make_header(shape, span.dtype)
-    if place.opened is None:
-        transfer.run(_SAVE, team, 0, span.nbytes, header)
-        return
-    place.opened.write(header)
-    place.opened.flush()
-    transfer.run(_WRITE, None, place.position + len(header), span.nbytes)
-    place.advance_to(place.position + len(header) + span.nbytes)
+        require_equal([shard[0] for shard in shards], "how they write")
+        require_equal([[name, *rest] for _, name, _, *rest in shards], "dtype or later axes")
+        shape = (sum(shard[2] for shard in shards), *shape[1:])
+    span = transfer.span
+    total = math.prod(shape) * _dtypes.itemsize(span.dtype)
+    transfer.write(team, None, span.nbytes, total, _npy.make_header(shape, span.dtype))

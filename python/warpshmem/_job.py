@@ -7,6 +7,8 @@ from typing import Literal
 
 from . import _core
 from ._errors import Error, integer
+from ._held import Held
+from ._members import Members, everyone
 
 HOST = -1
 WORLD = 0
@@ -22,11 +24,17 @@ class Block:
 
 
 class Job:
-    def __init__(self) -> None:
+    def __init__(self, members: Members | None, device: int) -> None:
+        """`members` is None for those of the launcher. `device` is the GPU asked for, or -1."""
         self.pe = _core.team_my_pe(WORLD)
         self.n_pes = _core.team_n_pes(WORLD)
         self.device = _core.device()
         self.inits = 1
+        self.by_launcher = members is None
+        self.members = members or everyone("the launcher's job", self.pe, self.n_pes)
+        self.named_device = device if self.device == HOST else self.device
+        self.users = 0  # the array libraries that have taken a view or passed an array
+        self.held = Held()
         self.lease = _core.Lease()
         self.teams: dict[object, tuple[int, int]] = {}  # our rank in each, and its size
         self.heap = _core.Heap(self.device, self.n_pes)

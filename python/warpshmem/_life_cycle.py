@@ -10,10 +10,12 @@ import os
 import signal
 import sys
 import threading
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
 
-from . import _core, _job
+from . import _core, _job, _members
 from ._errors import Error, integer
+from ._members import Members
 from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, enrol
 
 _CURRENT_DEVICE = -1
@@ -60,35 +62,84 @@ def _join_torchrun(device: int) -> None:
         store.delete_key(key)
 
 
-def _join_by_environment(device: int) -> None:
+class _Plan(NamedTuple):
+    members: Members | None  # None for those of the launcher, who tells them at the join
+    join: Callable[[int], None]  # takes the device
+
+
+def _plan_for_process_group(group: Any) -> _Plan:  # noqa: ANN401
+    return _Plan(_members.of_process_group(group), functools.partial(_join_process_group, group))
+
+
+def _plan_by_environment() -> _Plan:
     """torchrun comes first, since it is often itself started by srun or mpirun."""
     names = os.environ.keys()
     has_store = names >= {"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE"}
     distributed = sys.modules.get("torch.distributed")
+    by_torchrun = _Plan(
+        _members.of_variables("torchrun's job", "RANK", "WORLD_SIZE"), _join_torchrun
+    )
+    by_launcher = _Plan(None, _core.init_by_launcher)
     if has_store and "TORCHELASTIC_RUN_ID" in names:
-        _join_torchrun(device)
-    elif names & {"WARPSHMEM_JOB", "PMIX_RANK", "PMI_RANK"}:
-        _core.init_by_launcher(device)
-    elif distributed and distributed.is_available() and distributed.is_initialized():
-        _join_process_group(distributed.group.WORLD, device)
-    elif has_store:
-        _join_torchrun(device)
-    else:
-        _core.init_by_launcher(device)
+        return by_torchrun
+    if names & {"WARPSHMEM_JOB", "PMIX_RANK", "PMI_RANK"}:
+        return by_launcher
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return _plan_for_process_group(distributed.group.WORLD)
+    return by_torchrun if has_store else by_launcher
 
 
-def _join_group(group: Any, device: int) -> None:  # noqa: ANN401
+def _plan_for_group(group: Any) -> _Plan:  # noqa: ANN401
     mpi, distributed = sys.modules.get("mpi4py.MPI"), sys.modules.get("torch.distributed")
     if mpi and isinstance(group, mpi.Comm):
         if group == mpi.COMM_NULL or group.Is_inter():
             raise ValueError("the communicator is COMM_NULL or an intercommunicator")
-        _core.init_by_mpi(mpi._addressof(group), device)
-    elif distributed and isinstance(group, distributed.ProcessGroup):
-        _join_process_group(group, device)
-    else:
-        raise TypeError(
-            "group must be an mpi4py communicator, or a torch process group that this process is "
-            f"in, not {type(group).__name__}"
+        join = functools.partial(_core.init_by_mpi, mpi._addressof(group))
+        return _Plan(_members.of_communicator(group), join)
+    if distributed and isinstance(group, distributed.ProcessGroup):
+        return _plan_for_process_group(group)
+    raise TypeError(
+        "group must be an mpi4py communicator, or a torch process group that this process is "
+        f"in, not {type(group).__name__}"
+    )
+
+
+def _plan(group: object, unique_id: bytes | None, rank: int | None, size: int | None) -> _Plan:
+    if unique_id is None and rank is None and size is None:
+        return _plan_by_environment() if group is None else _plan_for_group(group)
+    if unique_id is None or rank is None or size is None or group is not None:
+        raise TypeError("unique_id, rank and size go together, and in place of group")
+    size = integer(size, "size", 1)
+    rank = integer(rank, "rank", most=size - 1)
+    given = memoryview(unique_id).tobytes()
+    members = Members("the job of a unique id", rank, size, unique_id=given)
+    return _Plan(members, functools.partial(_core.init_by_id, given, rank, size))
+
+
+def _require_same_job(job: _job.Job, members: Members | None, device: int) -> None:
+    """It asks no other PE, since they need not be making this call."""
+    if members is None and not job.by_launcher:
+        members = _members.of_launcher()
+    if members is not None and not members.are_those_of(job.members):
+        raise Error(
+            f"PE {job.pe}: init: this process is already {job.members}, and is now asked to be "
+            f"{members}, which is not known to have the same members; call finalize first, or "
+            "split TEAM_WORLD into teams"
+        )
+    if _CURRENT_DEVICE not in (device, job.named_device) and device != job.named_device:
+        raise Error(
+            f"PE {job.pe}: init: the job runs on GPU {job.named_device}, and is now asked to run "
+            f"on GPU {device}; call finalize first"
+        )
+
+
+def _require_place(members: Members | None) -> None:
+    """The library only counts an init if C code of this process has started a job."""
+    pe, size = _core.team_my_pe(_job.WORLD), _core.team_n_pes(_job.WORLD)
+    if members is not None and (members.rank, members.size) != (pe, size):
+        raise Error(
+            f"PE {pe}: init: nvshmem_init has made this process PE {pe} of {size}, and it is now "
+            f"asked to be {members}; call nvshmem_finalize first"
         )
 
 
@@ -125,34 +176,26 @@ def init(
     The GPU is `device`, or else the one that this thread has selected, or else the PE's rank on its
     node modulo the number of GPUs. It becomes the thread's current device.
 
-    A further init is only counted, and needs a finalize of its own.
+    A further init with the same members and device is only counted, and needs a finalize of its
+    own. One with others raises, and leaves the job as it is.
     """
+    ordinal, plan = _ordinal(device), _plan(group, unique_id, rank, size)
     if _job.running is not None:
+        _require_same_job(_job.running, plan.members, ordinal)
         _job.running.inits += 1
         return
-    ordinal = _ordinal(device)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         _core.end_blocked_calls_on_interrupt(threading.main_thread().ident or 0)
 
-    if unique_id is None and rank is None and size is None:
-        if group is None:
-            _join_by_environment(ordinal)
-        else:
-            _join_group(group, ordinal)
-    elif unique_id is None or rank is None or size is None or group is not None:
-        raise TypeError("unique_id, rank and size go together, and in place of group")
-    else:
-        size = integer(size, "size", 1)
-        rank = integer(rank, "rank", most=size - 1)
-        _core.init_by_id(memoryview(unique_id).tobytes(), rank, size, ordinal)
-
+    plan.join(ordinal)
     try:
+        _require_place(plan.members)
         _core.finish_init()
     except Error:
         with contextlib.suppress(Error):
             _core.finalize()
         raise
-    _job.running = _job.Job()
+    _job.running = _job.Job(plan.members, ordinal)
     for team in (TEAM_WORLD, TEAM_SHARED, TEAM_NODE):
         enrol(team)
 
@@ -171,6 +214,7 @@ def finalize() -> None:
         _job.running = None
         job.lease.leave_to_views()
         _core.finalize()
+        job.held.release_all()
 
 
 def global_exit(status: int) -> NoReturn:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import importlib
 import io
+import math
 from dataclasses import dataclass
+from typing import BinaryIO
 
 from . import _dtypes
-from ._file_memory import dtype_code
+from ._file_memory import MOST_BYTES, dtype_code
 from ._file_places import Place
+
+# NumPy refuses a longer one too, but only after it has read it.
+_LONGEST_HEADER = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +24,15 @@ class Layout:
     shape: tuple[int, ...]
     code: int
     is_fortran: bool = False
+
+
+def _header_of(file: BinaryIO, version: tuple[int, int]) -> io.BytesIO:
+    """With its length in front, as NumPy's parser wants it."""
+    prefix = file.read(2 if version == (1, 0) else 4)
+    length = int.from_bytes(prefix, "little")
+    if length > _LONGEST_HEADER:
+        raise ValueError(f"its header claims {length} bytes, and {_LONGEST_HEADER} is the most")
+    return io.BytesIO(prefix + file.read(length))
 
 
 def read_header(place: Place) -> Layout:
@@ -35,8 +49,10 @@ def read_header(place: Place) -> Layout:
             version = npy.read_magic(file)
             if version not in readers:
                 raise ValueError(f"its format version is {version}")
-            shape, is_fortran, dtype = readers[version](file)
-            if min(shape, default=0) < 0:
+            shape, is_fortran, dtype = readers[version](_header_of(file, version))
+            # An axis of length 0 hides the others from the check against the file's size.
+            largest = math.prod(filter(None, shape)) * dtype.itemsize
+            if min(shape, default=0) < 0 or largest > MOST_BYTES:
                 raise ValueError(f"its shape is {shape}")
         except OSError:
             raise

@@ -3,13 +3,23 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from . import _core
+from . import _core, _tensors
 from ._arrays import ArrayLike, local, require_alike, symmetric
 from ._core import Span
-from ._dtypes import FLOAT, fitted, from_bits, name_of, to_bits
+from ._dtypes import FLOAT, UINT, fitted, from_bits, name_of, to_bits
 from ._errors import choose
-from ._job import Job, current
-from ._streams import Stream, handle_of
+from ._job import HOST, Job, current
+from ._streams import (
+    NEITHER,
+    OWNERS,
+    TORCH,
+    Stream,
+    Streams,
+    current_of,
+    includes,
+    main_of,
+    streams_of,
+)
 
 SignalOp = Literal["set", "add"]
 AtomicOp = Literal["set", "add", "and", "or", "xor"]
@@ -18,7 +28,10 @@ Comparison = Literal["==", "!=", ">", "<=", "<", ">="]
 # The values of NVSHMEM_SIGNAL_*, NVSHMEM_CMP_* and WARPSHMEM_ATOMIC_*.
 _SIGNAL_OPS = {"set": 9, "add": 10}
 _COMPARISONS = {"==": 0, "!=": 1, ">": 2, "<=": 3, "<": 4, ">=": 5}
+_MIRRORED = {0: 0, 1: 1, 2: 4, 3: 5, 4: 2, 5: 3}  # for both sides negated
 _READ, _COMPARE_SWAP, _ADD_FLOAT = 0, 2, 4
+# What has become of a transfer and its local array, as in binding/transfers.cpp.
+_NOT_MADE, _NEEDS_NO_CARE, _USES_GPU_MEMORY, _USES_PINNED_MEMORY = range(4)
 
 _SIGNALS = ("int64", "uint64")
 _INTEGERS = ("int32", "uint32", *_SIGNALS)
@@ -33,44 +46,94 @@ _ATOMICS = {
 }
 
 
-def _typed(job: Job, array: ArrayLike, name: str, dtypes: tuple[str, ...]) -> Span:
-    span = symmetric(job, array, name)
+def _typed(job: Job, array: ArrayLike, name: str, dtypes: tuple[str, ...], reads: bool) -> Span:
+    span = symmetric(job, array, name, may_be_lazy=reads)
+    if span.lazy and span.dtype // 256 == UINT:
+        raise TypeError(f"{name} is a negated view of unsigned integers, which have no negatives")
     if name_of(span.dtype) not in dtypes:
         raise TypeError(f"{name} must be one of {', '.join(dtypes)}, not {name_of(span.dtype)}")
     return span
 
 
-def _word(job: Job, array: ArrayLike, name: str, dtypes: tuple[str, ...]) -> Span:
-    span = _typed(job, array, name, dtypes)
+def _word(
+    job: Job, array: ArrayLike, name: str, dtypes: tuple[str, ...], reads: bool = False
+) -> Span:
+    span = _typed(job, array, name, dtypes, reads)
     if span.size != 1:
         raise ValueError(f"{name} must have one element, as a[i:i+1] has, not {span.size}")
     return span
 
 
+def _protect(job: Job, array: Any, outcome: int, streams: Streams) -> None:  # noqa: ANN401
+    """Keeps the memory of a local array from being reused before the stream is through with it.
+
+    On its library's current stream, that library's allocator sees to it.
+    """
+    if outcome == _NEEDS_NO_CARE:
+        return
+    owner = OWNERS[type(array)]
+    if outcome == _USES_GPU_MEMORY and owner != NEITHER:
+        own = current_of(owner, job.device)
+        if includes(streams, own):
+            if owner != TORCH or own == 0:
+                return
+            # The tensor may have been allocated on another stream.
+            if (pooled := _tensors.pooled_stream(own, job.device)) is not None:
+                array.record_stream(pooled)
+                return
+    job.held.add(array, main_of(streams))
+
+
+def _send(
+    job: Job, source: ArrayLike, origin: Span, streams: Streams, send: Callable[[Span], int]
+) -> None:
+    """Calls `send` with the values of `source`."""
+    if origin.lazy:
+        with _tensors.in_order_with(streams, origin.device):
+            values = _tensors.packed(source)
+        if origin.device != HOST:
+            _protect(job, source, _USES_GPU_MEMORY, streams)
+        source, origin = values, local(job, values, "source")
+    _protect(job, source, send(origin), streams)
+
+
 def put(dest: ArrayLike, source: ArrayLike, pe: int, *, stream: Stream = None) -> None:
     """Copy `source` to the symmetric `dest` on `pe`.
 
-    Later work on the stream may reuse `source`. The data has arrived only after `quiet` or
-    `barrier`.
+    Later work on the stream may reuse `source`. The host may write to a pinned `source` again once
+    it has waited for the stream. The data has arrived only after `quiet` or `barrier`.
     """
     job = current()
-    if job.heap.try_put(dest, source, pe, handle_of(job, stream)):
-        return
-    to, origin = symmetric(job, dest, "dest"), local(job, source, "source")
+    streams = streams_of(job, stream, dest, source)
+    outcome = job.heap.try_put(dest, source, pe, streams)
+    if outcome == _NOT_MADE:
+        _put_with_checks(job, dest, source, pe, streams)
+    elif outcome != _NEEDS_NO_CARE:
+        _protect(job, source, outcome, streams)
+
+
+def _put_with_checks(job: Job, dest: ArrayLike, source: ArrayLike, pe: int, on: Streams) -> None:
+    to, origin = symmetric(job, dest, "dest"), local(job, source, "source", may_be_lazy=True)
     require_alike(to, origin)
-    _core.put(to, origin, job.peer(pe), handle_of(job, stream))
+    peer = job.peer(pe)
+    _send(job, source, origin, on, lambda values: job.heap.put(to, values, peer, on))
 
 
 def get(dest: ArrayLike, source: ArrayLike, pe: int, *, stream: Stream = None) -> None:
     """Copy the symmetric `source` on `pe` to `dest`. Later work on the stream sees the data."""
     job = current()
-    if job.heap.try_get(dest, source, pe, handle_of(job, stream)):
-        return
-    to, origin = local(job, dest, "dest"), symmetric(job, source, "source")
-    require_alike(to, origin)
-    if not to.writable:
-        raise ValueError("dest is read-only")
-    _core.get(to, origin, job.peer(pe), handle_of(job, stream))
+    streams = streams_of(job, stream, dest, source)
+    outcome = job.heap.try_get(dest, source, pe, streams)
+    if outcome == _NOT_MADE:
+        to, origin = local(job, dest, "dest"), symmetric(job, source, "source", may_be_lazy=True)
+        require_alike(to, origin)
+        if not to.writable:
+            raise ValueError("dest is read-only")
+        outcome = job.heap.get(to, origin, job.peer(pe), streams)
+        if origin.lazy:
+            _tensors.apply_view(job, source, to, streams)
+    if outcome != _NEEDS_NO_CARE:
+        _protect(job, dest, outcome, streams)
 
 
 def put_signal(
@@ -85,11 +148,16 @@ def put_signal(
 ) -> None:
     """`put`, and once that data has arrived, set or add to the 64-bit `signal` on `pe`."""
     job = current()
-    to, origin = symmetric(job, dest, "dest"), local(job, source, "source")
+    to, origin = symmetric(job, dest, "dest"), local(job, source, "source", may_be_lazy=True)
     require_alike(to, origin)
     flag = _word(job, signal, "signal", _SIGNALS)
     bits, update = to_bits(value, flag.dtype, "value"), choose(_SIGNAL_OPS, op, "op")
-    _core.put_signal(to, origin, flag, bits, update, job.peer(pe), handle_of(job, stream))
+    peer, streams = job.peer(pe), streams_of(job, stream, dest, source, signal)
+
+    def send(values: Span) -> int:
+        return job.heap.put_signal(to, values, flag, bits, update, peer, streams)
+
+    _send(job, source, origin, streams, send)
 
 
 def signal_op(
@@ -99,21 +167,24 @@ def signal_op(
     job = current()
     flag = _word(job, signal, "signal", _SIGNALS)
     bits, update = to_bits(value, flag.dtype, "value"), choose(_SIGNAL_OPS, op, "op")
-    _core.signal_op(flag, bits, update, job.peer(pe), handle_of(job, stream))
+    _core.signal_op(flag, bits, update, job.peer(pe), streams_of(job, stream, signal))
 
 
-def _watch(verb: str, words: ArrayLike, comparison: str, value: int, *stream: int) -> Any:  # noqa: ANN401
-    span = _typed(current(), words, "words", _WATCHED)
+def _watch(verb: str, words: ArrayLike, comparison: str, value: int, *streams: Streams) -> Any:  # noqa: ANN401
+    span = _typed(current(), words, "words", _WATCHED, reads=True)
     function: Callable[..., Any] = getattr(_core, f"{verb}_{name_of(span.dtype)}")
     test = choose(_COMPARISONS, comparison, "comparison")
-    return function(span, test, fitted(value, span.dtype, "value"), *stream)
+    value = fitted(value, span.dtype, "value")
+    if span.lazy:
+        test, value = _MIRRORED[test], fitted(-value, span.dtype, "the negative of value")
+    return function(span, test, value, *streams)
 
 
 def wait_until(
     words: ArrayLike, comparison: Comparison, value: int, *, stream: Stream = None
 ) -> None:
     """Hold the stream until each of this PE's symmetric `words` has compared so with `value`."""
-    _watch("wait", words, comparison, value, handle_of(current(), stream))
+    _watch("wait", words, comparison, value, streams_of(current(), stream, words))
 
 
 def test(words: ArrayLike, comparison: Comparison, value: int) -> bool:
@@ -130,7 +201,7 @@ def _update(
     if code == _ATOMICS["add"][0] and word.dtype // 256 == FLOAT:
         code = _ADD_FLOAT
     bits = to_bits(value, word.dtype, "value")
-    before = _core.atomic(code, word, bits, 0, fetches, job.peer(pe), handle_of(job, stream))
+    before = _core.atomic(code, word, bits, 0, fetches, job.peer(pe), streams_of(job, stream, dest))
     return from_bits(before, word.dtype)
 
 
@@ -149,9 +220,10 @@ def fetch_atomic(
 def fetch(source: ArrayLike, pe: int, *, stream: Stream = None) -> float:
     """Wait for the stream, and read the one element of the symmetric `source` on `pe`."""
     job = current()
-    word = _word(job, source, "source", _NUMBERS)
-    bits = _core.atomic(_READ, word, 0, 0, True, job.peer(pe), handle_of(job, stream))
-    return from_bits(bits, word.dtype)
+    word = _word(job, source, "source", _NUMBERS, reads=True)
+    bits = _core.atomic(_READ, word, 0, 0, True, job.peer(pe), streams_of(job, stream, source))
+    value = from_bits(bits, word.dtype)
+    return -value if word.lazy else value
 
 
 def compare_swap(
@@ -161,15 +233,18 @@ def compare_swap(
     job = current()
     word = _word(job, dest, "dest", _INTEGERS)
     new, old = to_bits(value, word.dtype, "value"), to_bits(expected, word.dtype, "expected")
-    bits = _core.atomic(_COMPARE_SWAP, word, new, old, True, job.peer(pe), handle_of(job, stream))
+    streams = streams_of(job, stream, dest)
+    bits = _core.atomic(_COMPARE_SWAP, word, new, old, True, job.peer(pe), streams)
     return int(from_bits(bits, word.dtype))
 
 
 def quiet(*, stream: Stream = None) -> None:
     """Hold the stream until this PE's earlier puts and atomics, from kernels too, have arrived."""
-    _core.quiet(handle_of(current(), stream))
+    _core.quiet(streams_of(current(), stream))
 
 
 def synchronize(*, stream: Stream = None) -> None:
     """Wait for the stream. Unlike a framework's own wait, Ctrl-C can end this one."""
-    _core.synchronize(handle_of(current(), stream))
+    job = current()
+    _core.synchronize(streams_of(job, stream))
+    job.held.release_finished()

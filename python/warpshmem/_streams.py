@@ -1,4 +1,9 @@
-"""The CUDA stream that a call runs on. No framework is imported here: we ask those that are."""
+"""The CUDA stream that a call runs on. No framework is imported here: we ask those that are.
+
+A call whose arrays all belong to PyTorch, or all to CuPy, runs on that library's current stream.
+Any other call is on the current stream of each library that it may concern. If those differ, it
+runs on one, and the other comes before it and goes on after it.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ._core import Span
+from . import _core
 from ._errors import integer
 from ._job import HOST, Job
 
@@ -22,9 +27,27 @@ class HasStreamHandle(Protocol):
 
 
 Stream = int | HasStreamProtocol | HasStreamHandle | None
+# A handle, or that of the stream to run on and that of the one to join it with.
+Streams = int | tuple[int, int]
 
-# Handles up to this one are default streams: null, legacy and per-thread.
-_LAST_DEFAULT = 2
+# Sets of owners are sums of these.
+TORCH, CUPY, NEITHER = 1, 2, 4
+LEGACY, PER_THREAD = 1, 2  # the handles of the default streams, beside 0
+
+
+class _Owners(dict[type, int]):
+    def __missing__(self, kind: type) -> int:
+        torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+        owner = NEITHER
+        if torch and issubclass(kind, torch.Tensor):
+            owner = TORCH
+        elif cupy and issubclass(kind, cupy.ndarray):
+            owner = CUPY
+        self[kind] = owner
+        return owner
+
+
+OWNERS = _Owners()  # by the type of an array
 
 
 @functools.cache
@@ -37,22 +60,61 @@ def _torch_getter() -> Callable[[int], int]:
     return fast or (lambda device: torch.cuda.current_stream(device).cuda_stream)
 
 
-def current_stream(device: int) -> int:
-    """That of whichever of PyTorch and CuPy has left its default stream."""
+def current_of(owner: int, device: int) -> int:
+    """The current stream of TORCH or CUPY."""
+    if owner == TORCH:
+        return _torch_getter()(device)
+    handle: int = sys.modules["cupy"].cuda.get_current_stream(device).ptr
+    return handle
+
+
+def current_streams(device: int, owners: int, users: int) -> Streams:
+    """For a call on arrays of `owners`, in a job whose memory the libraries `users` work on."""
     modules = sys.modules
-    of_torch = _torch_getter()(device) if modules.get("torch") else 0
-    cupy = modules.get("cupy")
-    of_cupy: int = cupy.cuda.get_current_stream(device).ptr if cupy else 0
-    if of_torch <= _LAST_DEFAULT:
+    torch, cupy = modules.get("torch"), modules.get("cupy")
+    of_torch = _torch_getter()(device) if torch else 0
+    if not cupy:
+        return of_torch
+    of_cupy: int = cupy.cuda.get_current_stream(device).ptr
+    if not torch or of_cupy == of_torch:
         return of_cupy
-    if of_cupy > _LAST_DEFAULT and of_cupy != of_torch:
-        raise ValueError("PyTorch and CuPy have different current streams; choose with stream=")
-    return of_torch
+
+    own, other = (of_cupy, of_torch) if owners == CUPY else (of_torch, of_cupy)
+    if owners in (TORCH, CUPY):
+        # What a program calls during a capture is meant for the graph.
+        yields = other > LEGACY and _core.is_captured(other) and not _core.is_captured(own)
+        return other if yields else own
+
+    # A library that is only imported must not tie the other's streams to the default one.
+    if of_torch <= PER_THREAD and not users & TORCH:
+        return of_cupy
+    if of_cupy <= PER_THREAD and not users & CUPY:
+        return of_torch
+    main, other = max(of_torch, of_cupy), min(of_torch, of_cupy)
+    if _core.is_captured(main) != (is_other_captured := _core.is_captured(other)):
+        return other if is_other_captured else main
+    return main, other
 
 
-def handle_of(job: Job | Span, stream: Any) -> int:  # noqa: ANN401
-    if stream is None:
-        return 0 if job.device == HOST else current_stream(job.device)
+def add_users(job: Job, users: int) -> None:
+    """For libraries that take a view. Earlier calls have left out the stream of a new one."""
+    if users & ~job.users:
+        job.users |= users
+        if job.device != HOST and isinstance(
+            pair := current_streams(job.device, 0, job.users), tuple
+        ):
+            _core.join_streams(pair)
+
+
+def main_of(streams: Streams) -> int:
+    return streams if isinstance(streams, int) else streams[0]
+
+
+def includes(streams: Streams, handle: int) -> bool:
+    return handle == streams if isinstance(streams, int) else handle in streams
+
+
+def handle_of(stream: Any) -> int:  # noqa: ANN401
     if type(stream) is not int:
         if hasattr(stream, "cuda_stream"):
             return int(stream.cuda_stream)
@@ -61,3 +123,16 @@ def handle_of(job: Job | Span, stream: Any) -> int:  # noqa: ANN401
         if type(stream).__module__.startswith("cupy.") and hasattr(stream, "ptr"):
             return int(stream.ptr)  # before CuPy 14
     return integer(stream, "stream, unless it is a stream object,", most=2**64 - 1)
+
+
+def streams_of(job: Job, stream: Stream, *arrays: object) -> Streams:
+    """For a call with these arrays, whose argument is `stream`."""
+    owners = 0
+    for array in arrays:
+        owners |= OWNERS[type(array)]
+    job.users |= owners
+    if job.held.by_stream:
+        job.held.release_finished()
+    if stream is not None:
+        return handle_of(stream)
+    return 0 if job.device == HOST else current_streams(job.device, owners, job.users)

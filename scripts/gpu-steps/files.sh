@@ -16,7 +16,7 @@ files_step() {
       ;;
     python)
       limited 40 "${two_pes[@]}" "$python" -m pytest -q --tb=short --durations=2 \
-        tests/python/job/test_files.py || status=1
+        tests/python/job/test_{files,appends}.py || status=1
       ;;
     programs)
       limited 15 "${two_pes[@]}" "$stage/bin/checkpoint" "$TMPDIR/checkpoint" || status=1

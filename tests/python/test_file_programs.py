@@ -55,6 +55,47 @@ def test_a_long_transfer_draws_a_bar_on_a_terminal_only(file):
     assert (wiped, rest) == (" " * len(bar), "")
 
 
+def redirected(redirection, path, command):
+    run(["sh", "-c", f'exec "$@" {redirection} "$FILE"', "sh", *command], FILE=str(path))
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("target", ["sys.stdout.buffer", "'/dev/stdout'"])
+@pytest.mark.parametrize(("redirection", "kept"), [(">>", b"OLD LOG DATA"), (">", b"")])
+def test_the_output_of_a_shell_keeps_its_order(tmp_path, target, redirection, kept):
+    (tmp_path / "log").write_bytes(b"OLD LOG DATA")
+    code = f"""
+    import sys, numpy as np
+    ws.tofile(np.frombuffer(b"abcd", "u1"), {target})
+    print("text", end="")
+    ws.tofile(np.frombuffer(b"efgh", "u1"), {target})
+    print("end", end="")
+    """
+    assert redirected(redirection, tmp_path / "log", python(code)) == kept + b"abcdtextefghend"
+
+
+@pytest.mark.parametrize("redirection", [">>", ">"])
+def test_pes_share_the_output_of_a_shell(tmp_path, redirection):
+    code = """
+    import os, sys, numpy as np
+    ws.init()
+    me = ws.my_pe()
+    for _ in range(100):
+        ws.tofile(np.full(10_000, ord("a") + me, "u1"), sys.stdout.buffer)
+        os.write(1, b"AB"[me : me + 1])
+    sys.stdout.buffer.write(b"-")
+    ws.tofile(np.frombuffer(b"01", "u1")[me : me + 1], sys.stdout.buffer, team=ws.TEAM_WORLD)
+    os.write(1, b"!")
+    """
+    # The launcher relays its PEs' output through pipes, so the file reaches them as descriptor 7.
+    each_pe = ["sh", "-c", 'exec "$@" >&7', "sh", *python(code)]
+    out = redirected(f"7{redirection}", tmp_path / "log", RUN + each_pe)
+    assert out.endswith(b"-01!!")
+    rest = out.replace(b"a" * 10_000, b"x").replace(b"b" * 10_000, b"y")[:-4]
+    assert rest.translate(None, b"yB-") == b"xA" * 100
+    assert rest.translate(None, b"xA-") == b"yB" * 100
+
+
 def test_a_killed_pe_leaves_the_old_file_whole(tmp_path):
     old = tmp_path / "old"
     old.write_text("old")

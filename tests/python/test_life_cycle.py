@@ -90,6 +90,90 @@ def test_torchrun_with_and_without_a_process_group():
     assert out == sorted([*RING_OF_TWO * 3, "0 1"])
 
 
+# Each of the inits that follow says whether it is taken, and leaves the job as it was.
+AGAIN = """
+def again(*arguments, **options):
+    try:
+        ws.init(*arguments, **options)
+    except ws.Error as error:
+        assert "call finalize first" in str(error), error
+        return False
+    ws.finalize()
+    return True
+"""
+
+
+@needs_mpirun
+@needs("mpi4py")
+def test_a_second_init_with_another_communicator_raises():
+    code = """
+from mpi4py import MPI
+world = MPI.COMM_WORLD
+row, column = world.Split(world.rank // 2), world.Split(world.rank % 2)
+ws.init(row)
+assert again(row) and again(row.Dup())
+assert not any((again(column), again(world), again(), again(MPI.COMM_SELF)))
+"""
+    out, _ = run([MPIRUN[0], "-n", "4", *python(AGAIN + code + RING)])
+    assert out == sorted(RING_OF_TWO * 2)
+    code = "from mpi4py import MPI\nws.init()\nassert again(MPI.COMM_WORLD) and again()\n"
+    code += "assert not again(MPI.COMM_WORLD.Split(key=-ws.my_pe()))"
+    assert run([*MPIRUN, *python(AGAIN + code + RING)])[0] == RING_OF_TWO
+
+
+def test_a_second_init_with_another_id_place_or_device_raises(tmp_path):
+    code = f"""
+import os, pathlib, time
+rank, path = int(os.environ["WARPSHMEM_RANK"]), pathlib.Path({str(tmp_path)!r}, "id")
+if rank == 0:
+    path.with_name("new").write_bytes(ws.unique_id())
+    path.with_name("new").rename(path)
+while not path.exists():
+    time.sleep(0.01)
+first = dict(unique_id=path.read_bytes(), rank=rank, size=2, device=0)
+ws.init(**first)
+assert again(**first) and again()
+if rank == 1:  # alone, so an init that asked the others would hang
+    for change in (dict(unique_id=ws.unique_id()), dict(rank=0), dict(size=3), dict(device=1)):
+        assert not again(**first | change)
+"""
+    out, _ = run([*RUN, *python(AGAIN + code + RING + "assert not ws.is_initialized()")])
+    assert out == RING_OF_TWO
+
+
+def test_an_init_in_a_job_that_c_code_has_started():
+    code = """
+import ctypes
+library = ctypes.CDLL(f"{ws.prefix()}/lib/libwarpshmem.so")
+library.nvshmem_init()
+try:
+    ws.init(unique_id=ws.unique_id(), rank=0, size=1)
+except ws.Error as error:
+    assert "call nvshmem_finalize first" in str(error)
+    ws.init()
+"""
+    assert run([*RUN, *python(code + RING + "library.nvshmem_finalize()")])[0] == RING_OF_TWO
+
+
+@needs("torch")
+@pytest.mark.torch
+def test_a_second_init_with_another_process_group_raises():
+    code = """
+import torch.distributed as dist
+ws.init()
+dist.init_process_group("gloo")
+both, alone = dist.new_group([0, 1]), [dist.new_group([rank]) for rank in (0, 1)][ws.my_pe()]
+assert again(dist.group.WORLD) and again(both) and again() and not again(alone)
+ws.finalize()
+ws.init(alone)
+assert again(alone) and not again(both) and not again()
+ws.finalize()
+ws.init(both)
+"""
+    code += RING + "dist.destroy_process_group()"
+    assert run([*TORCHRUN, "--no-python", *python(AGAIN + code)])[0] == RING_OF_TWO
+
+
 @pytest.mark.parametrize(
     ("arguments", "kind", "message"),
     [

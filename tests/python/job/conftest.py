@@ -8,7 +8,9 @@ import faulthandler
 import importlib
 import importlib.util
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -91,12 +93,34 @@ def xp(request: pytest.FixtureRequest) -> Library:
     return Library(request.param)
 
 
+def meet() -> None:
+    ws.barrier()
+    ws.synchronize()
+
+
+@pytest.fixture
+def shared():
+    """One folder for all PEs, which have one parent."""
+    folder = Path(tempfile.gettempdir(), f"warpshmem-files-{os.getppid()}")
+    folder.mkdir(exist_ok=True)
+    yield folder
+    meet()
+    if ws.my_pe() == 0:
+        shutil.rmtree(folder)
+    meet()
+
+
+@pytest.fixture
+def path(shared):
+    """This PE's own."""
+    return shared / f"données {ws.my_pe()}.npy"
+
+
 @pytest.fixture(autouse=True)
 def deadline(request: pytest.FixtureRequest) -> Iterator[None]:
     stderr = request.config.stash[REAL_STDERR]
     seconds = SECONDS_PER_TEST * (3 if "extension" in request.node.name else 1)
     faulthandler.dump_traceback_later(seconds, exit=True, file=stderr)
     yield
-    ws.barrier()
-    ws.synchronize()
+    meet()
     faulthandler.cancel_dump_traceback_later()

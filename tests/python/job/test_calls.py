@@ -231,6 +231,8 @@ def test_nvidias_nvshmem_shares_the_process():
 
 def test_a_further_init_is_counted():
     array = ws.zeros(1, "int32")
-    ws.init()
+    ws.init(device=ws.device())
+    with pytest.raises(ws.Error, match=f"PE {ME}: init: .* already rank {ME} of {N} in the launch"):
+        ws.init(unique_id=bytes(128), rank=0, size=1)
     ws.finalize()
     assert ws.fetch(array, RIGHT) == 0

@@ -1,14 +1,11 @@
 """Bad calls raise, say why, and leave the job working."""
 
 import gc
-import sys
-import types
 
 import numpy as np
 import pytest
 
 import warpshmem as ws
-from warpshmem import _job, _streams
 
 ME, N = ws.my_pe(), ws.n_pes()
 
@@ -132,37 +129,3 @@ def test_a_library_with_the_old_protocol_is_read():
     ws.put(Old(word), Old(np.array([5], "int32")), ME)
     ws.barrier()
     assert ws.fetch(word, ME) == 5
-
-
-def test_tensors_that_torch_cannot_give_as_they_are():
-    torch = pytest.importorskip("torch")
-    values = torch.from_dlpack(ws.zeros(2, "complex64"))
-    with pytest.raises(TypeError, match="conjugate"):
-        ws.put(values, values.conj(), ME)
-    with pytest.raises(TypeError, match="layout"):
-        ws.put(ws.zeros(2), torch.ones(2).to_sparse(), ME)
-
-
-@pytest.mark.parametrize(
-    ("of_torch", "of_cupy", "chosen"), [(0, 0, 0), (70, 0, 70), (0, 80, 80), (70, 2, 70), (9, 9, 9)]
-)
-def test_the_current_stream_is_the_one_that_is_not_a_default(
-    monkeypatch, of_torch, of_cupy, chosen
-):
-    stream = types.SimpleNamespace(ptr=of_cupy)
-    cuda = types.SimpleNamespace(get_current_stream=lambda device: stream)
-    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(cuda=cuda))
-    monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace())
-    monkeypatch.setattr(_streams, "_torch_getter", lambda: lambda device: of_torch)
-    assert _streams.current_stream(0) == chosen
-    if of_torch:
-        stream.ptr = 81
-        with pytest.raises(ValueError, match="different current streams"):
-            _streams.current_stream(0)
-    monkeypatch.undo()
-
-
-def test_streams_are_taken_in_each_form():
-    forms = [7, np.uint64(7), types.SimpleNamespace(cuda_stream=7)]
-    forms.append(types.SimpleNamespace(__cuda_stream__=lambda: (0, 7)))
-    assert [_streams.handle_of(_job.current(), form) for form in forms] == [7] * 4

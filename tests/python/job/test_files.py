@@ -4,8 +4,7 @@ import errno
 import gzip
 import os
 import resource
-import shutil
-import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -35,24 +34,6 @@ def values(count, dtype="int32", seed=0):
 
 def bytes_read():
     return int(Path("/proc/self/io").read_text().split()[1])
-
-
-@pytest.fixture
-def shared():
-    """One folder for all PEs, which have one parent."""
-    folder = Path(tempfile.gettempdir(), f"warpshmem-files-{os.getppid()}")
-    folder.mkdir(exist_ok=True)
-    yield folder
-    meet()
-    if ws.my_pe() == 0:
-        shutil.rmtree(folder)
-    meet()
-
-
-@pytest.fixture
-def path(shared):
-    """This PE's own."""
-    return shared / f"données {ws.my_pe()}.npy"
 
 
 def on_first(action):
@@ -165,6 +146,42 @@ def test_what_cannot_be_loaded_is_named(path, content, kind, message):
     with pytest.raises(kind, match=message) as raised:
         ws.load(path)
     assert path.name in str(raised.value)
+
+
+def npy(version, length, header):
+    width = 2 if version == 1 else 4
+    return b"\x93NUMPY" + bytes([version, 0]) + length.to_bytes(width, "little") + header
+
+
+def npy_of_shape(shape):
+    header = repr({"descr": "<f4", "fortran_order": False, "shape": shape}).encode()
+    return npy(1, len(header), header)
+
+
+@pytest.mark.parametrize(
+    ("content", "size", "kind", "message"),
+    [
+        (npy(2, 2**30, b"{"), 0, ValueError, "header claims 1073741824 bytes"),
+        (npy(2, 2**30, b"{"), 2**31, ValueError, "header claims 1073741824 bytes"),
+        (npy(3, 2**32 - 1, b"{"), 0, ValueError, "header claims 4294967295 bytes"),
+        (npy(1, 9000, b"{"), 0, ValueError, "expected 9000 bytes got 1"),
+        (npy_of_shape((2**28,)), 0, OSError, "too few for 1073741824"),
+        (npy_of_shape((2**40, 2**40)), 0, ValueError, "its shape is"),
+        (npy_of_shape((0, 2**70)), 0, ValueError, "its shape is"),
+    ],
+    ids=range(7),
+)
+def test_what_a_header_claims_is_not_allocated(xp, path, content, size, kind, message):
+    path.write_bytes(content)
+    os.truncate(path, size or len(content))
+    tracemalloc.start()
+    try:
+        for like in (None, xp.module):
+            with pytest.raises(kind, match=message):
+                ws.load(path, like=like)
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 def test_bad_arguments_lose_nothing(xp, path):

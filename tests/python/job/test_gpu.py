@@ -2,8 +2,11 @@
 
 import runpy
 import time
+import types
+import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import warpshmem as ws
@@ -32,6 +35,33 @@ def side_stream(xp):
         return stream, stream
     stream = xp.module.cuda.Stream()
     return stream, xp.module.cuda.stream(stream)
+
+
+def library(name):
+    return types.SimpleNamespace(name=name, module=pytest.importorskip(name))
+
+
+def other_than(xp):
+    return library("cupy" if xp.name == "torch" else "torch")
+
+
+def delay(stream=None, cycles=200_000_000):
+    """Keeps a stream of either library busy, by default the default one, for about 0.1 s."""
+    cuda = pytest.importorskip("torch").cuda
+    if hasattr(stream, "ptr"):
+        stream = cuda.ExternalStream(stream.ptr)
+    with cuda.stream(cuda.default_stream() if stream is None else stream):
+        cuda._sleep(cycles)
+
+
+def settle():
+    pytest.importorskip("torch").cuda.synchronize()
+    ws.barrier()
+    ws.synchronize()
+
+
+# Tests of order run twice. The first launch of a kernel may wait for all streams, and hide a fault.
+ROUNDS = (1, 2)
 
 
 def test_the_frameworks_are_on_our_gpu(xp):
@@ -81,6 +111,160 @@ def test_a_put_follows_the_frameworks_kernels(xp):
         ws.put(inbox, outbox, RIGHT)
         ws.barrier()
         assert (float(inbox.min()), float(inbox.max())) == (50 * (LEFT + 1),) * 2
+
+
+def test_the_other_librarys_stream_does_not_take_the_arrays(xp, path):
+    inbox, outbox = xp.symmetric([0], "int64"), xp.local([0], "int64")
+    _, foreign = side_stream(other_than(xp))
+    for _ in ROUNDS:
+        settle()
+        with foreign:
+            delay()
+            outbox += 1
+            ws.put(inbox, outbox, RIGHT)
+            ws.barrier()
+            received = inbox.tolist()
+            delay()
+            outbox += 1
+            ws.save(path, outbox)
+        assert [received[0] + 1] == np.load(path).tolist() == outbox.tolist()
+
+
+def test_a_call_with_no_array_holds_the_library_that_has_a_view(xp):
+    array = ws.zeros(1, "int64")
+    view, (_, foreign) = xp.view(array), side_stream(other_than(xp))
+    for step in ROUNDS:
+        settle()
+        with foreign:
+            if ME == 0:
+                time.sleep(0.2)
+                ws.atomic(array, "set", step, 1)
+            ws.barrier()
+            assert view.tolist() == [step * (ME == 1)]
+
+
+def test_a_call_on_arrays_of_both_libraries_is_on_both_streams(xp):
+    other = other_than(xp)
+    source, dest = xp.symmetric([0], "int64"), other.module.from_dlpack(ws.zeros(1, "int64"))
+    (stream, current), (other_stream, other_current) = side_stream(xp), side_stream(other)
+    for step in ROUNDS:
+        for slow in (stream, other_stream):
+            settle()
+            with current, other_current:
+                delay(slow)
+                source[...] = step
+                dest[...] = -1
+                ws.get(dest, source, ME)
+                source[...] = -2
+                assert dest.tolist() == [step]
+
+
+def test_cupys_per_thread_default_stream():
+    cupy = pytest.importorskip("cupy")
+    inbox = cupy.from_dlpack(ws.zeros(1, "int64"))
+    for step in ROUNDS:
+        settle()
+        with cupy.cuda.Stream.ptds:
+            ws.put(inbox, cupy.full(1, step, "int64"), RIGHT)
+            ws.barrier()
+            assert inbox.tolist() == [step]
+
+
+def pinned(xp, value):
+    if xp.name == "torch":
+        return xp.module.full((1000,), value, dtype=xp.module.int64).pin_memory()
+    array = pytest.importorskip("cupyx").empty_pinned(1000, "int64")
+    array[:] = value
+    return array
+
+
+@pytest.mark.parametrize("signals", [False, True], ids=["put", "put_signal"])
+def test_a_put_from_pinned_memory_neither_waits_nor_loses_its_source(xp, shared, signals):
+    inbox, words = xp.symmetric([0] * 1000, "int64"), xp.symmetric([0, 0], "int64")
+    gate, flag = words[:1], words[1:]
+    spare = [pinned(xp, 0) for _ in range(3)]
+    del spare  # the allocator keeps them, and need not ask CUDA while the gate is shut
+    for step in (0, 1):  # the gate is open for the first, which loads the kernels
+        settle()
+        if ME == 0:
+            source = pinned(xp, 5 + step)
+            ws.wait_until(gate, ">=", step)
+            ws.put_signal(inbox, source, flag, 1, 0) if signals else ws.put(inbox, source, 0)
+            alive = weakref.ref(source)
+            del source
+            was_held = alive() is not None
+            pinned(xp, -1)
+            (shared / f"returned {step}").touch()
+        elif ME == 1:  # it opens the gate only once the put has returned
+            while not (shared / f"returned {step}").exists():
+                time.sleep(0.01)
+            ws.signal_op(gate, step, 0)
+        settle()
+    if ME == 0:
+        assert (inbox.tolist(), was_held, alive()) == ([6] * 1000, True, None)
+
+
+def test_a_get_into_pinned_memory_has_ended_when_it_returns(xp):
+    source, dest = xp.symmetric([7] * 1000, "int64"), pinned(xp, 0)
+    delay()
+    ws.get(dest, source, RIGHT)
+    assert dest.tolist() == [7] * 1000
+
+
+@pytest.mark.parametrize("named", [False, True], ids=["current", "named"])
+def test_a_dropped_source_is_not_reused_too_early(xp, named):
+    if xp.name == "cupy" and not named:
+        pytest.skip("CuPy's own kernels leave this to the program")
+    inbox, (stream, current) = xp.symmetric([0] * 1000, "int64"), side_stream(xp)
+    for step in ROUNDS:
+        source = xp.local([step] * 1000, "int64")
+        settle()
+        delay(stream)
+        if named:
+            ws.put(inbox, source, ME, stream=stream)
+        else:
+            with current:
+                ws.put(inbox, source, ME)
+        del source
+        others = [xp.local([-1] * 1000, "int64") for _ in range(4)]
+        settle()
+        assert inbox.tolist() == [step] * 1000
+        del others
+
+
+def test_a_lazy_view_is_resolved_on_the_named_stream(path):
+    torch = pytest.importorskip("torch")
+    inbox, source = (torch.from_dlpack(ws.zeros(1, "complex64")) for _ in range(2))
+    fetched, stream = torch.zeros_like(inbox), torch.cuda.Stream()
+    for step in ROUNDS:
+        settle()
+        delay(stream)
+        with torch.cuda.stream(stream):
+            source.fill_(step * 1j)
+        ws.put(inbox, source.conj(), ME, stream=stream)
+        ws.get(fetched, source.conj(), ME, stream=stream)
+        ws.save(path, source.conj(), stream=stream)
+        settle()
+        assert inbox.tolist() == fetched.tolist() == np.load(path).tolist() == [-step * 1j]
+
+
+def test_a_torch_graph_takes_cupys_arrays_and_pinned_memory():
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    first, second = (cupy.from_dlpack(ws.zeros(1000, "int64")) for _ in range(2))
+    source, dest = pinned(library("torch"), 0), pinned(library("torch"), 0)
+    graph = torch.cuda.CUDAGraph()
+    settle()
+    with torch.cuda.graph(graph):
+        ws.put(first, source, ME)
+        ws.quiet()
+        ws.put(second, first, RIGHT)
+        ws.barrier()
+        ws.get(dest, second, ME)
+    for step in ROUNDS:
+        source.fill_(10 * step + ME)
+        graph.replay()
+        settle()
+        assert dest.tolist() == [10 * step + LEFT] * 1000
 
 
 def test_a_torch_graph_replays_a_reduction():
