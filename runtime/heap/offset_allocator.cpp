@@ -3,6 +3,14 @@
 #include "warpshmem/primitives/basics.h"
 
 namespace warpshmem {
+namespace {
+
+/// How much of a range lies at or behind its first aligned offset.
+std::size_t aligned_room(std::size_t offset, std::size_t bytes, std::size_t alignment) {
+  return bytes - smaller(bytes, (0 - offset) & (alignment - 1));
+}
+
+}  // namespace
 
 void OffsetAllocator::add(std::size_t offset, std::size_t bytes) {
   auto next = free_.lower_bound(offset);
@@ -23,17 +31,17 @@ void OffsetAllocator::add(std::size_t offset, std::size_t bytes) {
 std::optional<std::size_t> OffsetAllocator::allocate(std::size_t bytes, std::size_t alignment) {
   if (bytes == 0 || bytes > SIZE_MAX - quantum_) return std::nullopt;
   bytes = round_up(bytes, quantum_);
-  for (auto fit = free_by_size_.lower_bound({bytes, 0}); fit != free_by_size_.end(); ++fit) {
-    const auto [size, start] = *fit;
-    const std::size_t padding = (0 - start) & (alignment - 1);
-    if (padding > size - bytes) continue;
-    erase_free(free_.find(start));
-    insert_free(start, padding);
-    insert_free(start + padding + bytes, size - padding - bytes);
-    allocated_[start + padding] = bytes;
-    return start + padding;
-  }
-  return std::nullopt;
+  const Index& index = index_for(larger(alignment, quantum_));
+  const auto fit = index.lower_bound({bytes, 0});
+  if (fit == index.end()) return std::nullopt;
+  const auto [room, start] = *fit;
+  const auto range = free_.find(start);
+  const std::size_t offset = start + range->second - room;
+  erase_free(range);
+  insert_free(start, offset - start);
+  insert_free(offset + bytes, room - bytes);
+  allocated_[offset] = bytes;
+  return offset;
 }
 
 void OffsetAllocator::free(std::size_t offset) {
@@ -54,14 +62,31 @@ std::size_t OffsetAllocator::free_until(std::size_t end) const {
   return start + size == end ? start : end;
 }
 
+const OffsetAllocator::Index& OffsetAllocator::index_for(std::size_t alignment) {
+  if (const auto known = indexes_.find(alignment); known != indexes_.end()) return known->second;
+  Index index;
+  for (const auto& [offset, bytes] : free_) {
+    if (const std::size_t room = aligned_room(offset, bytes, alignment))
+      index.emplace(room, offset);
+  }
+  return indexes_[alignment] = std::move(index);
+}
+
 void OffsetAllocator::insert_free(std::size_t offset, std::size_t bytes) {
   if (bytes == 0) return;
   free_[offset] = bytes;
-  free_by_size_.emplace(bytes, offset);
+  for (auto& [alignment, index] : indexes_) {
+    if (const std::size_t room = aligned_room(offset, bytes, alignment))
+      index.emplace(room, offset);
+  }
 }
 
 OffsetAllocator::Ranges::iterator OffsetAllocator::erase_free(Ranges::iterator range) {
-  free_by_size_.erase({range->second, range->first});
+  const auto [offset, bytes] = *range;
+  for (auto& [alignment, index] : indexes_) {
+    if (const std::size_t room = aligned_room(offset, bytes, alignment))
+      index.erase({room, offset});
+  }
   return free_.erase(range);
 }
 

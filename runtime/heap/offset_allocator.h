@@ -1,5 +1,8 @@
 // Hands out ranges of offsets. Its books are kept outside the memory, which may be a GPU's, and it
 // is deterministic: PEs that make the same calls get the same offsets.
+//
+// The free ranges are indexed once for each alignment in use, so a call takes logarithmic time
+// whatever the sizes and alignments are. Only the first use of an alignment visits them all.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +21,8 @@ class OffsetAllocator {
   /// Adds space, in whole quanta. It joins free space that it touches.
   void add(std::size_t offset, std::size_t bytes);
 
-  /// Takes the smallest free range that fits. `alignment` is a power of two.
+  /// Of the free ranges that fit, takes the one with the least room from its first aligned offset
+  /// on. `alignment` is a power of two.
   [[nodiscard]] std::optional<std::size_t> allocate(std::size_t bytes, std::size_t alignment);
 
   /// `offset` must be allocated.
@@ -31,15 +35,17 @@ class OffsetAllocator {
   [[nodiscard]] std::size_t free_until(std::size_t end) const;
 
  private:
-  using Ranges = std::map<std::size_t, std::size_t>;  // offset to size
+  using Ranges = std::map<std::size_t, std::size_t>;            // offset to size
+  using Index = std::set<std::pair<std::size_t, std::size_t>>;  // a free range's room, and offset
 
+  const Index& index_for(std::size_t alignment);
   void insert_free(std::size_t offset, std::size_t bytes);
   Ranges::iterator erase_free(Ranges::iterator range);
 
   std::size_t quantum_;
   Ranges allocated_;
   Ranges free_;
-  std::set<std::pair<std::size_t, std::size_t>> free_by_size_;
+  std::map<std::size_t, Index> indexes_;  // by alignment
 };
 
 }  // namespace warpshmem

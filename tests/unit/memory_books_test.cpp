@@ -35,13 +35,13 @@ class ModelAllocator {
   [[nodiscard]] std::optional<std::size_t> best_fit(std::size_t bytes,
                                                     std::size_t alignment) const {
     std::optional<std::size_t> best;
-    std::size_t best_size = SIZE_MAX;
+    std::size_t best_room = SIZE_MAX;
     for (std::size_t end = kQuantum; end <= is_free_.size() * kQuantum; end += kQuantum) {
       if (is_free(end)) continue;
-      const std::size_t start = free_until(end);
-      if (round_up(start, alignment) + bytes > end || end - start >= best_size) continue;
-      best = round_up(start, alignment);
-      best_size = end - start;
+      const std::size_t start = round_up(free_until(end), alignment);
+      if (start + bytes > end || end - start >= best_room) continue;
+      best = start;
+      best_room = end - start;
     }
     return best;
   }
