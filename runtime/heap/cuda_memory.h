@@ -10,7 +10,7 @@ namespace warpshmem {
 [[nodiscard]] std::unique_ptr<Mapper> make_vmm_mapper(const Gpu& gpu);
 
 /// Shared host memory that is pinned for the GPU, at the same addresses.
-[[nodiscard]] std::unique_ptr<Mapper> make_pinned_mapper(const Gpu& gpu, int node_pes);
+[[nodiscard]] std::unique_ptr<Mapper> make_pinned_mapper(const Gpu& gpu);
 
 /// One allocation of the whole span, shared by CUDA IPC. Peers lie wherever the driver maps them.
 [[nodiscard]] std::unique_ptr<HeapMemory> make_ipc_memory(const Gpu& gpu, Window window);

@@ -19,6 +19,9 @@ struct Request {
   std::uint64_t key = 0;
 };
 
+/// 0 beside the descriptor, or else why there is none, as an errno.
+using Verdict = int;
+
 struct Address {
   sockaddr_un storage = {.sun_family = AF_UNIX, .sun_path = {}};
   socklen_t length = sizeof(sa_family_t);  // binding this one asks the kernel for a name
@@ -86,9 +89,20 @@ void await(const FileDescriptor& socket, const Address& server, short events, De
     connect_to(socket, server);
     if (deadline.passed()) {
       throw Error(Status::internal, "the peer gave no descriptor for its heap within ",
-                  deadline.span().count(), " s; do all PEs run as one user?");
+                  deadline.span().count(), " s; is it stopped?");
     }
   }
+}
+
+Error refusal_for(Verdict verdict, std::uint64_t key) {
+  if (verdict == EPERM) {
+    return Error(Status::not_supported, "the peer runs as another user; start all PEs as one");
+  }
+  if (verdict == ENOENT)
+    return Error(Status::internal, "the peer has no heap segment at offset ", key);
+  // The descriptors that are on their way count against the sender's limit.
+  return system_failure("the peer could not send the descriptor of its heap",
+                        verdict == ETOOMANYREFS ? EMFILE : verdict);
 }
 
 }  // namespace
@@ -130,21 +144,34 @@ void DescriptorServer::answer_one() {
   Datagram<Request, ucred> request;
   ucred sender{};
   if (recvmsg(socket_.get(), &request.header, MSG_TRUNC) != sizeof(Request)) return;
-  if (!request.find(SCM_CREDENTIALS, sender) || sender.uid != getuid()) return;
-  if (!request.body.token.matches(ticket_.token)) return;
+  if (!request.find(SCM_CREDENTIALS, sender) || !request.body.token.matches(ticket_.token)) return;
 
-  Datagram<bool, int> answer;
+  // A PE may wait with no deadline, so whatever goes wrong, it must be told.
+  Datagram<Verdict, int> answer;
   answer.peer = request.peer;
   answer.header.msg_namelen = request.header.msg_namelen;
   const std::lock_guard lock(mutex_);
-  const auto found = offers_.find(request.body.key);
-  answer.body = found != offers_.end();
-  if (answer.body) {
-    answer.attach(SCM_RIGHTS, found->second.get());
+  if (const auto found = offers_.find(request.body.key); sender.uid != getuid()) {
+    answer.body = EPERM;
+  } else if (found == offers_.end()) {
+    answer.body = ENOENT;
   } else {
-    answer.header.msg_controllen = 0;
+    answer.attach(SCM_RIGHTS, found->second.get());
+    answer.body = send_answer(answer.header);
+    if (answer.body == 0) return;
   }
-  sendmsg(socket_.get(), &answer.header, MSG_NOSIGNAL);
+  answer.header.msg_controllen = 0;
+  send_answer(answer.header);
+}
+
+int DescriptorServer::send_answer(const msghdr& answer) {
+  while (sendmsg(socket_.get(), &answer, MSG_NOSIGNAL) < 0) {
+    if (errno != EAGAIN && errno != ENOBUFS && errno != ENOMEM) return errno;
+    // Answers that stopped PEs have not read yet can fill the socket's buffer.
+    pollfd stop = {stop_.get(), POLLIN, 0};
+    if (poll(&stop, 1, 1) > 0) return ECANCELED;
+  }
+  return 0;
 }
 
 FileDescriptor fetch_descriptor(const DescriptorTicket& ticket, std::uint64_t key,
@@ -160,11 +187,11 @@ FileDescriptor fetch_descriptor(const DescriptorTicket& ticket, std::uint64_t ke
   }
   await(socket, server, POLLIN, deadline);
 
-  Datagram<bool, int> answer;
+  Datagram<Verdict, int> answer;
   if (recvmsg(socket.get(), &answer.header, MSG_CMSG_CLOEXEC) < 0) {
     throw system_failure("receiving the descriptor of the peer's heap");
   }
-  if (!answer.body) throw Error(Status::internal, "the peer has no heap segment at offset ", key);
+  if (answer.body != 0) throw refusal_for(answer.body, key);
   int fd = -1;
   if (!answer.find(SCM_RIGHTS, fd)) {
     throw system_failure("receiving the descriptor of the peer's heap", EMFILE);

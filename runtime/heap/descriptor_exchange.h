@@ -2,8 +2,10 @@
 //
 // Each PE answers requests on an abstract datagram socket, so there are no connections and no files
 // to leave behind. Anyone on the machine can send to it; only a process of the same user that
-// presents the server's token gets an answer.
+// presents the server's token gets a descriptor.
 #pragma once
+
+#include <sys/socket.h>
 
 #include <cstdint>
 #include <map>
@@ -37,6 +39,8 @@ class DescriptorServer {
  private:
   void serve();
   void answer_one();
+  /// Gives 0 or an errno.
+  int send_answer(const msghdr& answer);
 
   DescriptorTicket ticket_ = {random_word(), Token::random()};
   FileDescriptor socket_;
@@ -46,6 +50,7 @@ class DescriptorServer {
   std::thread thread_;
 };
 
+/// Waits for a server whose process is stopped, and throws once it has ended.
 [[nodiscard]] FileDescriptor fetch_descriptor(const DescriptorTicket& ticket, std::uint64_t key,
                                               Deadline deadline);
 

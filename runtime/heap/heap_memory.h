@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "runtime/base/deadline.h"
 #include "runtime/base/undo.h"
 #include "runtime/base/wire.h"
 
@@ -28,7 +29,8 @@ struct Window {
   std::size_t span = 0;
 };
 
-/// Each Undo must be dropped before the HeapMemory that gave it.
+/// Each Undo must be dropped before the HeapMemory that gave it. Only an offer holds a descriptor
+/// for its segment.
 class HeapMemory {
  public:
   virtual ~HeapMemory() = default;
@@ -47,11 +49,21 @@ class HeapMemory {
                 "only a heap in GPU memory made by CUDA VMM can take in a buffer");
   }
 
+  /// Frees the memory of a segment that was backed in vain, and is unmapped again.
+  virtual void discard(Segment /*segment*/) noexcept {}
+
+  /// The host memory that is backed, but that the kernel will provide only at its first use.
+  [[nodiscard]] virtual std::size_t untouched_bytes() const { return 0; }
+
+  /// Lets the node's other PEs map a segment until the result is dropped. Their mappings stay.
+  [[nodiscard]] virtual Undo offer(Segment segment) = 0;
+
   /// What another PE of the node needs to map our segments. It is a secret of the job.
   [[nodiscard]] virtual Bytes ticket() const = 0;
 
-  /// Maps a segment that the PE in `slot` has backed.
-  [[nodiscard]] virtual Undo map_peer(int slot, ByteView ticket, Segment segment) = 0;
+  /// Maps a segment that the PE in `slot` offers. That PE's death ends the wait for it too.
+  [[nodiscard]] virtual Undo map_peer(int slot, ByteView ticket, Segment segment,
+                                      Deadline deadline) = 0;
 
   /// From our heap to that of the PE in `slot`, once any of its segments is mapped.
   [[nodiscard]] virtual std::ptrdiff_t distance_to(int slot) const = 0;

@@ -5,17 +5,25 @@
 
 namespace warpshmem {
 
+/// All segments lie in one file, at their offsets in the heap. The kernel grants any size and kills
+/// a process later, so callers ask first whether the memory is there (runtime/job/host_budget.h).
 class HostMapper : public Mapper {
  public:
-  /// `node_pes` PEs draw on the machine's memory at once.
-  explicit HostMapper(int node_pes) : node_pes_(static_cast<std::size_t>(node_pes)) {}
+  HostMapper();
 
   Reservation reserve(std::size_t bytes) override;
-  FileDescriptor create(std::size_t bytes) override;
-  Undo map(char* address, std::size_t bytes, const FileDescriptor& memory) override;
+  Undo back(char* address, Segment segment) override;
+  FileDescriptor share(char* address) override;
+  Undo map(char* address, Segment segment, const FileDescriptor& memory) override;
+  void discard(Segment segment) noexcept override;
+  [[nodiscard]] std::size_t untouched_bytes() const override;
 
  private:
-  std::size_t node_pes_;
+  void extend_file(std::size_t bytes);
+
+  FileDescriptor file_;
+  std::size_t file_bytes_ = 0;
+  std::size_t backed_bytes_ = 0;
 };
 
 }  // namespace warpshmem

@@ -28,9 +28,10 @@ class IpcMemory final : public HeapMemory {
 
   [[nodiscard]] char* base() const override { return from_device(base_); }
   Undo back(Segment /*segment*/) override { return {}; }
+  Undo offer(Segment /*segment*/) override { return {}; }
   [[nodiscard]] Bytes ticket() const override { return to_wire(ticket_); }
 
-  Undo map_peer(int slot, ByteView ticket, Segment /*segment*/) override {
+  Undo map_peer(int slot, ByteView ticket, Segment /*segment*/, Deadline /*deadline*/) override {
     if (heaps_.contains(slot)) return {};
     const ContextScope scope(gpu_);
     const auto theirs = from_wire<IpcTicket>(ticket);

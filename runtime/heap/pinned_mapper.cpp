@@ -6,19 +6,19 @@ namespace {
 
 class PinnedMapper final : public HostMapper {
  public:
-  PinnedMapper(const Gpu& gpu, int node_pes) : HostMapper(node_pes), gpu_(gpu) {
+  explicit PinnedMapper(const Gpu& gpu) : gpu_(gpu) {
     if (gpu.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0) {
       throw Error(Status::not_supported,
                   "this GPU cannot use host addresses; unset NVSHMEM_HEAP_KIND");
     }
   }
 
-  Undo map(char* address, std::size_t bytes, const FileDescriptor& memory) override {
-    Undo mapping = HostMapper::map(address, bytes, memory);
+  Undo map(char* address, Segment segment, const FileDescriptor& memory) override {
+    Undo mapping = HostMapper::map(address, segment, memory);
     const ContextScope scope(gpu_);
-    check(driver().cuMemHostRegister(address, bytes,
+    check(driver().cuMemHostRegister(address, segment.bytes,
                                      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-          concat("pinning ", format_bytes(bytes), " of host memory"));
+          concat("pinning ", format_bytes(segment.bytes), " of host memory"));
     return std::move(mapping).then(Undo([this, address] {
       const ContextScope unpinning(gpu_);
       driver().cuMemHostUnregister(address);
@@ -34,8 +34,8 @@ class PinnedMapper final : public HostMapper {
 
 }  // namespace
 
-std::unique_ptr<Mapper> make_pinned_mapper(const Gpu& gpu, int node_pes) {
-  return std::make_unique<PinnedMapper>(gpu, node_pes);
+std::unique_ptr<Mapper> make_pinned_mapper(const Gpu& gpu) {
+  return std::make_unique<PinnedMapper>(gpu);
 }
 
 }  // namespace warpshmem

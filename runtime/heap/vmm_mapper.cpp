@@ -1,9 +1,13 @@
 #include <fcntl.h>
 
+#include <map>
+
 #include "runtime/heap/cuda_memory.h"
 
 namespace warpshmem {
 namespace {
+
+using Handle = CUmemGenericAllocationHandle;
 
 constexpr auto kDescriptorHandle = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
@@ -40,15 +44,17 @@ class VmmMapper final : public Mapper {
             Undo([this, start, bytes] { cuda_.cuMemAddressFree(start, bytes); })};
   }
 
-  FileDescriptor create(std::size_t bytes) override {
+  Undo back(char* address, Segment segment) override {
     const ContextScope scope(gpu_);
-    CUmemGenericAllocationHandle handle = 0;
-    check_allocation(cuda_.cuMemCreate(&handle, bytes, &properties_, 0), gpu_, bytes);
-    return export_and_release(handle, "sharing GPU memory");
+    Handle handle = 0;
+    check_allocation(cuda_.cuMemCreate(&handle, segment.bytes, &properties_, 0), gpu_,
+                     segment.bytes);
+    return map_own(address, segment.bytes, handle);
   }
 
-  FileDescriptor describe(void* buffer, std::size_t bytes) override {
+  Undo adopt(char* address, Segment segment, void* buffer) override {
     const ContextScope scope(gpu_);
+    const std::size_t bytes = segment.bytes;
     // The routes to a heap are those to its PE's GPU.
     if (const std::optional<int> holder = gpu_.other_holder(buffer)) {
       throw Error(Status::invalid_value, "the buffer at ", buffer, " is on GPU ", *holder,
@@ -56,45 +62,61 @@ class VmmMapper final : public Mapper {
     }
     CUdeviceptr start = 0;
     std::size_t size = 0;
-    CUmemGenericAllocationHandle handle = 0;
+    Handle handle = 0;
     if (cuda_.cuMemGetAddressRange(&start, &size, to_device(buffer)) != CUDA_SUCCESS ||
         start != to_device(buffer) || size != bytes ||
         cuda_.cuMemRetainAllocationHandle(&handle, buffer) != CUDA_SUCCESS) {
       throw Error(Status::invalid_value, "the ", format_bytes(bytes), " at ", buffer,
                   " are not one whole allocation made by cuMemCreate and mapped by cuMemMap");
     }
-    return export_and_release(
-        handle, "sharing the buffer, which needs CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
+    return map_own(address, bytes, handle);
   }
 
-  Undo map(char* address, std::size_t bytes, const FileDescriptor& memory) override {
+  FileDescriptor share(char* address) override {
     const ContextScope scope(gpu_);
-    CUmemGenericAllocationHandle handle = 0;
+    int fd = -1;
+    check(cuda_.cuMemExportToShareableHandle(&fd, handles_.at(address), kDescriptorHandle, 0),
+          "sharing GPU memory, which needs CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR and a free "
+          "descriptor (`ulimit -n`)");
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    return FileDescriptor(fd);
+  }
+
+  Undo map(char* address, Segment segment, const FileDescriptor& memory) override {
+    const ContextScope scope(gpu_);
+    Handle handle = 0;
     check(cuda_.cuMemImportFromShareableHandle(
               &handle, from_device(static_cast<CUdeviceptr>(memory.get())), kDescriptorHandle),
           "importing GPU memory");
-    const CUresult mapped = cuda_.cuMemMap(to_device(address), bytes, 0, handle, 0);
-    cuda_.cuMemRelease(handle);  // the mapping keeps the memory
-    check(mapped, "mapping GPU memory");
+    const Undo release([&] { cuda_.cuMemRelease(handle); });  // the mapping keeps the memory
+    return map_handle(address, segment.bytes, handle);
+  }
+
+ private:
+  /// Takes over `handle`, which is the original: nothing promises that a NIC can register memory
+  /// that is mapped from an imported one.
+  Undo map_own(char* address, std::size_t bytes, Handle handle) {
+    Undo release([this, address, handle] {
+      handles_.erase(address);
+      cuda_.cuMemRelease(handle);
+    });
+    handles_[address] = handle;
+    Undo mapping = map_handle(address, bytes, handle);
+    return std::move(release).then(std::move(mapping));
+  }
+
+  Undo map_handle(char* address, std::size_t bytes, Handle handle) {
+    check(cuda_.cuMemMap(to_device(address), bytes, 0, handle, 0), "mapping GPU memory");
     Undo mapping([this, address, bytes] { cuda_.cuMemUnmap(to_device(address), bytes); });
     const CUmemAccessDesc access = {properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     check(cuda_.cuMemSetAccess(to_device(address), bytes, &access, 1), "giving this GPU access");
     return mapping;
   }
 
- private:
-  FileDescriptor export_and_release(CUmemGenericAllocationHandle handle, const char* action) {
-    int fd = -1;
-    const CUresult exported = cuda_.cuMemExportToShareableHandle(&fd, handle, kDescriptorHandle, 0);
-    cuda_.cuMemRelease(handle);  // the descriptor keeps the memory
-    check(exported, action);
-    fcntl(fd, F_SETFD, FD_CLOEXEC);
-    return FileDescriptor(fd);
-  }
-
   const Driver& cuda_ = driver();
   Gpu gpu_;
   CUmemAllocationProp properties_{};
+  std::map<char*, Handle> handles_;  // of our own mappings
 };
 
 }  // namespace

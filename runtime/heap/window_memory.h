@@ -2,8 +2,7 @@
 // into it by descriptor. A peer's address is then ours plus a multiple of the span.
 #pragma once
 
-#include "runtime/base/deadline.h"
-#include "runtime/heap/descriptor_exchange.h"
+#include "runtime/base/file_descriptor.h"
 #include "runtime/heap/heap_memory.h"
 
 namespace warpshmem {
@@ -23,21 +22,28 @@ class Mapper {
 
   /// Address space with nothing behind it, aligned to kSlotAlignment.
   [[nodiscard]] virtual Reservation reserve(std::size_t bytes) = 0;
-  [[nodiscard]] virtual FileDescriptor create(std::size_t bytes) = 0;
-  [[nodiscard]] virtual Undo map(char* address, std::size_t bytes,
-                                 const FileDescriptor& memory) = 0;
 
-  /// The descriptor of memory that the program made.
-  [[nodiscard]] virtual FileDescriptor describe(void* /*buffer*/, std::size_t /*bytes*/) {
+  /// Maps new memory for `segment` at `address`.
+  [[nodiscard]] virtual Undo back(char* address, Segment segment) = 0;
+
+  /// Maps the memory of the program's `buffer` there too.
+  [[nodiscard]] virtual Undo adopt(char* /*address*/, Segment /*segment*/, void* /*buffer*/) {
     throw Error(Status::not_supported, "a heap in host memory cannot take in a buffer");
   }
 
-  /// See HeapMemory::joins_segments.
+  /// A new descriptor of the memory that back() or adopt() has mapped at `address`.
+  [[nodiscard]] virtual FileDescriptor share(char* address) = 0;
+
+  /// Maps `segment` from what share() gave another process.
+  [[nodiscard]] virtual Undo map(char* address, Segment segment, const FileDescriptor& memory) = 0;
+
+  // As in HeapMemory.
   [[nodiscard]] virtual bool joins_segments() const { return true; }
+  virtual void discard(Segment /*segment*/) noexcept {}
+  [[nodiscard]] virtual std::size_t untouched_bytes() const { return 0; }
 };
 
-/// `timeout` bounds the wait for a peer's descriptor.
 [[nodiscard]] std::unique_ptr<HeapMemory> make_window_memory(std::unique_ptr<Mapper> mapper,
-                                                             Window window, Seconds timeout);
+                                                             Window window);
 
 }  // namespace warpshmem

@@ -5,6 +5,7 @@
 
 #include "runtime/base/log.h"
 #include "runtime/heap/window_memory.h"
+#include "runtime/job/host_budget.h"
 
 namespace warpshmem {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 // Doubling keeps the segments few, and the bounds keep the unused memory small.
 constexpr std::size_t kLeastGrowth = std::size_t{8} << 20;
 constexpr std::size_t kMostGrowth = std::size_t{512} << 20;
+
+constexpr const char* kGrowing = "growing the heap";
 
 }  // namespace
 
@@ -154,7 +157,12 @@ void SymmetricHeap::grow_for(std::size_t bytes, std::size_t alignment) {
 }
 
 void SymmetricHeap::grow(Segment segment) {
+  if (engine_.heap_kind() == HeapKind::host) {
+    require_host_memory(world_, kGrowing, memory_, segment.bytes);
+  }
+  Undo in_vain([&] { memory_.discard(segment); });
   add_segment(segment, [&] { return memory_.back(segment); });
+  in_vain.dismiss();
   allocations_.add(segment.offset, segment.bytes);
   const bool continues = segment.offset == grown_to_ && grown_to_ != layout_.allocations.offset;
   (continues ? std::prev(backed_.lower_bound(segment.offset))->second : backed_[segment.offset]) =
@@ -167,8 +175,10 @@ void SymmetricHeap::grow(Segment segment) {
 
 void SymmetricHeap::add_segment(Segment segment, const std::function<Undo()>& place) {
   Undo held;
-  const std::vector<Bytes> keys = world_.gather("growing the heap", [&] {
+  Undo offer;
+  const std::vector<Bytes> keys = world_.gather(kGrowing, [&] {
     held = place().then(Undo([this, segment] { network_.withdraw(segment); }));
+    offer = memory_.offer(segment);
     return network_.expose(segment);
   });
   world_.vote("mapping the grown heap", [&] {

@@ -3,6 +3,7 @@
 #include "runtime/base/log.h"
 #include "runtime/base/token.h"
 #include "runtime/job/heap_layout.h"
+#include "runtime/job/host_budget.h"
 #include "runtime/job/team_plan.h"
 
 namespace warpshmem {
@@ -100,8 +101,19 @@ std::vector<int> TeamMaker::split(std::string_view call, Assembly& parent,
     for (const int handle : handles) table_.erase(handle);
   });
   for (const Planned& team : planned) {
-    const std::vector<Bytes> keys =
-        parent.gather(call, [&] { return team.handle < 0 ? Bytes{} : expose_page(team.handle); });
+    if (engine_.heap_kind() == HeapKind::host) {
+      const bool grows =
+          team.handle >= 0 && !pages_.contains(HeapLayout::team_page(team.handle).offset);
+      require_host_memory(parent, call, memory_, grows ? kHeapPage : 0);
+    }
+    // A page outlasts its teams, and each new team may have members that have not mapped it.
+    Undo offer;
+    const std::vector<Bytes> keys = parent.gather(call, [&] {
+      if (team.handle < 0) return Bytes{};
+      Bytes own = expose_page(team.handle);
+      offer = memory_.offer(HeapLayout::team_page(team.handle));
+      return own;
+    });
     handles.push_back(team.handle);
     // After this vote every member's block is ready for its peers to write.
     parent.vote(call, [&] {

@@ -95,6 +95,47 @@ void memory_for_one_pe_only() {
   exercise_heap(64 * kMiB);
 }
 
+/// Takes all the heap that is granted, and touches almost none of it.
+void untouched_heaps() {
+  std::size_t granted = 0;
+  void* largest = nullptr;
+  for (std::size_t bytes = platform::memory_size() / 16; bytes >= 8 * kMiB; bytes /= 2) {
+    while (void* block = nvshmem_malloc(bytes)) {
+      if (largest == nullptr) largest = block;
+      granted += bytes;
+    }
+  }
+  require(granted >= 64 * kMiB && granted <= platform::memory_size() / nvshmem_n_pes());
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  require(static_cast<std::size_t>(usage.ru_maxrss) << 10 < granted / 2);
+  nvshmem_free(largest);
+  exercise_heap(8 * kMiB);
+}
+
+/// The heap must grow by 2 MiB at a time. Teams of different members take turns on each page.
+void many_segments() {
+  exercise_heap();
+  const long descriptors = holdings().descriptors;
+  for (int round = 0; round < 24; ++round) {
+    exercise(nvshmem_malloc(2 * kMiB), 2 * kMiB);
+    for (const int first : {0, 1}) {
+      nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
+      require(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, first, 1, 2, nullptr, 0, &team) == 0);
+      if (team != NVSHMEM_TEAM_INVALID) require(nvshmem_barrier(team) == 0);
+    }
+  }
+  require(holdings().descriptors <= descriptors);
+}
+
+void rdma_capable() {
+  if (!platform::supports_rdma()) return say("this GPU has no GPUDirect RDMA");
+  for (const std::size_t bytes : {kMiB, 64 * kMiB}) {
+    const auto* const block = static_cast<char*>(nvshmem_malloc(bytes));
+    require(platform::is_rdma_capable(block) && platform::is_rdma_capable(block + bytes - 1));
+  }
+}
+
 template <int Resource, rlim_t Limit>
 void pe_1_starves() {
   long* older = new_word();
@@ -154,6 +195,9 @@ Table heap_scenarios() {
       {"growth", in_job<growth>},
       {"limit", in_job<limit>},
       {"memory_for_one_pe_only", in_job<memory_for_one_pe_only>},
+      {"untouched_heaps", in_job<untouched_heaps>},
+      {"many_segments", in_job<many_segments>},
+      {"rdma_capable", in_job<rdma_capable>},
       {"pe_1_lacks_memory", in_job<pe_1_starves<RLIMIT_FSIZE, 16 * kMiB>>},
       {"pe_1_lacks_descriptors", in_job<pe_1_starves<RLIMIT_NOFILE, 8>>},
       {"unequal_sizes", in_job<unequal_sizes>},

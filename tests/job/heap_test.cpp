@@ -35,6 +35,14 @@ TEST(Heap, GivesNullOnAllWhenTheMachineIsFullAndStillWorks) {
   expect_refusals({3, {"memory_for_one_pe_only"}}, {"nvshmem_malloc", "is free"});
 }
 
+TEST(Heap, GrantsAllPesTogetherNoMoreThanTheMachineHasThoughTheyTouchLittle) {
+  expect_refusals({4, {"untouched_heaps"}}, {"nvshmem_malloc", "for 4 PEs in ", "not yet touched"});
+}
+
+TEST(Heap, KeepsNoDescriptorForItsSegmentsOrTeams) {
+  Job{3, {"many_segments"}, {{"NVSHMEM_CUMEM_GRANULARITY", "2M"}}}.expect_success();
+}
+
 TEST(Heap, GivesNullOnAllWithTheReasonOfTheOnePeThatFailed) {
   expect_refusals({3, {"pe_1_lacks_memory"}}, {"nvshmem_malloc: PE 1 on ", "ulimit -f"});
 }

@@ -20,6 +20,11 @@ std::size_t memory_size();
 /// cycles.
 std::size_t memory_wobble();
 
+/// Whether the GPU's memory from CUDA VMM can serve GPUDirect RDMA, and whether `address` does.
+/// Both need a GPU.
+bool supports_rdma();
+bool is_rdma_capable(const void* address);
+
 /// Makes the program's device code look as if other headers had been used. It needs a GPU.
 void pose_as_another_layout();
 

@@ -26,6 +26,10 @@ std::size_t memory_size() { return sysconf(_SC_PHYS_PAGES) * getpagesize(); }
 // The C library reserves 64 MiB for each further thread that allocates at one time.
 std::size_t memory_wobble() { return std::size_t{160} << 20; }
 
+bool supports_rdma() { std::abort(); }
+
+bool is_rdma_capable(const void* /*address*/) { std::abort(); }
+
 void pose_as_another_layout() { std::abort(); }
 
 void launch_late_barrier(int /*team*/, double /*seconds*/) { std::abort(); }

@@ -1,3 +1,5 @@
+#include <cuda.h>
+#include <dlfcn.h>
 #include <nvshmem.h>
 
 #include <cstdio>
@@ -17,6 +19,12 @@ void check(cudaError_t error) {
 void finish_kernel() {
   check(cudaGetLastError());
   check(cudaDeviceSynchronize());
+}
+
+/// The program is not linked to the driver, so that it starts on a machine without one.
+template <class Function>
+Function* from_driver(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
 }
 
 __global__ void put_kernel(long* destination, long value, int pe) {
@@ -67,6 +75,21 @@ std::size_t memory_size() {
 }
 
 std::size_t memory_wobble() { return std::size_t{32} << 20; }
+
+bool supports_rdma() {
+  int supports = 0;
+  const CUresult result = from_driver<decltype(cuDeviceGetAttribute)>("cuDeviceGetAttribute")(
+      &supports, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 0);
+  return result == CUDA_SUCCESS && supports != 0;
+}
+
+bool is_rdma_capable(const void* address) {
+  int is_capable = 0;
+  const CUresult result = from_driver<decltype(cuPointerGetAttribute)>("cuPointerGetAttribute")(
+      &is_capable, CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE,
+      reinterpret_cast<CUdeviceptr>(address));
+  return result == CUDA_SUCCESS && is_capable != 0;
+}
 
 void pose_as_another_layout() {
   select_device();

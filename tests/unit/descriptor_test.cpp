@@ -108,6 +108,23 @@ TEST_F(Descriptors, JunkGetsNothingAndServiceGoesOn) {
   EXPECT_FALSE(is_answered(Bytes(request.size(), std::byte{0xff})));
 }
 
+TEST_F(Descriptors, NoAnswerIsLostBehindOthersThatAreNotRead) {
+  // They fill the server's socket, so it has to wait until some are dropped.
+  std::vector<FileDescriptor> stopped;
+  const Bytes request = WireWriter().put(server.ticket().token).put(kKey + 1).take();
+  while (stopped.size() < 600) {
+    const int client = stopped.emplace_back(connect_directly()).get();
+    ASSERT_EQ(send(client, request.data(), request.size(), 0), std::ssize(request));
+    pollfd entry = {client, POLLIN, 0};
+    if (poll(&entry, 1, 200) == 0) break;
+  }
+  const std::jthread resumption([&] {
+    std::this_thread::sleep_for(Seconds(0.15));
+    stopped.clear();
+  });
+  EXPECT_EQ(size_under(kKey), kBytes);
+}
+
 TEST_F(Descriptors, AServerThatHasEndedIsAnError) {
   const DescriptorTicket ended = DescriptorServer().ticket();
   expect_error(Status::internal, "reaching the peer's socket",

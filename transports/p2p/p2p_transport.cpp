@@ -29,7 +29,7 @@ class P2pTransport final : public Transport {
     const GpuLink link = context_.link_to(pe);
     Reach reach = judge_link(link, context_.heap_in_host_memory);
     try {
-      if (reach.data) attach(pe, first, key);
+      if (reach.data) map(pe, first, key, Deadline::after(context_.settings.timeout));
     } catch (const Error& error) {
       const bool is_hidden = !link.visible && !context_.heap_in_host_memory;
       return {false, false, concat(error.what(), is_hidden ? kHiddenHeapRemedy : "")};
@@ -37,10 +37,9 @@ class P2pTransport final : public Transport {
     return reach;
   }
 
+  /// After init only death ends a wait, and a peer may be stopped for any time.
   void attach(int pe, Segment segment, ByteView key) override {
-    auto& mapped = mappings_[segment.offset];
-    if (pe == context_.my_pe || mapped.contains(pe)) return;
-    mapped.emplace(pe, context_.memory.map_peer(place(pe).slot, key, segment));
+    map(pe, segment, key, Deadline::never());
   }
 
   void withdraw(Segment segment) noexcept override { mappings_.erase(segment.offset); }
@@ -54,6 +53,12 @@ class P2pTransport final : public Transport {
   }
 
  private:
+  void map(int pe, Segment segment, ByteView key, Deadline deadline) {
+    auto& mapped = mappings_[segment.offset];
+    if (pe == context_.my_pe || mapped.contains(pe)) return;
+    mapped.emplace(pe, context_.memory.map_peer(place(pe).slot, key, segment, deadline));
+  }
+
   [[nodiscard]] const Place& place(int pe) const {
     return context_.places[static_cast<std::size_t>(pe)];
   }
