@@ -111,7 +111,45 @@ class DriverGpuAccess final : public GpuAccess {
   Undo own_context_;
 };
 
+class DriverP2pAccess final : public P2pGpuAccess {
+ public:
+  DriverP2pAccess(const Gpu& gpu, HostStream& stream, const KernelSet& kernels)
+      : gpu_(gpu), stream_(stream), kernels_(kernels) {}
+
+  void write(void* to, ByteView bytes) override {
+    const ContextScope scope(gpu_);
+    stream_.write(to, bytes.data(), bytes.size());
+  }
+
+  void read(void* to, const void* from, std::size_t bytes) override {
+    const ContextScope scope(gpu_);
+    stream_.read(stream_.handle(), to, from, bytes);
+  }
+
+  void launch_copy(void* to, const void* from, std::size_t bytes) override {
+    const ContextScope scope(gpu_);
+    kernels_.copy.launch(stream_.handle(), {}, {}, {to, from, bytes});
+  }
+
+  bool is_idle() override {
+    const ContextScope scope(gpu_);
+    const CUresult result = driver().cuStreamQuery(stream_.handle());
+    if (result != CUDA_ERROR_NOT_READY) check(result, "waiting for the GPU");
+    return result == CUDA_SUCCESS;
+  }
+
+ private:
+  Gpu gpu_;
+  HostStream& stream_;
+  const KernelSet& kernels_;
+};
+
 }  // namespace
+
+std::unique_ptr<P2pGpuAccess> make_p2p_gpu_access(const Gpu& gpu, HostStream& stream,
+                                                  const KernelSet& kernels) {
+  return std::make_unique<DriverP2pAccess>(gpu, stream, kernels);
+}
 
 std::unique_ptr<GpuAccess> make_gpu_access(const Gpu& gpu, HostStream& stream, bool owns_context,
                                            Audience readers) {

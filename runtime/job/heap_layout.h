@@ -1,7 +1,7 @@
 // What lies where in a PE's heap. Offsets are the same on all PEs.
 //
-//   route table, bounds | team blocks | the program's allocations | buffers taken in from the
-//   program
+//   route table, bounds, test words | team blocks | the program's allocations | buffers taken in
+//   from the program
 //
 // Memory is put behind each part only as it is used.
 #pragma once
@@ -13,6 +13,9 @@ namespace warpshmem {
 
 struct HeapLayout {
   static constexpr std::size_t kRouteTable = 0;
+  /// A word for each PE, which that PE writes in the self-test of P2P. Nothing else is ever put
+  /// here, since a bad link may deliver a word late.
+  static constexpr std::size_t kTestWords = kHeapPage - NVSHMEMX_PE_ANY * sizeof(std::uint64_t);
   static constexpr std::size_t kTeams = kHeapPage;
   /// Backed at init: the route table and the predefined teams.
   static constexpr Segment kFirstSegment = {0, kTeams + kHeapPage};
@@ -37,7 +40,7 @@ struct HeapLayout {
 };
 
 static_assert(NVSHMEMX_PE_ANY * sizeof(PeerRoute) <= HeapBounds::kOffset);
-static_assert(HeapBounds::kOffset + sizeof(HeapBounds) <= HeapLayout::kTeams);
+static_assert(HeapBounds::kOffset + sizeof(HeapBounds) <= HeapLayout::kTestWords);
 static_assert((NVSHMEMX_TEAM_SAME_MYPE_NODE + 1) * kTeamBlockBytes <= kHeapPage);
 
 }  // namespace warpshmem

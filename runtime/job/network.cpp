@@ -16,9 +16,11 @@ Network::Network(const TransportContext& context) : context_(context) {
   transports_.push_back(make_p2p_transport(context));
 }
 
-void Network::connect(Assembly& world, Segment first) {
+void Network::connect(Assembly& world, Segment first, P2pGpuAccess* gpu) {
   const int me = context_.my_pe;
   Survey known = survey(world, first);
+  if (gpu != nullptr) lost_writes_ = test_p2p(world, context_, *gpu, known.map);
+  if (!lost_writes_.empty()) known = survey(world, first);
   const Settings& settings = context_.settings;
   if (!settings.enable_ibgda && !settings.require_ibgda) {
     why_no_ibgda_ = "NVSHMEM_IB_ENABLE_IBGDA is not set";
@@ -34,6 +36,10 @@ void Network::connect(Assembly& world, Segment first) {
     return WireWriter().put(map.atomic_domain(me)).put_text(failed_mapping_).take();
   });
   if (me == 0) warn_of_failed_mappings(domains);
+  if (me == 0 && !lost_writes_.empty()) {
+    log_warning("some PEs of one node fall back from P2P to the network, since ",
+                explain_lost_writes(lost_writes_, context_.places));
+  }
   world.vote("init (connecting)", [&] {
     std::vector<int> nodes;
     for (std::size_t index = 0; index < context_.places.size(); ++index) {
@@ -233,6 +239,10 @@ std::string Network::limits_towards(int pe) const {
 /// `ends` has what each PE connects from.
 Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
                      const std::vector<std::string>& ends) {
+  if (transport.id() == TransportId::p2p) {
+    const LostWrites lost = lost_between(lost_writes_, context_.my_pe, pe);
+    if (!lost.empty()) return {false, false, explain_lost_writes(lost, context_.places)};
+  }
   Reach reach;
   try {
     reach = transport.probe(pe, first, key);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/job/assembly.h"
+#include "runtime/job/p2p_self_test.h"
 #include "runtime/job/reach_map.h"
 #include "transports/transport.h"
 
@@ -16,8 +17,8 @@ class Network {
   explicit Network(const TransportContext& context);
 
   /// Opens the first segment to all PEs and agrees on the routes. Throws on all if some pair has no
-  /// way between them.
-  void connect(Assembly& world, Segment first);
+  /// way between them. `gpu` is null on the CPU backend.
+  void connect(Assembly& world, Segment first, P2pGpuAccess* gpu);
 
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);
@@ -63,6 +64,7 @@ class Network {
   std::string why_no_ibgda_;
   std::string why_no_proxy_;
   std::string failed_mapping_;  // of a peer that the hardware could reach
+  LostWrites lost_writes_;
   Publication publication_;
   std::vector<int> islands_;
   std::vector<std::string> limits_;  // each once

@@ -1,6 +1,7 @@
 #include "runtime/job/resources.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "runtime/base/log.h"
 #include "runtime/job/board_sharing.h"
@@ -12,17 +13,41 @@ namespace warpshmem {
 
 Resources::Resources(const Settings& settings, Control& control, Assembly& world,
                      const Roster& roster, TeamTable& teams) {
+  const HeapLayout layout = open_processors(settings, world, roster);
+  assess_sharing(control.rank(), roster);
+  Undo first_offer = open_heap(settings, control, world, roster, layout);
+  try {
+    network_->connect(world, HeapLayout::kFirstSegment, engine_->p2p_gpu_access().get());
+    first_offer = {};
+    start(settings, control, world, teams, layout);
+  } catch (const Refusal&) {
+    part_after_refusal(world);
+    throw;
+  } catch (const std::exception&) {
+    abandon();
+    throw;
+  }
+  log_info("ready on the ", engine_->name(), " backend; the heap can hold ",
+           format_bytes(layout.allocations.bytes));
+}
+
+Resources::~Resources() {
+  if (network_) abandon();
+}
+
+/// Gives the offer of the first segment.
+Undo Resources::open_heap(const Settings& settings, Control& control, Assembly& world,
+                          const Roster& roster, const HeapLayout& layout) {
   const int me = control.rank();
   const Place& place = roster.places[static_cast<std::size_t>(me)];
-  const HeapLayout layout = open_processors(settings, world, roster);
-  assess_sharing(me, roster);
-
+  Undo offer;
   world.vote("init (heap)", [&] {
     const auto slots =
         static_cast<int>(std::ranges::count(roster.places, place.node, &Place::node));
     memory_ = engine_->make_heap_memory({place.slot, slots, layout.span()});
     if (wrap_memory != nullptr) memory_ = wrap_memory(std::move(memory_));
     first_segment_ = memory_->back(HeapLayout::kFirstSegment);
+    offer = memory_->offer(HeapLayout::kFirstSegment);
     const auto link_to = [this](int pe) {
       return engine_->link_to(processors_[static_cast<std::size_t>(pe)].gpu);
     };
@@ -38,8 +63,12 @@ Resources::Resources(const Settings& settings, Control& control, Assembly& world
         settings, me, roster.places, *memory_, layout.span(), on_host, engine_->gpu_access(readers),
         engine_->nic_gpu_access(), link_to, fail, [&control] { return control.has_ended(); }});
   });
+  return offer;
+}
 
-  network_->connect(world, HeapLayout::kFirstSegment);
+void Resources::start(const Settings& settings, Control& control, Assembly& world, TeamTable& teams,
+                      const HeapLayout& layout) {
+  const int me = control.rank();
   state_ = network_->publication().state;
 
   // PEs that map each other's heaps have passed descriptors, unless they use CUDA IPC.
@@ -63,8 +92,6 @@ Resources::Resources(const Settings& settings, Control& control, Assembly& world
     if (state_.reports != nullptr)
       monitor_ = std::make_unique<AlarmMonitor>(state_, control, *network_);
   });
-  log_info("ready on the ", engine_->name(), " backend; the heap can hold ",
-           format_bytes(layout.allocations.bytes));
 }
 
 /// The heap's limit is the least that any PE allows.
@@ -150,6 +177,22 @@ void Resources::disconnect() {
   team_maker_.reset();
   heap_.reset();
   network_.reset();
+}
+
+/// All PEs have met the same refusal, so they can still meet, as at finalize.
+void Resources::part_after_refusal(Assembly& world) noexcept {
+  if (engine_->heap_kind() != HeapKind::gpu_fixed) return;
+  try {
+    world.vote("init (closing the heaps)", [&] { disconnect(); });
+  } catch (const std::exception&) {
+    abandon();
+  }
+}
+
+/// CUDA IPC forbids freeing memory that a peer may still have open, so the process keeps it.
+void Resources::abandon() noexcept {
+  disconnect();
+  if (engine_->heap_kind() == HeapKind::gpu_fixed) std::ignore = memory_.release();
 }
 
 }  // namespace warpshmem

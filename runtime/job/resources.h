@@ -20,7 +20,7 @@ class Resources {
             TeamTable& teams);
   Resources(const Resources&) = delete;
   Resources& operator=(const Resources&) = delete;
-  ~Resources() = default;
+  ~Resources();
 
   /// If set, the job uses its heap's memory through what this gives.
   static inline std::unique_ptr<HeapMemory> (*wrap_memory)(std::unique_ptr<HeapMemory>) = nullptr;
@@ -40,7 +40,13 @@ class Resources {
  private:
   HeapLayout open_processors(const Settings& settings, Assembly& world, const Roster& roster);
   void assess_sharing(int my_pe, const Roster& roster);
+  Undo open_heap(const Settings& settings, Control& control, Assembly& world, const Roster& roster,
+                 const HeapLayout& layout);
+  void start(const Settings& settings, Control& control, Assembly& world, TeamTable& teams,
+             const HeapLayout& layout);
   void publish_state(const Settings& settings, const HeapLayout& layout);
+  void part_after_refusal(Assembly& world) noexcept;
+  void abandon() noexcept;
 
   // In the order of their making, since each uses those before it.
   int status_ = NVSHMEM_STATUS_IS_INITIALIZED;

@@ -6,13 +6,15 @@
 //   CUDA_VISIBLE_DEVICES  if not empty, the ones that this process sees, in order
 //   FAKE_LINK             "none" or "no-atomics", for all pairs
 //   FAKE_CUT              pairs with no access from the first to the second, as in "01 20"
+//   FAKE_SWALLOW          pairs, likewise, that have access but lose every write
 //   FAKE_MIG=1            they are instances of one card
 //   FAKE_IMPORT=own       the memory of a hidden GPU cannot be mapped
 //   FAKE_ATTRIBUTES       device attributes that are not 1, as in "122=0 118=100"
 //   FAKE_GRANULE          of VMM, in KiB
 //   FAKE_SKEW             how far behind a page cuMemAlloc's memory starts
 //   FAKE_MPS=1            claims MPS
-//   FAKE_FAULT            "crash" or "hang" in cuInit; "stuck" or "lost-add" in a kernel
+//   FAKE_FAULT            "crash" or "hang" in cuInit; "stuck" or "lost-add" in a kernel;
+//                         "stuck-link" for streams that never end; "slow-close" in CUDA IPC
 #pragma once
 
 #include <cuda.h>
@@ -22,6 +24,9 @@
 #include <string_view>
 
 namespace fake {
+
+/// Exported descriptors start here, which tells them from those that stand for the driver's memory.
+inline constexpr int kFirstExport = 768;
 
 inline std::string_view variable(const char* name) {
   const char* const value = std::getenv(name);
@@ -49,6 +54,10 @@ inline bool is_mig() { return variable("FAKE_MIG") == "1"; }
 inline bool has_access(char from, char to) {
   return from == to || (!is_mig() && variable("FAKE_LINK") != "none" &&
                         variable("FAKE_CUT").find(std::string{from, to}) == std::string_view::npos);
+}
+
+inline bool swallows(char from, char to) {
+  return variable("FAKE_SWALLOW").find(std::string{from, to}) != std::string_view::npos;
 }
 
 template <class Place, class Value>

@@ -1,5 +1,6 @@
 // The fake driver's memory: which GPU has it, and which may use it.
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,6 +19,8 @@ namespace {
 constexpr std::size_t kGpuPage = std::size_t{2} << 20;
 constexpr char kHost = 'h';
 constexpr char kAnyGpu = '*';
+/// A handle is a descriptor, with this bit if it is the original of memory that was made for NICs.
+constexpr CUmemGenericAllocationHandle kForNics = 1ULL << 32;
 
 struct Range {
   CUdeviceptr start;
@@ -26,6 +29,7 @@ struct Range {
   char user = 0;
   int memory = -1;  ///< a descriptor, whose position is the owner
   bool is_vmm = false;
+  bool is_for_nics = false;
 };
 
 class Ranges {
@@ -74,13 +78,18 @@ int make_memory(std::size_t size, char owner) {
   return memory;
 }
 
+CUmemGenericAllocationHandle handle_of(int memory, bool is_for_nics) {
+  return static_cast<CUmemGenericAllocationHandle>(memory) | (is_for_nics ? kForNics : 0);
+}
+
 bool may_import(char owner) {
   return ordinal_of(owner) >= 0 || (variable("FAKE_IMPORT") != "own" && !is_mig());
 }
 
 CUresult place(const Range& range, std::size_t skew) {
+  const int sharing = swallows(current_gpu(), range.owner) ? MAP_PRIVATE : MAP_SHARED;
   const void* const mapped = mmap(bytes_at(range.start - skew), range.size + skew,
-                                  PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, range.memory, 0);
+                                  PROT_READ | PROT_WRITE, sharing | MAP_FIXED, range.memory, 0);
   return mapped == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : mappings.add(range);
 }
 
@@ -116,7 +125,11 @@ CUresult cuMemAlloc(CUdeviceptr* start, size_t size) {
   const char gpu = current_gpu();
   return place_anywhere(start, {0, size, gpu, gpu, make_memory(size + skew, gpu)}, skew);
 }
-CUresult cuMemFree(CUdeviceptr start) { return mappings.remove(start); }
+// Each process that has the memory open holds a lock on it, and freeing it then is undefined.
+CUresult cuMemFree(CUdeviceptr start) {
+  if (flock(mappings.find(start).value().memory, LOCK_EX | LOCK_NB) != 0) std::abort();
+  return mappings.remove(start);
+}
 CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr start) {
   const std::optional<Range> range = mappings.find(start);
   if (!range || range->start != start) return CUDA_ERROR_INVALID_VALUE;
@@ -133,9 +146,14 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle handle, unsigned)
   if (!has_access(current_gpu(), range.owner)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
   const auto path = "/proc/" + std::to_string(process) + "/fd/" + std::to_string(range.memory);
   range.memory = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  flock(range.memory, LOCK_SH);
   return place_anywhere(start, range, range.start % kGpuPage);
 }
-CUresult cuIpcCloseMemHandle(CUdeviceptr start) { return mappings.remove(start); }
+CUresult cuIpcCloseMemHandle(CUdeviceptr start) {
+  if (variable("FAKE_FAULT") == "slow-close") usleep(500'000);
+  flock(mappings.find(start).value().memory, LOCK_UN);
+  return mappings.remove(start);
+}
 
 CUresult cuMemHostRegister(void* start, size_t size, unsigned) {
   return mappings.add({warpshmem::address_bits(start), size, kHost, kAnyGpu});
@@ -161,15 +179,15 @@ CUresult cuMemAddressReserve(CUdeviceptr* start, size_t size, size_t alignment, 
   return reservations.add({*start, size});
 }
 
-// A handle is a descriptor.
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
                      const CUmemAllocationProp* properties, unsigned long long) {
   if (size % granule() != 0) return CUDA_ERROR_INVALID_VALUE;
-  return give(handle, make_memory(size, gpu_at(properties->location.id)));
+  const int memory = make_memory(size, gpu_at(properties->location.id));
+  return give(handle, handle_of(memory, properties->allocFlags.gpuDirectRDMACapable != 0));
 }
 CUresult cuMemExportToShareableHandle(void* fd, CUmemGenericAllocationHandle handle,
                                       CUmemAllocationHandleType, unsigned long long) {
-  return give(static_cast<int*>(fd), dup(static_cast<int>(handle)));
+  return give(static_cast<int*>(fd), fcntl(static_cast<int>(handle), F_DUPFD, kFirstExport));
 }
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* fd,
                                         CUmemAllocationHandleType) {
@@ -178,7 +196,8 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
 }
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
   const std::optional<Range> range = mappings.find(warpshmem::address_bits(address));
-  return range && range->is_vmm ? give(handle, dup(range->memory)) : CUDA_ERROR_INVALID_VALUE;
+  if (!range || !range->is_vmm) return CUDA_ERROR_INVALID_VALUE;
+  return give(handle, handle_of(dup(range->memory), range->is_for_nics));
 }
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return close(static_cast<int>(handle)) == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -189,7 +208,7 @@ CUresult cuMemMap(CUdeviceptr start, size_t size, size_t, CUmemGenericAllocation
     return CUDA_ERROR_INVALID_VALUE;
   }
   const int memory = dup(static_cast<int>(handle));
-  return place({start, size, owner_of(memory), 0, memory, true}, 0);
+  return place({start, size, owner_of(memory), 0, memory, true, (handle & kForNics) != 0}, 0);
 }
 CUresult cuMemSetAccess(CUdeviceptr start, size_t, const CUmemAccessDesc* access, size_t) {
   std::optional<Range> range = mappings.find(start);
@@ -214,6 +233,9 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdevicep
   if (!range) return CUDA_ERROR_INVALID_VALUE;
   if (which == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
     return give(static_cast<int*>(value), ordinal_of(range->owner));
+  }
+  if (which == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE) {
+    return give(static_cast<int*>(value), range->is_for_nics);
   }
   if (which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
     return give(static_cast<CUmemorytype*>(value),

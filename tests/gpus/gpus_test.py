@@ -128,7 +128,49 @@ class Routes(GpusTest):
         self.assertEqual(staged, [True, True, False, False])
 
 
+class LostWrites(GpusTest):
+    CAUSE = "PCIe ACS or an IOMMU"
+
+    def test_every_mapped_peer_is_tested_also_on_one_gpu(self) -> None:
+        logs = self.job("traffic", on(0, 0, 1))
+        for log, peers in zip(logs, ["1-2", "0, 2", "0-1"], strict=True):
+            self.assertIn(f"test writes arrived from PEs {peers}\n", log)
+
+    def test_only_the_pair_that_loses_them_falls_back_at_both_ends(self) -> None:
+        routes = ["PX PP XX", "PX PP PX", "XX PP PX"]
+        for heap in {}, IPC:
+            with self.subTest(heap):
+                log = self.assert_routes(routes, on(0, 1, 2), FAKE_SWALLOW="20", **heap)
+                warning = f"warning.*did not arrive from PE 2 at PE 0 on [^,]*; {self.CAUSE}"
+                self.assertEqual(len(re.findall(warning, log)), 1, log)
+
+    def test_the_warning_names_every_pair(self) -> None:
+        routes = ["PX PX XX", "PX PX XX", "XX XX PX"]
+        log = self.assert_routes(routes, on(0, 0, 1), FAKE_SWALLOW="01 10")
+        self.assertRegex(log, "warning.*PE 2 at PE 0 .*PE 2 at PE 1 .*PEs 0-1 at PE 2 ")
+
+    def test_with_no_network_init_fails_by_name(self) -> None:
+        cause = f"no transport reaches PE 1.*from PE 0 at PE 1 .*{self.CAUSE}"
+        self.assert_ends(cause, "traffic", on(0, 1), FAKE_SWALLOW="01", **NO_PROXY)
+
+    def test_a_write_that_never_ends_does_not_hang_init(self) -> None:
+        pes = [{}, {"USE_GPU": "1", "FAKE_FAULT": "stuck-link"}]
+        cause = f"writing to PE 0 by P2P has not ended.*{self.CAUSE}"
+        for log in self.job("traffic", pes, 1, WARPSHMEM_TIMEOUT="6", **IPC):
+            self.assertRegex(log, cause)
+
+
 class Heaps(GpusTest):
+    def test_a_pe_maps_its_own_heap_from_the_original_handles(self) -> None:
+        self.job("original-handles", on(0, 1))
+
+    def test_no_descriptor_stays_for_segments_teams_or_buffers(self) -> None:
+        self.job("many-segments", on(0, 1), NVSHMEM_CUMEM_GRANULARITY="2M")
+
+    def test_a_failed_init_frees_no_ipc_heap_that_a_peer_has_open(self) -> None:
+        pes = [{"FAKE_FAULT": "slow-close"}, {"USE_GPU": "1"}]
+        self.assert_ends("no transport reaches", "traffic", pes, FAKE_CUT="10", **IPC, **NO_PROXY)
+
     def test_an_ipc_heap_is_aligned_wherever_the_driver_puts_it(self) -> None:
         pes = [{"USE_GPU": str(pe), "FAKE_SKEW": str(256 * pe)} for pe in range(3)]
         self.assert_routes(["PP PP PP"] * 3, pes, **IPC)

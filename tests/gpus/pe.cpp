@@ -1,5 +1,6 @@
 // A PE for the fake driver. It runs the scenario that it is named, on the GPU with ordinal USE_GPU.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <warpshmem.h>
 
 #include <cstdio>
@@ -9,6 +10,7 @@
 #include <string>
 
 #include "runtime/cuda/gpu.h"
+#include "tests/gpus/fake_machine.h"
 
 namespace warpshmem {
 namespace {
@@ -173,6 +175,7 @@ void foreign_buffer() {
 void* register_symmetric() {
   CUmemAllocationProp properties{};
   properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, Gpu::current().device()};
+  properties.allocFlags.gpuDirectRDMACapable = 1;
   CUmemGenericAllocationHandle handle = 0;
   CUdeviceptr buffer = 0;
   check(driver().cuMemCreate(&handle, kPage, &properties, 0), "allocating");
@@ -186,6 +189,34 @@ void foreign_symmetric_buffer() {
   change_gpu();
   require(register_symmetric() == nullptr);
   std::puts(warpshmem_last_error());
+}
+
+bool is_for_nics(const void* address) {
+  int is_capable = 0;
+  check(driver().cuPointerGetAttribute(&is_capable, CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE,
+                                       to_device(address)),
+        "asking about memory");
+  return is_capable != 0;
+}
+
+void original_handles() {
+  void* const block = nvshmem_malloc(kBlockBytes);
+  require(is_for_nics(block) && is_for_nics(register_symmetric()));
+  require(!is_for_nics(nvshmem_ptr(block, next_pe())));
+}
+
+void many_segments() {
+  for (int round = 0; round < 12; ++round) {
+    nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
+    require(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, 2, nullptr, 0, &team) == 0);
+    require(nvshmem_malloc(kBlockBytes) != nullptr);
+    auto* const word = static_cast<std::uint64_t*>(register_symmetric());
+    nvshmem_uint64_p(word, 7, next_pe());
+    meet();
+    require(own(word) == 7);
+  }
+  for (int fd = fake::kFirstExport; fd < fake::kFirstExport + 64; ++fd)
+    require(fcntl(fd, F_GETFD) < 0);
 }
 
 /// Makes a call that ends the job, with a stream of the PE's GPU and a buffer of another.
@@ -218,6 +249,8 @@ int main(int /*argc*/, char** argv) {
       {"traffic", traffic},
       {"signals", signals},
       {"completion", completion},
+      {"original-handles", original_handles},
+      {"many-segments", many_segments},
       {"foreign-buffer", foreign_buffer},
       {"foreign-symmetric-buffer", foreign_symmetric_buffer},
       {"foreign-strided-put", with_foreign_buffer<strided_put>},

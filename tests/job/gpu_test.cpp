@@ -66,6 +66,24 @@ TEST_F(Gpu, TheHeapInHostMemoryWorks) {
                       "WARPSHMEM_MAX_HEAP_SIZE");
 }
 
+TEST_F(Gpu, TheHeapServesGpuDirectRdma) {
+  const Outcome first = on_gpu(2, {"rdma_capable"}).expect_success()[0];
+  if (occurrences(first.out, "no GPUDirect RDMA") != 0) GTEST_SKIP() << first.out;
+}
+
+TEST_F(Gpu, TheHeapKeepsNoDescriptorForItsSegmentsOrTeams) {
+  on_gpu(3, {"many_segments"}, {{"NVSHMEM_CUMEM_GRANULARITY", "2M"}}).expect_success();
+}
+
+TEST_F(Gpu, InitTestsP2pOnEachKindOfHeap) {
+  for (Variables heap : {Variables{}, Variables{{"NVSHMEM_DISABLE_CUDA_VMM", "1"}},
+                         Variables{{"NVSHMEM_HEAP_KIND", "SYSMEM"}}}) {
+    heap["NVSHMEM_DEBUG"] = "INFO";
+    const Outcome first = on_gpu(3, {"pointers"}, heap).expect_success()[0];
+    EXPECT_THAT(first.out + first.err, HasSubstr("test writes arrived from PEs 1-2"));
+  }
+}
+
 TEST_F(Gpu, MemoryThatOnlyOnePeCanGetGivesNullOnAllAndUnequalSizesEndTheJob) {
   for (const Outcome& pe : on_gpu(2, {"memory_for_one_pe_only", "unequal_sizes"}).run()) {
     expect_exit(pe, 1, {"is free", "4096 bytes on PE 0; 8192 bytes on PE 1"});
