@@ -25,6 +25,9 @@ class HoldableMemory final : public HeapMemory {
   [[nodiscard]] char* base() const override { return held_->memory->base(); }
   [[nodiscard]] bool joins_segments() const override { return held_->memory->joins_segments(); }
   [[nodiscard]] Bytes ticket() const override { return held_->memory->ticket(); }
+  [[nodiscard]] std::size_t untouched_bytes() const override {
+    return held_->memory->untouched_bytes();
+  }
   [[nodiscard]] std::ptrdiff_t distance_to(int slot) const override {
     return held_->memory->distance_to(slot);
   }
@@ -33,9 +36,11 @@ class HoldableMemory final : public HeapMemory {
   Undo adopt(Segment segment, void* buffer) override {
     return holdable(with_room().adopt(segment, buffer));
   }
-  Undo map_peer(int slot, ByteView ticket, Segment segment) override {
-    return holdable(with_room().map_peer(slot, ticket, segment));
+  Undo map_peer(int slot, ByteView ticket, Segment segment, Deadline deadline) override {
+    return holdable(with_room().map_peer(slot, ticket, segment, deadline));
   }
+  void discard(Segment segment) noexcept override { with_room().discard(segment); }
+  Undo offer(Segment segment) override { return held_->memory->offer(segment); }
 
  private:
   /// What was put off while the job still runs is a failed growth or a buffer that was given back,

@@ -39,7 +39,7 @@ bool proxy_owns_context(const Settings& settings) {
 }
 
 std::unique_ptr<Engine> make_engine(Backend backend, const Settings& settings) {
-  return backend == Backend::cpu ? make_cpu_engine(settings) : make_gpu_engine(settings);
+  return backend == Backend::cpu ? make_cpu_engine() : make_gpu_engine(settings);
 }
 
 }  // namespace warpshmem

@@ -13,8 +13,6 @@ namespace {
 
 class CpuEngine final : public Engine {
  public:
-  explicit CpuEngine(Seconds timeout) : timeout_(timeout) {}
-
   [[nodiscard]] const char* name() const override { return "cpu"; }
   [[nodiscard]] Processor processor() const override {
     return {.memory_bytes = host_memory_total()};
@@ -22,7 +20,7 @@ class CpuEngine final : public Engine {
   [[nodiscard]] GpuLink link_to(const GpuId& /*other*/) const override { return {}; }
   [[nodiscard]] HeapKind heap_kind() const override { return HeapKind::host; }
   std::unique_ptr<HeapMemory> make_heap_memory(Window window) override {
-    return make_window_memory(std::make_unique<HostMapper>(window.slots), window, timeout_);
+    return make_window_memory(std::make_unique<HostMapper>(), window);
   }
   DeviceCode* device_code() override { return nullptr; }
   GpuAccess* gpu_access(Audience /*readers*/) override { return nullptr; }
@@ -77,7 +75,6 @@ class CpuEngine final : public Engine {
   }
 
  private:
-  Seconds timeout_;
   Reports reports_ = {};
   DeviceState state_;
   Caller<HostThread, Router> caller_{{}, Router(state_)};
@@ -93,8 +90,6 @@ void read_host_word(void* to, const void* from, std::size_t bytes) {
   }
 }
 
-std::unique_ptr<Engine> make_cpu_engine(const Settings& settings) {
-  return std::make_unique<CpuEngine>(settings.timeout);
-}
+std::unique_ptr<Engine> make_cpu_engine() { return std::make_unique<CpuEngine>(); }
 
 }  // namespace warpshmem

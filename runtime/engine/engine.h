@@ -10,6 +10,7 @@
 #include "runtime/engine/nic_flush.h"
 #include "runtime/heap/heap_memory.h"
 #include "runtime/topology/gpu_link.h"
+#include "transports/p2p/p2p_gpu_access.h"
 #include "warpshmem/collectives/call.h"
 #include "warpshmem/collectives/team.h"
 #include "warpshmem/operations/watch.h"
@@ -54,6 +55,7 @@ class Engine {
   /// For the transports; null likewise. `readers` are the GPUs that map our heap.
   [[nodiscard]] virtual GpuAccess* gpu_access(Audience readers) = 0;
   [[nodiscard]] virtual NicGpuAccess* nic_gpu_access() = 0;
+  [[nodiscard]] virtual std::unique_ptr<P2pGpuAccess> p2p_gpu_access() { return nullptr; }
 
   /// Host memory that device code can write.
   [[nodiscard]] virtual Reports* reports() = 0;
@@ -95,6 +97,6 @@ class Engine {
   virtual void collective(Queue queue, const Collective& call, const TeamShape& shape) = 0;
 };
 
-[[nodiscard]] std::unique_ptr<Engine> make_cpu_engine(const Settings& settings);
+[[nodiscard]] std::unique_ptr<Engine> make_cpu_engine();
 
 }  // namespace warpshmem

@@ -19,7 +19,6 @@ class GpuEngine final : public GpuOperations {
   explicit GpuEngine(const Settings& settings)
       : GpuOperations(Gpu::current()),
         kind_(gpu_heap_kind(settings)),
-        timeout_(settings.timeout),
         proxy_owns_context_(proxy_owns_context(settings)) {}
 
   [[nodiscard]] const char* name() const override { return "cuda"; }
@@ -38,8 +37,7 @@ class GpuEngine final : public GpuOperations {
   std::unique_ptr<HeapMemory> make_heap_memory(Window window) override {
     if (kind_ == HeapKind::gpu_fixed) return make_ipc_memory(gpu(), window);
     return make_window_memory(
-        kind_ == HeapKind::host ? make_pinned_mapper(gpu(), window.slots) : make_vmm_mapper(gpu()),
-        window, timeout_);
+        kind_ == HeapKind::host ? make_pinned_mapper(gpu()) : make_vmm_mapper(gpu()), window);
   }
 
   DeviceCode* device_code() override { return &device_code_; }
@@ -48,6 +46,9 @@ class GpuEngine final : public GpuOperations {
     return access_.get();
   }
   NicGpuAccess* nic_gpu_access() override { return nic_access_.get(); }
+  std::unique_ptr<P2pGpuAccess> p2p_gpu_access() override {
+    return make_p2p_gpu_access(gpu(), host_stream(), kernels());
+  }
   Reports* reports() override { return host_stream().reports(); }
 
   WordReader inspector() override {
@@ -60,7 +61,6 @@ class GpuEngine final : public GpuOperations {
 
  private:
   HeapKind kind_;
-  Seconds timeout_;
   bool proxy_owns_context_;
   GpuDeviceCode device_code_{gpu(), host_stream()};
   std::unique_ptr<GpuAccess> access_;

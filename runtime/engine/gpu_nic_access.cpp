@@ -19,7 +19,7 @@ class DriverNicAccess final : public NicGpuAccess {
   GpuAccess::Allocation allocate(std::size_t bytes) override {
     if (!mapper_) mapper_ = make_vmm_mapper(gpu_);
     auto [start, reservation] = mapper_->reserve(bytes);
-    Undo release = std::move(reservation).then(mapper_->map(start, bytes, mapper_->create(bytes)));
+    Undo release = std::move(reservation).then(mapper_->back(start, {0, bytes}));
     const ContextScope scope(gpu_);
     check(cuda_.cuMemsetD8Async(to_device(start), 0, bytes, stream_.handle()), "clearing memory");
     HostStream::synchronize(stream_.handle());
