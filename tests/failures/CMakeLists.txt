@@ -1,10 +1,10 @@
-add_executable(job_pe_saboteur saboteur.cpp)
+add_executable(job_pe_saboteur pause_saboteur.cpp saboteur.cpp)
 target_link_libraries(job_pe_saboteur PRIVATE job_scenarios job_platform_cpu ${CMAKE_DL_LIBS})
 target_compile_options(job_pe_saboteur PRIVATE -O0)
 set_target_properties(job_pe_saboteur PROPERTIES ENABLE_EXPORTS ON)
 
 add_executable(failures_test
-  deadlock_test.cpp death_test.cpp message_test.cpp release_test.cpp route_test.cpp)
+  deadlock_test.cpp death_test.cpp message_test.cpp pause_test.cpp release_test.cpp route_test.cpp)
 target_link_libraries(failures_test PRIVATE job_runner warpshmem_job GTest::gtest_main)
 target_compile_options(failures_test PRIVATE -O0)
 add_dependencies(failures_test job_pe_cpu job_pe_saboteur nic_model)
@@ -20,6 +20,7 @@ failures(routes NoRoute.*:LocalStep.*:Traffic.*)
 failures(different_calls DifferentCalls.*)
 failures(deadlock_watch WithKernels.* sanitize tsan)
 failures(death Death.*-*Proxy*:*Ibgda*)
+failures(pause Pause.*)
 failures(half_init HalfInit.*-*Proxy* sanitize)
 failures(cycles HundredCycles.*-*Proxy*)
 

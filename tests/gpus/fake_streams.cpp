@@ -100,6 +100,10 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return enter(stream);
 }
 
+CUresult cuStreamQuery(CUstream /*stream*/) {
+  return variable("FAKE_FAULT") == "stuck-link" ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   if (!is_copyable(to) || !is_copyable(from)) return CUDA_ERROR_INVALID_VALUE;
   std::memmove(bytes_at(to), bytes_at(from), size);
