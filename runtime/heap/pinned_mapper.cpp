@@ -15,12 +15,12 @@ class PinnedMapper final : public HostMapper {
 
   Undo map(char* address, Segment segment, const FileDescriptor& memory) override {
     Undo mapping = HostMapper::map(address, segment, memory);
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     check(driver().cuMemHostRegister(address, segment.bytes,
                                      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
           concat("pinning ", format_bytes(segment.bytes), " of host memory"));
     return std::move(mapping).then(Undo([this, address] {
-      const ContextScope unpinning(gpu_);
+      const ContextScope unpinning(gpu_.context());
       driver().cuMemHostUnregister(address);
     }));
   }

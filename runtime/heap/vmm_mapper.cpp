@@ -35,7 +35,7 @@ class VmmMapper final : public Mapper {
   }
 
   Reservation reserve(std::size_t bytes) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     CUdeviceptr start = 0;
     check(cuda_.cuMemAddressReserve(&start, bytes, kSlotAlignment, 0, 0),
           concat("reserving ", format_bytes(bytes),
@@ -45,7 +45,7 @@ class VmmMapper final : public Mapper {
   }
 
   Undo back(char* address, Segment segment) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     Handle handle = 0;
     check_allocation(cuda_.cuMemCreate(&handle, segment.bytes, &properties_, 0), gpu_,
                      segment.bytes);
@@ -53,7 +53,7 @@ class VmmMapper final : public Mapper {
   }
 
   Undo adopt(char* address, Segment segment, void* buffer) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     const std::size_t bytes = segment.bytes;
     // The routes to a heap are those to its PE's GPU.
     if (const std::optional<int> holder = gpu_.other_holder(buffer)) {
@@ -73,7 +73,7 @@ class VmmMapper final : public Mapper {
   }
 
   FileDescriptor share(char* address) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     int fd = -1;
     check(cuda_.cuMemExportToShareableHandle(&fd, handles_.at(address), kDescriptorHandle, 0),
           "sharing GPU memory, which needs CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR and a free "
@@ -83,7 +83,7 @@ class VmmMapper final : public Mapper {
   }
 
   Undo map(char* address, Segment segment, const FileDescriptor& memory) override {
-    const ContextScope scope(gpu_);
+    const ContextScope scope(gpu_.context());
     Handle handle = 0;
     check(cuda_.cuMemImportFromShareableHandle(
               &handle, from_device(static_cast<CUdeviceptr>(memory.get())), kDescriptorHandle),

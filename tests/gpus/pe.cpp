@@ -58,7 +58,7 @@ std::uint64_t* new_buffer() {
 /// init, while another GPU is current.
 void traffic() {
   change_gpu();
-  CUcontext chosen = Gpu::current().context();
+  CUcontext chosen = Gpu::current().context().handle();
   const auto me = static_cast<std::uint64_t>(nvshmem_my_pe());
   const int pes = nvshmem_n_pes();
   std::uint64_t* const sum = new_words(1);
@@ -76,7 +76,7 @@ void traffic() {
     require(nvshmem_uint64_g(sum, pe) == static_cast<std::uint64_t>(pes * (pes + 1) / 2));
   }
   meet();
-  require(Gpu::current().context() == chosen);
+  require(Gpu::current().context().handle() == chosen);
 }
 
 /// Each call that others may take for a signal comes straight after a kernel.
