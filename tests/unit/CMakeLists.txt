@@ -1,5 +1,5 @@
 add_executable(unit_test
-  descriptor_test.cpp meeting_board_test.cpp memory_books_test.cpp messages_test.cpp
+  descriptor_test.cpp host_memory_test.cpp meeting_board_test.cpp memory_books_test.cpp messages_test.cpp
   routing_test.cpp settings_test.cpp settings_page_test.cpp team_test.cpp)
 target_link_libraries(unit_test PRIVATE warpshmem_job GTest::gmock GTest::gtest_main)
 target_compile_definitions(unit_test PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
@@ -12,3 +12,13 @@ add_test(NAME unit_descriptors COMMAND unit_test --gtest_filter=Descriptors.*)
 set_tests_properties(unit_descriptors PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
 add_test(NAME unit_meeting_board COMMAND unit_test --gtest_filter=Board.*)
 set_tests_properties(unit_meeting_board PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
+
+add_library(counted_allocator OBJECT ${PROJECT_SOURCE_DIR}/runtime/heap/offset_allocator.cpp)
+target_include_directories(counted_allocator PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(counted_allocator PUBLIC warpshmem_plain_headers)
+target_compile_options(counted_allocator PRIVATE -O0 -fsanitize-coverage=trace-pc)
+add_executable(allocator_work_test allocator_work_test.cpp)
+target_link_libraries(allocator_work_test PRIVATE counted_allocator GTest::gtest_main)
+target_compile_options(allocator_work_test PRIVATE -O0)
+add_test(NAME unit_allocator_work COMMAND allocator_work_test)
+set_tests_properties(unit_allocator_work PROPERTIES TIMEOUT 300)
