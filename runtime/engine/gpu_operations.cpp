@@ -351,7 +351,9 @@ std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target ta
   const bool by_network = transport == TransportId::proxy || transport == TransportId::ibgda;
   if (by_network && !queue) {
     if (is_mapped(target)) HostStream::synchronize(host_.handle());  // a signal's put may be there
-    return host_link(target).atomic(atomic);
+    const std::uint64_t before = host_link(target).atomic(atomic);
+    if (atomic.is_set() && target.pe == state_.my_pe) host_link(target).drain();  // see Caller
+    return before;
   }
   if (!by_network && atomic.is_plain()) {
     if (atomic.fetches) return load(queue, atomic.address, atomic.width, target);
