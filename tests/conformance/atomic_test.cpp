@@ -223,6 +223,29 @@ TEST_P(Signals, AreSetAndAddedToAsWholeWords) {
   EXPECT_TRUE(buffer.holds(expected));
 }
 
+// Programs clear a signal this way before they wait on it again.
+TEST_P(Signals, APeSeesItsOwnSetAtOnce) {
+  Buffer buffer(8);
+  buffer.reset_to_zero();
+  Program program;
+  for (uint64_t value = 1; value <= 20; ++value) {
+    program.insert(program.end(), {{.op = Op::signal_op,
+                                    .signal = buffer.at<uint64_t>(),
+                                    .value = value,
+                                    .how = NVSHMEM_SIGNAL_SET,
+                                    .pe = me()},
+                                   {.op = Op::g,
+                                    .element = Element::uint64_,
+                                    .src = buffer.at(),
+                                    .value = value,
+                                    .pe = me()}});
+  }
+  for (const Call& call : run(scope(), program)) {
+    if (call.op != Op::g) continue;
+    EXPECT_EQ(call.result, call.value);
+  }
+}
+
 // Each PE sets the high half of its own signal on PE 0, and adds to the low halves of the others'.
 TEST_P(PutWithSignal, NoAddUndoesASet) {
   constexpr size_t kAddsPerSet = 4;

@@ -1,6 +1,6 @@
 // The doorbell's store by itself, for a look at its PTX. Clang compiles this with none of CUDA's
 // headers, as it does for Triton, so the few names that ours use are declared here.
-#ifndef __NVCC__
+#ifndef __CUDACC__
 #define __CUDACC__
 #define __host__ __attribute__((host))
 #define __device__ __attribute__((device))

@@ -74,6 +74,7 @@ class TestRouter {
   bool find_mapping(int pe, std::ptrdiff_t& distance) const;
   void fence() const;
   void drain() const;
+  void drain(Target /*target*/) const { drain(); }
   [[noreturn]] void raise(Alarm alarm, int detail) const { router_.raise(alarm, detail); }
 
  private:

@@ -181,12 +181,20 @@ TEST_P(Proxies, AnAddDoesNotUndoTheSetOfAMappedPeerOrOfTheOwner) {
     state.routes = routes.data();
     for (const Set& set : sets) {
       *pes_[1].word(0) = 0;
-      bool is_set = false;
+      std::atomic<bool> has_returned = false;
+      std::jthread thread;  // since the owner's set waits for the proxy that this one steps
       pes_[1].gpu.after_each_job = [&] {
-        if (!std::exchange(is_set, true)) set({{}, Router(state)}, pes_[setter].word(0));
+        if (thread.joinable()) return;
+        const std::uint64_t* const tickets = &state.proxy.counters[kMappedRing].next_ticket;
+        const std::uint64_t posted = load_relaxed(tickets, 8);
+        thread = std::jthread([&] {
+          set({{}, Router(state)}, pes_[setter].word(0));
+          has_returned = true;
+        });
+        while (!has_returned && load_relaxed(tickets, 8) == posted) std::this_thread::yield();
       };
       pes_[2].to(1).atomic(Signal{pes_[2].word(0), 1, NVSHMEM_SIGNAL_ADD}.as_atomic());
-      while (!std::ranges::all_of(pes_, is_done)) {
+      while (!has_returned || !std::ranges::all_of(pes_, is_done)) {
         for (Pe& each : pes_) each.service.step();
       }
       EXPECT_EQ(*pes_[1].word(0), kValue) << "form " << &set - sets << " on PE " << setter;

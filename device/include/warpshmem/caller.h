@@ -93,8 +93,15 @@ class Caller {
     return routes_.data(target).load(from, width);
   }
 
+  /// A PE sees its own set at once, also where that takes the network: programs clear a signal so,
+  /// and then wait on it.
   WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic, Target target) const {
-    return routes_.atomics(target, atomic).atomic(atomic);
+    if (atomic.is_set() && routes_.is_near_for_atomics(target)) {
+      return routes_.near(target).atomic(atomic);
+    }
+    const uint64_t before = routes_.atomics(target, atomic).atomic(atomic);
+    if (atomic.is_set() && target.pe == my_pe()) routes_.drain({my_pe(), target.channel});
+    return before;
   }
 
   WARPSHMEM_INLINE void signal(const Signal& signal, Target target) const {

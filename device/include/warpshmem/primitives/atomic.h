@@ -34,10 +34,10 @@ struct Atomic {
     return ordered;
   }
 
+  [[nodiscard]] WARPSHMEM_INLINE bool is_set() const { return op == AtomicOp::swap && !fetches; }
+
   /// Whether a plain load or store does it, which any link can carry.
-  [[nodiscard]] WARPSHMEM_INLINE bool is_plain() const {
-    return op == AtomicOp::read || (op == AtomicOp::swap && !fetches);
-  }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_plain() const { return op == AtomicOp::read || is_set(); }
 };
 
 template <class T>

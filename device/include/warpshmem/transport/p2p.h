@@ -71,7 +71,7 @@ class P2p {
 
   WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic) const {
     if (atomic.follows_puts) release_fence();  // pairs with the acquire in Watch::read
-    if (atomic.op == AtomicOp::swap && !atomic.fetches) {
+    if (atomic.is_set()) {
       store(atomic.address, atomic.operand, atomic.width);
       return 0;
     }
