@@ -118,7 +118,8 @@ std::span<const SettingSpec> setting_table() {
       {"WARPSHMEM_WATCHDOG", &Settings::watchdog, "off", kFree,
        "Report every wait that has lasted this long. The job goes on."},
       {"WARPSHMEM_ORDER_GRAPHS", &Settings::order_graphs, "1", kFree,
-       "Give a graph that holds collectives two event nodes for each team, which order its launches "
+       "Give a graph that holds collectives two event nodes for each team, which order its "
+       "launches "
        "with the team's other calls. A graph that a kernel launches cannot have them."},
       {"WARPSHMEM_MAX_HEAP_SIZE", &Settings::max_heap_size, "", kFree,
        "The most that a growing heap may hold on each PE. Unset: the memory of the GPU or host."},

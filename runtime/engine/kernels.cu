@@ -1,4 +1,6 @@
 // The kernels behind host and stream calls: thin shells around the operations that programs inline.
+#define WARPSHMEM_MORE_REGISTERS
+
 #include "runtime/engine/kernel_table.h"
 #include "warpshmem/caller.h"
 #include "warpshmem/primitives/launch.h"
@@ -94,7 +96,7 @@ __device__ void run_bulk_kernel(const Router& router, const Collective& call) {
 __device__ BlockMember mapped_member(const Router& router, const SharedWork& work) {
   TeamShape shape = work.shape;
   shape.all_mapped = true;  // as a constant, it spares the code for other teams
-  return {{}, router, work.call.team, shape};
+  return {{}, router, team_block(router.state(), work.call.team), shape};
 }
 
 /// For mapped members and separate buffers. With no other algorithm in the kernel, its registers

@@ -39,7 +39,7 @@ class IpcMemory final : public HeapMemory {
     check(driver().cuIpcOpenMemHandle(&peer, theirs.allocation, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
           "opening the peer's heap by CUDA IPC");
     heaps_[slot] = peer + theirs.heap_offset;
-    return in_context([this, slot, peer] {
+    return gpu_.context().undo([this, slot, peer] {
       driver().cuIpcCloseMemHandle(peer);
       heaps_.erase(slot);
     });
@@ -56,15 +56,8 @@ class IpcMemory final : public HeapMemory {
     CUdeviceptr start = 0;
     check_allocation(driver().cuMemAlloc(&start, bytes), gpu_, bytes,
                      "; lower NVSHMEM_SYMMETRIC_SIZE");
-    allocation_ = in_context([start] { driver().cuMemFree(start); });
+    allocation_ = gpu_.context().undo([start] { driver().cuMemFree(start); });
     return start;
-  }
-
-  Undo in_context(std::function<void()> action) {
-    return Undo([this, action = std::move(action)] {
-      const ContextScope scope(gpu_.context());
-      action();
-    });
   }
 
   Gpu gpu_;

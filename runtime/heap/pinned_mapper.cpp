@@ -6,23 +6,11 @@ namespace {
 
 class PinnedMapper final : public HostMapper {
  public:
-  explicit PinnedMapper(const Gpu& gpu) : gpu_(gpu) {
-    if (gpu.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0) {
-      throw Error(Status::not_supported,
-                  "this GPU cannot use host addresses; unset NVSHMEM_HEAP_KIND");
-    }
-  }
+  explicit PinnedMapper(const Gpu& gpu) : gpu_(gpu) {}
 
   Undo map(char* address, Segment segment, const FileDescriptor& memory) override {
     Undo mapping = HostMapper::map(address, segment, memory);
-    const ContextScope scope(gpu_.context());
-    check(driver().cuMemHostRegister(address, segment.bytes,
-                                     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-          concat("pinning ", format_bytes(segment.bytes), " of host memory"));
-    return std::move(mapping).then(Undo([this, address] {
-      const ContextScope unpinning(gpu_.context());
-      driver().cuMemHostUnregister(address);
-    }));
+    return std::move(mapping).then(gpu_.pin(address, segment.bytes));
   }
 
   /// CUDA refuses a copy that crosses from one pinned range into another.

@@ -310,7 +310,8 @@ bool DeadlockWatch::outlasts_timeout(const Wait& own, const Error& cycle) {
   if (own_wait() != own) return false;
   if (!unproven_ || unproven_->series != own.series || unproven_->number != own.call.number) {
     unproven_ = {own.series, own.call.number, Deadline::after(plan_.timeout)};
-    log_warning(cycle.what(), ". Unless a kernel or a graph of this PE makes the missing call, the ",
+    log_warning(cycle.what(),
+                ". Unless a kernel or a graph of this PE makes the missing call, the ",
                 "job ends in ", plan_.timeout.count(), " s (WARPSHMEM_TIMEOUT)");
   }
   return unproven_->deadline.passed();

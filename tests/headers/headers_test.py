@@ -82,6 +82,11 @@ def kernels_in(ptx: str) -> dict[str, str]:
     return dict(re.findall(r"\.entry (\w+)\((.*?)^}", ptx, re.DOTALL | re.MULTILINE))
 
 
+def supported_architectures() -> list[int]:
+    known = subprocess.check_output([NVCC, "--list-gpu-arch"], text=True, timeout=60)
+    return sorted({a for a in map(int, re.findall(r"\d+", known)) if 75 <= a <= 120})
+
+
 class HostCompilers(unittest.TestCase):
     def check(self, source: str) -> None:
         with_cuda = [f"-isystem{folder}" for folder in CUDA_INCLUDE]
@@ -228,6 +233,38 @@ class DeviceCode(unittest.TestCase):
         self.assertEqual(re.findall(r"\bcall\b.*", ptx), [], "calls that were not inlined")
 
 
+class WideBlocks(unittest.TestCase):
+    """An SM has 65536 registers, so a block of 1024 threads launches with up to 64 each."""
+
+    def check(self, family: str, *flags: str) -> dict[str, int]:
+        source = (HERE / "wide_kernels.cu").read_text()
+        report, _ = compile_text(source, *CUDA, "-cubin", "-Xptxas=-v", f"-D{family}", *flags)
+        usage = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", report, re.DOTALL)
+        registers = {kernel: int(count) for kernel, count in usage}
+        self.assertGreaterEqual(len(registers), 18, report)
+        self.assertEqual({kernel: n for kernel, n in registers.items() if n > 64}, {}, flags)
+        return registers
+
+    def test_kernels_that_copy_launch_and_leave_headroom(self) -> None:
+        for rdc in ("-rdc=false", "-rdc=true"):
+            registers = self.check("COPIES", "-arch=sm_90", rdc)
+            for kernel in ("block_put_once", "block_get_once"):
+                self.assertLessEqual(registers[kernel], 56, kernel)
+
+
+class WideBlocksOfEveryCall(WideBlocks):
+    def test_kernels_of_each_family_launch(self) -> None:
+        families = ("BLOCKING_COPIES", "SIGNALS_AND_STRIDES", "WORDS", "MOVES", "REDUCTIONS")
+        for family, rdc in itertools.product(families, ("-rdc=false", "-rdc=true")):
+            with self.subTest(family, rdc=rdc):
+                self.check(family, "-arch=sm_90", rdc)
+
+    def test_kernels_that_copy_launch_on_every_gpu(self) -> None:
+        for architecture in supported_architectures():
+            with self.subTest(architecture):
+                self.check("COPIES", f"-arch=sm_{architecture}")
+
+
 class DeepEpAdapter(unittest.TestCase):
     def test_it_takes_deepeps_arguments_and_releases_before_an_add(self) -> None:
         source = (HERE / "deepep_calls.cu").read_text()
@@ -237,8 +274,7 @@ class DeepEpAdapter(unittest.TestCase):
 
 class DeviceCodeOnEveryGpu(DeviceCode):
     def architectures(self) -> list[int]:
-        known = subprocess.check_output([NVCC, "--list-gpu-arch"], text=True, timeout=60)
-        return sorted({a for a in map(int, re.findall(r"\d+", known)) if 75 <= a <= 120})
+        return supported_architectures()
 
 
 if __name__ == "__main__":

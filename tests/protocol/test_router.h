@@ -66,6 +66,7 @@ class TestRouter {
   [[nodiscard]] static bool is_near_for_atomics(Target /*target*/) { return false; }
   [[nodiscard]] P2p near(Target target) const { return router_.near(target); }
 
+  [[nodiscard]] TestRouter here() const { return *this; }
   [[nodiscard]] Link mapped(int pe) const { return data({pe}); }
   [[nodiscard]] Link data(Target target) const;
   [[nodiscard]] Link atomics(Target target, const Atomic& atomic) const;

@@ -19,13 +19,6 @@ struct Frugal : Group {};
 template <class Group, unsigned Loads>
 constexpr unsigned kLoadsInFlight<Frugal<Group, Loads>> = Loads;
 
-/// The places among which a group deals out a buffer. A last, partial warp sits out; a group
-/// smaller than a warp plays all its lanes in turn.
-template <class Group>
-WARPSHMEM_INLINE unsigned workers_of(const Group& group) {
-  return larger(Group::kLanes, group.size() / Group::kLanes * Group::kLanes);
-}
-
 /// Up to `Depth` vectors of one thread. A warp takes one stretch of a buffer and interleaves its
 /// threads there, so that accesses coalesce, and a batch's addresses are one register plus
 /// constants.
@@ -34,21 +27,34 @@ class Batch {
   static_assert(Depth > 0);
 
  public:
-  /// Deals out a buffer of whole vectors. Calls `visit(offset, left)` for each batch of this
-  /// thread, with its first vector's offset and the bytes from there to the end, or at least a
-  /// batch's reach.
+  /// Deals out a buffer of whole vectors. For each batch of this thread it calls `visit(step,
+  /// left)`, with the bytes since the batch before or the start, and the bytes from there to the
+  /// end, or at least a batch's reach. Callers that step their own pointers need no offset.
+  ///
+  /// A last, partial warp sits out. A group smaller than a warp plays all its lanes in turn.
+  template <class Visit>
+  static WARPSHMEM_INLINE void walk(const Group& group, size_t bytes, Visit visit) {
+    constexpr unsigned kLanes = Group::kLanes;
+    const unsigned workers = larger(kLanes, group.size() / kLanes * kLanes);
+    const unsigned rank = group.rank();
+    if (rank >= workers) return;
+    unsigned step = rank / kLanes * kReach + rank % kLanes * kVector;
+    // One register holds the step of a whole warp, or else the turns of a smaller group.
+    unsigned pace =
+        group.size() < kLanes ? first_turn(rank, group.size()) : workers * Depth * kVector;
+    WARPSHMEM_NO_UNROLL
+    for (auto left = static_cast<ptrdiff_t>(bytes) - step; left > 0; left -= step) {
+      visit(step, static_cast<unsigned>(smaller<ptrdiff_t>(left, kReach)));
+      step = pace;
+      if (kLanes > 1 && pace % 2 == 1) step = next_turn(pace);
+    }
+  }
+
+  /// The same for `visit(offset, left)`, with the offset of the batch's first vector.
   template <class Visit>
   static WARPSHMEM_INLINE void for_each(const Group& group, size_t bytes, Visit visit) {
-    constexpr unsigned kLanes = Group::kLanes;
-    const unsigned workers = workers_of(group);
-    WARPSHMEM_NO_UNROLL
-    for (unsigned worker = group.rank(); worker < workers; worker += group.size()) {
-      const unsigned start = worker / kLanes * kReach + worker % kLanes * kVector;
-      WARPSHMEM_NO_UNROLL
-      for (size_t offset = start; offset < bytes; offset += size_t{workers * Depth * kVector}) {
-        visit(offset, static_cast<unsigned>(smaller<size_t>(bytes - offset, kReach)));
-      }
-    }
+    size_t offset = 0;
+    walk(group, bytes, [&](unsigned step, unsigned left) { visit(offset += step, left); });
   }
 
   /// Loads the batch through `Source`, which is PlainAccess or PeerAccess. A `width` of 8 loads
@@ -72,6 +78,17 @@ class Batch {
     for (unsigned k = 0; k < Depth; ++k) vectors_[k] = operation(vectors_[k], other.vectors_[k]);
   }
 
+  /// Stores `operation(ours, other's)` for each vector. ptxas can move no load past the first
+  /// store, while after a merge() it may save registers by waiting for each load before the next.
+  template <class Operation>
+  WARPSHMEM_INLINE void store_merged(char* to, const Batch& other, Operation operation) const {
+    WARPSHMEM_UNROLL
+    for (unsigned k = 0; k < Depth; ++k) {
+      if (k * kPitch >= left_) continue;
+      PlainAccess::store(to + size_t{k} * kPitch, operation(vectors_[k], other.vectors_[k]));
+    }
+  }
+
   WARPSHMEM_INLINE void store(char* to) const {
     to = opaque(to);
     WARPSHMEM_UNROLL
@@ -84,6 +101,19 @@ class Batch {
   static constexpr unsigned kVector = sizeof(Vector);
   static constexpr unsigned kPitch = Group::kLanes * kVector;
   static constexpr unsigned kReach = Depth * kPitch;
+
+  // The bytes of `turns` are a 1, the group's size, the thread's first lane and its present one.
+  static WARPSHMEM_INLINE unsigned first_turn(unsigned rank, unsigned size) {
+    return 1 | size << 8 | rank << 16 | rank << 24;
+  }
+  /// Gives the step to the thread's next lane, which after its last is its first in the next batch.
+  static WARPSHMEM_INLINE unsigned next_turn(unsigned& turns) {
+    const unsigned lane = turns >> 24;
+    const unsigned later = lane + (turns >> 8 & 0xff);
+    const unsigned next = later < Group::kLanes ? later : turns >> 16 & 0xff;
+    turns = (turns & 0xffffff) | next << 24;
+    return (next - lane) * kVector + (later < Group::kLanes ? 0 : kReach);
+  }
 
   Vector vectors_[Depth] = {};
   unsigned left_;

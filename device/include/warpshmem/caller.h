@@ -43,7 +43,7 @@ class Caller {
         return group_.sync();
       }
     }
-    routes_.data(target).get(group_, to, from, extent.bytes(), completion);
+    routes_.here().data(target).get(group_, to, from, extent.bytes(), completion);
     group_.sync();
   }
 
@@ -66,7 +66,7 @@ class Caller {
     } else {
       put_any(to, from, bytes, target, completion);
       group_.sync();
-      if (group_.rank() == 0) routes_.atomics(target, update).atomic(update);
+      if (group_.rank() == 0) routes_.here().atomics(target, update).atomic(update);
     }
     group_.sync();
   }
@@ -79,7 +79,7 @@ class Caller {
 
   WARPSHMEM_INLINE void get_strided(const Strided& strided, Target target) const {
     group_.sync();
-    routes_.data(target).get_strided(group_, StridedWords(strided));
+    routes_.here().data(target).get_strided(group_, StridedWords(strided));
     group_.sync();
   }
 
@@ -156,7 +156,8 @@ class Caller {
   /// Gives 0, or NVSHMEMX_ERROR_INVALID_VALUE for a bad team or root.
   WARPSHMEM_INLINE int collective(const Collective& call) const {
     if (!is_handle(call.team)) return NVSHMEMX_ERROR_INVALID_VALUE;
-    const Member<Group, Routes> member(group_, routes_, call.team);
+    const Member<Group, Routes> member(group_, routes_,
+                                       team_block(routes_.here().state(), call.team));
     if (static_cast<unsigned>(call.root) >= member.size()) return NVSHMEMX_ERROR_INVALID_VALUE;
     run_collective(member, call);
     return NVSHMEMX_SUCCESS;
@@ -211,7 +212,7 @@ class Caller {
         return;
       }
     }
-    routes_.data(target).put(group_, to, from, bytes, completion);
+    routes_.here().data(target).put(group_, to, from, bytes, completion);
   }
 
   static WARPSHMEM_INLINE bool is_one_word(const void* to, const void* from, size_t bytes) {

@@ -22,40 +22,6 @@ WARPSHMEM_INLINE Vector straddle(Vector whole, uint64_t beside, unsigned skew) {
   return {shifted(0) | shifted(1) << 32, shifted(2) | shifted(3) << 32};
 }
 
-/// Copies those of kFullDepth vectors, `pitch` bytes apart, that start less than `left` bytes in.
-template <class Source, bool All>
-WARPSHMEM_INLINE void copy_column(char* to, const char* from, unsigned pitch, unsigned left) {
-  Vector vectors[kFullDepth] = {};
-  WARPSHMEM_UNROLL
-  for (unsigned k = 0; k < kFullDepth; ++k) {
-    if (All || k * pitch < left) vectors[k] = Source::load(from + size_t{k} * pitch);
-  }
-  WARPSHMEM_UNROLL
-  for (unsigned k = 0; k < kFullDepth; ++k) {
-    if (All || k * pitch < left) PlainAccess::store(to + size_t{k} * pitch, vectors[k]);
-  }
-}
-
-/// Copies aligned vectors in rows as wide as the group. That takes more registers than a Batch, and
-/// 16 blocks of an H100 get 13% more done (the block get cases of warpshmem-perf).
-template <class Source, class Group>
-WARPSHMEM_INLINE void copy_rows(const Group& group, char* to, const char* from, size_t bytes) {
-  const unsigned pitch = workers_of(group) * sizeof(Vector);
-  const unsigned stride = kFullDepth * pitch;
-  WARPSHMEM_NO_UNROLL
-  for (unsigned start = group.rank() * sizeof(Vector); start < pitch;
-       start += group.size() * sizeof(Vector)) {
-    char* own_to = opaque(to + start);
-    const char* own_from = opaque(from + start);
-    ptrdiff_t left = static_cast<ptrdiff_t>(bytes) - start;
-    WARPSHMEM_NO_UNROLL
-    for (; left > stride - pitch; left -= stride, own_to += stride, own_from += stride) {
-      copy_column<Source, true>(own_to, own_from, pitch, stride);
-    }
-    if (left > 0) copy_column<Source, false>(own_to, own_from, pitch, static_cast<unsigned>(left));
-  }
-}
-
 /// Cutting a vector from two takes two loads. A group that can afford only one copies skewed data
 /// by words, and is given less than 4 GiB.
 template <class Group>
@@ -66,23 +32,23 @@ template <class Source, class Group>
 WARPSHMEM_INLINE void copy_vectors(const Group& group, char* to, const char* from, size_t count) {
   const auto skew = static_cast<unsigned>(address_bits(from) % sizeof(Vector));
   if (skew == 0 || !kCutsVectors<Group>) {
-    if constexpr (kLoadsInFlight<Group> == kFullDepth) {
-      return copy_rows<Source>(group, to, from, count * sizeof(Vector));
-    } else {
-      using Vectors = Batch<Group, kLoadsInFlight<Group>>;
-      return Vectors::for_each(group, count * sizeof(Vector), [&](size_t offset, unsigned left) {
-        Vectors(Source{}, from + offset, left).store(to + offset);
-      });
-    }
+    using Vectors = Batch<Group, kLoadsInFlight<Group>>;
+    return Vectors::walk(group, count * sizeof(Vector), [&](unsigned step, unsigned left) {
+      from = opaque(from + step);
+      to = opaque(to + step);
+      Vectors(Source{}, from, left).store(to);
+    });
   }
   using Vectors = Batch<Group, (kLoadsInFlight<Group> + 1) / 2>;
-  const char* const whole = from - skew + (skew >= 8 ? sizeof(Vector) : 0);
+  const char* whole = from - skew + (skew >= 8 ? sizeof(Vector) : 0);
   const int to_beside = skew >= 8 ? -8 : int{sizeof(Vector)};
-  Vectors::for_each(group, count * sizeof(Vector), [&](size_t offset, unsigned left) {
-    Vectors batch(Source{}, whole + offset + to_beside, left, 8);
-    batch.merge(Vectors(Source{}, whole + offset, left),
-                [&](Vector beside, Vector vector) { return straddle(vector, beside.low, skew); });
-    batch.store(to + offset);
+  Vectors::walk(group, count * sizeof(Vector), [&](unsigned step, unsigned left) {
+    whole = opaque(whole + step);
+    to = opaque(to + step);
+    const Vectors besides(Source{}, whole + to_beside, left, 8);
+    besides.store_merged(to, Vectors(Source{}, whole, left), [&](Vector beside, Vector vector) {
+      return straddle(vector, beside.low, skew);
+    });
   });
 }
 
@@ -95,7 +61,7 @@ WARPSHMEM_INLINE void copy_edges(const Group& group, char* to, const char* from,
   const unsigned width = widest_word(to, from, bytes, 8);
   const auto edge_bytes = static_cast<unsigned>(bytes - body);
   WARPSHMEM_NO_UNROLL
-  for (unsigned edge = (group.size() - 1 - afresh(group.rank())) * width; edge < edge_bytes;
+  for (unsigned edge = (group.size() - 1 - group.rank()) * width; edge < edge_bytes;
        edge += group.size() * width) {
     const size_t offset = edge < head ? edge : edge + body;
     PlainAccess::store(to + offset, Source::load(from + offset, width), width);

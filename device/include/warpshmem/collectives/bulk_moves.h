@@ -42,23 +42,25 @@ using MemberBatch = Batch<Group, kLoadsInFlight<Frugal<Group>> - kLoadsGivenUp>;
 constexpr unsigned kStagedLoads = 2;
 
 template <unsigned Loads = 4, bool FromHeap = false, class Member>
-WARPSHMEM_INLINE void put_to(const Member& member, unsigned rank, char* to, const char* from,
+WARPSHMEM_INLINE void put_to(const Member& member, int pe, char* to, const char* from,
                              size_t bytes) {
   from = afresh(from);
-  if (FromHeap) assume(member.routes.state().is_symmetric(from));
-  member.routes.data({member.pe(rank)})
-      .put(Frugal<typename Member::GroupType, Loads>{member.group}, afresh(to), from, bytes,
-           Completion::at_quiet);
+  const auto routes = member.routes.here();
+  if (FromHeap) assume(routes.state().is_symmetric(from));
+  routes.data({pe}).put(Frugal<typename Member::GroupType, Loads>{member.group}, afresh(to), from,
+                        bytes, Completion::at_quiet);
+  if (Loads <= kStagedLoads) member.reload_shape();
 }
 
 template <unsigned Loads = 4, class Member>
-WARPSHMEM_INLINE void get_from(const Member& member, unsigned rank, char* to, const char* from,
+WARPSHMEM_INLINE void get_from(const Member& member, int pe, char* to, const char* from,
                                size_t bytes) {
   to = afresh(to);
-  assume(member.routes.state().is_symmetric(to));
-  member.routes.data({member.pe(rank)})
-      .get(Frugal<typename Member::GroupType, Loads>{member.group}, to, afresh(from), bytes,
-           Completion::at_quiet);
+  const auto routes = member.routes.here();
+  assume(routes.state().is_symmetric(to));
+  routes.data({pe}).get(Frugal<typename Member::GroupType, Loads>{member.group}, to, afresh(from),
+                        bytes, Completion::at_quiet);
+  if (Loads <= kStagedLoads) member.reload_shape();
 }
 
 /// Copies within our own memory. It serves rare paths, so it is short code rather than fast.
@@ -74,7 +76,7 @@ WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* fro
 
 /// Copies local data to the symmetric address `to` on every member. Where they are all mapped, each
 /// vector is loaded once.
-template <class Member>
+template <bool FromHeap, class Member>
 WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, size_t bytes) {
   using Vectors = MemberBatch<Member>;
   const unsigned receivers = member.size() - (to == from ? 1 : 0);  // we come last
@@ -90,9 +92,12 @@ WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, s
     });
   }
   if (done == bytes) return;
+  to = opaque(to + done);
+  from = opaque(from + done);
+  bytes -= done;
   WARPSHMEM_NO_UNROLL
   for (unsigned place = 1; place <= receivers; ++place) {
-    put_to<kStagedLoads>(member, member.rank_after(place), to + done, from + done, bytes - done);
+    put_to<kStagedLoads, FromHeap>(member, member.pe(member.rank_after(place)), to, from, bytes);
   }
 }
 
@@ -102,9 +107,11 @@ template <class Member>
 WARPSHMEM_INLINE void broadcast_bulk(const Member& member, const Collective& call, Share share) {
   const Span slice = share.of(Span{0, call.bytes()}.part(member.rank(), member.size()));
   char* const own = call.to() + slice.offset;
-  get_from(member, static_cast<unsigned>(call.root), own, call.from() + slice.offset, slice.bytes);
+  get_from(member, member.pe(static_cast<unsigned>(call.root)), own, call.from() + slice.offset,
+           slice.bytes);
   drain_group(member);
-  spread(member, own, own, slice.bytes);
+  member.reload_shape();
+  spread<true>(member, own, own, slice.bytes);
 }
 
 /// Swaps `bytes` of ours with as many on the member `rank`.
@@ -123,15 +130,19 @@ WARPSHMEM_INLINE void swap_with(const Member& member, unsigned rank, char* ours,
     }
     return;
   }
+  const int pe = member.pe(rank);
   WARPSHMEM_NO_UNROLL
-  for (size_t done = 0; done < bytes; done += kStageBytes) {
-    const size_t length = smaller<size_t>(bytes - done, kStageBytes);
-    get_from<kStagedLoads>(member, rank, member.team.stage, theirs + done, length);
+  while (bytes != 0) {
+    const auto length = static_cast<unsigned>(smaller<size_t>(bytes, kStageBytes));
+    get_from<kStagedLoads>(member, pe, member.team.stage, theirs, length);
     drain_group(member);
-    put_to<kStagedLoads>(member, rank, theirs + done, ours + done, length);
+    put_to<kStagedLoads, true>(member, pe, theirs, ours, length);
     drain_group(member);
-    copy_locally(member.group, ours + done, member.team.stage, length);
+    copy_locally(member.group, ours, member.team.stage, length);
     member.group.sync();
+    ours = opaque(ours + length);
+    theirs = opaque(theirs + length);
+    bytes -= length;
   }
 }
 
@@ -139,14 +150,14 @@ WARPSHMEM_INLINE void swap_with(const Member& member, unsigned rank, char* ours,
 template <class Member>
 WARPSHMEM_INLINE void alltoall_bulk(const Member& member, const Collective& call, Share share) {
   const Span block = {0, call.bytes()};
-  char* const at_peer = call.to() + member.rank() * block.bytes;
   WARPSHMEM_NO_UNROLL
   for (unsigned place = 1; place <= member.size(); ++place) {
     const unsigned rank = member.rank_after(place);
+    char* const at_peer = call.to() + member.rank() * block.bytes;
     if (call.to() != call.from()) {
       const Span span = share.of(block);
-      put_to(member, rank, at_peer + span.offset, call.from() + rank * block.bytes + span.offset,
-             span.bytes);
+      put_to(member, member.pe(rank), at_peer + span.offset,
+             call.from() + rank * block.bytes + span.offset, span.bytes);
     } else if (rank != member.rank()) {
       const Span span = share.of(block.part(rank < member.rank() ? 1 : 0, 2));
       swap_with(member, rank, call.to() + rank * block.bytes + span.offset, at_peer + span.offset,
@@ -161,7 +172,7 @@ WARPSHMEM_INLINE void fcollect_bulk(const Member& member, const Collective& call
   const Span span = share.of({0, call.bytes()});
   char* const own = call.to() + member.rank() * call.bytes();
   const char* const from = call.to() == call.from() ? own : call.from();
-  spread(member, own + span.offset, from + span.offset, span.bytes);
+  spread<false>(member, own + span.offset, from + span.offset, span.bytes);
 }
 
 }  // namespace warpshmem

@@ -28,7 +28,7 @@ WARPSHMEM_INLINE void fold_vectors(const Member& member, const Fold& fold, Span 
     // adding each vector before it loads the next.
     Vectors term(PlainAccess{}, from, 0);
     WARPSHMEM_NO_UNROLL
-    for (unsigned rank = afresh(1);; ++rank) {
+    for (unsigned rank = afresh(1U);; ++rank) {
       if (rank > 1) total.merge(term, fold.reduction);
       if (rank == member.size()) break;
       term = Vectors(PlainAccess{}, from + member.distance_to(rank), left);
@@ -79,36 +79,42 @@ WARPSHMEM_INLINE void fold_mapped(const Member& member, const Fold& fold, size_t
 /// Over any transport: the staging buffer holds a running total of one piece, then that piece from
 /// as many members as fit, fetched at once.
 template <class Member>
-WARPSHMEM_INLINE void fold_staged(const Member& member, const Fold& fold) {
+WARPSHMEM_INLINE void fold_staged(const Member& member, Fold fold) {
   constexpr unsigned kLoads = kStagedLoads - kLoadsGivenUp;
-  const auto piece =
-      static_cast<unsigned>(round_up(smaller<size_t>(fold.bytes, kStageBytes / 8), sizeof(Vector)));
   char* const total = member.team.stage;
   WARPSHMEM_NO_UNROLL
-  for (size_t done = 0; done < fold.bytes; done += piece) {
-    const auto length = static_cast<unsigned>(smaller<size_t>(fold.bytes - done, piece));
+  while (fold.bytes != 0) {
+    const auto length = static_cast<unsigned>(smaller<size_t>(fold.bytes, kStageBytes / 8));
+    const auto piece = [&] {
+      return static_cast<unsigned>(round_up(afresh(length), sizeof(Vector)));
+    };
     WARPSHMEM_NO_UNROLL
     for (unsigned rank = 0, used = 0; rank < member.size(); ++rank) {
-      get_from<kLoads>(member, rank, total + used, fold.from + done, length);
-      used += piece;
-      if (used + piece <= kStageBytes && rank + 1 < member.size()) continue;
+      get_from<kLoads>(member, member.pe(rank), total + used, fold.from, length);
+      used += piece();
+      if (used + piece() <= kStageBytes && rank + 1 < member.size()) continue;
       drain_group(member);
+      member.reload_shape();
       for_each_vector(member.group, length, [&](unsigned offset) {
         Vector value = PlainAccess::load(total + offset);
         WARPSHMEM_NO_UNROLL
-        for (unsigned term = piece; term < used; term += piece) {
+        for (unsigned term = piece(); term < used; term += piece()) {
           value = fold.reduction(value, PlainAccess::load(total + term + offset));
         }
         PlainAccess::store(total + offset, value);
       });
       member.group.sync();
-      used = piece;
+      used = piece();
     }
     WARPSHMEM_NO_UNROLL
     for (unsigned place = fold.to_everyone ? 1 : member.size(); place <= member.size(); ++place) {
-      put_to<kLoads, true>(member, member.rank_after(place), fold.to + done, total, length);
+      put_to<kLoads, true>(member, member.pe(member.rank_after(place)), fold.to, total, length);
     }
     drain_group(member);
+    member.reload_shape();
+    fold.to = opaque(fold.to + length);
+    fold.from = opaque(fold.from + length);
+    fold.bytes -= length;
   }
 }
 

@@ -25,11 +25,16 @@ struct Collective {
   Reduction reduction = {};
   int root = 0;
 
-  [[nodiscard]] WARPSHMEM_INLINE char* to() const { return static_cast<char*>(destination); }
-  [[nodiscard]] WARPSHMEM_INLINE const char* from() const {
-    return static_cast<const char*>(source);
+  // These come afresh, so that one algorithm keeps no registers while another runs.
+  [[nodiscard]] WARPSHMEM_INLINE char* to() const {
+    return afresh(static_cast<char*>(destination));
   }
-  [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const { return extent.bytes(); }
+  [[nodiscard]] WARPSHMEM_INLINE const char* from() const {
+    return afresh(static_cast<const char*>(source));
+  }
+  [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const {
+    return afresh(extent.count) * extent.width;
+  }
 
   [[nodiscard]] WARPSHMEM_INLINE bool moves_data() const {
     return kind != Kind::sync && kind != Kind::barrier;

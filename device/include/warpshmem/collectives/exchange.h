@@ -23,17 +23,14 @@ class Exchange {
     if (tag_ % kTagPeriod >= kTagPeriod - 2) wipe_idle_inbox();
   }
 
-  /// `offset` is a multiple of 16, which may run on into those next lanes that are the caller's.
-  WARPSHMEM_INLINE void send(int pe, unsigned lane, unsigned offset, Vector payload) const {
-    Packet& packet = slot(lane, offset);
-    WARPSHMEM_NO_UNROLL
-    for (unsigned half = 0; half < 2; ++half) {
-      member_.routes.data({pe}).store_pair(&packet.halves[half],
-                                           tagged(half == 0 ? payload.low : payload.high));
-    }
+  /// Sends half a vector. `offset` is a multiple of 8, which may run on into those next lanes that
+  /// are the caller's.
+  WARPSHMEM_INLINE void send(int pe, unsigned lane, unsigned offset, uint64_t payload) const {
+    member_.routes.here().data({pe}).store_pair(&slot(lane, offset).halves[offset / 8 % 2],
+                                                tagged(payload));
   }
 
-  /// The same within a flat team.
+  /// The same for a whole vector, within a flat team.
   WARPSHMEM_INLINE void send_mapped(int pe, unsigned lane, unsigned offset, Vector payload) const {
     Packet& packet = slot(lane, offset);
     const auto link = member_.routes.mapped(pe);

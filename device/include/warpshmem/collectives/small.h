@@ -125,25 +125,36 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
   member.group.sync();
 }
 
-/// Combines `bytes` at the aligned address `values` across the team, in log N rounds.
+/// Combines the staging buffer from `start` to `end` across the team, in log N rounds.
 template <class Member>
-WARPSHMEM_INLINE void combine_by_schedule(const Member& member, char* values, unsigned bytes,
+WARPSHMEM_INLINE void combine_by_schedule(const Member& member, unsigned start, unsigned end,
                                           Reduction reduction) {
   const Exchange<Member> exchange(member);
   WARPSHMEM_NO_UNROLL
-  for (unsigned i = 0; i < member.shape.steps; ++i) {
-    const Step step = member.team.schedule[i];
-    for_each_vector(member.group, bytes, [&](unsigned offset) {
-      const Vector ours = PlainAccess::load(values + offset);
-      if (step.action == Step::Action::send) return exchange.send(step.pe, step.lane, offset, ours);
-      Vector value = exchange.receive(step.lane, offset);
-      if (step.action != Step::Action::replace) {
-        const bool appends = step.action == Step::Action::append;
-        value = reduction(appends ? ours : value, appends ? value : ours);
+  for (unsigned i = 0; i < member.team.shape.steps; ++i) {
+    // A word at a time, so that a network's code is inlined once and has the most registers.
+    WARPSHMEM_NO_UNROLL
+    for (unsigned place = start + member.group.rank() * sizeof(Vector); place < end;) {
+      const Step step = member.team.schedule[afresh(i)];
+      char* const value = member.team.stage + place;
+      const unsigned offset = place % kLaneBytes;
+      if (step.action == Step::Action::send) {
+        exchange.send(step.pe, step.lane, offset, PlainAccess::load(value, 8));
+        place = afresh(place) ^ 8;
+        if (place % sizeof(Vector) != 0) continue;
+      } else {
+        Vector theirs = exchange.receive(step.lane, offset);
+        if (step.action != Step::Action::replace) {
+          const Vector ours = PlainAccess::load(value);
+          const bool appends = step.action == Step::Action::append;
+          theirs = reduction(appends ? ours : theirs, appends ? theirs : ours);
+        }
+        PlainAccess::store(value, theirs);
       }
-      PlainAccess::store(values + offset, value);
-    });
+      place += member.group.size() * sizeof(Vector);
+    }
   }
+  member.reload_shape();
 }
 
 /// Broadcast and fcollect are reductions too: each byte is zero on all members but one, and the
@@ -168,7 +179,7 @@ WARPSHMEM_INLINE void run_small_by_schedule(const Member& member, const Collecti
   }
   WARPSHMEM_NO_UNROLL
   for (unsigned done = 0; done < total; done += kLaneBytes) {
-    combine_by_schedule(member, values + done, smaller(total - done, kLaneBytes), call.reduction);
+    combine_by_schedule(member, done, smaller(total, done + kLaneBytes), call.reduction);
   }
   member.group.sync();
   for_each_vector(member.group, total, [&](unsigned offset) {

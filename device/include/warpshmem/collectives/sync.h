@@ -66,17 +66,20 @@ WARPSHMEM_INLINE void await_flags(const Member& member, uint64_t number) {
   }
 }
 
+/// The thread that has counted the sync reads its number anew for each step, which spares
+/// registers.
 template <class Member>
-WARPSHMEM_INLINE void sync_by_schedule(const Member& member, uint64_t number) {
+WARPSHMEM_INLINE void sync_by_schedule(const Member& member) {
   if (member.group.rank() != 0) return;
   bool has_news = true;
   WARPSHMEM_NO_UNROLL
-  for (unsigned i = 0; i < member.shape.steps; ++i) {
+  for (unsigned i = 0; i < member.team.shape.steps; ++i) {
     const Step step = member.team.schedule[i];
+    const uint64_t number = member.team.syncs;
     uint64_t& flag = member.team.flags[TeamBlock::row_of(number)][step.lane];
     if (step.action == Step::Action::send) {
       if (has_news) release_fence();
-      member.routes.data({step.pe}).store(&flag, number, 8);
+      member.routes.here().data({step.pe}).store(&flag, number, 8);
     } else {
       await_flag(flag, number);
     }
@@ -92,7 +95,8 @@ WARPSHMEM_INLINE void sync_team(const Member& member) {
     raise_flags(member, number);
     await_flags(member, number);
   } else {
-    sync_by_schedule(member, number);
+    sync_by_schedule(member);
+    member.reload_shape();
   }
   member.group.sync();
 }
@@ -101,7 +105,7 @@ WARPSHMEM_INLINE void sync_team(const Member& member) {
 template <class Member>
 WARPSHMEM_INLINE void drain_group(const Member& member) {
   member.group.sync();
-  if (member.group.rank() == 0) member.routes.drain();
+  if (member.group.rank() == 0) member.routes.here().drain();
   member.group.sync();
 }
 

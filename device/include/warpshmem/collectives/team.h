@@ -115,13 +115,19 @@ struct Member {
   using GroupType = Group;
 
   WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, int handle)
-      : Member(threads, router, handle, team_block(router.state(), handle).shape) {}
-  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, int handle,
+      : Member(threads, router, team_block(router.state(), handle)) {}
+  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamBlock& block)
+      : Member(threads, router, block, block.shape) {}
+  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamBlock& block,
                           const TeamShape& known)
-      : group(threads), routes(router), team(team_block(router.state(), handle)), shape(known) {}
+      : group(threads), routes(router), team(block), shape(known) {}
 
-  [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return static_cast<unsigned>(shape.rank); }
-  [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return static_cast<unsigned>(shape.size); }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const {
+    return afresh(static_cast<unsigned>(shape.rank));
+  }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned size() const {
+    return afresh(static_cast<unsigned>(shape.size));
+  }
   [[nodiscard]] WARPSHMEM_INLINE bool is_flat() const { return shape.steps == 0; }
   [[nodiscard]] WARPSHMEM_INLINE int pe(unsigned of_rank) const {
     return team.pe_of(shape, static_cast<int>(of_rank));
@@ -150,10 +156,13 @@ struct Member {
     return number;
   }
 
+  /// Call it after a network's code, which can then have the shape's registers.
+  WARPSHMEM_INLINE void reload_shape() const { shape = team.shape; }
+
   Group group;
   Routes routes;
   TeamBlock& team;
-  TeamShape shape;
+  mutable TeamShape shape;
 };
 
 }  // namespace warpshmem

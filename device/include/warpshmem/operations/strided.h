@@ -26,10 +26,10 @@ class StridedWords {
   [[nodiscard]] WARPSHMEM_INLINE size_t elements() const { return strided_.extent.count; }
   [[nodiscard]] WARPSHMEM_INLINE unsigned parts() const { return 1U << split(); }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t to_pitch() const {
-    return strided_.destination_stride * static_cast<ptrdiff_t>(strided_.extent.width);
+    return pitch(strided_.destination_stride);
   }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t from_pitch() const {
-    return strided_.source_stride * static_cast<ptrdiff_t>(strided_.extent.width);
+    return pitch(strided_.source_stride);
   }
   [[nodiscard]] WARPSHMEM_INLINE char* to(size_t element, unsigned part) const {
     return advance(strided_.destination, offset(element, to_pitch(), part));
@@ -41,6 +41,9 @@ class StridedWords {
  private:
   [[nodiscard]] WARPSHMEM_INLINE unsigned split() const {
     return strided_.extent.width > 8 ? 1 : 0;
+  }
+  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t pitch(ptrdiff_t stride) const {
+    return static_cast<ptrdiff_t>(afresh(static_cast<uint64_t>(stride)) * strided_.extent.width);
   }
   static WARPSHMEM_INLINE ptrdiff_t offset(size_t element, ptrdiff_t pitch, unsigned part) {
     return static_cast<ptrdiff_t>(element) * pitch + ptrdiff_t{part} * 8;

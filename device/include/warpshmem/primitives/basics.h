@@ -72,9 +72,10 @@ WARPSHMEM_INLINE T* opaque(T* value) {
   return value;
 }
 
-/// From sm_100 on, an instruction takes no operand from constant memory. So a kernel's parameters
-/// and our state take registers, and loops that are short of them keep fewer loads in flight.
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1000
+/// Strided gets and collectives are short of registers, so they keep fewer loads in flight unless
+/// the file says that its kernels have launch bounds. From sm_100 on they do so anyway: there an
+/// instruction takes no operand from constant memory, so parameters and our state take registers.
+#if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ >= 1000 || !defined(WARPSHMEM_MORE_REGISTERS))
 constexpr unsigned kLoadsGivenUp = 1;
 #else
 constexpr unsigned kLoadsGivenUp = 0;
@@ -88,12 +89,29 @@ WARPSHMEM_INLINE uint32_t afresh(uint32_t value) {
 #endif
   return value;
 }
+WARPSHMEM_INLINE uint64_t afresh(uint64_t value) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+l"(value));
+#endif
+  return value;
+}
 template <class T>
 WARPSHMEM_INLINE T* afresh(T* value) {
 #ifdef __CUDA_ARCH__
   asm volatile("" : "+l"(value));
 #endif
   return value;
+}
+
+/// `object`, at an address that ptxas cannot know ahead. To ptxas afresh() is only a move, so it
+/// would still load the object's members ahead of a program's loop, into a register for each use.
+template <class T>
+WARPSHMEM_INLINE const T& here_only(const T& object) {
+#ifdef __CUDA_ARCH__
+  return (&object)[__activemask() == 0 ? 1 : 0];
+#else
+  return object;
+#endif
 }
 
 /// `condition`, by way of an instruction that ptxas does not repeat. In a loop that is short of

@@ -26,12 +26,7 @@ class GroupPlace {
  public:
   template <class Group>
   // NOLINTNEXTLINE(google-explicit-constructor)
-  WARPSHMEM_INLINE GroupPlace(const Group& group) : rank_(group.rank()), size_(group.size()) {
-    if constexpr (Group::kLanes > 1) {  // a lone thread's are constants
-      rank_ = afresh(rank_);
-      size_ = afresh(size_);
-    }
-  }
+  WARPSHMEM_INLINE GroupPlace(const Group& group) : rank_(group.rank()), size_(group.size()) {}
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return rank_; }
   [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return size_; }
@@ -45,7 +40,7 @@ class GroupPlace {
 /// The first block has 0.
 WARPSHMEM_INLINE uint32_t worker_number() {
 #ifdef __CUDA_ARCH__
-  return afresh(blockIdx.x) + afresh(blockIdx.y) + afresh(blockIdx.z);
+  return afresh(blockIdx.x + blockIdx.y + blockIdx.z);
 #else
   static uint32_t threads = 0;
   static thread_local const uint32_t number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
@@ -69,13 +64,15 @@ WARPSHMEM_INLINE GridPlace grid_place() {
 
 #ifdef __CUDA_ARCH__
 
+/// Ranks and sizes come afresh. In a program's loop, the compiler would otherwise work out each
+/// thread's addresses for every path of a call ahead of the loop, and keep them all in registers.
 struct Block {
   static constexpr unsigned kLanes = 32;
   [[nodiscard]] static WARPSHMEM_INLINE unsigned rank() {
-    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+    return afresh(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
   }
   [[nodiscard]] static WARPSHMEM_INLINE unsigned size() {
-    return blockDim.x * blockDim.y * blockDim.z;
+    return afresh(blockDim.x * blockDim.y * blockDim.z);
   }
   static WARPSHMEM_INLINE void sync() { __syncthreads(); }
   [[nodiscard]] static WARPSHMEM_INLINE bool any(bool holds) {

@@ -14,6 +14,10 @@ class Router {
 
   [[nodiscard]] WARPSHMEM_INLINE const DeviceState& state() const { return state_; }
 
+  /// The same router, for a long or a rare path. What that reads of the state then takes no
+  /// registers outside it, and costs it a few while it runs.
+  [[nodiscard]] WARPSHMEM_INLINE Router here() const { return Router(here_only(state_)); }
+
   /// Whether data to `target` is a store at an address that needs no table. Callers that move a
   /// single word ask first, since choosing a link would cost them more than the move.
   [[nodiscard]] WARPSHMEM_INLINE bool is_near(Target target) const {
@@ -118,8 +122,10 @@ class Router {
     return static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.window_first) < pes;
   }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t window_distance(int pe) const {
-    // Unsigned, since the product for a PE outside the window may wrap.
-    return static_cast<ptrdiff_t>(static_cast<uint64_t>(int64_t{pe} - state_.my_pe) *
+    // Unsigned, since both steps may wrap for a PE outside the window.
+    const auto place =
+        static_cast<int32_t>(static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.my_pe));
+    return static_cast<ptrdiff_t>(static_cast<uint64_t>(int64_t{place}) *
                                   static_cast<uint64_t>(state_.window_stride));
   }
 
