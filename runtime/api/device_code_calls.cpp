@@ -29,7 +29,10 @@ int detach(const char* call, Module module) {
   if (Process::instance().resources() == nullptr) return NVSHMEMX_SUCCESS;
   return or_code(call, [&] {
     if (module == nullptr) throw Error(Status::invalid_value, "the module is null");
-    if (void* address = device_code().find_state(module)) device_code().set_state(address, {});
+    void* const address = device_code().find_state(module);
+    if (address == nullptr) return;
+    Process::instance().started().engine().stop();  // the module's kernels may still be queued
+    device_code().set_state(address, {});
   });
 }
 

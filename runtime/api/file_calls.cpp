@@ -3,6 +3,10 @@
 
 #include <pthread.h>
 
+#include <condition_variable>
+#include <mutex>
+#include <set>
+
 #include "runtime/api/boundary.h"
 #include "runtime/base/thread.h"
 #include "runtime/storage/team_files.h"
@@ -13,6 +17,7 @@ struct warpshmem_file_transfer {
   warpshmem_file_report* report = nullptr;
   std::exception_ptr failure;
   std::atomic<bool> has_ended = false;
+  warpshmem::Undo listing;
   std::thread thread;
 };
 
@@ -27,11 +32,41 @@ static_assert(WARPSHMEM_FILE_AUTO == static_cast<int>(FileEngine::automatic) &&
               WARPSHMEM_FILE_UNCACHED == static_cast<int>(FileEngine::uncached) &&
               WARPSHMEM_FILE_CUFILE == static_cast<int>(FileEngine::cufile));
 
-std::atomic<int> running_transfers = 0;
+/// Where the memory of each asynchronous transfer starts.
+class RunningTransfers {
+ public:
+  /// Lists one until the result is dropped.
+  [[nodiscard]] Undo add(const void* memory) {
+    const std::lock_guard lock(mutex_);
+    return Undo([this, entry = starts_.insert(address_bits(memory))] {
+      const std::lock_guard removing(mutex_);
+      starts_.erase(entry);
+      ended_.notify_all();
+    });
+  }
+
+  void await(const void* start, std::size_t bytes) {
+    std::unique_lock lock(mutex_);
+    ended_.wait(lock, [&] {
+      const auto first = starts_.lower_bound(address_bits(start));
+      return first == starts_.end() || *first - address_bits(start) >= bytes;
+    });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  std::multiset<std::size_t> starts_;
+};
+
+// Never destroyed, since a program's static destructors may free or finalize.
+RunningTransfers* running_transfers = nullptr;
 
 // A forked child has none of their threads, and must not wait for them.
-__attribute__((constructor)) void forget_transfers_at_fork() {
-  pthread_atfork(nullptr, nullptr, [] { running_transfers = 0; });
+__attribute__((constructor)) void list_transfers_for_each_process() {
+  const auto start_anew = [] { running_transfers = new RunningTransfers; };
+  start_anew();
+  pthread_atfork(nullptr, nullptr, start_anew);
 }
 
 /// Runs `action`, and reports on `transfer` whether that throws or not.
@@ -86,10 +121,8 @@ class FileCall {
       started = std::make_unique<warpshmem_file_transfer>();
       started->report = options_.report;
       started->transfer.open(request_);
-      ++running_transfers;
-      Undo count_out([] { --running_transfers; });
+      started->listing = running_transfers->add(request_.memory);
       started->thread = start_thread("warpshmem-file", [&own = *started] { run_to_the_end(own); });
-      count_out.dismiss();
     });
     if (code == NVSHMEMX_SUCCESS) *handle = started.release();
     return code;
@@ -103,7 +136,7 @@ class FileCall {
       handle.failure = std::current_exception();
     }
     handle.has_ended = true;
-    --running_transfers;
+    handle.listing = {};
   }
 
   [[nodiscard]] storage::Progress::Watcher watcher() const {
@@ -125,8 +158,8 @@ constexpr auto kFileAppend = FileRequest::Kind::append;
 
 }  // namespace
 
-void await_file_transfers() {
-  while (running_transfers != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+void await_file_transfers(const void* start, std::size_t bytes) {
+  running_transfers->await(start, bytes);
 }
 
 }  // namespace warpshmem

@@ -1,6 +1,7 @@
 // The symmetric heap, and buffers that the program registers.
 #include "nvshmem_host.h"
 #include "runtime/api/boundary.h"
+#include "runtime/api/file_calls.h"
 #include "runtime/job/module_registry.h"
 
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
@@ -47,7 +48,11 @@ void* nvshmem_align(size_t alignment, size_t size) {
 
 void nvshmem_free(void* address) {
   if (address == nullptr) return;
-  or_end_job(__func__, [&] { Process::instance().started().heap().free(address); });
+  or_end_job(__func__, [&] {
+    SymmetricHeap& heap = Process::instance().started().heap();
+    await_file_transfers(address, heap.size_of(address));
+    heap.free(address);
+  });
 }
 
 void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*/) {
@@ -55,6 +60,7 @@ void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*
 }
 
 int nvshmemx_buffer_unregister_symmetric(void* address, size_t size) {
+  await_file_transfers(address, size);
   return or_code(__func__, [&] { Process::instance().started().heap().disown(address, size); });
 }
 

@@ -28,6 +28,10 @@ class SymmetricHeap {
   /// Throws a Refusal if the memory cannot be had, which changes nothing.
   [[nodiscard]] void* allocate(const Request& request);
   void free(void* address);
+  /// 0 unless an allocation starts at `address`.
+  [[nodiscard]] std::size_t size_of(const void* address) const {
+    return allocations_.size_at(offset_of(address)).value_or(0);
+  }
 
   /// Gives a symmetric address for the memory of `buffer`. Throws a Refusal likewise.
   [[nodiscard]] void* adopt(void* buffer, std::size_t bytes);

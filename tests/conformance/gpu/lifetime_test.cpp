@@ -1,4 +1,6 @@
 // Nothing is reused or unmapped while work that the program has queued may touch it.
+#include <warpshmem.h>
+
 #include <algorithm>
 
 #include "tests/conformance/gpu/contexts.h"
@@ -39,6 +41,17 @@ TEST(FreedBlocks, AreReusedOnlyAfterAPeersQueuedPuts) {
     gpu::linger(gpu::stream());
     nvshmemx_int_put_nbi_on_stream(block, sevens.get(), kBlockWords, neighbour(1), gpu::stream());
   });
+}
+
+TEST(FreedBlocks, AreReusedOnlyAfterAFileThatIsBeingReadIntoThem) {
+  warpshmem_file_transfer* transfer = nullptr;
+  expect_reuse_only_afterwards([&](int* block) {
+    gpu::linger(gpu::stream());
+    EXPECT_EQ(warpshmem_file_read_async("/proc/self/exe", 0, block, kBlockWords * sizeof(int),
+                                        gpu::stream(), nullptr, &transfer),
+              0);
+  });
+  EXPECT_EQ(warpshmem_file_wait(transfer), 0);
 }
 
 #if CUDA_VERSION >= 12050

@@ -131,6 +131,20 @@ TEST(Modules, CumoduleInitServesNvrtcCodeAndLeavesOtherCodeAlone) {
   }
 }
 
+TEST(Modules, CumoduleFinalizeLeavesQueuedKernelsTheirJob) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  check(DRIVER(cuModuleLoadData)(&module, code_that_uses_us().data()));
+  EXPECT_EQ(nvshmemx_cumodule_init(module), 0);
+  check(DRIVER(cuModuleGetFunction)(&function, module, "shift"));
+  expect_ring_shift([&](int* inbox, int base) {
+    gpu::linger(gpu::stream());
+    launch_shift(function, inbox, base);
+    EXPECT_EQ(nvshmemx_cumodule_finalize(module), 0);
+  });
+  check(DRIVER(cuModuleUnload)(module));
+}
+
 TEST(Modules, CulibraryInitServesNvrtcCodeAndLeavesOtherCodeAlone) {
   for (const bool uses_us : {true, false}) {
     CUlibrary library = nullptr;
