@@ -1,3 +1,4 @@
 warpshmem_add_layer(base
-  SOURCES error.cpp log.cpp parse.cpp settings.cpp shared_library.cpp text.cpp thread.cpp token.cpp
+  SOURCES deadline.cpp error.cpp log.cpp parse.cpp settings.cpp
+    shared_library.cpp text.cpp thread.cpp token.cpp
   USES Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,40 +1,49 @@
-// A point in time at which a wait gives up.
+// The time that a wait may take.
 #pragma once
 
-#include <algorithm>
 #include <chrono>
-#include <climits>
 
 namespace warpshmem {
 
 using Seconds = std::chrono::duration<double>;
 
+/// It runs only while this process does. A job that is stopped and continued, as by Ctrl-Z or a
+/// batch system, would otherwise find on waking that its peers are late.
+///
+/// A stop shows as a gap between two looks at any deadline of the process. So whoever waits must
+/// block for no longer than slice() at a time, as wait() and poll_timeout() do.
 class Deadline {
  public:
   using Clock = std::chrono::steady_clock;
 
-  [[nodiscard]] static Deadline after(Seconds span) {
-    return {Clock::now() + std::chrono::duration_cast<Clock::duration>(span), span};
-  }
-  [[nodiscard]] static Deadline never() { return {Clock::time_point::max(), Seconds::max()}; }
+  [[nodiscard]] static Deadline after(Seconds span);
+  [[nodiscard]] static Deadline never() { return {Seconds::max(), Seconds::max()}; }
 
-  [[nodiscard]] bool is_never() const { return end_ == Clock::time_point::max(); }
-  [[nodiscard]] bool passed() const { return Clock::now() >= end_; }
-  [[nodiscard]] Clock::time_point end() const { return end_; }
+  [[nodiscard]] bool is_never() const { return end_ == Seconds::max(); }
+  [[nodiscard]] bool passed() const;
+  [[nodiscard]] bool is_before(const Deadline& other) const { return end_ < other.end_; }
   /// How long the wait was allowed to take, for messages.
   [[nodiscard]] Seconds span() const { return span_; }
 
-  /// The time left, as poll(2) takes it.
-  [[nodiscard]] int poll_timeout() const {
-    if (is_never()) return -1;
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(end_ - Clock::now()).count();
-    return static_cast<int>(std::clamp<decltype(+left)>(left, 0, INT_MAX));
+  /// How long to block before the next look.
+  [[nodiscard]] Seconds slice() const;
+  /// The same, as poll(2) takes it. A poll that times out does not mean that the deadline has
+  /// passed.
+  [[nodiscard]] int poll_timeout() const;
+
+  /// Repeats `wait_for(slice())` until that gives true. False if the deadline passes first.
+  template <class WaitFor>
+  [[nodiscard]] bool wait(WaitFor wait_for) const {
+    while (!wait_for(slice())) {
+      if (passed()) return false;
+    }
+    return true;
   }
 
  private:
-  Deadline(Clock::time_point end, Seconds span) : end_(end), span_(span) {}
+  Deadline(Seconds end, Seconds span) : end_(end), span_(span) {}
 
-  Clock::time_point end_;
+  Seconds end_;
   Seconds span_;
 };
 

@@ -57,8 +57,7 @@ struct Request {
 using Answer = std::future<std::optional<Bytes>>;
 
 std::optional<Bytes> await(Answer answer, Deadline deadline) {
-  if (answer.wait_until(deadline.end()) != std::future_status::ready) return std::nullopt;
-  return answer.get();
+  return is_ready_by(answer, deadline) ? answer.get() : std::nullopt;
 }
 
 void on_fence(pmix_status_t status, void* request) {
@@ -134,7 +133,7 @@ class PmixSource final : public RankSource {
     std::future<pmix_status_t> outcome = result->get_future();
     std::thread caller =
         start_thread("warpshmem-pmix", [=] { result->set_value(init(self.get(), nullptr, 0)); });
-    const bool returned = outcome.wait_until(deadline.end()) == std::future_status::ready;
+    const bool returned = is_ready_by(outcome, deadline);
     returned ? caller.join() : caller.detach();
     if (const auto status = returned ? outcome.get() : PMIX_ERR_TIMEOUT; status != PMIX_SUCCESS) {
       throw Error(Status::internal, "PMIX_NAMESPACE and PMIX_RANK are set, but ", library.name(),

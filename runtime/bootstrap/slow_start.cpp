@@ -19,7 +19,7 @@ Reminder::Reminder(std::string waiter, Deadline deadline,
                    std::function<std::optional<std::string>()> awaited) {
   if (deadline.span() <= kPatience) return;
   const auto is_over = [over = over_.get_future().share()](Seconds within) {
-    return over.wait_for(within) == std::future_status::ready;
+    return is_ready_by(over, Deadline::after(within));
   };
   thread_ = start_thread("warpshmem-wait", [waiter = std::move(waiter), timeout = deadline.span(),
                                             awaited = std::move(awaited), is_over] {

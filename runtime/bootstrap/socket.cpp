@@ -55,11 +55,12 @@ bool set_option(int fd, int level, int option, int value) {
 
 bool wait_for(int fd, short events, Deadline deadline) {
   pollfd watched{fd, events, 0};
-  while (true) {
+  do {
     const int ready = poll(&watched, 1, deadline.poll_timeout());
-    if (ready >= 0) return ready > 0;
-    if (errno != EINTR) throw system_failure("poll");
-  }
+    if (ready > 0) return true;
+    if (ready < 0 && errno != EINTR) throw system_failure("poll");
+  } while (!deadline.passed());
+  return false;
 }
 
 Socket& Socket::operator=(Socket&& other) noexcept {

@@ -59,7 +59,7 @@ class Driver {
     const std::string& name = node_.self().name;
     // Only init sets deadlines. Later, a long wait is the program's own affair.
     const Deadline patience = Deadline::after(kPatience);
-    if (!deadline.is_never() && patience.end() < deadline.end() && !wait(lock, patience, decided)) {
+    if (!deadline.is_never() && patience.is_before(deadline) && !wait(lock, patience, decided)) {
       node_.report({arrival.key, name, deadline.span().count(), false});
     }
     if (!wait(lock, deadline, decided)) {
@@ -130,14 +130,12 @@ class Driver {
   bool wait(std::unique_lock<std::mutex>& lock, Deadline deadline,
             const std::function<bool()>& done) {
     if (node_.needs_new_watch()) wake_all();
-    if (!deadline.is_never()) return changed_.wait_until(lock, deadline.end(), done);
-    changed_.wait(lock, done);
-    return true;
+    return deadline.wait([&](Seconds slice) { return changed_.wait_for(lock, slice, done); });
   }
 
   void serve_once(std::unique_lock<std::mutex>& lock, Deadline deadline) {
     std::vector<pollfd> watched = node_.watch();
-    if (node_.next_check().end() < deadline.end()) deadline = node_.next_check();
+    if (node_.next_check().is_before(deadline)) deadline = node_.next_check();
     watched.push_back({bell_.get(), POLLIN, 0});
     lock.unlock();
     // Waking a caller only now spares it a wait for the mutex.
