@@ -65,6 +65,10 @@ class Control {
   /// For a wait outside a meeting, which no ending breaks off.
   [[nodiscard]] virtual bool has_ended() = 0;
 
+  /// Begins a round of pings unless one is under way, and gives the number of rounds that every PE
+  /// has answered. It does not wait. The count stands still while any PE is stopped or cut off.
+  [[nodiscard]] virtual std::uint64_t ping_all() = 0;
+
   /// `handler` runs once, on the control thread, when the job has ended elsewhere (also if that was
   /// before this call). By then the news has been passed on, so the handler may end the process.
   /// A meeting that this ending breaks off throws only after the handler has returned.

@@ -16,6 +16,10 @@
 namespace warpshmem::bootstrap {
 namespace {
 
+/// One attempt repeats its SYN ever more seldom, and gives up after two minutes. A series of short
+/// ones gets through soon after an outage of any length.
+constexpr Seconds kLongestAttempt{5};
+
 std::string unix_name(std::uint64_t name) { return concat("warpshmem-", std::hex, name); }
 
 /// An address as the socket calls take it.
@@ -115,8 +119,11 @@ Socket connect_to(const Address& address, Deadline deadline) {
   const bool remote = error == ECONNREFUSED && address.port != 0 && !is_own(address.ip);
   if (remote) {
     const SystemAddress where = tcp_address(address);
-    socket = Socket::open(where.any.sa_family);
-    error = connect_socket(socket, where, deadline);
+    do {
+      socket = Socket::open(where.any.sa_family);
+      const Deadline attempt = Deadline::after(kLongestAttempt);
+      error = connect_socket(socket, where, attempt.is_before(deadline) ? attempt : deadline);
+    } while (error == ETIMEDOUT && !deadline.passed());
   }
   if (error == 0) return socket;
   if (error == ECONNREFUSED || error == ECONNRESET) return {};

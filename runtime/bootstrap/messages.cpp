@@ -157,4 +157,6 @@ Overdue decode_overdue(ByteView message) {
 
 Bytes encode(Farewell /*farewell*/) { return begin(MessageKind::farewell).take(); }
 
+Bytes encode(const Ping& ping) { return begin(MessageKind::ping).put(ping.key).take(); }
+
 }  // namespace warpshmem::bootstrap

@@ -25,8 +25,9 @@ enum class MessageKind : std::uint8_t {
   verdict,
   overdue,
   farewell,
+  ping,
 };
-inline constexpr int kProtocol = 2;
+inline constexpr int kProtocol = 3;
 
 /// The longest message from a stranger, from a child in the tree, and from the parent.
 inline constexpr std::size_t kStrangerLimit = std::size_t{16} << 10;
@@ -95,6 +96,11 @@ struct Overdue {
 /// The sender is about to close the connection, and is not dead.
 struct Farewell {};
 
+/// Floods the tree. The control thread of each PE answers by coming to the meeting that it names.
+struct Ping {
+  MeetingKey key;
+};
+
 [[nodiscard]] Bytes encode(const Hello& hello);
 [[nodiscard]] Bytes encode(const Ending& ending);
 [[nodiscard]] Bytes encode(const Welcome& welcome);
@@ -102,10 +108,11 @@ struct Farewell {};
 [[nodiscard]] Bytes encode(const Verdict& verdict);
 [[nodiscard]] Bytes encode(const Overdue& overdue);
 [[nodiscard]] Bytes encode(Farewell farewell);
+[[nodiscard]] Bytes encode(const Ping& ping);
 
 // Each of these throws if the message is malformed or of another kind.
 [[nodiscard]] MessageKind kind_of(ByteView message);
-/// Of an arrival, a verdict or an overdue, without decoding the rest.
+/// Of an arrival, a verdict, an overdue or a ping, without decoding the rest.
 [[nodiscard]] MeetingKey key_of(ByteView message);
 [[nodiscard]] Hello decode_hello(ByteView message);
 [[nodiscard]] Ending decode_ending(ByteView message);

@@ -12,16 +12,16 @@ namespace {
 /// missed. With this many links the root lets the rest wait in the listen queue.
 constexpr std::size_t kMostLinks = 4 * std::size_t{kFanOut};
 
-/// A host that loses power or its link closes nothing. It is probed, and its silence is looked at,
-/// this often within the time that it may stay silent.
-constexpr int kProbesPerSilence = 8;
+/// A host that loses power or its link closes nothing, so its silence is looked at this often.
+constexpr Seconds kCheckPeriod{0.25};
+
+constexpr std::uint64_t kPingSeries = UINT64_MAX - 1;
 
 }  // namespace
 
 Node::Node(const Hello& self, std::optional<Link> parent, std::shared_ptr<const Listener> listener,
            Seconds timeout)
-    // The other half of the timeout is for the last probes, and for the news to spread.
-    : self_(self), longest_silence_(timeout / 2), roster_(self), matcher_(self.size) {
+    : self_(self), timeout_(timeout), roster_(self), matcher_(self.size) {
   if (listener) door_.emplace(std::move(listener), self.token);
   if (parent) {
     parent_ = adopt(std::move(*parent));
@@ -42,6 +42,11 @@ void Node::report(const Overdue& overdue) {
 std::optional<Bytes> Node::take_verdict(const MeetingKey& key) {
   auto entry = verdicts_.extract(key);
   return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
+}
+
+std::uint64_t Node::ping_all() {
+  if (!is_over()) spread_ping(pings_answered_, nullptr);
+  return pings_answered_;
 }
 
 void Node::end(const Ending& ending) {
@@ -82,18 +87,15 @@ void Node::serve(std::span<const pollfd> watched) {
 }
 
 Node::LinkPointer Node::adopt(Link link) {
-  const Seconds interval = longest_silence_ / kProbesPerSilence;
-  if (link.socket().probe_every(interval) && next_check_.is_never()) {
-    next_check_ = Deadline::after(interval);
-  }
+  if (link.socket().keep_alive()) next_check_ = Deadline::after(kCheckPeriod);
   return links_.emplace_back(std::make_shared<Link>(std::move(link)));
 }
 
 void Node::check_for_silence() {
-  next_check_ = Deadline::after(longest_silence_ / kProbesPerSilence);
+  next_check_ = Deadline::after(kCheckPeriod);
   for (const LinkPointer& link : links_) {
     const Seconds silence = link->socket().silence();
-    if (silence < longest_silence_) continue;
+    if (!is_lost(link, silence)) continue;
     link->close();
     end(failure(Status::internal,
                 concat(link->peer(), " is out of reach: ", self_.name, " has had no answer for ",
@@ -101,6 +103,20 @@ void Node::check_for_silence() {
                        " s, so that host is down or the network between them is cut; ",
                        "WARPSHMEM_TIMEOUT sets the wait")));
   }
+}
+
+bool Node::is_lost(const LinkPointer& link, Seconds silence) {
+  // The last answer may have come a whole interval before the outage.
+  if (silence < timeout_ + kKeepaliveInterval) {
+    outages_.erase(link);
+    return false;
+  }
+  if (!outages_.contains(link)) {
+    outages_.emplace(link, Outage{HostProbe(link->socket().peer_address()),
+                                  Deadline::after(longest_backoff(silence))});
+  }
+  Outage& outage = outages_.at(link);
+  return outage.probe.look() == HostProbe::Result::unanswered || outage.recovery.passed();
 }
 
 void Node::admit() {
@@ -148,6 +164,8 @@ void Node::handle(const LinkPointer& from, const Bytes& message) {
   } else if (kind == MessageKind::farewell) {
     from->close();
     end_if_stranded();
+  } else if (kind == MessageKind::ping) {
+    spread_ping(key_of(message).number, from);
   } else if (kind == MessageKind::verdict && from_above) {
     pass_down(message);
   } else if (kind == MessageKind::arrival && !from_above) {
@@ -158,6 +176,17 @@ void Node::handle(const LinkPointer& from, const Bytes& message) {
   } else {
     throw Error(Status::internal, "a message is out of turn");
   }
+}
+
+/// Several PEs may begin one round.
+void Node::spread_ping(std::uint64_t round, const LinkPointer& from) {
+  if (round < pings_begun_) return;
+  pings_begun_ = round + 1;
+  const Ping ping = {{kPingSeries, round}};
+  for (const LinkPointer& link : links_) {
+    if (link != from) link->send(encode(ping));
+  }
+  arrive({ping.key, self_.rank, self_.size, self_.rank, "ping", {}});
 }
 
 void Node::pass_up(const Bytes& message) {
@@ -190,6 +219,8 @@ void Node::pass_down(const Bytes& verdict) {
   for (const LinkPointer& link : entry.mapped()) {
     if (link) {
       link->send(verdict);
+    } else if (entry.key().series == kPingSeries) {
+      ++pings_answered_;
     } else {
       verdicts_[entry.key()] = verdict;
     }

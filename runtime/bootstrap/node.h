@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "runtime/bootstrap/door.h"
+#include "runtime/bootstrap/host_probe.h"
 #include "runtime/bootstrap/link.h"
 #include "runtime/bootstrap/matcher.h"
 #include "runtime/bootstrap/messages.h"
@@ -24,7 +25,8 @@ namespace warpshmem::bootstrap {
 class Node {
  public:
   /// The root has no `parent`. Children come through `listener`, which may be null, until the first
-  /// meeting is over; that must be a meeting of all. A silent host ends the job within `timeout`.
+  /// meeting is over; that must be a meeting of all. A host that is out of reach for longer than
+  /// `timeout` ends the job.
   Node(const Hello& self, std::optional<Link> parent, std::shared_ptr<const Listener> listener,
        Seconds timeout);
 
@@ -35,6 +37,9 @@ class Node {
   void report(const Overdue& overdue);
   /// The encoded verdict of a meeting that this PE has arrived at, once.
   [[nodiscard]] std::optional<Bytes> take_verdict(const MeetingKey& key);
+
+  /// As Control::ping_all().
+  [[nodiscard]] std::uint64_t ping_all();
 
   /// Does nothing once the job is over here.
   void end(const Ending& ending);
@@ -58,12 +63,20 @@ class Node {
  private:
   using LinkPointer = std::shared_ptr<Link>;
 
+  /// A link that has been silent for longer than the timeout.
+  struct Outage {
+    HostProbe probe;
+    Deadline recovery;  ///< if the host answers the probe
+  };
+
   LinkPointer adopt(Link link);
   void check_for_silence();
+  [[nodiscard]] bool is_lost(const LinkPointer& link, Seconds silence);
   void admit();
   void read(const LinkPointer& link);
   void handle_received(const LinkPointer& link);
   void handle(const LinkPointer& from, const Bytes& message);
+  void spread_ping(std::uint64_t round, const LinkPointer& from);
   void pass_up(const Bytes& message);
   void answer(const Overdue& overdue);
   void pass_down(const Bytes& verdict);
@@ -74,7 +87,8 @@ class Node {
   std::vector<LinkPointer> links_;  ///< the parent's included
   std::optional<Door> door_;
   bool admitting_ = true;
-  Seconds longest_silence_;
+  Seconds timeout_;
+  std::map<LinkPointer, Outage> outages_;
   Deadline next_check_ = Deadline::never();
 
   // Only the root uses these.
@@ -84,6 +98,8 @@ class Node {
   /// Who waits for each verdict. Null stands for this PE.
   std::map<MeetingKey, std::set<LinkPointer>> waiting_;
   std::map<MeetingKey, Bytes> verdicts_;
+  std::uint64_t pings_begun_ = 0;
+  std::uint64_t pings_answered_ = 0;
   std::optional<Ending> ending_;
   bool left_ = false;
 };

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <mutex>
 #include <utility>
 
@@ -18,9 +19,8 @@ namespace {
 
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-// The most that Linux takes. The kernel is to go on probing until the socket's owner gives up.
-constexpr int kMostProbes = 127;
-constexpr double kLongestProbeInterval = 32767;
+/// TCP_RTO_MAX_MS, by number, since the kernel may be newer than its headers.
+constexpr int kLongestRetransmissionOption = 44;
 
 struct OpenSockets {
   /// Held across a fork, and from a descriptor's creation until it is listed.
@@ -95,16 +95,25 @@ Socket Socket::accept() const {
   return accepted;
 }
 
-bool Socket::probe_every(Seconds interval) const {
-  const auto seconds = static_cast<int>(std::clamp(interval.count(), 1.0, kLongestProbeInterval));
-  return set_option(fd(), IPPROTO_TCP, TCP_KEEPIDLE, seconds) &&
-         set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, seconds) &&
-         set_option(fd(), IPPROTO_TCP, TCP_KEEPCNT, kMostProbes) &&
+bool Socket::keep_alive() const {
+  constexpr auto kSeconds = static_cast<int>(kKeepaliveInterval.count());
+  // Linux 6.15 and later can resume within a second of an outage's end.
+  set_option(fd(), IPPROTO_TCP, kLongestRetransmissionOption, 1000 * kSeconds);
+  return set_option(fd(), IPPROTO_TCP, TCP_USER_TIMEOUT, INT_MAX) &&
+         set_option(fd(), IPPROTO_TCP, TCP_KEEPIDLE, kSeconds) &&
+         set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, kSeconds) &&
          set_option(fd(), SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-// TCP_USER_TIMEOUT would not do: it also ends a connection whose reader is stopped with a full
-// buffer, and it starts anew with the first message that is sent into the silence.
+sockaddr_storage Socket::peer_address() const {
+  sockaddr_storage address{};
+  socklen_t length = sizeof address;
+  getpeername(fd(), reinterpret_cast<sockaddr*>(&address), &length);
+  return address;
+}
+
+// A short TCP_USER_TIMEOUT would not do: it also ends a connection whose reader is stopped with a
+// full buffer, and it starts anew with the first message that is sent into the silence.
 Seconds Socket::silence() const {
   tcp_info state{};
   socklen_t length = sizeof state;

@@ -1,12 +1,17 @@
 // Sockets that never block and that no child process inherits.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <list>
 #include <optional>
 
 #include "runtime/base/deadline.h"
 
 namespace warpshmem::bootstrap {
+
+/// How often the kernel probes an idle TCP connection. It is the shortest that Linux takes.
+inline constexpr std::chrono::seconds kKeepaliveInterval{1};
 
 /// Whether one of the poll(2) `events`, or an error, came before the deadline.
 [[nodiscard]] bool wait_for(int fd, short events, Deadline deadline);
@@ -34,9 +39,11 @@ class Socket {
     return wait_for(fd(), events, deadline);
   }
 
-  /// Has the kernel probe the other host at this interval, which is at least a second, whenever the
-  /// connection is idle. False if this is no TCP socket.
-  [[nodiscard]] bool probe_every(Seconds interval) const;
+  /// Has the kernel probe the other host whenever the connection is idle, and never give up on it.
+  /// False if this is no TCP socket.
+  [[nodiscard]] bool keep_alive() const;
+
+  [[nodiscard]] sockaddr_storage peer_address() const;
 
   /// For how long the other host has answered nothing though asked repeatedly; otherwise 0. Its
   /// kernel answers, so a process that is busy, stopped or not reading is never silent.

@@ -88,6 +88,13 @@ class Driver {
     return node_.is_over();
   }
 
+  std::uint64_t ping_all() {
+    const std::lock_guard lock(mutex_);
+    const std::uint64_t rounds = node_.ping_all();
+    if (node_.needs_new_watch()) wake_all();
+    return rounds;
+  }
+
   void on_ending(std::function<void(const Ending&)> handler) {
     const std::lock_guard lock(mutex_);
     const auto done = std::make_shared<std::promise<void>>();
@@ -224,6 +231,7 @@ class TreeControl final : public Control {
     if (!forked()) driver_->end_job(ending);
   }
   bool has_ended() override { return forked() || driver_->has_ended(); }
+  std::uint64_t ping_all() override { return forked() ? 0 : driver_->ping_all(); }
   void on_ending(std::function<void(const Ending&)> handler) override {
     if (!forked()) driver_->on_ending(std::move(handler));
   }
