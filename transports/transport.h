@@ -43,6 +43,8 @@ struct TransportContext {
   std::function<void(const Error&)> fail;
   /// Once this is true a trial gives up, with any error: the vote on it tells the real cause.
   std::function<bool()> has_job_ended;
+  /// As Control::ping_all(), from any thread.
+  std::function<std::uint64_t()> ping_all;
 };
 
 /// What the device half of the transports needs.
