@@ -250,13 +250,11 @@ void Requester::on_landed(int pe, std::uint32_t sequence) {
   }
 }
 
-void Requester::watch_peers(Seconds elapsed, Seconds limit) {
+std::vector<int> Requester::watch_peers(Seconds elapsed, Seconds limit) {
+  std::vector<int> overdue;
   peers_.visit_busy([&](int pe, Peer& peer) {
     peer.silence += elapsed;
-    if (peer.silence > limit) {
-      throw Error(Status::internal, "PE ", pe, " has not answered for ", limit.count(),
-                  " s (WARPSHMEM_TIMEOUT); it has stopped, or the link to it is down");
-    }
+    if (peer.silence > limit) overdue.push_back(pe);
     peer.since_nudge += elapsed;
     if (peer.direct_writes + peer.direct_reads != 0 && peer.since_nudge > kNudgePeriod) {
       peer.since_nudge = {};
@@ -264,6 +262,7 @@ void Requester::watch_peers(Seconds elapsed, Seconds limit) {
     }
     return true;
   });
+  return overdue;
 }
 
 }  // namespace warpshmem::proxy

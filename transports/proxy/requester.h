@@ -44,9 +44,9 @@ class Requester {
   void on_replies(int pe, FrameReader& frame);
   void on_landed(int pe, std::uint32_t sequence);
 
-  /// Counts `elapsed` against each peer that owes us an answer, and throws once one has been silent
-  /// for `limit`. Providers do not report a dead peer.
-  void watch_peers(Seconds elapsed, Seconds limit);
+  /// Counts `elapsed` against each peer that owes us an answer, and gives those that have been
+  /// silent for `limit`. Providers do not report a dead link.
+  [[nodiscard]] std::vector<int> watch_peers(Seconds elapsed, Seconds limit);
 
   [[nodiscard]] Traffic traffic() const { return traffic_; }
 
