@@ -26,9 +26,14 @@ bool was_accepted(ssize_t result, const char* action) {
   return true;
 }
 
+/// A first operation towards a peer connects to it, which fails at once while a link is down.
+bool is_outage(ssize_t result) {
+  return result == -FI_ENETDOWN || result == -FI_ENETUNREACH || result == -FI_EHOSTUNREACH;
+}
+
 /// A failure to start is told like a failure to finish.
 bool was_taken(ssize_t result, Operation& operation) {
-  if (result == -FI_EAGAIN) return false;
+  if (result == -FI_EAGAIN || is_outage(result)) return false;
   if (result < 0) operation.done(0, static_cast<int>(-result));
   return true;
 }
@@ -129,6 +134,15 @@ void Endpoint::add_peer(int pe, ByteView address) {
   const int added = fi_av_insert(address_table_.get(), padded.data(), 1,
                                  &peers_[static_cast<std::size_t>(pe)], 0, nullptr);
   check_fabric(added == 0 ? -FI_EADDRNOTAVAIL : added, "taking in its address");
+}
+
+std::optional<sockaddr_storage> Endpoint::tcp_address_of(int pe) const {
+  const fi_addr_t peer = peers_[static_cast<std::size_t>(pe)];
+  if (!runs_over_tcp(device_->fabric_attr->prov_name) || peer == FI_ADDR_NOTAVAIL) return {};
+  sockaddr_storage address{};
+  std::size_t length = sizeof address;
+  check_fabric(fi_av_lookup(address_table_.get(), peer, &address, &length), "reading its address");
+  return address;
 }
 
 void Endpoint::remove_name() const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <rdma/fi_endpoint.h>
+#include <sys/socket.h>
 
 #include <functional>
 
@@ -69,6 +70,8 @@ class Endpoint {
 
   [[nodiscard]] Bytes address() const;
   void add_peer(int pe, ByteView address);
+  /// Where `pe` takes connections, if the provider runs over TCP.
+  [[nodiscard]] std::optional<sockaddr_storage> tcp_address_of(int pe) const;
   /// Removes the file by which peers find a shared-memory endpoint, so that a crash leaves none.
   void remove_name() const;
 

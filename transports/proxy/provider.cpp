@@ -69,9 +69,12 @@ std::string join(const std::set<std::string>& names) {
   return text.empty() ? "none" : text;
 }
 
+std::string_view core_of(std::string_view provider) {
+  return provider.substr(0, provider.find(';'));
+}
+
 bool runs_over_sockets(std::string_view provider) {
-  const std::string_view core = provider.substr(0, provider.find(';'));
-  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
+  return runs_over_tcp(provider) || core_of(provider) == "udp";
 }
 
 /// A link-local address means nothing on another host.
@@ -170,6 +173,11 @@ std::vector<const fi_info*> suitable_devices(const fi_info* list, const DeviceWi
     if (names.erase(info->domain_attr->name) != 0) devices.push_back(info);
   }
   return devices;
+}
+
+bool runs_over_tcp(std::string_view provider) {
+  const std::string_view core = core_of(provider);
+  return core == "tcp" || core == "net" || core == "sockets";
 }
 
 bool has_dma_engine(std::string_view provider) {

@@ -59,6 +59,8 @@ using DeviceInfo = std::shared_ptr<fi_info>;
 [[nodiscard]] std::vector<const fi_info*> suitable_devices(const fi_info* list,
                                                            const DeviceWish& wish);
 
+[[nodiscard]] bool runs_over_tcp(std::string_view provider);
+
 /// A provider without one reaches GPU memory, if at all, by blocking CUDA copies and by CUDA IPC.
 /// Those can wait for the program's kernels, and IPC cannot share a heap made by CUDA VMM.
 [[nodiscard]] bool has_dma_engine(std::string_view provider);

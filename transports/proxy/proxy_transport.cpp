@@ -48,7 +48,8 @@ class ProxyTransport final : public Transport {
                   .ring_depth = std::bit_ceil(static_cast<unsigned>(context.settings.proxy_depth)),
                   .staging_reason = std::move(staging_reason),
                   .timeout = context.settings.timeout,
-                  .nic_writes = proxy::has_dma_engine(device->fabric_attr->prov_name)}),
+                  .nic_writes = proxy::has_dma_engine(device->fabric_attr->prov_name),
+                  .ping_all = context.ping_all}),
         thread_("warpshmem-proxy",
                 {[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
                  [this](const Error& error) { on_failure(error); }}) {}

@@ -45,7 +45,8 @@ Service::Service(DeviceInfo device, const Setup& setup)
       inbound_(setup.gpu),
       outbound_(setup.gpu),
       requester_({heap_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
-                 setup.pes) {
+                 setup.pes),
+      link_watch_(endpoint_, setup.timeout, setup.ping_all) {
   if (setup.gpu != nullptr) kernel_rings_.emplace(setup.ring_depth, setup.gpu);
   for (unsigned index = 0; index < kRings; ++index) {
     readers_.emplace_back(host_rings_.queues(), index);
@@ -133,7 +134,7 @@ void Service::watch_clock() {
   const Clock::time_point now = Clock::now();
   if (now - last_watch_ < kWatchPeriod) return;
   const Seconds elapsed = now - std::exchange(last_watch_, now);
-  requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout);
+  link_watch_.look(requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout));
 }
 
 bool Service::step() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/base/settings.h"
+#include "transports/proxy/link_watch.h"
 #include "transports/proxy/requester.h"
 #include "transports/proxy/responder.h"
 
@@ -18,6 +19,8 @@ class Service final : private Messenger::Listener {
     std::string staging_reason;  ///< empty if transfers may go direct
     Seconds timeout;
     bool nic_writes = false;  ///< whether a NIC does the provider's RMA, and not the target's CPU
+    /// As Control::ping_all(). With none, the peers count as running.
+    std::function<std::uint64_t()> ping_all = {};
   };
 
   Service(DeviceInfo device, const Setup& setup);
@@ -70,6 +73,7 @@ class Service final : private Messenger::Listener {
   Mover inbound_;
   Mover outbound_;
   Requester requester_;
+  LinkWatch link_watch_;
   Clock::time_point last_watch_ = Clock::now();
 };
 
