@@ -1,4 +1,4 @@
 warpshmem_add_layer(base
-  SOURCES deadline.cpp error.cpp log.cpp parse.cpp settings.cpp
+  SOURCES deadline.cpp descriptor_limit.cpp error.cpp log.cpp parse.cpp settings.cpp
     shared_library.cpp text.cpp thread.cpp token.cpp
   USES Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,5 +1,7 @@
 #include "runtime/base/error.h"
 
+#include <sys/resource.h>
+
 #include <system_error>
 
 namespace warpshmem {
@@ -32,7 +34,11 @@ Error current_error() {
 
 Error system_failure(std::string_view action, int error_number) {
   const bool exhausted = error_number == ENOMEM || error_number == ENOSPC || error_number == EFBIG;
-  const char* remedy = error_number == EMFILE ? "; raise the limit with `ulimit -n`" : "";
+  std::string remedy;
+  if (rlimit limit{}; error_number == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    remedy = concat("; raise the limit with `ulimit -n` (it is ", limit.rlim_cur, " descriptors",
+                    limit.rlim_cur == limit.rlim_max ? ", and so is the hard limit)" : ")");
+  }
   return Error(exhausted ? Status::out_of_memory : Status::internal, action, ": ",
                std::generic_category().message(error_number), remedy);
 }

@@ -12,12 +12,16 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/base/descriptor_limit.h"
 #include "runtime/base/error.h"
 
 namespace warpshmem::bootstrap {
 namespace {
 
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+/// More than one, since other threads open files too.
+constexpr int kSpareDescriptors = 16;
 
 /// TCP_RTO_MAX_MS, by number, since the kernel may be newer than its headers.
 constexpr int kLongestRetransmissionOption = 44;
@@ -70,6 +74,7 @@ Socket& Socket::operator=(Socket&& other) noexcept {
 }
 
 Socket Socket::open(int family) {
+  make_room_for_descriptors(kSpareDescriptors);
   Socket opened;
   OpenSockets& all = open_sockets();
   const std::lock_guard lock(all.mutex);
@@ -83,6 +88,9 @@ Socket Socket::open(int family) {
 
 Socket Socket::accept() const {
   Socket accepted;
+  // With no descriptor left, accept(2) fails even if nobody waits.
+  if (!wait(POLLIN, Deadline::after(Seconds(0)))) return accepted;
+  make_room_for_descriptors(kSpareDescriptors);
   OpenSockets& all = open_sockets();
   const std::lock_guard lock(all.mutex);
   const int connection = accept4(fd(), nullptr, nullptr, kFlags);

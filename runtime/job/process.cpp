@@ -6,11 +6,15 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "runtime/base/descriptor_limit.h"
 #include "runtime/base/log.h"
 #include "runtime/job/ending.h"
 
 namespace warpshmem {
 namespace {
+
+/// Libraries that init loads report a lack of descriptors as all kinds of other faults.
+constexpr int kDescriptorsForInit = 64;
 
 // A library's destructor runs after everything of the program's own.
 __attribute__((destructor)) void depart_at_exit() { Process::instance().depart(); }
@@ -62,6 +66,7 @@ void Process::init(const InitRequest& request) {
 void Process::begin_job(const InitRequest& request) {
   init_failure_.reset();
   set_log_pe(-1);
+  make_room_for_descriptors(kDescriptorsForInit);
   std::vector<std::string> problems;
   Settings settings = load_settings(problems);
   std::unique_ptr<Control> joined;

@@ -31,13 +31,6 @@ bool is_outage(ssize_t result) {
   return result == -FI_ENETDOWN || result == -FI_ENETUNREACH || result == -FI_EHOSTUNREACH;
 }
 
-/// A failure to start is told like a failure to finish.
-bool was_taken(ssize_t result, Operation& operation) {
-  if (result == -FI_EAGAIN || is_outage(result)) return false;
-  if (result < 0) operation.done(0, static_cast<int>(-result));
-  return true;
-}
-
 // The provider's scratch space comes first, so its address is the operation's.
 void* context_of(Operation& operation) { return &operation.provider_scratch; }
 Operation& operation_of(void* context) { return *static_cast<Operation*>(context); }
@@ -98,6 +91,7 @@ Endpoint::Endpoint(DeviceInfo device, int pes)
   const std::size_t largest = device_->ep_attr->max_msg_size;
   largest_message_ = size_limit(*endpoint_, EndpointOption::max_message_size, largest);
   largest_transfer_ = size_limit(*endpoint_, EndpointOption::max_rma_size, largest);
+  if (runs_over_tcp(device_->fabric_attr->prov_name)) descriptor_watch_.emplace(address());
 }
 
 /// A region that is bound to the endpoint has to close before it, and any other after it.
@@ -105,6 +99,7 @@ void Endpoint::close() {
   for (const auto& bound : bound_regions_) {
     if (const auto region = bound.lock()) region->reset();
   }
+  descriptor_watch_.reset();
   endpoint_.reset();
 }
 
@@ -195,6 +190,21 @@ bool Endpoint::receive(std::span<std::byte> buffer, void* descriptor, Operation&
   return was_accepted(fi_recv(endpoint_.get(), buffer.data(), buffer.size(), descriptor,
                               FI_ADDR_UNSPEC, context_of(operation)),
                       "posting a receive buffer");
+}
+
+/// A failure to start is told like a failure to finish.
+bool Endpoint::was_taken(ssize_t result, Operation& operation) {
+  if (result == -FI_EAGAIN || is_outage(result)) return false;
+  if (descriptor_watch_ && (result == -FI_EMFILE || result == -ENFILE)) {
+    descriptor_watch_->note_failed_connect();
+    return false;
+  }
+  if (result < 0) operation.done(0, static_cast<int>(-result));
+  return true;
+}
+
+void Endpoint::watch_descriptors() {
+  if (descriptor_watch_) descriptor_watch_->look();
 }
 
 bool Endpoint::send(int pe, ByteView message, void* descriptor, Operation& operation) {

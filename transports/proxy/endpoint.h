@@ -10,6 +10,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/file_descriptor.h"
 #include "runtime/base/wire.h"
+#include "transports/proxy/descriptor_watch.h"
 #include "transports/proxy/provider.h"
 
 namespace warpshmem::proxy {
@@ -92,6 +93,9 @@ class Endpoint {
   /// Lets the provider work, ends the operations that are done, and tells whether any were.
   bool poll();
 
+  /// Call it often. Throws if a connection cannot be made for lack of descriptors.
+  void watch_descriptors();
+
   /// For the `done` of an operation that has failed with `error`.
   [[nodiscard]] Error link_failure(int pe, int error) const;
 
@@ -106,6 +110,7 @@ class Endpoint {
                                    const GpuMemory* gpu);
   [[nodiscard]] bool transfer(bool writes, int pe, std::span<std::byte> local, void* descriptor,
                               RemoteKey remote, Operation& operation);
+  [[nodiscard]] bool was_taken(ssize_t result, Operation& operation);
   [[nodiscard]] bool finish_failed_operation();
 
   DeviceInfo device_;
@@ -114,6 +119,7 @@ class Endpoint {
   Fid<fid_cq> completions_;
   Fid<fid_av> address_table_;
   Fid<fid_ep> endpoint_;
+  std::optional<DescriptorWatch> descriptor_watch_;
   std::vector<fi_addr_t> peers_;
   std::vector<std::weak_ptr<Fid<fid_mr>>> bound_regions_;
   std::size_t largest_message_ = 0;

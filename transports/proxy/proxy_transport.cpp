@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/base/descriptor_limit.h"
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/bootstrap/interfaces.h"
@@ -16,6 +17,8 @@ namespace {
 
 /// A link that works answers far sooner, and the next provider should get its turn.
 constexpr Seconds kLongestTrial{20};
+
+constexpr int kDescriptorsForProvider = 64;
 
 bool is_one_node(const std::vector<Place>& places) {
   return std::ranges::count(places, places.front().node, &Place::node) == std::ssize(places);
@@ -231,6 +234,10 @@ std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
                                                 const std::string& provider, std::uint64_t job,
                                                 std::string staging_reason) {
   if (context.settings.proxy_path == "staged") staging_reason = "WARPSHMEM_PROXY_PATH is staged";
+  // Two PEs that connect to each other at once hold two connections for a moment.
+  const int connections =
+      proxy::runs_over_tcp(provider) ? 2 * static_cast<int>(context.places.size()) : 0;
+  make_room_for_descriptors(kDescriptorsForProvider + connections);
   auto machine = std::make_unique<Machine>();
   const Undo handlers = proxy::keep_signal_handlers();
   proxy::DeviceInfo device = proxy::find_device(

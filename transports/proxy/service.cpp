@@ -134,6 +134,7 @@ void Service::watch_clock() {
   const Clock::time_point now = Clock::now();
   if (now - last_watch_ < kWatchPeriod) return;
   const Seconds elapsed = now - std::exchange(last_watch_, now);
+  endpoint_.watch_descriptors();
   link_watch_.look(requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout));
 }
 
