@@ -4,8 +4,6 @@
 #include <map>
 
 #include "runtime/base/log.h"
-#include "runtime/base/token.h"
-#include "runtime/job/ending.h"
 #include "transports/ibgda/ibgda_transport.h"
 #include "transports/p2p/p2p_transport.h"
 #include "transports/proxy/proxy_transport.h"
@@ -27,7 +25,7 @@ void Network::connect(Assembly& world, Segment first) {
     add_ibgda(world, first, known);
   }
   // A job that those serve in full never loads libfabric, and has no proxy thread.
-  const Undo proxy_files = known.map.is_complete() ? Undo() : add_proxy(world, first, known);
+  if (!known.map.is_complete()) add_proxy(world, first, known);
   const ReachMap& map = known.map;
   const std::vector<Bytes> domains = world.gather("init (routes)", [&] {
     require_routes(map);
@@ -95,39 +93,31 @@ void Network::add_ibgda(Assembly& world, Segment first, Survey& known) {
   }
 }
 
-/// Dropping the result removes the files by which the proxies of this node find each other, also
-/// those of a PE that has died. None is needed once all are connected.
-Undo Network::add_proxy(Assembly& world, Segment first, Survey& known) {
+void Network::add_proxy(Assembly& world, Segment first, Survey& known) {
   if (context_.settings.remote_transport == "none") {
     why_no_proxy_ = "NVSHMEM_REMOTE_TRANSPORT is none; unset it to use the proxy";
-    return {};
+    return;
   }
-  std::uint64_t job = 0;
   try {
-    job = from_wire<std::uint64_t>(world.gather("init (preparing the proxy)", [&] {
-      check_proxy_needs(context_);
-      return to_wire(random_word());
-    })[0]);
+    world.vote("init (preparing the proxy)", [&] { check_proxy_needs(context_); });
   } catch (const Refusal& refusal) {
     why_no_proxy_ = refusal.what();
-    return {};
+    return;
   }
-  Undo files = even_at_an_ending([this, job] { remove_proxy_files(context_, job); });
-  choose_provider(world, first, known, job);
-  return files;
+  choose_provider(world, first, known);
 }
 
 /// All PEs go down one list of providers together, and keep the first that works for all.
-void Network::choose_provider(Assembly& world, Segment first, Survey& known, std::uint64_t job) {
+void Network::choose_provider(Assembly& world, Segment first, Survey& known) {
   const std::size_t others = transports_.size();
   std::string absent;
   std::string failures;
   for (const std::string& provider : proxy_providers(context_)) {
     try {
-      std::optional<Survey> with_proxy = start_proxy(world, first, provider, job, {});
+      std::optional<Survey> with_proxy = start_proxy(world, first, provider, {});
       if (with_proxy && !rma_works(world)) {
         transports_.resize(others);
-        with_proxy = start_proxy(world, first, provider, job, "RMA failed its test");
+        with_proxy = start_proxy(world, first, provider, "RMA failed its test");
       }
       if (!with_proxy) {
         absent += concat(absent.empty() ? "" : ", ", provider);
@@ -151,11 +141,11 @@ void Network::choose_provider(Assembly& world, Segment first, Survey& known, std
 
 /// Nothing if no PE has a device of the provider. Throws on all unless it carries messages for all.
 std::optional<Network::Survey> Network::start_proxy(Assembly& world, Segment first,
-                                                    const std::string& provider, std::uint64_t job,
+                                                    const std::string& provider,
                                                     const std::string& staging_reason) {
   const std::size_t others = transports_.size();
   const std::vector<Bytes> opened = world.gather("init (opening libfabric)", [&] {
-    if (auto proxy = make_proxy_transport(context_, provider, job, staging_reason)) {
+    if (auto proxy = make_proxy_transport(context_, provider, staging_reason)) {
       transports_.push_back(std::move(proxy));
     }
     return to_wire(transports_.size() > others);

@@ -44,10 +44,10 @@ class Network {
 
   Survey survey(Assembly& world, Segment first);
   void add_ibgda(Assembly& world, Segment first, Survey& known);
-  Undo add_proxy(Assembly& world, Segment first, Survey& known);
-  void choose_provider(Assembly& world, Segment first, Survey& known, std::uint64_t job);
+  void add_proxy(Assembly& world, Segment first, Survey& known);
+  void choose_provider(Assembly& world, Segment first, Survey& known);
   std::optional<Survey> start_proxy(Assembly& world, Segment first, const std::string& provider,
-                                    std::uint64_t job, const std::string& staging_reason);
+                                    const std::string& staging_reason);
   bool rma_works(Assembly& world);
   Reach probe(Transport& transport, int pe, Segment first, ByteView key,
               const std::vector<std::string>& ends);
