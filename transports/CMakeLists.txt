@@ -16,7 +16,7 @@ list(TRANSFORM ibgda PREPEND ibgda/)
 set(proxy descriptor_watch.cpp direct_path.cpp endpoint.cpp endpoint_options.cpp frame.cpp heap_map.cpp link_watch.cpp
   messenger.cpp
   mover.cpp provider.cpp proxy_transport.cpp requester.cpp responder.cpp rings.cpp service.cpp
-  write_set.cpp)
+  shm_file.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)
 warpshmem_add_layer(transports
   SOURCES host_pages.cpp progress_thread.cpp p2p/p2p_transport.cpp ${ibgda} ${proxy}

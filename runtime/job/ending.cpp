@@ -6,8 +6,6 @@
 #include <cstdio>
 #include <future>
 #include <iostream>
-#include <list>
-#include <mutex>
 
 #include "runtime/base/log.h"
 #include "runtime/base/thread.h"
@@ -40,22 +38,6 @@ bool is_death(std::string_view cause) { return cause.find(" is gone") != cause.n
   while (true) pause();
 }
 
-struct LastActions {
-  std::mutex mutex;
-  std::list<std::function<void()>> actions;
-};
-
-// Never destroyed, since an ending may come while the process exits.
-LastActions& last_actions() {
-  static auto* const instance = new LastActions;
-  return *instance;
-}
-
-void run_last_actions() {
-  const std::lock_guard lock(last_actions().mutex);
-  for (const auto& action : last_actions().actions) action();
-}
-
 void flush_output() {
   std::cout.flush();
   static_cast<void>(std::fflush(stdout));
@@ -86,14 +68,10 @@ void tell_the_others(Control& control, const Ending& ending) {
       _exit(status);
     }).detach();
     flush_output();
-    run_last_actions();
     const bool is_global = kind == Ending::Kind::global_exit;
     if (status == 0 || is_global) release_launcher();
     if (status != 0 && is_global) std::this_thread::sleep_for(kGraceForOthersOutput);
-    if (is_death(cause)) {
-      std::this_thread::sleep_for(kGraceForDyingPe);
-      run_last_actions();  // other threads may have made more to clear up meanwhile
-    }
+    if (is_death(cause)) std::this_thread::sleep_for(kGraceForDyingPe);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the exit matters more
   }
   _exit(status);
@@ -163,16 +141,6 @@ Error explain_ending(Status status, std::string_view cause, std::string_view cal
 
 void stand_by_if_ending() {
   if (is_ending) stand_by();
-}
-
-Undo even_at_an_ending(std::function<void()> action) {
-  LastActions& all = last_actions();
-  const std::lock_guard lock(all.mutex);
-  return Undo([&all, entry = all.actions.insert(all.actions.end(), std::move(action))] {
-    const std::lock_guard leaving(all.mutex);
-    (*entry)();
-    all.actions.erase(entry);
-  });
 }
 
 }  // namespace warpshmem

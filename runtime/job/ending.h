@@ -1,10 +1,8 @@
 // Ending the process when the job ends early.
 #pragma once
 
-#include <functional>
 #include <string_view>
 
-#include "runtime/base/undo.h"
 #include "runtime/bootstrap/control.h"
 
 namespace warpshmem {
@@ -30,8 +28,5 @@ void follow_ending(const Ending& ending, std::string_view call);
 
 /// Never returns if another thread is ending the process.
 void stand_by_if_ending();
-
-/// Runs `action` when the result is dropped, or before that if an ending ends the process.
-[[nodiscard]] Undo even_at_an_ending(std::function<void()> action);
 
 }  // namespace warpshmem

@@ -3,7 +3,6 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
-#include <sys/mman.h>
 
 #include <array>
 
@@ -56,9 +55,12 @@ int register_dma_buf([[maybe_unused]] fid_domain* domain, [[maybe_unused]] fi_mr
 
 }  // namespace
 
-Endpoint::Endpoint(DeviceInfo device, int pes)
+Endpoint::Endpoint(DeviceInfo device, int pes, ShmShare shm_share)
     : device_(std::move(device)), peers_(static_cast<std::size_t>(pes), FI_ADDR_NOTAVAIL) {
   const Undo handlers = keep_signal_handlers();
+  if (std::string_view(device_->fabric_attr->prov_name) == "shm") {
+    name_file(*device_, file_.emplace().name());
+  }
   // Only RMA writes need delivery completion. Messages have our own acknowledgements.
   device_->tx_attr->op_flags = FI_COMPLETION;
   fabric_ = open_fid<fid_fabric>("opening the fabric", [&](auto** out) {
@@ -87,7 +89,12 @@ Endpoint::Endpoint(DeviceInfo device, int pes)
                "binding the completion queue");
   check_fabric(fi_ep_bind(endpoint_.get(), &address_table_->fid, 0), "binding the address table");
   may_call_cuda_ = has_gpu_rma() && !forbid_cuda_calls(*endpoint_, device_->fabric_attr->prov_name);
-  check_fabric(fi_enable(endpoint_.get()), "enabling the endpoint");
+  const auto enable = [&](const char* action) { check_fabric(fi_enable(endpoint_.get()), action); };
+  if (file_) {
+    file_->allocate([&] { enable("making a file in /dev/shm"); }, pes, shm_share);
+  } else {
+    enable("enabling the endpoint");
+  }
   const std::size_t largest = device_->ep_attr->max_msg_size;
   largest_message_ = size_limit(*endpoint_, EndpointOption::max_message_size, largest);
   largest_transfer_ = size_limit(*endpoint_, EndpointOption::max_rma_size, largest);
@@ -138,14 +145,6 @@ std::optional<sockaddr_storage> Endpoint::tcp_address_of(int pe) const {
   std::size_t length = sizeof address;
   check_fabric(fi_av_lookup(address_table_.get(), peer, &address, &length), "reading its address");
   return address;
-}
-
-void Endpoint::remove_name() const {
-  const Bytes bytes = address();
-  const std::string name(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  for (const std::string_view prefix : {"fi_shm://", "fi_ns://"}) {
-    if (name.starts_with(prefix)) shm_unlink(name.c_str() + prefix.size());
-  }
 }
 
 Region Endpoint::register_buffers(void* memory, std::size_t bytes) {

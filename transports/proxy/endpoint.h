@@ -12,6 +12,7 @@
 #include "runtime/base/wire.h"
 #include "transports/proxy/descriptor_watch.h"
 #include "transports/proxy/provider.h"
+#include "transports/proxy/shm_file.h"
 
 namespace warpshmem::proxy {
 
@@ -55,7 +56,7 @@ class Endpoint {
   /// Operations that may be in flight at once.
   static constexpr std::size_t kMostOperations = 512;
 
-  Endpoint(DeviceInfo device, int pes);
+  Endpoint(DeviceInfo device, int pes, ShmShare shm_share = ShmShare::all);
 
   /// As in "tcp;ofi_rxm on eth0".
   [[nodiscard]] std::string description() const;
@@ -73,8 +74,9 @@ class Endpoint {
   void add_peer(int pe, ByteView address);
   /// Where `pe` takes connections, if the provider runs over TCP.
   [[nodiscard]] std::optional<sockaddr_storage> tcp_address_of(int pe) const;
-  /// Removes the file by which peers find a shared-memory endpoint, so that a crash leaves none.
-  void remove_name() const;
+  /// Whether peers find it by a file, which each opens no later than at its first operation.
+  [[nodiscard]] bool has_file() const { return file_.has_value(); }
+  void remove_file() { file_.reset(); }
 
   /// For our own messages and reads: no peer can reach it.
   [[nodiscard]] Region register_buffers(void* memory, std::size_t bytes);
@@ -114,6 +116,7 @@ class Endpoint {
   [[nodiscard]] bool finish_failed_operation();
 
   DeviceInfo device_;
+  std::optional<ShmFile> file_;
   Fid<fid_fabric> fabric_;
   Fid<fid_domain> domain_;
   Fid<fid_cq> completions_;

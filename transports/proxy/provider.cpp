@@ -12,6 +12,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/shared_library.h"
+#include "transports/proxy/shm_file.h"
 
 namespace warpshmem::proxy {
 namespace {
@@ -191,6 +192,7 @@ DeviceInfo find_device(const DeviceWish& wish, const Machine& machine) {
   }
   if (!list) list = query(wish.provider, FI_RMA);
   if (!list) list = query(wish.provider, 0);
+  if (!list && wish.provider == "shm") require_room_for_shm_provider();
   if (!list) return nullptr;
   const std::vector<const fi_info*> devices = suitable_devices(list.get(), wish);
   std::vector<std::optional<PciAddress>> addresses;
@@ -200,7 +202,6 @@ DeviceInfo find_device(const DeviceWish& wish, const Machine& machine) {
 }
 
 void name_file(fi_info& device, const std::string& name) {
-  if (std::string_view(device.fabric_attr->prov_name) != "shm") return;
   // The provider adds nothing to a name with this prefix.
   const std::string address = "fi_ns://" + name;
   char* const copy = strdup(address.c_str());

@@ -68,7 +68,7 @@ using DeviceInfo = std::shared_ptr<fi_info>;
 /// Null if the provider has no device here. Throws if it has some, and none will do.
 [[nodiscard]] DeviceInfo find_device(const DeviceWish& wish, const Machine& machine);
 
-/// Chooses the name of the shared-memory file that an endpoint of `device` makes, if it makes one.
+/// Chooses the name of the file that an endpoint of `device`, of the provider shm, makes.
 void name_file(fi_info& device, const std::string& name);
 
 [[nodiscard]] std::optional<PciAddress> pci_address_of(const fi_info& device);

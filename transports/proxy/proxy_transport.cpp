@@ -1,7 +1,5 @@
 #include "transports/proxy/proxy_transport.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -33,8 +31,8 @@ std::string socket_interface(const TransportContext& context) {
   return found == interfaces.end() ? "lo" : found->name;
 }
 
-std::string file_name(std::uint64_t job, std::size_t pe) {
-  return concat("warpshmem-", std::hex, job, std::dec, "-", pe);
+proxy::ShmShare shm_share(const Settings& settings) {
+  return lower_case(settings.provider) == "shm" ? proxy::ShmShare::all : proxy::ShmShare::half;
 }
 
 class ProxyTransport final : public Transport {
@@ -52,7 +50,8 @@ class ProxyTransport final : public Transport {
                   .staging_reason = std::move(staging_reason),
                   .timeout = context.settings.timeout,
                   .nic_writes = proxy::has_dma_engine(device->fabric_attr->prov_name),
-                  .ping_all = context.ping_all}),
+                  .ping_all = context.ping_all,
+                  .shm_share = shm_share(context.settings)}),
         thread_("warpshmem-proxy",
                 {[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
                  [this](const Error& error) { on_failure(error); }}) {}
@@ -144,7 +143,7 @@ class ProxyTransport final : public Transport {
     const auto paused = thread_.pause();
     if (has_failed_) throw Error(*failure_);
     is_in_use_ = true;
-    service_.endpoint().remove_name();
+    service_.remove_file();
     to.state.proxy = service_.kernel_queues();
     to.host_queues = service_.host_queues();
   }
@@ -223,15 +222,8 @@ void check_proxy_needs(const TransportContext& context) {
   proxy::libfabric();
 }
 
-void remove_proxy_files(const TransportContext& context, std::uint64_t job) {
-  const int node = context.places[static_cast<std::size_t>(context.my_pe)].node;
-  for (std::size_t pe = 0; pe < context.places.size(); ++pe) {
-    if (context.places[pe].node == node) shm_unlink(file_name(job, pe).c_str());
-  }
-}
-
 std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
-                                                const std::string& provider, std::uint64_t job,
+                                                const std::string& provider,
                                                 std::string staging_reason) {
   if (context.settings.proxy_path == "staged") staging_reason = "WARPSHMEM_PROXY_PATH is staged";
   // Two PEs that connect to each other at once hold two connections for a moment.
@@ -249,7 +241,6 @@ std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
        .slot = context.places[static_cast<std::size_t>(context.my_pe)].slot},
       *machine);
   if (!device) return nullptr;
-  proxy::name_file(*device, file_name(job, static_cast<std::size_t>(context.my_pe)));
   return std::make_unique<ProxyTransport>(context, std::move(machine), device,
                                           std::move(staging_reason));
 }

@@ -35,7 +35,7 @@ std::string why_staged(const Endpoint& endpoint, const Service::Setup& setup) {
 
 Service::Service(DeviceInfo device, const Setup& setup)
     : setup_(setup),
-      endpoint_(std::move(device), setup.pes),
+      endpoint_(std::move(device), setup.pes, setup.shm_share),
       staging_reason_(why_staged(endpoint_, setup)),
       heap_(setup.heap),
       host_rings_(setup.ring_depth, nullptr),

@@ -21,6 +21,7 @@ class Service final : private Messenger::Listener {
     bool nic_writes = false;  ///< whether a NIC does the provider's RMA, and not the target's CPU
     /// As Control::ping_all(). With none, the peers count as running.
     std::function<std::uint64_t()> ping_all = {};
+    ShmShare shm_share = ShmShare::all;
   };
 
   Service(DeviceInfo device, const Setup& setup);
@@ -39,6 +40,9 @@ class Service final : private Messenger::Listener {
   /// What a peer needs to talk to us. It is a secret of the job.
   [[nodiscard]] Bytes introduction() const;
   void add_peer(int pe, ByteView introduction);
+
+  /// Once every peer has made an operation towards us.
+  void remove_file() { endpoint_.remove_file(); }
 
   /// Opens a segment to peers, and gives the key for direct access if there is one.
   [[nodiscard]] std::optional<RemoteKey> expose(Segment segment);
