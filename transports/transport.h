@@ -62,6 +62,9 @@ struct Reach {
   std::string limit;  ///< with the remedy, if there is one
 };
 
+/// RMA is a faster path that a transport could do without. It is tested second.
+enum class TrafficTest { messages, rma };
+
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -80,8 +83,10 @@ class Transport {
 
   /// Once all PEs have probed: throws unless traffic really flows.
   virtual void verify() {}
-  /// After verify(): the same for a faster path that the transport could do without.
-  virtual void verify_direct() {}
+  /// The same for a test that depends on the peers' threads, and so may take as long as any phase
+  /// of init. It waits for a moment, and tells whether the test has passed by now. It is called
+  /// until that holds on all PEs, so that the failure of one ends the wait of all.
+  [[nodiscard]] virtual bool has_passed(TrafficTest /*test*/) { return true; }
 
   /// Makes a segment of `pe` reachable, if it is not yet. Called only for PEs routed this way.
   virtual void attach(int pe, Segment segment, ByteView key) = 0;

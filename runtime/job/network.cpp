@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/base/log.h"
+#include "runtime/bootstrap/slow_start.h"
 #include "transports/ibgda/ibgda_transport.h"
 #include "transports/p2p/p2p_transport.h"
 #include "transports/proxy/proxy_transport.h"
@@ -160,14 +161,35 @@ std::optional<Network::Survey> Network::start_proxy(Assembly& world, Segment fir
     });
   }
   Survey with_proxy = survey(world, first);
-  world.vote("init (testing libfabric)", [&] { transports_.back()->verify(); });
+  test_proxy(world, "init (testing libfabric)", TrafficTest::messages);
   return with_proxy;
+}
+
+void Network::test_proxy(Assembly& world, const char* phase, TrafficTest test) {
+  Transport& proxy = *transports_.back();
+  Deadline warning =
+      context_.my_pe == 0 ? Deadline::after(bootstrap::kPatience) : Deadline::never();
+  while (true) {
+    const std::vector<Bytes> passed =
+        world.gather(phase, [&] { return to_wire(proxy.has_passed(test)); });
+    std::vector<int> waiting = world.pes();
+    std::erase_if(waiting,
+                  [&](int pe) { return from_wire<bool>(passed[static_cast<std::size_t>(pe)]); });
+    if (waiting.empty()) return;
+    if (!warning.passed()) continue;
+    warning = Deadline::never();
+    bootstrap::warn_of_slow_start(
+        "the job", phase,
+        concat("an answer to ", name_pes(waiting), " over ", proxy.description(),
+               " (NVSHMEM_LIBFABRIC_PROVIDER can name another provider)"),
+        context_.settings.timeout);
+  }
 }
 
 /// A failed RMA can break its connection, so after false the proxy has to start anew.
 bool Network::rma_works(Assembly& world) {
   try {
-    world.vote("init (testing RMA)", [&] { transports_.back()->verify_direct(); });
+    test_proxy(world, "init (testing RMA)", TrafficTest::rma);
     return true;
   } catch (const Refusal& refusal) {
     if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", refusal.what());

@@ -48,6 +48,7 @@ class Network {
   void choose_provider(Assembly& world, Segment first, Survey& known);
   std::optional<Survey> start_proxy(Assembly& world, Segment first, const std::string& provider,
                                     const std::string& staging_reason);
+  void test_proxy(Assembly& world, const char* phase, TrafficTest test);
   bool rma_works(Assembly& world);
   Reach probe(Transport& transport, int pe, Segment first, ByteView key,
               const std::vector<std::string>& ends);
