@@ -13,8 +13,8 @@
 namespace warpshmem {
 namespace {
 
-/// A link that works answers far sooner, and the next provider should get its turn.
-constexpr Seconds kLongestTrial{20};
+/// How long a PE waits for its test before it learns how those of the others have gone.
+constexpr Seconds kTestRound{0.25};
 
 constexpr int kDescriptorsForProvider = 64;
 
@@ -98,33 +98,23 @@ class ProxyTransport final : public Transport {
     return {true, true, {}};
   }
 
-  /// Reads from the next PE. On one node it reads from all, after which none needs our name.
-  void verify() override {
-    const int pes = static_cast<int>(context_.places.size());
-    const proxy::Ring ring(service_.host_queues(), 0);
-    const Deadline deadline = trial_deadline();
+  bool has_passed(TrafficTest test) override {
+    if (std::exchange(test_, test) != test)
+      test_deadline_ = Deadline::after(context_.settings.timeout);
     is_serving_ = true;
-    for (int step = 1; step <= (is_one_node(context_.places) ? pes : 1); ++step) {
-      const int pe = after_us(step);
-      const std::uint64_t ticket = ring.post({proxy::Request::Kind::read, pe, 0, 8, {}, true});
-      await(pe, deadline, "check the firewall and the routes",
-            [&] { return ring.is_answered(ticket); });
-      ring.give_back(ticket);
+    const bool is_of_rma = test == TrafficTest::rma;
+    const Deadline round = Deadline::after(std::min(kTestRound, context_.settings.timeout / 4));
+    for (Backoff backoff; !round.passed(); backoff.pause()) {
+      if (has_failed_) throw Error(*failure_);
+      if (is_of_rma ? has_read_by_rma() : has_read_by_messages()) return true;
     }
-  }
-
-  /// Registering a heap does not show that a NIC can reach it. So each is read once by RMA.
-  void verify_direct() override {
-    if (!next_pe_key_ || !service_.endpoint().has_rma()) return;
-    const int pe = after_us(1);
-    bool is_started = false;
-    await(pe, trial_deadline(), "its NIC may be unable to reach the heap", [&] {
-      if (!is_started) {
-        const auto paused = thread_.pause();
-        is_started = service_.try_rma(pe, *next_pe_key_, [this] { rma_works_ = true; });
-      }
-      return rma_works_.load();
-    });
+    if (!test_deadline_.passed()) return false;
+    const int pe = after_us(is_of_rma ? 1 : 1 + peers_read_);
+    throw Error(Status::not_supported, "PE ", pe, " on ", place(pe).host, " did not answer over ",
+                service_.endpoint().description(), " within ", test_deadline_.span().count(),
+                " s (WARPSHMEM_TIMEOUT); ",
+                is_of_rma ? "its NIC may be unable to reach the heap"
+                          : "check the firewall and the routes");
   }
 
   void attach(int pe, Segment segment, ByteView key) override {
@@ -159,20 +149,32 @@ class ProxyTransport final : public Transport {
   [[nodiscard]] int after_us(int steps) const {
     return (context_.my_pe + steps) % static_cast<int>(context_.places.size());
   }
-  [[nodiscard]] Deadline trial_deadline() const {
-    return Deadline::after(std::min(context_.settings.timeout / 2, kLongestTrial));
+
+  /// Reads from the next PE. Where PEs find each other by files it reads from all, after which none
+  /// needs our file.
+  bool has_read_by_messages() {
+    const int peers = service_.endpoint().has_file() ? static_cast<int>(context_.places.size()) : 1;
+    const proxy::Ring ring(service_.host_queues(), 0);
+    for (; peers_read_ < peers; ++peers_read_) {
+      if (!test_read_) {
+        test_read_ =
+            ring.post({proxy::Request::Kind::read, after_us(1 + peers_read_), 0, 8, {}, true});
+      }
+      if (!ring.is_answered(*test_read_)) return false;
+      ring.give_back(*test_read_);
+      test_read_.reset();
+    }
+    return true;
   }
 
-  void await(int pe, Deadline deadline, const char* hint,
-             const std::function<bool()>& has_answered) {
-    for (Backoff backoff; !has_answered(); backoff.pause()) {
-      if (has_failed_) throw Error(*failure_);
-      if (deadline.passed() || context_.has_job_ended()) {
-        throw Error(Status::not_supported, "PE ", pe, " on ", place(pe).host,
-                    " did not answer over ", service_.endpoint().description(), " within ",
-                    deadline.span().count(), " s; ", hint);
-      }
+  /// Registering a heap does not show that a NIC can reach it. So each is read once by RMA.
+  bool has_read_by_rma() {
+    if (!next_pe_key_ || !service_.endpoint().has_rma()) return true;
+    if (!is_rma_started_) {
+      const auto paused = thread_.pause();
+      is_rma_started_ = service_.try_rma(after_us(1), *next_pe_key_, [this] { rma_works_ = true; });
     }
+    return rma_works_;
   }
 
   void begin_thread() {
@@ -204,6 +206,11 @@ class ProxyTransport final : public Transport {
   std::atomic<bool> is_serving_ = false;
   bool is_in_use_ = false;
   std::optional<proxy::RemoteKey> next_pe_key_;
+  std::optional<TrafficTest> test_;
+  Deadline test_deadline_ = Deadline::never();
+  int peers_read_ = 0;
+  std::optional<std::uint64_t> test_read_;  ///< the ticket of the one under way
+  bool is_rma_started_ = false;
   std::atomic<bool> rma_works_ = false;
   std::optional<Error> failure_;
   std::atomic<bool> has_failed_ = false;
