@@ -12,7 +12,7 @@ cmake_path(REPLACE_FILENAME WARPSHMEM_PMIX_INCLUDE_DIR lib OUTPUT_VARIABLE pmix_
 
 warpshmem_add_layer(bootstrap
   SOURCES door.cpp endpoint.cpp host_probe.cpp interfaces.cpp join.cpp launcher.cpp link.cpp
-    loaded_libraries.cpp
+    launcher_process.cpp loaded_libraries.cpp
     matcher.cpp messages.cpp mpi.cpp node.cpp pmi.cpp pmi_wire.cpp pmix.cpp rank_source.cpp
     slow_start.cpp socket.cpp tree_control.cpp unique_id.cpp warpshmem_run.cpp
   USES warpshmem_base)

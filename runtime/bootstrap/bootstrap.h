@@ -29,6 +29,9 @@ inline constexpr std::size_t kMostUnusedIds = 8;
 /// Detects the launcher: warpshmem-run, PMIx, an initialised MPI or PMI-1. None gives one PE.
 [[nodiscard]] std::unique_ptr<Control> join_by_launcher(const Settings& settings);
 
+/// Whether this process has had a session with a PMIx server, and the server has hung up.
+[[nodiscard]] bool has_lost_pmix_server();
+
 /// Tells the launcher that this process ends in good order. It runs by itself at a normal exit;
 /// call it before _exit(0).
 void release_launcher() noexcept;

@@ -14,6 +14,7 @@
 #include "runtime/base/parse.h"
 #include "runtime/base/shared_library.h"
 #include "runtime/base/thread.h"
+#include "runtime/bootstrap/bootstrap.h"
 #include "runtime/bootstrap/loaded_libraries.h"
 #include "runtime/bootstrap/rank_source.h"
 
@@ -27,6 +28,7 @@ constexpr pmix_key_t kSizeKey = PMIX_JOB_SIZE;
 /// The process whose session is open, or 0.
 std::atomic<pid_t> session_owner = 0;
 decltype(&PMIx_Finalize) finalize_session = nullptr;
+std::atomic<bool> is_server_lost = false;
 
 SharedLibrary load_pmix() {
   // The copy that MPI uses comes first: a process can be only one client of its server.
@@ -76,6 +78,24 @@ void on_value(pmix_status_t status, pmix_value_t* value, void* request) {
   Request::complete(request, std::move(bytes));
 }
 
+/// The program's MPI may have a handler too, which runs next.
+void on_lost_server(std::size_t /*handler*/, pmix_status_t /*event*/, const pmix_proc_t* /*source*/,
+                    pmix_info_t* /*details*/, std::size_t /*detail_count*/,
+                    pmix_info_t* /*results*/, std::size_t /*result_count*/,
+                    pmix_event_notification_cbfunc_fn_t done, void* argument) {
+  is_server_lost = true;
+  if (done != nullptr) done(PMIX_SUCCESS, nullptr, 0, nullptr, nullptr, argument);
+}
+
+void watch_server(const SharedLibrary& library) {
+  static pmix_status_t event = PMIX_ERR_LOST_CONNECTION;
+  decltype(&PMIx_Register_event_handler) register_handler = nullptr;
+  library.bind(register_handler, "PMIx_Register_event_handler");
+  // With a callback, it does not wait for the server.
+  register_handler(
+      &event, 1, nullptr, 0, on_lost_server, [](pmix_status_t, std::size_t, void*) {}, nullptr);
+}
+
 class PmixSource final : public RankSource {
  public:
   explicit PmixSource(Deadline deadline) {
@@ -91,6 +111,7 @@ class PmixSource final : public RankSource {
     // Only now: after a failed PMIx_Init, PMIx_Finalize crashes.
     session_owner = getpid();
     std::atexit(close_pmix);
+    watch_server(library);
 
     // The server sends the job's size at connection, so this waits for no peer.
     const std::optional<Bytes> size = await(get(PMIX_RANK_WILDCARD, kSizeKey), deadline);
@@ -215,3 +236,7 @@ void close_pmix() noexcept {
 }
 
 }  // namespace warpshmem::bootstrap
+
+bool warpshmem::has_lost_pmix_server() {
+  return bootstrap::is_server_lost && bootstrap::session_owner == getpid();
+}

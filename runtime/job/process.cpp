@@ -47,10 +47,12 @@ void Process::init(const InitRequest& request) {
     job_->start_if_ready(request.device);
   } catch (const std::exception&) {
     const Error error = current_error();
+    if (launcher_watch_) launcher_watch_->look();  // its end would be the first cause
     if (!is_first) fail(error.after("init: "));
     init_failure_ = error;
     // A peer that has not yet seen the failure must hear of it, and not of a broken connection.
     if (job_) job_->control().end_job({Ending::Kind::failure, 1, error.status(), error.what()});
+    launcher_watch_.reset();
     job_.reset();
     identity_.reset();
     stays_bootstrapped_ = false;
@@ -69,6 +71,7 @@ void Process::begin_job(const InitRequest& request) {
   make_room_for_descriptors(kDescriptorsForInit);
   std::vector<std::string> problems;
   Settings settings = load_settings(problems);
+  launcher_watch_ = std::make_unique<LauncherWatch>(request.stays_bootstrapped);
   std::unique_ptr<Control> joined;
   try {
     joined = request.join(settings);
@@ -83,6 +86,7 @@ void Process::begin_job(const InitRequest& request) {
     on_exit([](int status, void* /*argument*/) { instance().note_exit(status); }, nullptr);
   }
   job_ = std::make_unique<Job>(std::move(settings), std::move(joined));
+  launcher_watch_->set_control(job_->control());
   job_->bootstrap(problems);
 }
 
@@ -90,6 +94,7 @@ void Process::finalize() {
   if (references_ == 0 || owner_ != getpid()) return;
   if (--references_ != 0) return;
   job_->finalize();
+  launcher_watch_.reset();
   job_.reset();
 }
 

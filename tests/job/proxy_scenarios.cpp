@@ -44,18 +44,20 @@ void idle() {
   nvshmem_finalize();
 }
 
-/// PE 1 freezes, so that its connections stay open, and is woken once PE 0 has given up.
+/// PE 1 freezes, so that its connections stay open, and is woken long after the timeout.
 void frozen_peer() {
   start();
   long* const word = new_word();
   const pid_t self = getpid();
   if (me() == 1 && fork() == 0) {
-    sleep_for(5);
+    sleep_for(7);
     kill(self, SIGCONT);
     _exit(0);
   }
   if (me() == 1) raise(SIGSTOP);
-  while (true) nvshmem_long_atomic_fetch_inc(word, next());
+  if (me() == 0) sleep_for(0.3);
+  require(nvshmem_long_atomic_fetch_inc(word, next()) == 0);
+  nvshmem_finalize();
 }
 
 void death_in_traffic() {

@@ -61,8 +61,16 @@ TEST(HostileFabric, AProviderThatDeliversNothingGivesWayToTheNext) {
                                           {{"LD_LIBRARY_PATH", beside_test("hostile")},
                                            {"HOSTILE_FABRIC_MUTE", "shm"},
                                            {"WARPSHMEM_TIMEOUT", "6"}}));
-  EXPECT_THAT(log,
-              ContainsRegex("falls back to libfabric's provider tcp.*did not answer over shm"));
+  EXPECT_THAT(
+      log,
+      ContainsRegex("falls back to libfabric's provider tcp.*did not answer over shm within 6 s"));
+}
+
+TEST(HostileFabric, AFailureOnOnePeEndsTheTrialOfAllAtOnce) {
+  Job job = by_proxy(3, {"large_transfers"}, {{"LD_LIBRARY_PATH", beside_test("hostile")}});
+  job.on_pe_1 = {{"HOSTILE_FABRIC_NO_RMA", "1"}};
+  job.variables["HOSTILE_FABRIC_MUTE_RMA"] = "1";
+  EXPECT_THAT(log_of(job), ContainsRegex("stages all transfers: PE 1 .*remote access error"));
 }
 
 TEST(HostileFabric, AProviderWhoseRmaFailsIsKeptAndStages) {
@@ -84,10 +92,8 @@ TEST(Proxy, BacksOffWhenIdleAndComesBack) {
   }
 }
 
-TEST(Proxy, AFrozenPeerIsNamedAtTheTimeout) {
-  const auto pes = by_proxy(2, {"frozen_peer"}, {{"WARPSHMEM_TIMEOUT", "2"}}).run();
-  expect_exit(pes[0], 1, {"PE 1 has not answered for 2 s"});
-  expect_exit(pes[1], 1);
+TEST(Proxy, AFrozenPeerIsWaitedForPastTheTimeout) {
+  by_proxy(2, {"frozen_peer"}, {{"WARPSHMEM_TIMEOUT", "2"}}).expect_success();
 }
 
 TEST(Proxy, ADeathInMidTrafficEndsTheOthers) {

@@ -6,7 +6,7 @@ find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_executable(launched_pe pe.c)
 target_link_libraries(launched_pe PRIVATE warpshmem ${CMAKE_DL_LIBS})
 target_compile_options(launched_pe PRIVATE -O0)
-add_dependencies(launched_pe warpshmem-run)
+add_dependencies(launched_pe warpshmem-run hostile_fabric)
 
 # add_launcher_test(FILE NAME [CLASSES CLASS...] [PROPERTIES ...]) runs the class NAME of
 # FILE_test.py, or else the CLASSES side by side.
@@ -24,7 +24,10 @@ endfunction()
 add_launcher_test(launchers Each CLASSES Mpirun Hydra SrunPmix SrunPmi2)
 add_launcher_test(launchers SixteenPes)
 add_launcher_test(faults Surroundings CLASSES Environment Locality Strangers)
-add_launcher_test(waits Waits CLASSES SlowStart CutLink SlowPes StoppedProxy)
+add_launcher_test(waits Waits CLASSES SlowStart CutLink SlowPes StoppedProxy StoppedJob)
+add_launcher_test(waits Outages CLASSES Outage OutageOfTheInterface CutProxyLink)
+add_launcher_test(orphans Orphans CLASSES KilledLauncher Torchrun)
+add_launcher_test(shortages Shortages CLASSES SharedMemory Descriptors)
 add_launcher_test(load ShortLoad)
 
 if(WARPSHMEM_PYTHON)

@@ -92,10 +92,10 @@ def on_node_b(*, own_name: bool = True) -> list[str]:
 
 
 @contextlib.contextmanager
-def wire_cut() -> Iterator[None]:
+def wire_cut(match: str = "") -> Iterator[None]:
     """Both nodes drop what comes in, so neither sender learns of it from its own kernel."""
-    rules = """table inet cut { chain in {
-        type filter hook input priority 0; iifname "wire" drop; }; }\n"""
+    rules = f"""table inet cut {{ chain in {{
+        type filter hook input priority 0; iifname "wire" {match} drop; }}; }}\n"""
     for entry in ([], on_node_b()):
         run(*entry, "nft", "-f", "-", stdin=rules)
     try:

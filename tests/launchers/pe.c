@@ -6,10 +6,12 @@
 #define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 #include <warpshmem.h>
@@ -116,6 +118,35 @@ static void compute(double seconds) {
   while (now() < end) continue;
 }
 
+/// Sends enough to the next PE to use many of the provider's buffers.
+static void flood(void) {
+  enum { kBytes = 1 << 20, kPiece = 2000 };
+  const int pes = nvshmem_n_pes();
+  char* bytes = nvshmem_calloc(2, kBytes);
+  require(bytes != NULL, "allocating");
+  memset(bytes, nvshmem_my_pe() + 1, kBytes);
+  const int next = (nvshmem_my_pe() + 1) % pes;
+  for (int at = 0; at + kPiece <= kBytes; at += kPiece) {
+    nvshmem_putmem_nbi(bytes + kBytes + at, bytes, kPiece, next);
+  }
+  nvshmem_quiet();
+  nvshmem_putmem(bytes + kBytes, bytes, kBytes, next);
+  nvshmem_barrier_all();
+  require(bytes[2 * kBytes - 1] == (nvshmem_my_pe() + pes - 1) % pes + 1, "a large put");
+  nvshmem_free(bytes);
+}
+
+/// Leaves `spare` descriptors under a soft limit, and with `is_hard` under the hard one too.
+static void limit_descriptors(int spare, int is_hard) {
+  struct rlimit limit;
+  require(getrlimit(RLIMIT_NOFILE, &limit) == 0, "reading the limit");
+  limit.rlim_cur = 200;
+  if (is_hard) limit.rlim_max = limit.rlim_cur;
+  require(setrlimit(RLIMIT_NOFILE, &limit) == 0, "setting the limit");
+  while (open("/dev/null", O_RDONLY) >= 0) continue;
+  for (int fd = 199; fd > 199 - spare; --fd) close(fd);
+}
+
 static void print_pmix_version(void) {
   void* pmix = dlopen("libpmix.so.2", RTLD_LAZY | RTLD_NOLOAD);
   const char* (*version)(void) = NULL;
@@ -149,6 +180,12 @@ static void run_step(const char* step, char* argument) {
     counter = nvshmem_calloc(1, sizeof(long));
   } else if (strcmp(step, "count_on") == 0) {
     require(nvshmem_long_atomic_fetch_inc(counter, number(argument)) == 0, "the first count");
+  } else if (strcmp(step, "flood") == 0) {
+    flood();
+  } else if (strcmp(step, "soft_spare_descriptors") == 0) {
+    limit_descriptors(number(argument), 0);
+  } else if (strcmp(step, "hard_spare_descriptors") == 0) {
+    limit_descriptors(number(argument), 1);
   } else if (strcmp(step, "finalize") == 0) {
     nvshmem_finalize();
   } else if (strcmp(step, "global_exit") == 0) {

@@ -1,8 +1,11 @@
 """Slow starts, slow PEs and silent hosts. These tests mostly sleep, so they run side by side."""
 
+import contextlib
+import functools
 import os
 import signal
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import cluster
@@ -66,7 +69,7 @@ class OnTwoNodes(JobTest):
 
 
 class CutLink(OnTwoNodes):
-    def test_it_ends_both_sides_within_the_timeout(self) -> None:
+    def test_it_ends_both_sides_soon_after_the_timeout(self) -> None:
         """One job is idle. The other sends into the cut late, which must not restart the wait."""
         idle = self.start_by_id("wait_for_nobody")
         sending = self.start_by_id("make_counter mark await=cut sleep=3 1:count_on=3 finalize")
@@ -81,7 +84,57 @@ class CutLink(OnTwoNodes):
             since = time.time()
             sending.signal("cut")
             for job in (idle, sending):
-                self.expect_failure(job, parts, since=since, after=1, within=TIMEOUT)
+                self.expect_failure(job, parts, since=since, after=TIMEOUT, within=TIMEOUT + SLACK)
+
+
+class CutProxyLink(OnTwoNodes):
+    def test_it_is_named_though_the_control_connections_hold(self) -> None:
+        job = self.start_by_id("make_counter mark await=cut 1:count_on=3 finalize")
+        pid = job.await_files("mark", job.ranks)[3]
+        sockets = cluster.run(*cluster.on_node_b(), "ss", "-Hltnp").splitlines()
+        (port,) = (line.split()[3].split(":")[1] for line in sockets if f"pid={pid}," in line)
+        with cluster.wire_cut(f"tcp dport {port}"):
+            since = time.time()
+            job.signal("cut")
+            parts = ["PE 3 has not answered", "the link to it is down"]
+            self.expect_failure(job, parts, since=since, after=TIMEOUT, within=TIMEOUT + SLACK)
+
+
+class Outage(OnTwoNodes):
+    """TCP's retransmissions come 6.6 s and 13 s into it, so the next one is after the timeout."""
+
+    @contextlib.contextmanager
+    def outage(self) -> Iterator[None]:
+        with cluster.wire_cut():
+            yield
+
+    def test_one_that_is_shorter_than_the_timeout_is_survived(self) -> None:
+        """Jobs are idle, use an old connection, make a new one, and meet over the control plane."""
+        jobs_steps = (
+            "mark await=over",
+            "make_counter 1:count_on=2 mark await=cut 2:count_on=1",
+            "make_counter mark await=cut 0:count_on=3",
+            "mark await=cut",
+        )
+        started = [self.start_by_id(f"{steps} check finalize") for steps in jobs_steps]
+        for job in started:
+            job.await_files("mark", job.ranks)
+        with self.outage():
+            for job in started:
+                job.signal("cut")
+            time.sleep(TIMEOUT - 1.5)
+        for job in started:
+            job.signal("over")
+        for job in started:
+            self.expect_success(job, TWO_NODES.line_of)
+
+
+class OutageOfTheInterface(Outage):
+    @contextlib.contextmanager
+    def outage(self) -> Iterator[None]:
+        cluster.run("ip", "link", "set", "wire", "down")
+        yield
+        cluster.run("ip", "link", "set", "wire", "up")
 
 
 def await_stop(pid: int) -> None:
@@ -112,16 +165,47 @@ class SlowPes(OnTwoNodes):
 
 
 class StoppedProxy(OnTwoNodes):
-    def test_one_that_owes_an_answer_is_named_at_the_timeout(self) -> None:
-        job = self.start_by_id("make_counter mark 3:stop 0:await=go 0:count_on=3 finalize")
-        pid = job.await_files("mark", job.ranks)[3]
-        await_stop(pid)
-        since = time.time()
-        job.signal("go")
-        job.await_files("status", [0, 1, 2])
-        os.kill(pid, signal.SIGCONT)
-        parts = ["PE 3", "it has stopped, or the link to it is down"]
-        self.expect_failure(job, parts, since=since, after=TIMEOUT - 1, within=TIMEOUT + SLACK)
+    def test_one_that_owes_an_answer_is_waited_for_with_a_warning(self) -> None:
+        steps = f"{BY_ID} make_counter mark 3:stop 0:await=go 0:count_on=3 check finalize"
+        one_node = Layout(4)
+        started = [
+            self.start(jobs.by_hand, layout, steps, WARPSHMEM_TIMEOUT="5", **variables)
+            for layout, variables in ((TWO_NODES, {}), (one_node, {"NVSHMEM_DISABLE_P2P": "1"}))
+        ]
+        pids = [job.await_files("mark", job.ranks)[3] for job in started]
+        for job, pid in zip(started, pids, strict=True):
+            await_stop(pid)
+            job.signal("go")
+        for job, pid in zip(started, pids, strict=True):
+            cluster.wait_until(lambda j=job: j.read("0.err"), job.__str__)
+            os.kill(pid, signal.SIGCONT)
+            self.assertRegex(job.read("0.err"), "warning.* no answer from PE 3 .* is stopped")
+        self.expect_output(started[0], TWO_NODES.line_of)
+        self.expect_output(started[1], functools.partial(one_node.line_of, p2p=False))
+
+
+class StoppedJob(JobTest):
+    def test_it_blames_nobody_for_the_time_that_it_was_stopped_in_init(self) -> None:
+        layout = Layout(3)
+        cases = [(launcher, "init") for launcher in (jobs.warpshmem_run, jobs.mpirun, jobs.hydra)]
+        started = []
+        for launcher, init in [*cases, (jobs.by_hand, "init_by_id")]:
+            steps = f"0:make_id mark await=start 2:await=go {init} check finalize"
+            started.append(self.start(launcher, layout, steps, WARPSHMEM_TIMEOUT="8"))
+        pids = [pid for job in started for pid in job.await_files("mark", job.ranks)]
+        for job in started:
+            job.signal("start")
+        time.sleep(1)
+        for pid in pids:
+            os.kill(pid, signal.SIGSTOP)
+        time.sleep(9)
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+        time.sleep(0.5)
+        for job in started:
+            job.signal("go")
+        for job in started:
+            self.expect_success(job, layout.line_of)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,12 @@
 // to the endpoint, and small messages. It aborts if its caller breaks a rule.
 //
 // The provider named in HOSTILE_FABRIC_MUTE accepts every message and delivers none. With
-// HOSTILE_FABRIC_NO_RMA, memory registers well and every RMA operation then fails. With
-// HOSTILE_FABRIC_VERBS, tcp on loopback goes by the name of verbs, and so counts as a NIC.
+// HOSTILE_FABRIC_NO_RMA, memory registers well and every RMA operation then fails; with
+// HOSTILE_FABRIC_MUTE_RMA, none ever ends. With HOSTILE_FABRIC_VERBS, tcp on loopback goes by the
+// name of verbs, and so counts as a NIC. The file named in HOSTILE_FABRIC_FILL takes all the room
+// of its file system just before an endpoint is enabled.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
@@ -130,6 +133,7 @@ ssize_t post_transfer(fid_ep* endpoint, const fi_msg_rma* message, std::uint64_t
     state().failed.push_back(message->context);
     return 0;
   }
+  if (std::getenv("HOSTILE_FABRIC_MUTE_RMA") != nullptr) return 0;
   return hold([=, there = message->rma_iov[0], peer = message->addr, context = message->context] {
     const fi_msg_rma copy = {&here, nullptr, 1, peer, &there, 1, context, 0};
     return (Writes ? original<fi_ops_rma>.writemsg : original<fi_ops_rma>.readmsg)(endpoint, &copy,
@@ -237,12 +241,20 @@ fi_info* relax(const fi_info* info) {
   return copy;
 }
 
+void fill_file_system(const char* path) {
+  const int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  const std::vector<char> block(std::size_t{1} << 20);
+  while (write(file, block.data(), block.size()) > 0) continue;
+  close(file);
+}
+
 int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context) {
   const int result = original<fi_ops_domain>.endpoint(domain, relax(info), endpoint, context);
   if (result != 0) return result;
   const char* const mute = std::getenv("HOSTILE_FABRIC_MUTE");
   state().is_mute =
       mute != nullptr && std::string_view(info->fabric_attr->prov_name).starts_with(mute);
+  if (const char* const path = std::getenv("HOSTILE_FABRIC_FILL")) fill_file_system(path);
   state().held.clear();
   state().completions.clear();
   state().failed.clear();

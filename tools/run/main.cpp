@@ -69,7 +69,12 @@ int keep(Job job, bool use_mps, const Outlet& messages) {
 }
 
 pid_t start_keeper(const Options& options, Relay& relay, Pipe& lifeline) {
-  Job job = {options.command, {}, {}, getpgrp(), std::move(lifeline.reader)};
+  Job job = {options.command,
+             {},
+             {},
+             getpgrp(),
+             std::move(lifeline.reader),
+             FileDescriptor(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0))};
   for (int pe = 0; pe < options.pes; ++pe) job.outlets.push_back(relay.add_writer());
   const Outlet messages = relay.add_writer();
   return fork_child([&] {

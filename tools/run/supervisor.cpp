@@ -52,6 +52,7 @@ class Supervisor {
       if (status_ == 0) status_ = 128 + ending_signal_;
     }
     end_descendants(running_.empty() ? kGraceForStrays : Seconds(0));
+    if (is_orphaned_) report_orphaning();
     return status_;
   }
 
@@ -92,6 +93,7 @@ class Supervisor {
     Notice notice;
     if (read(job_.lifeline.get(), &notice, sizeof notice) != sizeof notice) {
       deadline_ = Deadline::after(Seconds(0));
+      is_orphaned_ = true;
       return;
     }
     if (!notice.reached_pes) {
@@ -101,6 +103,15 @@ class Supervisor {
       ending_signal_ = notice.signal;
       end_within(kGraceAfterSignal);
     }
+  }
+
+  // Neither a full pipe nor the terminal may hold up the end of the MPS daemon.
+  void report_orphaning() const {
+    pollfd user = {job_.users_stderr.get(), POLLOUT, 0};
+    if (poll(&user, 1, 0) <= 0) return;
+    std::signal(SIGTTOU, SIG_IGN);
+    dup2(user.fd, STDERR_FILENO);
+    report("the launcher was killed, so its PEs have been ended");
   }
 
   // Pending signals merge into the earliest, which names the child that ended first. waitpid(-1)
@@ -146,6 +157,7 @@ class Supervisor {
   Deadline deadline_ = Deadline::never();
   int ending_signal_ = 0;
   int status_ = 0;
+  bool is_orphaned_ = false;
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ struct Job {
   std::vector<Outlet> outlets;  ///< one for each PE
   pid_t group = 0;              ///< the launcher's, so that the shell's job control covers the PEs
   FileDescriptor lifeline;      ///< reaches its end when the launcher dies
+  FileDescriptor users_stderr;  ///< for when nothing relays our own any more
 };
 
 /// Returns the job's exit status once this process has no descendant left. SIGCHLD must be blocked.
