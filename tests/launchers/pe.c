@@ -6,12 +6,15 @@
 #define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 #include <warpshmem.h>
@@ -22,6 +25,17 @@ static double init_began;
 static double init_ended;
 static double init_cpu_seconds;
 static const void* (*mpi_step)(const char*);
+
+/// It comes before the C library's. With TEST_OLD_KERNEL it lacks TCP_RTO_MAX_MS, as Linux
+/// before 6.15 does.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are reserved
+int setsockopt(int fd, int level, int option, const void* value, socklen_t length) {
+  if (level == IPPROTO_TCP && option == 44 && getenv("TEST_OLD_KERNEL") != NULL) {
+    errno = ENOPROTOOPT;
+    return -1;
+  }
+  return (int)syscall(SYS_setsockopt, fd, level, option, value, length);
+}
 
 static void require(int holds, const char* what) {
   if (holds) return;

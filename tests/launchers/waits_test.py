@@ -62,16 +62,18 @@ class SlowStart(JobTest):
 
 
 class OnTwoNodes(JobTest):
-    def start_by_id(self, steps: str) -> Job:
+    def start_by_id(self, steps: str, **variables: str) -> Job:
         cluster.require_programs("nft")
         words = f"{BY_ID} {steps}"
-        return self.start(jobs.by_hand, TWO_NODES, words, WARPSHMEM_TIMEOUT=str(TIMEOUT))
+        return self.start(
+            jobs.by_hand, TWO_NODES, words, WARPSHMEM_TIMEOUT=str(TIMEOUT), **variables
+        )
 
 
 class CutLink(OnTwoNodes):
     def test_it_ends_both_sides_soon_after_the_timeout(self) -> None:
         """One job is idle. The other sends into the cut late, which must not restart the wait."""
-        idle = self.start_by_id("wait_for_nobody")
+        idle = self.start_by_id("wait_for_nobody", TEST_OLD_KERNEL="1")
         sending = self.start_by_id("make_counter mark await=cut sleep=3 1:count_on=3 finalize")
         for job in (idle, sending):
             job.await_files("mark", job.ranks)
@@ -114,9 +116,9 @@ class Outage(OnTwoNodes):
             "mark await=over",
             "make_counter 1:count_on=2 mark await=cut 2:count_on=1",
             "make_counter mark await=cut 0:count_on=3",
-            "mark await=cut",
         )
         started = [self.start_by_id(f"{steps} check finalize") for steps in jobs_steps]
+        started.append(self.start_by_id("mark await=cut check finalize", TEST_OLD_KERNEL="1"))
         for job in started:
             job.await_files("mark", job.ranks)
         with self.outage():
