@@ -113,8 +113,8 @@ std::span<const SettingSpec> setting_table() {
        "Where the heap lives and who moves data. `auto` takes `cpu` only for a program without "
        "device code on a machine without a GPU."},
       {"WARPSHMEM_TIMEOUT", &Settings::timeout, "300", kFree,
-       "How long each phase of init waits for the other PEs, and how long the proxy waits for a "
-       "silent one."},
+       "How long each phase of init waits for the other PEs, and how long an outage of the "
+       "network may last."},
       {"WARPSHMEM_WATCHDOG", &Settings::watchdog, "off", kFree,
        "Report every wait that has lasted this long. The job goes on."},
       {"WARPSHMEM_MAX_HEAP_SIZE", &Settings::max_heap_size, "", kFree,

@@ -87,7 +87,7 @@ void Node::serve(std::span<const pollfd> watched) {
 }
 
 Node::LinkPointer Node::adopt(Link link) {
-  if (link.socket().keep_alive()) next_check_ = Deadline::after(kCheckPeriod);
+  if (link.socket().keep_alive(timeout_)) next_check_ = Deadline::after(kCheckPeriod);
   return links_.emplace_back(std::make_shared<Link>(std::move(link)));
 }
 

@@ -103,10 +103,12 @@ Socket Socket::accept() const {
   return accepted;
 }
 
-bool Socket::keep_alive() const {
+bool Socket::keep_alive(Seconds outage) const {
   constexpr auto kSeconds = static_cast<int>(kKeepaliveInterval.count());
-  // Linux 6.15 and later can resume within a second of an outage's end.
-  set_option(fd(), IPPROTO_TCP, kLongestRetransmissionOption, 1000 * kSeconds);
+  // Linux 6.15 and later can bound the back-off, so that init goes on soon after an outage. It
+  // gives up after 15 tries that find no route, and those must outlast the outage.
+  const double backoff = std::clamp(outage.count() / 6, 1.0, 120.0);
+  set_option(fd(), IPPROTO_TCP, kLongestRetransmissionOption, static_cast<int>(1000 * backoff));
   return set_option(fd(), IPPROTO_TCP, TCP_USER_TIMEOUT, INT_MAX) &&
          set_option(fd(), IPPROTO_TCP, TCP_KEEPIDLE, kSeconds) &&
          set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, kSeconds) &&

@@ -39,9 +39,9 @@ class Socket {
     return wait_for(fd(), events, deadline);
   }
 
-  /// Has the kernel probe the other host whenever the connection is idle, and never give up on it.
-  /// False if this is no TCP socket.
-  [[nodiscard]] bool keep_alive() const;
+  /// Has the kernel probe the other host whenever the connection is idle, and keep the connection
+  /// through an outage of this length. False if this is no TCP socket.
+  [[nodiscard]] bool keep_alive(Seconds outage) const;
 
   [[nodiscard]] sockaddr_storage peer_address() const;
 

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 
+#include "runtime/base/thread.h"
 #include "tests/bootstrap/threads.h"
 
 namespace warpshmem::bootstrap {
@@ -120,6 +121,19 @@ TEST(Meeting, BadArgumentsAreRefusedAtOnce) {
       HasSubstr("exceeds the limit"));
 }
 
+TEST(Ping, IsAnsweredWithoutTheProgramWhoeverAsks) {
+  const auto controls = Venue(kTwoLevels).fill();
+  const auto errors = in_parallel(kTwoLevels, [&](int pe) {
+    Control& control = *controls[pe];
+    for (const Deadline deadline = soon(); pe % 5 == 1 && control.ping_all() < 20;) {
+      if (deadline.passed()) throw Error(Status::internal, "the pings stand still");
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    control.meet(of_all(control, 0), {}, soon());
+  });
+  EXPECT_THAT(errors, Each(IsEmpty()));
+}
+
 TEST(Meeting, OneDeadlineTellsEveryPeWhoIsMissingAndWhere) {
   const auto job = Venue(kTwoLevels).fill();
   const auto errors = in_parallel(kTwoLevels - 2, [&](int pe) {
@@ -146,7 +160,7 @@ std::future<Ending> ending_at(Control& control) {
 }
 
 Ending await(std::future<Ending> future) {
-  if (future.wait_until(soon().end()) == std::future_status::ready) return future.get();
+  if (is_ready_by(future, soon())) return future.get();
   throw Error(Status::internal, "no ending came");
 }
 

@@ -132,7 +132,7 @@ def torchrun(*wrapper: str) -> Launcher:
     return lambda layout: [[sys.executable, "-c", AGENT, str(layout.size), *wrapper]]
 
 
-class Torchrun(OrphanTest):
+class TorchrunAgent(OrphanTest):
     steps = f"{BY_ID} mark await=go check finalize mark=done"
 
     def expect_to_go_on(self, job: Job) -> None:

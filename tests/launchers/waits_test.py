@@ -62,11 +62,13 @@ class SlowStart(JobTest):
 
 
 class OnTwoNodes(JobTest):
+    timeout = TIMEOUT
+
     def start_by_id(self, steps: str, **variables: str) -> Job:
         cluster.require_programs("nft")
         words = f"{BY_ID} {steps}"
         return self.start(
-            jobs.by_hand, TWO_NODES, words, WARPSHMEM_TIMEOUT=str(TIMEOUT), **variables
+            jobs.by_hand, TWO_NODES, words, WARPSHMEM_TIMEOUT=str(self.timeout), **variables
         )
 
 
@@ -114,8 +116,9 @@ class Outage(OnTwoNodes):
         """Jobs are idle, use an old connection, make a new one, and meet over the control plane."""
         jobs_steps = (
             "mark await=over",
+            "mark await=cut",
             "make_counter 1:count_on=2 mark await=cut 2:count_on=1",
-            "make_counter mark await=cut 0:count_on=3",
+            "make_counter mark await=cut 0:count_on=3 3:count_on=1",
         )
         started = [self.start_by_id(f"{steps} check finalize") for steps in jobs_steps]
         started.append(self.start_by_id("mark await=cut check finalize", TEST_OLD_KERNEL="1"))
@@ -124,7 +127,7 @@ class Outage(OnTwoNodes):
         with self.outage():
             for job in started:
                 job.signal("cut")
-            time.sleep(TIMEOUT - 1.5)
+            time.sleep(self.timeout - 1.5)
         for job in started:
             job.signal("over")
         for job in started:
@@ -134,9 +137,15 @@ class Outage(OnTwoNodes):
 class OutageOfTheInterface(Outage):
     @contextlib.contextmanager
     def outage(self) -> Iterator[None]:
-        cluster.run("ip", "link", "set", "wire", "down")
+        cluster.run(*cluster.on_node_b(), "ip", "link", "set", "wire", "down")
         yield
-        cluster.run("ip", "link", "set", "wire", "up")
+        cluster.run(*cluster.on_node_b(), "ip", "link", "set", "wire", "up")
+
+
+class LongOutageOfTheInterface(OutageOfTheInterface):
+    """Linux gives a connection up after 15 sends in a row have found no route."""
+
+    timeout = 28
 
 
 def await_stop(pid: int) -> None:
