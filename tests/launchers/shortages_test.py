@@ -18,6 +18,11 @@ ROOM = max(64, 32 * (os.cpu_count() or 1)) * MIB
 BY_PROXY = {"NVSHMEM_DISABLE_P2P": "1"}
 
 
+def process_tree(pid: int) -> list[int]:
+    children = cluster.run("sh", "-c", f"pgrep -P {pid} || true").split()
+    return [pid, *(member for child in children for member in process_tree(int(child)))]
+
+
 class ProxyTest(JobTest):
     def expect_check(self, job: Job) -> None:
         self.expect_output(job, functools.partial(Layout(job.size).line_of, p2p=False))
@@ -74,10 +79,13 @@ class SharedMemory(ProxyTest):
             with self.subTest(number=number, victims=victims):
                 job = self.start_by_proxy(2, "", WARPSHMEM_RANK="0", **mute)
                 cluster.wait_until(lambda: len(os.listdir(SHM)) == 2, job.__str__)
+                doomed = [
+                    pid for process in job.processes[:victims] for pid in process_tree(process.pid)
+                ]
                 for stage in (signal.SIGSTOP, number, signal.SIGCONT):
-                    for process in job.processes[:victims]:
+                    for pid in doomed:
                         with contextlib.suppress(ProcessLookupError):
-                            os.killpg(process.pid, stage)
+                            os.kill(pid, stage)
                 job.finish()
                 cluster.wait_until(lambda: not os.listdir(SHM), lambda: str(os.listdir(SHM)), SLACK)
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
@@ -77,10 +78,12 @@ bool gets_all_its_pages(const std::function<void()>& make) {
   return !has_lost_page;
 }
 
-/// Its command line does not name us, so that it outlives a `pkill -f warpshmem`.
-pid_t start_remover(const std::string& name, const FileDescriptor& lifeline) {
+/// The shell is no child of ours, has a session of its own, and does not name us in its command
+/// line. So it outlives a kill of our process tree or group, and a `pkill -f warpshmem`.
+void start_remover(const std::string& name, const FileDescriptor& lifeline) {
   std::array<std::string, 5> words = {
-      "sh", "-c", R"(trap '' HUP INT QUIT TERM USR1 USR2; read -r _; exec rm -f "$FILE")",
+      "sh", "-c",
+      R"(trap '' HUP INT QUIT TERM USR1 USR2; exec 3<&0; { read -r _ <&3; exec rm -f "$FILE"; } &)",
       "PATH=/usr/bin:/bin", "FILE=/dev/shm/" + name};
   const std::array<char*, 4> arguments = {words[0].data(), words[1].data(), words[2].data()};
   const std::array<char*, 3> variables = {words[3].data(), words[4].data()};
@@ -93,13 +96,13 @@ pid_t start_remover(const std::string& name, const FileDescriptor& lifeline) {
   sigfillset(&all);
   posix_spawnattr_setsigmask(&attributes, &all);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  pid_t remover = 0;
+  pid_t shell = 0;
   const int error =
-      posix_spawn(&remover, "/bin/sh", &files, &attributes, arguments.data(), variables.data());
+      posix_spawn(&shell, "/bin/sh", &files, &attributes, arguments.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) throw system_failure("starting /bin/sh to clear up /dev/shm", error);
-  return remover;
+  while (waitpid(shell, nullptr, 0) < 0 && errno == EINTR) continue;
 }
 
 }  // namespace
@@ -115,15 +118,15 @@ void require_room_for_shm_provider() {
 
 ShmFile::ShmFile() : name_(concat("warpshmem-", std::hex, random_word())) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("pipe");
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw system_failure("socketpair");
   lifeline_.reset(ends[1]);
-  remover_ = start_remover(name_, FileDescriptor(ends[0]));
+  start_remover(name_, FileDescriptor(ends[0]));
 }
 
 ShmFile::~ShmFile() {
   shm_unlink(name_.c_str());
-  kill(remover_, SIGKILL);
-  while (waitpid(remover_, nullptr, 0) < 0 && errno == EINTR) continue;
+  shutdown(lifeline_.get(), SHUT_WR);  // a forked child may hold a copy
 }
 
 void ShmFile::allocate(const std::function<void()>& make, int pes, ShmShare share) const {

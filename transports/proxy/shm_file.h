@@ -4,8 +4,6 @@
 // leaves the file behind if the process is killed. This class prevents both.
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
 #include <string>
 
@@ -37,10 +35,7 @@ class ShmFile {
 
  private:
   std::string name_;
-  /// A shell in a session of its own, which removes the file when the other end of `lifeline_`
-  /// closes.
-  pid_t remover_ = 0;
-  FileDescriptor lifeline_;
+  FileDescriptor lifeline_;  ///< a shell removes the file when this closes
 };
 
 }  // namespace warpshmem::proxy
