@@ -13,10 +13,9 @@ endif()
 set(ibgda block.cpp command.cpp completion_entry.cpp connection.cpp doorbells.cpp error_watch.cpp
   ibgda_transport.cpp key_table.cpp nic.cpp port_choice.cpp queue_set.cpp self_test.cpp verbs.cpp)
 list(TRANSFORM ibgda PREPEND ibgda/)
-set(proxy descriptor_watch.cpp direct_path.cpp endpoint.cpp endpoint_options.cpp frame.cpp heap_map.cpp link_watch.cpp
-  messenger.cpp
-  mover.cpp provider.cpp proxy_transport.cpp requester.cpp responder.cpp rings.cpp service.cpp
-  shm_file.cpp write_set.cpp)
+set(proxy descriptor_watch.cpp direct_path.cpp endpoint.cpp endpoint_options.cpp frame.cpp
+  heap_map.cpp link_watch.cpp messenger.cpp mover.cpp provider.cpp proxy_transport.cpp requester.cpp
+  responder.cpp rings.cpp service.cpp shm_file.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)
 warpshmem_add_layer(transports
   SOURCES host_pages.cpp progress_thread.cpp p2p/p2p_transport.cpp ${ibgda} ${proxy}

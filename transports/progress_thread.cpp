@@ -15,6 +15,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kSpinTime(5);
 constexpr int kIdleTimePerSleep = 64;
 constexpr std::chrono::milliseconds kLongestSleep(1);
+constexpr std::chrono::microseconds kPausePoll(20);
 
 }  // namespace
 
@@ -34,9 +35,13 @@ ProgressThread::~ProgressThread() {
   thread_.join();
 }
 
-std::unique_lock<std::mutex> ProgressThread::pause() {
+std::unique_lock<std::mutex> ProgressThread::pause(const std::function<void()>& on_delay) {
   ++pausers_;
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(mutex_, std::defer_lock);
+  while (!lock.try_lock()) {
+    if (on_delay) on_delay();
+    std::this_thread::sleep_for(kPausePoll);
+  }
   --pausers_;
   return lock;
 }

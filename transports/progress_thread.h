@@ -25,8 +25,9 @@ class ProgressThread {
   ProgressThread& operator=(const ProgressThread&) = delete;
   ~ProgressThread();
 
-  /// Keeps the thread between two steps for as long as the lock is held.
-  [[nodiscard]] std::unique_lock<std::mutex> pause();
+  /// Keeps the thread between two steps for as long as the lock is held. While it waits for a step
+  /// to end, it calls `on_delay` again and again.
+  [[nodiscard]] std::unique_lock<std::mutex> pause(const std::function<void()>& on_delay = {});
 
  private:
   void run();

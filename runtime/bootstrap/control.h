@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -64,6 +65,9 @@ class Control {
 
   /// For a wait outside a meeting, which no ending breaks off.
   [[nodiscard]] virtual bool has_ended() = 0;
+
+  /// Why the job has ended early, if it has.
+  [[nodiscard]] virtual std::optional<Ending> ending() = 0;
 
   /// Begins a round of pings unless one is under way, and gives the number of rounds that every PE
   /// has answered. It does not wait. The count stands still while any PE is stopped or cut off.

@@ -88,6 +88,11 @@ class Driver {
     return node_.is_over();
   }
 
+  std::optional<Ending> ending() {
+    const std::lock_guard lock(mutex_);
+    return node_.ending();
+  }
+
   std::uint64_t ping_all() {
     const std::lock_guard lock(mutex_);
     const std::uint64_t rounds = node_.ping_all();
@@ -231,6 +236,7 @@ class TreeControl final : public Control {
     if (!forked()) driver_->end_job(ending);
   }
   bool has_ended() override { return forked() || driver_->has_ended(); }
+  std::optional<Ending> ending() override { return forked() ? std::nullopt : driver_->ending(); }
   std::uint64_t ping_all() override { return forked() ? 0 : driver_->ping_all(); }
   void on_ending(std::function<void(const Ending&)> handler) override {
     if (!forked()) driver_->on_ending(std::move(handler));

@@ -1,7 +1,6 @@
 warpshmem_add_layer(job
-  SOURCES alarm_monitor.cpp assembly.cpp ending.cpp job.cpp
-    launcher_watch.cpp local_buffers.cpp module_registry.cpp
-    board_sharing.cpp meeting_board.cpp
+  SOURCES alarm_monitor.cpp assembly.cpp ending.cpp job.cpp local_buffers.cpp module_registry.cpp
+    board_sharing.cpp launcher_watch.cpp meeting_board.cpp
     network.cpp process.cpp reach_map.cpp resources.cpp roster.cpp symmetric_heap.cpp
     team_maker.cpp team_plan.cpp team_split.cpp deadlock_watch.cpp stall_texts.cpp watchdog.cpp
   USES warpshmem_bootstrap warpshmem_engine warpshmem_transports)

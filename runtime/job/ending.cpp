@@ -88,6 +88,9 @@ Ending failure_here(const Control* control, Status status, std::string_view caus
 }
 
 void end_from_here(Control* control, const Ending& ending, std::string_view message) {
+  if (control != nullptr && !message.empty()) {
+    if (const std::optional<Ending> earlier = control->ending()) follow_ending(*earlier, {});
+  }
   if (!is_first_to_end()) stand_by();
   if (!message.empty()) log(LogLevel::error, message);
   if (control != nullptr) tell_the_others(*control, ending);

@@ -11,7 +11,7 @@ namespace warpshmem {
 [[nodiscard]] Ending failure_here(const Control* control, Status status, std::string_view cause);
 
 /// Prints `message`, unless it is empty, tells the other PEs, and exits. If another thread is
-/// ending the process already, that one's cause stands.
+/// ending the process already, or a failure comes after the job has ended, the first cause stands.
 [[noreturn]] void end_from_here(Control* control, const Ending& ending, std::string_view message);
 
 /// The same for an error. If that is shared, the PE that tells it in full is given time to.

@@ -19,7 +19,11 @@ BY_PROXY = {"NVSHMEM_DISABLE_P2P": "1"}
 
 
 def process_tree(pid: int) -> list[int]:
-    children = cluster.run("sh", "-c", f"pgrep -P {pid} || true").split()
+    children = []
+    for file in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if f"\nPPid:\t{pid}\n" in file.read_text():
+                children.append(file.parent.name)
     return [pid, *(member for child in children for member in process_tree(int(child)))]
 
 
@@ -88,6 +92,14 @@ class SharedMemory(ProxyTest):
                             os.kill(pid, stage)
                 job.finish()
                 cluster.wait_until(lambda: not os.listdir(SHM), lambda: str(os.listdir(SHM)), SLACK)
+
+    def test_a_pe_that_is_killed_with_a_lock_of_the_provider_is_named(self) -> None:
+        hostile = {"LD_LIBRARY_PATH": str(BUILD / "bin/hostile"), "WARPSHMEM_RANK": "0"}
+        steps = f"mark 0:set=HOSTILE_FABRIC_STUCK=stuck {BY_ID}"
+        job = self.start(jobs.by_hand, Layout(2), steps, **BY_PROXY, **hostile)
+        cluster.wait_until((job.folder / "stuck").exists, job.__str__)
+        os.kill(job.await_files("mark", [1])[0], signal.SIGKILL)
+        self.expect_failure(job, ["PE 1 on node-a is gone"], pes=[0], since=time.time())
 
 
 class Descriptors(ProxyTest):

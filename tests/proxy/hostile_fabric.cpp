@@ -8,6 +8,7 @@
 // HOSTILE_FABRIC_MUTE_RMA, none ever ends. With HOSTILE_FABRIC_VERBS, tcp on loopback goes by the
 // name of verbs, and so counts as a NIC. The file named in HOSTILE_FABRIC_FILL takes all the room
 // of its file system just before an endpoint is enabled.
+// With HOSTILE_FABRIC_STUCK, reading completions never returns, and creates the file of that name.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/fi_endpoint.h>
@@ -142,6 +143,10 @@ ssize_t post_transfer(fid_ep* endpoint, const fi_msg_rma* message, std::uint64_t
 }
 
 ssize_t read_completions(fid_cq* queue, void* entries, std::size_t /*count*/) {
+  if (const char* const sign = std::getenv("HOSTILE_FABRIC_STUCK")) {
+    close(open(sign, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    while (true) pause();
+  }
   State& all = state();
   if (!all.failed.empty()) return -FI_EAVAIL;
   if (!all.held.empty() && all.chance(3)) {

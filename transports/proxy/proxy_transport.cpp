@@ -16,6 +16,8 @@ namespace {
 /// How long a PE waits for its test before it learns how those of the others have gone.
 constexpr Seconds kTestRound{0.25};
 
+constexpr Seconds kLongestLastStep{3};
+
 constexpr int kDescriptorsForProvider = 64;
 
 bool is_one_node(const std::vector<Place>& places) {
@@ -59,7 +61,7 @@ class ProxyTransport final : public Transport {
   ProxyTransport& operator=(const ProxyTransport&) = delete;
 
   ~ProxyTransport() override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     is_serving_ = false;
     if (!std::exchange(is_in_use_, false)) return;
     const auto [direct, staged] = service_.traffic();
@@ -76,7 +78,7 @@ class ProxyTransport final : public Transport {
   }
 
   Bytes expose(Segment segment) override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     const std::optional<proxy::RemoteKey> key = service_.expose(segment);
     WireWriter writer;
     writer.put(key.has_value()).put(key.value_or(proxy::RemoteKey{}));
@@ -85,7 +87,7 @@ class ProxyTransport final : public Transport {
   }
 
   Reach probe(int pe, Segment /*first*/, ByteView key) override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     WireReader reader(key);
     const auto is_exposed = reader.get<bool>();
     const auto remote = reader.get<proxy::RemoteKey>();
@@ -120,17 +122,17 @@ class ProxyTransport final : public Transport {
   void attach(int pe, Segment segment, ByteView key) override {
     WireReader reader(key);
     if (!reader.get<bool>()) return;
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     service_.attach(pe, segment, reader.get<proxy::RemoteKey>());
   }
 
   void withdraw(Segment segment) noexcept override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     service_.withdraw(segment);
   }
 
   void publish(Publication& to) override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     if (has_failed_) throw Error(*failure_);
     is_in_use_ = true;
     service_.remove_file();
@@ -139,6 +141,16 @@ class ProxyTransport final : public Transport {
   }
 
  private:
+  /// A peer that is killed while it holds a lock of the provider shm leaves our thread spinning for
+  /// good. A failed init could then never release the proxy, so the process has to end.
+  [[nodiscard]] std::unique_lock<std::mutex> pause_thread() {
+    const Deadline patience = Deadline::after(kLongestLastStep);
+    return thread_.pause([&] {
+      if (!patience.passed() || !context_.has_job_ended()) return;
+      context_.fail(Error(Status::internal, "the job has ended, and libfabric does not return"));
+    });
+  }
+
   [[nodiscard]] const Place& place(int pe) const {
     return context_.places[static_cast<std::size_t>(pe)];
   }
@@ -171,7 +183,7 @@ class ProxyTransport final : public Transport {
   bool has_read_by_rma() {
     if (!next_pe_key_ || !service_.endpoint().has_rma()) return true;
     if (!is_rma_started_) {
-      const auto paused = thread_.pause();
+      const auto paused = pause_thread();
       is_rma_started_ = service_.try_rma(after_us(1), *next_pe_key_, [this] { rma_works_ = true; });
     }
     return rma_works_;
@@ -189,7 +201,7 @@ class ProxyTransport final : public Transport {
   /// During the trial a failure only rules out the provider.
   void on_failure(const Error& error) {
     const auto ends_job = [&] {
-      const auto paused = thread_.pause();
+      const auto paused = pause_thread();
       failure_ = error;
       has_failed_ = true;
       return is_in_use_;
