@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <mutex>
 #include <utility>
 
+#include "runtime/base/descriptor_limit.h"
 #include "runtime/base/error.h"
 
 namespace warpshmem::bootstrap {
@@ -18,9 +20,11 @@ namespace {
 
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-// The most that Linux takes. The kernel is to go on probing until the socket's owner gives up.
-constexpr int kMostProbes = 127;
-constexpr double kLongestProbeInterval = 32767;
+/// More than one, since other threads open files too.
+constexpr int kSpareDescriptors = 16;
+
+/// TCP_RTO_MAX_MS, by number, since the kernel may be newer than its headers.
+constexpr int kLongestRetransmissionOption = 44;
 
 struct OpenSockets {
   /// Held across a fork, and from a descriptor's creation until it is listed.
@@ -55,11 +59,12 @@ bool set_option(int fd, int level, int option, int value) {
 
 bool wait_for(int fd, short events, Deadline deadline) {
   pollfd watched{fd, events, 0};
-  while (true) {
+  do {
     const int ready = poll(&watched, 1, deadline.poll_timeout());
-    if (ready >= 0) return ready > 0;
-    if (errno != EINTR) throw system_failure("poll");
-  }
+    if (ready > 0) return true;
+    if (ready < 0 && errno != EINTR) throw system_failure("poll");
+  } while (!deadline.passed());
+  return false;
 }
 
 Socket& Socket::operator=(Socket&& other) noexcept {
@@ -69,6 +74,7 @@ Socket& Socket::operator=(Socket&& other) noexcept {
 }
 
 Socket Socket::open(int family) {
+  make_room_for_descriptors(kSpareDescriptors);
   Socket opened;
   OpenSockets& all = open_sockets();
   const std::lock_guard lock(all.mutex);
@@ -82,6 +88,9 @@ Socket Socket::open(int family) {
 
 Socket Socket::accept() const {
   Socket accepted;
+  // With no descriptor left, accept(2) fails even if nobody waits.
+  if (!wait(POLLIN, Deadline::after(Seconds(0)))) return accepted;
+  make_room_for_descriptors(kSpareDescriptors);
   OpenSockets& all = open_sockets();
   const std::lock_guard lock(all.mutex);
   const int connection = accept4(fd(), nullptr, nullptr, kFlags);
@@ -94,16 +103,27 @@ Socket Socket::accept() const {
   return accepted;
 }
 
-bool Socket::probe_every(Seconds interval) const {
-  const auto seconds = static_cast<int>(std::clamp(interval.count(), 1.0, kLongestProbeInterval));
-  return set_option(fd(), IPPROTO_TCP, TCP_KEEPIDLE, seconds) &&
-         set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, seconds) &&
-         set_option(fd(), IPPROTO_TCP, TCP_KEEPCNT, kMostProbes) &&
+bool Socket::keep_alive(Seconds outage) const {
+  constexpr auto kSeconds = static_cast<int>(kKeepaliveInterval.count());
+  // Linux 6.15 and later can bound the back-off, so that init goes on soon after an outage. It
+  // gives up after 15 tries that find no route, and those must outlast the outage.
+  const double backoff = std::clamp(outage.count() / 6, 1.0, 120.0);
+  set_option(fd(), IPPROTO_TCP, kLongestRetransmissionOption, static_cast<int>(1000 * backoff));
+  return set_option(fd(), IPPROTO_TCP, TCP_USER_TIMEOUT, INT_MAX) &&
+         set_option(fd(), IPPROTO_TCP, TCP_KEEPIDLE, kSeconds) &&
+         set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, kSeconds) &&
          set_option(fd(), SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-// TCP_USER_TIMEOUT would not do: it also ends a connection whose reader is stopped with a full
-// buffer, and it starts anew with the first message that is sent into the silence.
+sockaddr_storage Socket::peer_address() const {
+  sockaddr_storage address{};
+  socklen_t length = sizeof address;
+  getpeername(fd(), reinterpret_cast<sockaddr*>(&address), &length);
+  return address;
+}
+
+// A short TCP_USER_TIMEOUT would not do: it also ends a connection whose reader is stopped with a
+// full buffer, and it starts anew with the first message that is sent into the silence.
 Seconds Socket::silence() const {
   tcp_info state{};
   socklen_t length = sizeof state;

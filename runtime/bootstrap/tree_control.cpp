@@ -59,7 +59,7 @@ class Driver {
     const std::string& name = node_.self().name;
     // Only init sets deadlines. Later, a long wait is the program's own affair.
     const Deadline patience = Deadline::after(kPatience);
-    if (!deadline.is_never() && patience.end() < deadline.end() && !wait(lock, patience, decided)) {
+    if (!deadline.is_never() && patience.is_before(deadline) && !wait(lock, patience, decided)) {
       node_.report({arrival.key, name, deadline.span().count(), false});
     }
     if (!wait(lock, deadline, decided)) {
@@ -86,6 +86,18 @@ class Driver {
   bool has_ended() {
     const std::lock_guard lock(mutex_);
     return node_.is_over();
+  }
+
+  std::optional<Ending> ending() {
+    const std::lock_guard lock(mutex_);
+    return node_.ending();
+  }
+
+  std::uint64_t ping_all() {
+    const std::lock_guard lock(mutex_);
+    const std::uint64_t rounds = node_.ping_all();
+    if (node_.needs_new_watch()) wake_all();
+    return rounds;
   }
 
   void on_ending(std::function<void(const Ending&)> handler) {
@@ -130,14 +142,12 @@ class Driver {
   bool wait(std::unique_lock<std::mutex>& lock, Deadline deadline,
             const std::function<bool()>& done) {
     if (node_.needs_new_watch()) wake_all();
-    if (!deadline.is_never()) return changed_.wait_until(lock, deadline.end(), done);
-    changed_.wait(lock, done);
-    return true;
+    return deadline.wait([&](Seconds slice) { return changed_.wait_for(lock, slice, done); });
   }
 
   void serve_once(std::unique_lock<std::mutex>& lock, Deadline deadline) {
     std::vector<pollfd> watched = node_.watch();
-    if (node_.next_check().end() < deadline.end()) deadline = node_.next_check();
+    if (node_.next_check().is_before(deadline)) deadline = node_.next_check();
     watched.push_back({bell_.get(), POLLIN, 0});
     lock.unlock();
     // Waking a caller only now spares it a wait for the mutex.
@@ -226,6 +236,8 @@ class TreeControl final : public Control {
     if (!forked()) driver_->end_job(ending);
   }
   bool has_ended() override { return forked() || driver_->has_ended(); }
+  std::optional<Ending> ending() override { return forked() ? std::nullopt : driver_->ending(); }
+  std::uint64_t ping_all() override { return forked() ? 0 : driver_->ping_all(); }
   void on_ending(std::function<void(const Ending&)> handler) override {
     if (!forked()) driver_->on_ending(std::move(handler));
   }

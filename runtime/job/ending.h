@@ -1,10 +1,8 @@
 // Ending the process when the job ends early.
 #pragma once
 
-#include <functional>
 #include <string_view>
 
-#include "runtime/base/undo.h"
 #include "runtime/bootstrap/control.h"
 
 namespace warpshmem {
@@ -13,7 +11,7 @@ namespace warpshmem {
 [[nodiscard]] Ending failure_here(const Control* control, Status status, std::string_view cause);
 
 /// Prints `message`, unless it is empty, tells the other PEs, and exits. If another thread is
-/// ending the process already, that one's cause stands.
+/// ending the process already, or a failure comes after the job has ended, the first cause stands.
 [[noreturn]] void end_from_here(Control* control, const Ending& ending, std::string_view message);
 
 /// The same for an error. If that is shared, the PE that tells it in full is given time to.
@@ -30,8 +28,5 @@ void follow_ending(const Ending& ending, std::string_view call);
 
 /// Never returns if another thread is ending the process.
 void stand_by_if_ending();
-
-/// Runs `action` when the result is dropped, or before that if an ending ends the process.
-[[nodiscard]] Undo even_at_an_ending(std::function<void()> action);
 
 }  // namespace warpshmem

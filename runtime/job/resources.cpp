@@ -61,7 +61,8 @@ Undo Resources::open_heap(const Settings& settings, Control& control, Assembly& 
             : Audience::own_gpu;
     network_ = std::make_unique<Network>(TransportContext{
         settings, me, roster.places, *memory_, layout.span(), on_host, engine_->gpu_access(readers),
-        engine_->nic_gpu_access(), link_to, fail, [&control] { return control.has_ended(); }});
+        engine_->nic_gpu_access(), link_to, fail, [&control] { return control.has_ended(); },
+        [&control] { return control.ping_all(); }});
   });
   return offer;
 }

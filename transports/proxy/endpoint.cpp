@@ -3,7 +3,6 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
-#include <sys/mman.h>
 
 #include <array>
 
@@ -26,11 +25,9 @@ bool was_accepted(ssize_t result, const char* action) {
   return true;
 }
 
-/// A failure to start is told like a failure to finish.
-bool was_taken(ssize_t result, Operation& operation) {
-  if (result == -FI_EAGAIN) return false;
-  if (result < 0) operation.done(0, static_cast<int>(-result));
-  return true;
+/// A first operation towards a peer connects to it, which fails at once while a link is down.
+bool is_outage(ssize_t result) {
+  return result == -FI_ENETDOWN || result == -FI_ENETUNREACH || result == -FI_EHOSTUNREACH;
 }
 
 // The provider's scratch space comes first, so its address is the operation's.
@@ -58,9 +55,12 @@ int register_dma_buf([[maybe_unused]] fid_domain* domain, [[maybe_unused]] fi_mr
 
 }  // namespace
 
-Endpoint::Endpoint(DeviceInfo device, int pes)
+Endpoint::Endpoint(DeviceInfo device, int pes, ShmShare shm_share)
     : device_(std::move(device)), peers_(static_cast<std::size_t>(pes), FI_ADDR_NOTAVAIL) {
   const Undo handlers = keep_signal_handlers();
+  if (std::string_view(device_->fabric_attr->prov_name) == "shm") {
+    name_file(*device_, file_.emplace().name());
+  }
   // Only RMA writes need delivery completion. Messages have our own acknowledgements.
   device_->tx_attr->op_flags = FI_COMPLETION;
   fabric_ = open_fid<fid_fabric>("opening the fabric", [&](auto** out) {
@@ -89,10 +89,16 @@ Endpoint::Endpoint(DeviceInfo device, int pes)
                "binding the completion queue");
   check_fabric(fi_ep_bind(endpoint_.get(), &address_table_->fid, 0), "binding the address table");
   may_call_cuda_ = has_gpu_rma() && !forbid_cuda_calls(*endpoint_, device_->fabric_attr->prov_name);
-  check_fabric(fi_enable(endpoint_.get()), "enabling the endpoint");
+  const auto enable = [&](const char* action) { check_fabric(fi_enable(endpoint_.get()), action); };
+  if (file_) {
+    file_->allocate([&] { enable("making a file in /dev/shm"); }, pes, shm_share);
+  } else {
+    enable("enabling the endpoint");
+  }
   const std::size_t largest = device_->ep_attr->max_msg_size;
   largest_message_ = size_limit(*endpoint_, EndpointOption::max_message_size, largest);
   largest_transfer_ = size_limit(*endpoint_, EndpointOption::max_rma_size, largest);
+  if (runs_over_tcp(device_->fabric_attr->prov_name)) descriptor_watch_.emplace(address());
 }
 
 /// A region that is bound to the endpoint has to close before it, and any other after it.
@@ -100,6 +106,7 @@ void Endpoint::close() {
   for (const auto& bound : bound_regions_) {
     if (const auto region = bound.lock()) region->reset();
   }
+  descriptor_watch_.reset();
   endpoint_.reset();
 }
 
@@ -131,12 +138,13 @@ void Endpoint::add_peer(int pe, ByteView address) {
   check_fabric(added == 0 ? -FI_EADDRNOTAVAIL : added, "taking in its address");
 }
 
-void Endpoint::remove_name() const {
-  const Bytes bytes = address();
-  const std::string name(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  for (const std::string_view prefix : {"fi_shm://", "fi_ns://"}) {
-    if (name.starts_with(prefix)) shm_unlink(name.c_str() + prefix.size());
-  }
+std::optional<sockaddr_storage> Endpoint::tcp_address_of(int pe) const {
+  const fi_addr_t peer = peers_[static_cast<std::size_t>(pe)];
+  if (!runs_over_tcp(device_->fabric_attr->prov_name) || peer == FI_ADDR_NOTAVAIL) return {};
+  sockaddr_storage address{};
+  std::size_t length = sizeof address;
+  check_fabric(fi_av_lookup(address_table_.get(), peer, &address, &length), "reading its address");
+  return address;
 }
 
 Region Endpoint::register_buffers(void* memory, std::size_t bytes) {
@@ -181,6 +189,21 @@ bool Endpoint::receive(std::span<std::byte> buffer, void* descriptor, Operation&
   return was_accepted(fi_recv(endpoint_.get(), buffer.data(), buffer.size(), descriptor,
                               FI_ADDR_UNSPEC, context_of(operation)),
                       "posting a receive buffer");
+}
+
+/// A failure to start is told like a failure to finish.
+bool Endpoint::was_taken(ssize_t result, Operation& operation) {
+  if (result == -FI_EAGAIN || is_outage(result)) return false;
+  if (descriptor_watch_ && (result == -FI_EMFILE || result == -ENFILE)) {
+    descriptor_watch_->note_failed_connect();
+    return false;
+  }
+  if (result < 0) operation.done(0, static_cast<int>(-result));
+  return true;
+}
+
+void Endpoint::watch_descriptors() {
+  if (descriptor_watch_) descriptor_watch_->look();
 }
 
 bool Endpoint::send(int pe, ByteView message, void* descriptor, Operation& operation) {

@@ -3,13 +3,16 @@
 #pragma once
 
 #include <rdma/fi_endpoint.h>
+#include <sys/socket.h>
 
 #include <functional>
 
 #include "runtime/base/error.h"
 #include "runtime/base/file_descriptor.h"
 #include "runtime/base/wire.h"
+#include "transports/proxy/descriptor_watch.h"
 #include "transports/proxy/provider.h"
+#include "transports/proxy/shm_file.h"
 
 namespace warpshmem::proxy {
 
@@ -53,7 +56,7 @@ class Endpoint {
   /// Operations that may be in flight at once.
   static constexpr std::size_t kMostOperations = 512;
 
-  Endpoint(DeviceInfo device, int pes);
+  Endpoint(DeviceInfo device, int pes, ShmShare shm_share = ShmShare::all);
 
   /// As in "tcp;ofi_rxm on eth0".
   [[nodiscard]] std::string description() const;
@@ -69,8 +72,11 @@ class Endpoint {
 
   [[nodiscard]] Bytes address() const;
   void add_peer(int pe, ByteView address);
-  /// Removes the file by which peers find a shared-memory endpoint, so that a crash leaves none.
-  void remove_name() const;
+  /// Where `pe` takes connections, if the provider runs over TCP.
+  [[nodiscard]] std::optional<sockaddr_storage> tcp_address_of(int pe) const;
+  /// Whether peers find it by a file, which each opens no later than at its first operation.
+  [[nodiscard]] bool has_file() const { return file_.has_value(); }
+  void remove_file() { file_.reset(); }
 
   /// For our own messages and reads: no peer can reach it.
   [[nodiscard]] Region register_buffers(void* memory, std::size_t bytes);
@@ -89,6 +95,9 @@ class Endpoint {
   /// Lets the provider work, ends the operations that are done, and tells whether any were.
   bool poll();
 
+  /// Call it often. Throws if a connection cannot be made for lack of descriptors.
+  void watch_descriptors();
+
   /// For the `done` of an operation that has failed with `error`.
   [[nodiscard]] Error link_failure(int pe, int error) const;
 
@@ -103,14 +112,17 @@ class Endpoint {
                                    const GpuMemory* gpu);
   [[nodiscard]] bool transfer(bool writes, int pe, std::span<std::byte> local, void* descriptor,
                               RemoteKey remote, Operation& operation);
+  [[nodiscard]] bool was_taken(ssize_t result, Operation& operation);
   [[nodiscard]] bool finish_failed_operation();
 
   DeviceInfo device_;
+  std::optional<ShmFile> file_;
   Fid<fid_fabric> fabric_;
   Fid<fid_domain> domain_;
   Fid<fid_cq> completions_;
   Fid<fid_av> address_table_;
   Fid<fid_ep> endpoint_;
+  std::optional<DescriptorWatch> descriptor_watch_;
   std::vector<fi_addr_t> peers_;
   std::vector<std::weak_ptr<Fid<fid_mr>>> bound_regions_;
   std::size_t largest_message_ = 0;

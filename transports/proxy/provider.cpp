@@ -12,6 +12,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/shared_library.h"
+#include "transports/proxy/shm_file.h"
 
 namespace warpshmem::proxy {
 namespace {
@@ -69,9 +70,12 @@ std::string join(const std::set<std::string>& names) {
   return text.empty() ? "none" : text;
 }
 
+std::string_view core_of(std::string_view provider) {
+  return provider.substr(0, provider.find(';'));
+}
+
 bool runs_over_sockets(std::string_view provider) {
-  const std::string_view core = provider.substr(0, provider.find(';'));
-  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
+  return runs_over_tcp(provider) || core_of(provider) == "udp";
 }
 
 /// A link-local address means nothing on another host.
@@ -172,6 +176,11 @@ std::vector<const fi_info*> suitable_devices(const fi_info* list, const DeviceWi
   return devices;
 }
 
+bool runs_over_tcp(std::string_view provider) {
+  const std::string_view core = core_of(provider);
+  return core == "tcp" || core == "net" || core == "sockets";
+}
+
 bool has_dma_engine(std::string_view provider) {
   return provider != "shm" && !runs_over_sockets(provider);
 }
@@ -183,6 +192,7 @@ DeviceInfo find_device(const DeviceWish& wish, const Machine& machine) {
   }
   if (!list) list = query(wish.provider, FI_RMA);
   if (!list) list = query(wish.provider, 0);
+  if (!list && wish.provider == "shm") require_room_for_shm_provider();
   if (!list) return nullptr;
   const std::vector<const fi_info*> devices = suitable_devices(list.get(), wish);
   std::vector<std::optional<PciAddress>> addresses;
@@ -192,7 +202,6 @@ DeviceInfo find_device(const DeviceWish& wish, const Machine& machine) {
 }
 
 void name_file(fi_info& device, const std::string& name) {
-  if (std::string_view(device.fabric_attr->prov_name) != "shm") return;
   // The provider adds nothing to a name with this prefix.
   const std::string address = "fi_ns://" + name;
   char* const copy = strdup(address.c_str());

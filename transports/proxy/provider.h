@@ -59,6 +59,8 @@ using DeviceInfo = std::shared_ptr<fi_info>;
 [[nodiscard]] std::vector<const fi_info*> suitable_devices(const fi_info* list,
                                                            const DeviceWish& wish);
 
+[[nodiscard]] bool runs_over_tcp(std::string_view provider);
+
 /// A provider without one reaches GPU memory, if at all, by blocking CUDA copies and by CUDA IPC.
 /// Those can wait for the program's kernels, and IPC cannot share a heap made by CUDA VMM.
 [[nodiscard]] bool has_dma_engine(std::string_view provider);
@@ -66,7 +68,7 @@ using DeviceInfo = std::shared_ptr<fi_info>;
 /// Null if the provider has no device here. Throws if it has some, and none will do.
 [[nodiscard]] DeviceInfo find_device(const DeviceWish& wish, const Machine& machine);
 
-/// Chooses the name of the shared-memory file that an endpoint of `device` makes, if it makes one.
+/// Chooses the name of the file that an endpoint of `device`, of the provider shm, makes.
 void name_file(fi_info& device, const std::string& name);
 
 [[nodiscard]] std::optional<PciAddress> pci_address_of(const fi_info& device);

@@ -1,10 +1,9 @@
 #include "transports/proxy/proxy_transport.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 
+#include "runtime/base/descriptor_limit.h"
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/bootstrap/interfaces.h"
@@ -14,8 +13,12 @@
 namespace warpshmem {
 namespace {
 
-/// A link that works answers far sooner, and the next provider should get its turn.
-constexpr Seconds kLongestTrial{20};
+/// How long a PE waits for its test before it learns how those of the others have gone.
+constexpr Seconds kTestRound{0.25};
+
+constexpr Seconds kLongestLastStep{3};
+
+constexpr int kDescriptorsForProvider = 64;
 
 bool is_one_node(const std::vector<Place>& places) {
   return std::ranges::count(places, places.front().node, &Place::node) == std::ssize(places);
@@ -30,8 +33,8 @@ std::string socket_interface(const TransportContext& context) {
   return found == interfaces.end() ? "lo" : found->name;
 }
 
-std::string file_name(std::uint64_t job, std::size_t pe) {
-  return concat("warpshmem-", std::hex, job, std::dec, "-", pe);
+proxy::ShmShare shm_share(const Settings& settings) {
+  return lower_case(settings.provider) == "shm" ? proxy::ShmShare::all : proxy::ShmShare::half;
 }
 
 class ProxyTransport final : public Transport {
@@ -48,7 +51,9 @@ class ProxyTransport final : public Transport {
                   .ring_depth = std::bit_ceil(static_cast<unsigned>(context.settings.proxy_depth)),
                   .staging_reason = std::move(staging_reason),
                   .timeout = context.settings.timeout,
-                  .nic_writes = proxy::has_dma_engine(device->fabric_attr->prov_name)}),
+                  .nic_writes = proxy::has_dma_engine(device->fabric_attr->prov_name),
+                  .ping_all = context.ping_all,
+                  .shm_share = shm_share(context.settings)}),
         thread_("warpshmem-proxy",
                 {[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
                  [this](const Error& error) { on_failure(error); }}) {}
@@ -56,7 +61,7 @@ class ProxyTransport final : public Transport {
   ProxyTransport& operator=(const ProxyTransport&) = delete;
 
   ~ProxyTransport() override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     is_serving_ = false;
     if (!std::exchange(is_in_use_, false)) return;
     const auto [direct, staged] = service_.traffic();
@@ -73,7 +78,7 @@ class ProxyTransport final : public Transport {
   }
 
   Bytes expose(Segment segment) override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     const std::optional<proxy::RemoteKey> key = service_.expose(segment);
     WireWriter writer;
     writer.put(key.has_value()).put(key.value_or(proxy::RemoteKey{}));
@@ -82,7 +87,7 @@ class ProxyTransport final : public Transport {
   }
 
   Reach probe(int pe, Segment /*first*/, ByteView key) override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     WireReader reader(key);
     const auto is_exposed = reader.get<bool>();
     const auto remote = reader.get<proxy::RemoteKey>();
@@ -95,57 +100,57 @@ class ProxyTransport final : public Transport {
     return {true, true, {}};
   }
 
-  /// Reads from the next PE. On one node it reads from all, after which none needs our name.
-  void verify() override {
-    const int pes = static_cast<int>(context_.places.size());
-    const proxy::Ring ring(service_.host_queues(), 0);
-    const Deadline deadline = trial_deadline();
+  bool has_passed(TrafficTest test) override {
+    if (std::exchange(test_, test) != test)
+      test_deadline_ = Deadline::after(context_.settings.timeout);
     is_serving_ = true;
-    for (int step = 1; step <= (is_one_node(context_.places) ? pes : 1); ++step) {
-      const int pe = after_us(step);
-      const std::uint64_t ticket = ring.post({proxy::Request::Kind::read, pe, 0, 8, {}, true});
-      await(pe, deadline, "check the firewall and the routes",
-            [&] { return ring.is_answered(ticket); });
-      ring.give_back(ticket);
+    const bool is_of_rma = test == TrafficTest::rma;
+    const Deadline round = Deadline::after(std::min(kTestRound, context_.settings.timeout / 4));
+    for (Backoff backoff; !round.passed(); backoff.pause()) {
+      if (has_failed_) throw Error(*failure_);
+      if (is_of_rma ? has_read_by_rma() : has_read_by_messages()) return true;
     }
-  }
-
-  /// Registering a heap does not show that a NIC can reach it. So each is read once by RMA.
-  void verify_direct() override {
-    if (!next_pe_key_ || !service_.endpoint().has_rma()) return;
-    const int pe = after_us(1);
-    bool is_started = false;
-    await(pe, trial_deadline(), "its NIC may be unable to reach the heap", [&] {
-      if (!is_started) {
-        const auto paused = thread_.pause();
-        is_started = service_.try_rma(pe, *next_pe_key_, [this] { rma_works_ = true; });
-      }
-      return rma_works_.load();
-    });
+    if (!test_deadline_.passed()) return false;
+    const int pe = after_us(is_of_rma ? 1 : 1 + peers_read_);
+    throw Error(Status::not_supported, "PE ", pe, " on ", place(pe).host, " did not answer over ",
+                service_.endpoint().description(), " within ", test_deadline_.span().count(),
+                " s (WARPSHMEM_TIMEOUT); ",
+                is_of_rma ? "its NIC may be unable to reach the heap"
+                          : "check the firewall and the routes");
   }
 
   void attach(int pe, Segment segment, ByteView key) override {
     WireReader reader(key);
     if (!reader.get<bool>()) return;
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     service_.attach(pe, segment, reader.get<proxy::RemoteKey>());
   }
 
   void withdraw(Segment segment) noexcept override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     service_.withdraw(segment);
   }
 
   void publish(Publication& to) override {
-    const auto paused = thread_.pause();
+    const auto paused = pause_thread();
     if (has_failed_) throw Error(*failure_);
     is_in_use_ = true;
-    service_.endpoint().remove_name();
+    service_.remove_file();
     to.state.proxy = service_.kernel_queues();
     to.host_queues = service_.host_queues();
   }
 
  private:
+  /// A peer that is killed while it holds a lock of the provider shm leaves our thread spinning for
+  /// good. A failed init could then never release the proxy, so the process has to end.
+  [[nodiscard]] std::unique_lock<std::mutex> pause_thread() {
+    const Deadline patience = Deadline::after(kLongestLastStep);
+    return thread_.pause([&] {
+      if (!patience.passed() || !context_.has_job_ended()) return;
+      context_.fail(Error(Status::internal, "the job has ended, and libfabric does not return"));
+    });
+  }
+
   [[nodiscard]] const Place& place(int pe) const {
     return context_.places[static_cast<std::size_t>(pe)];
   }
@@ -156,20 +161,32 @@ class ProxyTransport final : public Transport {
   [[nodiscard]] int after_us(int steps) const {
     return (context_.my_pe + steps) % static_cast<int>(context_.places.size());
   }
-  [[nodiscard]] Deadline trial_deadline() const {
-    return Deadline::after(std::min(context_.settings.timeout / 2, kLongestTrial));
+
+  /// Reads from the next PE. Where PEs find each other by files it reads from all, after which none
+  /// needs our file.
+  bool has_read_by_messages() {
+    const int peers = service_.endpoint().has_file() ? static_cast<int>(context_.places.size()) : 1;
+    const proxy::Ring ring(service_.host_queues(), 0);
+    for (; peers_read_ < peers; ++peers_read_) {
+      if (!test_read_) {
+        test_read_ =
+            ring.post({proxy::Request::Kind::read, after_us(1 + peers_read_), 0, 8, {}, true});
+      }
+      if (!ring.is_answered(*test_read_)) return false;
+      ring.give_back(*test_read_);
+      test_read_.reset();
+    }
+    return true;
   }
 
-  void await(int pe, Deadline deadline, const char* hint,
-             const std::function<bool()>& has_answered) {
-    for (Backoff backoff; !has_answered(); backoff.pause()) {
-      if (has_failed_) throw Error(*failure_);
-      if (deadline.passed() || context_.has_job_ended()) {
-        throw Error(Status::not_supported, "PE ", pe, " on ", place(pe).host,
-                    " did not answer over ", service_.endpoint().description(), " within ",
-                    deadline.span().count(), " s; ", hint);
-      }
+  /// Registering a heap does not show that a NIC can reach it. So each is read once by RMA.
+  bool has_read_by_rma() {
+    if (!next_pe_key_ || !service_.endpoint().has_rma()) return true;
+    if (!is_rma_started_) {
+      const auto paused = pause_thread();
+      is_rma_started_ = service_.try_rma(after_us(1), *next_pe_key_, [this] { rma_works_ = true; });
     }
+    return rma_works_;
   }
 
   void begin_thread() {
@@ -184,7 +201,7 @@ class ProxyTransport final : public Transport {
   /// During the trial a failure only rules out the provider.
   void on_failure(const Error& error) {
     const auto ends_job = [&] {
-      const auto paused = thread_.pause();
+      const auto paused = pause_thread();
       failure_ = error;
       has_failed_ = true;
       return is_in_use_;
@@ -201,6 +218,11 @@ class ProxyTransport final : public Transport {
   std::atomic<bool> is_serving_ = false;
   bool is_in_use_ = false;
   std::optional<proxy::RemoteKey> next_pe_key_;
+  std::optional<TrafficTest> test_;
+  Deadline test_deadline_ = Deadline::never();
+  int peers_read_ = 0;
+  std::optional<std::uint64_t> test_read_;  ///< the ticket of the one under way
+  bool is_rma_started_ = false;
   std::atomic<bool> rma_works_ = false;
   std::optional<Error> failure_;
   std::atomic<bool> has_failed_ = false;
@@ -219,17 +241,14 @@ void check_proxy_needs(const TransportContext& context) {
   proxy::libfabric();
 }
 
-void remove_proxy_files(const TransportContext& context, std::uint64_t job) {
-  const int node = context.places[static_cast<std::size_t>(context.my_pe)].node;
-  for (std::size_t pe = 0; pe < context.places.size(); ++pe) {
-    if (context.places[pe].node == node) shm_unlink(file_name(job, pe).c_str());
-  }
-}
-
 std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
-                                                const std::string& provider, std::uint64_t job,
+                                                const std::string& provider,
                                                 std::string staging_reason) {
   if (context.settings.proxy_path == "staged") staging_reason = "WARPSHMEM_PROXY_PATH is staged";
+  // Two PEs that connect to each other at once hold two connections for a moment.
+  const int connections =
+      proxy::runs_over_tcp(provider) ? 2 * static_cast<int>(context.places.size()) : 0;
+  make_room_for_descriptors(kDescriptorsForProvider + connections);
   auto machine = std::make_unique<Machine>();
   const Undo handlers = proxy::keep_signal_handlers();
   proxy::DeviceInfo device = proxy::find_device(
@@ -241,7 +260,6 @@ std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
        .slot = context.places[static_cast<std::size_t>(context.my_pe)].slot},
       *machine);
   if (!device) return nullptr;
-  proxy::name_file(*device, file_name(job, static_cast<std::size_t>(context.my_pe)));
   return std::make_unique<ProxyTransport>(context, std::move(machine), device,
                                           std::move(staging_reason));
 }

@@ -35,7 +35,7 @@ std::string why_staged(const Endpoint& endpoint, const Service::Setup& setup) {
 
 Service::Service(DeviceInfo device, const Setup& setup)
     : setup_(setup),
-      endpoint_(std::move(device), setup.pes),
+      endpoint_(std::move(device), setup.pes, setup.shm_share),
       staging_reason_(why_staged(endpoint_, setup)),
       heap_(setup.heap),
       host_rings_(setup.ring_depth, nullptr),
@@ -45,7 +45,8 @@ Service::Service(DeviceInfo device, const Setup& setup)
       inbound_(setup.gpu),
       outbound_(setup.gpu),
       requester_({heap_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
-                 setup.pes) {
+                 setup.pes),
+      link_watch_(endpoint_, setup.timeout, setup.ping_all) {
   if (setup.gpu != nullptr) kernel_rings_.emplace(setup.ring_depth, setup.gpu);
   for (unsigned index = 0; index < kRings; ++index) {
     readers_.emplace_back(host_rings_.queues(), index);
@@ -133,7 +134,8 @@ void Service::watch_clock() {
   const Clock::time_point now = Clock::now();
   if (now - last_watch_ < kWatchPeriod) return;
   const Seconds elapsed = now - std::exchange(last_watch_, now);
-  requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout);
+  endpoint_.watch_descriptors();
+  link_watch_.look(requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout));
 }
 
 bool Service::step() {

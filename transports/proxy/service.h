@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/base/settings.h"
+#include "transports/proxy/link_watch.h"
 #include "transports/proxy/requester.h"
 #include "transports/proxy/responder.h"
 
@@ -18,6 +19,9 @@ class Service final : private Messenger::Listener {
     std::string staging_reason;  ///< empty if transfers may go direct
     Seconds timeout;
     bool nic_writes = false;  ///< whether a NIC does the provider's RMA, and not the target's CPU
+    /// As Control::ping_all(). With none, the peers count as running.
+    std::function<std::uint64_t()> ping_all = {};
+    ShmShare shm_share = ShmShare::all;
   };
 
   Service(DeviceInfo device, const Setup& setup);
@@ -36,6 +40,9 @@ class Service final : private Messenger::Listener {
   /// What a peer needs to talk to us. It is a secret of the job.
   [[nodiscard]] Bytes introduction() const;
   void add_peer(int pe, ByteView introduction);
+
+  /// Once every peer has made an operation towards us.
+  void remove_file() { endpoint_.remove_file(); }
 
   /// Opens a segment to peers, and gives the key for direct access if there is one.
   [[nodiscard]] std::optional<RemoteKey> expose(Segment segment);
@@ -70,6 +77,7 @@ class Service final : private Messenger::Listener {
   Mover inbound_;
   Mover outbound_;
   Requester requester_;
+  LinkWatch link_watch_;
   Clock::time_point last_watch_ = Clock::now();
 };
 
