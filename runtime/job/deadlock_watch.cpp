@@ -275,11 +275,15 @@ bool DeadlockWatch::kernels_end_in_time(const std::optional<Wait>& own, const Er
   // An earlier probe says nothing of the kernels that were launched after it began.
   const bool probes = can_tell && kernels == Kernels::can_be_awaited && probe_ != Probe::waiting;
   if (probes) start_probe();
-  const auto is_over = [&] { return stage_ != Stage::watching; };
-  changed_.wait_for(lock, plan_.proof / 3, is_over);
+  const auto pause = [&](Seconds span) {
+    static_cast<void>(Deadline::after(span).wait([&](Seconds slice) {
+      return changed_.wait_for(lock, slice, [&] { return stage_ != Stage::watching; });
+    }));
+  };
+  pause(plan_.proof / 3);
   const bool have_ended = probes && probe_ == Probe::kernels_ended;
   // The last kernel may have made the call, and the other PEs need time to leave theirs.
-  changed_.wait_for(lock, plan_.proof * 2 / 3, is_over);
+  pause(plan_.proof * 2 / 3);
   lock.unlock();
   if (!can_tell || kernels == Kernels::can_be_awaited) return have_ended;
   return kernels == Kernels::make_no_calls || outlasts_timeout(*own, cycle);

@@ -20,6 +20,7 @@ class Caller {
 
   WARPSHMEM_INLINE void put(void* to, const void* from, Extent extent, Target target,
                             Completion completion) const {
+    keep_here(to, from, target);
     group_.sync();
     if (routes_.is_near(target) && is_short_copy(group_, to, from, extent.bytes())) {
       routes_.near(target).put_short(group_, to, from, extent.bytes());
@@ -31,6 +32,7 @@ class Caller {
 
   WARPSHMEM_INLINE void get(void* to, const void* from, Extent extent, Target target,
                             Completion completion) const {
+    keep_here(to, from, target);
     group_.sync();
     if (routes_.is_near(target) && is_short_copy(group_, to, from, extent.bytes())) {
       routes_.near(target).get_short(group_, to, from, extent.bytes());
@@ -49,6 +51,7 @@ class Caller {
 
   WARPSHMEM_INLINE void put_signal(void* to, const void* from, Extent extent, const Signal& signal,
                                    Target target, Completion completion) const {
+    keep_here(to, from, target);
     const Atomic update = checked(signal).after_puts();
     const size_t bytes = extent.bytes();
     const bool is_near = routes_.is_near_for_atomics(target);
@@ -202,6 +205,15 @@ class Caller {
   WARPSHMEM_INLINE void global_exit(int status) const { routes_.raise(Alarm::global_exit, status); }
 
  private:
+  /// In a program's loop, what each path of a copy derives from these would otherwise be worked out
+  /// ahead, and take registers throughout.
+  static WARPSHMEM_INLINE void keep_here(void*& to, const void*& from, Target& target) {
+    const int zero = zero_here();
+    to = advance(to, zero);
+    from = advance(from, zero);
+    target.pe += zero;
+  }
+
   /// A put of any length by any route, between two syncs of the group.
   WARPSHMEM_INLINE void put_any(void* to, const void* from, size_t bytes, Target target,
                                 Completion completion) const {

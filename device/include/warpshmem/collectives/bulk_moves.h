@@ -79,14 +79,14 @@ WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* fro
 template <bool FromHeap, class Member>
 WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, size_t bytes) {
   using Vectors = MemberBatch<Member>;
-  const unsigned receivers = member.size() - (to == from ? 1 : 0);  // we come last
+  const auto receivers = [&] { return member.size() - (to == from ? 1 : 0); };  // we come last
   size_t done = 0;
   if (member.shape.all_mapped && (address_bits(to) | address_bits(from)) % sizeof(Vector) == 0) {
     done = bytes / sizeof(Vector) * sizeof(Vector);
     Vectors::for_each(member.group, done, [&](size_t offset, unsigned left) {
       const Vectors batch(PlainAccess{}, from + offset, left);
       WARPSHMEM_NO_UNROLL
-      for (unsigned place = 1; place <= receivers; ++place) {
+      for (unsigned place = 1; place <= receivers(); ++place) {
         batch.store(to + offset + member.distance_to(member.rank_after(place)));
       }
     });
@@ -96,7 +96,7 @@ WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, s
   from = opaque(from + done);
   bytes -= done;
   WARPSHMEM_NO_UNROLL
-  for (unsigned place = 1; place <= receivers; ++place) {
+  for (unsigned place = 1; place <= receivers(); ++place) {
     put_to<kStagedLoads, FromHeap>(member, member.pe(member.rank_after(place)), to, from, bytes);
   }
 }
@@ -149,9 +149,9 @@ WARPSHMEM_INLINE void swap_with(const Member& member, unsigned rank, char* ours,
 /// In place, each pair of members swaps its two blocks, and each of the pair does half.
 template <class Member>
 WARPSHMEM_INLINE void alltoall_bulk(const Member& member, const Collective& call, Share share) {
-  const Span block = {0, call.bytes()};
   WARPSHMEM_NO_UNROLL
   for (unsigned place = 1; place <= member.size(); ++place) {
+    const Span block = {0, call.bytes() + zero_here()};
     const unsigned rank = member.rank_after(place);
     char* const at_peer = call.to() + member.rank() * block.bytes;
     if (call.to() != call.from()) {

@@ -103,14 +103,13 @@ WARPSHMEM_INLINE T* afresh(T* value) {
   return value;
 }
 
-/// `object`, at an address that ptxas cannot know ahead. To ptxas afresh() is only a move, so it
-/// would still load the object's members ahead of a program's loop, into a register for each use.
-template <class T>
-WARPSHMEM_INLINE const T& here_only(const T& object) {
+/// A zero that ptxas cannot know ahead. To ptxas afresh() is only a move, so it may still hoist
+/// what follows out of a program's loop. What depends on this stays where it is used.
+WARPSHMEM_INLINE int zero_here() {
 #ifdef __CUDA_ARCH__
-  return (&object)[__activemask() == 0 ? 1 : 0];
+  return __activemask() == 0 ? 1 : 0;
 #else
-  return object;
+  return 0;
 #endif
 }
 

@@ -201,35 +201,45 @@ class Ibgda {
   /// wait for their slots' requests. Pieces end at remote multiples of a slot, as every chunk does.
   WARPSHMEM_INLINE void move_by_hand(GroupPlace group, Verb verb, const void* there, void* here,
                                      size_t bytes, bool is_inline) const {
-    const uint32_t slot = queues().slot_bytes;
-    const auto skew = [&](size_t done) {
-      return static_cast<uint32_t>(offset_of(there) + done) & (slot - 1);
+    const auto room_at = [&](uint64_t offset) {
+      const uint32_t slot = afresh(queues().slot_bytes);
+      return slot - (static_cast<uint32_t>(offset) & (slot - 1));
     };
+    uint64_t far = offset_of(there);
+    char* near = static_cast<char*>(here);
+    auto left = static_cast<ptrdiff_t>(bytes);
+    const auto skip = [&](uint32_t step) {
+      far = afresh(far + step);
+      near = afresh(near + step);
+      left -= step;
+    };
+    const auto piece = [&] {
+      return static_cast<uint32_t>(smaller<ptrdiff_t>(room_at(far), left));
+    };
+    skip(group.rank() == 0 ? 0 : room_at(far) + (group.rank() - 1) * queues().slot_bytes);
     WARPSHMEM_NO_UNROLL
-    for (size_t done = group.rank() == 0 ? 0 : group.rank() * slot - skew(0); done < bytes;) {
-      const auto piece = static_cast<uint32_t>(smaller<size_t>(slot - skew(done), bytes - done));
+    for (; left > 0; skip(room_at(far) + (group.size() - 1) * queues().slot_bytes)) {
       const ibgda::SendQueue way_out = queue(lane());
       const Lanes lanes = way_out.company(1, is_inline ? kWithoutWait : kWithTray);
       const ibgda::Tray tray(queues(), lanes, !is_inline);
-      Vector last = {};
-      for_each_vector(Thread{}, verb == Verb::write ? piece : 0, [&](unsigned offset) {
-        last = load_partial(static_cast<char*>(here) + done + offset, vector_bytes(offset, piece));
-        if (!is_inline) PlainAccess::store(tray.slot() + offset, last);
+      const uint32_t staged = verb == Verb::write && !is_inline ? piece() : 0;
+      for_each_vector(Thread{}, staged, [&](unsigned offset) {
+        PlainAccess::store(tray.slot() + offset,
+                           load_partial(near + offset, vector_bytes(offset, staged)));
       });
       way_out.post<false>(lanes, 1, ibgda::completion_of(!is_inline), [&] {
-        const uint64_t far = offset_of(there) + done;
         return Work{is_inline ? Verb::write_inline : verb,
                     {far, remote_key({queues(), far}, lane())},
-                    piece,
-                    last,
+                    piece(),
+                    is_inline ? load_partial(near, piece()) : Vector{},
                     {tray.offset(), way_out.pair().staging_key}};
       });
-      for_each_vector(Thread{}, verb == Verb::read ? piece : 0, [&](unsigned offset) {
-        store_partial(static_cast<char*>(here) + done + offset,
-                      PlainAccess::load(tray.slot() + offset), vector_bytes(offset, piece));
+      const uint32_t length = verb == Verb::read ? piece() : 0;
+      for_each_vector(Thread{}, length, [&](unsigned offset) {
+        store_partial(near + offset, PlainAccess::load(tray.slot() + offset),
+                      vector_bytes(offset, length));
       });
       tray.give_back();
-      done += piece + (group.size() - 1) * slot;
     }
   }
 

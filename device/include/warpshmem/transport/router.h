@@ -16,7 +16,7 @@ class Router {
 
   /// The same router, for a long or a rare path. What that reads of the state then takes no
   /// registers outside it, and costs it a few while it runs.
-  [[nodiscard]] WARPSHMEM_INLINE Router here() const { return Router(here_only(state_)); }
+  [[nodiscard]] WARPSHMEM_INLINE Router here() const { return Router((&state_)[zero_here()]); }
 
   /// Whether data to `target` is a store at an address that needs no table. Callers that move a
   /// single word ask first, since choosing a link would cost them more than the move.
