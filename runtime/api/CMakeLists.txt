@@ -18,3 +18,5 @@ add_library(warpshmem_link_end STATIC link_end.c)
 set_target_properties(warpshmem_link_end PROPERTIES OUTPUT_NAME nvshmem_device EXPORT_NAME link_end
   ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 target_link_libraries(warpshmem INTERFACE warpshmem_link_end)
+# Only GNU ld takes a member of an archive for a common symbol by itself.
+target_link_options(warpshmem_link_end INTERFACE $<HOST_LINK:LINKER:--undefined=warpshmem_link_end>)

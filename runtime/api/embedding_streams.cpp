@@ -23,7 +23,7 @@ CUcontext context_of_stream(CUstream stream) {
   if (code == nullptr) return nullptr;
   CUcontext context = current_context();
   code->in_context([&] {
-    if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
+    if (!is_default_stream(stream)) {
       check(driver().cuStreamGetCtx(stream, &context), "asking for the stream's context");
     } else if (context == nullptr) {
       context = current_context();

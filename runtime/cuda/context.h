@@ -33,6 +33,11 @@ class Context {
 /// Null if the calling thread has none.
 [[nodiscard]] CUcontext current_context();
 
+/// Such a handle names a stream of whichever context is current.
+[[nodiscard]] inline bool is_default_stream(CUstream stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
 /// Null unless `stream` is of a green context: one that has a part of the primary context's SMs.
 [[nodiscard]] CUgreenCtx_st* green_context_of(CUstream stream);
 

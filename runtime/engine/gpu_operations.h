@@ -2,7 +2,8 @@
 // for that stream if the API says that it blocks.
 //
 // Puts, gets, signal-sets and the host's waits use the copy engines and stream memory operations,
-// so they go on while kernels fill the GPU. The rest needs a kernel.
+// so they go on while kernels fill the GPU. The rest needs a kernel, and so does a stream's
+// signal-set where atomics take the network.
 //
 // Towards a PE that is not mapped, the host writes requests to the proxy or the NIC itself, and a
 // stream has a kernel do so.

@@ -3,10 +3,6 @@
 namespace warpshmem {
 namespace {
 
-bool is_default_stream(CUstream stream) {
-  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
-}
-
 bool is_current_context_green_part_of(const Gpu& gpu) {
   CUdevice device = -1;
   return gpu.has_primary_context() && green_context_of(nullptr) != nullptr &&

@@ -1,7 +1,5 @@
 #include "runtime/job/deadlock_watch.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -23,6 +21,11 @@ constexpr std::size_t kMostWithheld = 1024;
 struct JobIsOver {};
 
 enum class Attendance : std::uint8_t { at_work, waiting, parting };
+
+/// Ours, or one of the CUDA driver's, which are named as in cuda-EvtHandlr and cuda00001400006.
+bool is_a_library_thread(const std::string& name) {
+  return name.starts_with("warpshmem-") || name.starts_with("cuda-") || name.starts_with("cuda0");
+}
 
 std::string describe_call(const TeamCall& call, int handle) {
   const auto& [bytes, shape] = call.form;
@@ -55,13 +58,15 @@ std::vector<bool> find_endless(const std::vector<std::set<std::size_t>>& needs) 
 }  // namespace
 
 bool program_has_threads() {
+  std::string own_name;
+  std::ifstream("/proc/self/comm") >> own_name;
   int count = 0;
   std::error_code error;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
     std::string name;
     std::ifstream(task.path() / "comm") >> name;
-    const bool is_a_librarys = name.starts_with("warpshmem-") || name.starts_with("cuda");
-    if (task.path().filename() == std::to_string(getpid()) || !is_a_librarys) ++count;
+    // A program's threads inherit its name, whatever that is.
+    if (name == own_name || !is_a_library_thread(name)) ++count;
   }
   return count != 1;
 }
@@ -313,12 +318,12 @@ void DeadlockWatch::start_probe() {
 bool DeadlockWatch::outlasts_timeout(const Wait& own, const Error& cycle) {
   if (own_wait() != own) return false;
   if (!unproven_ || unproven_->series != own.series || unproven_->number != own.call.number) {
-    unproven_ = {own.series, own.call.number, Deadline::after(plan_.timeout)};
+    unproven_ = {own.series, own.call.number, Deadline::Clock::now()};
     log_warning(cycle.what(),
                 ". Unless a kernel or a graph of this PE makes the missing call, the ",
                 "job ends in ", plan_.timeout.count(), " s (WARPSHMEM_TIMEOUT)");
   }
-  return unproven_->deadline.passed();
+  return Deadline::Clock::now() - unproven_->since >= plan_.timeout;
 }
 
 }  // namespace warpshmem

@@ -80,7 +80,7 @@ class DeadlockWatch {
   struct Unproven {
     std::uint64_t series;
     std::uint64_t number;
-    Deadline deadline;
+    Deadline::Clock::time_point since;
   };
   std::optional<Unproven> unproven_;
 

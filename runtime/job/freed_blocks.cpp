@@ -33,8 +33,11 @@ void FreedBlocks::reclaim_if_prompt(std::string_view call) {
 
 bool FreedBlocks::reclaim(std::string_view call) {
   if (offsets_.empty()) return false;
-  reclaim_by(call, Deadline::never());
-  return true;
+  reclaim_by(call, Deadline::after(timeout_));
+  if (offsets_.empty()) return true;
+  throw Refusal(Status::out_of_memory, "the heap is full, and ", offsets_.size(),
+                " freed blocks cannot be reused: work that some PE queued before their free has "
+                "not ended within WARPSHMEM_TIMEOUT; let kernels that wait for the host end first");
 }
 
 void FreedBlocks::reclaim_by(std::string_view call, Deadline deadline) {

@@ -13,8 +13,8 @@ namespace warpshmem {
 
 class FreedBlocks {
  public:
-  FreedBlocks(Assembly& world, Engine& engine, OffsetAllocator& allocator)
-      : world_(world), engine_(engine), allocator_(allocator) {}
+  FreedBlocks(Assembly& world, Engine& engine, OffsetAllocator& allocator, Seconds timeout)
+      : world_(world), engine_(engine), allocator_(allocator), timeout_(timeout) {}
 
   [[nodiscard]] bool holds(std::size_t offset) const { return offsets_.contains(offset); }
 
@@ -26,7 +26,7 @@ class FreedBlocks {
   /// Collective. Gives the blocks back to the allocator if their work ends soon, so that a heap's
   /// layout seldom depends on timing.
   void reclaim_if_prompt(std::string_view call);
-  /// The same however long that takes. False if there were none.
+  /// The same with a long wait. False if there were none, and a Refusal if the wait is in vain.
   bool reclaim(std::string_view call);
 
  private:
@@ -37,6 +37,7 @@ class FreedBlocks {
   Assembly& world_;
   Engine& engine_;
   OffsetAllocator& allocator_;
+  Seconds timeout_;
   std::set<std::size_t> offsets_;
   bool is_work_slow_ = false;  ///< so waiting again would only stall each allocation
 };

@@ -26,6 +26,7 @@ SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout,
       engine_(engine),
       memory_(memory),
       network_(network),
+      freed_(world, engine, allocations_, settings.timeout),
       grown_to_(layout.allocations.offset) {
   buffers_.add(layout.buffers.offset, layout.buffers.bytes);
   publish_bounds();
@@ -67,7 +68,7 @@ std::size_t SymmetricHeap::place(const Request& request) {
     try {
       grow_for(request.bytes, request.alignment);
     } catch (const Refusal&) {
-      if (!freed_.reclaim(request.call)) throw;
+      if (request.bytes > layout_.allocations.bytes || !freed_.reclaim(request.call)) throw;
     }
   }
 }

@@ -56,7 +56,7 @@ class SymmetricHeap {
   HeapMemory& memory_;
   Network& network_;
   OffsetAllocator allocations_{kDefaultAlignment};
-  FreedBlocks freed_{world_, engine_, allocations_};
+  FreedBlocks freed_;
   OffsetAllocator buffers_{kHeapPage};
   std::size_t grown_to_;
   std::map<std::size_t, Undo> segments_;

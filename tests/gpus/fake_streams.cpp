@@ -1,12 +1,15 @@
 // The fake driver's streams, which do their work at once. Its kernels are the library's copy,
-// strided put, add and swap over P2P, and one of the program's, which does nothing.
+// strided put, add and swap over P2P, the barrier of one PE, and one of the program's, which does
+// nothing.
 //
 // An overlapped launch shows the stores of the kernel before only to its own GPU, so a launch that
 // could pass those on the way to a peer is refused.
 //
 // On a real stream the work would be done only after a wait, so a test can ask whether one is due.
+// Nor would a barrier follow one on another stream, so one that has not waited for it is refused.
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
@@ -18,9 +21,28 @@
 using namespace fake;       // NOLINT(google-build-using-namespace): the driver's calls are global
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): likewise
 
+namespace {
+
+std::atomic<unsigned long long> streams_made = 0;
+std::atomic<unsigned long long> resets = 0;
+int barriers_launched = 0;
+std::atomic<int> barriers_awaited = 0;  ///< by the host
+int event_waits = 0;
+bool is_program_busy = false;
+
+}  // namespace
+
 struct CUstream_st {
   char gpu;
   std::atomic<bool> ends_in_kernel = false;
+  unsigned long long id = ++streams_made;
+  unsigned long long context = resets;
+  int follows_barriers = 0;
+};
+
+struct CUevent_st {
+  int follows_barriers = 0;
+  bool follows_program = false;
 };
 
 struct CUfunc_st {
@@ -33,7 +55,9 @@ namespace {
 /// Where this thread last queued work, until it waits for that stream.
 thread_local CUstream unawaited = nullptr;
 
+/// The real driver crashes on a stream that a reset has destroyed.
 CUresult enter(CUstream stream) {
+  if (stream != nullptr && stream->context != resets) std::abort();
   if (stream != nullptr) stream->ends_in_kernel = false;
   return current_gpu() == 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
 }
@@ -85,6 +109,10 @@ CUresult write_word(CUstream stream, CUdeviceptr to, std::uint64_t bits, std::si
 }  // namespace
 
 extern "C" bool fake_is_wait_due() { return unawaited != nullptr; }
+extern "C" int fake_event_waits() { return event_waits; }
+extern "C" void fake_reset() { ++resets; }
+/// Begins or ends work of the program's that only its whole context can be asked about.
+extern "C" void fake_toggle_program() { is_program_busy = !is_program_busy; }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own style
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
@@ -92,16 +120,43 @@ CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
   return enter(*stream);
 }
 CUresult cuStreamDestroy(CUstream stream) {
+  enter(stream);
   delete stream;
   return CUDA_SUCCESS;
 }
 CUresult cuStreamSynchronize(CUstream stream) {
   if (unawaited == stream) unawaited = nullptr;
+  if (stream != nullptr && stream->follows_barriers != 0) {
+    barriers_awaited = stream->follows_barriers;
+  }
   return enter(stream);
 }
 
 CUresult cuStreamQuery(CUstream /*stream*/) {
   return variable("FAKE_FAULT") == "stuck-link" ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) { return give(id, stream->id); }
+CUresult cuCtxGetId(CUcontext, unsigned long long* id) { return give(id, resets.load()); }
+
+CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, new CUevent_st); }
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return give(&event->follows_barriers, stream == nullptr ? 0 : stream->follows_barriers);
+}
+extern "C" CUresult cuCtxRecordEvent(CUcontext, CUevent event) {
+  return give(&event->follows_program, is_program_busy);
+}
+CUresult cuEventQuery(CUevent event) {
+  return event->follows_program && is_program_busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  ++event_waits;
+  return give(&stream->follows_barriers,
+              std::max(stream->follows_barriers, event->follows_barriers));
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
@@ -165,6 +220,11 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   } else if (function->name == "warpshmem_strided") {
     if (overlaps) return CUDA_ERROR_ILLEGAL_STATE;
     run(state, *static_cast<const StridedWork*>(arguments[1]));
+  } else if (function->name == "warpshmem_sync" && state.n_pes == 1) {
+    if (std::max<int>(stream->follows_barriers, barriers_awaited) != barriers_launched) {
+      return CUDA_ERROR_ILLEGAL_STATE;
+    }
+    stream->follows_barriers = ++barriers_launched;
   } else {
     return CUDA_ERROR_NOT_SUPPORTED;
   }

@@ -198,6 +198,23 @@ class Ordering(GpusTest):
         self.job("completion", on(0, 1), FAKE_LINK="no-atomics")
 
 
+class TheProgramsWork(GpusTest):
+    def test_a_teams_calls_wait_for_each_other_only_when_the_stream_changes(self) -> None:
+        self.job("barriers", on(0))
+
+    def test_a_block_is_reused_once_every_pe_has_ended_the_work_before_its_free(self) -> None:
+        logs = self.job(
+            "freed-under-work", on(0, 1), WARPSHMEM_MAX_HEAP_SIZE="8M", WARPSHMEM_TIMEOUT="4"
+        )
+        self.assertIn("freed blocks cannot be reused", "".join(logs))
+
+    def test_after_a_reset_the_job_ends_cleanly_or_names_it(self) -> None:
+        for heap in {}, IPC, SYSMEM:
+            with self.subTest(heap):
+                self.job("reset", on(0), **heap)
+        self.assert_ends("nvshmem_uint64_p: cudaDeviceReset", "call-after-reset", on(0))
+
+
 class AnotherGpu(GpusTest):
     OUT_OF_REACH = r"is on GPU \d, which this PE's GPU \d cannot reach"
 

@@ -100,11 +100,14 @@ void signals() {
   require(own(&words[0]) == 4 && own(&words[3]) == 6 && own(&words[4]) == 10);
 }
 
-/// Whether this thread has queued work and not waited for it.
-bool is_wait_due() {
-  static void* const ask = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "fake_is_wait_due");
-  return reinterpret_cast<bool (*)()>(ask)();
+/// Calls one of the fake driver's own functions.
+template <class Result = void>
+Result call_fake(const char* name) {
+  return reinterpret_cast<Result (*)()>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name))();
 }
+
+/// Whether this thread has queued work and not waited for it.
+bool is_wait_due() { return call_fake<bool>("fake_is_wait_due"); }
 
 void require_quiet_to_wait(std::source_location where = std::source_location::current()) {
   nvshmem_quiet();
@@ -152,6 +155,45 @@ void completion() {
   nvshmem_uint64_atomic_fetch_add(&words[2], 1, peer);
   require(!is_wait_due());
   meet();
+}
+
+void barriers_on_several_streams() {
+  CUstream streams[] = {new_stream(), new_stream()};
+  nvshmem_barrier_all();
+  for (int call = 0; call < 3; ++call) nvshmemx_barrier_all_on_stream(streams[0]);
+  require(call_fake<int>("fake_event_waits") == 0);
+  for (const int next : {1, 1, 0}) nvshmemx_barrier_all_on_stream(streams[next]);
+  nvshmem_barrier_all();
+  nvshmemx_barrier_all_on_stream(streams[1]);
+  require(call_fake<int>("fake_event_waits") == 3);
+}
+
+/// Only PE 0 has work queued when the block is freed.
+void freed_under_work() {
+  const auto toggle_work = [] {
+    if (nvshmem_my_pe() == 0) call_fake("fake_toggle_program");
+  };
+  void* const block = nvshmem_malloc(kPage);
+  toggle_work();
+  nvshmem_free(block);
+  require(nvshmem_malloc(kPage) != block);
+  require(nvshmem_malloc(3 * kPage) == nullptr);
+  toggle_work();
+  require(nvshmem_malloc(kPage) == block);
+  nvshmem_free(block);
+  require(nvshmem_malloc(kPage) == block);
+}
+
+void reset() {
+  std::uint64_t* const words = new_words(1);
+  call_fake("fake_reset");
+  nvshmem_free(words);
+}
+
+void call_after_reset() {
+  std::uint64_t* const words = new_words(1);
+  call_fake("fake_reset");
+  nvshmem_uint64_p(words, 1, next_pe());
 }
 
 /// Copies take another GPU's memory, and the calls that return a code refuse it.
@@ -249,6 +291,10 @@ int main(int /*argc*/, char** argv) {
       {"traffic", traffic},
       {"signals", signals},
       {"completion", completion},
+      {"barriers", barriers_on_several_streams},
+      {"freed-under-work", freed_under_work},
+      {"reset", reset},
+      {"call-after-reset", call_after_reset},
       {"original-handles", original_handles},
       {"many-segments", many_segments},
       {"foreign-buffer", foreign_buffer},

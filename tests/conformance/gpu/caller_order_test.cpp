@@ -92,11 +92,11 @@ TEST_P(TeamOrder, TheLaterCallFollowsTheEarlierWhicheverStreamIsLate) {
 }
 
 const auto kForms = testing::Values(Form::stream, Form::host, Form::graph);
-INSTANTIATE_TEST_SUITE_P(, TeamOrder, testing::Combine(kForms, kForms), [](const auto& info) {
+INSTANTIATE_TEST_SUITE_P(, TeamOrder, testing::Combine(kForms, kForms), [](const auto& test) {
   const auto name = [](Form form) {
     return std::string(form == Form::host ? "host" : form == Form::stream ? "stream" : "graph");
   };
-  return name(std::get<0>(info.param)) + "_then_" + name(std::get<1>(info.param));
+  return name(std::get<0>(test.param)) + "_then_" + name(std::get<1>(test.param));
 });
 
 class TwoSums : public testing::Test {
@@ -177,7 +177,8 @@ TEST_F(TwoSums, FollowEachOtherFromAGraphThatAllocates) {
 
 TEST_F(TwoSums, FollowEachOtherInTheBodyOfAConditionalNode) {
   cudaGraph_t graph = nullptr;
-  cudaGraphNodeParams node = {.type = cudaGraphNodeTypeConditional};
+  cudaGraphNodeParams node = {};
+  node.type = cudaGraphNodeTypeConditional;
   node.conditional.type = cudaGraphCondTypeIf;
   node.conditional.size = 1;
   check(cudaGraphCreate(&graph, 0));

@@ -125,7 +125,7 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
   member.group.sync();
 }
 
-/// Combines the staging buffer from `start` to `end` across the team, in log N rounds.
+/// Combines the staging buffer's vectors from `start` to `end` across the team, in log N rounds.
 template <class Member>
 WARPSHMEM_INLINE void combine_by_schedule(const Member& member, unsigned start, unsigned end,
                                           Reduction reduction) {
@@ -134,7 +134,7 @@ WARPSHMEM_INLINE void combine_by_schedule(const Member& member, unsigned start, 
   for (unsigned i = 0; i < member.team.shape.steps; ++i) {
     // A word at a time, so that a network's code is inlined once and has the most registers.
     WARPSHMEM_NO_UNROLL
-    for (unsigned place = start + member.group.rank() * sizeof(Vector); place < end;) {
+    for (unsigned place = start + member.group.rank() * sizeof(Vector); (place & ~8U) < end;) {
       const Step step = member.team.schedule[afresh(i)];
       char* const value = member.team.stage + place;
       const unsigned offset = place % kLaneBytes;
