@@ -34,7 +34,7 @@ struct CUgreenCtx_st;
   X(cuEventSynchronize) X(cuStreamIsCapturing) X(cuPointerGetAttributes)                           \
   X(cuCtxGetFlags) X(cuDevicePrimaryCtxGetState) X(cuStreamGetId) X(cuStreamWaitEvent)             \
   X(cuGraphAddEventRecordNode) X(cuGraphClone) X(cuGraphDestroy) X(cuGraphInstantiateWithFlags)    \
-  X(cuGraphExecDestroy) X(cuFuncGetModule) X(cuStreamGetCtx)
+  X(cuGraphExecDestroy) X(cuGraphGetNodes) X(cuGraphNodeGetType) X(cuFuncGetModule) X(cuStreamGetCtx)
 // clang-format on
 
 namespace warpshmem {

@@ -107,8 +107,10 @@ void GpuOperations::await_proxy() {
 // The host can see what kernels have asked of the proxy, but not of a NIC.
 void GpuOperations::settle() {
   if (gpu_.context().is_gone()) return await_proxy();
-  if (has_ibgda()) quiet(host_.handle());
-  finish({}, Completion::at_quiet);
+  if (has_ibgda()) {
+    quiet(host_.handle());
+    finish({}, Completion::at_quiet);
+  }
   quiet({});
 }
 

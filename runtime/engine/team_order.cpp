@@ -1,6 +1,8 @@
 #include "runtime/engine/team_order.h"
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 namespace warpshmem {
 namespace {
@@ -9,6 +11,18 @@ constexpr const char* kOrdering = "ordering the collective after the team's earl
 
 /// CUDA does not tell when a capture ends, so we remember the newest. Their ids rise.
 constexpr std::size_t kRememberedCaptures = 256;
+
+bool allocates_memory(CUgraph graph) {
+  std::size_t count = 0;
+  check(driver().cuGraphGetNodes(graph, nullptr, &count), kOrdering);
+  std::vector<CUgraphNode> nodes(count);
+  if (count != 0) check(driver().cuGraphGetNodes(graph, nodes.data(), &count), kOrdering);
+  return std::ranges::any_of(nodes, [](CUgraphNode node) {
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+    check(driver().cuGraphNodeGetType(node, &type), kOrdering);
+    return type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE;
+  });
+}
 
 /// Such a graph cannot hold event nodes, which CUDA says only when its parent is instantiated. It
 /// is the one kind that can be neither cloned nor instantiated, and cloning is the cheaper test.
@@ -20,6 +34,8 @@ bool is_conditional_body(CUgraph graph) {
     cuda.cuGraphDestroy(clone);
     return false;
   }
+  // No body allocates, and once instantiated, a graph can no longer free its own allocations.
+  if (allocates_memory(graph)) return false;
   CUgraphExec instance = nullptr;
   const CUresult result = cuda.cuGraphInstantiateWithFlags(&instance, graph, 0);
   if (result == CUDA_SUCCESS) cuda.cuGraphExecDestroy(instance);

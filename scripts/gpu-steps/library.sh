@@ -80,6 +80,7 @@ library_step() {
   fi
   case $1 in
     conformance-*) conformance "${1#*-}" ;;
+    green) conformance 2 CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=100 -- '--gtest_filter=*Green*' ;;
     ipc) conformance 3 NVSHMEM_DISABLE_CUDA_VMM=1 ;;
     sysmem) conformance 2 NVSHMEM_HEAP_KIND=SYSMEM ;;
     proxy-tcp) conformance 3 NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=tcp ;;

@@ -102,6 +102,7 @@ INSTANTIATE_TEST_SUITE_P(, TeamOrder, testing::Combine(kForms, kForms), [](const
 class TwoSums : public testing::Test {
  protected:
   void TearDown() override {
+    if (IsSkipped()) return;
     EXPECT_TRUE(first_.are_all(pes()));
     EXPECT_TRUE(second_.are_all(pes() * pes()));
   }
@@ -175,34 +176,50 @@ TEST_F(TwoSums, FollowEachOtherFromAGraphThatAllocates) {
 
 #if CUDA_VERSION >= 12050
 
-TEST_F(TwoSums, FollowEachOtherInTheBodyOfAConditionalNode) {
+/// Captures a conditional node that is always taken, whose body `enqueue` puts on gpu::stream().
+void capture_conditional(cudaStream_t stream, const std::function<void(cudaStream_t)>& enqueue) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   cudaGraph_t graph = nullptr;
+  check(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph));
   cudaGraphNodeParams node = {};
   node.type = cudaGraphNodeTypeConditional;
   node.conditional.type = cudaGraphCondTypeIf;
   node.conditional.size = 1;
-  check(cudaGraphCreate(&graph, 0));
   check(cudaGraphConditionalHandleCreate(&node.conditional.handle, graph, 1,
                                          cudaGraphCondAssignDefault));
   cudaGraphNode_t added = nullptr;
 #if CUDA_VERSION >= 13000
   check(cudaGraphAddNode(&added, graph, nullptr, nullptr, 0, &node));
+  check(cudaStreamUpdateCaptureDependencies(stream, &added, nullptr, 1));
 #else
   check(cudaGraphAddNode(&added, graph, nullptr, 0, &node));
+  check(cudaStreamUpdateCaptureDependencies(stream, &added, 1));
 #endif
   cudaGraph_t body = node.conditional.phGraph_out[0];
   check(cudaStreamBeginCaptureToGraph(gpu::stream(), body, nullptr, nullptr, 0,
                                       cudaStreamCaptureModeGlobal));
-  fork(gpu::stream());
+  enqueue(gpu::stream());
   check(cudaStreamEndCapture(gpu::stream(), &body));
-  cudaGraphExec_t replay = nullptr;
-  check(cudaGraphInstantiate(&replay, graph, 0));
-  check(cudaGraphLaunch(replay, gpu::stream()));
-  check(cudaGraphExecDestroy(replay));
-  check(cudaGraphDestroy(graph));
+}
+
+TEST_F(TwoSums, FollowEachOtherInTheBodyOfAConditionalNode) {
+  Graph([&](auto stream) {
+    capture_conditional(stream, [&](auto body) { fork(body); });
+  }).launch(gpu::stream());
+}
+
+TEST_F(TwoSums, FollowEachOtherFromAGraphThatHasAConditionalNode) {
+  const Graph graph([&](auto stream) {
+    capture_conditional(stream, [&](auto body) { linger(body); });
+    first(stream);
+  });
+  graph.launch(gpu::stream(0));
+  second(gpu::stream(1));
+  check(cudaDeviceSynchronize());
 }
 
 TEST_F(TwoSums, FollowEachOtherFromAGreenContextThatIsThenDestroyed) {
+  if (!gpu::GreenContext::is_possible()) GTEST_SKIP() << "needs all the SMs";
   {
     gpu::GreenContext green;
     green.make_current();
@@ -212,7 +229,8 @@ TEST_F(TwoSums, FollowEachOtherFromAGreenContextThatIsThenDestroyed) {
   second(nullptr);
 }
 
-TEST_F(TwoSums, FollowEachOtherOnTheDefaultStreamsOfTwoContexts) {
+TEST_F(TwoSums, FollowEachOtherOnTheDefaultStreamsOfThePrimaryAndAGreenContext) {
+  if (!gpu::GreenContext::is_possible()) GTEST_SKIP() << "needs all the SMs";
   gpu::GreenContext green;
   first(nullptr);
   green.make_current();
@@ -259,6 +277,7 @@ TEST(DefaultStreams, AreThoseOfASecondContextWhileItIsCurrent) {
 #if CUDA_VERSION >= 12050
 
 TEST(DefaultStreams, AreThoseOfAGreenContextWhileItIsCurrent) {
+  if (!gpu::GreenContext::is_possible()) GTEST_SKIP() << "needs all the SMs";
   for (cudaStream_t stream : {cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
     const Words sums(50'000, 1);
     const Words inbox(100, 0);
@@ -269,6 +288,7 @@ TEST(DefaultStreams, AreThoseOfAGreenContextWhileItIsCurrent) {
 }
 
 TEST(GreenContexts, SizeACooperativeLaunchByTheirOwnSms) {
+  if (!gpu::GreenContext::is_possible()) GTEST_SKIP() << "needs all the SMs";
   constexpr unsigned kThreads = 512;
   const void* const kernel = reinterpret_cast<void*>(kernels::meet_in_grid);
   int per_sm = 0;

@@ -24,17 +24,20 @@ class SecondContext {
 
 #if CUDA_VERSION >= 12050
 
-/// The fewest SMs that can be split off.
+/// A few of the GPU's SMs.
 class GreenContext {
  public:
+  /// It may not be for a client of MPS that has only a share of them.
+  static bool is_possible() {
+    CUdevResource part = {};
+    return split(part) == CUDA_SUCCESS;
+  }
+
   GreenContext() {
     int device = 0;
-    CUdevResource all = {};
     CUdevResourceDesc description = nullptr;
-    unsigned parts = 1;
     check(cudaGetDevice(&device));
-    check(DRIVER(cuDeviceGetDevResource)(device, &all, CU_DEV_RESOURCE_TYPE_SM));
-    check(DRIVER(cuDevSmResourceSplitByCount)(&part_, &parts, &all, nullptr, 0, 1));
+    check(split(part_));
     check(DRIVER(cuDevResourceGenerateDesc)(&description, &part_, 1));
     check(DRIVER(cuGreenCtxCreate)(&green_, description, device, CU_GREEN_CTX_DEFAULT_STREAM));
     check(DRIVER(cuGreenCtxStreamCreate)(&stream_, green_, CU_STREAM_NON_BLOCKING, 0));
@@ -59,6 +62,15 @@ class GreenContext {
   unsigned multiprocessors() const { return part_.sm.smCount; }
 
  private:
+  static CUresult split(CUdevResource& part) {
+    int device = 0;
+    CUdevResource all = {};
+    unsigned parts = 1;
+    check(cudaGetDevice(&device));
+    check(DRIVER(cuDeviceGetDevResource)(device, &all, CU_DEV_RESOURCE_TYPE_SM));
+    return DRIVER(cuDevSmResourceSplitByCount)(&part, &parts, &all, nullptr, 0, 16);
+  }
+
   CUdevResource part_ = {};
   CUgreenCtx green_ = nullptr;
   CUstream stream_ = nullptr;

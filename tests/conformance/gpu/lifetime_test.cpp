@@ -56,6 +56,7 @@ TEST(FreedBlocks, AreReusedOnlyAfterAFileThatIsBeingReadIntoThem) {
 
 #if CUDA_VERSION >= 12050
 TEST(FreedBlocks, AreReusedOnlyAfterTheKernelsOfAGreenContext) {
+  if (!gpu::GreenContext::is_possible()) GTEST_SKIP() << "needs all the SMs";
   const gpu::GreenContext green;
   expect_reuse_only_afterwards([&](int* block) {
     gpu::linger(green.stream());

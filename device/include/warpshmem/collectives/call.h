@@ -33,7 +33,7 @@ struct Collective {
     return afresh(static_cast<const char*>(source));
   }
   [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const {
-    return afresh(extent.count) * extent.width;
+    return afresh(uint64_t{extent.count}) * extent.width;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE bool moves_data() const {

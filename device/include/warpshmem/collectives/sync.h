@@ -105,7 +105,7 @@ WARPSHMEM_INLINE void sync_team(const Member& member) {
 template <class Member>
 WARPSHMEM_INLINE void drain_group(const Member& member) {
   member.group.sync();
-  if (member.group.rank() == 0) member.routes.here().drain();
+  if (member.group.rank() == 0) member.routes.drain();
   member.group.sync();
 }
 

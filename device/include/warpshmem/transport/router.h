@@ -81,8 +81,10 @@ class Router {
   /// memory, so a flag may follow by any route. Stores to a mapped heap are never queued: the
   /// caller's next release or fence covers them.
   WARPSHMEM_INLINE void drain() const {
-    if (has_proxy()) Proxy::drain_all(state_.proxy);
-    if (has_ibgda()) ibgda::SendQueue::drain_all(state_.ibgda);
+    if (!has_network()) return;
+    const Router rare = here();
+    if (rare.has_proxy()) Proxy::drain_all(rare.state_.proxy);
+    if (rare.has_ibgda()) ibgda::SendQueue::drain_all(rare.state_.ibgda);
   }
 
   /// The same for one channel to one PE. Where its data and its atomics both take the network, they
@@ -90,7 +92,7 @@ class Router {
   WARPSHMEM_INLINE void drain(Target target) const {
     if (is_near_for_atomics(target)) return;
     if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
-    if (!has_proxy() && !has_ibgda()) return;
+    if (!has_network()) return;
     Link(state_, target, false, P2p(0), state_.routes[target.pe].data == TransportId::p2p).drain();
   }
 
@@ -109,9 +111,10 @@ class Router {
   [[nodiscard]] WARPSHMEM_INLINE bool has_ibgda() const {
     return kHasIbgda && state_.ibgda.lanes != 0;
   }
+  [[nodiscard]] WARPSHMEM_INLINE bool has_network() const { return has_proxy() || has_ibgda(); }
   /// Init refuses such a job, but of the files that -rdc links it sees only one's macros.
   WARPSHMEM_INLINE void require_network(Target target) const {
-    if ((!kHasIbgda || !kHasProxy) && !has_proxy() && !has_ibgda()) {
+    if ((!kHasIbgda || !kHasProxy) && !has_network()) {
       raise(Alarm::dropped_transport, target.pe);
     }
   }
@@ -122,10 +125,8 @@ class Router {
     return static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.window_first) < pes;
   }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t window_distance(int pe) const {
-    // Unsigned, since both steps may wrap for a PE outside the window.
-    const auto place =
-        static_cast<int32_t>(static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.my_pe));
-    return static_cast<ptrdiff_t>(static_cast<uint64_t>(int64_t{place}) *
+    // Unsigned, since the product for a PE outside the window may wrap.
+    return static_cast<ptrdiff_t>(static_cast<uint64_t>(int64_t{pe} - state_.my_pe) *
                                   static_cast<uint64_t>(state_.window_stride));
   }
 
