@@ -260,8 +260,11 @@ TEST_P(PutWithSignal, NoAddUndoesASet) {
                 .value = value,
                 .how = how};
   };
+  const size_t rounds = calls_per_pe() / 16;
+  Buffer seen(8 * (rounds + 1));
+  seen.reset_to_zero();
   Program program;
-  for (uint64_t round = 1; round <= calls_per_pe() / 16; ++round) {
+  for (uint64_t round = 1; round <= rounds; ++round) {
     for (size_t i = 0; pes() > 1 && i < kAddsPerSet; ++i) {
       const int owner = neighbour(1 + static_cast<int>((round + i) % (pes() - 1)));
       program.push_back(signal(Op::signal_op, owner, NVSHMEM_SIGNAL_ADD, 1));
@@ -269,14 +272,17 @@ TEST_P(PutWithSignal, NoAddUndoesASet) {
     const Op set = round % 2 == 0 ? Op::signal_op : Op::put_signal;
     program.insert(program.end(), {signal(set, me(), NVSHMEM_SIGNAL_SET, round << 32),
                                    {.op = Op::quiet},
-                                   {.op = Op::g,
+                                   {.op = Op::get,
                                     .element = Element::uint64_,
+                                    .dst = seen.at<uint64_t>() + round,
                                     .src = buffer.at<uint64_t>() + me(),
-                                    .value = round}});
+                                    .count = 1}});
   }
+  run(scope(), program);
+  const Bytes values = seen.read();
   size_t undone = 0;
-  for (const Call& call : run(scope(), program)) {
-    undone += call.op == Op::g && call.result >> 32 != call.value ? 1 : 0;
+  for (uint64_t round = 1; round <= rounds; ++round) {
+    undone += load(values, 8 * round) >> 32 != round ? 1 : 0;
   }
   EXPECT_EQ(undone, 0U);
 }

@@ -238,8 +238,8 @@ class Nics(DoctorTest):
             report = self.report(MODEL, *launcher(2), *counting, **IBGDA)
             requests = int(re.findall(r"wqes=(\d+)", counts.read())[-1])
         self.assertEqual(routes_of(report), [([[0, 1]], [[0, 1]], "ibgda", "ibgda")])
-        # PE 1 ends with a put, a get and an add towards PE 0.
-        lossy = on_pe(1, f"export NIC_MODEL_DROP_AT={requests - 2}")
+        # PE 1 ends with a put, a get and an add towards PE 0, and with one read for a quiet.
+        lossy = on_pe(1, f"export NIC_MODEL_DROP_AT={requests - 3}")
         fault = "^PE 0 on .*: the put from PE 1 by ibgda gave wrong data$"
         self.report(MODEL, *launcher(2), *lossy, error=fault, **IBGDA)
 

@@ -21,7 +21,8 @@ int stop_beyond_the_timeout() {
   waking.sigev_notify = SIGEV_SIGNAL;
   waking.sigev_signo = SIGCONT;
   timer_t timer{};
-  const itimerspec when = {{1, 0}, {std::atol(std::getenv("WARPSHMEM_TIMEOUT")) + 1, 0}};
+  const itimerspec when = {{1, 0},
+                           {std::strtol(std::getenv("WARPSHMEM_TIMEOUT"), nullptr, 10) + 1, 0}};
   scenario::require(timer_create(CLOCK_MONOTONIC, &waking, &timer) == 0 &&
                     timer_settime(timer, 0, &when, nullptr) == 0);
   raise(SIGSTOP);

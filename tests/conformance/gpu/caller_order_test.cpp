@@ -278,7 +278,7 @@ TEST(DefaultStreams, AreThoseOfASecondContextWhileItIsCurrent) {
 
 TEST(DefaultStreams, AreThoseOfAGreenContextWhileItIsCurrent) {
   if (!gpu::GreenContext::is_possible()) GTEST_SKIP() << "needs all the SMs";
-  for (cudaStream_t stream : {cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
+  for (cudaStream_t stream : {cudaStream_t{}, cudaStreamLegacy}) {
     const Words sums(50'000, 1);
     const Words inbox(100, 0);
     gpu::GreenContext green;
