@@ -273,10 +273,10 @@ TEST_P(PutWithSignal, NoAddUndoesASet) {
     program.insert(program.end(), {signal(set, me(), NVSHMEM_SIGNAL_SET, round << 32),
                                    {.op = Op::quiet},
                                    {.op = Op::get,
-                                    .element = Element::uint64_,
+                                    .element = Element::mem,
                                     .dst = seen.at<uint64_t>() + round,
                                     .src = buffer.at<uint64_t>() + me(),
-                                    .count = 1}});
+                                    .count = 8}});
   }
   run(scope(), program);
   const Bytes values = seen.read();
