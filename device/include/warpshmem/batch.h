@@ -21,8 +21,8 @@ constexpr unsigned kLoadsInFlight<Frugal<Group, Loads>> = Loads;
 
 /// Up to `Depth` vectors of one thread. A warp takes one stretch of a buffer and interleaves its
 /// threads there, so that accesses coalesce, and a batch's addresses are one register plus
-/// constants.
-template <class Group, unsigned Depth>
+/// constants. A larger `Width`, which must divide the group's size, has that many threads do so.
+template <class Group, unsigned Depth, unsigned Width = Group::kLanes>
 class Batch {
   static_assert(Depth > 0);
 
@@ -34,19 +34,18 @@ class Batch {
   /// A last, partial warp sits out. A group smaller than a warp plays all its lanes in turn.
   template <class Visit>
   static WARPSHMEM_INLINE void walk(const Group& group, size_t bytes, Visit visit) {
-    constexpr unsigned kLanes = Group::kLanes;
     const unsigned workers = larger(kLanes, group.size() / kLanes * kLanes);
     const unsigned rank = group.rank();
     if (rank >= workers) return;
     unsigned step = rank / kLanes * kReach + rank % kLanes * kVector;
     // One register holds the step of a whole warp, or else the turns of a smaller group.
-    unsigned pace =
-        group.size() < kLanes ? first_turn(rank, group.size()) : workers * Depth * kVector;
+    unsigned pace = kTakesTurns && group.size() < kLanes ? first_turn(rank, group.size())
+                                                         : workers * Depth * kVector;
     WARPSHMEM_NO_UNROLL
     for (auto left = static_cast<ptrdiff_t>(bytes) - step; left > 0; left -= step) {
       visit(step, static_cast<unsigned>(smaller<ptrdiff_t>(left, kReach)));
       step = pace;
-      if (kLanes > 1 && pace % 2 == 1) step = next_turn(pace);
+      if (kTakesTurns && pace % 2 == 1) step = next_turn(pace);
     }
   }
 
@@ -98,8 +97,10 @@ class Batch {
   }
 
  private:
+  static constexpr unsigned kLanes = Width;
+  static constexpr bool kTakesTurns = kLanes > 1 && kLanes == Group::kLanes;
   static constexpr unsigned kVector = sizeof(Vector);
-  static constexpr unsigned kPitch = Group::kLanes * kVector;
+  static constexpr unsigned kPitch = kLanes * kVector;
   static constexpr unsigned kReach = Depth * kPitch;
 
   // The bytes of `turns` are a 1, the group's size, the thread's first lane and its present one.
@@ -110,9 +111,9 @@ class Batch {
   static WARPSHMEM_INLINE unsigned next_turn(unsigned& turns) {
     const unsigned lane = turns >> 24;
     const unsigned later = lane + (turns >> 8 & 0xff);
-    const unsigned next = later < Group::kLanes ? later : turns >> 16 & 0xff;
+    const unsigned next = later < kLanes ? later : turns >> 16 & 0xff;
     turns = (turns & 0xffffff) | next << 24;
-    return (next - lane) * kVector + (later < Group::kLanes ? 0 : kReach);
+    return (next - lane) * kVector + (later < kLanes ? 0 : kReach);
   }
 
   Vector vectors_[Depth] = {};

@@ -22,6 +22,26 @@ WARPSHMEM_INLINE Vector straddle(Vector whole, uint64_t beside, unsigned skew) {
   return {shifted(0) | shifted(1) << 32, shifted(2) | shifted(3) << 32};
 }
 
+template <class Source, unsigned Width, class Group>
+WARPSHMEM_INLINE void copy_aligned(const Group& group, char* to, const char* from, size_t bytes) {
+  using Vectors = Batch<Group, kLoadsInFlight<Group>, Width>;
+  Vectors::walk(group, bytes, [&](unsigned step, unsigned left) {
+    from = opaque(from + step);
+    to = opaque(to + step);
+    Vectors(Source{}, from, left).store(to);
+  });
+}
+
+/// The threads that copy one row where the group allows it. Rows of a single warp cost 16 blocks
+/// of an H100 an eighth of their rate (the block get cases of warpshmem-perf), and rows as wide as
+/// any block would cost registers for their pitch.
+template <class Group>
+constexpr unsigned kWideRow = 0;
+#ifdef __CUDA_ARCH__
+template <>
+inline constexpr unsigned kWideRow<Block> = 256;
+#endif
+
 /// Cutting a vector from two takes two loads. A group that can afford only one copies skewed data
 /// by words, and is given less than 4 GiB.
 template <class Group>
@@ -32,12 +52,12 @@ template <class Source, class Group>
 WARPSHMEM_INLINE void copy_vectors(const Group& group, char* to, const char* from, size_t count) {
   const auto skew = static_cast<unsigned>(address_bits(from) % sizeof(Vector));
   if (skew == 0 || !kCutsVectors<Group>) {
-    using Vectors = Batch<Group, kLoadsInFlight<Group>>;
-    return Vectors::walk(group, count * sizeof(Vector), [&](unsigned step, unsigned left) {
-      from = opaque(from + step);
-      to = opaque(to + step);
-      Vectors(Source{}, from, left).store(to);
-    });
+    if constexpr (kWideRow<Group> != 0) {
+      if (group.size() % kWideRow<Group> == 0) {
+        return copy_aligned<Source, kWideRow<Group>>(group, to, from, count * sizeof(Vector));
+      }
+    }
+    return copy_aligned<Source, Group::kLanes>(group, to, from, count * sizeof(Vector));
   }
   using Vectors = Batch<Group, (kLoadsInFlight<Group> + 1) / 2>;
   const char* whole = from - skew + (skew >= 8 ? sizeof(Vector) : 0);

@@ -49,7 +49,9 @@ class Graph {
   }
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
+  // Its end may free GPU memory, which holds up a proxy that shares the context.
   ~Graph() {
+    check(cudaDeviceSynchronize());
     check(cudaGraphExecDestroy(replay_));
     check(cudaGraphDestroy(graph_));
   }
