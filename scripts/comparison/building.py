@@ -50,7 +50,7 @@ def build_against_nvshmem(program: Path, arch: str) -> None:
     log(f"building {program} against {home}")
     sources = [*ROOT.glob("perftest/*.cu"), *ROOT.glob("perftest/*.cpp")]
     sources.remove(ROOT / "perftest/no_gpu_backend.cpp")
-    sources += [ROOT / "runtime/base/parse.cpp", ROOT / "runtime/base/text.cpp"]
+    sources += [ROOT / f"runtime/base/{name}.cpp" for name in ("deadline", "parse", "text")]
     program.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
 
