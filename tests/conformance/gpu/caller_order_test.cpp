@@ -270,6 +270,7 @@ void expect_calls_ordered_on(cudaStream_t stream, const Words& sums, const Words
 
 TEST(DefaultStreams, AreThoseOfASecondContextWhileItIsCurrent) {
   if (!gpu::heap_has_default_kind()) GTEST_SKIP() << "only a VMM heap serves every context";
+  if (pes() > 4) GTEST_SKIP() << "MPS has room for few more contexts";
   const Words sums(50'000, 1);
   const Words inbox(100, 0);
   const gpu::SecondContext second;

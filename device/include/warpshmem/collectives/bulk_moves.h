@@ -35,8 +35,8 @@ struct Share {
   [[nodiscard]] WARPSHMEM_INLINE Span of(Span whole) const { return whole.part(index, count); }
 };
 
-template <class Member, class Group = typename Member::GroupType>
-using MemberBatch = Batch<Group, kLoadsInFlight<Frugal<Group>> - kLoadsGivenUp>;
+template <class Member, unsigned GivenUp = kLoadsGivenUp, class Group = typename Member::GroupType>
+using MemberBatch = Batch<Group, kLoadsInFlight<Frugal<Group>> - GivenUp>;
 
 /// Loops through the staging buffer are paced by a network, and need the registers for their state.
 constexpr unsigned kStagedLoads = 2;

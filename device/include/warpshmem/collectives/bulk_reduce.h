@@ -6,6 +6,14 @@
 
 namespace warpshmem {
 
+/// A fold holds two batches. A block's arguments are uniform, which leaves it room for them.
+template <class Group>
+constexpr unsigned kFoldLoadsGivenUp = WARPSHMEM_SPARES_REGISTERS ? 1 : kLoadsGivenUp;
+#ifdef __CUDA_ARCH__
+template <>
+inline constexpr unsigned kFoldLoadsGivenUp<Block> = kLoadsGivenUp;
+#endif
+
 /// One member's part of a reduction: combine `bytes` at the symmetric address `from` over all
 /// members, into `to` on the caller alone or on everyone.
 struct Fold {
@@ -20,7 +28,7 @@ struct Fold {
 /// acquire of the sync before and the release of the sync after.
 template <class Member>
 WARPSHMEM_INLINE void fold_vectors(const Member& member, const Fold& fold, Span span) {
-  using Vectors = MemberBatch<Member>;
+  using Vectors = MemberBatch<Member, kFoldLoadsGivenUp<typename Member::GroupType>>;
   Vectors::for_each(member.group, span.bytes, [&](size_t offset, unsigned left) {
     const char* const from = fold.from + span.offset + offset;
     Vectors total(PlainAccess{}, from + member.distance_to(0), left);
@@ -80,7 +88,7 @@ WARPSHMEM_INLINE void fold_mapped(const Member& member, const Fold& fold, size_t
 /// as many members as fit, fetched at once.
 template <class Member>
 WARPSHMEM_INLINE void fold_staged(const Member& member, Fold fold) {
-  constexpr unsigned kLoads = kStagedLoads - kLoadsGivenUp;
+  constexpr unsigned kLoads = kStagedLoads - kFoldLoadsGivenUp<typename Member::GroupType>;
   char* const total = member.team.stage;
   WARPSHMEM_NO_UNROLL
   while (fold.bytes != 0) {

@@ -72,10 +72,19 @@ WARPSHMEM_INLINE T* opaque(T* value) {
   return value;
 }
 
-/// Strided gets and collectives are short of registers, so they keep fewer loads in flight unless
-/// the file says that its kernels have launch bounds. From sm_100 on they do so anyway: there an
-/// instruction takes no operand from constant memory, so parameters and our state take registers.
-#if defined(__CUDA_ARCH__) && (__CUDA_ARCH__ >= 1000 || !defined(WARPSHMEM_MORE_REGISTERS))
+/// Whether a kernel must fit in 64 registers with no launch bounds.
+#if defined(__CUDA_ARCH__) && !defined(WARPSHMEM_MORE_REGISTERS)
+#define WARPSHMEM_SPARES_REGISTERS 1
+#else
+#define WARPSHMEM_SPARES_REGISTERS 0
+#endif
+
+/// Strided gets and collectives keep fewer loads in flight where registers are short. From sm_100
+/// on an instruction takes no operand from constant memory, so parameters and our state take some.
+/// So do the conventions of -rdc, and what later GPUs keep in uniform registers.
+#if defined(__CUDA_ARCH__) && \
+    (__CUDA_ARCH__ >= 1000 || \
+     (WARPSHMEM_SPARES_REGISTERS && (__CUDA_ARCH__ < 900 || defined(__CUDACC_RDC__))))
 constexpr unsigned kLoadsGivenUp = 1;
 #else
 constexpr unsigned kLoadsGivenUp = 0;
