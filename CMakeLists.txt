@@ -12,8 +12,8 @@ include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Python.cmake)
 
-foreach(folder IN ITEMS device runtime/base runtime/bootstrap runtime/topology runtime/cuda
-    runtime/heap transports runtime/engine runtime/job runtime/storage runtime/api tools perftest)
+foreach(folder IN ITEMS device runtime/base runtime/net runtime/control runtime/bootstrap
+    runtime/topology runtime/cuda runtime/heap transports core tools perftest)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/Nvtx.cmake)

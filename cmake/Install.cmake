@@ -46,7 +46,7 @@ foreach(name IN LISTS link_names)
 endforeach()
 
 # find_package(NVSHMEM), at the version that the headers promise.
-file(STRINGS device/include/warpshmem/api/types.h nvshmem_version
+file(STRINGS device/include/warpshmem/types/types.h nvshmem_version
   REGEX "^#define NVSHMEM_VENDOR_(MAJOR|MINOR|PATCH)_VERSION")
 list(TRANSFORM nvshmem_version REPLACE "[^0-9]" "")
 list(JOIN nvshmem_version . nvshmem_version)

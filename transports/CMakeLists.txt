@@ -10,16 +10,16 @@ if(NOT WARPSHMEM_VERBS_INCLUDE_DIR)
     "later), or set WARPSHMEM_VERBS_INCLUDE_DIR")
 endif()
 
-set(ibgda block.cpp command.cpp completion_entry.cpp connection.cpp doorbells.cpp error_watch.cpp
+set(ibgda nic_buffer.cpp command.cpp completion_entry.cpp connection.cpp doorbells.cpp error_monitor.cpp
   ibgda_transport.cpp key_table.cpp nic.cpp port_choice.cpp queue_set.cpp self_test.cpp verbs.cpp)
 list(TRANSFORM ibgda PREPEND ibgda/)
-set(proxy descriptor_watch.cpp direct_path.cpp endpoint.cpp endpoint_options.cpp frame.cpp
-  heap_map.cpp link_watch.cpp messenger.cpp mover.cpp provider.cpp proxy_transport.cpp requester.cpp
+set(proxy descriptor_monitor.cpp direct_path.cpp endpoint.cpp endpoint_options.cpp frame.cpp
+  heap_map.cpp link_monitor.cpp messenger.cpp mover.cpp provider.cpp proxy_transport.cpp requester.cpp
   responder.cpp rings.cpp service.cpp shm_file.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)
 warpshmem_add_layer(transports
   SOURCES host_pages.cpp progress_thread.cpp p2p/p2p_transport.cpp ${ibgda} ${proxy}
-  USES warpshmem_bootstrap warpshmem_heap)
+  USES warpshmem_heap)
 # Tests link copies of this file with planted bugs in its place.
 set_source_files_properties(ibgda/connection.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(warpshmem_transports SYSTEM

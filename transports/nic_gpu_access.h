@@ -2,8 +2,8 @@
 #pragma once
 
 #include "transports/gpu_access.h"
-#include "warpshmem/state.h"
-#include "warpshmem/transport/ibgda_work.h"
+#include "warpshmem/state/state.h"
+#include "warpshmem/transport/ibgda_wqe.h"
 
 namespace warpshmem {
 

@@ -12,7 +12,7 @@
 #include "runtime/heap/heap_memory.h"
 #include "runtime/topology/gpu_link.h"
 #include "transports/gpu_access.h"
-#include "warpshmem/state.h"
+#include "warpshmem/state/state.h"
 
 namespace warpshmem {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #if defined(__CUDACC__) && !defined(NVSHMEM_HOSTLIB_ONLY)
-#include "warpshmem/module.h"
+#include "warpshmem/state/module.h"
 #ifdef __CUDA_ARCH__
 #include "warpshmem/api/device_definitions.h"
 #endif

@@ -4,7 +4,7 @@
 #include <exception>
 #include <string>
 
-#include "python/binding/gate.h"
+#include "python/binding/gil_release.h"
 #include "python/binding/span.h"
 #include "python/binding/streams.h"
 #include "warpshmem.h"

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "python/binding/files.h"
-#include "python/binding/gate.h"
+#include "python/binding/gil_release.h"
 #include "python/binding/span.h"
 #include "python/binding/streams.h"
 #include "python/binding/transfers.h"

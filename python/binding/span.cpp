@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "python/binding/dlpack.h"
-#include "python/binding/gate.h"
+#include "python/binding/gil_release.h"
 #include "warpshmem/api/embedding.h"
 
 namespace warpshmem::python {

@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "python/binding/gate.h"
+#include "python/binding/gil_release.h"
 #include "warpshmem/api/embedding.h"
 
 namespace warpshmem::python {

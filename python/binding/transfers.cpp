@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "python/binding/gate.h"
+#include "python/binding/gil_release.h"
 #include "python/binding/span.h"
 #include "python/binding/streams.h"
 #include "warpshmem.h"

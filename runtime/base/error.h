@@ -1,4 +1,4 @@
-// The one exception type of the runtime. It stops at the C boundary (runtime/api/boundary.h).
+// The one exception type of the runtime. It stops at the C boundary (core/api/boundary.h).
 #pragma once
 
 #include <cerrno>

@@ -11,11 +11,8 @@ endif()
 cmake_path(REPLACE_FILENAME WARPSHMEM_PMIX_INCLUDE_DIR lib OUTPUT_VARIABLE pmix_directory)
 
 warpshmem_add_layer(bootstrap
-  SOURCES door.cpp endpoint.cpp host_probe.cpp interfaces.cpp join.cpp launcher.cpp link.cpp
-    launcher_process.cpp loaded_libraries.cpp
-    matcher.cpp messages.cpp mpi.cpp node.cpp pmi.cpp pmi_wire.cpp pmix.cpp rank_source.cpp
-    slow_start.cpp socket.cpp tree_control.cpp unique_id.cpp warpshmem_run.cpp
-  USES warpshmem_base)
+  SOURCES launcher.cpp launcher_monitor.cpp launcher_process.cpp loaded_libraries.cpp mpi.cpp pmi.cpp
+    pmi_wire.cpp pmix.cpp process_exit.cpp rank_source.cpp unique_id.cpp warpshmem_run.cpp
+  USES warpshmem_control)
 target_include_directories(warpshmem_bootstrap SYSTEM PRIVATE ${WARPSHMEM_PMIX_INCLUDE_DIR})
-target_compile_definitions(warpshmem_bootstrap PRIVATE
-  WARPSHMEM_RELEASE="${PROJECT_VERSION}" WARPSHMEM_PMIX_DIRECTORY="${pmix_directory}")
+target_compile_definitions(warpshmem_bootstrap PRIVATE WARPSHMEM_PMIX_DIRECTORY="${pmix_directory}")

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "runtime/base/settings.h"
-#include "runtime/bootstrap/control.h"
+#include "runtime/control/control.h"
 
 namespace warpshmem {
 

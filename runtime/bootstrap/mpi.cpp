@@ -10,10 +10,10 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/parse.h"
-#include "runtime/bootstrap/backoff.h"
 #include "runtime/bootstrap/loaded_libraries.h"
 #include "runtime/bootstrap/rank_source.h"
-#include "runtime/bootstrap/slow_start.h"
+#include "runtime/control/slow_start.h"
+#include "runtime/net/retry_backoff.h"
 
 namespace warpshmem::bootstrap {
 namespace {

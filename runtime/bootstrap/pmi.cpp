@@ -10,7 +10,7 @@
 #include "runtime/base/parse.h"
 #include "runtime/bootstrap/pmi_wire.h"
 #include "runtime/bootstrap/rank_source.h"
-#include "runtime/bootstrap/slow_start.h"
+#include "runtime/control/slow_start.h"
 
 namespace warpshmem::bootstrap {
 namespace {

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "runtime/base/parse.h"
-#include "runtime/bootstrap/socket.h"
+#include "runtime/net/socket.h"
 
 namespace warpshmem::bootstrap {
 namespace {

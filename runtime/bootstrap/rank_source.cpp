@@ -1,8 +1,8 @@
 #include "runtime/bootstrap/rank_source.h"
 
 #include "runtime/base/parse.h"
-#include "runtime/bootstrap/matcher.h"
-#include "runtime/bootstrap/slow_start.h"
+#include "runtime/control/matcher.h"
+#include "runtime/control/slow_start.h"
 
 namespace warpshmem::bootstrap {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/bootstrap/join.h"
+#include "runtime/control/join.h"
 
 namespace warpshmem::bootstrap {
 

@@ -6,7 +6,7 @@
 
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/bootstrap/join.h"
+#include "runtime/control/join.h"
 
 namespace warpshmem::bootstrap {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/cuda/gpu.h"
-#include "runtime/heap/window_memory.h"
+#include "runtime/heap/peer_va_range.h"
 
 namespace warpshmem {
 

@@ -1,12 +1,12 @@
 // Shared host memory, from memfd: it has no name, so nothing outlives the job.
 #pragma once
 
-#include "runtime/heap/window_memory.h"
+#include "runtime/heap/peer_va_range.h"
 
 namespace warpshmem {
 
 /// All segments lie in one file, at their offsets in the heap. The kernel grants any size and kills
-/// a process later, so callers ask first whether the memory is there (runtime/job/host_budget.h).
+/// a process later, so callers ask first whether the memory is there (core/memory/host_budget.h).
 class HostMapper : public Mapper {
  public:
   HostMapper();

@@ -1,4 +1,4 @@
-add_executable(bootstrap_test join_test.cpp meeting_test.cpp)
+add_executable(bootstrap_test join_test.cpp allgather_test.cpp)
 target_link_libraries(bootstrap_test PRIVATE warpshmem_bootstrap GTest::gmock GTest::gtest_main)
 target_compile_options(bootstrap_test PRIVATE -O0)
 # A list of labels does not survive gtest_discover_tests, so these quick tests run as one.

@@ -8,8 +8,8 @@
 #include <cstdlib>
 
 #include "runtime/base/log.h"
-#include "runtime/bootstrap/node.h"
 #include "runtime/bootstrap/pmi_wire.h"
+#include "runtime/control/tree_node.h"
 
 namespace warpshmem::testing {
 namespace {

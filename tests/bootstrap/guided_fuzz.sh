@@ -9,10 +9,10 @@ mkdir -p "$work/corpus"
 release=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$1/CMakeCache.txt")
 printf '#include "%s.cpp"\n' tests/bootstrap/fuzz_targets \
   runtime/base/error runtime/base/log runtime/base/parse runtime/base/text runtime/base/thread \
-  runtime/base/token runtime/bootstrap/door runtime/bootstrap/endpoint \
-  runtime/bootstrap/interfaces runtime/bootstrap/link runtime/bootstrap/matcher \
-  runtime/bootstrap/messages runtime/bootstrap/node runtime/bootstrap/pmi_wire \
-  runtime/bootstrap/slow_start runtime/bootstrap/socket >"$work/all.cpp"
+  runtime/base/token runtime/net/endpoint runtime/net/framed_socket runtime/net/host_probe \
+  runtime/net/interfaces runtime/net/socket runtime/control/abort runtime/control/acceptor \
+  runtime/control/matcher runtime/control/messages runtime/control/slow_start \
+  runtime/control/tree_node runtime/bootstrap/pmi_wire >"$work/all.cpp"
 "${CXX:-clang++}" -std=c++20 -gline-tables-only -fsanitize=fuzzer,address,undefined \
   -fno-sanitize-recover=all -I. -Idevice/include "-DWARPSHMEM_RELEASE=\"$release\"" \
   "$work/all.cpp" -o "$work/fuzzer"

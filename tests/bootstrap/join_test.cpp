@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <random>
 
-#include "runtime/bootstrap/door.h"
+#include "runtime/control/acceptor.h"
 #include "tests/bootstrap/threads.h"
 
 namespace warpshmem::bootstrap {

@@ -8,7 +8,7 @@
 
 #include "runtime/base/log.h"
 #include "runtime/base/token.h"
-#include "runtime/bootstrap/door.h"
+#include "runtime/control/acceptor.h"
 #include "tests/support/process.h"
 
 namespace warpshmem::testing {

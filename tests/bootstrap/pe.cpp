@@ -14,8 +14,8 @@
 #include <thread>
 
 #include "runtime/base/parse.h"
-#include "runtime/bootstrap/backoff.h"
 #include "runtime/bootstrap/bootstrap.h"
+#include "runtime/net/retry_backoff.h"
 
 namespace warpshmem::testing {
 namespace {

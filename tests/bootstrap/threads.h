@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/bootstrap/join.h"
+#include "runtime/control/join.h"
 
 namespace warpshmem::bootstrap {
 

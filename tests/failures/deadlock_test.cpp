@@ -1,5 +1,5 @@
 // PEs that make different collective calls, and PEs that only seem to.
-#include "runtime/job/deadlock_watch.h"
+#include "core/monitor/deadlock_detector.h"
 #include "tests/bootstrap/threads.h"
 #include "tests/failures/faults.h"
 

@@ -13,7 +13,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/engine/kernel_table.h"
+#include "core/backend/kernel_table.h"
 #include "tests/gpus/fake_machine.h"
 #include "warpshmem/operations/strided.h"
 #include "warpshmem/primitives/memory.h"

@@ -113,7 +113,7 @@ IS(WARPSHMEM_ATOMIC_XOR, 7);
 
 #ifdef __cplusplus
 // Every compiled CUDA file hands the library one of these.
-#include <warpshmem/module.h>
+#include <warpshmem/state/module.h>
 IS(offsetof(warpshmem_module, locate_state), 0);
 IS(offsetof(warpshmem_module, locate_kernel), 8);
 #endif

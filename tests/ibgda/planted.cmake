@@ -1,7 +1,7 @@
 # Bugs planted in copies of the production sources. Each must be caught, and for its own reason.
 
 set(transport_headers ${PROJECT_SOURCE_DIR}/device/include/warpshmem/transport)
-set(work ${transport_headers}/ibgda_work.h)
+set(work ${transport_headers}/ibgda_wqe.h)
 set(queue ${transport_headers}/ibgda_queue.h)
 set(link ${transport_headers}/ibgda.h)
 set(connection ${PROJECT_SOURCE_DIR}/transports/ibgda/connection.cpp)

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "warpshmem/state.h"
+#include "warpshmem/state/state.h"
 
 namespace warpshmem::ibgda {
 

@@ -5,7 +5,7 @@
 #include <rdma/mlx5_user_ioctl_verbs.h>
 #include <unistd.h>
 
-#include "gpu_lane.h"
+#include "gpu_copier.h"
 #include "settings.h"
 
 namespace warpshmem::nic_model {

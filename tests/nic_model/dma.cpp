@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "gpu_lane.h"
+#include "gpu_copier.h"
 
 namespace warpshmem::nic_model {
 namespace {

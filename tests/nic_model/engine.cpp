@@ -8,7 +8,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "gpu_lane.h"
+#include "gpu_copier.h"
 
 namespace warpshmem::nic_model {
 namespace {

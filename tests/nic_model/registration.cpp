@@ -8,7 +8,7 @@
 
 #include "call.h"
 #include "cuda_hooks.h"
-#include "gpu_lane.h"
+#include "gpu_copier.h"
 #include "settings.h"
 
 namespace warpshmem::nic_model {

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <numeric>
 
-#include "runtime/job/stall_texts.h"
+#include "core/monitor/stall_texts.h"
 #include "tests/protocol/scenario.h"
 
 namespace warpshmem::testing {

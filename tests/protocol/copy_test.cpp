@@ -1,5 +1,5 @@
 // Copies by groups, at every alignment.
-#include "warpshmem/copy.h"
+#include "warpshmem/copy/copy.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 
 #include "tests/protocol/machine.h"
 #include "tests/protocol/noise.h"
-#include "warpshmem/strided_copy.h"
+#include "warpshmem/copy/strided_copy.h"
 
 namespace warpshmem::testing {
 namespace {

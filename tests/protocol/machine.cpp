@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "core/team/team_plan.h"
 #include "runtime/base/error.h"
-#include "runtime/job/team_plan.h"
 #include "transports/p2p/p2p_transport.h"
 
 namespace warpshmem::testing {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "tests/protocol/test_router.h"
-#include "warpshmem/caller.h"
+#include "warpshmem/api/caller.h"
 
 namespace warpshmem::testing {
 

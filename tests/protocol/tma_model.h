@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "tests/protocol/noise.h"
-#include "warpshmem/tma_copy.h"
+#include "warpshmem/copy/tma_copy.h"
 
 namespace warpshmem::testing {
 

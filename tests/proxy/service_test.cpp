@@ -13,7 +13,7 @@
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
 #include "transports/progress_thread.h"
-#include "warpshmem/caller.h"
+#include "warpshmem/api/caller.h"
 #include "warpshmem/transport/router.h"
 
 namespace warpshmem::proxy {

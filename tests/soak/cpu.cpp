@@ -3,7 +3,7 @@
 #include <initializer_list>
 
 #include "actor.h"
-#include "meeting.h"
+#include "rendezvous.h"
 
 namespace soak {
 

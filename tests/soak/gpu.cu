@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "actor.h"
-#include "meeting.h"
+#include "rendezvous.h"
 
 namespace soak {
 namespace {

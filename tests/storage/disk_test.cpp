@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include "core/storage/file_system.h"
 #include "runtime/base/undo.h"
-#include "runtime/storage/file_system.h"
 
 namespace warpshmem::storage {
 namespace {

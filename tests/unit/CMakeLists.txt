@@ -1,5 +1,5 @@
 add_executable(unit_test
-  descriptor_test.cpp host_memory_test.cpp meeting_board_test.cpp memory_books_test.cpp messages_test.cpp
+  descriptor_test.cpp host_memory_test.cpp shm_allgather_test.cpp memory_books_test.cpp messages_test.cpp
   routing_test.cpp settings_test.cpp settings_page_test.cpp team_test.cpp)
 target_link_libraries(unit_test PRIVATE warpshmem_job GTest::gmock GTest::gtest_main)
 target_compile_definitions(unit_test PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")

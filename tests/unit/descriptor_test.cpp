@@ -9,7 +9,7 @@
 #include <array>
 
 #include "runtime/base/wire.h"
-#include "runtime/heap/descriptor_exchange.h"
+#include "runtime/net/descriptor_exchange.h"
 #include "tests/unit/expect_error.h"
 
 namespace warpshmem::testing {

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <fstream>
 
+#include "core/memory/host_budget.h"
 #include "runtime/base/token.h"
 #include "runtime/heap/host_mapper.h"
-#include "runtime/job/host_budget.h"
 #include "tests/unit/expect_error.h"
 
 namespace warpshmem::testing {

@@ -5,8 +5,8 @@
 #include <array>
 #include <random>
 
+#include "core/memory/local_buffers.h"
 #include "runtime/heap/offset_allocator.h"
-#include "runtime/job/local_buffers.h"
 #include "tests/unit/expect_error.h"
 
 namespace warpshmem::testing {

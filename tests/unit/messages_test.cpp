@@ -8,9 +8,9 @@
 
 #include "runtime/base/log.h"
 #include "runtime/base/wire.h"
-#include "runtime/bootstrap/link.h"
-#include "runtime/bootstrap/messages.h"
 #include "runtime/bootstrap/pmi_wire.h"
+#include "runtime/control/messages.h"
+#include "runtime/net/framed_socket.h"
 #include "tests/unit/expect_error.h"
 
 namespace warpshmem::testing {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <random>
 
-#include "runtime/engine/backend.h"
-#include "runtime/job/reach_map.h"
+#include "core/backend/selection.h"
+#include "core/routing/reach_map.h"
 #include "transports/p2p/p2p_transport.h"
 #include "warpshmem/operations/requests.h"
 #include "warpshmem/transport/router.h"

@@ -8,8 +8,8 @@
 #include <random>
 #include <set>
 
-#include "runtime/job/team_plan.h"
-#include "runtime/job/team_split.h"
+#include "core/team/team_plan.h"
+#include "core/team/team_split.h"
 #include "tests/unit/expect_error.h"
 
 namespace warpshmem::testing {

@@ -4,8 +4,8 @@
 #include <iomanip>
 #include <set>
 
+#include "core/backend/gpu_backend.h"
 #include "runtime/base/parse.h"
-#include "runtime/engine/gpu_engine.h"
 #include "tools/doctor/section.h"
 #include "transports/ibgda/nic.h"
 #include "transports/p2p/p2p_transport.h"

@@ -11,10 +11,10 @@
 #include "runtime/base/error.h"
 #include "runtime/base/parse.h"
 #include "runtime/base/shared_library.h"
-#include "runtime/bootstrap/interfaces.h"
+#include "runtime/net/interfaces.h"
 #include "runtime/topology/host.h"
 #include "tools/doctor/section.h"
-#include "warpshmem/api/types.h"
+#include "warpshmem/types/types.h"
 
 namespace warpshmem::doctor {
 namespace {

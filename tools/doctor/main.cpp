@@ -12,7 +12,7 @@
 #include "runtime/base/parse.h"
 #include "tools/doctor/report.h"
 #include "tools/doctor/section.h"
-#include "warpshmem/api/types.h"
+#include "warpshmem/types/types.h"
 
 namespace warpshmem::doctor {
 namespace {

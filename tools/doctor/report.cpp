@@ -6,7 +6,7 @@
 
 #include "runtime/base/text.h"
 #include "tools/doctor/section.h"
-#include "warpshmem/api/types.h"
+#include "warpshmem/types/types.h"
 
 namespace warpshmem::doctor {
 namespace {

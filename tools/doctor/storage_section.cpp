@@ -3,11 +3,11 @@
 
 #include <filesystem>
 
-#include "runtime/storage/choice.h"
+#include "core/storage/choice.h"
 #include "tools/doctor/section.h"
 
 #ifdef WARPSHMEM_WITH_CUDA
-#include "runtime/storage/gpu_buffer.h"
+#include "core/storage/gpu_buffer.h"
 #endif
 
 namespace warpshmem::doctor {

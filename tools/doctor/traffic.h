@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/job/resources.h"
+#include "core/job/resources.h"
 #include "tools/doctor/apart.h"
 
 namespace warpshmem::doctor {

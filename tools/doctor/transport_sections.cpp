@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "core/job/job.h"
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
-#include "runtime/bootstrap/join.h"
-#include "runtime/job/job.h"
+#include "runtime/control/join.h"
 #include "tools/doctor/section.h"
 #include "transports/ibgda/nic.h"
 #include "transports/proxy/provider.h"

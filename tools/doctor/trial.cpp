@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "core/api/process.h"
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/job/process.h"
 #include "runtime/topology/host.h"
 #include "tools/doctor/section.h"
 #include "tools/doctor/traffic.h"

@@ -6,7 +6,7 @@
 
 #include "transports/ibgda/command.h"
 #include "transports/ibgda/nic.h"
-#include "warpshmem/transport/ibgda_work.h"
+#include "warpshmem/transport/ibgda_wqe.h"
 
 namespace warpshmem::ibgda {
 

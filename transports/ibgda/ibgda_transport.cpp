@@ -4,7 +4,7 @@
 
 #include <list>
 
-#include "transports/ibgda/error_watch.h"
+#include "transports/ibgda/error_monitor.h"
 #include "transports/ibgda/self_test.h"
 
 namespace warpshmem {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/heap/heap_memory.h"
-#include "transports/ibgda/block.h"
+#include "transports/ibgda/nic_buffer.h"
 
 namespace warpshmem::ibgda {
 

@@ -1,8 +1,8 @@
 // One open port of an mlx5 NIC: its address, its abilities and the memory that it may touch.
 #pragma once
 
-#include "transports/ibgda/block.h"
 #include "transports/ibgda/command.h"
+#include "transports/ibgda/nic_buffer.h"
 #include "transports/ibgda/port_choice.h"
 #include "transports/ibgda/verbs.h"
 

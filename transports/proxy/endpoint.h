@@ -10,7 +10,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/file_descriptor.h"
 #include "runtime/base/wire.h"
-#include "transports/proxy/descriptor_watch.h"
+#include "transports/proxy/descriptor_monitor.h"
 #include "transports/proxy/provider.h"
 #include "transports/proxy/shm_file.h"
 

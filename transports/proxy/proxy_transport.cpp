@@ -6,7 +6,7 @@
 #include "runtime/base/descriptor_limit.h"
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
-#include "runtime/bootstrap/interfaces.h"
+#include "runtime/net/interfaces.h"
 #include "transports/progress_thread.h"
 #include "transports/proxy/service.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/base/settings.h"
-#include "transports/proxy/link_watch.h"
+#include "transports/proxy/link_monitor.h"
 #include "transports/proxy/requester.h"
 #include "transports/proxy/responder.h"
 

@@ -1,8 +1,8 @@
 /* The declarations of the calls in calls.h. */
 #pragma once
 
+#include "../types/types.h"
 #include "calls.h"
-#include "types.h"
 
 #if defined(__CUDACC__) && !defined(NVSHMEM_HOSTLIB_ONLY)
 #define WARPSHMEM_THREAD_FORM(R, name, parameters, ...) \

@@ -3,11 +3,11 @@
 #pragma once
 
 #ifdef WARPSHMEM_CHECKED
-#include "../checked_caller.h"
+#include "checked_caller.h"
 #else
-#include "../caller.h"
+#include "caller.h"
 #endif
-#include "../module.h"
+#include "../state/module.h"
 #include "../transport/router.h"
 #include "calls.h"
 #include "version.h"

@@ -2,7 +2,7 @@
  * A result of type int is 0 or an NVSHMEMX_ERROR_* code. */
 #pragma once
 
-#include "types.h"
+#include "../types/types.h"
 
 WARPSHMEM_BEGIN_C
 

@@ -1,7 +1,7 @@
 /* The calls that only the host can make. A result of type int is 0 or an NVSHMEMX_ERROR_* code. */
 #pragma once
 
-#include "types.h"
+#include "../types/types.h"
 
 WARPSHMEM_BEGIN_C
 

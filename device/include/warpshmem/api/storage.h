@@ -5,7 +5,7 @@
  * need a job; the others may be made from any number of threads at once. */
 #pragma once
 
-#include "types.h"
+#include "../types/types.h"
 
 WARPSHMEM_BEGIN_C
 

@@ -2,8 +2,8 @@
 // team, and waits for no peer, so any number of blocks can share it.
 #pragma once
 
-#include "../batch.h"
-#include "../partial.h"
+#include "../copy/batch.h"
+#include "../copy/partial.h"
 #include "call.h"
 #include "sync.h"
 

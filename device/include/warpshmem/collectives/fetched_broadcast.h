@@ -3,7 +3,7 @@
 // of a bulk call, but the root's link carries the data once for each member.
 #pragma once
 
-#include "../batch.h"
+#include "../copy/batch.h"
 #include "small.h"
 #include "sync.h"
 

@@ -2,10 +2,10 @@
 // source and destination is safe, and no member needs to wait for another before it sends.
 #pragma once
 
-#include "../partial.h"
+#include "../copy/partial.h"
 #include "../primitives/group.h"
 #include "call.h"
-#include "exchange.h"
+#include "ll_protocol.h"
 
 namespace warpshmem {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../primitives/memory.h"
-#include "../state.h"
+#include "../state/state.h"
 
 namespace warpshmem {
 

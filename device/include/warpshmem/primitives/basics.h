@@ -1,7 +1,7 @@
 // What the device headers would take from the standard library, which NVRTC does not have.
 #pragma once
 
-#include "../api/types.h"
+#include "../types/types.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
 #error "warpshmem's device code needs a newer GPU: pass -arch=sm_75 or later"

@@ -1,7 +1,7 @@
 // Ordering and stores for memory that a device on the PCI bus shares with us.
 #pragma once
 
-#include "lanes.h"
+#include "coalesced_group.h"
 #include "memory.h"
 
 namespace warpshmem {

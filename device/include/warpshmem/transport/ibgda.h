@@ -7,8 +7,8 @@
 // a signal is always an atomic.
 #pragma once
 
+#include "../copy/partial.h"
 #include "../operations/strided.h"
-#include "../partial.h"
 #include "../primitives/group.h"
 #include "ibgda_memory.h"
 

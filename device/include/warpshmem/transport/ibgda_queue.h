@@ -11,11 +11,11 @@
 #pragma once
 
 #include "../operations/requests.h"
+#include "../primitives/coalesced_group.h"
 #include "../primitives/counter.h"
-#include "../primitives/lanes.h"
 #include "../primitives/waiting.h"
-#include "../state.h"
-#include "ibgda_work.h"
+#include "../state/state.h"
+#include "ibgda_wqe.h"
 
 namespace warpshmem::ibgda {
 

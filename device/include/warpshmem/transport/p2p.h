@@ -6,8 +6,8 @@
 // to one word, unless a fence or a drain lies between them.
 #pragma once
 
-#include "../copy.h"
-#include "../strided_copy.h"
+#include "../copy/copy.h"
+#include "../copy/strided_copy.h"
 
 namespace warpshmem {
 

@@ -4,8 +4,8 @@
 // The proxy lands an atomic or a signal after earlier puts and atomics to the same PE.
 #pragma once
 
+#include "../copy/partial.h"
 #include "../operations/strided.h"
-#include "../partial.h"
 #include "../primitives/group.h"
 #include "proxy_ring.h"
 

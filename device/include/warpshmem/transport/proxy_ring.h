@@ -5,10 +5,10 @@
 // of two counters tells that every thread's requests are done.
 #pragma once
 
+#include "../primitives/coalesced_group.h"
 #include "../primitives/counter.h"
-#include "../primitives/lanes.h"
 #include "../primitives/waiting.h"
-#include "../state.h"
+#include "../state/state.h"
 #include "proxy_request.h"
 
 namespace warpshmem::proxy {

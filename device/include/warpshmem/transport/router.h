@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../primitives/waiting.h"
-#include "../state.h"
+#include "../state/state.h"
 #include "link.h"
 
 namespace warpshmem {

@@ -1,0 +1,52 @@
+// The `caller` of warpshmem/api/calls.h for the host and for streams: it checks the arguments, and
+// hands the call to the backend.
+#pragma once
+
+#include "core/backend/backend.h"
+
+namespace warpshmem {
+
+class HostCaller {
+ public:
+  /// `has_result` says whether the entry point `call` can return a code.
+  HostCaller(const char* call, Queue queue, bool has_result)
+      : call_(call), queue_(queue), has_result_(has_result) {}
+
+  void put(void* to, const void* from, Extent extent, Target target,
+           Completion completion) const noexcept;
+  void get(void* to, const void* from, Extent extent, Target target,
+           Completion completion) const noexcept;
+  void put_signal(void* to, const void* from, Extent extent, const Signal& signal, Target target,
+                  Completion completion) const noexcept;
+  void put_strided(const Strided& strided, Target target) const noexcept;
+  void get_strided(const Strided& strided, Target target) const noexcept;
+  void store(void* to, std::uint64_t bits, unsigned width, Target target) const noexcept;
+  std::uint64_t load(const void* from, unsigned width, Target target) const noexcept;
+  std::uint64_t atomic(const Atomic& atomic, Target target) const noexcept;
+  void signal(const Signal& signal, Target target) const noexcept;
+  std::uint64_t watch(const Watch& watch) const noexcept;
+  void fence() const noexcept;
+  void quiet() const noexcept;
+  /// The host's calls are few, so it completes them all.
+  void quiet(const Channels& /*channels*/) const noexcept { quiet(); }
+  /// A source is free at the latest when its put is complete.
+  void flush() const noexcept { quiet(); }
+  int collective(const Collective& call) const noexcept;
+  int synchronize(const Collective& call) const noexcept { return collective(call); }
+
+  [[nodiscard]] int my_pe() const noexcept;
+  [[nodiscard]] int n_pes() const noexcept;
+  [[nodiscard]] int channel_count() const noexcept;
+  [[nodiscard]] int team_rank(int team) const noexcept;
+  [[nodiscard]] int team_size(int team) const noexcept;
+  [[nodiscard]] int translate(int from_team, int rank, int to_team) const noexcept;
+  static void* peer_pointer(const void* address, int pe) noexcept;
+  [[noreturn]] static void global_exit(int status) noexcept;
+
+ private:
+  const char* call_;
+  Queue queue_;
+  bool has_result_;
+};
+
+}  // namespace warpshmem

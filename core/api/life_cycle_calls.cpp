@@ -1,0 +1,122 @@
+// Init, finalize and what can be asked about them.
+#include <bit>
+#include <cstring>
+
+#include "core/api/boundary.h"
+#include "core/api/file_calls.h"
+#include "core/backend/module_registry.h"
+#include "runtime/bootstrap/bootstrap.h"
+#include "warpshmem.h"
+
+using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
+
+namespace {
+
+constexpr nvshmemx_init_attr_t kFreshAttributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
+
+/// Programs often set only the field that their flag needs, so no other is trusted.
+InitRequest request_for(unsigned flags, const nvshmemx_init_attr_t* attributes) {
+  InitRequest request;
+  // An OpenSHMEM program was started by a launcher, whose ranks are its PE numbers.
+  request.join = [=](const Settings& settings) {
+    if (flags == 0 || flags == NVSHMEMX_INIT_WITH_SHMEM) return join_by_launcher(settings);
+    if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) {
+      const void* communicator = required(attributes, "attributes").mpi_comm;
+      return join_by_mpi(settings, &required(static_cast<const char*>(communicator), "mpi_comm"));
+    }
+    if (flags == NVSHMEMX_INIT_WITH_UNIQUEID) {
+      const nvshmemx_uniqueid_args_t& given = required(attributes, "attributes").args.uid_args;
+      const auto id = std::bit_cast<UniqueId>(required(given.id, "id").internal);
+      return join_by_unique_id(settings, id, given.myrank, given.nranks);
+    }
+    throw Error(Status::invalid_value, "the flags are ", flags,
+                "; pass 0, NVSHMEMX_INIT_WITH_MPI_COMM, NVSHMEMX_INIT_WITH_UNIQUEID or "
+                "NVSHMEMX_INIT_WITH_SHMEM");
+  };
+  request.stays_bootstrapped = flags != NVSHMEMX_INIT_WITH_UNIQUEID;
+  if (attributes != nullptr && attributes->version == kFreshAttributes.version &&
+      attributes->args.version == kFreshAttributes.args.version) {
+    request.device = attributes->args.cuda_device_id;
+  }
+  return request;
+}
+
+void init(unsigned flags, const nvshmemx_init_attr_t* attributes) {
+  Process::instance().init(request_for(flags, attributes));
+  ModuleRegistry::instance().settle();
+}
+
+int init_or_exit(const char* call, unsigned flags, const nvshmemx_init_attr_t* attributes) {
+  or_end_job(call, [&] { init(flags, attributes); });
+  return NVSHMEMX_SUCCESS;
+}
+
+}  // namespace
+
+void nvshmem_init() { init_or_exit(__func__, 0, nullptr); }
+
+int nvshmem_init_thread(int /*requested*/, int* provided) {
+  nvshmem_query_thread(provided);
+  return init_or_exit(__func__, 0, nullptr);
+}
+
+int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
+  return init_or_exit(__func__, flags, attributes);
+}
+
+int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
+  return or_code(__func__, [&] { init(flags, attributes); });
+}
+
+void nvshmem_finalize() {
+  await_file_transfers();
+  or_end_job(__func__, [] { Process::instance().finalize(); });
+}
+
+void nvshmemx_hostlib_finalize() { nvshmem_finalize(); }
+
+int nvshmemx_init_status() { return Process::instance().status(); }
+
+void nvshmem_query_thread(int* provided) {
+  if (provided != nullptr) *provided = NVSHMEM_THREAD_SERIALIZED;
+}
+
+int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id) {
+  return or_code(__func__, [&] {
+    nvshmemx_uniqueid_t& result = required(id, "id");
+    // Init reports any setting that cannot be read, to all PEs.
+    std::vector<std::string> problems;
+    const UniqueId made = make_unique_id(read_settings(problems));
+    result = NVSHMEMX_UNIQUEID_INITIALIZER;
+    static_assert(sizeof result.internal == sizeof made);
+    std::memcpy(result.internal, made.data(), sizeof made);
+  });
+}
+
+int nvshmemx_set_attr_uniqueid_args(int rank, int nranks, const nvshmemx_uniqueid_t* id,
+                                    nvshmemx_init_attr_t* attributes) {
+  return or_code(__func__, [&] {
+    required(attributes, "attributes").args.uid_args = {
+        kFreshAttributes.args.uid_args.version,
+        const_cast<nvshmemx_uniqueid_t*>(&required(id, "id")), rank, nranks};
+  });
+}
+
+int nvshmemx_set_attr_mpi_comm_args(void* mpi_comm, nvshmemx_init_attr_t* attributes) {
+  return or_code(__func__, [&] { required(attributes, "attributes").mpi_comm = mpi_comm; });
+}
+
+const char* warpshmem_backend() {
+  Resources* resources = Process::instance().resources();
+  return resources == nullptr ? "" : resources->engine().name();
+}
+
+const char* warpshmem_route(int pe) {
+  const Resources* resources = Process::instance().resources();
+  if (resources == nullptr || pe < 0 || pe >= resources->state().n_pes) return "";
+  if (pe == resources->state().my_pe) return "self";
+  const Network& network = resources->network();
+  return network.name_of(network.routes()[static_cast<std::size_t>(pe)].data);
+}
+
+const char* warpshmem_last_error() { return last_error(); }

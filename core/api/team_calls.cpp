@@ -1,0 +1,98 @@
+// Making, describing and destroying teams.
+#include <algorithm>
+#include <array>
+
+#include "core/api/boundary.h"
+#include "nvshmem_host.h"
+#include "runtime/base/token.h"
+
+using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
+
+namespace {
+
+/// Only the fields that `mask` names are read.
+nvshmem_team_config_t masked(const nvshmem_team_config_t* given, long mask) {
+  nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
+  if (given == nullptr) return config;
+  if ((mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS) != 0)
+    config.num_contexts = given->num_contexts;
+  if ((mask & NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID) != 0) config.uniqueid = given->uniqueid;
+  return config;
+}
+
+Assembly& members_of(nvshmem_team_t team) {
+  Process::instance().started();
+  return *Process::instance().job().teams().at(team).members;
+}
+
+TeamMaker& maker() { return Process::instance().started().team_maker(); }
+
+}  // namespace
+
+int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int size,
+                               const nvshmem_team_config_t* config, long config_mask,
+                               nvshmem_team_t* team) {
+  const char* const call = __func__;
+  return or_code(call, [&] {
+    required(team, "team") = NVSHMEM_TEAM_INVALID;
+    const TeamMaker::Request request = {{start, stride, size}, masked(config, config_mask)};
+    *team = maker().split(call, members_of(parent), {&request, 1}).front();
+  });
+}
+
+int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config,
+                          long x_mask, nvshmem_team_t* x_team,
+                          const nvshmem_team_config_t* y_config, long y_mask,
+                          nvshmem_team_t* y_team) {
+  const char* const call = __func__;
+  return or_code(call, [&] {
+    required(x_team, "x_team") = NVSHMEM_TEAM_INVALID;
+    required(y_team, "y_team") = NVSHMEM_TEAM_INVALID;
+    Assembly& members = members_of(parent);
+    members.agree(call, "xrange", [&] {
+      if (xrange < 1)
+        throw Error(Status::invalid_value, "xrange is ", xrange, ", but must be at least 1");
+      return concat(xrange);
+    });
+    const auto size = static_cast<int>(members.pes().size());
+    const int width = std::min(xrange, size);
+    const int column = members.seat() % width;
+    const int row_start = members.seat() - column;
+    const std::array<TeamMaker::Request, 2> requests = {
+        {{{row_start, 1, std::min(width, size - row_start)}, masked(x_config, x_mask)},
+         {{column, width, (size - column + width - 1) / width}, masked(y_config, y_mask)}}};
+    const std::vector<int> handles = maker().split(call, members, requests);
+    *x_team = handles[0];
+    *y_team = handles[1];
+  });
+}
+
+int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t* id) {
+  return or_code(__func__, [&] { required(id, "id") = random_word(); });
+}
+
+int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long config_mask,
+                       int npes, int my_index) {
+  return or_code(__func__, [&] {
+    required(team, "team") = NVSHMEM_TEAM_INVALID;
+    if ((config_mask & NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID) == 0) {
+      throw Error(Status::invalid_value,
+                  "the members find each other by config->uniqueid; take one from "
+                  "nvshmemx_team_get_uniqueid "
+                  "and set NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID");
+    }
+    *team = maker().join(masked(&required(config, "config"), config_mask), npes, my_index);
+  });
+}
+
+void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config) {
+  if (team == NVSHMEM_TEAM_INVALID) return;
+  or_end_job(__func__, [&] {
+    required(config, "config") = Process::instance().job().teams().at(team).config;
+  });
+}
+
+void nvshmem_team_destroy(nvshmem_team_t team) {
+  if (team == NVSHMEM_TEAM_INVALID) return;
+  or_end_job(__func__, [&] { maker().destroy(team); });
+}

@@ -1,0 +1,44 @@
+warpshmem_add_layer(backend SOURCES cpu_backend.cpp module_registry.cpp selection.cpp
+  USES warpshmem_transports)
+if(NOT WARPSHMEM_CUDA)
+  target_sources(warpshmem_backend PRIVATE gpu_absent.cpp)
+  return()
+endif()
+
+# The kernels become a fat binary inside the library, which loads it through the driver.
+set(architecture_flags "")
+foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
+  if(NOT architecture MATCHES "^([0-9]+[a-z]?)(-real|-virtual)?$")
+    list(APPEND architecture_flags -arch=${architecture})
+    continue()
+  endif()
+  set(number ${CMAKE_MATCH_1})
+  set(form "${CMAKE_MATCH_2}")
+  if(NOT form STREQUAL "-virtual")
+    list(APPEND architecture_flags -gencode=arch=compute_${number},code=sm_${number})
+  endif()
+  if(NOT form STREQUAL "-real")
+    list(APPEND architecture_flags -gencode=arch=compute_${number},code=compute_${number})
+  endif()
+endforeach()
+if(CMAKE_CUDA_HOST_COMPILER)
+  list(APPEND architecture_flags -ccbin=${CMAKE_CUDA_HOST_COMPILER})
+endif()
+
+set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+add_custom_command(OUTPUT ${image}
+  COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 -O3 --threads=0 ${architecture_flags}
+    $<$<BOOL:${WARPSHMEM_WERROR}>:-Werror=all-warnings> -DWARPSHMEM_NO_CUDA_HEADERS
+    -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/device/include -MD -MF ${image}.d
+    -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
+  DEPENDS kernels.cu
+  DEPFILE ${image}.d
+  COMMENT "Building the library's kernels"
+  COMMAND_EXPAND_LISTS VERBATIM)
+
+target_sources(warpshmem_backend PRIVATE
+  gpu_copy_queue.cpp gpu_device_code.cpp gpu_backend.cpp gpu_nic_access.cpp gpu_operations.cpp
+  gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
+  team_order.cpp)
+set_source_files_properties(kernel_set.cpp PROPERTIES
+  OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS WARPSHMEM_KERNEL_IMAGE="${image}")

@@ -1,0 +1,95 @@
+// The CPU backend: the calling thread runs the same operations as a GPU thread would. It has no
+// streams, so a stream call runs at once.
+#include <cstring>
+
+#include "core/backend/backend.h"
+#include "runtime/heap/host_mapper.h"
+#include "runtime/topology/host.h"
+#include "warpshmem/api/caller.h"
+#include "warpshmem/transport/router.h"
+
+namespace warpshmem {
+namespace {
+
+class CpuEngine final : public Engine {
+ public:
+  [[nodiscard]] const char* name() const override { return "cpu"; }
+  [[nodiscard]] Processor processor() const override {
+    return {.memory_bytes = host_memory_total()};
+  }
+  [[nodiscard]] GpuLink link_to(const GpuId& /*other*/) const override { return {}; }
+  [[nodiscard]] HeapKind heap_kind() const override { return HeapKind::host; }
+  std::unique_ptr<HeapMemory> make_heap_memory(Window window) override {
+    return make_window_memory(std::make_unique<HostMapper>(), window);
+  }
+  DeviceCode* device_code() override { return nullptr; }
+  GpuAccess* gpu_access(Audience /*readers*/) override { return nullptr; }
+  NicGpuAccess* nic_gpu_access() override { return nullptr; }
+  Reports* reports() override { return &reports_; }
+  WordReader inspector() override { return read_host_word; }
+
+  void write(void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+  void zero(void* to, std::size_t bytes) override { std::memset(to, 0, bytes); }
+  void start(const DeviceState& /*state*/, const DeviceState& host_state) override {
+    state_ = host_state;
+  }
+  void await_proxy() override { caller_.quiet(); }
+  void settle() override { caller_.quiet(); }
+  void stop() override { caller_.quiet(); }
+
+  void put(Queue /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
+           Completion completion) override {
+    caller_.put(to, from, {bytes, 1}, target, completion);
+  }
+  void get(Queue /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
+           Completion completion) override {
+    caller_.get(to, from, {bytes, 1}, target, completion);
+  }
+  void put_signal(Queue /*queue*/, void* to, const void* from, std::size_t bytes,
+                  const Signal& signal, Target target, Completion completion) override {
+    caller_.put_signal(to, from, {bytes, 1}, signal, target, completion);
+  }
+  void put_strided(Queue /*queue*/, const Strided& strided, Target target) override {
+    caller_.put_strided(strided, target);
+  }
+  void get_strided(Queue /*queue*/, const Strided& strided, Target target) override {
+    caller_.get_strided(strided, target);
+  }
+  void store(Queue /*queue*/, void* to, std::uint64_t bits, unsigned width,
+             Target target) override {
+    caller_.store(to, bits, width, target);
+  }
+  std::uint64_t load(Queue /*queue*/, const void* from, unsigned width, Target target) override {
+    return caller_.load(from, width, target);
+  }
+  std::uint64_t atomic(Queue /*queue*/, const Atomic& atomic, Target target) override {
+    return caller_.atomic(atomic, target);
+  }
+  std::uint64_t watch(Queue /*queue*/, const Watch& watch) override { return caller_.watch(watch); }
+  void fence() override { caller_.fence(); }
+  void quiet(Queue /*queue*/) override { caller_.quiet(); }
+  void collective(Queue /*queue*/, const Collective& call, const TeamShape& /*shape*/) override {
+    caller_.collective(call);
+  }
+
+ private:
+  Reports reports_ = {};
+  DeviceState state_;
+  Caller<HostThread, Router> caller_{{}, Router(state_)};
+};
+
+}  // namespace
+
+void read_host_word(void* to, const void* from, std::size_t bytes) {
+  const auto width = static_cast<unsigned>(smaller<std::size_t>(bytes, 8));
+  for (std::size_t done = 0; done < bytes; done += width) {
+    const auto offset = static_cast<std::ptrdiff_t>(done);
+    PlainAccess::store(advance(to, offset), load_relaxed(advance(from, offset), width), width);
+  }
+}
+
+std::unique_ptr<Engine> make_cpu_engine() { return std::make_unique<CpuEngine>(); }
+
+}  // namespace warpshmem

@@ -1,0 +1,17 @@
+// The CUDA backend. A build without CUDA has gpu_absent.cpp in its place.
+#pragma once
+
+#include "core/backend/backend.h"
+
+namespace warpshmem {
+
+/// Throws with the reason if this process cannot use a GPU.
+void require_gpu();
+
+/// Selects GPU `device` unless that is negative, and says whether the thread has a GPU.
+[[nodiscard]] bool select_gpu(int device);
+
+/// On the calling thread's GPU.
+[[nodiscard]] std::unique_ptr<Engine> make_gpu_engine(const Settings& settings);
+
+}  // namespace warpshmem

@@ -1,0 +1,451 @@
+#include "core/backend/gpu_operations.h"
+
+#include <cstring>
+#include <vector>
+
+#include "core/backend/stream_scope.h"
+#include "transports/proxy/rings.h"
+#include "warpshmem/collectives/small.h"
+#include "warpshmem/transport/router.h"
+
+namespace warpshmem {
+namespace {
+
+// One block is through this much before two more launches would be (the sweep, on an H100).
+constexpr std::size_t kSingleBlockMoveBytes = std::size_t{128} << 10;
+constexpr std::size_t kSingleBlockReduceBytes = std::size_t{64} << 10;
+// Many short blocks did best in the 16 MiB stream collectives of warpshmem-perf: an SM that is
+// shared, or far from its memory, just takes fewer of them.
+constexpr unsigned kSharingThreads = 128;
+constexpr std::size_t kBytesPerBlock = std::size_t{8} << 10;
+constexpr std::size_t kMostBlocks = 1 << 16;
+
+constexpr unsigned kWarpThreads = 32;
+
+Grid grid_for(std::size_t bytes) {
+  return {static_cast<unsigned>(smaller(divide_up(bytes, kBytesPerBlock), kMostBlocks)),
+          kSharingThreads};
+}
+
+/// What the blocks of one member divide among themselves.
+std::size_t shared_bytes(const Collective& call, std::size_t members) {
+  const bool is_sliced =
+      call.kind == Collective::Kind::reduce || call.kind == Collective::Kind::broadcast;
+  return is_sliced ? divide_up(call.bytes(), members) : call.bytes();
+}
+
+bool suits_one_block(const Collective& call, std::size_t members) {
+  return shared_bytes(call, members) * members <=
+         (call.reduces() ? kSingleBlockReduceBytes : kSingleBlockMoveBytes);
+}
+
+void require_accessible(const Gpu& gpu, const void* address, const char* what) {
+  if (address == nullptr || is_gpu_accessible(address)) return;
+  gpu.require_reach(address);
+  throw Error(Status::invalid_value, what, " at ", address,
+              " is in plain host memory, which the GPU cannot use; allocate it with cudaMalloc or "
+              "cudaMallocHost, or pass it to nvshmemx_buffer_register");
+}
+
+/// The host's view of words in GPU memory: a copy of the stretch around the last one read.
+class Snapshot {
+ public:
+  Snapshot(HostStream& host, const Watch& watch) : host_(host), watch_(watch) {}
+
+  std::uint64_t read(std::size_t index, bool afresh) {
+    const std::size_t offset = index * watch_.width;
+    if (afresh || offset < start_ || offset >= start_ + copy_.size()) {
+      start_ = offset / HostStream::kBounceBytes * HostStream::kBounceBytes;
+      copy_.resize(smaller(watch_.count * watch_.width - start_, HostStream::kBounceBytes));
+      host_.read(host_.handle(), copy_.data(), static_cast<const char*>(watch_.words) + start_,
+                 copy_.size());
+    }
+    return PlainAccess::load(&copy_[offset - start_], watch_.width);
+  }
+
+ private:
+  HostStream& host_;
+  const Watch& watch_;
+  std::size_t start_ = 0;
+  std::vector<char> copy_;
+};
+
+}  // namespace
+
+GpuOperations::GpuOperations(const Gpu& gpu, const Settings& settings)
+    : gpu_(gpu),
+      orders_graphs_(settings.order_graphs),
+      writes_64_bits_(gpu.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0),
+      host_(gpu),
+      kernels_(gpu),
+      queued_(gpu.context()) {
+  gpu.make_memory_operations_synchronous();
+}
+
+void GpuOperations::write(void* to, const void* from, std::size_t bytes) {
+  const ContextScope scope(gpu_.context());
+  host_.write(to, from, bytes);
+}
+
+void GpuOperations::zero(void* to, std::size_t bytes) {
+  const ContextScope scope(gpu_.context());
+  check(driver().cuMemsetD8Async(to_device(to), 0, bytes, host_.handle()), "clearing memory");
+  HostStream::synchronize(host_.handle());
+}
+
+void GpuOperations::start(const DeviceState& state, const DeviceState& host_state) {
+  state_ = state;
+  host_state_ = host_state;
+  team_orders_.resize(state.team_handles);
+}
+
+void GpuOperations::await_proxy() {
+  Router(host_state_).drain();
+  proxy::await_published(state_.proxy);
+}
+
+// The host can see what kernels have asked of the proxy, but not of a NIC.
+void GpuOperations::settle() {
+  if (gpu_.context().is_gone()) return await_proxy();
+  if (has_ibgda()) {
+    quiet(host_.handle());
+    finish({}, Completion::at_quiet);
+  }
+  quiet({});
+}
+
+void GpuOperations::stop() {
+  if (queued_.await() && has_ibgda()) settle();
+  await_proxy();
+}
+
+std::ptrdiff_t GpuOperations::distance_to(Target target) const {
+  return host_state_.routes[target.pe].heap_distance;
+}
+
+bool GpuOperations::is_mapped(Target target) const {
+  return host_state_.routes[target.pe].data == TransportId::p2p;
+}
+
+Link GpuOperations::host_link(Target target) const {
+  return {host_state_, target, false, P2p(0), is_mapped(target)};
+}
+
+void GpuOperations::request(Queue queue, RequestWork work) {
+  const bool signals = work.signal.address != nullptr;
+  if (work.bytes == 0 && !signals) return;
+  const bool is_symmetric = state_.is_symmetric(work.local);
+  work.local_on_host = is_symmetric ? heap_kind() == HeapKind::host : is_host_memory(work.local);
+  const bool by_threads = !is_symmetric && !work.local_on_host;
+  if (queue && by_threads && work.bytes != 0) gpu_.require_reach(work.local);
+  if (queue && has_ibgda()) {
+    if (!is_symmetric && work.bytes != 0 && !is_gpu_accessible(work.local)) {
+      return request_on_stream_by_bounce(*queue, work);
+    }
+    work.local_on_host = false;
+    return kernels_.request.launch(*queue, {1, is_symmetric ? kWarpThreads : kBulkThreads}, state_,
+                                   work);
+  }
+  if (queue) {
+    return kernels_.request.launch(*queue, {1, by_threads ? kBulkThreads : kWarpThreads}, state_,
+                                   work);
+  }
+  const Link link = host_link(work.target);
+  if (by_threads) {
+    request_by_bounce(work);
+  } else if (work.puts && (work.local_on_host || has_ibgda())) {
+    link.put(HostThread{}, work.remote, work.local, work.bytes, work.completion);
+  } else if (has_ibgda()) {
+    link.get(HostThread{}, work.local, work.remote, work.bytes, work.completion);
+  } else {
+    Proxy(host_state_, work.target.pe, false)
+        .by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
+                      work.bytes, work.completion, work.local_on_host);
+  }
+  if (signals) link.atomic(work.signal.after_puts());
+}
+
+/// The proxy must not touch the memory of the program's context, where CUDA could hold it up,
+/// and a NIC has no key for it.
+void GpuOperations::request_by_bounce(const RequestWork& work) {
+  const Link link = host_link(work.target);
+  const HostStream::Bounce bounce = host_.bounce();
+  for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {
+    const std::size_t bytes = smaller(work.bytes - done, HostStream::kBounceBytes);
+    char* const local = static_cast<char*>(work.local) + done;
+    char* const remote = static_cast<char*>(work.remote) + done;
+    if (!work.puts) link.get(HostThread{}, bounce.bytes, remote, bytes, Completion::blocking);
+    HostStream::copy(host_.handle(), work.puts ? bounce.bytes : local,
+                     work.puts ? local : bounce.bytes, bytes);
+    HostStream::synchronize(host_.handle());
+    if (work.puts) link.put(HostThread{}, remote, bounce.bytes, bytes, Completion::blocking);
+  }
+}
+
+/// Neither a kernel nor a NIC reaches plain host memory, so the host copies it, and has to wait.
+void GpuOperations::request_on_stream_by_bounce(CUstream stream, const RequestWork& work) {
+  HostStream::synchronize(stream);
+  const HostStream::Bounce bounce = host_.bounce();
+  for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {
+    RequestWork piece = work;
+    piece.remote = static_cast<char*>(work.remote) + done;
+    piece.local = bounce.bytes;
+    piece.bytes = smaller(work.bytes - done, HostStream::kBounceBytes);
+    piece.local_on_host = false;
+    if (done + piece.bytes < work.bytes) piece.signal = {};
+    char* const local = static_cast<char*>(work.local) + done;
+    if (work.puts) std::memcpy(bounce.bytes, local, piece.bytes);
+    kernels_.request.launch(stream, {1, kBulkThreads}, state_, piece);
+    HostStream::synchronize(stream);
+    if (!work.puts) std::memcpy(local, bounce.bytes, piece.bytes);
+  }
+}
+
+void GpuOperations::finish(Queue queue, Completion completion) {
+  if (queue) return;
+  if (completion == Completion::blocking) return HostStream::synchronize(host_.handle());
+  ++calls_left_queued_;
+}
+
+void GpuOperations::transfer(Queue queue, const CopyWork& work, const void* local) {
+  if (work.bytes == 0) return;
+  // CUDA makes the host wait for a copy from host memory to host memory.
+  if (queue && heap_kind() == HeapKind::host && is_gpu_accessible(local)) {
+    kernels_.copy.launch(*queue, grid_for(work.bytes), state_, work);
+  } else if (!queue && work.bytes <= HostStream::kRelayBytes && gpu_.holds(work.from) &&
+             gpu_.holds(work.to)) {
+    host_.relay(work.to, work.from, work.bytes);
+  } else {
+    HostStream::copy(stream_of(queue), work.to, work.from, work.bytes);
+  }
+}
+
+void GpuOperations::put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+                        Completion completion) {
+  const StreamScope scope(gpu_, queue);
+  if (!is_mapped(target)) {
+    return request(queue,
+                   {to, const_cast<void*>(from), bytes, target, true, false, completion, {}});
+  }
+  transfer(queue, {advance(to, distance_to(target)), from, bytes}, from);
+  finish(queue, completion);
+}
+
+void GpuOperations::get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+                        Completion completion) {
+  const StreamScope scope(gpu_, queue);
+  if (!is_mapped(target)) {
+    return request(queue,
+                   {const_cast<void*>(from), to, bytes, target, false, false, completion, {}});
+  }
+  transfer(queue, {to, advance(from, distance_to(target)), bytes}, to);
+  finish(queue, completion);
+}
+
+void GpuOperations::put_signal(Queue queue, void* to, const void* from, std::size_t bytes,
+                               const Signal& signal, Target target, Completion completion) {
+  const StreamScope scope(gpu_, queue);
+  if (!is_mapped(target)) {
+    return request(queue,
+                   {to, const_cast<void*>(from), bytes, target, true, false, completion, signal});
+  }
+  put(queue, to, from, bytes, target, Completion::at_quiet);
+  atomic(queue, signal.as_atomic(), target);
+  finish(queue, completion);
+}
+
+void GpuOperations::put_strided(Queue queue, const Strided& strided, Target target) {
+  move_strided(queue, {strided, target, true});
+}
+
+void GpuOperations::get_strided(Queue queue, const Strided& strided, Target target) {
+  move_strided(queue, {strided, target, false});
+}
+
+void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
+  const StreamScope scope(gpu_, queue);
+  const Strided& strided = work.strided;
+  if (strided.extent.count == 0) return;
+  // The kernel's requests take other rings than the host's, so the two are kept apart.
+  const bool changes_rings = !queue && !is_mapped(work.target);
+  if (changes_rings) Router(host_state_).drain();
+  const void* const local = work.puts ? strided.source : strided.destination;
+  if (!is_gpu_accessible(local)) {
+    gpu_.require_reach(local);
+    move_strided_by_bounce(stream_of(queue), work);
+  } else {
+    // A fence may lie between the host's put and an atomic, whose kernel ours must not overlap.
+    Kernel<StridedWork> kernel = kernels_.strided;
+    if (!queue && work.puts) kernel.function.overlaps = false;
+    // Each element costs a whole sector of traffic. Over IBGDA, only the first block's requests
+    // stay in order with the stream's other calls.
+    const bool is_one_lane = has_ibgda() && !is_mapped(work.target);
+    const Grid grid = is_one_lane ? Grid{1, kBulkThreads} : grid_for(strided.extent.count * 32);
+    kernel.launch(stream_of(queue), grid, state_, work);
+  }
+  if (changes_rings) kernels_.quiet.launch(host_.handle(), {}, state_, {});
+  finish(queue, Completion::blocking);
+}
+
+/// The host packs or unpacks the elements, and so has to wait, as for any copy of plain memory.
+void GpuOperations::move_strided_by_bounce(CUstream stream, const StridedWork& work) {
+  const auto [count, width] = work.strided.extent;
+  const auto element = [width = width](auto* base, std::size_t index, std::ptrdiff_t stride) {
+    return advance(base, static_cast<std::ptrdiff_t>(index * width) * stride);
+  };
+  const auto& [to, from, to_stride, from_stride, extent] = work.strided;
+  const HostStream::Bounce bounce = host_.bounce();
+  HostStream::synchronize(stream);
+  for (std::size_t done = 0; done < count; done += HostStream::kBounceBytes / width) {
+    const Extent part = {smaller(count - done, HostStream::kBounceBytes / width), width};
+    StridedWork piece = work;
+    if (work.puts) {
+      piece.strided = {element(to, done, to_stride), bounce.bytes, to_stride, 1, part};
+      for (std::size_t i = 0; i < part.count; ++i) {
+        std::memcpy(bounce.bytes + i * width, element(from, done + i, from_stride), width);
+      }
+    } else {
+      piece.strided = {bounce.bytes, element(from, done, from_stride), 1, from_stride, part};
+    }
+    kernels_.strided.launch(stream, {1, kBulkThreads}, state_, piece);
+    HostStream::synchronize(stream);
+    for (std::size_t i = 0; !work.puts && i < part.count; ++i) {
+      std::memcpy(element(to, done + i, to_stride), bounce.bytes + i * width, width);
+    }
+  }
+}
+
+// A stream's write begins with a system-wide fence, so it can serve as a signal.
+void GpuOperations::store(Queue queue, void* to, std::uint64_t bits, unsigned width,
+                          Target target) {
+  const StreamScope scope(gpu_, queue);
+  void* const mapped = advance(to, distance_to(target));
+  if (is_mapped(target) && width == 8 && writes_64_bits_) {
+    check(driver().cuStreamWriteValue64(stream_of(queue), to_device(mapped), bits, 0), "storing");
+  } else if (is_mapped(target) && width == 4) {
+    check(driver().cuStreamWriteValue32(stream_of(queue), to_device(mapped),
+                                        static_cast<std::uint32_t>(bits), 0),
+          "storing");
+  } else if (queue) {
+    kernels_.store.launch(*queue, {}, state_, {to, bits, width, target});
+  } else if (is_mapped(target)) {
+    host_.write(mapped, &bits, width);
+  } else {
+    host_link(target).store(to, bits, width);
+  }
+  if (is_mapped(target)) finish(queue, Completion::at_quiet);
+}
+
+std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width, Target target) {
+  const StreamScope scope(gpu_, queue);
+  if (!is_mapped(target)) {
+    if (queue) HostStream::synchronize(*queue);
+    return host_link(target).load(from, width);
+  }
+  std::uint64_t bits = 0;
+  host_.read(stream_of(queue), &bits, advance(from, distance_to(target)), width);
+  return bits;
+}
+
+// Over P2P the GPU does the host's atomics: the CPU's would not be atomic against those of kernels.
+std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target target) {
+  const StreamScope scope(gpu_, queue);
+  const TransportId transport = host_state_.routes[target.pe].transport_for(atomic);
+  const bool by_network = transport == TransportId::proxy || transport == TransportId::ibgda;
+  if (by_network && !queue) {
+    if (is_mapped(target)) HostStream::synchronize(host_.handle());  // a signal's put may be there
+    const std::uint64_t before = host_link(target).atomic(atomic);
+    if (atomic.is_set() && target.pe == state_.my_pe) host_link(target).drain();  // see Caller
+    return before;
+  }
+  if (!by_network && atomic.is_plain()) {
+    if (atomic.fetches) return load(queue, atomic.address, atomic.width, target);
+    // The kernel that store() would fall back to has no fence.
+    if (!queue || atomic.width == 4 || writes_64_bits_) {
+      store(queue, atomic.address, atomic.operand, atomic.width, target);
+      return 0;
+    }
+  }
+  // The kernel before may have stored to the target's heap, be it ours or the program's, and an
+  // overlapped launch shows those stores only to this GPU.
+  const Atomic ordered = is_mapped(target) ? atomic.after_puts() : atomic;
+  if (!atomic.fetches) {
+    kernels_.atomic.launch(stream_of(queue), {}, state_, {ordered, target, nullptr});
+    finish(queue, Completion::at_quiet);
+    return 0;
+  }
+  const HostStream::Bounce bounce = host_.bounce();
+  auto* const result = reinterpret_cast<std::uint64_t*>(bounce.bytes);
+  kernels_.atomic.launch(stream_of(queue), {}, state_, {ordered, target, result});
+  HostStream::synchronize(stream_of(queue));
+  return *result;
+}
+
+std::uint64_t GpuOperations::watch(Queue queue, const Watch& watch) {
+  const StreamScope scope(gpu_, queue);
+  if (queue) {
+    require_accessible(gpu_, watch.excluded, "the status array");
+    require_accessible(gpu_, watch.operands, "the array of values");
+    kernels_.watch.launch(*queue, {}, state_, watch);
+    return 0;
+  }
+  Snapshot words(host_, watch);
+  return evaluate(watch, state_,
+                  [&](std::size_t index, bool afresh) { return words.read(index, afresh); });
+}
+
+// One stream keeps the host's P2P calls in order, and an atomic by the network waits for it.
+void GpuOperations::fence() { Router(host_state_).fence(); }
+
+void GpuOperations::quiet(Queue queue) {
+  const StreamScope scope(gpu_, queue);
+  if (queue) return kernels_.quiet.launch(*queue, {}, state_, {});
+  if (const std::uint64_t calls = calls_left_queued_; calls != calls_waited_for_) {
+    HostStream::synchronize(host_.handle());
+    calls_waited_for_ = calls;
+  }
+  await_proxy();
+}
+
+void GpuOperations::collective(Queue queue, const Collective& call, const TeamShape& shape) {
+  const StreamScope scope(gpu_, queue);
+  for (const void* buffer : {static_cast<const void*>(call.destination), call.source}) {
+    if (!state_.is_symmetric(buffer)) require_accessible(gpu_, buffer, "a buffer");
+  }
+  if (!queue && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
+  std::unique_ptr<TeamOrder>& order = team_orders_[static_cast<std::size_t>(call.team)];
+  if (!order) order = std::make_unique<TeamOrder>(gpu_.context(), orders_graphs_);
+  order->begin(stream_of(queue));
+  if (order->is_capturing()) has_captured_collectives_ = true;
+  launch_collective(stream_of(queue), call, shape);
+  if (queue) return order->end(*queue);
+  finish(queue, Completion::blocking);
+  order->end_on_host();
+}
+
+void GpuOperations::launch_collective(CUstream stream, const Collective& call,
+                                      const TeamShape& shape) {
+  const auto members = static_cast<std::size_t>(shape.size);
+  if (!call.moves_data()) {
+    kernels_.sync.launch(stream, {1, kWarpThreads}, state_, call);
+  } else if (is_small(call, shape, kStreamMessageBytes)) {
+    const std::size_t messages = divide_up(call.bytes(), sizeof(Vector)) * members;
+    const auto threads = smaller<std::size_t>(round_up(messages, kWarpThreads), kBulkThreads);
+    kernels_.small.launch(stream, {1, static_cast<unsigned>(threads)}, state_, call);
+  } else if (!shape.all_mapped || suits_one_block(call, members)) {
+    if (shape.all_mapped && call.kind == Collective::Kind::alltoall && call.to() != call.from()) {
+      kernels_.alltoall.launch(stream, {1, kBulkThreads}, state_, {call, shape});
+    } else {
+      kernels_.bulk.launch(stream, {1, kBulkThreads}, state_, call);
+    }
+  } else {
+    // In place, opening or closing may include a copy.
+    const Grid waiter = {1, call.destination == call.source ? kBulkThreads : kWarpThreads};
+    kernels_.open.launch(stream, waiter, state_, call);
+    (call.reduces() ? kernels_.reduce_share : kernels_.move_share)
+        .launch(stream, grid_for(shared_bytes(call, members)), state_, {call, shape});
+    kernels_.close.launch(stream, waiter, state_, call);
+  }
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,79 @@
+#include "core/backend/kernel_set.h"
+
+#include <map>
+#include <mutex>
+
+#include "runtime/base/error.h"
+#include "warpshmem/primitives/launch.h"
+
+// The fat binary that the build made from kernels.cu.
+asm(".pushsection .rodata\n"
+    ".balign 16\n"
+    "warpshmem_kernel_image:\n"
+    ".incbin \"" WARPSHMEM_KERNEL_IMAGE
+    "\"\n"
+    ".popsection");
+extern "C" __attribute__((visibility("hidden"))) const char warpshmem_kernel_image[];
+
+namespace warpshmem {
+namespace {
+
+/// Earlier drivers cannot capture an overlapped launch in a graph.
+constexpr int kDriverWithOverlapInGraphs = 12030;
+
+/// A context keeps the module from one job to the next, since unloading one does not give the
+/// memory of its code back.
+CUmodule module_of_context(const Gpu& gpu) {
+  static std::mutex mutex;
+  static std::map<unsigned long long, CUmodule> modules;
+  const unsigned long long context = gpu.context().id();
+  const std::lock_guard lock(mutex);
+  if (modules.contains(context)) return modules[context];
+
+  CUmodule module = nullptr;
+  const CUresult result = driver().cuModuleLoadData(&module, warpshmem_kernel_image);
+  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+    const int architecture = 10 * gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                             gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    throw Error(Status::not_supported, "this library has no kernels for sm_", architecture,
+                "; build it with -DCMAKE_CUDA_ARCHITECTURES=", architecture);
+  }
+  check(result, "loading the library's kernels");
+  return modules[context] = module;
+}
+
+Function load_kernel(CUmodule module, const char* name) {
+  CUfunction handle = nullptr;
+  check(driver().cuModuleGetFunction(&handle, module, name), concat("loading the kernel ", name));
+  int target = 0;
+  int version = 0;
+  check(driver().cuFuncGetAttribute(&target, CU_FUNC_ATTRIBUTE_PTX_VERSION, handle),
+        "reading a kernel's target");
+  check(driver().cuDriverGetVersion(&version), "reading the driver's version");
+  return {handle, target >= kOverlappedLaunchTarget && version >= kDriverWithOverlapInGraphs};
+}
+
+}  // namespace
+
+void Function::launch(CUstream stream, Grid grid, void** arguments) const {
+  CUlaunchAttribute overlap = {};
+  overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  overlap.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config = {grid.blocks, 1, 1,      grid.threads, 1,
+                                 1,           0, stream, &overlap,     overlaps ? 1U : 0U};
+  const CUresult result = driver().cuLaunchKernelEx(&config, handle, arguments, nullptr);
+  const bool blames_stream =
+      result == CUDA_ERROR_INVALID_HANDLE || result == CUDA_ERROR_INVALID_CONTEXT;
+  check(result, blames_stream ? "launching a kernel, whose stream must be one of the GPU that was "
+                                "current at init"
+                              : "launching a kernel");
+}
+
+KernelSet::KernelSet(const Gpu& gpu) {
+  const ContextScope scope(gpu.context());
+  CUmodule module = module_of_context(gpu);
+#define WARPSHMEM_LOAD_KERNEL(name, Work) name.function = load_kernel(module, "warpshmem_" #name);
+  WARPSHMEM_KERNELS(WARPSHMEM_LOAD_KERNEL)
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,43 @@
+// Loads and launches the library's kernels. Callers hold a ContextScope.
+#pragma once
+
+#include "core/backend/kernel_table.h"
+#include "runtime/cuda/gpu.h"
+
+namespace warpshmem {
+
+struct Grid {
+  unsigned blocks = 1;
+  unsigned threads = 1;
+};
+
+struct Function {
+  CUfunction handle = nullptr;
+  /// Whether it waits by itself for the kernel before it, and so can be launched while that ends.
+  bool overlaps = false;
+
+  void launch(CUstream stream, Grid grid, void** arguments) const;
+};
+
+template <class Work>
+struct Kernel {
+  Function function;
+
+  void launch(CUstream stream, Grid grid, DeviceState state, Work work) const {
+    void* arguments[] = {&state, &work};
+    function.launch(stream, grid, arguments);
+  }
+};
+
+/// Every kernel is loaded here and now: loading one at its first launch would wait for running
+/// kernels, which may be waiting for that very call.
+class KernelSet {
+ public:
+  explicit KernelSet(const Gpu& gpu);
+
+#define WARPSHMEM_DECLARE_KERNEL(name, Work) Kernel<Work> name;
+  WARPSHMEM_KERNELS(WARPSHMEM_DECLARE_KERNEL)
+#undef WARPSHMEM_DECLARE_KERNEL
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,85 @@
+// The library's kernels, shared by their source (kernels.cu) and their launcher (kernel_set.h).
+#pragma once
+
+#include "warpshmem/collectives/call.h"
+#include "warpshmem/collectives/team.h"
+#include "warpshmem/operations/wait.h"
+#include "warpshmem/state/state.h"
+#include "warpshmem/transport/ibgda_wqe.h"
+
+namespace warpshmem {
+
+/// The threads of each block of a kernel that moves much data.
+constexpr unsigned kBulkThreads = 512;
+
+struct CopyWork {
+  void* to;
+  const void* from;
+  size_t bytes;
+};
+
+/// A put or a get that goes by the proxy or IBGDA.
+struct RequestWork {
+  void* remote;
+  void* local;
+  size_t bytes;
+  Target target;
+  bool puts;
+  bool local_on_host;  ///< the proxy is to copy it, since a kernel may not be able to
+  Completion completion;
+  Signal signal;  ///< follows a put, unless its address is null
+};
+
+/// A request of IBGDA's self-test.
+struct PostWork {
+  ibgda::Work work;
+  uint32_t pair;
+};
+
+struct StoreWork {
+  void* to;
+  uint64_t bits;
+  unsigned width;
+  Target target;
+};
+
+struct StridedWork {
+  Strided strided;
+  Target target;
+  bool puts;
+};
+
+struct AtomicWork {
+  Atomic atomic;
+  Target target;
+  uint64_t* result;  ///< in pinned memory, or null
+};
+
+struct QuietWork {};
+
+/// A collective whose blocks live so briefly that loading the team's shape would slow them.
+struct SharedWork {
+  Collective call;
+  TeamShape shape;
+};
+
+}  // namespace warpshmem
+
+/// X(name, the type of its work). Each kernel takes the DeviceState and its work, by value.
+#define WARPSHMEM_KERNELS(X) \
+  X(copy, CopyWork)          \
+  X(request, RequestWork)    \
+  X(post, PostWork)          \
+  X(store, StoreWork)        \
+  X(strided, StridedWork)    \
+  X(atomic, AtomicWork)      \
+  X(watch, Watch)            \
+  X(quiet, QuietWork)        \
+  X(sync, Collective)        \
+  X(small, Collective)       \
+  X(open, Collective)        \
+  X(close, Collective)       \
+  X(bulk, Collective)        \
+  X(alltoall, SharedWork)    \
+  X(move_share, SharedWork)  \
+  X(reduce_share, SharedWork)

@@ -1,0 +1,110 @@
+#include "core/job/job.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/backend/module_registry.h"
+#include "runtime/base/log.h"
+#include "runtime/bootstrap/process_exit.h"
+
+namespace warpshmem {
+namespace {
+
+// A PE that exits without finalize comes to the same meetings as those that call it.
+constexpr const char* kFinalize = "nvshmem_finalize or exit";
+
+}  // namespace
+
+Job::Job(Settings settings, std::unique_ptr<Control> control)
+    : settings_(std::move(settings)), control_(std::move(control)) {
+  std::vector<int> everyone(static_cast<std::size_t>(control_->size()));
+  std::iota(everyone.begin(), everyone.end(), 0);
+  teams_.insert_predefined(*control_, NVSHMEM_TEAM_WORLD, std::move(everyone));
+}
+
+Undo Job::within_deadlines() {
+  world().set_timeout(settings_.timeout);
+  return Undo([this] { world().set_timeout({}); });
+}
+
+void Job::bootstrap(const std::vector<std::string>& problems) {
+  const Undo deadlines = within_deadlines();
+  roster_ = call_roll(world(), settings_, problems, ModuleRegistry::instance().has_device_code());
+  const Place& own = roster_.places[static_cast<std::size_t>(control_->rank())];
+  teams_.insert_predefined(
+      *control_, NVSHMEMX_TEAM_NODE,
+      roster_.pes_where([&](const Place& place) { return place.node == own.node; }));
+  teams_.insert_predefined(
+      *control_, NVSHMEMX_TEAM_SAME_MYPE_NODE,
+      roster_.pes_where([&](const Place& place) { return place.slot == own.slot; }));
+  log_info(Topic::bootstrap, "joined a job of ", control_->size(), " PEs, as number ", own.slot,
+           " on node ", own.node);
+}
+
+void Job::start_if_ready(int device) {
+  if (resources_) return;
+  const Undo deadlines = within_deadlines();
+  const std::vector<Bytes> ready = world().gather(
+      "init (choice of GPU)", [&] { return to_wire(select_processor(roster_.backend, device)); });
+  if (std::ranges::all_of(ready, from_wire<bool>)) make_resources();
+}
+
+void Job::start() {
+  if (resources_) return;
+  world().vote("the first collective call after init");
+  const Undo deadlines = within_deadlines();
+  make_resources();
+}
+
+void Job::make_resources() {
+  resources_ = std::make_unique<Resources>(settings_, *control_, world(), roster_, teams_);
+  if (control_->size() > 1) world().vote("init (threads)", [&] { watch_for_deadlocks(); });
+}
+
+void Job::watch_for_deadlocks() {
+  DeadlockWatch::Plan plan = {
+      .end_job = [this](const Error& error) { end_with(&control(), error); }};
+  plan.roll_call = std::min(plan.roll_call, settings_.timeout);
+  if (Engine& engine = resources_->engine(); engine.device_code() != nullptr) {
+    plan.await_kernels = [&engine] { engine.stop(); };
+    plan.kernels = [&engine] {
+      using enum DeadlockWatch::Kernels;
+      if (!engine.may_hide_collectives()) return make_no_calls;
+      // CUDA's wait for all kernels would invalidate a graph that another thread is capturing.
+      return program_has_threads() ? cannot_be_awaited : can_be_awaited;
+    };
+    plan.timeout = settings_.timeout;
+  }
+  deadlock_watch_ = std::make_unique<DeadlockWatch>(*control_, teams_, std::move(plan));
+}
+
+std::string Job::current_call() const {
+  for (const auto& [handle, members] : teams_.assemblies()) {
+    if (const auto call = members->ledger().open_call()) return call->name;
+  }
+  return {};
+}
+
+void Job::finalize() {
+  world().vote(kFinalize, [&] {
+    if (resources_) resources_->engine().stop();
+  });
+  if (deadlock_watch_) deadlock_watch_->part();
+  deadlock_watch_.reset();
+  world().vote(kFinalize, [&] {
+    if (resources_) resources_->disconnect();
+  });
+  control_->leave();
+  resources_.reset();
+}
+
+void Job::depart() {
+  world().vote(kFinalize, [&] {
+    if (resources_) resources_->engine().await_proxy();
+  });
+  if (deadlock_watch_) deadlock_watch_->part();
+  world().vote(kFinalize);
+  control_->leave();
+}
+
+}  // namespace warpshmem

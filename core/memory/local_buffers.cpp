@@ -1,0 +1,29 @@
+#include "core/memory/local_buffers.h"
+
+#include "runtime/base/error.h"
+
+namespace warpshmem {
+
+void LocalBuffers::add(void* buffer, std::size_t bytes) {
+  const std::size_t start = address_bits(buffer);
+  if (buffer == nullptr || bytes == 0 || bytes > SIZE_MAX - start) {
+    throw Error(Status::invalid_value, bytes, " bytes at ", buffer, " are no buffer");
+  }
+  if (const auto after = buffers_.lower_bound(start + bytes); after != buffers_.begin()) {
+    const auto& [other_start, other] = *std::prev(after);
+    if (other_start + other.bytes > start) {
+      throw Error(Status::invalid_value, "the ", bytes, " bytes at ", buffer,
+                  " overlap a registered buffer");
+    }
+  }
+  buffers_.emplace(
+      start, Buffer{bytes, code_ == nullptr ? Undo() : code_->make_accessible(buffer, bytes)});
+}
+
+void LocalBuffers::remove(void* buffer) {
+  if (buffers_.erase(address_bits(buffer)) == 0) {
+    throw Error(Status::invalid_value, buffer, " is not the start of a registered buffer");
+  }
+}
+
+}  // namespace warpshmem

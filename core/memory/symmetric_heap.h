@@ -1,0 +1,67 @@
+// The program's part of the heap. Every change is collective, and leaves all PEs alike.
+#pragma once
+
+#include <map>
+
+#include "core/backend/backend.h"
+#include "core/memory/pending_frees.h"
+#include "core/routing/network.h"
+#include "runtime/heap/heap_layout.h"
+#include "runtime/heap/offset_allocator.h"
+
+namespace warpshmem {
+
+class SymmetricHeap {
+ public:
+  static constexpr std::size_t kDefaultAlignment = 512;
+
+  struct Request {
+    std::string_view call;
+    std::size_t bytes = 0;
+    std::size_t alignment = kDefaultAlignment;
+    bool zeroed = false;
+  };
+
+  SymmetricHeap(const Settings& settings, const HeapLayout& layout, Assembly& world, Engine& engine,
+                HeapMemory& memory, Network& network);
+
+  /// Throws a Refusal if the memory cannot be had, which changes nothing.
+  [[nodiscard]] void* allocate(const Request& request);
+  void free(void* address);
+  /// 0 unless an allocation starts at `address`.
+  [[nodiscard]] std::size_t size_of(const void* address) const {
+    return allocations_.size_at(offset_of(address)).value_or(0);
+  }
+
+  /// Gives a symmetric address for the memory of `buffer`. Throws a Refusal likewise.
+  [[nodiscard]] void* adopt(void* buffer, std::size_t bytes);
+  void disown(void* address, std::size_t bytes);
+
+  /// Whether the whole range has memory behind it.
+  [[nodiscard]] bool contains(const void* address, std::size_t bytes) const;
+
+ private:
+  [[nodiscard]] std::size_t offset_of(const void* address) const;
+  [[nodiscard]] Refusal beyond_limit(std::size_t bytes) const;
+  void publish_bounds();
+  [[nodiscard]] std::size_t place(const Request& request);
+  void grow_for(std::size_t bytes, std::size_t alignment);
+  void grow(Segment segment);
+  void add_segment(Segment segment, const std::function<Undo()>& place);
+
+  std::size_t growth_step_;
+  HeapLayout layout_;
+  Assembly& world_;
+  Engine& engine_;
+  HeapMemory& memory_;
+  Network& network_;
+  OffsetAllocator allocations_{kDefaultAlignment};
+  FreedBlocks freed_;
+  OffsetAllocator buffers_{kHeapPage};
+  std::size_t grown_to_;
+  std::map<std::size_t, Undo> segments_;
+  std::map<std::size_t, std::size_t>
+      backed_;  // start to end, with the allocations' segments joined
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,122 @@
+#include "core/monitor/stall_texts.h"
+
+#include <array>
+#include <vector>
+
+#include "runtime/base/text.h"
+#include "transports/proxy/rings.h"
+#include "warpshmem/collectives/ll_protocol.h"
+#include "warpshmem/transport/ibgda_queue.h"
+
+namespace warpshmem {
+namespace {
+
+template <class Word>
+Word value_of(const Word& word, const WordReader& read) {
+  Word copy{};
+  read(&copy, &word, sizeof word);
+  return copy;
+}
+
+/// In a team that is not flat, the one PE on which the next step depends.
+std::vector<int> absent_members(const TeamBlock& team, const TeamShape& shape,
+                                const WordReader& read,
+                                const std::function<bool(unsigned lane)>& has_come) {
+  for (unsigned i = 0; i < smaller<unsigned>(shape.steps, kMaxSteps); ++i) {
+    const Step step = value_of(team.schedule[i], read);
+    if (step.action != Step::Action::send && !has_come(step.lane % kTeamLanes)) return {step.pe};
+  }
+  std::vector<int> absent;
+  for (int rank = 0; shape.steps == 0 && rank < smaller<int>(shape.size, kMaxCluster); ++rank) {
+    if (rank != shape.rank && !has_come(static_cast<unsigned>(rank))) {
+      absent.push_back(value_of(team.members[rank], read));
+    }
+  }
+  return absent;
+}
+
+void describe_rings(const ProxyQueues& queues, const WordReader& read, std::string& text) {
+  for (unsigned ring = 0; queues.depth != 0 && ring < proxy::kRings; ++ring) {
+    const std::uint64_t posted = value_of(queues.counters[ring].next_ticket, read);
+    if (posted == proxy::kFirstTicket) continue;
+    const std::uint64_t complete = load_relaxed(&queues.progress[ring].completed, 8);
+    text += concat("; proxy ring ", ring, ": ", posted - proxy::kFirstTicket, " posted, ",
+                   complete - proxy::kFirstTicket, " complete");
+  }
+}
+
+void describe_pairs(const DeviceState& state, const WordReader& read, std::string& text) {
+  constexpr unsigned kMostListed = 8;
+  const IbgdaQueues& queues = state.ibgda;
+  unsigned busy = 0;
+  const std::size_t pairs = std::size_t{queues.lanes} * static_cast<std::size_t>(state.n_pes);
+  for (std::size_t index = 0; index < pairs; ++index) {
+    const ibgda::QueuePair& pair = queues.pairs[index];
+    // `progress` keeps 31 bits of its count.
+    const auto count = [](std::uint32_t blocks) { return blocks << 1 >> 1; };
+    const std::uint32_t reserved = count(value_of(pair.reserved, read));
+    if (reserved == 0) continue;
+    const std::uint32_t known = value_of(pair.progress, read) / 2;
+    const ibgda::CompletionTail tail = {value_of(queues.status[index].completion[15], read)};
+    const std::uint32_t done = count(known + tail.news_since(known));
+    if (done == reserved || ++busy > kMostListed) continue;
+    text += concat("; queue pair ", index % queues.lanes, " to PE ", index / queues.lanes, ": ",
+                   reserved, " posted, ", count(value_of(pair.rung, read)), " rung, ", done,
+                   " complete");
+  }
+  if (busy > kMostListed) text += concat("; and ", busy - kMostListed, " more");
+}
+
+}  // namespace
+
+std::string describe_wait(const StuckWait& wait, const DeviceState& state, const char* origin) {
+  constexpr std::array kRelations = {"==", "!=", ">", "<=", "<", ">="};
+  const auto number = [&](std::uint64_t bits) {
+    const unsigned unused = 64 - 8U * wait.width;
+    return wait.is_signed ? concat(static_cast<std::int64_t>(bits << unused) >> unused)
+                          : concat(bits);
+  };
+  const std::string place =
+      state.is_symmetric(wait.word)
+          ? concat("heap offset ", static_cast<const char*>(wait.word) - origin, " (", wait.word,
+                   ")")
+          : concat(wait.word, ", outside the heap,");
+  const bool is_one = wait.alternatives == 1;
+  return concat(is_one ? "the word at " : concat("one of ", wait.alternatives, " words from "),
+                place, " to be ", kRelations.at(wait.comparison), " ", number(wait.wanted), "; ",
+                is_one ? "it" : "the first", " is ", number(wait.seen));
+}
+
+std::string describe_collective(const TeamBlock& team, const WordReader& read) {
+  const TeamShape shape = value_of(team.shape, read);
+  if (shape.size == 0) return {};
+  const std::uint64_t syncs = value_of(team.syncs, read);
+  const unsigned row = shape.steps == 0 ? 0 : TeamBlock::row_of(syncs);
+  const auto has_synced = [&](std::size_t lane) {
+    return value_of(team.flags[row][lane], read) >= syncs;
+  };
+  const Fetch fetch = value_of(team.last_fetch, read);
+  const bool awaits_root = fetch.sync == syncs && !has_synced(fetch.root % kMaxCluster);
+  std::vector<int> absent = absent_members(team, shape, read, [&](unsigned lane) {
+    return awaits_root ? lane != fetch.root : has_synced(lane);
+  });
+  if (!absent.empty()) return concat(name_pes(absent), " in sync ", syncs);
+
+  const std::uint32_t exchanges = value_of(team.exchanges, read);
+  if (exchanges == 0) return {};
+  const std::uint32_t tag = exchanges | kTagPeriod;
+  const unsigned packets = kLanePackets * (shape.steps == 0 ? lanes_of_member(shape.size) : 1);
+  absent = absent_members(team, shape, read, [&](std::size_t writer) {
+    return value_of(team.inboxes[tag % 2][writer * packets].halves[0].low, read) >> 32 == tag;
+  });
+  return absent.empty() ? "" : concat(name_pes(absent), " in small collective ", exchanges);
+}
+
+std::string describe_queues(const DeviceState& state, const WordReader& read) {
+  std::string text;
+  describe_rings(state.proxy, read, text);
+  describe_pairs(state, read, text);
+  return text.empty() ? "nothing is queued" : text.substr(2);
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,20 @@
+// What a PE waits for, in words, worked out from the memory that its waits poll.
+#pragma once
+
+#include <string>
+
+#include "core/backend/backend.h"
+
+namespace warpshmem {
+
+/// Offsets count from `origin`.
+[[nodiscard]] std::string describe_wait(const StuckWait& wait, const DeviceState& state,
+                                        const char* origin);
+
+/// Empty unless a collective of this PE on the team lacks another member's message.
+[[nodiscard]] std::string describe_collective(const TeamBlock& team, const WordReader& read);
+
+/// The queues of `state` that hold requests which are not known to be complete.
+[[nodiscard]] std::string describe_queues(const DeviceState& state, const WordReader& read);
+
+}  // namespace warpshmem

@@ -1,0 +1,79 @@
+#include "core/monitor/watchdog.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/monitor/stall_texts.h"
+#include "runtime/base/log.h"
+
+namespace warpshmem {
+namespace {
+
+Seconds look_period(Seconds patience) {
+  return std::clamp(patience / 4, Seconds(0.01), Seconds(0.5));
+}
+
+}  // namespace
+
+Watchdog::Watchdog(Seconds patience, Engine& engine, const TeamMaker& teams,
+                   const DeviceState& state, const DeviceState& host_state,
+                   std::size_t first_allocation)
+    : patience_(patience),
+      engine_(engine),
+      teams_(teams),
+      state_(state),
+      host_state_(host_state),
+      first_allocation_(state.heap + first_allocation),
+      read_(engine.inspector()),
+      wait_thread_("warpshmem-waits", look_period(patience), [this] { report_waits(); }),
+      gpu_thread_("warpshmem-teams", look_period(patience), [this] { report_teams_and_queues(); }) {
+}
+
+std::uint32_t Watchdog::ticks_in(Seconds patience) {
+  return static_cast<std::uint32_t>(std::ceil(std::ldexp(patience.count() * 1e9, -kTickShift)));
+}
+
+void Watchdog::report_waits() {
+  const auto now = Deadline::Clock::now();
+  for (std::size_t slot = 0; slot < Reports::kWaits; ++slot) {
+    Report<StuckWait>& report = state_.reports->waits[slot];
+    if (!report.is_written()) continue;
+    std::string what = describe_wait(report.content, state_, first_allocation_);
+    report.clear();
+    // Many threads may wait for one word.
+    Stall& last = last_waits_[slot];
+    if (what == last.what && now - last.since < patience_) continue;
+    log_warning("watchdog: a thread has waited ", patience_.count(), " s for ", what);
+    last = {std::move(what), now};
+    queues_are_wanted_ = true;
+  }
+}
+
+void Watchdog::report_teams_and_queues() {
+  try {
+    for (const int handle : teams_.ever_installed()) report_team(handle);
+    if (!queues_are_wanted_.exchange(false)) return;
+    std::string queues = describe_queues(host_state_, read_host_word);
+    if (engine_.device_code() != nullptr) {
+      queues = concat("of kernels: ", describe_queues(state_, read_), "; of the host: ", queues);
+    }
+    log_warning("watchdog: queues: ", queues);
+  } catch (const Error& error) {
+    // A kernel has failed or the process is ending, which the program's own calls report.
+    log_info("the watchdog cannot read the GPU: ", error.what());
+  }
+}
+
+void Watchdog::report_team(int handle) {
+  const auto now = Deadline::Clock::now();
+  const std::string what = describe_collective(team_block(state_, handle), read_);
+  Stall& stall = stalls_[handle];
+  if (what != stall.what) stall = {what, now};
+  if (what.empty() || stall.is_reported || now - stall.since < patience_) return;
+  log_warning("watchdog: a collective has waited ", patience_.count(), " s for ", what, " of team ",
+              handle, handle == NVSHMEM_TEAM_WORLD ? " (NVSHMEM_TEAM_WORLD)" : "");
+  stall.is_reported = true;
+  queues_are_wanted_ = true;
+}
+
+}  // namespace warpshmem

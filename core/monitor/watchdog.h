@@ -1,0 +1,51 @@
+// Reports waits that last longer than WARPSHMEM_WATCHDOG, and lets them go on.
+//
+// A wait on the program's words reports itself (operations/vigil.h). A collective need not: its
+// team's block shows whose message is missing.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+
+#include "core/team/team_maker.h"
+#include "runtime/base/periodic.h"
+
+namespace warpshmem {
+
+class Watchdog {
+ public:
+  /// `host_state` has the queues of host threads.
+  Watchdog(Seconds patience, Engine& engine, const TeamMaker& teams, const DeviceState& state,
+           const DeviceState& host_state, std::size_t first_allocation);
+
+  /// The same time in the unit of DeviceState::patience.
+  [[nodiscard]] static std::uint32_t ticks_in(Seconds patience);
+
+ private:
+  struct Stall {
+    std::string what;
+    Deadline::Clock::time_point since;
+    bool is_reported = false;
+  };
+
+  void report_waits();
+  void report_teams_and_queues();
+  void report_team(int handle);
+
+  Seconds patience_;
+  Engine& engine_;
+  const TeamMaker& teams_;
+  DeviceState state_;
+  DeviceState host_state_;
+  const char* first_allocation_;
+  WordReader read_;
+  std::array<Stall, Reports::kWaits> last_waits_;
+  std::map<int, Stall> stalls_;
+  std::atomic<bool> queues_are_wanted_ = false;
+  // Two threads, since a CUDA call of the program can hold up a read of GPU memory.
+  Periodic wait_thread_;
+  Periodic gpu_thread_;
+};
+
+}  // namespace warpshmem

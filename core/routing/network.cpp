@@ -1,0 +1,348 @@
+#include "core/routing/network.h"
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/base/log.h"
+#include "runtime/control/slow_start.h"
+#include "transports/ibgda/ibgda_transport.h"
+#include "transports/p2p/p2p_transport.h"
+#include "transports/proxy/proxy_transport.h"
+
+namespace warpshmem {
+
+Network::Network(const TransportContext& context) : context_(context) {
+  transports_.push_back(make_p2p_transport(context));
+}
+
+void Network::connect(Assembly& world, Segment first, P2pGpuAccess* gpu) {
+  const int me = context_.my_pe;
+  Survey known = survey(world, first);
+  if (gpu != nullptr) lost_writes_ = test_p2p(world, context_, *gpu, known.map);
+  if (!lost_writes_.empty()) known = survey(world, first);
+  const Settings& settings = context_.settings;
+  if (!settings.enable_ibgda && !settings.require_ibgda) {
+    why_no_ibgda_ = "NVSHMEM_IB_ENABLE_IBGDA is not set";
+  }
+  if (settings.require_ibgda || (settings.enable_ibgda && !known.map.is_complete())) {
+    add_ibgda(world, first, known);
+  }
+  // A job that those serve in full never loads libfabric, and has no proxy thread.
+  if (!known.map.is_complete()) add_proxy(world, first, known);
+  const ReachMap& map = known.map;
+  const std::vector<Bytes> domains = world.gather("init (routes)", [&] {
+    require_routes(map);
+    return WireWriter().put(map.atomic_domain(me)).put_text(failed_mapping_).take();
+  });
+  if (me == 0) warn_of_failed_mappings(domains);
+  if (me == 0 && !lost_writes_.empty()) {
+    log_warning("some PEs of one node fall back from P2P to the network, since ",
+                explain_lost_writes(lost_writes_, context_.places));
+  }
+  world.vote("init (connecting)", [&] {
+    std::vector<int> nodes;
+    for (std::size_t index = 0; index < context_.places.size(); ++index) {
+      const auto pe = static_cast<int>(index);
+      publication_.routes.push_back(
+          {0, best_of(map.between(me, pe).data),
+           map.atomic_route(me, pe, from_wire<TransportId>(domains[index]))});
+      attach(pe, first, known.keys[index]);
+      nodes.push_back(context_.places[index].node);
+    }
+    islands_ = map.islands(nodes);
+    publication_.state.my_pe = me;
+    publication_.state.n_pes = static_cast<int>(nodes.size());
+    for (const auto& transport : transports_) transport->publish(publication_);
+  });
+  log_routes();
+}
+
+Network::Survey Network::survey(Assembly& world, Segment first) {
+  std::vector<Bytes> keys;
+  std::vector<std::string> ends;
+  const auto introduce = [&] {
+    // A description begins with the device, and goes on to its queues.
+    const std::string own = transports_.back()->description();
+    return WireWriter().put_bytes(expose(first)).put_text(own.substr(0, own.find("; "))).take();
+  };
+  for (const Bytes& introduction : world.gather("init (transports)", introduce)) {
+    WireReader reader(introduction);
+    const ByteView key = reader.get_bytes();
+    keys.emplace_back(key.begin(), key.end());
+    ends.push_back(reader.get_text());
+  }
+  ReachMap map(world.gather("init (probing peers)", [&] { return probe_all(first, keys, ends); }));
+  return {std::move(keys), std::move(map)};
+}
+
+/// All PEs get it, or none.
+void Network::add_ibgda(Assembly& world, Segment first, Survey& known) {
+  const std::size_t others = transports_.size();
+  try {
+    world.vote("init (opening the NICs)",
+               [&] { transports_.push_back(make_ibgda_transport(context_)); });
+    Survey with_ibgda = survey(world, first);
+    world.vote("init (testing the NICs)", [&] { transports_.back()->verify(); });
+    known = std::move(with_ibgda);
+  } catch (const Refusal& refusal) {
+    transports_.resize(others);
+    if (context_.settings.require_ibgda) {
+      throw told_by(
+          0,
+          Refusal(Status::not_supported,
+                  "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: ", refusal.what()),
+          std::string(refusal.details()));
+    }
+    why_no_ibgda_ = refusal.what();
+    if (context_.my_pe == 0) {
+      log_warning("IBGDA cannot be used, so all PEs fall back to the proxy: ", why_no_ibgda_);
+    }
+  }
+}
+
+void Network::add_proxy(Assembly& world, Segment first, Survey& known) {
+  if (context_.settings.remote_transport == "none") {
+    why_no_proxy_ = "NVSHMEM_REMOTE_TRANSPORT is none; unset it to use the proxy";
+    return;
+  }
+  try {
+    world.vote("init (preparing the proxy)", [&] { check_proxy_needs(context_); });
+  } catch (const Refusal& refusal) {
+    why_no_proxy_ = refusal.what();
+    return;
+  }
+  choose_provider(world, first, known);
+}
+
+/// All PEs go down one list of providers together, and keep the first that works for all.
+void Network::choose_provider(Assembly& world, Segment first, Survey& known) {
+  const std::size_t others = transports_.size();
+  std::string absent;
+  std::string failures;
+  for (const std::string& provider : proxy_providers(context_)) {
+    try {
+      std::optional<Survey> with_proxy = start_proxy(world, first, provider, {});
+      if (with_proxy && !rma_works(world)) {
+        transports_.resize(others);
+        with_proxy = start_proxy(world, first, provider, "RMA failed its test");
+      }
+      if (!with_proxy) {
+        absent += concat(absent.empty() ? "" : ", ", provider);
+        continue;
+      }
+      known = std::move(*with_proxy);
+      if (!failures.empty() && context_.my_pe == 0) {
+        log_warning("the proxy falls back to libfabric's provider ", provider, ". ", failures);
+      }
+      return;
+    } catch (const Refusal& refusal) {
+      transports_.resize(others);
+      failures += concat(failures.empty() ? "" : "; ", provider, ": ", refusal.what());
+    }
+  }
+  why_no_proxy_ = failures;
+  if (absent.empty()) return;
+  why_no_proxy_ += concat(failures.empty() ? "" : "; ", "libfabric has no device for ", absent,
+                          "; NVSHMEM_LIBFABRIC_PROVIDER can name ", proxy_providers_present());
+}
+
+/// Nothing if no PE has a device of the provider. Throws on all unless it carries messages for all.
+std::optional<Network::Survey> Network::start_proxy(Assembly& world, Segment first,
+                                                    const std::string& provider,
+                                                    const std::string& staging_reason) {
+  const std::size_t others = transports_.size();
+  const std::vector<Bytes> opened = world.gather("init (opening libfabric)", [&] {
+    if (auto proxy = make_proxy_transport(context_, provider, staging_reason)) {
+      transports_.push_back(std::move(proxy));
+    }
+    return to_wire(transports_.size() > others);
+  });
+  const auto lacking = std::ranges::count(opened, to_wire(false));
+  if (lacking == std::ssize(opened)) return std::nullopt;
+  if (lacking != 0) {
+    world.vote("init (opening libfabric)", [&] {
+      if (transports_.size() > others) return;
+      throw Error(Status::not_supported, "the provider has no device there; libfabric offers ",
+                  proxy_providers_present());
+    });
+  }
+  Survey with_proxy = survey(world, first);
+  test_proxy(world, "init (testing libfabric)", TrafficTest::messages);
+  return with_proxy;
+}
+
+void Network::test_proxy(Assembly& world, const char* phase, TrafficTest test) {
+  Transport& proxy = *transports_.back();
+  Deadline warning =
+      context_.my_pe == 0 ? Deadline::after(bootstrap::kPatience) : Deadline::never();
+  while (true) {
+    const std::vector<Bytes> passed =
+        world.gather(phase, [&] { return to_wire(proxy.has_passed(test)); });
+    std::vector<int> waiting = world.pes();
+    std::erase_if(waiting,
+                  [&](int pe) { return from_wire<bool>(passed[static_cast<std::size_t>(pe)]); });
+    if (waiting.empty()) return;
+    if (!warning.passed()) continue;
+    warning = Deadline::never();
+    bootstrap::warn_of_slow_start(
+        "the job", phase,
+        concat("an answer to ", name_pes(waiting), " over ", proxy.description(),
+               " (NVSHMEM_LIBFABRIC_PROVIDER can name another provider)"),
+        context_.settings.timeout);
+  }
+}
+
+/// A failed RMA can break its connection, so after false the proxy has to start anew.
+bool Network::rma_works(Assembly& world) {
+  try {
+    test_proxy(world, "init (testing RMA)", TrafficTest::rma);
+    return true;
+  } catch (const Refusal& refusal) {
+    if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", refusal.what());
+    return false;
+  }
+}
+
+Bytes Network::expose(Segment segment) {
+  WireWriter keys;
+  for (const auto& transport : transports_) keys.put_bytes(transport->expose(segment));
+  return keys.take();
+}
+
+void Network::attach(int pe, Segment segment, ByteView keys) {
+  const PeerRoute& route = publication_.routes[static_cast<std::size_t>(pe)];
+  WireReader reader(keys);
+  for (const auto& transport : transports_) {
+    const ByteView key = reader.get_bytes();
+    if (transport->id() == route.data || transport->id() == route.atomics)
+      transport->attach(pe, segment, key);
+  }
+}
+
+void Network::withdraw(Segment segment) noexcept {
+  for (const auto& transport : transports_) transport->withdraw(segment);
+}
+
+const char* Network::name_of(TransportId id) const {
+  const auto found = std::ranges::find(transports_, id, &Transport::id);
+  return found == transports_.end() ? "none" : (*found)->name();
+}
+
+const std::string& Network::own_limit(int pe) const {
+  return limits_[limit_of_pe_[static_cast<std::size_t>(pe)]];
+}
+
+std::string Network::explain_route(int pe) const {
+  const PeerRoute& route = routes()[static_cast<std::size_t>(pe)];
+  if (route.data == TransportId::p2p && route.atomics == route.data) return {};
+  if (!own_limit(pe).empty()) return limits_towards(pe);
+  if (route.data != TransportId::p2p) return "p2p: the other end declined";
+  return "all atomics on one heap take one transport, and p2p does not serve every PE";
+}
+
+std::string Network::limits_towards(int pe) const {
+  const std::string& limit = own_limit(pe);
+  return concat(
+      limit.empty() ? concat("PE ", pe, " declined; NVSHMEM_DEBUG=INFO prints its reason") : limit,
+      why_no_ibgda_.empty() ? "" : "; ibgda: ", why_no_ibgda_,
+      why_no_proxy_.empty() ? "" : "; proxy: ", why_no_proxy_);
+}
+
+/// `ends` has what each PE connects from.
+Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
+                     const std::vector<std::string>& ends) {
+  if (transport.id() == TransportId::p2p) {
+    const LostWrites lost = lost_between(lost_writes_, context_.my_pe, pe);
+    if (!lost.empty()) return {false, false, explain_lost_writes(lost, context_.places)};
+  }
+  Reach reach;
+  try {
+    reach = transport.probe(pe, first, key);
+  } catch (const Error& error) {
+    const auto end = [&](int of) {
+      return concat("PE ", of, " has ", ends[static_cast<std::size_t>(of)]);
+    };
+    throw Error(error.status(), error.what(), " [", end(context_.my_pe), "; ", end(pe), "]");
+  }
+  const auto node_of = [&](int of) { return context_.places[static_cast<std::size_t>(of)].node; };
+  const bool should_map = transport.id() == TransportId::p2p && !context_.settings.disable_p2p &&
+                          node_of(pe) == node_of(context_.my_pe);
+  if (should_map && !reach.data &&
+      judge_link(context_.link_to(pe), context_.heap_in_host_memory).data) {
+    failed_mapping_ = concat("the heap of PE ", pe, ": ", reach.limit);
+  }
+  return reach;
+}
+
+/// The job would otherwise run at the network's speed without a word.
+void Network::warn_of_failed_mappings(const std::vector<Bytes>& reports) const {
+  for (std::size_t pe = 0; pe < reports.size(); ++pe) {
+    WireReader reader(reports[pe]);
+    reader.get<TransportId>();
+    const std::string failure = reader.get_text();
+    if (failure.empty()) continue;
+    return log_warning("some PEs of one node fall back from P2P to the network, since PE ", pe,
+                       " on ", context_.places[pe].host, " cannot map ", failure);
+  }
+}
+
+Bytes Network::probe_all(Segment first, const std::vector<Bytes>& keys,
+                         const std::vector<std::string>& ends) {
+  failed_mapping_.clear();
+  std::vector<Ability> abilities(keys.size());
+  // Each PE starts with its neighbour, so that they do not all ask PE 0 at once.
+  limit_of_pe_.resize(keys.size());
+  for (std::size_t step = 0; step < keys.size(); ++step) {
+    const std::size_t pe = (static_cast<std::size_t>(context_.my_pe) + step) % keys.size();
+    WireReader reader(keys[pe]);
+    std::string limits;
+    for (const auto& transport : transports_) {
+      const Reach reach = probe(*transport, static_cast<int>(pe), first, reader.get_bytes(), ends);
+      if (reach.data) abilities[pe].data |= set_of(transport->id());
+      if (reach.atomics) abilities[pe].atomics |= set_of(transport->id());
+      if (!reach.limit.empty())
+        limits += concat(limits.empty() ? "" : "; ", transport->name(), ": ", reach.limit);
+    }
+    limit_of_pe_[pe] =
+        static_cast<std::size_t>(std::ranges::find(limits_, limits) - limits_.begin());
+    if (limit_of_pe_[pe] == limits_.size()) limits_.push_back(limits);
+  }
+  return ReachMap::encode(abilities);
+}
+
+/// Of a pair with no route, the end that declined reports, since it knows why.
+void Network::require_routes(const ReachMap& map) const {
+  for (std::size_t index = 0; index < context_.places.size(); ++index) {
+    const auto pe = static_cast<int>(index);
+    const bool only_peer_declined =
+        map.of(pe, context_.my_pe).data == 0 && map.of(context_.my_pe, pe).data != 0;
+    if (map.between(context_.my_pe, pe).data != 0 || only_peer_declined) continue;
+    throw Error(Status::not_supported, "no transport reaches PE ", pe, " on ",
+                context_.places[index].host, " (", limits_towards(pe), ")");
+  }
+}
+
+void Network::log_routes() const {
+  for (const auto& transport : transports_) {
+    log_info(Topic::transport, "transport ", transport->name(), ": ", transport->description());
+  }
+  if (!why_no_proxy_.empty()) log_info(Topic::proxy, "no proxy: ", why_no_proxy_);
+  std::map<std::string, std::vector<int>> pes_by_route;
+  for (int pe = 0; const PeerRoute& route : routes()) {
+    // The transports that the job lacks have had lines of their own.
+    const std::string reason = own_limit(pe).empty() ? explain_route(pe) : own_limit(pe);
+    pes_by_route[concat("data by ", name_of(route.data), ", atomics by ", name_of(route.atomics),
+                        reason.empty() ? "" : concat(" (", reason, ")"))]
+        .push_back(pe++);
+  }
+  for (const auto& [route, pes] : pes_by_route) {
+    log_info(Topic::transport, "route to ", name_pes(pes), ": ", route);
+  }
+  std::vector<int> mapped;
+  for (int pe = 0; pe < std::ssize(routes()); ++pe) {
+    if (routes()[static_cast<std::size_t>(pe)].data == TransportId::p2p) mapped.push_back(pe);
+  }
+  log_info(Topic::p2p, "loads and stores reach ", name_pes(mapped));
+}
+
+}  // namespace warpshmem

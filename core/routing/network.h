@@ -1,0 +1,75 @@
+// The job's transports together: it chooses the routes, and makes heap segments reachable.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/routing/p2p_self_test.h"
+#include "core/routing/reach_map.h"
+#include "runtime/control/oob_group.h"
+#include "transports/transport.h"
+
+namespace warpshmem {
+
+class Network {
+ public:
+  explicit Network(const TransportContext& context);
+
+  /// Opens the first segment to all PEs and agrees on the routes. Throws on all if some pair has no
+  /// way between them. `gpu` is null on the CPU backend.
+  void connect(Assembly& world, Segment first, P2pGpuAccess* gpu);
+
+  /// Opens one of our segments, and gives the keys for attach().
+  [[nodiscard]] Bytes expose(Segment segment);
+  void attach(int pe, Segment segment, ByteView keys);
+  void withdraw(Segment segment) noexcept;
+
+  [[nodiscard]] const Publication& publication() const { return publication_; }
+  [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
+  /// For each PE, a number that it shares with those that all map each other's heaps.
+  [[nodiscard]] const std::vector<int>& islands() const { return islands_; }
+
+  [[nodiscard]] const char* name_of(TransportId id) const;
+  /// Why the transports cannot do more towards `pe`.
+  [[nodiscard]] std::string limits_towards(int pe) const;
+  /// Why the route to `pe` is not P2P throughout; empty if it is.
+  [[nodiscard]] std::string explain_route(int pe) const;
+
+ private:
+  /// Every PE's keys for the first segment, and what the transports can do with them.
+  struct Survey {
+    std::vector<Bytes> keys;
+    ReachMap map;
+  };
+
+  Survey survey(Assembly& world, Segment first);
+  void add_ibgda(Assembly& world, Segment first, Survey& known);
+  void add_proxy(Assembly& world, Segment first, Survey& known);
+  void choose_provider(Assembly& world, Segment first, Survey& known);
+  std::optional<Survey> start_proxy(Assembly& world, Segment first, const std::string& provider,
+                                    const std::string& staging_reason);
+  void test_proxy(Assembly& world, const char* phase, TrafficTest test);
+  bool rma_works(Assembly& world);
+  Reach probe(Transport& transport, int pe, Segment first, ByteView key,
+              const std::vector<std::string>& ends);
+  Bytes probe_all(Segment first, const std::vector<Bytes>& keys,
+                  const std::vector<std::string>& ends);
+  void warn_of_failed_mappings(const std::vector<Bytes>& reports) const;
+  void require_routes(const ReachMap& map) const;
+  [[nodiscard]] const std::string& own_limit(int pe) const;
+  void log_routes() const;
+
+  TransportContext context_;
+  std::vector<std::unique_ptr<Transport>> transports_;
+  std::string why_no_ibgda_;
+  std::string why_no_proxy_;
+  std::string failed_mapping_;  // of a peer that the hardware could reach
+  LostWrites lost_writes_;
+  Publication publication_;
+  std::vector<int> islands_;
+  std::vector<std::string> limits_;  // each once
+  std::vector<std::size_t> limit_of_pe_;
+};
+
+}  // namespace warpshmem

@@ -1,0 +1,16 @@
+// Transfers that the members of a team make together. Every step ends in a vote, so that a failure
+// on one member is the same failure on all.
+#pragma once
+
+#include "core/job/resources.h"
+#include "core/storage/transfer.h"
+
+namespace warpshmem::storage {
+
+void transfer_as_team(Resources& resources, Assembly& team, const Request& request,
+                      Transfer& transfer);
+
+/// As warpshmem_file_team_notes.
+void share_notes(Assembly& team, const void* note, std::size_t bytes, void* all);
+
+}  // namespace warpshmem::storage

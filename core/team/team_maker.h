@@ -1,0 +1,71 @@
+// Makes and destroys teams, with the heap memory that their collectives need.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <span>
+
+#include "core/backend/backend.h"
+#include "core/routing/network.h"
+#include "core/team/team_split.h"
+#include "core/team/team_table.h"
+
+namespace warpshmem {
+
+class TeamMaker {
+ public:
+  struct Request {
+    Triplet triplet;
+    nvshmem_team_config_t config;
+  };
+
+  TeamMaker(int max_teams, Control& control, TeamTable& table, Engine& engine, HeapMemory& memory,
+            Network& network);
+
+  /// Gives a team in the table its block. The memory must be there already.
+  void install(int handle);
+
+  /// Collective over `parent`. Makes all the requested teams or none, and gives their handles, or
+  /// NVSHMEM_TEAM_INVALID for those that this PE is not in.
+  [[nodiscard]] std::vector<int> split(std::string_view call, Assembly& parent,
+                                       std::span<const Request> requests);
+
+  /// Collective over the `size` PEs that pass the same `config.uniqueid`.
+  [[nodiscard]] int join(const nvshmem_team_config_t& config, int size, int rank);
+
+  /// Collective over the team.
+  void destroy(int handle);
+
+  /// The handles whose blocks have memory behind them. Any thread may ask.
+  [[nodiscard]] std::set<int> ever_installed() const;
+
+ private:
+  struct Planned {
+    int handle;
+    std::vector<std::size_t> parent_ranks;
+    std::uint64_t series;
+    nvshmem_team_config_t config;
+  };
+
+  std::vector<Planned> plan(std::string_view call, Assembly& parent,
+                            std::span<const Request> requests);
+  Bytes expose_page(int handle);
+  [[nodiscard]] char* block_address(int handle) const;
+
+  int max_teams_;
+  Control& control_;
+  TeamTable& table_;
+  Engine& engine_;
+  HeapMemory& memory_;
+  Network& network_;
+  struct Page {
+    Undo memory;
+    Bytes keys;
+  };
+  std::map<std::size_t, Page> pages_;  // kept for later teams
+  mutable std::mutex installed_mutex_;
+  std::set<int> installed_;
+};
+
+}  // namespace warpshmem

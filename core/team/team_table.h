@@ -1,0 +1,77 @@
+// The teams that this PE is in, as the host knows them. A team's handle is the same on all its
+// members; teams with no member in common may share one.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "runtime/control/oob_group.h"
+#include "warpshmem/collectives/team.h"
+
+namespace warpshmem {
+
+struct Team {
+  std::shared_ptr<Assembly> members;
+  nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
+  TeamShape shape = {};  ///< set once the team has its block
+
+  [[nodiscard]] const std::vector<int>& pes() const { return members->pes(); }
+};
+
+/// Only assemblies() may be called while another thread changes the table.
+class TeamTable {
+ public:
+  /// Handles below this are predefined, or reserved as in NVSHMEM.
+  static constexpr int kFirstFree = 6;
+
+  void insert(int handle, Team team) {
+    const std::lock_guard lock(mutex_);
+    teams_[handle] = std::move(team);
+  }
+  void insert_predefined(Control& control, int handle, std::vector<int> pes) {
+    // The first member tells apart the teams that share a predefined handle. The world's series is
+    // 0.
+    const auto series =
+        static_cast<std::uint64_t>(handle) << 32 | static_cast<std::uint64_t>(pes.front());
+    insert(handle, {std::make_shared<Assembly>(control, series, std::move(pes))});
+  }
+  void erase(int handle) {
+    const std::lock_guard lock(mutex_);
+    teams_.erase(handle);
+  }
+
+  /// Null if `handle` names no team.
+  [[nodiscard]] Team* find(int handle) {
+    const auto found = teams_.find(handle);
+    return found == teams_.end() ? nullptr : &found->second;
+  }
+
+  [[nodiscard]] Team& at(int handle) {
+    if (Team* team = find(handle)) return *team;
+    throw Error(Status::invalid_value,
+                handle == NVSHMEM_TEAM_INVALID ? "NVSHMEM_TEAM_INVALID" : concat(handle),
+                " is not a team of this PE");
+  }
+
+  [[nodiscard]] std::vector<int> handles() const {
+    std::vector<int> all;
+    all.reserve(teams_.size());
+    for (const auto& [handle, team] : teams_) all.push_back(handle);
+    return all;
+  }
+
+  /// By handle.
+  [[nodiscard]] std::map<int, std::shared_ptr<Assembly>> assemblies() const {
+    const std::lock_guard lock(mutex_);
+    std::map<int, std::shared_ptr<Assembly>> all;
+    for (const auto& [handle, team] : teams_) all.emplace(handle, team.members);
+    return all;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<int, Team> teams_;
+};
+
+}  // namespace warpshmem

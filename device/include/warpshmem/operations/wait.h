@@ -1,0 +1,148 @@
+// Waits and tests on words in the caller's own memory.
+#pragma once
+
+#include "../primitives/memory.h"
+#include "wait_timer.h"
+
+namespace warpshmem {
+
+struct Watch {
+  /// What ends a wait, and what the call gives.
+  enum class Goal : uint8_t {
+    value,  ///< the one word holds; gives the value seen
+    all,    ///< every word holds; gives 1, or 0 for a test that fails
+    any,    ///< one holds; gives its index, or kNoIndex
+    some,   ///< at least one holds; fills `indices` and gives their number
+  };
+  static constexpr uint64_t kNoIndex = ~uint64_t{0};
+
+  const void* words;
+  size_t count;
+  const int* excluded;   ///< null, or nonzero for each word to leave out
+  const void* operands;  ///< one for each word, or null to use `operand` for all
+  uint64_t operand;
+  size_t* indices;
+  int comparison;
+  uint8_t width;
+  bool is_signed;
+  bool blocks;
+  Goal goal;
+
+  [[nodiscard]] WARPSHMEM_INLINE bool is_valid() const {
+    return comparison >= NVSHMEM_CMP_EQ && comparison <= NVSHMEM_CMP_GE;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE bool includes(size_t i) const {
+    return excluded == nullptr || excluded[i] == 0;
+  }
+
+  /// Pairs with the release of a put-with-signal, or with the writer's fence or quiet.
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t read(size_t i) const {
+    return load_acquire(word(i), width);
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE const void* word(size_t i) const {
+    return static_cast<const char*>(words) + i * width;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t wanted(size_t i) const {
+    return operands == nullptr
+               ? operand
+               : PlainAccess::load(static_cast<const char*>(operands) + i * width, width);
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE StuckWait stuck_at(size_t i, uint64_t seen,
+                                                    size_t alternatives) const {
+    return {word(i), wanted(i), seen, alternatives, static_cast<uint8_t>(comparison),
+            width,   is_signed};
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE bool accepts(size_t i, uint64_t seen) const {
+    // With the sign bit flipped, signed words compare as unsigned ones.
+    const uint64_t flip = is_signed ? uint64_t{1} << (8 * width - 1) : 0;
+    const uint64_t a = seen ^ flip;
+    const uint64_t b = wanted(i) ^ flip;
+    switch (comparison) {
+      case NVSHMEM_CMP_EQ:
+        return a == b;
+      case NVSHMEM_CMP_NE:
+        return a != b;
+      case NVSHMEM_CMP_GT:
+        return a > b;
+      case NVSHMEM_CMP_LE:
+        return a <= b;
+      case NVSHMEM_CMP_LT:
+        return a < b;
+      default:
+        return a >= b;
+    }
+  }
+};
+
+template <class T>
+WARPSHMEM_INLINE Watch watching(bool blocks, Watch::Goal goal, const T* words, int comparison,
+                                T operand, size_t count = 1, const int* excluded = nullptr,
+                                size_t* indices = nullptr) {
+  constexpr bool kSigned = static_cast<T>(-1) < T{1};
+  return {words,     count,   excluded, nullptr, to_bits(operand), indices, comparison,
+          sizeof(T), kSigned, blocks,   goal};
+}
+
+template <class T>
+WARPSHMEM_INLINE Watch watching(bool blocks, Watch::Goal goal, const T* words, int comparison,
+                                const T* operands, size_t count, const int* excluded,
+                                size_t* indices = nullptr) {
+  Watch watch = watching(blocks, goal, words, comparison, T{}, count, excluded, indices);
+  watch.operands = operands;
+  return watch;
+}
+
+/// Waits for the words one after the other, so that each need hold only at some time.
+template <class Read>
+WARPSHMEM_INLINE uint64_t watch_all(const Watch& watch, const DeviceState& state, Read read) {
+  uint64_t seen = 0;
+  Backoff backoff;
+  for (size_t i = 0; i < watch.count; ++i) {
+    if (!watch.includes(i)) continue;
+    Vigil vigil(state);
+    for (seen = read(i, false); !watch.accepts(i, seen); seen = read(i, true)) {
+      if (!watch.blocks) return 0;
+      vigil.note(watch.word(i), [&] { return watch.stuck_at(i, seen, 1); });
+      backoff.pause();
+    }
+  }
+  return watch.goal == Watch::Goal::value ? seen : 1;
+}
+
+template <class Read>
+WARPSHMEM_INLINE uint64_t watch_for_first(const Watch& watch, const DeviceState& state, Read read) {
+  const bool wants_one = watch.goal == Watch::Goal::any;
+  // A search that always began at 0 would starve the later words.
+  const auto starts = static_cast<uint32_t>(smaller<size_t>(watch.count, 0xffffffff));
+  const size_t start = wants_one ? uint64_t{arbitrary_number()} * starts >> 32 : 0;
+  Vigil vigil(state);
+  for (Backoff backoff;; backoff.pause()) {
+    size_t found = 0;
+    bool is_empty = true;
+    for (size_t step = 0; step < watch.count; ++step) {
+      const size_t i = start + step < watch.count ? start + step : start + step - watch.count;
+      if (!watch.includes(i)) continue;
+      const bool holds = watch.accepts(i, read(i, is_empty));
+      is_empty = false;
+      if (holds && wants_one) return i;
+      if (holds) watch.indices[found++] = i;
+    }
+    if (found != 0 || is_empty || !watch.blocks) return wants_one ? Watch::kNoIndex : found;
+    vigil.note(watch.words, [&] { return watch.stuck_at(0, read(0, false), watch.count); });
+  }
+}
+
+/// `read(i, afresh)` gives word i. A reader that works on a copy of the words takes a new one when
+/// `afresh` is set.
+template <class Read>
+WARPSHMEM_INLINE uint64_t evaluate(const Watch& watch, const DeviceState& state, Read read) {
+  const bool wants_all = watch.goal == Watch::Goal::value || watch.goal == Watch::Goal::all;
+  return wants_all ? watch_all(watch, state, read) : watch_for_first(watch, state, read);
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,76 @@
+// How device code tells the library that something is wrong: host memory that a thread watches.
+#pragma once
+
+#include "../primitives/counter.h"
+#include "../primitives/group.h"
+
+namespace warpshmem {
+
+/// A reason for device code to end the job.
+enum class Alarm : uint32_t {
+  none,
+  global_exit,
+  bad_pe,
+  no_atomics,
+  bad_signal_op,
+  bad_comparison,
+  dropped_transport,
+  not_shared,
+  // These three, and a bad PE in a checked build, come with a BadCall.
+  outside_heap,
+  misaligned,
+  null_buffer,
+};
+
+/// A report of several words, which one thread at a time writes.
+template <class Content>
+struct alignas(128) Report {
+  enum : uint32_t { kEmpty, kBeingWritten, kWritten };
+
+  uint32_t stage;
+  Content content;
+
+  /// Calls `fill(content)`, unless the last report is still there. Pairs with is_written().
+  template <class Fill>
+  WARPSHMEM_INLINE bool write(Fill fill) {
+    if (!replace(stage, uint32_t{kEmpty}, uint32_t{kBeingWritten})) return false;
+    fill(content);
+    release_fence();
+    store_released(&stage, kWritten, 4);
+    return true;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE bool is_written() const { return acquire(stage) == kWritten; }
+  WARPSHMEM_INLINE void clear() { store_released(&stage, kEmpty, 4); }
+};
+
+/// A call that a checked build has refused.
+struct BadCall {
+  char name[64];
+  const void* address;
+  uint64_t bytes;  ///< of the range, or of the alignment
+  GridPlace place;
+};
+
+/// A wait that has outlasted the watchdog's patience.
+struct StuckWait {
+  const void* word;
+  uint64_t wanted;
+  uint64_t seen;
+  uint64_t alternatives;  ///< the words from `word` on, any of which would do
+  uint8_t comparison;
+  uint8_t width;
+  bool is_signed;
+};
+
+struct Reports {
+  static constexpr unsigned kWaits = 64;
+
+  /// An Alarm in the high half, its detail in the low. A single store raises it, so racing threads
+  /// cannot mix their reports.
+  uint64_t alarm;
+  Report<BadCall> bad_call;
+  Report<StuckWait> waits[kWaits];  ///< by the word's address
+};
+
+}  // namespace warpshmem

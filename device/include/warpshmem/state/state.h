@@ -1,0 +1,138 @@
+// What device code knows of its job. The library fills it in at init.
+#pragma once
+
+#include "../primitives/atomic.h"
+#include "reports.h"
+
+namespace warpshmem {
+
+/// Changes with the layout of anything that device code shares with the library.
+constexpr uint32_t kDeviceLayoutVersion = 5;
+
+enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
+
+struct PeerRoute {
+  int64_t heap_distance;  ///< from our heap to our mapping of the peer's, if `data` is p2p
+  TransportId data;
+  TransportId atomics;
+
+  /// With no route for atomics, only a GPU's own can meet a plain access, and those keep it whole.
+  [[nodiscard]] WARPSHMEM_INLINE TransportId transport_for(const Atomic& atomic) const {
+    return atomics == TransportId::none && atomic.is_plain() ? data : atomics;
+  }
+};
+static_assert(sizeof(PeerRoute) == 16);
+
+/// The transports that a file can leave out, as bits.
+constexpr uint16_t kIbgdaBit = 1;
+constexpr uint16_t kProxyBit = 2;
+
+/// Those that this file's device code has left out.
+constexpr uint16_t kDroppedTransports = 0
+#if defined(__CUDACC__) && defined(WARPSHMEM_NO_IBGDA)
+                                        | kIbgdaBit
+#endif
+#if defined(__CUDACC__) && defined(WARPSHMEM_NO_PROXY)
+                                        | kProxyBit
+#endif
+    ;
+
+/// The offsets in the heap that a program may name. It lies in the heap, and changes as that grows.
+struct HeapBounds {
+  static constexpr size_t kOffset = size_t{1} << 20;
+
+  uint64_t allocations;
+  uint64_t allocations_end;
+  uint64_t buffers;  ///< from here on, those taken in from the program
+};
+
+namespace proxy {
+struct PackedRequest;
+struct Receipt;
+struct RingCounters;
+struct RingProgress;
+}  // namespace proxy
+
+/// The rings by which threads reach the proxy (transport/proxy_ring.h). The first three arrays have
+/// an entry for each slot of each ring, and the others one for each ring.
+struct ProxyQueues {
+  proxy::PackedRequest* requests = nullptr;
+  proxy::Receipt* receipts = nullptr;
+  char* payloads = nullptr;
+  proxy::RingProgress* progress = nullptr;
+  proxy::RingCounters* counters = nullptr;
+  uint32_t depth = 0;  ///< a power of two, or 0 in a job that needs no proxy
+};
+
+namespace ibgda {
+struct QueuePair;
+struct StatusPage;
+struct Activity;
+}  // namespace ibgda
+
+/// The queues by which threads reach the NICs (transport/ibgda_queue.h and ibgda_memory.h).
+struct IbgdaQueues {
+  ibgda::QueuePair* pairs = nullptr;    ///< `lanes` for each PE
+  char* rings = nullptr;                ///< `depth` blocks for each pair
+  ibgda::StatusPage* status = nullptr;  ///< one for each pair
+  ibgda::Activity* activity = nullptr;
+  const uint64_t* chunks = nullptr;
+  char* staging = nullptr;
+  uint32_t* tray_locks = nullptr;
+  uint32_t lanes = 0;  ///< a multiple of `rails`, or 0 in a job without IBGDA
+  // These four are powers of two.
+  uint32_t rails = 0;
+  uint32_t depth = 0;
+  uint32_t trays = 0;
+  uint32_t slot_bytes = 0;
+  uint8_t activity_shift = 0;           ///< 2 to this power pairs share a bit of `activity`
+  bool has_big_endian_replies = false;  ///< to 8-byte atomics
+  bool can_read_heap = false;           ///< whether a host thread can, by loads
+};
+
+struct DeviceState {
+  uint32_t layout_version = kDeviceLayoutVersion;
+  uint16_t dropped_transports = 0;  ///< set by the module, and kept by the library
+  uint16_t channels = 0;            ///< to each PE, as the settings ask
+  int32_t my_pe = -1;
+  int32_t n_pes = 0;
+
+  /// The heaps of `window_pes` PEs from `window_first` on are mapped `window_stride` apart, so that
+  /// their addresses need no table. `atomic_window_pes` is the same count, or 0 if atomics to any
+  /// of them take another route.
+  int32_t window_first = 0;
+  uint32_t window_pes = 0;
+  uint32_t atomic_window_pes = 0;
+  int64_t window_stride = 0;
+  const PeerRoute* routes = nullptr;  ///< one for each PE
+
+  char* heap = nullptr;
+  uint64_t heap_span = 0;  ///< the bytes that the heap can grow to
+
+  char* teams = nullptr;  ///< one TeamBlock for each handle, inside the heap
+  uint32_t team_handles = 0;
+
+  uint32_t patience = 0;  ///< of the watchdog, in clock_ticks(); 0 if it is off
+
+  Reports* reports = nullptr;
+  ProxyQueues proxy;
+  IbgdaQueues ibgda;  ///< a job has these or the proxy, never both
+
+  [[nodiscard]] WARPSHMEM_INLINE bool is_symmetric(const void* address) const {
+    return address_bits(address) - address_bits(heap) < heap_span;
+  }
+
+  /// Whether the range lies in what the heap has grown to.
+  [[nodiscard]] WARPSHMEM_INLINE bool is_in_use(const void* address, size_t bytes) const {
+    if (!is_symmetric(address)) return false;
+    const auto& bounds = *reinterpret_cast<const HeapBounds*>(heap + HeapBounds::kOffset);
+    const uint64_t offset = address_bits(address) - address_bits(heap);
+    const uint64_t end =
+        offset >= bounds.buffers ? heap_span : load_relaxed(&bounds.allocations_end, 8);
+    return offset >= bounds.allocations && offset <= end && bytes <= end - offset;
+  }
+};
+static_assert(sizeof(DeviceState) == 216,
+              "every file of a program holds a copy in constant memory");
+
+}  // namespace warpshmem

@@ -1,0 +1,29 @@
+#include "runtime/bootstrap/launcher_monitor.h"
+
+#include "runtime/base/parse.h"
+#include "runtime/bootstrap/bootstrap.h"
+#include "runtime/bootstrap/process_exit.h"
+
+namespace warpshmem {
+
+LauncherWatch::LauncherWatch(bool asks_launcher)
+    : launcher_(bootstrap::LauncherProcess::find(asks_launcher)) {
+  constexpr Seconds kPeriod{0.25};
+  // A container's PE may see none of the host's processes, and yet be a client of its PMIx server.
+  if (launcher_ || environment("PMIX_NAMESPACE")) {
+    thread_.emplace("warpshmem-orph", kPeriod, [this] { look(); });
+  }
+}
+
+void LauncherWatch::look() const {
+  if (!(launcher_ && launcher_->has_abandoned_us()) && !has_lost_pmix_server()) return;
+  if (launcher_) launcher_->inherit_stderr();
+  const std::string cause =
+      concat("the launcher", launcher_ ? " " + launcher_->name() : "'s PMIx server",
+             " has ended, so the job ends too; it was killed or has crashed. For a job that is to "
+             "outlive its terminal, start the launcher with nohup");
+  Control* const control = control_;
+  end_from_here(control, failure_here(control, Status::internal, cause), cause);
+}
+
+}  // namespace warpshmem

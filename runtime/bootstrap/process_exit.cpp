@@ -1,0 +1,136 @@
+#include "runtime/bootstrap/process_exit.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <future>
+#include <iostream>
+
+#include "runtime/base/log.h"
+#include "runtime/base/thread.h"
+#include "runtime/bootstrap/bootstrap.h"
+
+namespace warpshmem {
+namespace {
+
+/// How long a PE waits for the teller of a shared error, whom a launcher would kill at its exit.
+constexpr Seconds kGraceForTeller{1};
+/// The same once the job has been left, as after a failed init, where that wait cannot end early.
+constexpr Seconds kBlindGraceForTeller{0.2};
+/// How long an ending waits for the program's streams, whose locks another thread may hold for
+/// good.
+constexpr Seconds kGraceForOwnOutput{2};
+/// The others' time to flush at a global exit, before a status that has the launcher kill them.
+constexpr Seconds kGraceForOthersOutput{0.2};
+/// A dying PE loses its connections before its launcher hears of it, and a launcher blames the
+/// first PE that it hears of. So those who report a death stay this long.
+constexpr Seconds kGraceForDyingPe{0.2};
+
+std::atomic<bool> is_ending = false;
+std::atomic<bool> has_ended_elsewhere = false;
+
+bool is_first_to_end() { return !is_ending.exchange(true); }
+
+[[noreturn]] void stand_by() {
+  while (true) pause();
+}
+
+void flush_output() {
+  std::cout.flush();
+  static_cast<void>(std::fflush(stdout));
+  static_cast<void>(std::fflush(nullptr));
+}
+
+/// The first PE that exits at the news can get this one killed, so our output goes first.
+void tell_the_others(Control& control, const Ending& ending) {
+  try {
+    const auto flush = std::make_shared<std::packaged_task<void()>>(flush_output);
+    const std::future<void> flushed = flush->get_future();
+    start_thread("warpshmem-flush", [flush] { (*flush)(); }).detach();
+    flushed.wait_for(kGraceForOwnOutput);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the news matters more
+  }
+  control.end_job(ending);
+}
+
+/// Exit handlers do not run: other threads and kernels still use what they would destroy.
+///
+/// A PE that leaves without a word to the launcher gets the others killed. That suits a failure. At
+/// a global exit all leave by themselves, and hydra would report its own kill as the job's status.
+[[noreturn]] void flush_and_exit(int status, Ending::Kind kind, std::string_view cause) {
+  try {
+    // Another thread may hold a stream's lock for good.
+    start_thread("warpshmem-exit", [status] {
+      sleep(3);
+      _exit(status);
+    }).detach();
+    flush_output();
+    const bool is_global = kind == Ending::Kind::global_exit;
+    if (status == 0 || is_global) release_launcher();
+    if (status != 0 && is_global) std::this_thread::sleep_for(kGraceForOthersOutput);
+    if (is_death(cause)) std::this_thread::sleep_for(kGraceForDyingPe);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the exit matters more
+  }
+  _exit(status);
+}
+
+std::string name_this_pe(const Control* control) {
+  return concat("PE ", control == nullptr ? 0 : control->rank(), " on ", host_name());
+}
+
+}  // namespace
+
+Ending failure_here(const Control* control, Status status, std::string_view cause) {
+  return {Ending::Kind::failure, 1, status, concat(name_this_pe(control), " failed: ", cause)};
+}
+
+void end_from_here(Control* control, const Ending& ending, std::string_view message) {
+  if (control != nullptr && !message.empty()) {
+    if (const std::optional<Ending> earlier = control->ending()) follow_ending(*earlier, {});
+  }
+  if (!is_first_to_end()) stand_by();
+  if (!message.empty()) log(LogLevel::error, message);
+  if (control != nullptr) tell_the_others(*control, ending);
+  flush_and_exit(ending.exit_status, ending.kind, ending.cause);
+}
+
+void end_with(Control* control, const Error& error) {
+  if (!is_first_to_end()) stand_by();
+  log_error(error);
+  if (control != nullptr) {
+    const Deadline grace = Deadline::after(kGraceForTeller);
+    while (!error.is_told_by(control->rank()) && !has_ended_elsewhere && !grace.passed()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+    tell_the_others(*control, error.is_shared()
+                                  ? Ending{Ending::Kind::failure, 1, error.status(), error.what()}
+                                  : failure_here(control, error.status(), error.what()));
+  } else if (error.is_told_by_other_than(log_pe())) {
+    std::this_thread::sleep_for(kBlindGraceForTeller);
+  }
+  flush_and_exit(1, Ending::Kind::failure, error.what());
+}
+
+void exit_globally(Control* control, int status) {
+  const std::string cause =
+      concat(name_this_pe(control), " called nvshmem_global_exit(", status, ")");
+  end_from_here(control, {Ending::Kind::global_exit, status, Status::success, cause}, {});
+}
+
+void follow_ending(const Ending& ending, std::string_view call) {
+  has_ended_elsewhere = true;
+  if (!is_first_to_end()) return;
+  if (ending.kind == Ending::Kind::failure) {
+    log_error(explain_ending(ending.status, ending.cause, call));
+  } else {
+    log_info(ending.cause);
+  }
+  flush_and_exit(ending.exit_status, ending.kind, ending.cause);
+}
+
+void stand_by_if_ending() {
+  if (is_ending) stand_by();
+}
+
+}  // namespace warpshmem

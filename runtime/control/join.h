@@ -1,0 +1,41 @@
+// From knowing a job's root to being part of its tree. Every way into a job ends here.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/base/settings.h"
+#include "runtime/base/token.h"
+#include "runtime/control/control.h"
+#include "runtime/net/endpoint.h"
+
+namespace warpshmem::bootstrap {
+
+/// What the root must make known to the other PEs.
+struct Invitation {
+  Address root;
+  Token token;
+};
+
+/// All that a process needs to join a job.
+struct Ticket {
+  int rank = 0;
+  int size = 1;
+  Invitation invitation;
+  /// Whoever holds the invitation's listener is the root.
+  std::shared_ptr<const Listener> listener;
+  /// The root, for messages.
+  std::string root_name = "PE 0";
+  /// The invitation is older than the listener, so a refused connection means "not yet".
+  bool root_may_be_late = false;
+  bool one_machine = false;
+};
+
+/// Throws unless `rank` is a PE of a job of `size` that we can run.
+void check_rank(long rank, long size);
+
+/// Returns once every PE of the job has joined. A ticket serves again after all have left.
+[[nodiscard]] std::unique_ptr<Control> join(const Settings& settings, const Ticket& ticket,
+                                            Deadline deadline);
+
+}  // namespace warpshmem::bootstrap

@@ -1,0 +1,128 @@
+// What PEs say to each other on control connections.
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/token.h"
+#include "runtime/base/wire.h"
+#include "runtime/control/control.h"
+#include "runtime/net/endpoint.h"
+
+namespace warpshmem::bootstrap {
+
+/// A message's first byte. So that any two versions can tell each other that they differ, `ending`
+/// and the head of `hello` never change; for any other change, raise kProtocol.
+enum class MessageKind : std::uint8_t {
+  hello = 1,
+  ending,
+  welcome,
+  arrival,
+  verdict,
+  overdue,
+  farewell,
+  ping,
+};
+inline constexpr int kProtocol = 3;
+
+/// The longest message from a stranger, from a child in the tree, and from the parent.
+inline constexpr std::size_t kStrangerLimit = std::size_t{16} << 10;
+inline constexpr std::size_t kChildLimit = 2 * kMaxContribution;
+inline constexpr std::size_t kParentLimit = (kMaxContribution + 16) * kMaxPes;
+
+/// "PE 3 on node7", for this process as PE `rank`.
+[[nodiscard]] std::string own_name(int rank);
+
+/// The first message on a connection.
+struct Hello {
+  Token token;
+  std::string version;
+  std::string library;  ///< the file that holds this code
+  std::string name;     ///< "PE 3 on node7"
+  // The head ends here. The rest is read only if the versions agree.
+  int rank = 0;
+  int size = 0;
+  Address address;      ///< where the PE takes children
+  std::string problem;  ///< why it cannot take part, if it cannot
+
+  /// This process as PE `rank`.
+  [[nodiscard]] static Hello own(const Token& token, int rank, int size);
+};
+
+/// The answer to a Hello.
+struct Welcome {
+  std::string name;  ///< of the sender
+  /// The newcomer's parent, unless that is the sender.
+  std::optional<Address> parent;
+  std::string parent_name;
+};
+
+struct MeetingKey {
+  std::uint64_t series = 0;
+  std::uint64_t number = 0;
+
+  auto operator<=>(const MeetingKey&) const = default;
+};
+
+/// A PE has come to a meeting. Travels to the root.
+struct Arrival {
+  MeetingKey key;
+  int rank = 0;
+  int seats = 0;
+  int seat = 0;
+  std::string purpose;
+  Bytes contribution;
+};
+
+/// How a meeting came out. Travels back along the ways of its arrivals.
+struct Verdict {
+  MeetingKey key;
+  std::string disagreement;  ///< empty if there was none
+  std::vector<Bytes> contributions;
+};
+
+/// A PE has waited long. Travels to the root, which knows who is missing.
+struct Overdue {
+  MeetingKey key;
+  std::string name;
+  double seconds = 0;    ///< its time limit
+  bool gives_up = true;  ///< the limit has passed; otherwise the wait is only slow
+};
+
+/// The sender is about to close the connection, and is not dead.
+struct Farewell {};
+
+/// Floods the tree. The control thread of each PE answers by coming to the meeting that it names.
+struct Ping {
+  MeetingKey key;
+};
+
+[[nodiscard]] Bytes encode(const Hello& hello);
+[[nodiscard]] Bytes encode(const Ending& ending);
+[[nodiscard]] Bytes encode(const Welcome& welcome);
+[[nodiscard]] Bytes encode(const Arrival& arrival);
+[[nodiscard]] Bytes encode(const Verdict& verdict);
+[[nodiscard]] Bytes encode(const Overdue& overdue);
+[[nodiscard]] Bytes encode(Farewell farewell);
+[[nodiscard]] Bytes encode(const Ping& ping);
+
+// Each of these throws if the message is malformed or of another kind.
+[[nodiscard]] MessageKind kind_of(ByteView message);
+/// Of an arrival, a verdict, an overdue or a ping, without decoding the rest.
+[[nodiscard]] MeetingKey key_of(ByteView message);
+[[nodiscard]] Hello decode_hello(ByteView message);
+[[nodiscard]] Ending decode_ending(ByteView message);
+[[nodiscard]] Welcome decode_welcome(ByteView message);
+[[nodiscard]] Arrival decode_arrival(ByteView message);
+[[nodiscard]] Verdict decode_verdict(ByteView message);
+[[nodiscard]] Overdue decode_overdue(ByteView message);
+
+[[nodiscard]] inline Ending failure(Status status, std::string cause) {
+  return {Ending::Kind::failure, 1, status, std::move(cause)};
+}
+
+}  // namespace warpshmem::bootstrap

@@ -1,0 +1,155 @@
+#include "runtime/control/oob_group.h"
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/base/log.h"
+
+namespace warpshmem {
+namespace {
+
+/// What one PE brings to a meeting: the result of a step, or why it failed.
+Bytes attempt(const std::function<Bytes()>& step, int pe) {
+  const auto failure = [pe](Status status, std::string_view cause) {
+    constexpr std::size_t kLongestCause = 4096;
+    return WireWriter()
+        .put(status)
+        .put(pe)
+        .put_text(host_name())
+        .put_text(cause.substr(0, kLongestCause))
+        .take();
+  };
+  try {
+    return WireWriter().put(Status::success).put_bytes(step()).take();
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    return failure(error.status(), error.what());
+  }
+}
+
+std::function<Bytes()> with_no_result(const std::function<void()>& step) {
+  return [&step] {
+    if (step) step();
+    return Bytes{};
+  };
+}
+
+/// The PEs on which a step failed for one cause.
+struct Failure {
+  std::string cause;
+  Status status;
+  std::vector<int> pes;
+  std::vector<std::string> hosts;
+};
+
+/// The message gives the first PE's cause, and the details those of the others.
+Refusal refusal_of(const std::vector<Failure>& failures, std::string_view purpose) {
+  constexpr std::size_t kMostCauses = 8;
+  const Failure& first = failures.front();
+  std::vector<int> others;
+  std::string details;
+  for (std::size_t index = 0; const auto& [cause, status, pes, hosts] : failures) {
+    others.insert(others.end(), pes.begin() + (index == 0 ? 1 : 0), pes.end());
+    if (index++ < kMostCauses) {
+      details += concat(name_pes(pes), " on ", printable(name_some(hosts)), ": ",
+                        index == 1 ? "the cause above" : printable(cause), "\n");
+    }
+  }
+  if (failures.size() > kMostCauses) {
+    details += concat("and ", failures.size() - kMostCauses, " more causes");
+  }
+  return told_by(first.pes.front(),
+                 Refusal(first.status, "PE ", first.pes.front(), " on ", first.hosts.front(),
+                         " failed in ", purpose, ": ", first.cause,
+                         others.empty() ? "" : concat(" (", name_pes(others), " failed too)")),
+                 others.empty() ? "" : details);
+}
+
+std::vector<Bytes> results_of(const std::vector<Bytes>& attempts, std::string_view purpose) {
+  std::vector<Bytes> results;
+  std::vector<Failure> failures;
+  std::map<std::string, std::size_t> index_of_cause;
+  for (const Bytes& outcome : attempts) {
+    WireReader reader(outcome);
+    const auto status = reader.get<Status>();
+    if (status == Status::success) {
+      const ByteView result = reader.get_bytes();
+      results.emplace_back(result.begin(), result.end());
+      continue;
+    }
+    const int pe = reader.get<int>();
+    std::string host = reader.get_text();
+    const auto [known, is_new] = index_of_cause.try_emplace(reader.get_text(), failures.size());
+    if (is_new) failures.push_back({known->first, status, {}, {}});
+    failures[known->second].pes.push_back(pe);
+    failures[known->second].hosts.push_back(std::move(host));
+  }
+  if (failures.empty()) return results;
+  throw refusal_of(failures, purpose);
+}
+
+}  // namespace
+
+Assembly::Assembly(Control& control, std::uint64_t series, std::vector<int> pes)
+    : control_(control),
+      series_(series),
+      pes_(std::move(pes)),
+      seat_(static_cast<int>(std::ranges::find(pes_, control.rank()) - pes_.begin())) {}
+
+std::vector<Bytes> Assembly::gather(std::string_view purpose, const std::function<Bytes()>& step) {
+  return meet(purpose, step, nullptr);
+}
+
+std::vector<Bytes> Assembly::meet(std::string_view purpose, const std::function<Bytes()>& step,
+                                  MeetingBoard* board) {
+  const Bytes outcome = attempt(step, control_.rank());
+  if (timeout_) log_info("waiting for the other PEs in ", purpose);
+  std::vector<Bytes> attempts;
+  try {
+    const CallLedger::OpenMeeting open(ledger_, purpose);
+    const Meeting meeting = {series_, open.number(), static_cast<int>(pes_.size()), seat_,
+                             std::string(purpose)};
+    auto on_board = board != nullptr ? board->meet(meeting, outcome) : std::nullopt;
+    const Deadline deadline = timeout_ ? Deadline::after(*timeout_) : Deadline::never();
+    attempts = on_board ? std::move(*on_board) : control_.meet(meeting, outcome, deadline);
+  } catch (const Error& error) {
+    if (error.status() == Status::symmetry) throw told_by(pes_.front(), error, kSameOrderRule);
+    throw explain_ending(error.status(), error.what(), purpose);
+  }
+  return results_of(attempts, purpose);
+}
+
+void Assembly::vote(std::string_view purpose, const std::function<void()>& step) {
+  meet(purpose, with_no_result(step), nullptr);
+}
+
+void Assembly::quick_vote(std::string_view purpose, const std::function<void()>& step) {
+  meet(purpose, with_no_result(step), board_.get());
+}
+
+bool Assembly::agree(std::string_view purpose, std::string_view what,
+                     const std::function<std::string()>& step,
+                     const std::function<bool()>& question) {
+  const auto contribute = [&] {
+    WireWriter own;
+    own.put_text(step());
+    return own.put(!question || question()).take();
+  };
+  const std::vector<Bytes> all = meet(purpose, contribute, board_.get());
+  std::vector<std::string> values;
+  values.reserve(all.size());
+  bool holds_on_all = true;
+  for (const Bytes& bytes : all) {
+    WireReader reader(bytes);
+    values.push_back(reader.get_text());
+    holds_on_all = reader.get<bool>() && holds_on_all;
+  }
+  if (std::ranges::count(values, values.front()) == std::ssize(values)) return holds_on_all;
+  throw told_by(pes_.front(),
+                Error(Status::symmetry, "the PEs must pass the same ", what, ", but passed ",
+                      name_holders(values, pes_)),
+                concat("The call is collective: derive its ", what,
+                       " from values that are equal on all PEs."));
+}
+
+}  // namespace warpshmem

@@ -1,0 +1,47 @@
+// Meetings in shared memory, for PEs on one host that arrive at nearly the same time. A meeting
+// over the control connections wakes three threads in a row, and this one wakes none.
+//
+// The board is only a shortcut. It serves either every PE of a meeting or none, and whatever is not
+// quick and plain (a late or dead PE, different calls, a long message) is left to the Control.
+#pragma once
+
+#include <unistd.h>
+
+#include <optional>
+#include <vector>
+
+#include "runtime/base/undo.h"
+#include "runtime/control/control.h"
+
+namespace warpshmem {
+
+class MeetingBoard {
+ public:
+  /// Longer than the PEs are apart after a meeting that woke them, so that the next one succeeds.
+  static constexpr Seconds kPatience{200e-6};
+
+  [[nodiscard]] static std::size_t bytes_for(int seats);
+
+  /// `memory` is page-aligned, shared by all seats, and zero before the first meeting. `holder`
+  /// keeps it mapped. A board serves one series, whose meetings need not all come to it.
+  MeetingBoard(void* memory, Undo holder, Seconds patience = kPatience)
+      : memory_(memory), holder_(std::move(holder)), patience_(patience) {}
+
+  /// Gives what Control::meet would, or nothing; the caller must then take the meeting there.
+  [[nodiscard]] std::optional<std::vector<Bytes>> meet(const Meeting& meeting,
+                                                       ByteView contribution);
+
+ private:
+  [[nodiscard]] bool await_all(const Meeting& meeting);
+
+  void* memory_;
+  Undo holder_;
+  Seconds patience_;
+  pid_t process_ = getpid();
+  // After a long wait this PE waits for nobody in some meetings, and in twice as many after each
+  // further one. So PEs that are uneven or short of cores waste little time here.
+  std::uint64_t rest_ = 0;
+  std::uint64_t rests_until_ = 0;
+};
+
+}  // namespace warpshmem

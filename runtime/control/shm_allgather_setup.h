@@ -1,0 +1,15 @@
+// Setting up the MeetingBoard of a job on one host.
+#pragma once
+
+#include <memory>
+
+#include "runtime/control/oob_group.h"
+
+namespace warpshmem {
+
+/// Collective. Gives a board to every member or to none. The first member decides by `is_possible`,
+/// which says that all the others can take descriptors from it.
+[[nodiscard]] std::unique_ptr<MeetingBoard> share_board(Assembly& members, bool is_possible,
+                                                        Seconds timeout);
+
+}  // namespace warpshmem

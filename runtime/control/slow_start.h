@@ -1,0 +1,63 @@
+// Telling the user whom a slow start waits for, while the PEs are not yet connected.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "runtime/base/deadline.h"
+#include "runtime/net/endpoint.h"
+
+namespace warpshmem::bootstrap {
+
+/// A wait of init that lasts this long is reported, and goes on.
+inline constexpr Seconds kPatience{10};
+
+/// "`waiter` has waited 10 s in `purpose` for `missing`", and for how long it will go on.
+void warn_of_slow_start(std::string_view waiter, std::string_view purpose, std::string_view missing,
+                        Seconds timeout);
+
+/// Reports a wait that lasts for as long as this object. It has a thread, so the wait may block.
+class Reminder {
+ public:
+  /// `awaited` runs on that thread after kPatience, and gives nothing if another PE reports.
+  Reminder(std::string waiter, Deadline deadline,
+           std::function<std::optional<std::string>()> awaited);
+  Reminder(const Reminder&) = delete;
+  Reminder& operator=(const Reminder&) = delete;
+  ~Reminder();
+
+ private:
+  std::promise<void> over_;
+  std::thread thread_;
+};
+
+/// The waiting PEs of one job on this machine. Each holds a socket whose name the others can work
+/// out, and on which nothing is ever read. Only messages depend on it, so it never throws.
+class Lobby {
+ public:
+  /// `job` is any text that the job's PEs share and other jobs lack.
+  Lobby(std::string job, int rank, int size);
+
+  /// True on one PE of this machine.
+  [[nodiscard]] bool claim_voice();
+
+  /// The PEs that are not seen here, as words: they are late, or on other machines.
+  [[nodiscard]] std::string name_unseen() const;
+
+ private:
+  [[nodiscard]] std::uint64_t socket_name(int seat) const;
+  [[nodiscard]] std::optional<Listener> take(int seat) const;
+  [[nodiscard]] bool is_taken(int seat) const;
+
+  std::string job_;
+  int rank_;
+  int size_;
+  std::optional<Listener> seat_;
+  std::optional<Listener> voice_;
+};
+
+}  // namespace warpshmem::bootstrap

@@ -1,0 +1,263 @@
+#include "runtime/control/tree_control.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "runtime/base/file_descriptor.h"
+#include "runtime/base/thread.h"
+#include "runtime/control/slow_start.h"
+
+namespace warpshmem::bootstrap {
+namespace {
+
+/// How long a peer's control thread may take to answer or to read, once something has gone wrong.
+constexpr Seconds kGrace{5};
+
+/// A caller drives the node on its own thread, so a meeting costs one hand-off: that of the
+/// verdict.
+class Driver {
+ public:
+  explicit Driver(Node node) : node_(std::move(node)) {
+    if (node_.self().size == 1) return;
+    bell_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!bell_) throw system_failure("eventfd");
+    thread_ = start_thread("warpshmem-ctl", [this] { run(); });
+  }
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+
+  ~Driver() {
+    if (!thread_.joinable()) return;
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+      wake_all();
+    }
+    // The ending handler may call exit(), whose handlers may destroy this object.
+    if (thread_.get_id() == std::this_thread::get_id()) {
+      thread_.detach();
+    } else {
+      thread_.join();
+    }
+  }
+
+  /// The encoded verdict.
+  Bytes meet(const Arrival& arrival, Deadline deadline) {
+    std::unique_lock lock(mutex_);
+    std::optional<Bytes> verdict;
+    const auto decided = [&] {
+      if (!verdict) verdict = node_.take_verdict(arrival.key);
+      return verdict || node_.is_over();
+    };
+    node_.arrive(arrival);
+    const std::string& name = node_.self().name;
+    // Only init sets deadlines. Later, a long wait is the program's own affair.
+    const Deadline patience = Deadline::after(kPatience);
+    if (!deadline.is_never() && patience.is_before(deadline) && !wait(lock, patience, decided)) {
+      node_.report({arrival.key, name, deadline.span().count(), false});
+    }
+    if (!wait(lock, deadline, decided)) {
+      node_.report({arrival.key, name, deadline.span().count()});
+      if (!wait(lock, Deadline::after(kGrace), decided)) {
+        node_.end(failure(Status::internal,
+                          concat(name, " waited ", deadline.span().count(), " s in ",
+                                 arrival.purpose, ", and cannot learn who is missing: ",
+                                 node_.parent_name(), " or a PE beyond it does not answer")));
+        wake_all();
+      }
+    }
+    if (verdict) return std::move(*verdict);
+    throw explain_end(std::move(lock));
+  }
+
+  void end_job(const Ending& ending) {
+    std::unique_lock lock(mutex_);
+    if (!node_.is_over()) ended_here_ = true;
+    node_.end(ending);
+    wait(lock, Deadline::after(kGrace), [&] { return node_.flushed(); });
+  }
+
+  bool has_ended() {
+    const std::lock_guard lock(mutex_);
+    return node_.is_over();
+  }
+
+  std::optional<Ending> ending() {
+    const std::lock_guard lock(mutex_);
+    return node_.ending();
+  }
+
+  std::uint64_t ping_all() {
+    const std::lock_guard lock(mutex_);
+    const std::uint64_t rounds = node_.ping_all();
+    if (node_.needs_new_watch()) wake_all();
+    return rounds;
+  }
+
+  void on_ending(std::function<void(const Ending&)> handler) {
+    const std::lock_guard lock(mutex_);
+    const auto done = std::make_shared<std::promise<void>>();
+    handled_ = done->get_future();
+    handler_ = [done, inner = std::move(handler)](const Ending& ending) {
+      inner(ending);
+      done->set_value();
+    };
+    changed_.notify_all();
+  }
+
+  void leave() {
+    std::unique_lock lock(mutex_);
+    node_.leave();
+    // The last verdict may still be on its way to a slow child; only that child's death ends this.
+    const Deadline deadline = node_.has_left() ? Deadline::never() : Deadline::after(kGrace);
+    wait(lock, deadline, [&] { return node_.flushed(); });
+  }
+
+ private:
+  /// The handler goes first: it knows the whole ending, such as the status of a global exit, where
+  /// a meeting's caller sees only an error.
+  Error explain_end(std::unique_lock<std::mutex> lock) {
+    const std::optional<Ending> ending = node_.ending();
+    if (!ending) return Error(Status::internal, "this PE has left the job");
+    if (handled_.valid() && !ended_here_ && thread_.get_id() != std::this_thread::get_id()) {
+      const std::shared_future<void> handled = handled_;
+      lock.unlock();
+      handled.wait();
+    }
+    return Error(ending->status, ending->cause);
+  }
+
+  void wake_all() {
+    if (bell_) eventfd_write(bell_.get(), 1);
+    changed_.notify_all();
+  }
+
+  /// Tells the other threads what the caller has just done to the node, then waits for `done`.
+  bool wait(std::unique_lock<std::mutex>& lock, Deadline deadline,
+            const std::function<bool()>& done) {
+    if (node_.needs_new_watch()) wake_all();
+    return deadline.wait([&](Seconds slice) { return changed_.wait_for(lock, slice, done); });
+  }
+
+  void serve_once(std::unique_lock<std::mutex>& lock, Deadline deadline) {
+    std::vector<pollfd> watched = node_.watch();
+    if (node_.next_check().is_before(deadline)) deadline = node_.next_check();
+    watched.push_back({bell_.get(), POLLIN, 0});
+    lock.unlock();
+    // Waking a caller only now spares it a wait for the mutex.
+    if (std::exchange(has_news_, false)) changed_.notify_all();
+    const int error = poll(watched.data(), watched.size(), deadline.poll_timeout()) < 0 ? errno : 0;
+    eventfd_t rings = 0;
+    if (watched.back().revents != 0) eventfd_read(bell_.get(), &rings);
+    watched.pop_back();
+    lock.lock();
+    if (error != 0 && error != EINTR) throw system_failure("poll", error);
+    node_.serve(watched);
+    has_news_ = node_.has_verdict() || node_.is_over();
+  }
+
+  void run() {
+    std::unique_lock lock(mutex_);
+    try {
+      while (!stopping_ && !node_.is_over()) serve_once(lock, Deadline::never());
+      const Deadline limit = node_.has_left() ? Deadline::never() : Deadline::after(kGrace);
+      while (!stopping_ && !node_.flushed() && !limit.passed()) serve_once(lock, limit);
+    } catch (const std::exception& error) {
+      node_.end(failure(Status::internal, concat(node_.self().name, " failed: ", error.what())));
+    }
+    changed_.notify_all();
+    const std::optional<Ending> ending = node_.ending();
+    if (!ending || ended_here_) return;
+    changed_.wait(lock, [&] { return stopping_ || handler_; });
+    if (stopping_) return;
+    const auto handler = std::move(handler_);
+    lock.unlock();
+    handler(*ending);  // `this` may be gone afterwards
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Node node_;
+  std::function<void(const Ending&)> handler_;
+  std::shared_future<void> handled_;  ///< ready once the handler has returned
+  bool ended_here_ = false;
+  bool stopping_ = false;
+  bool has_news_ = false;  ///< the control thread's own
+  FileDescriptor bell_;    ///< interrupts the control thread's poll
+  std::thread thread_;
+};
+
+/// Checks the arguments, and keeps a forked child away from the Driver, whose thread it lacks and
+/// whose mutex it may have inherited locked.
+class TreeControl final : public Control {
+ public:
+  explicit TreeControl(Node node)
+      : rank_(node.self().rank),
+        size_(node.self().size),
+        driver_(std::make_unique<Driver>(std::move(node))) {}
+  TreeControl(const TreeControl&) = delete;
+  TreeControl& operator=(const TreeControl&) = delete;
+  ~TreeControl() override {
+    if (forked()) std::ignore = driver_.release();
+  }
+
+  [[nodiscard]] int rank() const override { return rank_; }
+  [[nodiscard]] int size() const override { return size_; }
+
+  std::vector<Bytes> meet(const Meeting& meeting, ByteView contribution,
+                          Deadline deadline) override {
+    if (forked()) throw Error(Status::not_supported, "a forked child of a PE is not in the job");
+    if (meeting.seat < 0 || meeting.seat >= meeting.seats || meeting.seats > size_) {
+      throw Error(Status::invalid_value, "a job of ", size_, " PEs has no member ", meeting.seat,
+                  " of ", meeting.seats);
+    }
+    if (contribution.size() > kMaxContribution) {
+      throw Error(Status::invalid_value, "a contribution of ", contribution.size(),
+                  " bytes exceeds the limit of ", kMaxContribution);
+    }
+    const Arrival arrival{{meeting.series, meeting.number},
+                          rank_,
+                          meeting.seats,
+                          meeting.seat,
+                          meeting.purpose,
+                          {contribution.begin(), contribution.end()}};
+    Verdict verdict = decode_verdict(driver_->meet(arrival, deadline));
+    if (!verdict.disagreement.empty()) throw Error(Status::symmetry, verdict.disagreement);
+    return std::move(verdict.contributions);
+  }
+
+  void end_job(const Ending& ending) override {
+    if (!forked()) driver_->end_job(ending);
+  }
+  bool has_ended() override { return forked() || driver_->has_ended(); }
+  std::optional<Ending> ending() override { return forked() ? std::nullopt : driver_->ending(); }
+  std::uint64_t ping_all() override { return forked() ? 0 : driver_->ping_all(); }
+  void on_ending(std::function<void(const Ending&)> handler) override {
+    if (!forked()) driver_->on_ending(std::move(handler));
+  }
+  void leave() override {
+    if (!forked()) driver_->leave();
+  }
+
+ private:
+  [[nodiscard]] bool forked() const { return getpid() != process_; }
+
+  int rank_;
+  int size_;
+  pid_t process_ = getpid();
+  std::unique_ptr<Driver> driver_;
+};
+
+}  // namespace
+
+std::unique_ptr<Control> make_tree_control(Node node) {
+  return std::make_unique<TreeControl>(std::move(node));
+}
+
+}  // namespace warpshmem::bootstrap

@@ -1,0 +1,107 @@
+// One PE's part in the tree of control connections.
+//
+// Arrivals travel up to the root, which matches them; each node remembers the links they came by,
+// and the verdict returns along those. An ending floods the tree from wherever it begins.
+#pragma once
+
+#include <poll.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "runtime/control/acceptor.h"
+#include "runtime/control/matcher.h"
+#include "runtime/control/messages.h"
+#include "runtime/net/framed_socket.h"
+#include "runtime/net/host_probe.h"
+
+namespace warpshmem::bootstrap {
+
+/// A state machine that never blocks and knows no threads; its owner serialises the calls.
+class Node {
+ public:
+  /// The root has no `parent`. Children come through `listener`, which may be null, until the first
+  /// meeting is over; that must be a meeting of all. A host that is out of reach for longer than
+  /// `timeout` ends the job.
+  Node(const Hello& self, std::optional<Link> parent, std::shared_ptr<const Listener> listener,
+       Seconds timeout);
+
+  [[nodiscard]] const Hello& self() const { return self_; }
+  [[nodiscard]] std::string parent_name() const { return parent_ ? parent_->peer() : self_.name; }
+
+  void arrive(const Arrival& arrival);
+  void report(const Overdue& overdue);
+  /// The encoded verdict of a meeting that this PE has arrived at, once.
+  [[nodiscard]] std::optional<Bytes> take_verdict(const MeetingKey& key);
+
+  /// As Control::ping_all().
+  [[nodiscard]] std::uint64_t ping_all();
+
+  /// Does nothing once the job is over here.
+  void end(const Ending& ending);
+  void leave();
+  [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
+  [[nodiscard]] bool has_left() const { return left_; }
+  [[nodiscard]] bool is_over() const { return left_ || ending_; }
+
+  /// Whether all that was sent has left this process.
+  [[nodiscard]] bool flushed() const;
+  [[nodiscard]] bool has_verdict() const { return !verdicts_.empty(); }
+  /// Whether a poll that began before the last call may be watching the wrong things.
+  [[nodiscard]] bool needs_new_watch() const;
+
+  // One thread calls these in turn, with poll(2) between. Only they add or close connections.
+  [[nodiscard]] std::vector<pollfd> watch();
+  void serve(std::span<const pollfd> watched);
+  /// When serve() is due even if nothing is ready. Never, if all neighbours are on this machine.
+  [[nodiscard]] Deadline next_check() const { return next_check_; }
+
+ private:
+  using LinkPointer = std::shared_ptr<Link>;
+
+  /// A link that has been silent for longer than the timeout.
+  struct Outage {
+    HostProbe probe;
+    Deadline recovery;  ///< if the host answers the probe
+  };
+
+  LinkPointer adopt(Link link);
+  void check_for_silence();
+  [[nodiscard]] bool is_lost(const LinkPointer& link, Seconds silence);
+  void admit();
+  void read(const LinkPointer& link);
+  void handle_received(const LinkPointer& link);
+  void handle(const LinkPointer& from, const Bytes& message);
+  void spread_ping(std::uint64_t round, const LinkPointer& from);
+  void pass_up(const Bytes& message);
+  void answer(const Overdue& overdue);
+  void pass_down(const Bytes& verdict);
+  void end_if_stranded();
+
+  Hello self_;
+  LinkPointer parent_;
+  std::vector<LinkPointer> links_;  ///< the parent's included
+  std::optional<Door> door_;
+  bool admitting_ = true;
+  Seconds timeout_;
+  std::map<LinkPointer, Outage> outages_;
+  Deadline next_check_ = Deadline::never();
+
+  // Only the root uses these.
+  Roster roster_;
+  Matcher matcher_;
+
+  /// Who waits for each verdict. Null stands for this PE.
+  std::map<MeetingKey, std::set<LinkPointer>> waiting_;
+  std::map<MeetingKey, Bytes> verdicts_;
+  std::uint64_t pings_begun_ = 0;
+  std::uint64_t pings_answered_ = 0;
+  std::optional<Ending> ending_;
+  bool left_ = false;
+};
+
+}  // namespace warpshmem::bootstrap

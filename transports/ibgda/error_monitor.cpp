@@ -1,0 +1,107 @@
+#include "transports/ibgda/error_monitor.h"
+
+#include "runtime/base/log.h"
+#include "runtime/base/thread.h"
+#include "transports/ibgda/completion_entry.h"
+#include "transports/transport.h"
+
+namespace warpshmem::ibgda {
+namespace {
+
+constexpr Seconds kPeriod{0.1};
+constexpr Seconds kCopyTime{0.001};
+
+/// A stretch of a StatusPage.
+struct Glimpse {
+  CompletionEntry completion;
+  char gap[64];
+  std::uint32_t records[2];
+};
+static_assert(offsetof(Glimpse, records) + 4 * CompletionEntry::kFirstWord ==
+              offsetof(StatusPage, records));
+
+}  // namespace
+
+ErrorWatch::ErrorWatch(std::vector<const QueueSet*> sets, Seconds timeout, Report report)
+    : sets_(std::move(sets)), timeout_(timeout), report_(std::move(report)) {
+  for (const QueueSet* set : sets_) {
+    silences_[set].resize(set->size());
+    if (!set->rings().is_on_gpu()) continue;
+    gpu_ = set->posters().gpu;
+    copies_.emplace(set->size() * sizeof(Glimpse), gpu_);
+    queue_ = gpu_->make_queue();
+  }
+  thread_ = start_thread("warpshmem-nic", [this] { run(); });
+}
+
+ErrorWatch::~ErrorWatch() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+bool ErrorWatch::rest(Seconds span) {
+  std::unique_lock lock(mutex_);
+  return !wake_.wait_for(lock, span, [this] { return stopping_; });
+}
+
+void ErrorWatch::run() {
+  try {
+    if (gpu_ != nullptr) gpu_->enter_thread();
+    while (rest(kPeriod)) {
+      for (const QueueSet* set : sets_) look_at(*set);
+    }
+  } catch (const Error& error) {
+    // The GPU has failed or the process is ending, and the program hears of either by itself.
+    log_info("the NIC's completions are no longer watched: ", error.what());
+  }
+}
+
+void ErrorWatch::look_at(const QueueSet& set) {
+  const auto entry = [&](std::uint32_t pair) {
+    return CompletionEntry::place_in(set.queues().status[pair]);
+  };
+  const bool is_on_gpu = set.rings().is_on_gpu();
+  if (is_on_gpu) {
+    queue_->copy({copies_->data(), entry(0), sizeof(Glimpse), set.size(), sizeof(Glimpse),
+                  sizeof(StatusPage)});
+    for (const std::uint64_t copied = queue_->mark(); !queue_->reached(copied);) {
+      if (!rest(kCopyTime)) return;
+    }
+  }
+  for (std::uint32_t pair = 0; pair < set.size(); ++pair) {
+    Glimpse seen = {};
+    if (is_on_gpu) {
+      seen = reinterpret_cast<const Glimpse*>(copies_->data())[pair];
+    } else {
+      seen.completion.words[3] = acquire(entry(pair)[3]);
+      seen.records[1] = peek(set.queues().status[pair].records[1]);
+      if (seen.completion.tail().is_error()) {
+        set.rings().read(&seen.completion, entry(pair), sizeof seen.completion);
+      }
+    }
+    const CompletionTail tail = seen.completion.tail();
+    if (tail.is_error()) {
+      // A pair that has failed stops answering, and its own PE knows why.
+      const bool is_echo = seen.completion.syndrome() == MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
+      if (is_echo && !rest(kGraceForOtherCause)) return;
+      return report_(set, pair, seen.completion.cause());
+    }
+
+    // A NIC that has crashed writes no error. Looks are counted, since we may have been stopped.
+    Silence& silence = silences_[&set][pair];
+    const bool is_silent =
+        tail.bits == silence.tail && record_for(tail.news_since(0)) != seen.records[1];
+    silence = {tail.bits, is_silent ? silence.looks + 1 : 0};
+    if (silence.looks * kPeriod > timeout_) {
+      return report_(set, pair,
+                     concat("the NIC has completed nothing for ", timeout_.count(),
+                            " s (WARPSHMEM_TIMEOUT); look for its errors in dmesg"));
+    }
+  }
+}
+
+}  // namespace warpshmem::ibgda
