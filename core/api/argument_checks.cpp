@@ -58,20 +58,20 @@ void ArgumentChecks::word(const void* address, unsigned width, Target target) co
 void ArgumentChecks::atomic(const Atomic& atomic, Target target) const {
   word(atomic.address, atomic.width, target);
   const PeerRoute& route = resources_.network().routes()[static_cast<std::size_t>(target.pe)];
-  if (route.transport_for(atomic) == TransportId::none) fault(Alarm::no_atomics, target.pe);
+  if (route.transport_for(atomic) == TransportId::none) fault(DeviceError::no_atomics, target.pe);
 }
 
 void ArgumentChecks::signal(const Signal& signal, Target target) const {
-  if (!signal.is_valid()) fault(Alarm::bad_signal_op, signal.op);
+  if (!signal.is_valid()) fault(DeviceError::bad_signal_op, signal.op);
   atomic(signal.as_atomic(), target);
 }
 
-void ArgumentChecks::watch(const Watch& watch) const {
-  if (!watch.is_valid()) fault(Alarm::bad_comparison, watch.comparison);
-  if (watch.count == 0) return;
-  symmetric(watch.words, product(watch.count, watch.width));
-  require_alignment(watch.words, watch.width);
-  if (watch.goal == Watch::Goal::some && watch.indices == nullptr) {
+void ArgumentChecks::wait(const WaitCondition& condition) const {
+  if (!condition.is_valid()) fault(DeviceError::bad_comparison, condition.comparison);
+  if (condition.count == 0) return;
+  symmetric(condition.words, product(condition.count, condition.width));
+  require_alignment(condition.words, condition.width);
+  if (condition.goal == WaitCondition::Goal::some && condition.indices == nullptr) {
     throw Error(Status::invalid_value, "the array for the indices is null");
   }
 }
@@ -94,7 +94,7 @@ void ArgumentChecks::collective(const Collective& call, const TeamShape& shape) 
 }
 
 void ArgumentChecks::peer(Target target) const {
-  if (target.pe < 0 || target.pe >= resources_.state().n_pes) fault(Alarm::bad_pe, target.pe);
+  if (target.pe < 0 || target.pe >= resources_.state().n_pes) fault(DeviceError::bad_pe, target.pe);
 }
 
 void ArgumentChecks::symmetric(const void* address, std::size_t bytes) const {
@@ -108,8 +108,8 @@ void ArgumentChecks::symmetric(const void* address, std::size_t bytes) const {
               " is outside the symmetric heap; it must come from nvshmem_malloc on this PE");
 }
 
-void ArgumentChecks::fault(Alarm alarm, int detail) const {
-  throw Error(Status::invalid_value, describe_fault(alarm, detail, resources_.network()));
+void ArgumentChecks::fault(DeviceError error, int detail) const {
+  throw Error(Status::invalid_value, describe_fault(error, detail, resources_.network()));
 }
 
 }  // namespace warpshmem

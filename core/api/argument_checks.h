@@ -16,13 +16,13 @@ class ArgumentChecks {
   void word(const void* address, unsigned width, Target target) const;
   void atomic(const Atomic& atomic, Target target) const;
   void signal(const Signal& signal, Target target) const;
-  void watch(const Watch& watch) const;
+  void wait(const WaitCondition& condition) const;
   void collective(const Collective& call, const TeamShape& shape) const;
 
  private:
   void peer(Target target) const;
   void symmetric(const void* address, std::size_t bytes) const;
-  [[noreturn]] void fault(Alarm alarm, int detail) const;
+  [[noreturn]] void fault(DeviceError error, int detail) const;
 
   Resources& resources_;
 };

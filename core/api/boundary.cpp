@@ -17,10 +17,10 @@ Error failure_of(const char* call) { return current_error().after(concat(call, "
 
 int report_current_error(const char* call) noexcept {
   // A program that is given a code goes on, and would cut the report of the first cause short.
-  stand_by_if_ending();
+  stand_by_if_exiting();
   const Error error = failure_of(call);
   last_message() = error.what();
-  if (!hand_to_trier(error.status())) log_error(error);
+  if (!record_returned_error(error.status())) log_error(error);
   return static_cast<int>(error.status());
 }
 

@@ -21,7 +21,7 @@ auto or_end_job(const char* call, Action action) noexcept {
   try {
     return action();
   } catch (...) {
-    if (!is_trying()) end_job_with_current_error(call);
+    if (!returns_errors()) end_job_with_current_error(call);
     report_current_error(call);
     return decltype(action())();
   }

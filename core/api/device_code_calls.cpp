@@ -8,7 +8,7 @@ using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry poi
 namespace {
 
 DeviceCode& device_code() {
-  DeviceCode* code = Process::instance().started().engine().device_code();
+  DeviceCode* code = Process::instance().started().backend().device_code();
   if (code == nullptr) throw Error(Status::not_supported, "the CPU backend runs no device code");
   return *code;
 }
@@ -31,7 +31,7 @@ int detach(const char* call, Module module) {
     if (module == nullptr) throw Error(Status::invalid_value, "the module is null");
     void* const address = device_code().find_state(module);
     if (address == nullptr) return;
-    Process::instance().started().engine().stop();  // the module's kernels may still be queued
+    Process::instance().started().backend().stop();  // the module's kernels may still be queued
     device_code().set_state(address, {});
   });
 }

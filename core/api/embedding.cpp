@@ -30,7 +30,7 @@ static_assert(WARPSHMEM_ATOMIC_READ == static_cast<int>(AtomicOp::read) &&
               WARPSHMEM_ATOMIC_XOR == static_cast<int>(AtomicOp::bit_xor));
 
 /// Has a value while the thread is trying.
-thread_local std::optional<Status> trial;
+thread_local std::optional<Status> returned_status;
 
 /// That of the newest job.
 HoldableMemory* holdable_memory = nullptr;
@@ -49,7 +49,7 @@ __attribute__((constructor)) void make_heaps_holdable() {
 /// Runs `action` in the PE's CUDA context, if it has one.
 void on_gpu(const std::function<void()>& action) {
   Resources* resources = Process::instance().resources();
-  DeviceCode* code = resources == nullptr ? nullptr : resources->engine().device_code();
+  DeviceCode* code = resources == nullptr ? nullptr : resources->backend().device_code();
   if (code != nullptr) code->in_context(action);
 }
 
@@ -99,28 +99,28 @@ Atomic checked_atomic(int op, void* dest, std::size_t width, std::uint64_t opera
 
 }  // namespace
 
-bool is_trying() noexcept { return trial.has_value(); }
+bool returns_errors() noexcept { return returned_status.has_value(); }
 
-bool hand_to_trier(Status status) noexcept {
-  if (trial) trial = status;
-  return is_trying();
+bool record_returned_error(Status status) noexcept {
+  if (returned_status) returned_status = status;
+  return returns_errors();
 }
 
 }  // namespace warpshmem
 
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
 
-void warpshmem_try_begin() { trial = Status::success; }
+void warpshmem_try_begin() { returned_status = Status::success; }
 
 int warpshmem_try_end() {
-  return static_cast<int>(std::exchange(trial, std::nullopt).value_or(Status::success));
+  return static_cast<int>(std::exchange(returned_status, std::nullopt).value_or(Status::success));
 }
 
 int warpshmem_finish_init() {
   return or_code(__func__, [] {
     Job& job = Process::instance().job();
     if (job.resources() != nullptr) return;
-    job.start_if_ready(gpu_for(job.teams().at(NVSHMEMX_TEAM_NODE).members->seat()));
+    job.start_if_ready(gpu_for(job.teams().at(NVSHMEMX_TEAM_NODE).members->rank()));
   });
 }
 

@@ -6,10 +6,10 @@
 namespace warpshmem {
 
 /// Whether this thread is between warpshmem_try_begin and warpshmem_try_end.
-[[nodiscard]] bool is_trying() noexcept;
+[[nodiscard]] bool returns_errors() noexcept;
 
 /// Keeps `status` for warpshmem_try_end. False if the thread is not trying.
-bool hand_to_trier(Status status) noexcept;
+bool record_returned_error(Status status) noexcept;
 
 /// An NVTX range in the domain "warpshmem". Without a profiler it costs a test of one pointer.
 class CallRange {

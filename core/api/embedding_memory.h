@@ -24,7 +24,7 @@ class HoldableMemory final : public HeapMemory {
 
   [[nodiscard]] char* base() const override { return held_->memory->base(); }
   [[nodiscard]] bool joins_segments() const override { return held_->memory->joins_segments(); }
-  [[nodiscard]] Bytes ticket() const override { return held_->memory->ticket(); }
+  [[nodiscard]] Bytes export_handle() const override { return held_->memory->export_handle(); }
   [[nodiscard]] std::size_t untouched_bytes() const override {
     return held_->memory->untouched_bytes();
   }
@@ -32,12 +32,12 @@ class HoldableMemory final : public HeapMemory {
     return held_->memory->distance_to(slot);
   }
 
-  Undo back(Segment segment) override { return holdable(with_room().back(segment)); }
-  Undo adopt(Segment segment, void* buffer) override {
-    return holdable(with_room().adopt(segment, buffer));
+  Undo commit(Segment segment) override { return holdable(with_room().commit(segment)); }
+  Undo register_buffer(Segment segment, void* buffer) override {
+    return holdable(with_room().register_buffer(segment, buffer));
   }
-  Undo map_peer(int slot, ByteView ticket, Segment segment, Deadline deadline) override {
-    return holdable(with_room().map_peer(slot, ticket, segment, deadline));
+  Undo map_peer(int slot, ByteView export_handle, Segment segment, Deadline deadline) override {
+    return holdable(with_room().map_peer(slot, export_handle, segment, deadline));
   }
   void discard(Segment segment) noexcept override { with_room().discard(segment); }
   Undo offer(Segment segment) override { return held_->memory->offer(segment); }

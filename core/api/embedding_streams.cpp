@@ -19,7 +19,7 @@ namespace {
 /// Null without a job on a GPU. A default stream is that of the thread's context, if it has one.
 CUcontext context_of_stream(CUstream stream) {
   Resources* resources = Process::instance().resources();
-  DeviceCode* code = resources == nullptr ? nullptr : resources->engine().device_code();
+  DeviceCode* code = resources == nullptr ? nullptr : resources->backend().device_code();
   if (code == nullptr) return nullptr;
   CUcontext context = current_context();
   code->in_context([&] {

@@ -109,7 +109,7 @@ class FileCall {
     storage::Transfer transfer(watcher());
     return reported(name_, transfer, options_.report, [&] {
       Resources& resources = Process::instance().started();
-      Assembly& members = *Process::instance().job().teams().at(team).members;
+      OobGroup& members = *Process::instance().job().teams().at(team).members;
       storage::transfer_as_team(resources, members, request_, transfer);
     });
   }

@@ -18,7 +18,7 @@ auto on_heap(const char* call, Action action) noexcept {
       throw Error(Status::invalid_value,
                   "there is no symmetric heap before the first nvshmem_malloc");
     }
-    return action(resources->engine(), ArgumentChecks(*resources));
+    return action(resources->backend(), ArgumentChecks(*resources));
   });
 }
 
@@ -27,7 +27,7 @@ Team* find_team(const char* call, int handle) noexcept {
 }
 
 /// A barrier on one PE may meet a sync on another.
-CallForm form_of(const Collective& call) {
+CallSignature signature_of(const Collective& call) {
   if (!call.moves_data()) return {};
   const bool has_root = call.kind == Collective::Kind::broadcast;
   return {call.bytes(), {static_cast<std::uint32_t>(call.kind), has_root ? call.root : -1}};
@@ -37,103 +37,103 @@ CallForm form_of(const Collective& call) {
 
 void HostCaller::put(void* to, const void* from, Extent extent, Target target,
                      Completion completion) const noexcept {
-  on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
-    engine.put(queue_, to, from, check.transfer(to, from, extent, target), target, completion);
+  on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
+    backend.put(on_stream_, to, from, check.transfer(to, from, extent, target), target, completion);
   });
 }
 
 void HostCaller::get(void* to, const void* from, Extent extent, Target target,
                      Completion completion) const noexcept {
-  on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
-    engine.get(queue_, to, from, check.transfer(from, to, extent, target), target, completion);
+  on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
+    backend.get(on_stream_, to, from, check.transfer(from, to, extent, target), target, completion);
   });
 }
 
 void HostCaller::put_signal(void* to, const void* from, Extent extent, const Signal& signal,
                             Target target, Completion completion) const noexcept {
-  on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
+  on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
     check.signal(signal, target);
-    engine.put_signal(queue_, to, from, check.transfer(to, from, extent, target), signal, target,
-                      completion);
+    backend.put_signal(on_stream_, to, from, check.transfer(to, from, extent, target), signal,
+                       target, completion);
   });
 }
 
 void HostCaller::put_strided(const Strided& strided, Target target) const noexcept {
-  on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
+  on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
     check.strided(strided.destination, strided.destination_stride, strided.source, strided.extent,
                   target);
-    if (strided.extent.count != 0) engine.put_strided(queue_, strided, target);
+    if (strided.extent.count != 0) backend.put_strided(on_stream_, strided, target);
   });
 }
 
 void HostCaller::get_strided(const Strided& strided, Target target) const noexcept {
-  on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
+  on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
     check.strided(strided.source, strided.source_stride, strided.destination, strided.extent,
                   target);
-    if (strided.extent.count != 0) engine.get_strided(queue_, strided, target);
+    if (strided.extent.count != 0) backend.get_strided(on_stream_, strided, target);
   });
 }
 
 void HostCaller::store(void* to, std::uint64_t bits, unsigned width, Target target) const noexcept {
-  on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
+  on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
     check.word(to, width, target);
-    engine.store(queue_, to, bits, width, target);
+    backend.store(on_stream_, to, bits, width, target);
   });
 }
 
 std::uint64_t HostCaller::load(const void* from, unsigned width, Target target) const noexcept {
-  return on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
+  return on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
     check.word(from, width, target);
-    return engine.load(queue_, from, width, target);
+    return backend.load(on_stream_, from, width, target);
   });
 }
 
 std::uint64_t HostCaller::atomic(const Atomic& atomic, Target target) const noexcept {
-  return on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
+  return on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
     check.atomic(atomic, target);
-    return engine.atomic(queue_, atomic, target);
+    return backend.atomic(on_stream_, atomic, target);
   });
 }
 
 void HostCaller::signal(const Signal& signal, Target target) const noexcept {
-  on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
+  on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
     check.signal(signal, target);
-    engine.atomic(queue_, signal.as_atomic(), target);
+    backend.atomic(on_stream_, signal.as_atomic(), target);
   });
 }
 
-std::uint64_t HostCaller::watch(const Watch& watch) const noexcept {
-  return on_heap(call_, [&](Engine& engine, const ArgumentChecks& check) {
-    check.watch(watch);
-    return engine.watch(queue_, watch);
+std::uint64_t HostCaller::wait(const WaitCondition& condition) const noexcept {
+  return on_heap(call_, [&](Backend& backend, const ArgumentChecks& check) {
+    check.wait(condition);
+    return backend.wait(on_stream_, condition);
   });
 }
 
 // Between the stages of init there is nothing to order or complete.
 void HostCaller::fence() const noexcept {
   or_end_job(call_, [] {
-    if (Resources* resources = Process::instance().job().resources()) resources->engine().fence();
+    if (Resources* resources = Process::instance().job().resources()) resources->backend().fence();
   });
 }
 
 void HostCaller::quiet() const noexcept {
   or_end_job(call_, [&] {
     if (Resources* resources = Process::instance().job().resources())
-      resources->engine().quiet(queue_);
+      resources->backend().quiet(on_stream_);
   });
 }
 
 int HostCaller::collective(const Collective& call) const noexcept {
   const auto run = [&] {
     Resources& resources = Process::instance().started();
-    if (!queue_) ModuleRegistry::instance().settle();
+    if (!on_stream_) ModuleRegistry::instance().settle();
     const Team& team = Process::instance().job().teams().at(call.team);
     ArgumentChecks(resources).collective(call, team.shape);
     if (call.moves_data() && call.bytes() == 0) return;
     // Without device code there are no streams, and a stream call waits like any other.
-    const bool waits = !queue_ || resources.engine().device_code() == nullptr;
-    const CallLedger::OpenCollective open(team.members->ledger(), call_, form_of(call), waits);
-    resources.engine().collective(queue_, call, team.shape);
+    const bool waits = !on_stream_ || resources.backend().device_code() == nullptr;
+    const CallLog::OpenCollective open(team.members->call_log(), call_, signature_of(call), waits);
+    resources.backend().collective(on_stream_, call, team.shape);
   };
   if (has_result_) return or_code(call_, run);
   or_end_job(call_, run);
@@ -154,7 +154,7 @@ int HostCaller::channel_count() const noexcept {
 
 int HostCaller::team_rank(int team) const noexcept {
   const Team* found = find_team(call_, team);
-  return found == nullptr ? -1 : found->members->seat();
+  return found == nullptr ? -1 : found->members->rank();
 }
 
 int HostCaller::team_size(int team) const noexcept {

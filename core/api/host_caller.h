@@ -9,8 +9,8 @@ namespace warpshmem {
 class HostCaller {
  public:
   /// `has_result` says whether the entry point `call` can return a code.
-  HostCaller(const char* call, Queue queue, bool has_result)
-      : call_(call), queue_(queue), has_result_(has_result) {}
+  HostCaller(const char* call, OptionalStream on_stream, bool has_result)
+      : call_(call), on_stream_(on_stream), has_result_(has_result) {}
 
   void put(void* to, const void* from, Extent extent, Target target,
            Completion completion) const noexcept;
@@ -24,7 +24,7 @@ class HostCaller {
   std::uint64_t load(const void* from, unsigned width, Target target) const noexcept;
   std::uint64_t atomic(const Atomic& atomic, Target target) const noexcept;
   void signal(const Signal& signal, Target target) const noexcept;
-  std::uint64_t watch(const Watch& watch) const noexcept;
+  std::uint64_t wait(const WaitCondition& condition) const noexcept;
   void fence() const noexcept;
   void quiet() const noexcept;
   /// The host's calls are few, so it completes them all.
@@ -45,7 +45,7 @@ class HostCaller {
 
  private:
   const char* call_;
-  Queue queue_;
+  OptionalStream on_stream_;
   bool has_result_;
 };
 

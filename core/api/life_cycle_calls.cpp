@@ -108,7 +108,7 @@ int nvshmemx_set_attr_mpi_comm_args(void* mpi_comm, nvshmemx_init_attr_t* attrib
 
 const char* warpshmem_backend() {
   Resources* resources = Process::instance().resources();
-  return resources == nullptr ? "" : resources->engine().name();
+  return resources == nullptr ? "" : resources->backend().name();
 }
 
 const char* warpshmem_route(int pe) {

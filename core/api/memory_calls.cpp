@@ -8,8 +8,8 @@ using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry poi
 
 namespace {
 
-/// A Refusal reaches every PE and leaves the heap whole, so it gives null. Anything else, such as
-/// unequal sizes, leaves no way to go on.
+/// A CollectiveError reaches every PE and leaves the heap whole, so it gives null. Anything else,
+/// such as unequal sizes, leaves no way to go on.
 template <class Action>
 void* or_null(const char* call, Action action) {
   return or_end_job(call, [&]() -> void* {
@@ -17,7 +17,7 @@ void* or_null(const char* call, Action action) {
     ModuleRegistry::instance().settle();
     try {
       return action(heap);
-    } catch (const Refusal&) {
+    } catch (const CollectiveError&) {
       report_current_error(call);
       return nullptr;
     }
@@ -56,12 +56,13 @@ void nvshmem_free(void* address) {
 }
 
 void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*/) {
-  return or_null(__func__, [&](SymmetricHeap& heap) { return heap.adopt(buffer, size); });
+  return or_null(__func__, [&](SymmetricHeap& heap) { return heap.register_buffer(buffer, size); });
 }
 
 int nvshmemx_buffer_unregister_symmetric(void* address, size_t size) {
   await_file_transfers(address, size);
-  return or_code(__func__, [&] { Process::instance().started().heap().disown(address, size); });
+  return or_code(__func__,
+                 [&] { Process::instance().started().heap().unregister_buffer(address, size); });
 }
 
 int nvshmemx_buffer_register(void* buffer, size_t size) {

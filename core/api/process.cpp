@@ -47,12 +47,12 @@ void Process::init(const InitRequest& request) {
     job_->start_if_ready(request.device);
   } catch (const std::exception&) {
     const Error error = current_error();
-    if (launcher_watch_) launcher_watch_->look();  // its end would be the first cause
+    if (launcher_monitor_) launcher_monitor_->look();  // its end would be the first cause
     if (!is_first) fail(error.after("init: "));
     init_failure_ = error;
     // A peer that has not yet seen the failure must hear of it, and not of a broken connection.
-    if (job_) job_->control().end_job({Ending::Kind::failure, 1, error.status(), error.what()});
-    launcher_watch_.reset();
+    if (job_) job_->control().end_job({Abort::Kind::failure, 1, error.status(), error.what()});
+    launcher_monitor_.reset();
     job_.reset();
     identity_.reset();
     stays_bootstrapped_ = false;
@@ -61,8 +61,8 @@ void Process::init(const InitRequest& request) {
   ++references_;
   // From here on the program's thread may be anywhere, so an ending has to end the process.
   if (!is_first) return;
-  job_->control().on_ending(
-      [job = job_.get()](const Ending& ending) { follow_ending(ending, job->current_call()); });
+  job_->control().on_abort(
+      [job = job_.get()](const Abort& abort) { follow_abort(abort, job->current_call()); });
 }
 
 void Process::begin_job(const InitRequest& request) {
@@ -71,7 +71,7 @@ void Process::begin_job(const InitRequest& request) {
   make_room_for_descriptors(kDescriptorsForInit);
   std::vector<std::string> problems;
   Settings settings = load_settings(problems);
-  launcher_watch_ = std::make_unique<LauncherWatch>(request.stays_bootstrapped);
+  launcher_monitor_ = std::make_unique<LauncherMonitor>(request.stays_bootstrapped);
   std::unique_ptr<Control> joined;
   try {
     joined = request.join(settings);
@@ -86,7 +86,7 @@ void Process::begin_job(const InitRequest& request) {
     on_exit([](int status, void* /*argument*/) { instance().note_exit(status); }, nullptr);
   }
   job_ = std::make_unique<Job>(std::move(settings), std::move(joined));
-  launcher_watch_->set_control(job_->control());
+  launcher_monitor_->set_control(job_->control());
   job_->bootstrap(problems);
 }
 
@@ -94,7 +94,7 @@ void Process::finalize() {
   if (references_ == 0 || owner_ != getpid()) return;
   if (--references_ != 0) return;
   job_->finalize();
-  launcher_watch_.reset();
+  launcher_monitor_.reset();
   job_.reset();
 }
 
@@ -112,7 +112,7 @@ Process::Identity Process::identity() const {
 Job& Process::job() const {
   if (job_) return *job_;
   // It has been told in full once.
-  if (init_failure_) throw told_by(Error::kNobody, init_failure_->after("init has failed: "));
+  if (init_failure_) throw reported_by(Error::kNobody, init_failure_->after("init has failed: "));
   throw Error(Status::invalid_value,
               identity_ ? "the job has been finalized" : "call nvshmem_init first");
 }
@@ -145,11 +145,11 @@ void Process::depart() noexcept {
   if (control() == nullptr) return;
   try {
     if (exit_status_ != 0) {
-      Ending ending =
+      Abort abort =
           failure_here(control(), Status::internal,
                        concat("it exited with status ", exit_status_, " before nvshmem_finalize"));
-      ending.exit_status = exit_status_;
-      end_from_here(control(), ending, {});
+      abort.exit_status = exit_status_;
+      end_from_here(control(), abort, {});
     }
     std::cout.flush();
     static_cast<void>(std::fflush(stdout));

@@ -59,7 +59,8 @@ class Process {
   [[nodiscard]] Control* control() const;
 
   std::unique_ptr<Job> job_;
-  std::unique_ptr<LauncherWatch> launcher_watch_;  ///< from the start of init, and gone before job_
+  std::unique_ptr<LauncherMonitor>
+      launcher_monitor_;  ///< from the start of init, and gone before job_
   int references_ = 0;
   pid_t owner_ = 0;  ///< a forked child inherits the job, but is no PE
   bool stays_bootstrapped_ = false;

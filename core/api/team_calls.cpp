@@ -20,7 +20,7 @@ nvshmem_team_config_t masked(const nvshmem_team_config_t* given, long mask) {
   return config;
 }
 
-Assembly& members_of(nvshmem_team_t team) {
+OobGroup& members_of(nvshmem_team_t team) {
   Process::instance().started();
   return *Process::instance().job().teams().at(team).members;
 }
@@ -48,16 +48,16 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
   return or_code(call, [&] {
     required(x_team, "x_team") = NVSHMEM_TEAM_INVALID;
     required(y_team, "y_team") = NVSHMEM_TEAM_INVALID;
-    Assembly& members = members_of(parent);
-    members.agree(call, "xrange", [&] {
+    OobGroup& members = members_of(parent);
+    members.agree_on_value(call, "xrange", [&] {
       if (xrange < 1)
         throw Error(Status::invalid_value, "xrange is ", xrange, ", but must be at least 1");
       return concat(xrange);
     });
     const auto size = static_cast<int>(members.pes().size());
     const int width = std::min(xrange, size);
-    const int column = members.seat() % width;
-    const int row_start = members.seat() - column;
+    const int column = members.rank() % width;
+    const int row_start = members.rank() - column;
     const std::array<TeamMaker::Request, 2> requests = {
         {{{row_start, 1, std::min(width, size - row_start)}, masked(x_config, x_mask)},
          {{column, width, (size - column + width - 1) / width}, masked(y_config, y_mask)}}};

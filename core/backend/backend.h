@@ -23,7 +23,7 @@ class GpuAccess;
 class NicGpuAccess;
 
 /// The stream that a call is ordered on, or nothing for a call of the host itself.
-using Queue = std::optional<cudaStream_t>;
+using OptionalStream = std::optional<cudaStream_t>;
 
 /// The processor that a PE runs its operations on. It is sent to the other PEs.
 struct Processor {
@@ -40,15 +40,15 @@ using WordReader = std::function<void(void* to, const void* from, std::size_t by
 
 void read_host_word(void* to, const void* from, std::size_t bytes);
 
-class Engine {
+class Backend {
  public:
-  virtual ~Engine() = default;
+  virtual ~Backend() = default;
 
   [[nodiscard]] virtual const char* name() const = 0;
   [[nodiscard]] virtual Processor processor() const = 0;
   [[nodiscard]] virtual GpuLink link_to(const GpuId& other) const = 0;
   [[nodiscard]] virtual HeapKind heap_kind() const = 0;
-  [[nodiscard]] virtual std::unique_ptr<HeapMemory> make_heap_memory(Window window) = 0;
+  [[nodiscard]] virtual std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) = 0;
 
   /// Null on a backend that runs no device code.
   [[nodiscard]] virtual DeviceCode* device_code() = 0;
@@ -90,23 +90,26 @@ class Engine {
   /// Any thread may ask.
   [[nodiscard]] virtual bool may_hide_collectives() const { return false; }
 
-  virtual void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
-                   Completion completion) = 0;
-  virtual void get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
-                   Completion completion) = 0;
-  virtual void put_signal(Queue queue, void* to, const void* from, std::size_t bytes,
+  virtual void put(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
+                   Target target, Completion completion) = 0;
+  virtual void get(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
+                   Target target, Completion completion) = 0;
+  virtual void put_signal(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
                           const Signal& signal, Target target, Completion completion) = 0;
-  virtual void put_strided(Queue queue, const Strided& strided, Target target) = 0;
-  virtual void get_strided(Queue queue, const Strided& strided, Target target) = 0;
-  virtual void store(Queue queue, void* to, std::uint64_t bits, unsigned width, Target target) = 0;
-  virtual std::uint64_t load(Queue queue, const void* from, unsigned width, Target target) = 0;
-  virtual std::uint64_t atomic(Queue queue, const Atomic& atomic, Target target) = 0;
-  virtual std::uint64_t watch(Queue queue, const Watch& watch) = 0;
+  virtual void put_strided(OptionalStream on_stream, const Strided& strided, Target target) = 0;
+  virtual void get_strided(OptionalStream on_stream, const Strided& strided, Target target) = 0;
+  virtual void store(OptionalStream on_stream, void* to, std::uint64_t bits, unsigned width,
+                     Target target) = 0;
+  virtual std::uint64_t load(OptionalStream on_stream, const void* from, unsigned width,
+                             Target target) = 0;
+  virtual std::uint64_t atomic(OptionalStream on_stream, const Atomic& atomic, Target target) = 0;
+  virtual std::uint64_t wait(OptionalStream on_stream, const WaitCondition& condition) = 0;
   virtual void fence() = 0;
-  virtual void quiet(Queue queue) = 0;
-  virtual void collective(Queue queue, const Collective& call, const TeamShape& shape) = 0;
+  virtual void quiet(OptionalStream on_stream) = 0;
+  virtual void collective(OptionalStream on_stream, const Collective& call,
+                          const TeamShape& shape) = 0;
 };
 
-[[nodiscard]] std::unique_ptr<Engine> make_cpu_engine();
+[[nodiscard]] std::unique_ptr<Backend> make_cpu_backend();
 
 }  // namespace warpshmem

@@ -11,7 +11,7 @@
 namespace warpshmem {
 namespace {
 
-class CpuEngine final : public Engine {
+class CpuBackend final : public Backend {
  public:
   [[nodiscard]] const char* name() const override { return "cpu"; }
   [[nodiscard]] Processor processor() const override {
@@ -19,8 +19,8 @@ class CpuEngine final : public Engine {
   }
   [[nodiscard]] GpuLink link_to(const GpuId& /*other*/) const override { return {}; }
   [[nodiscard]] HeapKind heap_kind() const override { return HeapKind::host; }
-  std::unique_ptr<HeapMemory> make_heap_memory(Window window) override {
-    return make_window_memory(std::make_unique<HostMapper>(), window);
+  std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) override {
+    return make_peer_va_memory(std::make_unique<HostMapper>(), va_range);
   }
   DeviceCode* device_code() override { return nullptr; }
   GpuAccess* gpu_access(Audience /*readers*/) override { return nullptr; }
@@ -39,38 +39,42 @@ class CpuEngine final : public Engine {
   void settle() override { caller_.quiet(); }
   void stop() override { caller_.quiet(); }
 
-  void put(Queue /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
+  void put(OptionalStream /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
            Completion completion) override {
     caller_.put(to, from, {bytes, 1}, target, completion);
   }
-  void get(Queue /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
+  void get(OptionalStream /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
            Completion completion) override {
     caller_.get(to, from, {bytes, 1}, target, completion);
   }
-  void put_signal(Queue /*queue*/, void* to, const void* from, std::size_t bytes,
+  void put_signal(OptionalStream /*queue*/, void* to, const void* from, std::size_t bytes,
                   const Signal& signal, Target target, Completion completion) override {
     caller_.put_signal(to, from, {bytes, 1}, signal, target, completion);
   }
-  void put_strided(Queue /*queue*/, const Strided& strided, Target target) override {
+  void put_strided(OptionalStream /*queue*/, const Strided& strided, Target target) override {
     caller_.put_strided(strided, target);
   }
-  void get_strided(Queue /*queue*/, const Strided& strided, Target target) override {
+  void get_strided(OptionalStream /*queue*/, const Strided& strided, Target target) override {
     caller_.get_strided(strided, target);
   }
-  void store(Queue /*queue*/, void* to, std::uint64_t bits, unsigned width,
+  void store(OptionalStream /*queue*/, void* to, std::uint64_t bits, unsigned width,
              Target target) override {
     caller_.store(to, bits, width, target);
   }
-  std::uint64_t load(Queue /*queue*/, const void* from, unsigned width, Target target) override {
+  std::uint64_t load(OptionalStream /*queue*/, const void* from, unsigned width,
+                     Target target) override {
     return caller_.load(from, width, target);
   }
-  std::uint64_t atomic(Queue /*queue*/, const Atomic& atomic, Target target) override {
+  std::uint64_t atomic(OptionalStream /*queue*/, const Atomic& atomic, Target target) override {
     return caller_.atomic(atomic, target);
   }
-  std::uint64_t watch(Queue /*queue*/, const Watch& watch) override { return caller_.watch(watch); }
+  std::uint64_t wait(OptionalStream /*queue*/, const WaitCondition& condition) override {
+    return caller_.wait(condition);
+  }
   void fence() override { caller_.fence(); }
-  void quiet(Queue /*queue*/) override { caller_.quiet(); }
-  void collective(Queue /*queue*/, const Collective& call, const TeamShape& /*shape*/) override {
+  void quiet(OptionalStream /*queue*/) override { caller_.quiet(); }
+  void collective(OptionalStream /*queue*/, const Collective& call,
+                  const TeamShape& /*shape*/) override {
     caller_.collective(call);
   }
 
@@ -90,6 +94,6 @@ void read_host_word(void* to, const void* from, std::size_t bytes) {
   }
 }
 
-std::unique_ptr<Engine> make_cpu_engine() { return std::make_unique<CpuEngine>(); }
+std::unique_ptr<Backend> make_cpu_backend() { return std::make_unique<CpuBackend>(); }
 
 }  // namespace warpshmem

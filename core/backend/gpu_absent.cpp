@@ -11,7 +11,7 @@ Error built_without_cuda() {
 
 void require_gpu() { throw built_without_cuda(); }
 bool select_gpu(int /*device*/) { throw built_without_cuda(); }
-std::unique_ptr<Engine> make_gpu_engine(const Settings& /*settings*/) {
+std::unique_ptr<Backend> make_gpu_backend(const Settings& /*settings*/) {
   throw built_without_cuda();
 }
 

@@ -14,9 +14,9 @@
 namespace warpshmem {
 namespace {
 
-class GpuEngine final : public GpuOperations {
+class GpuBackend final : public GpuOperations {
  public:
-  explicit GpuEngine(const Settings& settings)
+  explicit GpuBackend(const Settings& settings)
       : GpuOperations(Gpu::current(), settings),
         kind_(gpu_heap_kind(settings)),
         proxy_owns_context_(proxy_owns_context(settings)) {}
@@ -34,10 +34,10 @@ class GpuEngine final : public GpuOperations {
   [[nodiscard]] GpuLink link_to(const GpuId& other) const override { return gpu().link_to(other); }
   [[nodiscard]] HeapKind heap_kind() const override { return kind_; }
 
-  std::unique_ptr<HeapMemory> make_heap_memory(Window window) override {
-    if (kind_ == HeapKind::gpu_fixed) return make_ipc_memory(gpu(), window);
-    return make_window_memory(
-        kind_ == HeapKind::host ? make_pinned_mapper(gpu()) : make_vmm_mapper(gpu()), window);
+  std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) override {
+    if (kind_ == HeapKind::gpu_fixed) return make_ipc_memory(gpu(), va_range);
+    return make_peer_va_memory(
+        kind_ == HeapKind::host ? make_pinned_mapper(gpu()) : make_vmm_mapper(gpu()), va_range);
   }
 
   [[nodiscard]] bool may_hide_collectives() const override {
@@ -80,8 +80,8 @@ bool select_gpu(int device) {
   return Gpu::is_selected();
 }
 
-std::unique_ptr<Engine> make_gpu_engine(const Settings& settings) {
-  return std::make_unique<GpuEngine>(settings);
+std::unique_ptr<Backend> make_gpu_backend(const Settings& settings) {
+  return std::make_unique<GpuBackend>(settings);
 }
 
 }  // namespace warpshmem

@@ -12,6 +12,6 @@ void require_gpu();
 [[nodiscard]] bool select_gpu(int device);
 
 /// On the calling thread's GPU.
-[[nodiscard]] std::unique_ptr<Engine> make_gpu_engine(const Settings& settings);
+[[nodiscard]] std::unique_ptr<Backend> make_gpu_backend(const Settings& settings);
 
 }  // namespace warpshmem

@@ -75,7 +75,7 @@ void GpuDeviceCode::set_state(void* address, const DeviceState& state) {
                 ") has layout ",
                 kDeviceLayoutVersion, "; recompile it against this library's headers");
   }
-  if (state.ibgda.lanes != 0 && (dropped & kIbgdaBit) != 0) {
+  if (state.ibgda.pairs_per_pe != 0 && (dropped & kIbgdaBit) != 0) {
     throw dropped_route("IBGDA", "WARPSHMEM_NO_IBGDA", ", or set NVSHMEM_IB_ENABLE_IBGDA=0");
   }
   if (state.proxy.depth != 0 && (dropped & kProxyBit) != 0) {

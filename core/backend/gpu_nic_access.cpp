@@ -19,7 +19,7 @@ class DriverNicAccess final : public NicGpuAccess {
   GpuAccess::Allocation allocate(std::size_t bytes) override {
     if (!mapper_) mapper_ = make_vmm_mapper(gpu_);
     auto [start, reservation] = mapper_->reserve(bytes);
-    Undo release = std::move(reservation).then(mapper_->back(start, {0, bytes}));
+    Undo release = std::move(reservation).then(mapper_->commit(start, {0, bytes}));
     const ContextScope scope(gpu_.context());
     check(cuda_.cuMemsetD8Async(to_device(start), 0, bytes, stream_.handle()), "clearing memory");
     HostStream::synchronize(stream_.handle());
@@ -49,11 +49,11 @@ class DriverNicAccess final : public NicGpuAccess {
     return {from_device(address), std::move(release)};
   }
 
-  void post(const IbgdaQueues& queues, std::uint32_t pair, const ibgda::Work& work) override {
+  void post(const IbgdaQueues& queues, std::uint32_t pair, const ibgda::Wqe& wqe) override {
     const ContextScope scope(gpu_.context());
     DeviceState state;
     state.ibgda = queues;
-    kernels_.post.launch(stream_.handle(), {}, state, {work, pair});
+    kernels_.post.launch(stream_.handle(), {}, state, {wqe, pair});
     HostStream::synchronize(stream_.handle());
   }
 

@@ -50,22 +50,22 @@ void require_accessible(const Gpu& gpu, const void* address, const char* what) {
 /// The host's view of words in GPU memory: a copy of the stretch around the last one read.
 class Snapshot {
  public:
-  Snapshot(HostStream& host, const Watch& watch) : host_(host), watch_(watch) {}
+  Snapshot(HostStream& host, const WaitCondition& condition) : host_(host), condition_(condition) {}
 
-  std::uint64_t read(std::size_t index, bool afresh) {
-    const std::size_t offset = index * watch_.width;
-    if (afresh || offset < start_ || offset >= start_ + copy_.size()) {
+  std::uint64_t read(std::size_t index, bool reloads) {
+    const std::size_t offset = index * condition_.width;
+    if (reloads || offset < start_ || offset >= start_ + copy_.size()) {
       start_ = offset / HostStream::kBounceBytes * HostStream::kBounceBytes;
-      copy_.resize(smaller(watch_.count * watch_.width - start_, HostStream::kBounceBytes));
-      host_.read(host_.handle(), copy_.data(), static_cast<const char*>(watch_.words) + start_,
+      copy_.resize(smaller(condition_.count * condition_.width - start_, HostStream::kBounceBytes));
+      host_.read(host_.handle(), copy_.data(), static_cast<const char*>(condition_.words) + start_,
                  copy_.size());
     }
-    return PlainAccess::load(&copy_[offset - start_], watch_.width);
+    return PlainAccess::load(&copy_[offset - start_], condition_.width);
   }
 
  private:
   HostStream& host_;
-  const Watch& watch_;
+  const WaitCondition& condition_;
   std::size_t start_ = 0;
   std::vector<char> copy_;
 };
@@ -131,24 +131,24 @@ Link GpuOperations::host_link(Target target) const {
   return {host_state_, target, false, P2p(0), is_mapped(target)};
 }
 
-void GpuOperations::request(Queue queue, RequestWork work) {
+void GpuOperations::request(OptionalStream on_stream, RequestWork work) {
   const bool signals = work.signal.address != nullptr;
   if (work.bytes == 0 && !signals) return;
   const bool is_symmetric = state_.is_symmetric(work.local);
   work.local_on_host = is_symmetric ? heap_kind() == HeapKind::host : is_host_memory(work.local);
   const bool by_threads = !is_symmetric && !work.local_on_host;
-  if (queue && by_threads && work.bytes != 0) gpu_.require_reach(work.local);
-  if (queue && has_ibgda()) {
+  if (on_stream && by_threads && work.bytes != 0) gpu_.require_reach(work.local);
+  if (on_stream && has_ibgda()) {
     if (!is_symmetric && work.bytes != 0 && !is_gpu_accessible(work.local)) {
-      return request_on_stream_by_bounce(*queue, work);
+      return request_on_stream_by_bounce(*on_stream, work);
     }
     work.local_on_host = false;
-    return kernels_.request.launch(*queue, {1, is_symmetric ? kWarpThreads : kBulkThreads}, state_,
-                                   work);
+    return kernels_.request.launch(*on_stream, {1, is_symmetric ? kWarpThreads : kBulkThreads},
+                                   state_, work);
   }
-  if (queue) {
-    return kernels_.request.launch(*queue, {1, by_threads ? kBulkThreads : kWarpThreads}, state_,
-                                   work);
+  if (on_stream) {
+    return kernels_.request.launch(*on_stream, {1, by_threads ? kBulkThreads : kWarpThreads},
+                                   state_, work);
   }
   const Link link = host_link(work.target);
   if (by_threads) {
@@ -201,90 +201,91 @@ void GpuOperations::request_on_stream_by_bounce(CUstream stream, const RequestWo
   }
 }
 
-void GpuOperations::finish(Queue queue, Completion completion) {
-  if (queue) return;
+void GpuOperations::finish(OptionalStream on_stream, Completion completion) {
+  if (on_stream) return;
   if (completion == Completion::blocking) return HostStream::synchronize(host_.handle());
   ++calls_left_queued_;
 }
 
-void GpuOperations::transfer(Queue queue, const CopyWork& work, const void* local) {
+void GpuOperations::transfer(OptionalStream on_stream, const CopyWork& work, const void* local) {
   if (work.bytes == 0) return;
   // CUDA makes the host wait for a copy from host memory to host memory.
-  if (queue && heap_kind() == HeapKind::host && is_gpu_accessible(local)) {
-    kernels_.copy.launch(*queue, grid_for(work.bytes), state_, work);
-  } else if (!queue && work.bytes <= HostStream::kRelayBytes && gpu_.holds(work.from) &&
+  if (on_stream && heap_kind() == HeapKind::host && is_gpu_accessible(local)) {
+    kernels_.copy.launch(*on_stream, grid_for(work.bytes), state_, work);
+  } else if (!on_stream && work.bytes <= HostStream::kRelayBytes && gpu_.holds(work.from) &&
              gpu_.holds(work.to)) {
     host_.relay(work.to, work.from, work.bytes);
   } else {
-    HostStream::copy(stream_of(queue), work.to, work.from, work.bytes);
+    HostStream::copy(stream_of(on_stream), work.to, work.from, work.bytes);
   }
 }
 
-void GpuOperations::put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
-                        Completion completion) {
-  const StreamScope scope(gpu_, queue);
+void GpuOperations::put(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
+                        Target target, Completion completion) {
+  const StreamScope scope(gpu_, on_stream);
   if (!is_mapped(target)) {
-    return request(queue,
+    return request(on_stream,
                    {to, const_cast<void*>(from), bytes, target, true, false, completion, {}});
   }
-  transfer(queue, {advance(to, distance_to(target)), from, bytes}, from);
-  finish(queue, completion);
+  transfer(on_stream, {advance(to, distance_to(target)), from, bytes}, from);
+  finish(on_stream, completion);
 }
 
-void GpuOperations::get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
-                        Completion completion) {
-  const StreamScope scope(gpu_, queue);
+void GpuOperations::get(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
+                        Target target, Completion completion) {
+  const StreamScope scope(gpu_, on_stream);
   if (!is_mapped(target)) {
-    return request(queue,
+    return request(on_stream,
                    {const_cast<void*>(from), to, bytes, target, false, false, completion, {}});
   }
-  transfer(queue, {to, advance(from, distance_to(target)), bytes}, to);
-  finish(queue, completion);
+  transfer(on_stream, {to, advance(from, distance_to(target)), bytes}, to);
+  finish(on_stream, completion);
 }
 
-void GpuOperations::put_signal(Queue queue, void* to, const void* from, std::size_t bytes,
-                               const Signal& signal, Target target, Completion completion) {
-  const StreamScope scope(gpu_, queue);
+void GpuOperations::put_signal(OptionalStream on_stream, void* to, const void* from,
+                               std::size_t bytes, const Signal& signal, Target target,
+                               Completion completion) {
+  const StreamScope scope(gpu_, on_stream);
   if (!is_mapped(target)) {
-    return request(queue,
+    return request(on_stream,
                    {to, const_cast<void*>(from), bytes, target, true, false, completion, signal});
   }
-  put(queue, to, from, bytes, target, Completion::at_quiet);
-  atomic(queue, signal.as_atomic(), target);
-  finish(queue, completion);
+  put(on_stream, to, from, bytes, target, Completion::at_quiet);
+  atomic(on_stream, signal.as_atomic(), target);
+  finish(on_stream, completion);
 }
 
-void GpuOperations::put_strided(Queue queue, const Strided& strided, Target target) {
-  move_strided(queue, {strided, target, true});
+void GpuOperations::put_strided(OptionalStream on_stream, const Strided& strided, Target target) {
+  move_strided(on_stream, {strided, target, true});
 }
 
-void GpuOperations::get_strided(Queue queue, const Strided& strided, Target target) {
-  move_strided(queue, {strided, target, false});
+void GpuOperations::get_strided(OptionalStream on_stream, const Strided& strided, Target target) {
+  move_strided(on_stream, {strided, target, false});
 }
 
-void GpuOperations::move_strided(Queue queue, const StridedWork& work) {
-  const StreamScope scope(gpu_, queue);
+void GpuOperations::move_strided(OptionalStream on_stream, const StridedWork& work) {
+  const StreamScope scope(gpu_, on_stream);
   const Strided& strided = work.strided;
   if (strided.extent.count == 0) return;
   // The kernel's requests take other rings than the host's, so the two are kept apart.
-  const bool changes_rings = !queue && !is_mapped(work.target);
+  const bool changes_rings = !on_stream && !is_mapped(work.target);
   if (changes_rings) Router(host_state_).drain();
   const void* const local = work.puts ? strided.source : strided.destination;
   if (!is_gpu_accessible(local)) {
     gpu_.require_reach(local);
-    move_strided_by_bounce(stream_of(queue), work);
+    move_strided_by_bounce(stream_of(on_stream), work);
   } else {
     // A fence may lie between the host's put and an atomic, whose kernel ours must not overlap.
     Kernel<StridedWork> kernel = kernels_.strided;
-    if (!queue && work.puts) kernel.function.overlaps = false;
+    if (!on_stream && work.puts) kernel.function.overlaps = false;
     // Each element costs a whole sector of traffic. Over IBGDA, only the first block's requests
     // stay in order with the stream's other calls.
-    const bool is_one_lane = has_ibgda() && !is_mapped(work.target);
-    const Grid grid = is_one_lane ? Grid{1, kBulkThreads} : grid_for(strided.extent.count * 32);
-    kernel.launch(stream_of(queue), grid, state_, work);
+    const bool takes_one_pair = has_ibgda() && !is_mapped(work.target);
+    const Grid grid = takes_one_pair ? Grid{1, kBulkThreads} : grid_for(strided.extent.count * 32);
+    kernel.launch(stream_of(on_stream), grid, state_, work);
   }
   if (changes_rings) kernels_.quiet.launch(host_.handle(), {}, state_, {});
-  finish(queue, Completion::blocking);
+  finish(on_stream, Completion::blocking);
 }
 
 /// The host packs or unpacks the elements, and so has to wait, as for any copy of plain memory.
@@ -316,53 +317,55 @@ void GpuOperations::move_strided_by_bounce(CUstream stream, const StridedWork& w
 }
 
 // A stream's write begins with a system-wide fence, so it can serve as a signal.
-void GpuOperations::store(Queue queue, void* to, std::uint64_t bits, unsigned width,
+void GpuOperations::store(OptionalStream on_stream, void* to, std::uint64_t bits, unsigned width,
                           Target target) {
-  const StreamScope scope(gpu_, queue);
+  const StreamScope scope(gpu_, on_stream);
   void* const mapped = advance(to, distance_to(target));
   if (is_mapped(target) && width == 8 && writes_64_bits_) {
-    check(driver().cuStreamWriteValue64(stream_of(queue), to_device(mapped), bits, 0), "storing");
+    check(driver().cuStreamWriteValue64(stream_of(on_stream), to_device(mapped), bits, 0),
+          "storing");
   } else if (is_mapped(target) && width == 4) {
-    check(driver().cuStreamWriteValue32(stream_of(queue), to_device(mapped),
+    check(driver().cuStreamWriteValue32(stream_of(on_stream), to_device(mapped),
                                         static_cast<std::uint32_t>(bits), 0),
           "storing");
-  } else if (queue) {
-    kernels_.store.launch(*queue, {}, state_, {to, bits, width, target});
+  } else if (on_stream) {
+    kernels_.store.launch(*on_stream, {}, state_, {to, bits, width, target});
   } else if (is_mapped(target)) {
     host_.write(mapped, &bits, width);
   } else {
     host_link(target).store(to, bits, width);
   }
-  if (is_mapped(target)) finish(queue, Completion::at_quiet);
+  if (is_mapped(target)) finish(on_stream, Completion::at_quiet);
 }
 
-std::uint64_t GpuOperations::load(Queue queue, const void* from, unsigned width, Target target) {
-  const StreamScope scope(gpu_, queue);
+std::uint64_t GpuOperations::load(OptionalStream on_stream, const void* from, unsigned width,
+                                  Target target) {
+  const StreamScope scope(gpu_, on_stream);
   if (!is_mapped(target)) {
-    if (queue) HostStream::synchronize(*queue);
+    if (on_stream) HostStream::synchronize(*on_stream);
     return host_link(target).load(from, width);
   }
   std::uint64_t bits = 0;
-  host_.read(stream_of(queue), &bits, advance(from, distance_to(target)), width);
+  host_.read(stream_of(on_stream), &bits, advance(from, distance_to(target)), width);
   return bits;
 }
 
 // Over P2P the GPU does the host's atomics: the CPU's would not be atomic against those of kernels.
-std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target target) {
-  const StreamScope scope(gpu_, queue);
+std::uint64_t GpuOperations::atomic(OptionalStream on_stream, const Atomic& atomic, Target target) {
+  const StreamScope scope(gpu_, on_stream);
   const TransportId transport = host_state_.routes[target.pe].transport_for(atomic);
   const bool by_network = transport == TransportId::proxy || transport == TransportId::ibgda;
-  if (by_network && !queue) {
+  if (by_network && !on_stream) {
     if (is_mapped(target)) HostStream::synchronize(host_.handle());  // a signal's put may be there
     const std::uint64_t before = host_link(target).atomic(atomic);
     if (atomic.is_set() && target.pe == state_.my_pe) host_link(target).drain();  // see Caller
     return before;
   }
   if (!by_network && atomic.is_plain()) {
-    if (atomic.fetches) return load(queue, atomic.address, atomic.width, target);
+    if (atomic.fetches) return load(on_stream, atomic.address, atomic.width, target);
     // The kernel that store() would fall back to has no fence.
-    if (!queue || atomic.width == 4 || writes_64_bits_) {
-      store(queue, atomic.address, atomic.operand, atomic.width, target);
+    if (!on_stream || atomic.width == 4 || writes_64_bits_) {
+      store(on_stream, atomic.address, atomic.operand, atomic.width, target);
       return 0;
     }
   }
@@ -370,36 +373,36 @@ std::uint64_t GpuOperations::atomic(Queue queue, const Atomic& atomic, Target ta
   // overlapped launch shows those stores only to this GPU.
   const Atomic ordered = is_mapped(target) ? atomic.after_puts() : atomic;
   if (!atomic.fetches) {
-    kernels_.atomic.launch(stream_of(queue), {}, state_, {ordered, target, nullptr});
-    finish(queue, Completion::at_quiet);
+    kernels_.atomic.launch(stream_of(on_stream), {}, state_, {ordered, target, nullptr});
+    finish(on_stream, Completion::at_quiet);
     return 0;
   }
   const HostStream::Bounce bounce = host_.bounce();
   auto* const result = reinterpret_cast<std::uint64_t*>(bounce.bytes);
-  kernels_.atomic.launch(stream_of(queue), {}, state_, {ordered, target, result});
-  HostStream::synchronize(stream_of(queue));
+  kernels_.atomic.launch(stream_of(on_stream), {}, state_, {ordered, target, result});
+  HostStream::synchronize(stream_of(on_stream));
   return *result;
 }
 
-std::uint64_t GpuOperations::watch(Queue queue, const Watch& watch) {
-  const StreamScope scope(gpu_, queue);
-  if (queue) {
-    require_accessible(gpu_, watch.excluded, "the status array");
-    require_accessible(gpu_, watch.operands, "the array of values");
-    kernels_.watch.launch(*queue, {}, state_, watch);
+std::uint64_t GpuOperations::wait(OptionalStream on_stream, const WaitCondition& condition) {
+  const StreamScope scope(gpu_, on_stream);
+  if (on_stream) {
+    require_accessible(gpu_, condition.excluded, "the status array");
+    require_accessible(gpu_, condition.operands, "the array of values");
+    kernels_.wait.launch(*on_stream, {}, state_, condition);
     return 0;
   }
-  Snapshot words(host_, watch);
-  return evaluate(watch, state_,
-                  [&](std::size_t index, bool afresh) { return words.read(index, afresh); });
+  Snapshot words(host_, condition);
+  return evaluate(condition, state_,
+                  [&](std::size_t index, bool reloads) { return words.read(index, reloads); });
 }
 
 // One stream keeps the host's P2P calls in order, and an atomic by the network waits for it.
 void GpuOperations::fence() { Router(host_state_).fence(); }
 
-void GpuOperations::quiet(Queue queue) {
-  const StreamScope scope(gpu_, queue);
-  if (queue) return kernels_.quiet.launch(*queue, {}, state_, {});
+void GpuOperations::quiet(OptionalStream on_stream) {
+  const StreamScope scope(gpu_, on_stream);
+  if (on_stream) return kernels_.quiet.launch(*on_stream, {}, state_, {});
   if (const std::uint64_t calls = calls_left_queued_; calls != calls_waited_for_) {
     HostStream::synchronize(host_.handle());
     calls_waited_for_ = calls;
@@ -407,19 +410,20 @@ void GpuOperations::quiet(Queue queue) {
   await_proxy();
 }
 
-void GpuOperations::collective(Queue queue, const Collective& call, const TeamShape& shape) {
-  const StreamScope scope(gpu_, queue);
+void GpuOperations::collective(OptionalStream on_stream, const Collective& call,
+                               const TeamShape& shape) {
+  const StreamScope scope(gpu_, on_stream);
   for (const void* buffer : {static_cast<const void*>(call.destination), call.source}) {
     if (!state_.is_symmetric(buffer)) require_accessible(gpu_, buffer, "a buffer");
   }
-  if (!queue && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
+  if (!on_stream && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
   std::unique_ptr<TeamOrder>& order = team_orders_[static_cast<std::size_t>(call.team)];
   if (!order) order = std::make_unique<TeamOrder>(gpu_.context(), orders_graphs_);
-  order->begin(stream_of(queue));
+  order->begin(stream_of(on_stream));
   if (order->is_capturing()) has_captured_collectives_ = true;
-  launch_collective(stream_of(queue), call, shape);
-  if (queue) return order->end(*queue);
-  finish(queue, Completion::blocking);
+  launch_collective(stream_of(on_stream), call, shape);
+  if (on_stream) return order->end(*on_stream);
+  finish(on_stream, Completion::blocking);
   order->end_on_host();
 }
 

@@ -21,7 +21,7 @@
 
 namespace warpshmem {
 
-class GpuOperations : public Engine {
+class GpuOperations : public Backend {
  public:
   GpuOperations(const Gpu& gpu, const Settings& settings);
 
@@ -34,21 +34,24 @@ class GpuOperations : public Engine {
   void mark_queued_work() override { queued_.mark(); }
   bool await_marked_work(Deadline deadline) override { return queued_.await_mark(deadline); }
 
-  void put(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+  void put(OptionalStream on_stream, void* to, const void* from, std::size_t bytes, Target target,
            Completion completion) override;
-  void get(Queue queue, void* to, const void* from, std::size_t bytes, Target target,
+  void get(OptionalStream on_stream, void* to, const void* from, std::size_t bytes, Target target,
            Completion completion) override;
-  void put_signal(Queue queue, void* to, const void* from, std::size_t bytes, const Signal& signal,
-                  Target target, Completion completion) override;
-  void put_strided(Queue queue, const Strided& strided, Target target) override;
-  void get_strided(Queue queue, const Strided& strided, Target target) override;
-  void store(Queue queue, void* to, std::uint64_t bits, unsigned width, Target target) override;
-  std::uint64_t load(Queue queue, const void* from, unsigned width, Target target) override;
-  std::uint64_t atomic(Queue queue, const Atomic& atomic, Target target) override;
-  std::uint64_t watch(Queue queue, const Watch& watch) override;
+  void put_signal(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
+                  const Signal& signal, Target target, Completion completion) override;
+  void put_strided(OptionalStream on_stream, const Strided& strided, Target target) override;
+  void get_strided(OptionalStream on_stream, const Strided& strided, Target target) override;
+  void store(OptionalStream on_stream, void* to, std::uint64_t bits, unsigned width,
+             Target target) override;
+  std::uint64_t load(OptionalStream on_stream, const void* from, unsigned width,
+                     Target target) override;
+  std::uint64_t atomic(OptionalStream on_stream, const Atomic& atomic, Target target) override;
+  std::uint64_t wait(OptionalStream on_stream, const WaitCondition& condition) override;
   void fence() override;
-  void quiet(Queue queue) override;
-  void collective(Queue queue, const Collective& call, const TeamShape& shape) override;
+  void quiet(OptionalStream on_stream) override;
+  void collective(OptionalStream on_stream, const Collective& call,
+                  const TeamShape& shape) override;
 
  protected:
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
@@ -57,18 +60,20 @@ class GpuOperations : public Engine {
   [[nodiscard]] bool has_captured_collectives() const { return has_captured_collectives_; }
 
  private:
-  [[nodiscard]] CUstream stream_of(Queue queue) const { return queue.value_or(host_.handle()); }
+  [[nodiscard]] CUstream stream_of(OptionalStream on_stream) const {
+    return on_stream.value_or(host_.handle());
+  }
   [[nodiscard]] std::ptrdiff_t distance_to(Target target) const;
   [[nodiscard]] bool is_mapped(Target target) const;
-  [[nodiscard]] bool has_ibgda() const { return state_.ibgda.lanes != 0; }
+  [[nodiscard]] bool has_ibgda() const { return state_.ibgda.pairs_per_pe != 0; }
   [[nodiscard]] Link host_link(Target target) const;
-  void request(Queue queue, RequestWork work);
+  void request(OptionalStream on_stream, RequestWork work);
   void request_by_bounce(const RequestWork& work);
   void request_on_stream_by_bounce(CUstream stream, const RequestWork& work);
   /// Ends every host call that may have work on our stream, or a quiet would not wait for it.
-  void finish(Queue queue, Completion completion);
-  void transfer(Queue queue, const CopyWork& work, const void* local);
-  void move_strided(Queue queue, const StridedWork& work);
+  void finish(OptionalStream on_stream, Completion completion);
+  void transfer(OptionalStream on_stream, const CopyWork& work, const void* local);
+  void move_strided(OptionalStream on_stream, const StridedWork& work);
   void move_strided_by_bounce(CUstream stream, const StridedWork& work);
   void launch_collective(CUstream stream, const Collective& call, const TeamShape& shape);
 

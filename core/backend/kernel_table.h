@@ -32,7 +32,7 @@ struct RequestWork {
 
 /// A request of IBGDA's self-test.
 struct PostWork {
-  ibgda::Work work;
+  ibgda::Wqe wqe;
   uint32_t pair;
 };
 
@@ -73,7 +73,7 @@ struct SharedWork {
   X(store, StoreWork)        \
   X(strided, StridedWork)    \
   X(atomic, AtomicWork)      \
-  X(watch, Watch)            \
+  X(wait, WaitCondition)     \
   X(quiet, QuietWork)        \
   X(sync, Collective)        \
   X(small, Collective)       \

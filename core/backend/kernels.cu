@@ -38,7 +38,7 @@ __device__ void run_request_kernel(const Router& router, const RequestWork& work
 }
 
 __device__ void run_post_kernel(const Router& router, const PostWork& work) {
-  ibgda::SendQueue(router.state().ibgda, work.pair).post(work.work, false);
+  ibgda::SendQueue(router.state().ibgda, work.pair).post(work.wqe, false);
 }
 
 __device__ void run_store_kernel(const Router& router, const StoreWork& work) {
@@ -65,8 +65,8 @@ __device__ void run_atomic_kernel(const Router& router, const AtomicWork& work) 
   if (work.result != nullptr) *work.result = before;
 }
 
-__device__ void run_watch_kernel(const Router& router, const Watch& watch) {
-  Caller<Thread, Router>({}, router).watch(watch);
+__device__ void run_wait_kernel(const Router& router, const WaitCondition& condition) {
+  Caller<Thread, Router>({}, router).wait(condition);
 }
 
 __device__ void run_quiet_kernel(const Router& router, const QuietWork& /*work*/) {
@@ -96,7 +96,7 @@ __device__ void run_bulk_kernel(const Router& router, const Collective& call) {
 __device__ BlockMember mapped_member(const Router& router, const SharedWork& work) {
   TeamShape shape = work.shape;
   shape.all_mapped = true;  // as a constant, it spares the code for other teams
-  return {{}, router, team_block(router.state(), work.call.team), shape};
+  return {{}, router, team_state(router.state(), work.call.team), shape};
 }
 
 /// For mapped members and separate buffers. With no other algorithm in the kernel, its registers

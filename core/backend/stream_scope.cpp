@@ -27,17 +27,17 @@ CUresult order_default_streams(CUstream stream, CUcontext earlier, CUcontext lat
 
 }  // namespace
 
-StreamScope::StreamScope(const Gpu& gpu, Queue queue) {
+StreamScope::StreamScope(const Gpu& gpu, OptionalStream on_stream) {
   gpu.context().require();
   CUcontext own = gpu.context().handle();
   CUcontext current = current_context();
   if (current == own) return;
-  if (current != nullptr && queue && is_default_stream(*queue)) {
+  if (current != nullptr && on_stream && is_default_stream(*on_stream)) {
     if (is_current_context_green_part_of(gpu)) return;
-    check(order_default_streams(*queue, current, own),
+    check(order_default_streams(*on_stream, current, own),
           "following the default stream of the current CUDA context");
     foreign_ = current;
-    stream_ = *queue;
+    stream_ = *on_stream;
   }
   entered_.emplace(own);
 }

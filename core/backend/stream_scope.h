@@ -14,7 +14,7 @@ namespace warpshmem {
 class StreamScope {
  public:
   /// Throws if the PE's context is gone.
-  StreamScope(const Gpu& gpu, Queue queue);
+  StreamScope(const Gpu& gpu, OptionalStream on_stream);
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;
   ~StreamScope();

@@ -37,7 +37,7 @@ class Job {
   [[nodiscard]] Resources* resources() { return resources_.get(); }
 
  private:
-  Assembly& world() { return *teams_.at(NVSHMEM_TEAM_WORLD).members; }
+  OobGroup& world() { return *teams_.at(NVSHMEM_TEAM_WORLD).members; }
   /// Gives the world's meetings a deadline until the result is dropped.
   Undo within_deadlines();
   void make_resources();
@@ -46,9 +46,9 @@ class Job {
   Settings settings_;
   TeamTable teams_;  ///< outlives the control thread, whose ending handler reads it
   std::unique_ptr<Control> control_;
-  Roster roster_;
+  PeerInfo peers_;
   std::unique_ptr<Resources> resources_;
-  std::unique_ptr<DeadlockWatch> deadlock_watch_;
+  std::unique_ptr<DeadlockDetector> deadlock_detector_;
 };
 
 }  // namespace warpshmem

@@ -46,10 +46,10 @@ void require_room_in(const MemoryPool& pool, std::span<const HostClaim> claims) 
               "memory");
 }
 
-void require_host_memory(Assembly& members, std::string_view purpose, const HeapMemory& memory,
+void require_host_memory(OobGroup& members, std::string_view purpose, const HeapMemory& memory,
                          std::size_t wanted) {
   std::vector<MemoryPool> pools;
-  const std::vector<Bytes> all = members.gather(purpose, [&] {
+  const std::vector<Bytes> all = members.allgather(purpose, [&] {
     // In this order, a page that another thread touches meanwhile counts twice and is not missed.
     WireWriter claim;
     claim.put(memory.untouched_bytes()).put(wanted);
@@ -60,7 +60,7 @@ void require_host_memory(Assembly& members, std::string_view purpose, const Heap
   std::vector<HostClaim> claims(all.size());
   std::ranges::transform(all, claims.begin(), claim_from);
   if (std::ranges::count(claims, 0, &HostClaim::wanted) == std::ssize(claims)) return;
-  members.vote(purpose, [&] {
+  members.agree_on_status(purpose, [&] {
     for (const MemoryPool& pool : pools) require_room_in(pool, claims);
   });
 }

@@ -23,8 +23,9 @@ struct HostClaim {
 /// Throws unless `pool` can meet all the `claims` that name it, or they want nothing more.
 void require_room_in(const MemoryPool& pool, std::span<const HostClaim> claims);
 
-/// Collective. Throws a Refusal unless the heap of every member can grow by what it has `wanted`.
-void require_host_memory(Assembly& members, std::string_view purpose, const HeapMemory& memory,
+/// Collective. Throws a CollectiveError unless the heap of every member can grow by what it has
+/// `wanted`.
+void require_host_memory(OobGroup& members, std::string_view purpose, const HeapMemory& memory,
                          std::size_t wanted);
 
 }  // namespace warpshmem

@@ -11,10 +11,10 @@
 
 namespace warpshmem {
 
-class FreedBlocks {
+class PendingFrees {
  public:
-  FreedBlocks(Assembly& world, Engine& engine, OffsetAllocator& allocator, Seconds timeout)
-      : world_(world), engine_(engine), allocator_(allocator), timeout_(timeout) {}
+  PendingFrees(OobGroup& world, Backend& backend, OffsetAllocator& allocator, Seconds timeout)
+      : world_(world), backend_(backend), allocator_(allocator), timeout_(timeout) {}
 
   [[nodiscard]] bool holds(std::size_t offset) const { return offsets_.contains(offset); }
 
@@ -26,7 +26,8 @@ class FreedBlocks {
   /// Collective. Gives the blocks back to the allocator if their work ends soon, so that a heap's
   /// layout seldom depends on timing.
   void reclaim_if_prompt(std::string_view call);
-  /// The same with a long wait. False if there were none, and a Refusal if the wait is in vain.
+  /// The same with a long wait. False if there were none, and a CollectiveError if the wait is in
+  /// vain.
   bool reclaim(std::string_view call);
 
  private:
@@ -34,8 +35,8 @@ class FreedBlocks {
   void reclaim_by(std::string_view call, Deadline deadline);
   void release();
 
-  Assembly& world_;
-  Engine& engine_;
+  OobGroup& world_;
+  Backend& backend_;
   OffsetAllocator& allocator_;
   Seconds timeout_;
   std::set<std::size_t> offsets_;

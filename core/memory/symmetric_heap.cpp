@@ -18,15 +18,15 @@ constexpr const char* kGrowing = "growing the heap";
 
 }  // namespace
 
-SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout, Assembly& world,
-                             Engine& engine, HeapMemory& memory, Network& network)
+SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world,
+                             Backend& backend, HeapMemory& memory, Network& network)
     : growth_step_(round_up(settings.growth_step, kHeapPage)),
       layout_(layout),
       world_(world),
-      engine_(engine),
+      backend_(backend),
       memory_(memory),
       network_(network),
-      freed_(world, engine, allocations_, settings.timeout),
+      freed_(world, backend, allocations_, settings.timeout),
       grown_to_(layout.allocations.offset) {
   buffers_.add(layout.buffers.offset, layout.buffers.bytes);
   publish_bounds();
@@ -34,29 +34,29 @@ SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout,
 
 void SymmetricHeap::publish_bounds() {
   const HeapBounds bounds = {layout_.allocations.offset, grown_to_, layout_.buffers.offset};
-  engine_.write(memory_.base() + HeapBounds::kOffset, &bounds, sizeof bounds);
+  backend_.write(memory_.base() + HeapBounds::kOffset, &bounds, sizeof bounds);
 }
 
 void* SymmetricHeap::allocate(const Request& request) {
   // With all operations complete, this meeting is also the barrier that the API promises.
-  world_.agree(request.call, "size", [&] {
-    engine_.settle();
+  world_.agree_on_value(request.call, "size", [&] {
+    backend_.settle();
     return concat(
         request.bytes, " bytes",
         request.alignment == kDefaultAlignment ? "" : concat(" aligned to ", request.alignment));
   });
   const std::size_t most_alignment =
-      engine_.heap_kind() == HeapKind::gpu_fixed ? kHeapPage : kSlotAlignment;
+      backend_.heap_kind() == HeapKind::gpu_fixed ? kHeapPage : kSlotAlignment;
   if (!std::has_single_bit(request.alignment) || request.alignment > most_alignment) {
-    throw Refusal(Status::invalid_value, "the alignment must be a power of two up to ",
-                  format_bytes(most_alignment), ", not ", request.alignment);
+    throw CollectiveError(Status::invalid_value, "the alignment must be a power of two up to ",
+                          format_bytes(most_alignment), ", not ", request.alignment);
   }
   freed_.reclaim_if_prompt(request.call);
   const std::size_t offset = place(request);
   char* const address = memory_.base() + offset;
   if (request.zeroed) {
     Undo allocation([&] { allocations_.free(offset); });
-    world_.quick_vote(request.call, [&] { engine_.zero(address, request.bytes); });
+    world_.agree_on_status_quickly(request.call, [&] { backend_.zero(address, request.bytes); });
     allocation.dismiss();
   }
   return address;
@@ -67,7 +67,7 @@ std::size_t SymmetricHeap::place(const Request& request) {
     if (const auto offset = allocations_.allocate(request.bytes, request.alignment)) return *offset;
     try {
       grow_for(request.bytes, request.alignment);
-    } catch (const Refusal&) {
+    } catch (const CollectiveError&) {
       if (request.bytes > layout_.allocations.bytes || !freed_.reclaim(request.call)) throw;
     }
   }
@@ -75,57 +75,57 @@ std::size_t SymmetricHeap::place(const Request& request) {
 
 void SymmetricHeap::free(void* address) {
   const std::size_t offset = offset_of(address);
-  const auto name_block = [&] {
+  const auto name_allocation = [&] {
     if (!allocations_.size_at(offset) || freed_.holds(offset)) {
       throw Error(Status::invalid_value, address,
                   " is not an allocation of the symmetric heap, or is freed already");
     }
     return "the one at offset " + std::to_string(offset - layout_.allocations.offset);
   };
-  freed_.add(offset, world_.agree("nvshmem_free", "allocation", name_block,
-                                  [&] { return freed_.mark_work(); }));
+  freed_.add(offset, world_.agree_on_value("nvshmem_free", "allocation", name_allocation,
+                                           [&] { return freed_.mark_work(); }));
 }
 
-void* SymmetricHeap::adopt(void* buffer, std::size_t bytes) {
-  world_.agree("nvshmemx_buffer_register_symmetric", "size",
-               [&] { return concat(bytes, " bytes"); });
-  if (engine_.heap_kind() != HeapKind::gpu_growing) {
-    throw Refusal(Status::not_supported,
-                  "only a heap in GPU memory made by CUDA VMM can take in a buffer");
+void* SymmetricHeap::register_buffer(void* buffer, std::size_t bytes) {
+  world_.agree_on_value("nvshmemx_buffer_register_symmetric", "size",
+                        [&] { return concat(bytes, " bytes"); });
+  if (backend_.heap_kind() != HeapKind::gpu_growing) {
+    throw CollectiveError(Status::not_supported,
+                          "only a heap in GPU memory made by CUDA VMM can take in a buffer");
   }
   if (bytes == 0 || bytes % kHeapPage != 0) {
-    throw Refusal(Status::invalid_value, "the size must be a multiple of ", format_bytes(kHeapPage),
-                  ", not ", bytes);
+    throw CollectiveError(Status::invalid_value, "the size must be a multiple of ",
+                          format_bytes(kHeapPage), ", not ", bytes);
   }
   const auto offset = buffers_.allocate(bytes, kHeapPage);
   if (!offset) throw beyond_limit(bytes);
   Undo range([&] { buffers_.free(*offset); });
   const Segment segment = {*offset, bytes};
-  add_segment(segment, [&] { return memory_.adopt(segment, buffer); });
+  add_segment(segment, [&] { return memory_.register_buffer(segment, buffer); });
   range.dismiss();
-  backed_[segment.offset] = segment.end();
+  committed_[segment.offset] = segment.end();
   return memory_.base() + segment.offset;
 }
 
-void SymmetricHeap::disown(void* address, std::size_t bytes) {
+void SymmetricHeap::unregister_buffer(void* address, std::size_t bytes) {
   const std::size_t offset = offset_of(address);
-  world_.agree("nvshmemx_buffer_unregister_symmetric", "buffer", [&] {
+  world_.agree_on_value("nvshmemx_buffer_unregister_symmetric", "buffer", [&] {
     if (buffers_.size_at(offset) != bytes) {
       throw Error(Status::invalid_value, "the ", bytes, " bytes at ", address,
                   " are not what nvshmemx_buffer_register_symmetric returned");
     }
-    engine_.stop();
+    backend_.stop();
     return concat("the one at offset ", offset - layout_.buffers.offset);
   });
-  backed_.erase(offset);
+  committed_.erase(offset);
   segments_.erase(offset);
   buffers_.free(offset);
 }
 
 bool SymmetricHeap::contains(const void* address, std::size_t bytes) const {
   const std::size_t offset = offset_of(address);
-  const auto after = backed_.upper_bound(offset);
-  if (after == backed_.begin()) return false;
+  const auto after = committed_.upper_bound(offset);
+  if (after == committed_.begin()) return false;
   const std::size_t end = std::prev(after)->second;
   return offset <= end && bytes <= end - offset;
 }
@@ -134,10 +134,10 @@ std::size_t SymmetricHeap::offset_of(const void* address) const {
   return address_bits(address) - address_bits(memory_.base());
 }
 
-Refusal SymmetricHeap::beyond_limit(std::size_t bytes) const {
-  const bool is_fixed = engine_.heap_kind() == HeapKind::gpu_fixed;
+CollectiveError SymmetricHeap::beyond_limit(std::size_t bytes) const {
+  const bool is_fixed = backend_.heap_kind() == HeapKind::gpu_fixed;
   const std::size_t free = layout_.allocations.end() - allocations_.free_until(grown_to_);
-  return Refusal(
+  return CollectiveError(
       Status::out_of_memory, "cannot allocate ", format_bytes(bytes), "; ", format_bytes(free),
       " is free at the end of a heap that is limited to ", format_bytes(layout_.allocations.bytes),
       is_fixed ? " by NVSHMEM_SYMMETRIC_SIZE" : " by the memory's size or WARPSHMEM_MAX_HEAP_SIZE");
@@ -159,23 +159,23 @@ void SymmetricHeap::grow_for(std::size_t bytes, std::size_t alignment) {
   const std::size_t generous = std::min(wanted, limit - start);
   try {
     grow({start, generous});
-  } catch (const Refusal&) {
+  } catch (const CollectiveError&) {
     if (generous == needed) throw;
     grow({start, needed});
   }
 }
 
 void SymmetricHeap::grow(Segment segment) {
-  if (engine_.heap_kind() == HeapKind::host) {
+  if (backend_.heap_kind() == HeapKind::host) {
     require_host_memory(world_, kGrowing, memory_, segment.bytes);
   }
   Undo in_vain([&] { memory_.discard(segment); });
-  add_segment(segment, [&] { return memory_.back(segment); });
+  add_segment(segment, [&] { return memory_.commit(segment); });
   in_vain.dismiss();
   allocations_.add(segment.offset, segment.bytes);
   const bool continues = segment.offset == grown_to_ && grown_to_ != layout_.allocations.offset;
-  (continues ? std::prev(backed_.lower_bound(segment.offset))->second : backed_[segment.offset]) =
-      segment.end();
+  (continues ? std::prev(committed_.lower_bound(segment.offset))->second
+             : committed_[segment.offset]) = segment.end();
   grown_to_ = segment.end();
   publish_bounds();
   log_info(Topic::mem, "the heap grew by ", format_bytes(segment.bytes), " to ",
@@ -185,14 +185,14 @@ void SymmetricHeap::grow(Segment segment) {
 void SymmetricHeap::add_segment(Segment segment, const std::function<Undo()>& place) {
   Undo held;
   Undo offer;
-  const std::vector<Bytes> keys = world_.gather(kGrowing, [&] {
+  const std::vector<Bytes> keys = world_.allgather(kGrowing, [&] {
     held = place().then(Undo([this, segment] { network_.withdraw(segment); }));
     offer = memory_.offer(segment);
     return network_.expose(segment);
   });
-  world_.vote("mapping the grown heap", [&] {
+  world_.agree_on_status("mapping the grown heap", [&] {
     for (std::size_t step = 0; step < keys.size(); ++step) {
-      const std::size_t pe = (static_cast<std::size_t>(world_.seat()) + step) % keys.size();
+      const std::size_t pe = (static_cast<std::size_t>(world_.rank()) + step) % keys.size();
       network_.attach(static_cast<int>(pe), segment, keys[pe]);
     }
   });

@@ -22,10 +22,10 @@ class SymmetricHeap {
     bool zeroed = false;
   };
 
-  SymmetricHeap(const Settings& settings, const HeapLayout& layout, Assembly& world, Engine& engine,
-                HeapMemory& memory, Network& network);
+  SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world,
+                Backend& backend, HeapMemory& memory, Network& network);
 
-  /// Throws a Refusal if the memory cannot be had, which changes nothing.
+  /// Throws a CollectiveError if the memory cannot be had, which changes nothing.
   [[nodiscard]] void* allocate(const Request& request);
   void free(void* address);
   /// 0 unless an allocation starts at `address`.
@@ -33,16 +33,16 @@ class SymmetricHeap {
     return allocations_.size_at(offset_of(address)).value_or(0);
   }
 
-  /// Gives a symmetric address for the memory of `buffer`. Throws a Refusal likewise.
-  [[nodiscard]] void* adopt(void* buffer, std::size_t bytes);
-  void disown(void* address, std::size_t bytes);
+  /// Gives a symmetric address for the memory of `buffer`. Throws a CollectiveError likewise.
+  [[nodiscard]] void* register_buffer(void* buffer, std::size_t bytes);
+  void unregister_buffer(void* address, std::size_t bytes);
 
   /// Whether the whole range has memory behind it.
   [[nodiscard]] bool contains(const void* address, std::size_t bytes) const;
 
  private:
   [[nodiscard]] std::size_t offset_of(const void* address) const;
-  [[nodiscard]] Refusal beyond_limit(std::size_t bytes) const;
+  [[nodiscard]] CollectiveError beyond_limit(std::size_t bytes) const;
   void publish_bounds();
   [[nodiscard]] std::size_t place(const Request& request);
   void grow_for(std::size_t bytes, std::size_t alignment);
@@ -51,17 +51,17 @@ class SymmetricHeap {
 
   std::size_t growth_step_;
   HeapLayout layout_;
-  Assembly& world_;
-  Engine& engine_;
+  OobGroup& world_;
+  Backend& backend_;
   HeapMemory& memory_;
   Network& network_;
   OffsetAllocator allocations_{kDefaultAlignment};
-  FreedBlocks freed_;
+  PendingFrees freed_;
   OffsetAllocator buffers_{kHeapPage};
   std::size_t grown_to_;
   std::map<std::size_t, Undo> segments_;
   std::map<std::size_t, std::size_t>
-      backed_;  // start to end, with the allocations' segments joined
+      committed_;  // start to end, with the allocations' segments joined
 };
 
 }  // namespace warpshmem

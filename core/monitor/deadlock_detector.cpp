@@ -13,14 +13,14 @@ namespace warpshmem {
 namespace {
 
 /// No predefined team has this series, and the others' are random.
-constexpr std::uint64_t kWatchSeries = UINT64_MAX;
-constexpr int kLooksPerPatience = 4;
+constexpr std::uint64_t kDetectorContextId = UINT64_MAX;
+constexpr int kLooksPerThreshold = 4;
 /// Keeps a PE's testimony within kMaxContribution.
 constexpr std::size_t kMostWithheld = 1024;
 
 struct JobIsOver {};
 
-enum class Attendance : std::uint8_t { at_work, waiting, parting };
+enum class PeState : std::uint8_t { at_work, waiting, parting };
 
 /// Ours, or one of the CUDA driver's, which are named as in cuda-EvtHandlr and cuda00001400006.
 bool is_a_library_thread(const std::string& name) {
@@ -28,7 +28,7 @@ bool is_a_library_thread(const std::string& name) {
 }
 
 std::string describe_call(const TeamCall& call, int handle) {
-  const auto& [bytes, shape] = call.form;
+  const auto& [bytes, shape] = call.signature;
   std::string arguments;
   const auto add = [&](const auto&... parts) {
     arguments += concat(arguments.empty() ? "" : ", ", parts...);
@@ -71,21 +71,21 @@ bool program_has_threads() {
   return count != 1;
 }
 
-struct DeadlockWatch::Wait {
-  std::uint64_t series = 0;
+struct DeadlockDetector::Wait {
+  std::uint64_t context_id = 0;
   int handle = 0;
   TeamCall call;
 
   bool operator==(const Wait&) const = default;
 };
 
-struct DeadlockWatch::Roll {
+struct DeadlockDetector::Survey {
   std::vector<Wait> waits;  ///< each once, in the same order on all PEs
   std::vector<std::optional<std::size_t>> wait_of_pe;
   std::size_t parting = 0;
 };
 
-DeadlockWatch::DeadlockWatch(Control& control, const TeamTable& teams, Plan plan)
+DeadlockDetector::DeadlockDetector(Control& control, const TeamTable& teams, Plan plan)
     : control_(control), teams_(teams), plan_(std::move(plan)) {
   thread_ = start_thread("warpshmem-calls", [this] {
     try {
@@ -97,10 +97,10 @@ DeadlockWatch::DeadlockWatch(Control& control, const TeamTable& teams, Plan plan
   });
 }
 
-DeadlockWatch::~DeadlockWatch() {
+DeadlockDetector::~DeadlockDetector() {
   std::unique_lock lock(mutex_);
   stage_ = Stage::abandoned;
-  const bool must_be_released = is_meeting_;
+  const bool must_be_released = is_in_allgather_;
   lock.unlock();
   changed_.notify_all();
   if (must_be_released) {
@@ -110,7 +110,7 @@ DeadlockWatch::~DeadlockWatch() {
   if (prober_.joinable()) prober_.join();
 }
 
-void DeadlockWatch::part() {
+void DeadlockDetector::part() {
   {
     const std::lock_guard lock(mutex_);
     stage_ = Stage::parting;
@@ -120,161 +120,166 @@ void DeadlockWatch::part() {
 }
 
 // Every choice here depends only on what all PEs have heard, so they stay in step.
-void DeadlockWatch::run() {
+void DeadlockDetector::run() {
   while (true) {
-    const std::optional<Wait> own = await_roll_call();
-    const Roll roll = call_roll(own);
-    if (roll.parting == roll.wait_of_pe.size()) return;
-    if (roll.parting != 0 || roll.waits.size() < 2) continue;
-    std::optional<Error> deadlock = find_deadlock(roll, own, false);
+    const std::optional<Wait> own = await_survey();
+    const Survey survey = take_survey(own);
+    if (survey.parting == survey.wait_of_pe.size()) return;
+    if (survey.parting != 0 || survey.waits.size() < 2) continue;
+    std::optional<Error> deadlock = find_deadlock(survey, own, false);
     if (deadlock && plan_.await_kernels) {
-      deadlock = find_deadlock(roll, own, !kernels_end_in_time(own, *deadlock));
+      deadlock = find_deadlock(survey, own, !kernels_end_in_time(own, *deadlock));
     }
     if (deadlock) plan_.end_job(*deadlock);
   }
 }
 
-std::optional<DeadlockWatch::Wait> DeadlockWatch::own_wait() const {
-  for (const auto& [handle, members] : teams_.assemblies()) {
-    if (auto call = members->ledger().open_call()) {
-      return Wait{members->series(), handle, std::move(*call)};
+std::optional<DeadlockDetector::Wait> DeadlockDetector::own_wait() const {
+  for (const auto& [handle, members] : teams_.groups()) {
+    if (auto call = members->call_log().open_call()) {
+      return Wait{members->context_id(), handle, std::move(*call)};
     }
   }
   return std::nullopt;
 }
 
-std::optional<DeadlockWatch::Wait> DeadlockWatch::await_roll_call() {
-  const Deadline due = Deadline::after(plan_.roll_call);
+std::optional<DeadlockDetector::Wait> DeadlockDetector::await_survey() {
+  const Deadline due = Deadline::after(plan_.survey_period);
   std::optional<Wait> seen;
-  Deadline patience = Deadline::never();
+  Deadline threshold = Deadline::never();
   std::unique_lock lock(mutex_);
-  while (!changed_.wait_for(lock, plan_.patience / kLooksPerPatience,
-                            [&] { return stage_ != Stage::watching; })) {
+  while (!changed_.wait_for(lock, plan_.threshold / kLooksPerThreshold,
+                            [&] { return stage_ != Stage::condition_on; })) {
     if (std::optional<Wait> now = own_wait(); now != seen) {
       seen = std::move(now);
-      patience = seen ? Deadline::after(plan_.patience) : Deadline::never();
+      threshold = seen ? Deadline::after(plan_.threshold) : Deadline::never();
     }
-    if (patience.passed() || due.passed()) return seen;
+    if (threshold.passed() || due.passed()) return seen;
   }
   return std::nullopt;
 }
 
-std::vector<Bytes> DeadlockWatch::meet(ByteView contribution) {
+std::vector<Bytes> DeadlockDetector::allgather(ByteView contribution) {
   {
     const std::lock_guard lock(mutex_);
     if (stage_ == Stage::abandoned) throw JobIsOver{};
-    is_meeting_ = true;
+    is_in_allgather_ = true;
   }
   const Undo over([this] {
     const std::lock_guard lock(mutex_);
-    is_meeting_ = false;
+    is_in_allgather_ = false;
   });
   try {
-    return control_.meet({kWatchSeries, meetings_++, control_.size(), control_.rank(), "roll call"},
-                         contribution, Deadline::never());
+    return control_.allgather(
+        {kDetectorContextId, allgathers_++, control_.size(), control_.rank(), "roll call"},
+        contribution, Deadline::never());
   } catch (const Error&) {
     throw JobIsOver{};
   }
 }
 
-DeadlockWatch::Roll DeadlockWatch::call_roll(const std::optional<Wait>& own) {
+DeadlockDetector::Survey DeadlockDetector::take_survey(const std::optional<Wait>& own) {
   WireWriter note;
   if (own) {
-    const auto& [is_meeting, number, form, name] = own->call;
-    note.put(Attendance::waiting).put(own->series).put(own->handle);
+    const auto& [is_allgather, number, signature, name] = own->call;
+    note.put(PeState::waiting).put(own->context_id).put(own->handle);
 // Inlined this often, the growth of a vector looks to gcc 12 like an overflow.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
-    note.put(is_meeting).put(number).put(form).put_text(name);
+    note.put(is_allgather).put(number).put(signature).put_text(name);
 #pragma GCC diagnostic pop
   } else {
     const std::lock_guard lock(mutex_);
-    note.put(stage_ == Stage::parting ? Attendance::parting : Attendance::at_work);
+    note.put(stage_ == Stage::parting ? PeState::parting : PeState::at_work);
   }
-  Roll roll;
+  Survey survey;
   std::map<std::string, std::size_t> index_of_note;
-  for (const Bytes& bytes : meet(note.take())) {
+  for (const Bytes& bytes : allgather(note.take())) {
     WireReader reader(bytes);
-    const auto attendance = reader.get<Attendance>();
-    roll.wait_of_pe.emplace_back();
-    if (attendance == Attendance::parting) ++roll.parting;
-    if (attendance != Attendance::waiting) continue;
+    const auto pe_state = reader.get<PeState>();
+    survey.wait_of_pe.emplace_back();
+    if (pe_state == PeState::parting) ++survey.parting;
+    if (pe_state != PeState::waiting) continue;
     const auto [known, is_new] = index_of_note.try_emplace(
-        {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, roll.waits.size());
-    roll.wait_of_pe.back() = known->second;
+        {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, survey.waits.size());
+    survey.wait_of_pe.back() = known->second;
     if (!is_new) continue;
-    roll.waits.push_back({reader.get<std::uint64_t>(),
-                          reader.get<int>(),
-                          {reader.get<bool>(), reader.get<std::uint64_t>(), reader.get<CallForm>(),
-                           reader.get_text()}});
+    survey.waits.push_back({reader.get<std::uint64_t>(),
+                            reader.get<int>(),
+                            {reader.get<bool>(), reader.get<std::uint64_t>(),
+                             reader.get<CallSignature>(), reader.get_text()}});
   }
-  return roll;
+  return survey;
 }
 
 /// The call, if any, that this PE has made in place of one of the roll's, and then those of the
 /// roll that it cannot make before its own ends. Empty if its own has ended.
-Bytes DeadlockWatch::testify(const Roll& roll, const std::optional<Wait>& own,
-                             bool kernels_may_run) const {
+Bytes DeadlockDetector::dependencies(const Survey& survey, const std::optional<Wait>& own,
+                                     bool kernels_may_run) const {
   if (!own) return {};
   // A meeting changes the heap or the teams, so no other thread may make a call beside it.
-  const bool is_only_caller = !kernels_may_run && (own->call.is_meeting || !program_has_threads());
-  const auto teams = teams_.assemblies();
+  const bool is_only_caller =
+      !kernels_may_run && (own->call.is_allgather || !program_has_threads());
+  const auto teams = teams_.groups();
   std::vector<std::uint32_t> withheld;
   std::string in_its_place;
-  for (std::uint32_t index = 0; index < roll.waits.size(); ++index) {
-    const auto& [series, handle, call] = roll.waits[index];
+  for (std::uint32_t index = 0; index < survey.waits.size(); ++index) {
+    const auto& [context_id, handle, call] = survey.waits[index];
     const auto team = teams.find(handle);
-    if (team == teams.end() || team->second->series() != series) continue;
+    if (team == teams.end() || team->second->context_id() != context_id) continue;
     // While a team is in one collective, neither a thread nor a kernel may begin another on it.
-    const bool holds_team = !own->call.is_meeting && own->series == series;
-    if (!call.is_meeting && (holds_team ? own->call.form == call.form : !is_only_caller)) continue;
-    const CallLedger& ledger = team->second->ledger();
-    const auto made = call.is_meeting ? std::nullopt : ledger.collective(call.number);
-    const bool made_another = made && made->form != call.form;
+    const bool holds_team = !own->call.is_allgather && own->context_id == context_id;
+    if (!call.is_allgather &&
+        (holds_team ? own->call.signature == call.signature : !is_only_caller))
+      continue;
+    const CallLog& call_log = team->second->call_log();
+    const auto made = call.is_allgather ? std::nullopt : call_log.collective(call.number);
+    const bool made_another = made && made->signature != call.signature;
     if (made_another && *made != own->call) in_its_place = describe_call(*made, handle);
-    if (made_another || ledger.begun(call.is_meeting) <= call.number) withheld.push_back(index);
+    if (made_another || call_log.begun(call.is_allgather) <= call.number) withheld.push_back(index);
   }
   if (own_wait() != own) return {};
   withheld.resize(std::min(withheld.size(), kMostWithheld));
-  WireWriter testimony;
-  testimony.put_text(in_its_place);
-  for (const std::uint32_t index : withheld) testimony.put(index);
-  return testimony.take();
+  WireWriter report;
+  report.put_text(in_its_place);
+  for (const std::uint32_t index : withheld) report.put(index);
+  return report.take();
 }
 
-std::optional<Error> DeadlockWatch::find_deadlock(const Roll& roll, const std::optional<Wait>& own,
-                                                  bool kernels_may_run) {
-  const std::vector<Bytes> testimonies = meet(testify(roll, own, kernels_may_run));
-  std::vector<std::set<std::size_t>> needs(roll.waits.size());
-  std::vector<std::string> earlier_calls(testimonies.size());
-  for (std::size_t pe = 0; pe < testimonies.size(); ++pe) {
-    if (testimonies[pe].empty()) continue;
-    WireReader reader(testimonies[pe]);
+std::optional<Error> DeadlockDetector::find_deadlock(const Survey& survey,
+                                                     const std::optional<Wait>& own,
+                                                     bool kernels_may_run) {
+  const std::vector<Bytes> reports = allgather(dependencies(survey, own, kernels_may_run));
+  std::vector<std::set<std::size_t>> needs(survey.waits.size());
+  std::vector<std::string> earlier_calls(reports.size());
+  for (std::size_t pe = 0; pe < reports.size(); ++pe) {
+    if (reports[pe].empty()) continue;
+    WireReader reader(reports[pe]);
     earlier_calls[pe] = reader.get_text();
-    while (!reader.done()) needs.at(reader.get<std::uint32_t>()).insert(*roll.wait_of_pe[pe]);
+    while (!reader.done()) needs.at(reader.get<std::uint32_t>()).insert(*survey.wait_of_pe[pe]);
   }
   const std::vector<bool> is_endless = find_endless(needs);
   std::vector<int> pes;
   std::vector<std::string> calls;
-  for (std::size_t pe = 0; pe < testimonies.size(); ++pe) {
-    if (testimonies[pe].empty() || !is_endless[*roll.wait_of_pe[pe]]) continue;
-    const Wait& wait = roll.waits[*roll.wait_of_pe[pe]];
+  for (std::size_t pe = 0; pe < reports.size(); ++pe) {
+    if (reports[pe].empty() || !is_endless[*survey.wait_of_pe[pe]]) continue;
+    const Wait& wait = survey.waits[*survey.wait_of_pe[pe]];
     pes.push_back(static_cast<int>(pe));
     calls.push_back(concat(earlier_calls[pe], earlier_calls[pe].empty() ? "" : " and then ",
                            describe_call(wait.call, wait.handle)));
   }
   is_suspect_ = std::ranges::count(pes, control_.rank()) != 0;
   if (pes.empty()) return std::nullopt;
-  return told_by(pes.front(),
-                 Error(Status::symmetry, "the PEs make different collective calls: ",
-                       name_holders(calls, pes), "; each waits for the other"),
-                 kSameOrderRule);
+  return reported_by(pes.front(),
+                     Error(Status::symmetry, "the PEs make different collective calls: ",
+                           name_holders(calls, pes), "; each waits for the other"),
+                     kSameOrderRule);
 }
 
 /// Takes `proof` on every PE. A PE in a collective has a kernel of ours running, so it cannot tell.
-bool DeadlockWatch::kernels_end_in_time(const std::optional<Wait>& own, const Error& cycle) {
-  const bool can_tell = is_suspect_ && own->call.is_meeting;
+bool DeadlockDetector::kernels_end_in_time(const std::optional<Wait>& own, const Error& cycle) {
+  const bool can_tell = is_suspect_ && own->call.is_allgather;
   const Kernels kernels = plan_.kernels();
   std::unique_lock lock(mutex_);
   // An earlier probe says nothing of the kernels that were launched after it began.
@@ -282,7 +287,7 @@ bool DeadlockWatch::kernels_end_in_time(const std::optional<Wait>& own, const Er
   if (probes) start_probe();
   const auto pause = [&](Seconds span) {
     static_cast<void>(Deadline::after(span).wait([&](Seconds slice) {
-      return changed_.wait_for(lock, slice, [&] { return stage_ != Stage::watching; });
+      return changed_.wait_for(lock, slice, [&] { return stage_ != Stage::condition_on; });
     }));
   };
   pause(plan_.proof / 3);
@@ -295,7 +300,7 @@ bool DeadlockWatch::kernels_end_in_time(const std::optional<Wait>& own, const Er
 }
 
 /// The caller holds the lock.
-void DeadlockWatch::start_probe() {
+void DeadlockDetector::start_probe() {
   if (prober_.joinable()) prober_.join();
   probe_ = Probe::waiting;
   const auto probe = [this] {
@@ -315,10 +320,11 @@ void DeadlockWatch::start_probe() {
   }
 }
 
-bool DeadlockWatch::outlasts_timeout(const Wait& own, const Error& cycle) {
+bool DeadlockDetector::outlasts_timeout(const Wait& own, const Error& cycle) {
   if (own_wait() != own) return false;
-  if (!unproven_ || unproven_->series != own.series || unproven_->number != own.call.number) {
-    unproven_ = {own.series, own.call.number, Deadline::Clock::now()};
+  if (!unproven_ || unproven_->context_id != own.context_id ||
+      unproven_->number != own.call.number) {
+    unproven_ = {own.context_id, own.call.number, Deadline::Clock::now()};
     log_warning(cycle.what(),
                 ". Unless a kernel or a graph of this PE makes the missing call, the ",
                 "job ends in ", plan_.timeout.count(), " s (WARPSHMEM_TIMEOUT)");

@@ -19,7 +19,7 @@ namespace warpshmem {
 /// Whether the program has more than one thread, or that cannot be told.
 [[nodiscard]] bool program_has_threads();
 
-class DeadlockWatch {
+class DeadlockDetector {
  public:
   /// What can be learned of the calls that a PE's kernels will make.
   enum class Kernels { make_no_calls, can_be_awaited, cannot_be_awaited };
@@ -31,9 +31,9 @@ class DeadlockWatch {
     /// Null where there are none. It is used only once the host calls alone form a cycle.
     std::function<void()> await_kernels = {};
     /// How long a call waits before its PE comes to the roll call.
-    Seconds patience{1};
+    Seconds threshold{1};
     /// How long a PE that is in no call stays away.
-    Seconds roll_call{30};
+    Seconds survey_period{30};
     /// How long a cycle must last where there are kernels. Their calls are not counted, so a PE
     /// that is slow to leave a call could pass for one that is a call ahead.
     Seconds proof{3};
@@ -43,30 +43,30 @@ class DeadlockWatch {
     Seconds timeout{300};
   };
 
-  /// All PEs make one, with the same times but `roll_call`, and with or without kernels alike.
-  DeadlockWatch(Control& control, const TeamTable& teams, Plan plan);
-  DeadlockWatch(const DeadlockWatch&) = delete;
-  DeadlockWatch& operator=(const DeadlockWatch&) = delete;
+  /// All PEs make one, with the same times but `survey_period`, and with or without kernels alike.
+  DeadlockDetector(Control& control, const TeamTable& teams, Plan plan);
+  DeadlockDetector(const DeadlockDetector&) = delete;
+  DeadlockDetector& operator=(const DeadlockDetector&) = delete;
   /// Without part(), it may end the job as the loss of the Control would.
-  ~DeadlockWatch();
+  ~DeadlockDetector();
 
   /// Collective, once all PEs have made their last call.
   void part();
 
  private:
   struct Wait;
-  struct Roll;
-  enum class Stage { watching, parting, abandoned };
+  struct Survey;
+  enum class Stage { condition_on, parting, abandoned };
 
   void run();
   [[nodiscard]] std::optional<Wait> own_wait() const;
-  std::optional<Wait> await_roll_call();
-  std::vector<Bytes> meet(ByteView contribution);
-  Roll call_roll(const std::optional<Wait>& own);
-  std::optional<Error> find_deadlock(const Roll& roll, const std::optional<Wait>& own,
+  std::optional<Wait> await_survey();
+  std::vector<Bytes> allgather(ByteView contribution);
+  Survey take_survey(const std::optional<Wait>& own);
+  std::optional<Error> find_deadlock(const Survey& survey, const std::optional<Wait>& own,
                                      bool kernels_may_run);
-  [[nodiscard]] Bytes testify(const Roll& roll, const std::optional<Wait>& own,
-                              bool kernels_may_run) const;
+  [[nodiscard]] Bytes dependencies(const Survey& survey, const std::optional<Wait>& own,
+                                   bool kernels_may_run) const;
   bool kernels_end_in_time(const std::optional<Wait>& own, const Error& cycle);
   void start_probe();
   bool outlasts_timeout(const Wait& own, const Error& cycle);
@@ -74,11 +74,11 @@ class DeadlockWatch {
   Control& control_;
   const TeamTable& teams_;
   Plan plan_;
-  std::uint64_t meetings_ = 0;
+  std::uint64_t allgathers_ = 0;
   bool is_suspect_ = false;  ///< this PE's call was in the last cycle found
   /// This PE's last call to be in a cycle while its kernels could not be awaited.
   struct Unproven {
-    std::uint64_t series;
+    std::uint64_t context_id;
     std::uint64_t number;
     Deadline::Clock::time_point since;
   };
@@ -86,8 +86,8 @@ class DeadlockWatch {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  Stage stage_ = Stage::watching;
-  bool is_meeting_ = false;
+  Stage stage_ = Stage::condition_on;
+  bool is_in_allgather_ = false;
   enum class Probe { none, waiting, kernels_ended } probe_ = Probe::none;
 
   std::thread prober_;

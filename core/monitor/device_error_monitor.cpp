@@ -5,9 +5,9 @@
 namespace warpshmem {
 namespace {
 
-std::string describe_bad_argument(Alarm alarm, const BadCall& call) {
-  if (alarm == Alarm::null_buffer) return "a buffer is null";
-  if (alarm == Alarm::misaligned) {
+std::string describe_bad_argument(DeviceError error, const BadCall& call) {
+  if (error == DeviceError::null_buffer) return "a buffer is null";
+  if (error == DeviceError::misaligned) {
     return concat("the address ", call.address, " is not aligned to ", call.bytes, " bytes");
   }
   return concat("the ", call.bytes, " bytes at ", call.address,
@@ -21,53 +21,54 @@ std::string triple(const std::uint32_t (&index)[3]) {
 
 }  // namespace
 
-AlarmMonitor::AlarmMonitor(const DeviceState& state, Control& control, const Network& network)
+DeviceErrorMonitor::DeviceErrorMonitor(const DeviceState& state, Control& control,
+                                       const Network& network)
     : state_(state),
       control_(control),
       network_(network),
       thread_("warpshmem-alarm", std::chrono::milliseconds(20), [this] { look(); }) {}
 
-void AlarmMonitor::look() const {
+void DeviceErrorMonitor::look() const {
   const Reports& reports = *state_.reports;
-  const std::uint64_t word = load_acquire(&reports.alarm, sizeof reports.alarm);
-  const auto alarm = static_cast<Alarm>(word >> 32);
+  const std::uint64_t word = load_acquire(&reports.error, sizeof reports.error);
+  const auto error = static_cast<DeviceError>(word >> 32);
   const int detail = from_bits<int>(word);
-  if (alarm == Alarm::none) return;
-  if (alarm == Alarm::global_exit) exit_globally(&control_, detail);
+  if (error == DeviceError::none) return;
+  if (error == DeviceError::global_exit) exit_globally(&control_, detail);
 
   const BadCall& call = reports.bad_call.content;
-  const bool is_about_address = alarm >= Alarm::outside_heap;
+  const bool is_about_address = error >= DeviceError::outside_heap;
   std::string message = "in a kernel: ";
-  if (reports.bad_call.is_written() && (is_about_address || alarm == Alarm::bad_pe)) {
+  if (reports.bad_call.is_written() && (is_about_address || error == DeviceError::bad_pe)) {
     message += concat(call.name, " in block ", triple(call.place.block), ", thread ",
                       triple(call.place.thread), ": ");
   }
-  message += is_about_address ? describe_bad_argument(alarm, call)
-                              : describe_fault(alarm, detail, network_);
+  message += is_about_address ? describe_bad_argument(error, call)
+                              : describe_fault(error, detail, network_);
   end_from_here(&control_, failure_here(&control_, Status::invalid_value, message), message);
 }
 
-std::string describe_fault(Alarm alarm, int detail, const Network& network) {
-  switch (alarm) {
-    case Alarm::bad_pe:
+std::string describe_fault(DeviceError error, int detail, const Network& network) {
+  switch (error) {
+    case DeviceError::bad_pe:
       return concat("there is no PE ", detail, "; the job has PEs 0 to ",
                     network.routes().size() - 1);
-    case Alarm::no_atomics:
+    case DeviceError::no_atomics:
       return concat("no transport carries atomics to PE ", detail, " (",
                     network.limits_towards(detail), ")");
-    case Alarm::bad_signal_op:
+    case DeviceError::bad_signal_op:
       return concat("the signal operation ", detail,
                     " is neither NVSHMEM_SIGNAL_SET (9) nor NVSHMEM_SIGNAL_ADD (10)");
-    case Alarm::bad_comparison:
+    case DeviceError::bad_comparison:
       return concat("the comparison ", detail, " is none of NVSHMEM_CMP_* (0 to 5)");
-    case Alarm::not_shared:
+    case DeviceError::not_shared:
       return "nvshmemx_give_smem was given memory that is not the block's shared memory";
-    case Alarm::dropped_transport:
+    case DeviceError::dropped_transport:
       return concat(
           "the route to PE ", detail,
           " is one that the file has left out by WARPSHMEM_NO_IBGDA or WARPSHMEM_NO_PROXY");
     default:
-      return concat("alarm ", static_cast<unsigned>(alarm));
+      return concat("alarm ", static_cast<unsigned>(error));
   }
 }
 

@@ -6,9 +6,9 @@
 
 namespace warpshmem {
 
-class AlarmMonitor {
+class DeviceErrorMonitor {
  public:
-  AlarmMonitor(const DeviceState& state, Control& control, const Network& network);
+  DeviceErrorMonitor(const DeviceState& state, Control& control, const Network& network);
 
  private:
   void look() const;
@@ -20,6 +20,6 @@ class AlarmMonitor {
 };
 
 /// What went wrong, for an alarm that is a fault. Host calls use the same words.
-[[nodiscard]] std::string describe_fault(Alarm alarm, int detail, const Network& network);
+[[nodiscard]] std::string describe_fault(DeviceError error, int detail, const Network& network);
 
 }  // namespace warpshmem

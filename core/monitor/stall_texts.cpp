@@ -19,12 +19,13 @@ Word value_of(const Word& word, const WordReader& read) {
 }
 
 /// In a team that is not flat, the one PE on which the next step depends.
-std::vector<int> absent_members(const TeamBlock& team, const TeamShape& shape,
+std::vector<int> absent_members(const TeamState& team, const TeamShape& shape,
                                 const WordReader& read,
-                                const std::function<bool(unsigned lane)>& has_come) {
+                                const std::function<bool(unsigned mailbox)>& has_come) {
   for (unsigned i = 0; i < smaller<unsigned>(shape.steps, kMaxSteps); ++i) {
     const Step step = value_of(team.schedule[i], read);
-    if (step.action != Step::Action::send && !has_come(step.lane % kTeamLanes)) return {step.pe};
+    if (step.action != Step::Action::send && !has_come(step.mailbox % kTeamMailboxes))
+      return {step.pe};
   }
   std::vector<int> absent;
   for (int rank = 0; shape.steps == 0 && rank < smaller<int>(shape.size, kMaxCluster); ++rank) {
@@ -49,20 +50,21 @@ void describe_pairs(const DeviceState& state, const WordReader& read, std::strin
   constexpr unsigned kMostListed = 8;
   const IbgdaQueues& queues = state.ibgda;
   unsigned busy = 0;
-  const std::size_t pairs = std::size_t{queues.lanes} * static_cast<std::size_t>(state.n_pes);
+  const std::size_t pairs =
+      std::size_t{queues.pairs_per_pe} * static_cast<std::size_t>(state.n_pes);
   for (std::size_t index = 0; index < pairs; ++index) {
     const ibgda::QueuePair& pair = queues.pairs[index];
     // `progress` keeps 31 bits of its count.
-    const auto count = [](std::uint32_t blocks) { return blocks << 1 >> 1; };
+    const auto count = [](std::uint32_t wqebbs) { return wqebbs << 1 >> 1; };
     const std::uint32_t reserved = count(value_of(pair.reserved, read));
     if (reserved == 0) continue;
     const std::uint32_t known = value_of(pair.progress, read) / 2;
     const ibgda::CompletionTail tail = {value_of(queues.status[index].completion[15], read)};
     const std::uint32_t done = count(known + tail.news_since(known));
     if (done == reserved || ++busy > kMostListed) continue;
-    text += concat("; queue pair ", index % queues.lanes, " to PE ", index / queues.lanes, ": ",
-                   reserved, " posted, ", count(value_of(pair.rung, read)), " rung, ", done,
-                   " complete");
+    text += concat("; queue pair ", index % queues.pairs_per_pe, " to PE ",
+                   index / queues.pairs_per_pe, ": ", reserved, " posted, ",
+                   count(value_of(pair.rung, read)), " rung, ", done, " complete");
   }
   if (busy > kMostListed) text += concat("; and ", busy - kMostListed, " more");
 }
@@ -87,25 +89,26 @@ std::string describe_wait(const StuckWait& wait, const DeviceState& state, const
                 is_one ? "it" : "the first", " is ", number(wait.seen));
 }
 
-std::string describe_collective(const TeamBlock& team, const WordReader& read) {
+std::string describe_collective(const TeamState& team, const WordReader& read) {
   const TeamShape shape = value_of(team.shape, read);
   if (shape.size == 0) return {};
   const std::uint64_t syncs = value_of(team.syncs, read);
-  const unsigned row = shape.steps == 0 ? 0 : TeamBlock::row_of(syncs);
-  const auto has_synced = [&](std::size_t lane) {
-    return value_of(team.flags[row][lane], read) >= syncs;
+  const unsigned row = shape.steps == 0 ? 0 : TeamState::row_of(syncs);
+  const auto has_synced = [&](std::size_t mailbox) {
+    return value_of(team.flags[row][mailbox], read) >= syncs;
   };
   const Fetch fetch = value_of(team.last_fetch, read);
   const bool awaits_root = fetch.sync == syncs && !has_synced(fetch.root % kMaxCluster);
-  std::vector<int> absent = absent_members(team, shape, read, [&](unsigned lane) {
-    return awaits_root ? lane != fetch.root : has_synced(lane);
+  std::vector<int> absent = absent_members(team, shape, read, [&](unsigned mailbox) {
+    return awaits_root ? mailbox != fetch.root : has_synced(mailbox);
   });
   if (!absent.empty()) return concat(name_pes(absent), " in sync ", syncs);
 
   const std::uint32_t exchanges = value_of(team.exchanges, read);
   if (exchanges == 0) return {};
   const std::uint32_t tag = exchanges | kTagPeriod;
-  const unsigned packets = kLanePackets * (shape.steps == 0 ? lanes_of_member(shape.size) : 1);
+  const unsigned packets =
+      kMailboxPackets * (shape.steps == 0 ? mailboxes_of_member(shape.size) : 1);
   absent = absent_members(team, shape, read, [&](std::size_t writer) {
     return value_of(team.inboxes[tag % 2][writer * packets].halves[0].low, read) >> 32 == tag;
   });

@@ -12,7 +12,7 @@ namespace warpshmem {
                                         const char* origin);
 
 /// Empty unless a collective of this PE on the team lacks another member's message.
-[[nodiscard]] std::string describe_collective(const TeamBlock& team, const WordReader& read);
+[[nodiscard]] std::string describe_collective(const TeamState& team, const WordReader& read);
 
 /// The queues of `state` that hold requests which are not known to be complete.
 [[nodiscard]] std::string describe_queues(const DeviceState& state, const WordReader& read);

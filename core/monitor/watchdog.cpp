@@ -9,28 +9,27 @@
 namespace warpshmem {
 namespace {
 
-Seconds look_period(Seconds patience) {
-  return std::clamp(patience / 4, Seconds(0.01), Seconds(0.5));
+Seconds look_period(Seconds timeout) {
+  return std::clamp(timeout / 4, Seconds(0.01), Seconds(0.5));
 }
 
 }  // namespace
 
-Watchdog::Watchdog(Seconds patience, Engine& engine, const TeamMaker& teams,
+Watchdog::Watchdog(Seconds timeout, Backend& backend, const TeamMaker& teams,
                    const DeviceState& state, const DeviceState& host_state,
                    std::size_t first_allocation)
-    : patience_(patience),
-      engine_(engine),
+    : timeout_(timeout),
+      backend_(backend),
       teams_(teams),
       state_(state),
       host_state_(host_state),
       first_allocation_(state.heap + first_allocation),
-      read_(engine.inspector()),
-      wait_thread_("warpshmem-waits", look_period(patience), [this] { report_waits(); }),
-      gpu_thread_("warpshmem-teams", look_period(patience), [this] { report_teams_and_queues(); }) {
-}
+      read_(backend.inspector()),
+      wait_thread_("warpshmem-waits", look_period(timeout), [this] { report_waits(); }),
+      gpu_thread_("warpshmem-teams", look_period(timeout), [this] { report_teams_and_queues(); }) {}
 
-std::uint32_t Watchdog::ticks_in(Seconds patience) {
-  return static_cast<std::uint32_t>(std::ceil(std::ldexp(patience.count() * 1e9, -kTickShift)));
+std::uint32_t Watchdog::ticks_in(Seconds timeout) {
+  return static_cast<std::uint32_t>(std::ceil(std::ldexp(timeout.count() * 1e9, -kTickShift)));
 }
 
 void Watchdog::report_waits() {
@@ -42,8 +41,8 @@ void Watchdog::report_waits() {
     report.clear();
     // Many threads may wait for one word.
     Stall& last = last_waits_[slot];
-    if (what == last.what && now - last.since < patience_) continue;
-    log_warning("watchdog: a thread has waited ", patience_.count(), " s for ", what);
+    if (what == last.what && now - last.since < timeout_) continue;
+    log_warning("watchdog: a thread has waited ", timeout_.count(), " s for ", what);
     last = {std::move(what), now};
     queues_are_wanted_ = true;
   }
@@ -54,7 +53,7 @@ void Watchdog::report_teams_and_queues() {
     for (const int handle : teams_.ever_installed()) report_team(handle);
     if (!queues_are_wanted_.exchange(false)) return;
     std::string queues = describe_queues(host_state_, read_host_word);
-    if (engine_.device_code() != nullptr) {
+    if (backend_.device_code() != nullptr) {
       queues = concat("of kernels: ", describe_queues(state_, read_), "; of the host: ", queues);
     }
     log_warning("watchdog: queues: ", queues);
@@ -66,11 +65,11 @@ void Watchdog::report_teams_and_queues() {
 
 void Watchdog::report_team(int handle) {
   const auto now = Deadline::Clock::now();
-  const std::string what = describe_collective(team_block(state_, handle), read_);
+  const std::string what = describe_collective(team_state(state_, handle), read_);
   Stall& stall = stalls_[handle];
   if (what != stall.what) stall = {what, now};
-  if (what.empty() || stall.is_reported || now - stall.since < patience_) return;
-  log_warning("watchdog: a collective has waited ", patience_.count(), " s for ", what, " of team ",
+  if (what.empty() || stall.is_reported || now - stall.since < timeout_) return;
+  log_warning("watchdog: a collective has waited ", timeout_.count(), " s for ", what, " of team ",
               handle, handle == NVSHMEM_TEAM_WORLD ? " (NVSHMEM_TEAM_WORLD)" : "");
   stall.is_reported = true;
   queues_are_wanted_ = true;

@@ -16,11 +16,11 @@ namespace warpshmem {
 class Watchdog {
  public:
   /// `host_state` has the queues of host threads.
-  Watchdog(Seconds patience, Engine& engine, const TeamMaker& teams, const DeviceState& state,
+  Watchdog(Seconds timeout, Backend& backend, const TeamMaker& teams, const DeviceState& state,
            const DeviceState& host_state, std::size_t first_allocation);
 
-  /// The same time in the unit of DeviceState::patience.
-  [[nodiscard]] static std::uint32_t ticks_in(Seconds patience);
+  /// The same time in the unit of DeviceState::watchdog_ticks.
+  [[nodiscard]] static std::uint32_t ticks_in(Seconds timeout);
 
  private:
   struct Stall {
@@ -33,8 +33,8 @@ class Watchdog {
   void report_teams_and_queues();
   void report_team(int handle);
 
-  Seconds patience_;
-  Engine& engine_;
+  Seconds timeout_;
+  Backend& backend_;
   const TeamMaker& teams_;
   DeviceState state_;
   DeviceState host_state_;

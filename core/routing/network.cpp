@@ -15,7 +15,7 @@ Network::Network(const TransportContext& context) : context_(context) {
   transports_.push_back(make_p2p_transport(context));
 }
 
-void Network::connect(Assembly& world, Segment first, P2pGpuAccess* gpu) {
+void Network::connect(OobGroup& world, Segment first, P2pGpuAccess* gpu) {
   const int me = context_.my_pe;
   Survey known = survey(world, first);
   if (gpu != nullptr) lost_writes_ = test_p2p(world, context_, *gpu, known.map);
@@ -30,7 +30,7 @@ void Network::connect(Assembly& world, Segment first, P2pGpuAccess* gpu) {
   // A job that those serve in full never loads libfabric, and has no proxy thread.
   if (!known.map.is_complete()) add_proxy(world, first, known);
   const ReachMap& map = known.map;
-  const std::vector<Bytes> domains = world.gather("init (routes)", [&] {
+  const std::vector<Bytes> domains = world.allgather("init (routes)", [&] {
     require_routes(map);
     return WireWriter().put(map.atomic_domain(me)).put_text(failed_mapping_).take();
   });
@@ -39,7 +39,7 @@ void Network::connect(Assembly& world, Segment first, P2pGpuAccess* gpu) {
     log_warning("some PEs of one node fall back from P2P to the network, since ",
                 explain_lost_writes(lost_writes_, context_.places));
   }
-  world.vote("init (connecting)", [&] {
+  world.agree_on_status("init (connecting)", [&] {
     std::vector<int> nodes;
     for (std::size_t index = 0; index < context_.places.size(); ++index) {
       const auto pe = static_cast<int>(index);
@@ -49,7 +49,7 @@ void Network::connect(Assembly& world, Segment first, P2pGpuAccess* gpu) {
       attach(pe, first, known.keys[index]);
       nodes.push_back(context_.places[index].node);
     }
-    islands_ = map.islands(nodes);
+    domains_ = map.domains(nodes);
     publication_.state.my_pe = me;
     publication_.state.n_pes = static_cast<int>(nodes.size());
     for (const auto& transport : transports_) transport->publish(publication_);
@@ -57,7 +57,7 @@ void Network::connect(Assembly& world, Segment first, P2pGpuAccess* gpu) {
   log_routes();
 }
 
-Network::Survey Network::survey(Assembly& world, Segment first) {
+Network::Survey Network::survey(OobGroup& world, Segment first) {
   std::vector<Bytes> keys;
   std::vector<std::string> ends;
   const auto introduce = [&] {
@@ -65,32 +65,34 @@ Network::Survey Network::survey(Assembly& world, Segment first) {
     const std::string own = transports_.back()->description();
     return WireWriter().put_bytes(expose(first)).put_text(own.substr(0, own.find("; "))).take();
   };
-  for (const Bytes& introduction : world.gather("init (transports)", introduce)) {
+  for (const Bytes& introduction : world.allgather("init (transports)", introduce)) {
     WireReader reader(introduction);
     const ByteView key = reader.get_bytes();
     keys.emplace_back(key.begin(), key.end());
     ends.push_back(reader.get_text());
   }
-  ReachMap map(world.gather("init (probing peers)", [&] { return probe_all(first, keys, ends); }));
+  ReachMap map(
+      world.allgather("init (probing peers)", [&] { return probe_all(first, keys, ends); }));
   return {std::move(keys), std::move(map)};
 }
 
 /// All PEs get it, or none.
-void Network::add_ibgda(Assembly& world, Segment first, Survey& known) {
+void Network::add_ibgda(OobGroup& world, Segment first, Survey& known) {
   const std::size_t others = transports_.size();
   try {
-    world.vote("init (opening the NICs)",
-               [&] { transports_.push_back(make_ibgda_transport(context_)); });
+    world.agree_on_status("init (opening the NICs)",
+                          [&] { transports_.push_back(make_ibgda_transport(context_)); });
     Survey with_ibgda = survey(world, first);
-    world.vote("init (testing the NICs)", [&] { transports_.back()->verify(); });
+    world.agree_on_status("init (testing the NICs)", [&] { transports_.back()->verify(); });
     known = std::move(with_ibgda);
-  } catch (const Refusal& refusal) {
+  } catch (const CollectiveError& refusal) {
     transports_.resize(others);
     if (context_.settings.require_ibgda) {
-      throw told_by(
+      throw reported_by(
           0,
-          Refusal(Status::not_supported,
-                  "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: ", refusal.what()),
+          CollectiveError(
+              Status::not_supported,
+              "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: ", refusal.what()),
           std::string(refusal.details()));
     }
     why_no_ibgda_ = refusal.what();
@@ -100,14 +102,14 @@ void Network::add_ibgda(Assembly& world, Segment first, Survey& known) {
   }
 }
 
-void Network::add_proxy(Assembly& world, Segment first, Survey& known) {
+void Network::add_proxy(OobGroup& world, Segment first, Survey& known) {
   if (context_.settings.remote_transport == "none") {
     why_no_proxy_ = "NVSHMEM_REMOTE_TRANSPORT is none; unset it to use the proxy";
     return;
   }
   try {
-    world.vote("init (preparing the proxy)", [&] { check_proxy_needs(context_); });
-  } catch (const Refusal& refusal) {
+    world.agree_on_status("init (preparing the proxy)", [&] { check_proxy_needs(context_); });
+  } catch (const CollectiveError& refusal) {
     why_no_proxy_ = refusal.what();
     return;
   }
@@ -115,7 +117,7 @@ void Network::add_proxy(Assembly& world, Segment first, Survey& known) {
 }
 
 /// All PEs go down one list of providers together, and keep the first that works for all.
-void Network::choose_provider(Assembly& world, Segment first, Survey& known) {
+void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
   const std::size_t others = transports_.size();
   std::string absent;
   std::string failures;
@@ -135,7 +137,7 @@ void Network::choose_provider(Assembly& world, Segment first, Survey& known) {
         log_warning("the proxy falls back to libfabric's provider ", provider, ". ", failures);
       }
       return;
-    } catch (const Refusal& refusal) {
+    } catch (const CollectiveError& refusal) {
       transports_.resize(others);
       failures += concat(failures.empty() ? "" : "; ", provider, ": ", refusal.what());
     }
@@ -147,11 +149,11 @@ void Network::choose_provider(Assembly& world, Segment first, Survey& known) {
 }
 
 /// Nothing if no PE has a device of the provider. Throws on all unless it carries messages for all.
-std::optional<Network::Survey> Network::start_proxy(Assembly& world, Segment first,
+std::optional<Network::Survey> Network::start_proxy(OobGroup& world, Segment first,
                                                     const std::string& provider,
                                                     const std::string& staging_reason) {
   const std::size_t others = transports_.size();
-  const std::vector<Bytes> opened = world.gather("init (opening libfabric)", [&] {
+  const std::vector<Bytes> opened = world.allgather("init (opening libfabric)", [&] {
     if (auto proxy = make_proxy_transport(context_, provider, staging_reason)) {
       transports_.push_back(std::move(proxy));
     }
@@ -160,7 +162,7 @@ std::optional<Network::Survey> Network::start_proxy(Assembly& world, Segment fir
   const auto lacking = std::ranges::count(opened, to_wire(false));
   if (lacking == std::ssize(opened)) return std::nullopt;
   if (lacking != 0) {
-    world.vote("init (opening libfabric)", [&] {
+    world.agree_on_status("init (opening libfabric)", [&] {
       if (transports_.size() > others) return;
       throw Error(Status::not_supported, "the provider has no device there; libfabric offers ",
                   proxy_providers_present());
@@ -171,33 +173,31 @@ std::optional<Network::Survey> Network::start_proxy(Assembly& world, Segment fir
   return with_proxy;
 }
 
-void Network::test_proxy(Assembly& world, const char* phase, TrafficTest test) {
+void Network::test_proxy(OobGroup& world, const char* phase, TrafficTest test) {
   Transport& proxy = *transports_.back();
-  Deadline warning =
-      context_.my_pe == 0 ? Deadline::after(bootstrap::kPatience) : Deadline::never();
+  Deadline warning = context_.my_pe == 0 ? Deadline::after(kSlowStartThreshold) : Deadline::never();
   while (true) {
     const std::vector<Bytes> passed =
-        world.gather(phase, [&] { return to_wire(proxy.has_passed(test)); });
+        world.allgather(phase, [&] { return to_wire(proxy.has_passed(test)); });
     std::vector<int> waiting = world.pes();
     std::erase_if(waiting,
                   [&](int pe) { return from_wire<bool>(passed[static_cast<std::size_t>(pe)]); });
     if (waiting.empty()) return;
     if (!warning.passed()) continue;
     warning = Deadline::never();
-    bootstrap::warn_of_slow_start(
-        "the job", phase,
-        concat("an answer to ", name_pes(waiting), " over ", proxy.description(),
-               " (NVSHMEM_LIBFABRIC_PROVIDER can name another provider)"),
-        context_.settings.timeout);
+    warn_of_slow_start("the job", phase,
+                       concat("an answer to ", name_pes(waiting), " over ", proxy.description(),
+                              " (NVSHMEM_LIBFABRIC_PROVIDER can name another provider)"),
+                       context_.settings.timeout);
   }
 }
 
 /// A failed RMA can break its connection, so after false the proxy has to start anew.
-bool Network::rma_works(Assembly& world) {
+bool Network::rma_works(OobGroup& world) {
   try {
     test_proxy(world, "init (testing RMA)", TrafficTest::rma);
     return true;
-  } catch (const Refusal& refusal) {
+  } catch (const CollectiveError& refusal) {
     if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", refusal.what());
     return false;
   }

@@ -18,7 +18,7 @@ class Network {
 
   /// Opens the first segment to all PEs and agrees on the routes. Throws on all if some pair has no
   /// way between them. `gpu` is null on the CPU backend.
-  void connect(Assembly& world, Segment first, P2pGpuAccess* gpu);
+  void connect(OobGroup& world, Segment first, P2pGpuAccess* gpu);
 
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);
@@ -28,7 +28,7 @@ class Network {
   [[nodiscard]] const Publication& publication() const { return publication_; }
   [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
   /// For each PE, a number that it shares with those that all map each other's heaps.
-  [[nodiscard]] const std::vector<int>& islands() const { return islands_; }
+  [[nodiscard]] const std::vector<int>& domains() const { return domains_; }
 
   [[nodiscard]] const char* name_of(TransportId id) const;
   /// Why the transports cannot do more towards `pe`.
@@ -43,14 +43,14 @@ class Network {
     ReachMap map;
   };
 
-  Survey survey(Assembly& world, Segment first);
-  void add_ibgda(Assembly& world, Segment first, Survey& known);
-  void add_proxy(Assembly& world, Segment first, Survey& known);
-  void choose_provider(Assembly& world, Segment first, Survey& known);
-  std::optional<Survey> start_proxy(Assembly& world, Segment first, const std::string& provider,
+  Survey survey(OobGroup& world, Segment first);
+  void add_ibgda(OobGroup& world, Segment first, Survey& known);
+  void add_proxy(OobGroup& world, Segment first, Survey& known);
+  void choose_provider(OobGroup& world, Segment first, Survey& known);
+  std::optional<Survey> start_proxy(OobGroup& world, Segment first, const std::string& provider,
                                     const std::string& staging_reason);
-  void test_proxy(Assembly& world, const char* phase, TrafficTest test);
-  bool rma_works(Assembly& world);
+  void test_proxy(OobGroup& world, const char* phase, TrafficTest test);
+  bool rma_works(OobGroup& world);
   Reach probe(Transport& transport, int pe, Segment first, ByteView key,
               const std::vector<std::string>& ends);
   Bytes probe_all(Segment first, const std::vector<Bytes>& keys,
@@ -67,7 +67,7 @@ class Network {
   std::string failed_mapping_;  // of a peer that the hardware could reach
   LostWrites lost_writes_;
   Publication publication_;
-  std::vector<int> islands_;
+  std::vector<int> domains_;
   std::vector<std::string> limits_;  // each once
   std::vector<std::size_t> limit_of_pe_;
 };

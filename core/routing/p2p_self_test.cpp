@@ -66,8 +66,8 @@ class P2pSelfTest {
       });
       return missing.empty();
     };
-    const Seconds patience = std::min(kLongestFlight, context_.settings.timeout / 2);
-    if (comes_true(have_all_arrived, Deadline::after(patience))) {
+    const Seconds timeout = std::min(kLongestFlight, context_.settings.timeout / 2);
+    if (comes_true(have_all_arrived, Deadline::after(timeout))) {
       log_info(Topic::p2p, "test writes arrived from ", name_pes(peers_));
     }
     WireWriter report;
@@ -103,13 +103,13 @@ class P2pSelfTest {
 
 }  // namespace
 
-LostWrites test_p2p(Assembly& world, const TransportContext& context, P2pGpuAccess& gpu,
+LostWrites test_p2p(OobGroup& world, const TransportContext& context, P2pGpuAccess& gpu,
                     const ReachMap& map) {
   P2pSelfTest test(context, gpu, map);
   const std::vector<Bytes> words =
-      world.gather("init (testing P2P)", [&] { return test.write_to_peers(); });
+      world.allgather("init (testing P2P)", [&] { return test.write_to_peers(); });
   const std::vector<Bytes> reports =
-      world.gather("init (checking P2P)", [&] { return test.find_missing(words); });
+      world.allgather("init (checking P2P)", [&] { return test.find_missing(words); });
   LostWrites lost;
   for (std::size_t pe = 0; pe < reports.size(); ++pe) {
     for (WireReader reader(reports[pe]); !reader.done();) {

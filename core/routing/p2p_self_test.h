@@ -18,7 +18,7 @@ using LostWrites = std::map<int, std::vector<int>>;
 
 /// Collective, and the result is the same on all. A kernel of each PE writes a word to each peer
 /// that `map` joins it to by P2P, also on its own GPU, and the peer looks for it.
-[[nodiscard]] LostWrites test_p2p(Assembly& world, const TransportContext& context,
+[[nodiscard]] LostWrites test_p2p(OobGroup& world, const TransportContext& context,
                                   P2pGpuAccess& gpu, const ReachMap& map);
 
 /// Those of `lost` that are between two PEs, in either direction.

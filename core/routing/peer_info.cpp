@@ -14,10 +14,10 @@ namespace {
 using Named = std::vector<std::pair<std::string, std::string>>;
 
 /// Everything that must be the same on all PEs, by the name that a user knows it under.
-Named shared_choices(const Settings& settings, Backend backend) {
+Named shared_choices(const Settings& settings, BackendKind backend) {
   Named choices = {
       {"the version of warpshmem", WARPSHMEM_VERSION_STRING},
-      {"the backend (WARPSHMEM_BACKEND)", backend == Backend::cpu ? "cpu" : "cuda"},
+      {"the backend (WARPSHMEM_BACKEND)", backend == BackendKind::cpu ? "cpu" : "cuda"},
       {"NVSHMEM_HEAP_KIND", settings.heap_kind == "sysmem" ? "sysmem" : "vidmem"},
       {"NVSHMEM_REMOTE_TRANSPORT", settings.remote_transport == "none" ? "none" : "libfabric"}};
   for (const SettingSpec& spec : setting_table()) {
@@ -58,12 +58,12 @@ std::string name_hosts_by_value(const std::vector<std::string>& values,
 void require_same(const std::string& name, const std::vector<std::string>& values,
                   const std::vector<Place>& places, const std::vector<int>& pes) {
   if (std::ranges::count(values, values.front()) == std::ssize(values)) return;
-  throw told_by(0,
-                Error(Status::invalid_value, "init (settings): ", name,
-                      " must be the same on all PEs, but is ", name_holders(values, pes)),
-                name_hosts_by_value(values, places) +
-                    "A launcher may keep variables from other hosts: pass them with `mpirun -x "
-                    "NAME` or `srun --export=ALL`.");
+  throw reported_by(0,
+                    Error(Status::invalid_value, "init (settings): ", name,
+                          " must be the same on all PEs, but is ", name_holders(values, pes)),
+                    name_hosts_by_value(values, places) +
+                        "A launcher may keep variables from other hosts: pass them with `mpirun -x "
+                        "NAME` or `srun --export=ALL`.");
 }
 
 std::vector<Place> read_places(std::vector<WireReader>& cards) {
@@ -98,7 +98,7 @@ void announce(const Settings& settings) {
 
 }  // namespace
 
-std::vector<int> Roster::pes_where(const std::function<bool(const Place&)>& wanted) const {
+std::vector<int> PeerInfo::pes_where(const std::function<bool(const Place&)>& wanted) const {
   std::vector<int> pes;
   for (std::size_t pe = 0; pe < places.size(); ++pe) {
     if (wanted(places[pe])) pes.push_back(static_cast<int>(pe));
@@ -106,17 +106,17 @@ std::vector<int> Roster::pes_where(const std::function<bool(const Place&)>& want
   return pes;
 }
 
-Roster call_roll(Assembly& world, const Settings& settings,
-                 const std::vector<std::string>& problems, bool has_device_code) {
-  Roster roster;
+PeerInfo exchange_peer_info(OobGroup& world, const Settings& settings,
+                            const std::vector<std::string>& problems, bool has_device_code) {
+  PeerInfo peers;
   Named choices;
-  const std::vector<Bytes> all = world.gather("init (settings)", [&] {
+  const std::vector<Bytes> all = world.allgather("init (settings)", [&] {
     std::string unreadable;
     for (const std::string& problem : problems)
       unreadable += concat(unreadable.empty() ? "" : ". ", problem);
     if (!unreadable.empty()) throw Error(Status::invalid_value, unreadable);
-    roster.backend = choose_backend(settings, has_device_code);
-    choices = shared_choices(settings, roster.backend);
+    peers.backend = choose_backend(settings, has_device_code);
+    choices = shared_choices(settings, peers.backend);
     WireWriter card;
     for (const auto& [name, value] : choices) card.put_text(value);
     card.put_text(node_identity()).put_text(host_name());
@@ -125,16 +125,16 @@ Roster call_roll(Assembly& world, const Settings& settings,
   });
   std::vector<WireReader> cards(all.begin(), all.end());
   const auto values = read_choices(choices, cards);
-  roster.places = read_places(cards);
+  peers.places = read_places(cards);
   // A misspelling is a likely reason for values to differ, so it comes first.
-  if (world.seat() == 0) {
+  if (world.rank() == 0) {
     warn_of_misspellings(cards);
     announce(settings);
   }
   for (std::size_t i = 0; i < choices.size(); ++i) {
-    require_same(choices[i].first, values[i], roster.places, world.pes());
+    require_same(choices[i].first, values[i], peers.places, world.pes());
   }
-  return roster;
+  return peers;
 }
 
 }  // namespace warpshmem

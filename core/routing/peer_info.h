@@ -7,8 +7,8 @@
 
 namespace warpshmem {
 
-struct Roster {
-  Backend backend = Backend::cpu;
+struct PeerInfo {
+  BackendKind backend = BackendKind::cpu;
   std::vector<Place> places;
 
   /// The PEs, in order, whose place satisfies `wanted`.
@@ -16,7 +16,8 @@ struct Roster {
 };
 
 /// `problems` are the settings that this PE could not read; they fail the phase on all.
-[[nodiscard]] Roster call_roll(Assembly& world, const Settings& settings,
-                               const std::vector<std::string>& problems, bool has_device_code);
+[[nodiscard]] PeerInfo exchange_peer_info(OobGroup& world, const Settings& settings,
+                                          const std::vector<std::string>& problems,
+                                          bool has_device_code);
 
 }  // namespace warpshmem

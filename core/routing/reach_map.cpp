@@ -60,22 +60,22 @@ TransportId ReachMap::atomic_route(int from, int to, TransportId domain) const {
   return best_of(between(from, to).atomics & set_of(TransportId::p2p));
 }
 
-std::vector<int> ReachMap::islands(std::span<const int> nodes) const {
-  std::vector<int> island_of;
-  std::map<int, std::vector<std::vector<int>>> islands_by_node;
+std::vector<int> ReachMap::domains(std::span<const int> nodes) const {
+  std::vector<int> domain_of;
+  std::map<int, std::vector<std::vector<int>>> domains_by_node;
   for (int pe = 0; pe < std::ssize(nodes); ++pe) {
     const auto maps = [&](int other) {
       return best_of(between(pe, other).data) == TransportId::p2p;
     };
-    auto& candidates = islands_by_node[nodes[static_cast<std::size_t>(pe)]];
+    auto& candidates = domains_by_node[nodes[static_cast<std::size_t>(pe)]];
     const auto joined = std::ranges::find_if(candidates, [&](const std::vector<int>& members) {
       return std::ranges::all_of(members, maps);
     });
     std::vector<int>& members = joined == candidates.end() ? candidates.emplace_back() : *joined;
     members.push_back(pe);
-    island_of.push_back(members.front());
+    domain_of.push_back(members.front());
   }
-  return island_of;
+  return domain_of;
 }
 
 }  // namespace warpshmem

@@ -51,7 +51,7 @@ class ReachMap {
   [[nodiscard]] TransportId atomic_domain(int pe) const;
 
   /// Numbers the islands: sets of PEs that all map each other's heaps. `nodes` has each PE's node.
-  [[nodiscard]] std::vector<int> islands(std::span<const int> nodes) const;
+  [[nodiscard]] std::vector<int> domains(std::span<const int> nodes) const;
 
  private:
   struct Run {

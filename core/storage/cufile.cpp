@@ -11,7 +11,7 @@ namespace warpshmem::storage {
 namespace {
 
 // The layouts of CUfileError_t, CUfileDescr_t and CUfileDrvProps_t.
-struct Verdict {
+struct CuFileStatus {
   int error;
   int cuda_error;
 };
@@ -40,7 +40,7 @@ constexpr int kForceCompatibilityParameter = 2;
 
 struct CuFileLibrary {
   CuFileState state;
-  Verdict (*enrol)(void** handle, Description* description) = nullptr;
+  CuFileStatus (*register_handle)(void** handle, Description* description) = nullptr;
   void (*dismiss)(void* handle) = nullptr;
   using Move = ssize_t(void* handle, void* base, std::size_t bytes, off_t offset, off_t from_base);
   Move* read = nullptr;
@@ -79,26 +79,26 @@ int error_behind(ssize_t count) {
 }
 
 void ask_for_state(const SharedLibrary& library, CuFileState& state) {
-  Verdict (*open_driver)() = nullptr;
-  Verdict (*get_properties)(Properties*) = nullptr;
+  CuFileStatus (*open_driver)() = nullptr;
+  CuFileStatus (*get_properties)(Properties*) = nullptr;
   library.bind(open_driver, "cuFileDriverOpen");
   library.bind(get_properties, "cuFileDriverGetProperties");
   Properties properties{};
-  Verdict verdict = open_driver();
-  if (verdict.error == 0) verdict = get_properties(&properties);
-  if (verdict.error != 0) throw Error(Status::not_supported, explain(verdict.error));
+  CuFileStatus status = open_driver();
+  if (status.error == 0) status = get_properties(&properties);
+  if (status.error != 0) throw Error(Status::not_supported, explain(status.error));
   state.library = file_that_holds(reinterpret_cast<const void*>(open_driver));
   state.paths = properties.status_flags;
   state.allows_compatibility = (properties.control_flags & kAllowsCompatibility) != 0;
 
   // Early releases have neither of these calls.
   int version = 0;
-  if (auto* get = reinterpret_cast<Verdict (*)(int*)>(library.find("cuFileGetVersion"))) {
+  if (auto* get = reinterpret_cast<CuFileStatus (*)(int*)>(library.find("cuFileGetVersion"))) {
     if (get(&version).error == 0) state.version = concat(version / 1000, ".", version % 1000 / 10);
   }
   bool forced = false;
   if (auto* get =
-          reinterpret_cast<Verdict (*)(int, bool*)>(library.find("cuFileGetParameterBool"))) {
+          reinterpret_cast<CuFileStatus (*)(int, bool*)>(library.find("cuFileGetParameterBool"))) {
     get(kForceCompatibilityParameter, &forced);
   }
   state.forces_compatibility =
@@ -111,7 +111,7 @@ std::variant<CuFileLibrary, std::string> load_cufile() {
         {"libcufile.so.0",
          environment("CUDA_HOME").value_or("/usr/local/cuda") + "/lib64/libcufile.so.0"});
     CuFileLibrary loaded;
-    library.bind(loaded.enrol, "cuFileHandleRegister");
+    library.bind(loaded.register_handle, "cuFileHandleRegister");
     library.bind(loaded.dismiss, "cuFileHandleDeregister");
     library.bind(loaded.read, "cuFileRead");
     library.bind(loaded.write, "cuFileWrite");
@@ -146,8 +146,9 @@ const CuFileState& cufile_state() { return cufile().state; }
 
 CuFileHandle::CuFileHandle(const File& file) : file_(file) {
   Description description = {.descriptor = file.descriptor()};
-  if (const Verdict verdict = cufile().enrol(&handle_, &description); verdict.error != 0) {
-    throw CuFileError("cuFile refuses the file: ", explain(verdict.error));
+  if (const CuFileStatus status = cufile().register_handle(&handle_, &description);
+      status.error != 0) {
+    throw CuFileError("cuFile refuses the file: ", explain(status.error));
   }
   registration_ = Undo([handle = handle_] { cufile().dismiss(handle); });
 }

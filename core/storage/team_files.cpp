@@ -12,7 +12,7 @@ namespace {
 
 class TeamTransfer {
  public:
-  TeamTransfer(Resources& resources, Assembly& team, const Request& request, Transfer& transfer)
+  TeamTransfer(Resources& resources, OobGroup& team, const Request& request, Transfer& transfer)
       : resources_(resources), team_(team), request_(request), transfer_(transfer) {}
 
   void read() {
@@ -25,16 +25,16 @@ class TeamTransfer {
       }
       file_.emplace(request_.path, request_.path, Direction::read);
       file_->require(whole);
-      transfer_.progress().restart(slice_of(team_.seat()).bytes);
+      transfer_.progress().restart(slice_of(team_.rank()).bytes);
       transfer_.await_stream(*file_);
     });
-    team_.agree("a team's read (arguments)", "range and destination", [&] {
+    team_.agree_on_value("a team's read (arguments)", "range and destination", [&] {
       const auto place = whole.bytes == 0 ? 0 : memory() - resources_.state().heap;
       return concat(whole.bytes, " bytes at offset ", whole.offset, " of a file of ", file_->size(),
                     " for heap offset ", place);
     });
     step("a team's read", [&] {
-      const Range own = slice_of(team_.seat());
+      const Range own = slice_of(team_.rank());
       transfer_.move(*file_, own, own.offset - whole.offset);
     });
     // This vote keeps each slice unchanged until all have fetched it.
@@ -47,7 +47,7 @@ class TeamTransfer {
 
     std::optional<Replacement> replacement;
     const std::vector<Bytes> names = gather("a team's write (making the file)", [&] {
-      if (team_.seat() != 0) return Bytes{};
+      if (team_.rank() != 0) return Bytes{};
       if (saves) {
         replacement.emplace(request_.path, std::string(request_.header), whole.bytes);
         return WireWriter().put_text(replacement->temporary().filename().string()).take();
@@ -77,7 +77,7 @@ class TeamTransfer {
   /// The members take turns, while rank 0 holds the lock for all of them.
   void append() {
     const Range own = plan_shards("at its end").second;
-    const bool leads = team_.seat() == 0;
+    const bool leads = team_.rank() == 0;
     std::optional<File> locked;
     step("a team's append (making the file)", [&] {
       if (leads) locked.emplace(request_.path, target_, Direction::write, O_CREAT | O_APPEND);
@@ -92,7 +92,7 @@ class TeamTransfer {
     std::optional<std::uint64_t> end;
     for (std::size_t rank = 0; rank < team_.pes().size(); ++rank) {
       const std::vector<Bytes> ends = gather("a team's append", [&] {
-        if (std::cmp_not_equal(rank, team_.seat())) return Bytes{};
+        if (std::cmp_not_equal(rank, team_.rank())) return Bytes{};
         if (leads) lock = lock_for_append(*locked, transfer_.progress());
         // A network file system shows one machine's writes to another from a close to an open.
         open_shard(target_, {}, O_APPEND);
@@ -107,12 +107,12 @@ class TeamTransfer {
  private:
   using Action = std::function<void()>;
 
-  /// As Assembly::gather, but the failure keeps its errno. `clean_up` runs on all before it.
+  /// As OobGroup::gather, but the failure keeps its errno. `clean_up` runs on all before it.
   std::vector<Bytes> gather(std::string_view purpose, const std::function<Bytes()>& action,
                             const Action& clean_up = {}) {
     constexpr int kNoFailure = -1;
     std::exception_ptr failure;
-    const std::vector<Bytes> outcomes = team_.gather(purpose, [&] {
+    const std::vector<Bytes> outcomes = team_.allgather(purpose, [&] {
       try {
         return WireWriter().put(kNoFailure).put_bytes(action()).take();
       } catch (const std::exception&) {
@@ -135,10 +135,10 @@ class TeamTransfer {
 
   void fail_together(std::string_view purpose, const std::exception_ptr& own, int os_error) {
     try {
-      team_.vote(purpose, [&] {
+      team_.agree_on_status(purpose, [&] {
         if (own) std::rethrow_exception(own);
       });
-    } catch (const Refusal& refusal) {
+    } catch (const CollectiveError& refusal) {
       throw FileError(os_error, refusal);
     }
   }
@@ -171,14 +171,14 @@ class TeamTransfer {
   void fetch_slices() {
     const int members = static_cast<int>(team_.pes().size());
     for (int distance = 1; distance < members; ++distance) {
-      const int rank = (team_.seat() + distance) % members;
+      const int rank = (team_.rank() + distance) % members;
       const Range slice = slice_of(rank);
       if (slice.bytes == 0) continue;
       char* const place = memory() + (slice.offset - request_.offset);
-      resources_.engine().get({}, place, place, slice.bytes,
-                              {team_.pes()[static_cast<std::size_t>(rank)]}, Completion::at_quiet);
+      resources_.backend().get({}, place, place, slice.bytes,
+                               {team_.pes()[static_cast<std::size_t>(rank)]}, Completion::at_quiet);
     }
-    resources_.engine().quiet({});
+    resources_.backend().quiet({});
   }
 
   /// Agrees on the file and on `place` in it. Gives the range of all shards, and that of ours.
@@ -188,8 +188,9 @@ class TeamTransfer {
       target_ = final_path(request_.path);
       return WireWriter().put(request_.bytes).put(request_.header.size()).take();
     });
-    team_.agree("a team's write (arguments)", "file name and offset",
-                [&] { return concat('"', printable(target_.filename().string()), "\" ", place); });
+    team_.agree_on_value("a team's write (arguments)", "file name and offset", [&] {
+      return concat('"', printable(target_.filename().string()), "\" ", place);
+    });
     Range whole = {request_.offset, 0};
     Range own;
     for (int rank = 0; const Bytes& member : sizes) {
@@ -197,7 +198,7 @@ class TeamTransfer {
       const auto bytes = reader.get<std::size_t>();
       if (rank == 0 && request_.kind != Request::Kind::write)
         whole.offset = reader.get<std::size_t>();
-      if (rank++ == team_.seat()) own = {whole.end(), bytes};
+      if (rank++ == team_.rank()) own = {whole.end(), bytes};
       if (__builtin_add_overflow(whole.bytes, bytes, &whole.bytes)) whole.bytes = UINT64_MAX;
     }
     return {whole, own};
@@ -224,7 +225,7 @@ class TeamTransfer {
   }
 
   Resources& resources_;
-  Assembly& team_;
+  OobGroup& team_;
   const Request& request_;
   Transfer& transfer_;
   std::filesystem::path target_;
@@ -233,7 +234,7 @@ class TeamTransfer {
 
 }  // namespace
 
-void transfer_as_team(Resources& resources, Assembly& team, const Request& request,
+void transfer_as_team(Resources& resources, OobGroup& team, const Request& request,
                       Transfer& transfer) {
   TeamTransfer together(resources, team, request, transfer);
   if (request.kind == Request::Kind::read) return together.read();
@@ -241,9 +242,9 @@ void transfer_as_team(Resources& resources, Assembly& team, const Request& reque
   together.write();
 }
 
-void share_notes(Assembly& team, const void* note, std::size_t bytes, void* all) {
+void share_notes(OobGroup& team, const void* note, std::size_t bytes, void* all) {
   constexpr std::size_t kLongestNote = 4096;
-  const std::vector<Bytes> notes = team.gather("a team's notes on a file", [&] {
+  const std::vector<Bytes> notes = team.allgather("a team's notes on a file", [&] {
     if (bytes > kLongestNote) {
       throw Error(Status::invalid_value, "a note has at most 4096 bytes, not ", bytes);
     }

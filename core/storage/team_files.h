@@ -7,10 +7,10 @@
 
 namespace warpshmem::storage {
 
-void transfer_as_team(Resources& resources, Assembly& team, const Request& request,
+void transfer_as_team(Resources& resources, OobGroup& team, const Request& request,
                       Transfer& transfer);
 
 /// As warpshmem_file_team_notes.
-void share_notes(Assembly& team, const void* note, std::size_t bytes, void* all);
+void share_notes(OobGroup& team, const void* note, std::size_t bytes, void* all);
 
 }  // namespace warpshmem::storage

@@ -8,27 +8,27 @@
 
 namespace warpshmem {
 
-TeamMaker::TeamMaker(int max_teams, Control& control, TeamTable& table, Engine& engine,
+TeamMaker::TeamMaker(int max_teams, Control& control, TeamTable& table, Backend& backend,
                      HeapMemory& memory, Network& network)
     : max_teams_(max_teams),
       control_(control),
       table_(table),
-      engine_(engine),
+      backend_(backend),
       memory_(memory),
       network_(network) {}
 
-char* TeamMaker::block_address(int handle) const {
-  return memory_.base() + HeapLayout::kTeams + static_cast<std::size_t>(handle) * kTeamBlockBytes;
+char* TeamMaker::state_address(int handle) const {
+  return memory_.base() + HeapLayout::kTeams + static_cast<std::size_t>(handle) * kTeamStateBytes;
 }
 
 void TeamMaker::install(int handle) {
   Team& team = table_.at(handle);
-  const auto block = std::make_unique<TeamBlock>();
-  describe_team(*block, team.pes(), team.members->seat(), network_.islands());
-  team.shape = block->shape;
-  engine_.write(block_address(handle), block.get(), offsetof(TeamBlock, stage));
-  engine_.write(block_address(handle) + offsetof(TeamBlock, members), block->members,
-                team.pes().size() * sizeof(block->members[0]));
+  const auto state = std::make_unique<TeamState>();
+  describe_team(*state, team.pes(), team.members->rank(), network_.domains());
+  team.shape = state->shape;
+  backend_.write(state_address(handle), state.get(), offsetof(TeamState, stage));
+  backend_.write(state_address(handle) + offsetof(TeamState, members), state->members,
+                 team.pes().size() * sizeof(state->members[0]));
   const std::lock_guard lock(installed_mutex_);
   installed_.insert(handle);
 }
@@ -38,9 +38,9 @@ std::set<int> TeamMaker::ever_installed() const {
   return installed_;
 }
 
-std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, Assembly& parent,
+std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup& parent,
                                                 std::span<const Request> requests) {
-  const std::vector<Bytes> all = parent.gather(call, [&] {
+  const std::vector<Bytes> all = parent.allgather(call, [&] {
     WireWriter wish;
     for (const Request& request : requests) wish.put(request.triplet).put(random_word());
     for (const int handle : table_.handles()) wish.put(static_cast<std::uint16_t>(handle));
@@ -66,7 +66,7 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, Assembly&
     for (std::size_t rank = 0; rank < all.size(); ++rank)
       wishes[rank].triplet = asked[rank][i].first;
     const int handle =
-        assign_handles(wishes, parent.pes())[static_cast<std::size_t>(parent.seat())];
+        assign_handles(wishes, parent.pes())[static_cast<std::size_t>(parent.rank())];
     const auto [start, stride, size] = requests[i].triplet;
     // The new team's meetings take the random number of its first member.
     Planned team = {
@@ -81,11 +81,11 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, Assembly&
 Bytes TeamMaker::expose_page(int handle) {
   const Segment segment = HeapLayout::team_page(handle);
   if (!pages_.contains(segment.offset)) {
-    Undo held = memory_.back(segment).then(Undo([this, segment] { network_.withdraw(segment); }));
+    Undo held = memory_.commit(segment).then(Undo([this, segment] { network_.withdraw(segment); }));
     // Device code takes a block with no members for no team.
     const TeamShape none = {};
-    for (std::size_t offset = 0; offset < segment.bytes; offset += kTeamBlockBytes) {
-      engine_.write(memory_.base() + segment.offset + offset, &none, sizeof none);
+    for (std::size_t offset = 0; offset < segment.bytes; offset += kTeamStateBytes) {
+      backend_.write(memory_.base() + segment.offset + offset, &none, sizeof none);
     }
     Bytes keys = network_.expose(segment);
     pages_[segment.offset] = {std::move(held), std::move(keys)};
@@ -93,7 +93,7 @@ Bytes TeamMaker::expose_page(int handle) {
   return pages_[segment.offset].keys;
 }
 
-std::vector<int> TeamMaker::split(std::string_view call, Assembly& parent,
+std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
                                   std::span<const Request> requests) {
   const std::vector<Planned> planned = plan(call, parent, requests);
   std::vector<int> handles;
@@ -101,14 +101,14 @@ std::vector<int> TeamMaker::split(std::string_view call, Assembly& parent,
     for (const int handle : handles) table_.erase(handle);
   });
   for (const Planned& team : planned) {
-    if (engine_.heap_kind() == HeapKind::host) {
+    if (backend_.heap_kind() == HeapKind::host) {
       const bool grows =
           team.handle >= 0 && !pages_.contains(HeapLayout::team_page(team.handle).offset);
       require_host_memory(parent, call, memory_, grows ? kHeapPage : 0);
     }
     // A page outlasts its teams, and each new team may have members that have not mapped it.
     Undo offer;
-    const std::vector<Bytes> keys = parent.gather(call, [&] {
+    const std::vector<Bytes> keys = parent.allgather(call, [&] {
       if (team.handle < 0) return Bytes{};
       Bytes own = expose_page(team.handle);
       offer = memory_.offer(HeapLayout::team_page(team.handle));
@@ -116,15 +116,16 @@ std::vector<int> TeamMaker::split(std::string_view call, Assembly& parent,
     });
     handles.push_back(team.handle);
     // After this vote every member's block is ready for its peers to write.
-    parent.vote(call, [&] {
+    parent.agree_on_status(call, [&] {
       if (team.handle < 0) return;
       std::vector<int> pes;
       for (const std::size_t rank : team.parent_ranks) {
         network_.attach(pes.emplace_back(parent.pes()[rank]), HeapLayout::team_page(team.handle),
                         keys[rank]);
       }
-      table_.insert(team.handle, {std::make_shared<Assembly>(control_, team.series, std::move(pes)),
-                                  team.config});
+      table_.insert(
+          team.handle,
+          {std::make_shared<OobGroup>(control_, team.context_id, std::move(pes)), team.config});
       install(team.handle);
       log_info(Topic::coll, "team ", team.handle, " has ", name_pes(table_.at(team.handle).pes()));
     });
@@ -141,16 +142,16 @@ int TeamMaker::join(const nvshmem_team_config_t& config, int size, int rank) {
   }
   // The members find each other at a meeting that no assembly's count can reach, and are then the
   // parent of the new team.
-  const Meeting meeting = {config.uniqueid, UINT64_MAX, size, rank, kCall};
-  const std::vector<Bytes> all = control_.meet(
-      meeting, WireWriter().put(random_word()).put(control_.rank()).take(), Deadline::never());
+  const Allgather call = {config.uniqueid, UINT64_MAX, size, rank, kCall};
+  const std::vector<Bytes> all = control_.allgather(
+      call, WireWriter().put(random_word()).put(control_.rank()).take(), Deadline::never());
   std::vector<int> pes;
   for (const Bytes& bytes : all) {
     WireReader reader(bytes);
     reader.get<std::uint64_t>();
     pes.push_back(reader.get<int>());
   }
-  Assembly founders(control_, from_wire<std::uint64_t>(all.front()), std::move(pes));
+  OobGroup founders(control_, from_wire<std::uint64_t>(all.front()), std::move(pes));
   const Request everyone = {{0, 1, size}, config};
   return split(kCall, founders, {&everyone, 1}).front();
 }
@@ -160,9 +161,9 @@ void TeamMaker::destroy(int handle) {
   if (handle < TeamTable::kFirstFree) {
     throw Error(Status::invalid_value, "team ", handle, " is predefined and cannot be destroyed");
   }
-  team.members->vote("nvshmem_team_destroy", [&] { engine_.stop(); });
+  team.members->agree_on_status("nvshmem_team_destroy", [&] { backend_.stop(); });
   const TeamShape none = {};
-  engine_.write(block_address(handle), &none, sizeof none);
+  backend_.write(state_address(handle), &none, sizeof none);
   table_.erase(handle);
 }
 

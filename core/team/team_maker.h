@@ -20,7 +20,7 @@ class TeamMaker {
     nvshmem_team_config_t config;
   };
 
-  TeamMaker(int max_teams, Control& control, TeamTable& table, Engine& engine, HeapMemory& memory,
+  TeamMaker(int max_teams, Control& control, TeamTable& table, Backend& backend, HeapMemory& memory,
             Network& network);
 
   /// Gives a team in the table its block. The memory must be there already.
@@ -28,7 +28,7 @@ class TeamMaker {
 
   /// Collective over `parent`. Makes all the requested teams or none, and gives their handles, or
   /// NVSHMEM_TEAM_INVALID for those that this PE is not in.
-  [[nodiscard]] std::vector<int> split(std::string_view call, Assembly& parent,
+  [[nodiscard]] std::vector<int> split(std::string_view call, OobGroup& parent,
                                        std::span<const Request> requests);
 
   /// Collective over the `size` PEs that pass the same `config.uniqueid`.
@@ -44,19 +44,19 @@ class TeamMaker {
   struct Planned {
     int handle;
     std::vector<std::size_t> parent_ranks;
-    std::uint64_t series;
+    std::uint64_t context_id;
     nvshmem_team_config_t config;
   };
 
-  std::vector<Planned> plan(std::string_view call, Assembly& parent,
+  std::vector<Planned> plan(std::string_view call, OobGroup& parent,
                             std::span<const Request> requests);
   Bytes expose_page(int handle);
-  [[nodiscard]] char* block_address(int handle) const;
+  [[nodiscard]] char* state_address(int handle) const;
 
   int max_teams_;
   Control& control_;
   TeamTable& table_;
-  Engine& engine_;
+  Backend& backend_;
   HeapMemory& memory_;
   Network& network_;
   struct Page {

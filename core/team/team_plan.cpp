@@ -12,18 +12,18 @@ using Cluster = std::vector<int>;  // its PEs, the leader first
 using Action = Step::Action;
 
 // A leader never writes its own lane of the cluster, and no round reaches the last lane.
-constexpr std::size_t kAnswerLane = 0;
-constexpr std::size_t kFoldLane = kTeamLanes - 1;
+constexpr std::size_t kAnswerMailbox = 0;
+constexpr std::size_t kRemainderMailbox = kTeamMailboxes - 1;
 
-int island_of(std::span<const int> islands, int pe) {
-  return islands[static_cast<std::size_t>(pe)];
+int domain_of(std::span<const int> domains, int pe) {
+  return domains[static_cast<std::size_t>(pe)];
 }
 
-std::vector<Cluster> form_clusters(std::span<const int> pes, std::span<const int> islands) {
+std::vector<Cluster> form_clusters(std::span<const int> pes, std::span<const int> domains) {
   std::vector<Cluster> clusters;
   std::map<int, std::size_t> open_cluster;
   for (const int pe : pes) {
-    auto [open, is_new] = open_cluster.try_emplace(island_of(islands, pe), clusters.size());
+    auto [open, is_new] = open_cluster.try_emplace(domain_of(domains, pe), clusters.size());
     if (!is_new && clusters[open->second].size() == kMaxCluster) open->second = clusters.size();
     if (open->second == clusters.size()) clusters.emplace_back();
     clusters[open->second].push_back(pe);
@@ -31,8 +31,8 @@ std::vector<Cluster> form_clusters(std::span<const int> pes, std::span<const int
   return clusters;
 }
 
-Step step(Action action, std::size_t lane, int pe) {
-  return {static_cast<std::uint16_t>(pe), static_cast<std::uint8_t>(lane), action};
+Step step(Action action, std::size_t mailbox, int pe) {
+  return {static_cast<std::uint16_t>(pe), static_cast<std::uint8_t>(mailbox), action};
 }
 
 /// Leaders beyond the largest power of two hand their value to one below it, and get the result
@@ -41,19 +41,21 @@ void plan_among_leaders(std::vector<Step>& steps, const std::vector<Cluster>& cl
                         std::size_t own) {
   const std::size_t core = std::bit_floor(clusters.size());
   if (own >= core) {
-    steps.push_back(step(Action::send, kFoldLane, clusters[own - core].front()));
-    steps.push_back(step(Action::replace, kFoldLane, clusters[own - core].front()));
+    steps.push_back(step(Action::send, kRemainderMailbox, clusters[own - core].front()));
+    steps.push_back(step(Action::replace, kRemainderMailbox, clusters[own - core].front()));
     return;
   }
   const bool has_guest = own + core < clusters.size();
-  if (has_guest) steps.push_back(step(Action::append, kFoldLane, clusters[own + core].front()));
-  for (std::size_t bit = 1, lane = kMaxCluster; bit < core; bit *= 2, ++lane) {
+  if (has_guest)
+    steps.push_back(step(Action::append, kRemainderMailbox, clusters[own + core].front()));
+  for (std::size_t bit = 1, mailbox = kMaxCluster; bit < core; bit *= 2, ++mailbox) {
     // Both partners put the lower one's value first, and so compute the same bits.
-    steps.push_back(step(Action::send, lane, clusters[own ^ bit].front()));
-    steps.push_back(step((own & bit) == 0 ? Action::append : Action::prepend, lane,
+    steps.push_back(step(Action::send, mailbox, clusters[own ^ bit].front()));
+    steps.push_back(step((own & bit) == 0 ? Action::append : Action::prepend, mailbox,
                          clusters[own ^ bit].front()));
   }
-  if (has_guest) steps.push_back(step(Action::send, kFoldLane, clusters[own + core].front()));
+  if (has_guest)
+    steps.push_back(step(Action::send, kRemainderMailbox, clusters[own + core].front()));
 }
 
 /// 0 unless the PEs rise evenly.
@@ -66,8 +68,8 @@ int stride_of(std::span<const int> pes) {
 
 }  // namespace
 
-std::vector<Step> plan_steps(std::span<const int> pes, int rank, std::span<const int> islands) {
-  const std::vector<Cluster> clusters = form_clusters(pes, islands);
+std::vector<Step> plan_steps(std::span<const int> pes, int rank, std::span<const int> domains) {
+  const std::vector<Cluster> clusters = form_clusters(pes, domains);
   if (clusters.size() == 1) return {};
   const int me = pes[static_cast<std::size_t>(rank)];
   const auto own = std::ranges::find_if(
@@ -75,31 +77,31 @@ std::vector<Step> plan_steps(std::span<const int> pes, int rank, std::span<const
   const auto place = static_cast<std::size_t>(std::ranges::find(*own, me) - own->begin());
   if (place != 0)
     return {step(Action::send, place, own->front()),
-            step(Action::replace, kAnswerLane, own->front())};
+            step(Action::replace, kAnswerMailbox, own->front())};
 
   std::vector<Step> steps;
-  for (std::size_t lane = 1; lane < own->size(); ++lane)
-    steps.push_back(step(Action::append, lane, (*own)[lane]));
+  for (std::size_t mailbox = 1; mailbox < own->size(); ++mailbox)
+    steps.push_back(step(Action::append, mailbox, (*own)[mailbox]));
   plan_among_leaders(steps, clusters, static_cast<std::size_t>(own - clusters.begin()));
   for (const int pe : std::span(*own).subspan(1))
-    steps.push_back(step(Action::send, kAnswerLane, pe));
+    steps.push_back(step(Action::send, kAnswerMailbox, pe));
   return steps;
 }
 
-void describe_team(TeamBlock& block, std::span<const int> pes, int rank,
-                   std::span<const int> islands) {
-  const std::vector<Step> steps = plan_steps(pes, rank, islands);
+void describe_team(TeamState& state, std::span<const int> pes, int rank,
+                   std::span<const int> domains) {
+  const std::vector<Step> steps = plan_steps(pes, rank, domains);
   const auto is_with_first = [&](int pe) {
-    return island_of(islands, pe) == island_of(islands, pes.front());
+    return domain_of(domains, pe) == domain_of(domains, pes.front());
   };
-  block.shape = {.size = static_cast<std::int32_t>(pes.size()),
+  state.shape = {.size = static_cast<std::int32_t>(pes.size()),
                  .rank = rank,
                  .first_pe = static_cast<std::uint16_t>(pes.front()),
                  .stride = static_cast<std::uint16_t>(stride_of(pes)),
                  .steps = static_cast<std::uint8_t>(steps.size()),
                  .all_mapped = std::ranges::all_of(pes, is_with_first)};
-  std::ranges::copy(steps, block.schedule);
-  std::ranges::transform(pes, block.members, [](int pe) { return static_cast<std::uint16_t>(pe); });
+  std::ranges::copy(steps, state.schedule);
+  std::ranges::transform(pes, state.members, [](int pe) { return static_cast<std::uint16_t>(pe); });
 }
 
 }  // namespace warpshmem

@@ -12,14 +12,14 @@
 namespace warpshmem {
 
 struct Team {
-  std::shared_ptr<Assembly> members;
+  std::shared_ptr<OobGroup> members;
   nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
   TeamShape shape = {};  ///< set once the team has its block
 
   [[nodiscard]] const std::vector<int>& pes() const { return members->pes(); }
 };
 
-/// Only assemblies() may be called while another thread changes the table.
+/// Only groups() may be called while another thread changes the table.
 class TeamTable {
  public:
   /// Handles below this are predefined, or reserved as in NVSHMEM.
@@ -32,9 +32,9 @@ class TeamTable {
   void insert_predefined(Control& control, int handle, std::vector<int> pes) {
     // The first member tells apart the teams that share a predefined handle. The world's series is
     // 0.
-    const auto series =
+    const auto context_id =
         static_cast<std::uint64_t>(handle) << 32 | static_cast<std::uint64_t>(pes.front());
-    insert(handle, {std::make_shared<Assembly>(control, series, std::move(pes))});
+    insert(handle, {std::make_shared<OobGroup>(control, context_id, std::move(pes))});
   }
   void erase(int handle) {
     const std::lock_guard lock(mutex_);
@@ -62,9 +62,9 @@ class TeamTable {
   }
 
   /// By handle.
-  [[nodiscard]] std::map<int, std::shared_ptr<Assembly>> assemblies() const {
+  [[nodiscard]] std::map<int, std::shared_ptr<OobGroup>> groups() const {
     const std::lock_guard lock(mutex_);
-    std::map<int, std::shared_ptr<Assembly>> all;
+    std::map<int, std::shared_ptr<OobGroup>> all;
     for (const auto& [handle, team] : teams_) all.emplace(handle, team.members);
     return all;
   }

@@ -18,22 +18,22 @@ namespace {
 
 namespace nb = nanobind;
 
-constexpr std::chrono::milliseconds kPatience{500};
+constexpr std::chrono::milliseconds kTimeout{500};
 
 /// The library's thread level is NVSHMEM_THREAD_SERIALIZED.
 std::mutex turn;
 
 unsigned long watched_thread = 0;
 /// Counts that thread's entries and exits, so it is odd during a call.
-std::atomic<unsigned> crossings = 0;
-std::atomic<unsigned> crossings_at_interrupt = 0;
+std::atomic<unsigned> call_edges = 0;
+std::atomic<unsigned> call_edges_at_interrupt = 0;
 sem_t interrupts;
 void (*pythons_handler)(int) = nullptr;
 
 void note_interrupt(int signal) {
   const int saved = errno;
   pythons_handler(signal);
-  crossings_at_interrupt = crossings.load();
+  call_edges_at_interrupt = call_edges.load();
   sem_post(&interrupts);
   errno = saved;
 }
@@ -46,7 +46,7 @@ void note_interrupt(int signal) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
   std::signal(SIGINT, SIG_DFL);
   kill(getpid(), SIGINT);
-  std::this_thread::sleep_for(kPatience);
+  std::this_thread::sleep_for(kTimeout);
   _exit(128 + SIGINT);
 }
 
@@ -56,24 +56,24 @@ void watch_interrupts() {
   pthread_sigmask(SIG_SETMASK, &all, nullptr);
   while (true) {
     if (sem_wait(&interrupts) != 0) continue;
-    const unsigned then = crossings_at_interrupt;
+    const unsigned then = call_edges_at_interrupt;
     if (then % 2 == 0) continue;
-    std::this_thread::sleep_for(kPatience);
-    if (crossings == then) end_by_interrupt();
+    std::this_thread::sleep_for(kTimeout);
+    if (call_edges == then) end_by_interrupt();
   }
 }
 
 /// Marks the time that the watched thread spends in the library.
-class Crossing {
+class CallScope {
  public:
-  Crossing() { count(); }
-  Crossing(const Crossing&) = delete;
-  Crossing& operator=(const Crossing&) = delete;
-  ~Crossing() { count(); }
+  CallScope() { count(); }
+  CallScope(const CallScope&) = delete;
+  CallScope& operator=(const CallScope&) = delete;
+  ~CallScope() { count(); }
 
  private:
   void count() const {
-    if (is_watched_) ++crossings;
+    if (is_watched_) ++call_edges;
   }
 
   bool is_watched_ = PyThread_get_thread_ident() == watched_thread;
@@ -89,11 +89,11 @@ class Crossing {
 
 }  // namespace
 
-void pass_gate(void (*body)(void*), void* context) {
+void run_without_gil(void (*body)(void*), void* context) {
   int code = NVSHMEMX_SUCCESS;
   {
     const nb::gil_scoped_release released;
-    const Crossing crossing;
+    const CallScope call_scope;
     const std::lock_guard lock(turn);
     warpshmem_try_begin();
     body(context);

@@ -15,12 +15,12 @@ namespace warpshmem::python {
 using Address = std::uintptr_t;
 
 /// Runs `body(context)`, which must not touch Python objects.
-void pass_gate(void (*body)(void*), void* context);
+void run_without_gil(void (*body)(void*), void* context);
 
 template <class Action>
 auto call(Action action) {
   if constexpr (std::is_void_v<decltype(action())>) {
-    pass_gate([](void* context) { (*static_cast<Action*>(context))(); }, &action);
+    run_without_gil([](void* context) { (*static_cast<Action*>(context))(); }, &action);
   } else {
     decltype(action()) result{};
     call([&] { result = action(); });
@@ -30,7 +30,8 @@ auto call(Action action) {
 
 /// Defines a function whose arguments need no GIL to be used.
 template <class Result, class... Arguments>
-void def_gated(nanobind::module_& module, const char* name, Result (*function)(Arguments...)) {
+void def_without_gil(nanobind::module_& module, const char* name,
+                     Result (*function)(Arguments...)) {
   module.def(name, [function](Arguments... arguments) {
     return call([&] { return function(arguments...); });
   });

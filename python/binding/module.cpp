@@ -45,28 +45,28 @@ void bind_life_cycle(nb::module_& module) {
     nvshmemx_set_attr_uniqueid_args(rank, size, &id, &attributes);
     init(NVSHMEMX_INIT_WITH_UNIQUEID, attributes, device);
   });
-  def_gated(module, "finish_init", warpshmem_finish_init);
-  def_gated(module, "finalize", nvshmem_finalize);
-  def_gated(module, "device", warpshmem_device);
-  def_gated(module, "route", warpshmem_route);
+  def_without_gil(module, "finish_init", warpshmem_finish_init);
+  def_without_gil(module, "finalize", nvshmem_finalize);
+  def_without_gil(module, "device", warpshmem_device);
+  def_without_gil(module, "route", warpshmem_route);
   // It must not wait for its turn behind a thread that is stuck.
   module.def("global_exit", [](int status) { nvshmem_global_exit(status); });
   module.def("end_blocked_calls_on_interrupt", end_blocked_calls_on_interrupt);
-  def_gated(
+  def_without_gil(
       module, "attach_module",
       +[](Address handle) { nvshmemx_cumodule_init(reinterpret_cast<CUmodule>(handle)); });
 }
 
 void bind_memory(nb::module_& module) {
-  def_gated(
+  def_without_gil(
       module, "allocate", +[](std::size_t bytes, bool zeroed) {
         return reinterpret_cast<Address>(zeroed ? nvshmem_calloc(bytes, 1) : nvshmem_malloc(bytes));
       });
-  def_gated(
+  def_without_gil(
       module, "free", +[](Address address) {
         if (warpshmem_wait_for_device() == 0) nvshmem_free(reinterpret_cast<void*>(address));
       });
-  def_gated(
+  def_without_gil(
       module, "peer_address", +[](Address address, int pe) {
         return reinterpret_cast<Address>(nvshmem_ptr(reinterpret_cast<void*>(address), pe));
       });
@@ -86,22 +86,23 @@ std::uint64_t atomic(int op, const Span& word, std::uint64_t operand, std::uint6
 
 template <class T, auto wait, auto test>
 void def_waits(nb::module_& module, const std::string& dtype) {
-  def_gated(
+  def_without_gil(
       module, ("wait_" + dtype).c_str(),
       +[](const Span& words, int comparison, T value, Streams stream) {
         wait(words.data<T>(), words.size, nullptr, comparison, value, on(stream));
       });
-  def_gated(
+  def_without_gil(
       module, ("test_" + dtype).c_str(), +[](const Span& words, int comparison, T value) {
         return test(words.data<T>(), words.size, nullptr, comparison, value) != 0;
       });
 }
 
 void bind_point_to_point(nb::module_& module) {
-  def_gated(module, "signal_op", signal_op);
-  def_gated(module, "atomic", atomic);
-  def_gated(module, "quiet", +[](Streams stream) { nvshmemx_quiet_on_stream(on(stream)); });
-  def_gated(module, "synchronize", +[](Streams stream) { warpshmem_wait_for_stream(on(stream)); });
+  def_without_gil(module, "signal_op", signal_op);
+  def_without_gil(module, "atomic", atomic);
+  def_without_gil(module, "quiet", +[](Streams stream) { nvshmemx_quiet_on_stream(on(stream)); });
+  def_without_gil(
+      module, "synchronize", +[](Streams stream) { warpshmem_wait_for_stream(on(stream)); });
 #define WARPSHMEM_WAITS(dtype, name)                                    \
   def_waits<std::dtype##_t, nvshmemx_##name##_wait_until_all_on_stream, \
             nvshmem_##name##_test_all>(module, #dtype);
@@ -114,14 +115,14 @@ void bind_point_to_point(nb::module_& module) {
 }
 
 void bind_teams(nb::module_& module) {
-  def_gated(module, "team_my_pe", nvshmem_team_my_pe);
-  def_gated(module, "team_n_pes", nvshmem_team_n_pes);
-  def_gated(module, "team_translate_pe", nvshmem_team_translate_pe);
-  def_gated(
+  def_without_gil(module, "team_my_pe", nvshmem_team_my_pe);
+  def_without_gil(module, "team_n_pes", nvshmem_team_n_pes);
+  def_without_gil(module, "team_translate_pe", nvshmem_team_translate_pe);
+  def_without_gil(
       module, "team_destroy", +[](int team) {
         if (warpshmem_wait_for_device() == 0) nvshmem_team_destroy(team);
       });
-  def_gated(
+  def_without_gil(
       module, "team_split_strided", +[](int parent, int start, int stride, int size) {
         nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
         nvshmem_team_split_strided(parent, start, stride, size, nullptr, 0, &team);
@@ -163,13 +164,13 @@ void def_collective(nb::module_& module, const char* name,
 // clang-format on
 
 void bind_collectives(nb::module_& module) {
-  def_gated(
+  def_without_gil(
       module, "barrier",
       +[](int team, Streams stream) { nvshmemx_barrier_on_stream(team, on(stream)); });
-  def_gated(
+  def_without_gil(
       module, "sync",
       +[](int team, Streams stream) { nvshmemx_team_sync_on_stream(team, on(stream)); });
-  def_gated(
+  def_without_gil(
       module, "broadcast",
       +[](int team, const Span& to, const Span& from, int root, Streams stream) {
         nvshmemx_broadcastmem_on_stream(team, to.data(), from.data(), to.nbytes(), root,

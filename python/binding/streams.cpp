@@ -27,8 +27,9 @@ class Mark {
 
 void bind_streams(nb::module_& module) {
   nb::class_<Mark>(module, "Mark").def(nb::init<Address>()).def("is_reached", &Mark::is_reached);
-  def_gated(module, "join_streams", +[](Streams streams) { const OnStreams joined(streams); });
-  def_gated(
+  def_without_gil(
+      module, "join_streams", +[](Streams streams) { const OnStreams joined(streams); });
+  def_without_gil(
       module, "is_captured",
       +[](Address stream) { return warpshmem_stream_is_captured(stream_at(stream)) != 0; });
   // Past the gate, like the file transfers that ask.

@@ -6,17 +6,17 @@
 
 namespace warpshmem {
 
-void Error::share(int teller, std::string details) {
-  telling_ = std::make_shared<const Telling>(Telling{teller, std::move(details)});
+void Error::share(int reporter, std::string details) {
+  reporting_ = std::make_shared<const Reporting>(Reporting{reporter, std::move(details)});
 }
 
 std::string_view Error::details() const {
-  return telling_ ? std::string_view(telling_->details) : std::string_view();
+  return reporting_ ? std::string_view(reporting_->details) : std::string_view();
 }
 
 Error Error::after(std::string_view context) const {
   Error longer(status_, context, what());
-  longer.telling_ = telling_;
+  longer.reporting_ = reporting_;
   return longer;
 }
 

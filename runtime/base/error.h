@@ -35,33 +35,35 @@ class Error : public std::runtime_error {
   /// The teller of an error that has been told in full already.
   static constexpr int kNobody = -2;
 
-  /// Marks an error that many PEs get alike. Only PE `teller` prints it in full, with the lines of
-  /// `details` below it.
-  void share(int teller, std::string details = {});
-  [[nodiscard]] bool is_told_by(int pe) const { return !telling_ || telling_->teller == pe; }
-  [[nodiscard]] bool is_told_by_other_than(int pe) const {
-    return !is_told_by(pe) && !is_told_by(kNobody);
+  /// Marks an error that many PEs get alike. Only PE `reporter` prints it in full, with the lines
+  /// of `details` below it.
+  void share(int reporter, std::string details = {});
+  [[nodiscard]] bool is_reported_by(int pe) const {
+    return !reporting_ || reporting_->reporter == pe;
   }
-  [[nodiscard]] bool is_shared() const { return telling_ != nullptr; }
+  [[nodiscard]] bool is_reported_by_other_than(int pe) const {
+    return !is_reported_by(pe) && !is_reported_by(kNobody);
+  }
+  [[nodiscard]] bool is_shared() const { return reporting_ != nullptr; }
   [[nodiscard]] std::string_view details() const;
 
   /// The same error, with `context` before its message.
   [[nodiscard]] Error after(std::string_view context) const;
 
  private:
-  struct Telling {
-    int teller;
+  struct Reporting {
+    int reporter;
     std::string details;
   };
 
   Status status_;
-  std::shared_ptr<const Telling> telling_;
+  std::shared_ptr<const Reporting> reporting_;
 };
 
 /// `error`, after Error::share.
 template <class Kind>
-[[nodiscard]] Kind told_by(int teller, Kind error, std::string details = {}) {
-  error.share(teller, std::move(details));
+[[nodiscard]] Kind reported_by(int reporter, Kind error, std::string details = {}) {
+  error.share(reporter, std::move(details));
   return error;
 }
 

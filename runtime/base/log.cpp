@@ -108,7 +108,7 @@ void log(LogLevel level, std::string_view message) { emit(level, Topic::init, me
 void log(Topic topic, std::string_view message) { emit(LogLevel::info, topic, message); }
 
 void log_error(const Error& error) {
-  if (error.is_told_by(log_pe())) {
+  if (error.is_reported_by(log_pe())) {
     emit(LogLevel::error, Topic::init, error.what(), error.details());
   } else {
     emit(LogLevel::error, Topic::init, abridged(error.what()));

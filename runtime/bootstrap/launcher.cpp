@@ -8,7 +8,7 @@
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/bootstrap/rank_source.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// N lone processes that each believe to be the whole job give wrong results in silence.
@@ -37,47 +37,50 @@ class Launcher {
   using Opener = std::unique_ptr<RankSource> (*)(Deadline);
 
   /// Nothing if no launcher has been found so far, and `open` finds none.
-  std::optional<Ticket> ticket(Opener open, const Settings& settings, Deadline deadline) {
+  std::optional<JoinInfo> join_info(Opener open, const Settings& settings, Deadline deadline) {
     const std::lock_guard lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
-    if (!ticket_) ticket_ = ticket_from_warpshmem_run();
-    if (ticket_) return ticket_;
+    if (!join_info_) join_info_ = join_info_from_warpshmem_run();
+    if (join_info_) return join_info_;
     try {
-      if (const auto source = open(deadline)) ticket_ = ticket_from(*source, settings, deadline);
+      if (const auto source = open(deadline))
+        join_info_ = join_info_from(*source, settings, deadline);
     } catch (const Error&) {
       failure_ = std::current_exception();
       throw;
     }
-    return ticket_;
+    return join_info_;
   }
 
  private:
   std::mutex mutex_;
-  std::optional<Ticket> ticket_;
+  std::optional<JoinInfo> join_info_;
   std::exception_ptr failure_;
 };
 
-Ticket find_ticket(const Settings& settings, Deadline deadline) {
+JoinInfo find_join_info(const Settings& settings, Deadline deadline) {
   static auto* const launcher = new Launcher;
   std::unique_ptr<RankSource> mpi = settings.bootstrap == "mpi" ? open_mpi(nullptr) : nullptr;
-  if (mpi) return ticket_from(*mpi, settings, deadline);
-  if (auto ticket = launcher->ticket(open_pmix, settings, deadline)) return std::move(*ticket);
+  if (mpi) return join_info_from(*mpi, settings, deadline);
+  if (auto join_info = launcher->join_info(open_pmix, settings, deadline))
+    return std::move(*join_info);
   mpi = open_mpi(nullptr);
-  if (mpi && mpi->size() > 1) return ticket_from(*mpi, settings, deadline);
+  if (mpi && mpi->size() > 1) return join_info_from(*mpi, settings, deadline);
   // MPI goes first, since it may be speaking PMI-1 on the same connection.
-  if (auto ticket = launcher->ticket(open_pmi, settings, deadline)) return std::move(*ticket);
+  if (auto join_info = launcher->join_info(open_pmi, settings, deadline))
+    return std::move(*join_info);
   refuse_if_one_of_several();
   return {};
 }
 
 }  // namespace
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem
 
 namespace warpshmem {
 
 std::unique_ptr<Control> join_by_launcher(const Settings& settings) {
   const Deadline deadline = Deadline::after(settings.timeout);
-  return bootstrap::join(settings, bootstrap::find_ticket(settings, deadline), deadline);
+  return join(settings, find_join_info(settings, deadline), deadline);
 }
 
 std::unique_ptr<Control> join_by_mpi(const Settings& settings, const void* communicator) {
@@ -85,17 +88,17 @@ std::unique_ptr<Control> join_by_mpi(const Settings& settings, const void* commu
   if (communicator == nullptr) {
     throw Error(Status::invalid_value, "mpi_comm is null; it must point at an MPI_Comm");
   }
-  const std::unique_ptr<bootstrap::RankSource> mpi = bootstrap::open_mpi(communicator);
+  const std::unique_ptr<RankSource> mpi = open_mpi(communicator);
   if (!mpi) {
     throw Error(Status::invalid_value, "an MPI communicator was passed, but no MPI library in ",
                 "this process is between MPI_Init and MPI_Finalize");
   }
-  return bootstrap::join(settings, bootstrap::ticket_from(*mpi, settings, deadline), deadline);
+  return join(settings, join_info_from(*mpi, settings, deadline), deadline);
 }
 
 void release_launcher() noexcept {
-  bootstrap::close_pmix();
-  bootstrap::close_pmi();
+  close_pmix();
+  close_pmi();
 }
 
 }  // namespace warpshmem

@@ -6,8 +6,8 @@
 
 namespace warpshmem {
 
-LauncherWatch::LauncherWatch(bool asks_launcher)
-    : launcher_(bootstrap::LauncherProcess::find(asks_launcher)) {
+LauncherMonitor::LauncherMonitor(bool asks_launcher)
+    : launcher_(LauncherProcess::find(asks_launcher)) {
   constexpr Seconds kPeriod{0.25};
   // A container's PE may see none of the host's processes, and yet be a client of its PMIx server.
   if (launcher_ || environment("PMIX_NAMESPACE")) {
@@ -15,7 +15,7 @@ LauncherWatch::LauncherWatch(bool asks_launcher)
   }
 }
 
-void LauncherWatch::look() const {
+void LauncherMonitor::look() const {
   if (!(launcher_ && launcher_->has_abandoned_us()) && !has_lost_pmix_server()) return;
   if (launcher_) launcher_->inherit_stderr();
   const std::string cause =

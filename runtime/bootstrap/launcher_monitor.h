@@ -11,10 +11,10 @@
 
 namespace warpshmem {
 
-class LauncherWatch {
+class LauncherMonitor {
  public:
   /// The argument is that of LauncherProcess::find().
-  explicit LauncherWatch(bool asks_launcher);
+  explicit LauncherMonitor(bool asks_launcher);
 
   /// From now on the other PEs are told too. `control` must outlive this object.
   void set_control(Control& control) { control_ = &control; }
@@ -23,7 +23,7 @@ class LauncherWatch {
   void look() const;
 
  private:
-  std::optional<bootstrap::LauncherProcess> launcher_;
+  std::optional<LauncherProcess> launcher_;
   std::atomic<Control*> control_ = nullptr;
   std::optional<Periodic> thread_;
 };

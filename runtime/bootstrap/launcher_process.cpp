@@ -12,7 +12,7 @@
 
 #include "runtime/base/text.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 struct TaskVariable {
@@ -114,4 +114,4 @@ void LauncherProcess::inherit_stderr() const {
   if (inherited) dup2(inherited.get(), STDERR_FILENO);
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -10,7 +10,7 @@
 
 #include "runtime/base/file_descriptor.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 class LauncherProcess {
  public:
@@ -35,4 +35,4 @@ class LauncherProcess {
   FileDescriptor stderr_;       ///< a path only, so that a reader of it does not wait for us
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

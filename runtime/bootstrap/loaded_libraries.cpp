@@ -2,7 +2,7 @@
 
 #include <link.h>
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 std::vector<std::string> loaded_libraries(std::string_view prefix) {
   std::vector<std::string> paths;
@@ -18,4 +18,4 @@ std::vector<std::string> loaded_libraries(std::string_view prefix) {
   return paths;
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

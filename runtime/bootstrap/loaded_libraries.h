@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// The paths of those whose file name starts with `prefix`, in the order of loading.
 [[nodiscard]] std::vector<std::string> loaded_libraries(std::string_view prefix);
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -15,11 +15,11 @@
 #include "runtime/control/slow_start.h"
 #include "runtime/net/retry_backoff.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// Used on the caller's communicator, but only once the job has failed. Every MPI allows 32767.
-constexpr int kRollCallTag = 32749;
+constexpr int kPresenceTag = 32749;
 
 /// A scope of dlsym that holds MPI.
 class MpiLibrary {
@@ -109,13 +109,13 @@ class MpiSource final : public RankSource {
     mpi_.call("MPI_Ibarrier", comm_, &all_here);
     if (await(spread, deadline) && await(all_here, deadline)) return *buffer;
     std::ignore = buffer.release();  // a collective cannot be cancelled, and may yet write there
-    const std::vector<int> missing = roll_call();
+    const std::vector<int> missing = find_missing_ranks();
     throw absence(missing.empty() ? "" : name_pes(missing), deadline);
   }
 
   /// No roll call: the job may yet start, and the program would receive its messages.
   std::optional<std::string> awaited() override {
-    return lobby_->claim_voice() ? std::optional(lobby_->name_unseen()) : std::nullopt;
+    return lobby_->claim_reporter() ? std::optional(lobby_->name_unseen()) : std::nullopt;
   }
 
  private:
@@ -138,7 +138,7 @@ class MpiSource final : public RankSource {
 
   /// False at the deadline, or when a rank whose deadline came sooner calls the roll.
   bool await(Handle& request, Deadline deadline) const {
-    for (const Backoff backoff; !deadline.passed() && !has_called(abi_.any_source);) {
+    for (const RetryBackoff backoff; !deadline.passed() && !has_called(abi_.any_source);) {
       int done = 0;
       StatusSpace status{};
       mpi_.call("MPI_Test", &request, &done, static_cast<void*>(&status));
@@ -151,23 +151,23 @@ class MpiSource final : public RankSource {
   [[nodiscard]] bool has_called(int source) const {
     int found = 0;
     StatusSpace status{};
-    mpi_.call("MPI_Iprobe", source, kRollCallTag, comm_, &found, static_cast<void*>(&status));
+    mpi_.call("MPI_Iprobe", source, kPresenceTag, comm_, &found, static_cast<void*>(&status));
     return found != 0;
   }
 
   /// The ranks that stay silent while all who arrived call each other.
-  [[nodiscard]] std::vector<int> roll_call() const {
+  [[nodiscard]] std::vector<int> find_missing_ranks() const {
     std::vector<int> missing;
     for (int peer = 0; peer < size_; ++peer) {
       if (peer == rank_) continue;
       Handle request{};
       const void* nothing = nullptr;
-      mpi_.call("MPI_Isend", nothing, 0, abi_.byte, peer, kRollCallTag, comm_, &request);
+      mpi_.call("MPI_Isend", nothing, 0, abi_.byte, peer, kPresenceTag, comm_, &request);
       mpi_.call("MPI_Request_free", &request);
       missing.push_back(peer);
     }
-    const Deadline deadline = Deadline::after(kRollCall);
-    for (const Backoff backoff; !missing.empty() && !deadline.passed(); backoff.pause()) {
+    const Deadline deadline = Deadline::after(kMissingRanksWait);
+    for (const RetryBackoff backoff; !missing.empty() && !deadline.passed(); backoff.pause()) {
       std::erase_if(missing, [&](int peer) { return has_called(peer); });
     }
     return missing;
@@ -178,7 +178,7 @@ class MpiSource final : public RankSource {
   Handle comm_;
   int rank_ = 0;
   int size_ = 0;
-  std::optional<Lobby> lobby_;
+  std::optional<LocalPresence> lobby_;
 };
 
 }  // namespace
@@ -200,4 +200,4 @@ std::unique_ptr<RankSource> open_mpi(const void* communicator) {
               ") has the ABI of neither Open MPI nor MPICH; start with a unique id instead");
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

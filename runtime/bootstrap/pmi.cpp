@@ -12,7 +12,7 @@
 #include "runtime/bootstrap/rank_source.h"
 #include "runtime/control/slow_start.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// Slurm takes lines of about 1024 bytes, and the store's name is part of them.
@@ -54,7 +54,7 @@ class PmiSource final : public RankSource {
       throw Error(Status::internal, "the launcher's PMI store has a name of more than ",
                   kLongestStoreName, " characters");
     }
-    lobby_ = std::make_unique<Lobby>(store_, rank, size);
+    lobby_ = std::make_unique<LocalPresence>(store_, rank, size);
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
@@ -71,7 +71,7 @@ class PmiSource final : public RankSource {
     if (!server_->ask("cmd=barrier_in", "barrier_out", deadline)) {
       const std::string missing = lobby_->name_unseen();
       // The others look a moment later, and must find that this PE did come.
-      std::this_thread::sleep_for(kRollCall);
+      std::this_thread::sleep_for(kMissingRanksWait);
       throw absence(missing, deadline);
     }
     const PmiAnswer answer = ask("cmd=get " + entry, "get_result", deadline);
@@ -83,7 +83,7 @@ class PmiSource final : public RankSource {
   }
 
   std::optional<std::string> awaited() override {
-    return lobby_->claim_voice() ? std::optional(lobby_->name_unseen()) : std::nullopt;
+    return lobby_->claim_reporter() ? std::optional(lobby_->name_unseen()) : std::nullopt;
   }
 
  private:
@@ -99,7 +99,7 @@ class PmiSource final : public RankSource {
   int size_;
   std::unique_ptr<PmiConnection> server_;
   std::string store_;
-  std::unique_ptr<Lobby> lobby_;
+  std::unique_ptr<LocalPresence> lobby_;
 };
 
 }  // namespace
@@ -126,4 +126,4 @@ void close_pmi() noexcept {
   }
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

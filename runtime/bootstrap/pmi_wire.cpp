@@ -9,7 +9,7 @@
 #include "runtime/base/parse.h"
 #include "runtime/net/socket.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 constexpr std::string_view kHexDigits = "0123456789abcdef";
@@ -116,4 +116,4 @@ Bytes from_hex(std::string_view digits, std::size_t size) {
   return bytes;
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

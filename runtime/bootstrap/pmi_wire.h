@@ -11,7 +11,7 @@
 #include "runtime/base/file_descriptor.h"
 #include "runtime/base/wire.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// The longest line that a launcher may send, with its newline.
 inline constexpr std::size_t kLongestPmiLine = 2048;
@@ -54,4 +54,4 @@ class PmiConnection {
 /// Throws unless `digits` spell exactly `size` bytes: hydra cuts long values in silence.
 [[nodiscard]] Bytes from_hex(std::string_view digits, std::size_t size);
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

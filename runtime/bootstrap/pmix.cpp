@@ -18,7 +18,7 @@
 #include "runtime/bootstrap/loaded_libraries.h"
 #include "runtime/bootstrap/rank_source.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// Written once in a process's life: some servers give the old value of a rewritten key.
@@ -129,17 +129,17 @@ class PmixSource final : public RankSource {
     if (await(fence(), deadline)) {
       if (const auto heard = await(get(0, kKey), deadline)) return from_wire<Announcement>(*heard);
     }
-    const std::vector<int> missing = roll_call();
+    const std::vector<int> missing = find_missing_ranks();
     throw absence(missing.empty() ? "" : name_pes(missing), deadline);
   }
 
   /// The lowest rank that has come reports. Most others learn from one question that it is not
   /// they.
   std::optional<std::string> awaited() override {
-    if (rank() > 0 && await(get(self_.rank - 1, kKey), Deadline::after(kRollCall))) {
+    if (rank() > 0 && await(get(self_.rank - 1, kKey), Deadline::after(kMissingRanksWait))) {
       return std::nullopt;
     }
-    const std::vector<int> missing = roll_call();
+    const std::vector<int> missing = find_missing_ranks();
     if (std::ranges::lower_bound(missing, rank()) - missing.begin() != rank()) return std::nullopt;
     return missing.empty() ? "the launcher's answer" : name_pes(missing);
   }
@@ -199,13 +199,13 @@ class PmixSource final : public RankSource {
   }
 
   /// The ranks that have put nothing.
-  std::vector<int> roll_call() {
+  std::vector<int> find_missing_ranks() {
     std::vector<Answer> answers;
     answers.reserve(static_cast<std::size_t>(size_));
     for (int peer = 0; peer < size_; ++peer) {
       answers.push_back(get(static_cast<pmix_rank_t>(peer), kKey));
     }
-    const Deadline deadline = Deadline::after(kRollCall);
+    const Deadline deadline = Deadline::after(kMissingRanksWait);
     std::vector<int> missing;
     for (int peer = 0; Answer& answer : answers) {
       if (peer != rank() && !await(std::move(answer), deadline)) missing.push_back(peer);
@@ -235,8 +235,6 @@ void close_pmix() noexcept {
   if (session_owner.compare_exchange_strong(self, 0)) finalize_session(nullptr, 0);
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem
 
-bool warpshmem::has_lost_pmix_server() {
-  return bootstrap::is_server_lost && bootstrap::session_owner == getpid();
-}
+bool warpshmem::has_lost_pmix_server() { return is_server_lost && session_owner == getpid(); }

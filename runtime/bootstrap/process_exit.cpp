@@ -15,9 +15,9 @@ namespace warpshmem {
 namespace {
 
 /// How long a PE waits for the teller of a shared error, whom a launcher would kill at its exit.
-constexpr Seconds kGraceForTeller{1};
+constexpr Seconds kGraceForReporter{1};
 /// The same once the job has been left, as after a failed init, where that wait cannot end early.
-constexpr Seconds kBlindGraceForTeller{0.2};
+constexpr Seconds kBlindGraceForReporter{0.2};
 /// How long an ending waits for the program's streams, whose locks another thread may hold for
 /// good.
 constexpr Seconds kGraceForOwnOutput{2};
@@ -27,10 +27,10 @@ constexpr Seconds kGraceForOthersOutput{0.2};
 /// first PE that it hears of. So those who report a death stay this long.
 constexpr Seconds kGraceForDyingPe{0.2};
 
-std::atomic<bool> is_ending = false;
+std::atomic<bool> is_exiting = false;
 std::atomic<bool> has_ended_elsewhere = false;
 
-bool is_first_to_end() { return !is_ending.exchange(true); }
+bool is_first_to_end() { return !is_exiting.exchange(true); }
 
 [[noreturn]] void stand_by() {
   while (true) pause();
@@ -43,7 +43,7 @@ void flush_output() {
 }
 
 /// The first PE that exits at the news can get this one killed, so our output goes first.
-void tell_the_others(Control& control, const Ending& ending) {
+void tell_the_others(Control& control, const Abort& abort) {
   try {
     const auto flush = std::make_shared<std::packaged_task<void()>>(flush_output);
     const std::future<void> flushed = flush->get_future();
@@ -51,14 +51,14 @@ void tell_the_others(Control& control, const Ending& ending) {
     flushed.wait_for(kGraceForOwnOutput);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the news matters more
   }
-  control.end_job(ending);
+  control.end_job(abort);
 }
 
 /// Exit handlers do not run: other threads and kernels still use what they would destroy.
 ///
 /// A PE that leaves without a word to the launcher gets the others killed. That suits a failure. At
 /// a global exit all leave by themselves, and hydra would report its own kill as the job's status.
-[[noreturn]] void flush_and_exit(int status, Ending::Kind kind, std::string_view cause) {
+[[noreturn]] void flush_and_exit(int status, Abort::Kind kind, std::string_view cause) {
   try {
     // Another thread may hold a stream's lock for good.
     start_thread("warpshmem-exit", [status] {
@@ -66,7 +66,7 @@ void tell_the_others(Control& control, const Ending& ending) {
       _exit(status);
     }).detach();
     flush_output();
-    const bool is_global = kind == Ending::Kind::global_exit;
+    const bool is_global = kind == Abort::Kind::global_exit;
     if (status == 0 || is_global) release_launcher();
     if (status != 0 && is_global) std::this_thread::sleep_for(kGraceForOthersOutput);
     if (is_death(cause)) std::this_thread::sleep_for(kGraceForDyingPe);
@@ -81,56 +81,56 @@ std::string name_this_pe(const Control* control) {
 
 }  // namespace
 
-Ending failure_here(const Control* control, Status status, std::string_view cause) {
-  return {Ending::Kind::failure, 1, status, concat(name_this_pe(control), " failed: ", cause)};
+Abort failure_here(const Control* control, Status status, std::string_view cause) {
+  return {Abort::Kind::failure, 1, status, concat(name_this_pe(control), " failed: ", cause)};
 }
 
-void end_from_here(Control* control, const Ending& ending, std::string_view message) {
+void end_from_here(Control* control, const Abort& abort, std::string_view message) {
   if (control != nullptr && !message.empty()) {
-    if (const std::optional<Ending> earlier = control->ending()) follow_ending(*earlier, {});
+    if (const std::optional<Abort> earlier = control->abort()) follow_abort(*earlier, {});
   }
   if (!is_first_to_end()) stand_by();
   if (!message.empty()) log(LogLevel::error, message);
-  if (control != nullptr) tell_the_others(*control, ending);
-  flush_and_exit(ending.exit_status, ending.kind, ending.cause);
+  if (control != nullptr) tell_the_others(*control, abort);
+  flush_and_exit(abort.exit_status, abort.kind, abort.cause);
 }
 
 void end_with(Control* control, const Error& error) {
   if (!is_first_to_end()) stand_by();
   log_error(error);
   if (control != nullptr) {
-    const Deadline grace = Deadline::after(kGraceForTeller);
-    while (!error.is_told_by(control->rank()) && !has_ended_elsewhere && !grace.passed()) {
+    const Deadline grace = Deadline::after(kGraceForReporter);
+    while (!error.is_reported_by(control->rank()) && !has_ended_elsewhere && !grace.passed()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     tell_the_others(*control, error.is_shared()
-                                  ? Ending{Ending::Kind::failure, 1, error.status(), error.what()}
+                                  ? Abort{Abort::Kind::failure, 1, error.status(), error.what()}
                                   : failure_here(control, error.status(), error.what()));
-  } else if (error.is_told_by_other_than(log_pe())) {
-    std::this_thread::sleep_for(kBlindGraceForTeller);
+  } else if (error.is_reported_by_other_than(log_pe())) {
+    std::this_thread::sleep_for(kBlindGraceForReporter);
   }
-  flush_and_exit(1, Ending::Kind::failure, error.what());
+  flush_and_exit(1, Abort::Kind::failure, error.what());
 }
 
 void exit_globally(Control* control, int status) {
   const std::string cause =
       concat(name_this_pe(control), " called nvshmem_global_exit(", status, ")");
-  end_from_here(control, {Ending::Kind::global_exit, status, Status::success, cause}, {});
+  end_from_here(control, {Abort::Kind::global_exit, status, Status::success, cause}, {});
 }
 
-void follow_ending(const Ending& ending, std::string_view call) {
+void follow_abort(const Abort& abort, std::string_view call) {
   has_ended_elsewhere = true;
   if (!is_first_to_end()) return;
-  if (ending.kind == Ending::Kind::failure) {
-    log_error(explain_ending(ending.status, ending.cause, call));
+  if (abort.kind == Abort::Kind::failure) {
+    log_error(explain_abort(abort.status, abort.cause, call));
   } else {
-    log_info(ending.cause);
+    log_info(abort.cause);
   }
-  flush_and_exit(ending.exit_status, ending.kind, ending.cause);
+  flush_and_exit(abort.exit_status, abort.kind, abort.cause);
 }
 
-void stand_by_if_ending() {
-  if (is_ending) stand_by();
+void stand_by_if_exiting() {
+  if (is_exiting) stand_by();
 }
 
 }  // namespace warpshmem

@@ -4,7 +4,7 @@
 #include "runtime/control/matcher.h"
 #include "runtime/control/slow_start.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 Error RankSource::absence(const std::string& missing, Deadline deadline) const {
   const std::string who = missing.empty() ? "this PE or another" : missing;
@@ -23,29 +23,30 @@ long launcher_number(const char* variable, const char* sign, const char* remedy)
               text, "\"; ", remedy);
 }
 
-Ticket ticket_from(RankSource& source, const Settings& settings, Deadline deadline) {
-  Ticket ticket;
-  ticket.rank = source.rank();
-  ticket.size = source.size();
-  check_rank(ticket.rank, ticket.size);
-  if (ticket.size == 1) return ticket;
+JoinInfo join_info_from(RankSource& source, const Settings& settings, Deadline deadline) {
+  JoinInfo join_info;
+  join_info.rank = source.rank();
+  join_info.size = source.size();
+  check_rank(join_info.rank, join_info.size);
+  if (join_info.size == 1) return join_info;
 
   Announcement own;
-  if (ticket.rank == 0) {
+  if (join_info.rank == 0) {
     try {
-      ticket.listener = std::make_shared<Listener>(settings);
-      own.invitation = {ticket.listener->address(), Token::random()};
+      join_info.listener = std::make_shared<Listener>(settings);
+      own.root_handle = {join_info.listener->address(), Token::random()};
     } catch (const Error& error) {
       concat(own_name(0), " failed: ", error.what())
           .copy(own.problem.data(), own.problem.size() - 1);
     }
   }
-  const Reminder reminder(own_name(ticket.rank), deadline, [&] { return source.awaited(); });
+  const SlowWaitWarning warning(own_name(join_info.rank), deadline,
+                                [&] { return source.awaited(); });
   Announcement heard = source.broadcast(own, deadline);
   heard.problem.back() = '\0';
   if (heard.problem.front() != '\0') throw Error(Status::internal, heard.problem.data());
-  ticket.invitation = heard.invitation;
-  return ticket;
+  join_info.root_handle = heard.root_handle;
+  return join_info;
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -8,11 +8,11 @@
 
 #include "runtime/control/join.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// Rank 0's message: an invitation, or why it could not make one.
 struct Announcement {
-  Invitation invitation;
+  RootHandle root_handle;
   std::array<char, 336> problem{};  ///< in hex, the whole fits a value of the smallest PMI store
 };
 
@@ -32,14 +32,15 @@ class RankSource {
 
  protected:
   /// How long the ranks that did arrive get to show themselves, once a broadcast has failed.
-  static constexpr Seconds kRollCall{1};
+  static constexpr Seconds kMissingRanksWait{1};
 
   /// The error of a failed broadcast. `missing` is empty if nobody can be named.
   [[nodiscard]] Error absence(const std::string& missing, Deadline deadline) const;
 };
 
 /// Makes rank 0 the root, and spreads its invitation.
-[[nodiscard]] Ticket ticket_from(RankSource& source, const Settings& settings, Deadline deadline);
+[[nodiscard]] JoinInfo join_info_from(RankSource& source, const Settings& settings,
+                                      Deadline deadline);
 
 /// The number in `variable`, which a launcher sets together with `sign`. Throws with `remedy`.
 [[nodiscard]] long launcher_number(const char* variable, const char* sign, const char* remedy);
@@ -60,6 +61,6 @@ void close_pmi() noexcept;
 [[nodiscard]] std::unique_ptr<RankSource> open_mpi(const void* communicator);
 
 /// Nothing unless warpshmem-run started this process. Its variables hold the invitation itself.
-[[nodiscard]] std::optional<Ticket> ticket_from_warpshmem_run();
+[[nodiscard]] std::optional<JoinInfo> join_info_from_warpshmem_run();
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

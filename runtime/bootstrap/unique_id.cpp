@@ -8,13 +8,13 @@
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/control/join.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// The bytes of a UniqueId. The layout never changes, so that differing versions meet and say so.
 struct IdLayout {
   std::uint64_t checksum = 0;  ///< of the rest
-  Invitation invitation;
+  RootHandle root_handle;
   std::array<char, 64> host{};
 
   /// FNV-1a. It keeps us from connecting to whatever address a damaged id happens to spell.
@@ -63,17 +63,17 @@ UnusedIds& unused_ids() {
 }
 
 }  // namespace
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem
 
 namespace warpshmem {
 
 UniqueId make_unique_id(const Settings& settings) {
-  auto listener = std::make_shared<const bootstrap::Listener>(settings);
-  bootstrap::IdLayout layout;
-  layout.invitation = {listener->address(), Token::random()};
+  auto listener = std::make_shared<const Listener>(settings);
+  IdLayout layout;
+  layout.root_handle = {listener->address(), Token::random()};
   host_name().copy(layout.host.data(), layout.host.size() - 1);
   layout.checksum = layout.expected_checksum();
-  bootstrap::unused_ids().add(std::move(listener));
+  unused_ids().add(std::move(listener));
 
   UniqueId id{};
   std::memcpy(id.data(), &layout, sizeof layout);
@@ -82,19 +82,19 @@ UniqueId make_unique_id(const Settings& settings) {
 
 std::unique_ptr<Control> join_by_unique_id(const Settings& settings, const UniqueId& id, int rank,
                                            int size) {
-  bootstrap::check_rank(rank, size);
-  const auto layout = from_wire<bootstrap::IdLayout>(id);
+  check_rank(rank, size);
+  const auto layout = from_wire<IdLayout>(id);
   if (layout.checksum != layout.expected_checksum() || layout.host.back() != '\0') {
     throw Error(Status::invalid_value, "the unique id is damaged or was never filled in; pass all ",
                 "bytes of one PE's nvshmemx_get_uniqueid result to every PE");
   }
-  bootstrap::Ticket ticket;
-  ticket.rank = rank;
-  ticket.size = size;
-  ticket.invitation = layout.invitation;
-  ticket.listener = bootstrap::unused_ids().take(layout.invitation.root);
-  ticket.root_name = concat("the PE on ", layout.host.data(), " that made the unique id");
-  return bootstrap::join(settings, ticket, Deadline::after(settings.timeout));
+  JoinInfo join_info;
+  join_info.rank = rank;
+  join_info.size = size;
+  join_info.root_handle = layout.root_handle;
+  join_info.listener = unused_ids().take(layout.root_handle.root);
+  join_info.root_name = concat("the PE on ", layout.host.data(), " that made the unique id");
+  return join(settings, join_info, Deadline::after(settings.timeout));
 }
 
 }  // namespace warpshmem

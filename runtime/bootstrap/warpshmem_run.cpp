@@ -6,7 +6,7 @@
 #include "runtime/base/parse.h"
 #include "runtime/bootstrap/rank_source.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 constexpr std::size_t kDigitsPerWord = 16;
@@ -16,7 +16,7 @@ long read_number(const char* variable) {
 }
 
 /// The name of the root's socket, then the token.
-Invitation parse_job(std::string_view job) {
+RootHandle parse_job(std::string_view job) {
   std::array<std::uint64_t, 3> words{};
   if (job.size() != words.size() * kDigitsPerWord ||
       job.find_first_not_of("0123456789abcdefABCDEF") != std::string_view::npos) {
@@ -31,23 +31,23 @@ Invitation parse_job(std::string_view job) {
 
 }  // namespace
 
-std::optional<Ticket> ticket_from_warpshmem_run() {
+std::optional<JoinInfo> join_info_from_warpshmem_run() {
   const std::optional<std::string> job = environment("WARPSHMEM_JOB");
   if (!job) return std::nullopt;
   const long rank = read_number("WARPSHMEM_RANK");
   const long size = read_number("WARPSHMEM_SIZE");
   check_rank(rank, size);
 
-  Ticket ticket;
-  ticket.rank = static_cast<int>(rank);
-  ticket.size = static_cast<int>(size);
-  ticket.invitation = parse_job(*job);
-  ticket.root_may_be_late = true;
-  ticket.one_machine = true;
+  JoinInfo join_info;
+  join_info.rank = static_cast<int>(rank);
+  join_info.size = static_cast<int>(size);
+  join_info.root_handle = parse_job(*job);
+  join_info.root_may_be_late = true;
+  join_info.one_machine = true;
   if (rank == 0 && size > 1) {
-    ticket.listener = std::make_shared<Listener>(ticket.invitation.root.name);
+    join_info.listener = std::make_shared<Listener>(join_info.root_handle.root.name);
   }
-  return ticket;
+  return join_info;
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -9,7 +9,7 @@
 
 namespace warpshmem {
 
-struct Ending {
+struct Abort {
   enum class Kind : std::uint8_t {
     failure,      ///< a PE died or met an error
     global_exit,  ///< a PE asked all to exit
@@ -22,7 +22,7 @@ struct Ending {
 };
 
 /// The `cause` of an ending that began elsewhere, as the error of a PE that is in `call`.
-[[nodiscard]] Error explain_ending(Status status, std::string_view cause, std::string_view call);
+[[nodiscard]] Error explain_abort(Status status, std::string_view cause, std::string_view call);
 
 [[nodiscard]] bool is_death(std::string_view cause);
 

@@ -1,6 +1,6 @@
 #include "runtime/control/acceptor.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// Beyond this, the oldest silent connection is dropped. If it was a slow PE, that knocks again.
@@ -10,7 +10,7 @@ constexpr std::size_t kMostStrangers = 64;
 constexpr int kAcceptsAtOnce = 8;
 
 /// Moves the link to `admitted` if it has shown the token. False while it may yet do so.
-bool settle(Link& link, const Token& token, std::vector<Newcomer>& admitted) {
+bool settle(FramedSocket& link, const Token& token, std::vector<AcceptedPeer>& admitted) {
   try {
     if (!link.receive()) return true;
     const std::optional<Bytes> message = link.next();
@@ -28,52 +28,52 @@ bool settle(Link& link, const Token& token, std::vector<Newcomer>& admitted) {
 
 }  // namespace
 
-void Door::watch(std::vector<pollfd>& watched) const {
+void Acceptor::watch(std::vector<pollfd>& watched) const {
   for (const Socket& socket : listener_->sockets()) watched.push_back({socket.fd(), POLLIN, 0});
-  for (const Link& stranger : strangers_) watched.push_back(stranger.watch());
+  for (const FramedSocket& stranger : unidentified_) watched.push_back(stranger.watch());
 }
 
-std::vector<Newcomer> Door::admit() {
+std::vector<AcceptedPeer> Acceptor::admit() {
   for (const Socket& listening : listener_->sockets()) {
     for (int count = 0; count < kAcceptsAtOnce; ++count) {
       Socket accepted = listening.accept();
       if (!accepted) break;
-      strangers_.emplace_back(std::move(accepted), kStrangerLimit);
+      unidentified_.emplace_back(std::move(accepted), kUnidentifiedLimit);
     }
   }
-  std::vector<Newcomer> admitted;
-  for (auto link = strangers_.begin(); link != strangers_.end();) {
-    link = settle(*link, token_, admitted) ? strangers_.erase(link) : std::next(link);
+  std::vector<AcceptedPeer> admitted;
+  for (auto link = unidentified_.begin(); link != unidentified_.end();) {
+    link = settle(*link, token_, admitted) ? unidentified_.erase(link) : std::next(link);
   }
-  while (strangers_.size() > kMostStrangers) strangers_.pop_front();
+  while (unidentified_.size() > kMostStrangers) unidentified_.pop_front();
   return admitted;
 }
 
-Roster::Roster(const Hello& root)
+TreeBuilder::TreeBuilder(const Hello& root)
     : root_(root), name_by_rank_{{root.rank, root.name}}, by_arrival_{{root.rank, root.address}} {}
 
-Welcome Roster::place(const Hello& newcomer) {
-  if (newcomer.version != root_.version) {
+HelloReply TreeBuilder::place(const Hello& peer) {
+  if (peer.version != root_.version) {
     throw Error(Status::not_supported, "the PEs run different versions of warpshmem: ", root_.name,
-                " has ", root_.version, " from ", root_.library, ", and ", newcomer.name, " has ",
-                newcomer.version, " from ", newcomer.library);
+                " has ", root_.version, " from ", root_.library, ", and ", peer.name, " has ",
+                peer.version, " from ", peer.library);
   }
-  if (!newcomer.problem.empty()) {
-    throw Error(Status::internal, newcomer.name, " failed: ", newcomer.problem);
+  if (!peer.problem.empty()) {
+    throw Error(Status::internal, peer.name, " failed: ", peer.problem);
   }
-  if (newcomer.size != root_.size) {
+  if (peer.size != root_.size) {
     throw Error(Status::invalid_value, "the PEs disagree on the size of the job: ", root_.name,
-                " says ", root_.size, ", and ", newcomer.name, " says ", newcomer.size);
+                " says ", root_.size, ", and ", peer.name, " says ", peer.size);
   }
-  if (const auto [held, fresh] = name_by_rank_.emplace(newcomer.rank, newcomer.name); !fresh) {
-    throw Error(Status::invalid_value, "two processes claim rank ", newcomer.rank, ": ",
-                held->second, " and ", newcomer.name);
+  if (const auto [held, fresh] = name_by_rank_.emplace(peer.rank, peer.name); !fresh) {
+    throw Error(Status::invalid_value, "two processes claim rank ", peer.rank, ": ", held->second,
+                " and ", peer.name);
   }
   const std::size_t parent = (by_arrival_.size() - 1) / kFanOut;
-  by_arrival_.emplace_back(newcomer.rank, newcomer.address);
+  by_arrival_.emplace_back(peer.rank, peer.address);
   if (parent == 0) return {root_.name, std::nullopt, {}};
   const auto& [rank, address] = by_arrival_[parent];
   return {root_.name, address, name_by_rank_.at(rank)};
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -14,41 +14,41 @@
 #include "runtime/net/endpoint.h"
 #include "runtime/net/framed_socket.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// Children per PE. Up to nine PEs, a meeting is one hop to the root and one back.
 inline constexpr int kFanOut = 8;
 
-struct Newcomer {
-  Link link;
+struct AcceptedPeer {
+  FramedSocket link;
   Hello hello;
 };
 
 /// Accepts connections, and lets through those that open with the job's token.
-class Door {
+class Acceptor {
  public:
-  Door(std::shared_ptr<const Listener> listener, const Token& token)
+  Acceptor(std::shared_ptr<const Listener> listener, const Token& token)
       : listener_(std::move(listener)), token_(token) {}
 
   void watch(std::vector<pollfd>& watched) const;
 
   /// Call it when something that it watches is ready.
-  [[nodiscard]] std::vector<Newcomer> admit();
+  [[nodiscard]] std::vector<AcceptedPeer> admit();
 
  private:
   std::shared_ptr<const Listener> listener_;
   Token token_;
-  std::list<Link> strangers_;  ///< oldest first
+  std::list<FramedSocket> unidentified_;  ///< oldest first
 };
 
 /// The root's list of PEs. The tree is filled in order of arrival, not of rank, so every PE that
 /// has come is connected and can be told who has not.
-class Roster {
+class TreeBuilder {
  public:
-  explicit Roster(const Hello& root);
+  explicit TreeBuilder(const Hello& root);
 
   /// Throws if the newcomer cannot be of the same job as the others.
-  [[nodiscard]] Welcome place(const Hello& newcomer);
+  [[nodiscard]] HelloReply place(const Hello& peer);
 
  private:
   Hello root_;
@@ -56,4 +56,4 @@ class Roster {
   std::vector<std::pair<int, Address>> by_arrival_;
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

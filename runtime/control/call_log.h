@@ -1,5 +1,5 @@
 // The collective calls that this PE's host has made on one team. The caller writes it, and the
-// DeadlockWatch reads it.
+// DeadlockDetector reads it.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ inline constexpr const char* kSameOrderRule =
     "take.";
 
 /// What must be equal in the members' calls of one collective. The default is a barrier or a sync.
-struct CallForm {
+struct CallSignature {
   struct alignas(8) Shape {
     std::uint32_t kind = 0;
     std::int32_t root = -1;
@@ -29,41 +29,41 @@ struct CallForm {
   std::uint64_t bytes = 0;
   Shape shape = {};
 
-  bool operator==(const CallForm&) const = default;
+  bool operator==(const CallSignature&) const = default;
 };
 
 /// A team's calls are of two sorts, which are numbered apart from 0: meetings, which go over the
 /// control connections, and collectives, which go through the heap.
 struct TeamCall {
-  bool is_meeting = false;
+  bool is_allgather = false;
   std::uint64_t number = 0;
-  CallForm form;
+  CallSignature signature;
   std::string name;
 
   bool operator==(const TeamCall&) const = default;
 };
 
 /// A team takes one call at a time, so there is one writer.
-class CallLedger {
+class CallLog {
  public:
-  class OpenMeeting {
+  class OpenAllgather {
    public:
-    OpenMeeting(CallLedger& ledger, std::string_view purpose) : ledger_(ledger) {
-      const std::lock_guard lock(ledger.mutex_);
-      number_ = ledger.meetings_++;
-      ledger.purpose_ = purpose;
+    OpenAllgather(CallLog& call_log, std::string_view purpose) : call_log_(call_log) {
+      const std::lock_guard lock(call_log.mutex_);
+      number_ = call_log.allgathers_++;
+      call_log.purpose_ = purpose;
     }
-    OpenMeeting(const OpenMeeting&) = delete;
-    OpenMeeting& operator=(const OpenMeeting&) = delete;
-    ~OpenMeeting() {
-      const std::lock_guard lock(ledger_.mutex_);
-      ledger_.purpose_.reset();
+    OpenAllgather(const OpenAllgather&) = delete;
+    OpenAllgather& operator=(const OpenAllgather&) = delete;
+    ~OpenAllgather() {
+      const std::lock_guard lock(call_log_.mutex_);
+      call_log_.purpose_.reset();
     }
 
     [[nodiscard]] std::uint64_t number() const { return number_; }
 
    private:
-    CallLedger& ledger_;
+    CallLog& call_log_;
     std::uint64_t number_ = 0;
   };
 
@@ -71,29 +71,29 @@ class CallLedger {
   /// not `wait`, and is counted without ever being open.
   class OpenCollective {
    public:
-    OpenCollective(CallLedger& ledger, const char* name, CallForm form, bool waits)
-        : ledger_(ledger), end_(ledger.turn_.load(std::memory_order_relaxed) + 2) {
-      Slot& slot = ledger.slots_[(end_ / 2 - 1) % kSlots];
+    OpenCollective(CallLog& call_log, const char* name, CallSignature signature, bool waits)
+        : call_log_(call_log), end_(call_log.turn_.load(std::memory_order_relaxed) + 2) {
+      Slot& slot = call_log.slots_[(end_ / 2 - 1) % kSlots];
       // These releases pair with the acquires in collective().
       slot.name.store(name, std::memory_order_release);
-      slot.bytes.store(form.bytes, std::memory_order_release);
-      slot.shape.store(form.shape, std::memory_order_release);
-      ledger.turn_.store(waits ? end_ - 1 : end_, std::memory_order_release);
+      slot.bytes.store(signature.bytes, std::memory_order_release);
+      slot.shape.store(signature.shape, std::memory_order_release);
+      call_log.turn_.store(waits ? end_ - 1 : end_, std::memory_order_release);
     }
     OpenCollective(const OpenCollective&) = delete;
     OpenCollective& operator=(const OpenCollective&) = delete;
-    ~OpenCollective() { ledger_.turn_.store(end_, std::memory_order_release); }
+    ~OpenCollective() { call_log_.turn_.store(end_, std::memory_order_release); }
 
    private:
-    CallLedger& ledger_;
+    CallLog& call_log_;
     std::uint64_t end_;
   };
 
   /// How many calls of that sort have begun.
-  [[nodiscard]] std::uint64_t begun(bool meetings) const {
-    if (!meetings) return (turn_.load(std::memory_order_acquire) + 1) / 2;
+  [[nodiscard]] std::uint64_t begun(bool allgathers) const {
+    if (!allgathers) return (turn_.load(std::memory_order_acquire) + 1) / 2;
     const std::lock_guard lock(mutex_);
-    return meetings_;
+    return allgathers_;
   }
 
   /// Nothing unless it is one of the last few.
@@ -101,11 +101,11 @@ class CallLedger {
     if (number >= begun(false)) return std::nullopt;
     const Slot& slot = slots_[number % kSlots];
     const char* const name = slot.name.load(std::memory_order_acquire);
-    const CallForm form = {slot.bytes.load(std::memory_order_acquire),
-                           slot.shape.load(std::memory_order_acquire)};
+    const CallSignature signature = {slot.bytes.load(std::memory_order_acquire),
+                                     slot.shape.load(std::memory_order_acquire)};
     // The next call's slot may be half written.
     if (number + kSlots <= begun(false)) return std::nullopt;
-    return TeamCall{false, number, form, name};
+    return TeamCall{false, number, signature, name};
   }
 
   [[nodiscard]] std::optional<TeamCall> open_call() const {
@@ -113,7 +113,7 @@ class CallLedger {
     if (turn % 2 == 1) return collective(turn / 2);
     const std::lock_guard lock(mutex_);
     if (!purpose_) return std::nullopt;
-    return TeamCall{true, meetings_ - 1, {}, std::string(*purpose_)};
+    return TeamCall{true, allgathers_ - 1, {}, std::string(*purpose_)};
   }
 
  private:
@@ -122,14 +122,14 @@ class CallLedger {
   struct Slot {
     std::atomic<const char*> name = nullptr;
     std::atomic<std::uint64_t> bytes = 0;
-    std::atomic<CallForm::Shape> shape = CallForm::Shape{};
+    std::atomic<CallSignature::Shape> shape = CallSignature::Shape{};
   };
 
   std::atomic<std::uint64_t> turn_ = 0;  ///< twice the collectives begun, less 1 while one is open
   std::array<Slot, kSlots> slots_;
 
   mutable std::mutex mutex_;
-  std::uint64_t meetings_ = 0;
+  std::uint64_t allgathers_ = 0;
   std::optional<std::string_view> purpose_;
 };
 

@@ -21,13 +21,13 @@ inline constexpr int kMaxPes = 32768;
 inline constexpr std::size_t kMaxContribution = std::size_t{64} << 10;
 
 /// One exchange among some of the job's PEs, who need not know each other beforehand.
-struct Meeting {
+struct Allgather {
   /// PEs with the same series and number meet. A pair is used once.
-  std::uint64_t series = 0;
+  std::uint64_t context_id = 0;
   std::uint64_t number = 0;
   /// How many PEs come, and which of them the caller is.
-  int seats = 0;
-  int seat = 0;
+  int group_size = 0;
+  int rank = 0;
   /// The call or phase, such as "nvshmem_malloc". All must name the same.
   std::string purpose;
 };
@@ -44,18 +44,18 @@ class Control {
   /// Gives every seat's contribution, by seat. Throws on every PE of the meeting if they disagree
   /// on its purpose or seats (the job goes on), and on every PE of the job once the job has ended.
   /// A passed deadline ends the job, with a cause that names who is missing.
-  virtual std::vector<Bytes> meet(const Meeting& meeting, ByteView contribution,
-                                  Deadline deadline) = 0;
+  virtual std::vector<Bytes> allgather(const Allgather& call, ByteView contribution,
+                                       Deadline deadline) = 0;
 
   /// Ends the job on all PEs, and returns once the news has left this process or cannot. Only the
   /// first ending that a PE hears of counts there.
-  virtual void end_job(const Ending& ending) = 0;
+  virtual void end_job(const Abort& abort) = 0;
 
   /// For a wait outside a meeting, which no ending breaks off.
   [[nodiscard]] virtual bool has_ended() = 0;
 
   /// Why the job has ended early, if it has.
-  [[nodiscard]] virtual std::optional<Ending> ending() = 0;
+  [[nodiscard]] virtual std::optional<Abort> abort() = 0;
 
   /// Begins a round of pings unless one is under way, and gives the number of rounds that every PE
   /// has answered. It does not wait. The count stands still while any PE is stopped or cut off.
@@ -64,7 +64,7 @@ class Control {
   /// `handler` runs once, on the control thread, when the job has ended elsewhere (also if that was
   /// before this call). By then the news has been passed on, so the handler may end the process.
   /// A meeting that this ending breaks off throws only after the handler has returned.
-  virtual void on_ending(std::function<void(const Ending&)> handler) = 0;
+  virtual void on_abort(std::function<void(const Abort&)> handler) = 0;
 
   /// Parts from the job. All PEs call it after a last meeting of all; a closed connection is then
   /// no death.

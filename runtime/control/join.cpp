@@ -7,7 +7,7 @@
 #include "runtime/control/tree_control.h"
 #include "runtime/net/retry_backoff.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// How long the news of an ending may take to reach the root and come back.
@@ -17,29 +17,29 @@ constexpr Seconds kNewsDelay{1};
 constexpr Seconds kLastCall{0.25};
 
 struct Admission {
-  Link link;
-  Welcome welcome;
+  FramedSocket link;
+  HelloReply hello_reply;
 };
 
-void throw_if_ending(const Bytes& message) {
-  if (kind_of(message) != MessageKind::ending) return;
-  const Ending ending = decode_ending(message);
-  throw Error(ending.status, ending.cause);
+void throw_if_abort(const Bytes& message) {
+  if (kind_of(message) != MessageKind::abort) return;
+  const Abort abort = decode_abort(message);
+  throw Error(abort.status, abort.cause);
 }
 
 /// Presents `hello` to the PE `host_name` at `address` until it answers. A connection that closes
 /// unanswered was dropped in a crowd or outlived its listener; the next try tells which.
-Admission knock(const Address& address, const std::string& host_name, bool may_be_late,
-                const Hello& hello, Deadline deadline) {
-  for (const Backoff backoff;; backoff.pause()) {
-    Link link(connect_to(address, deadline), kStrangerLimit);
+Admission handshake(const Address& address, const std::string& host_name, bool may_be_late,
+                    const Hello& hello, Deadline deadline) {
+  for (const RetryBackoff backoff;; backoff.pause()) {
+    FramedSocket link(connect_to(address, deadline), kUnidentifiedLimit);
     if (link.is_open()) {
       link.send(encode(hello));
       if (const std::optional<Bytes> answer = link.await(deadline)) {
-        throw_if_ending(*answer);
-        Welcome welcome = decode_welcome(*answer);
-        link.identify(welcome.name, kParentLimit);
-        return {std::move(link), std::move(welcome)};
+        throw_if_abort(*answer);
+        HelloReply hello_reply = decode_hello_reply(*answer);
+        link.identify(hello_reply.name, kParentLimit);
+        return {std::move(link), std::move(hello_reply)};
       }
     } else if (!may_be_late) {
       throw Error(Status::internal, hello.name, " finds nobody listening at ", address.text(), ": ",
@@ -55,56 +55,58 @@ Admission knock(const Address& address, const std::string& host_name, bool may_b
   }
 }
 
-Admission knock_at_root(const Ticket& ticket, const Hello& hello, Deadline deadline) {
-  const Address& root = ticket.invitation.root;
-  Lobby lobby(concat(root.name), ticket.rank, ticket.size);
-  const Reminder reminder(hello.name, deadline, [&] {
-    const std::string awaited = concat(ticket.root_name, ", which is to answer at ", root.text());
-    return lobby.claim_voice() ? std::optional(awaited) : std::nullopt;
+Admission handshake_with_root(const JoinInfo& join_info, const Hello& hello, Deadline deadline) {
+  const Address& root = join_info.root_handle.root;
+  LocalPresence presence(concat(root.name), join_info.rank, join_info.size);
+  const SlowWaitWarning warning(hello.name, deadline, [&] {
+    const std::string awaited =
+        concat(join_info.root_name, ", which is to answer at ", root.text());
+    return presence.claim_reporter() ? std::optional(awaited) : std::nullopt;
   });
-  return knock(root, ticket.root_name, ticket.root_may_be_late, hello, deadline);
+  return handshake(root, join_info.root_name, join_info.root_may_be_late, hello, deadline);
 }
 
 /// The link to this PE's parent, which the root names.
-Link find_parent(const Ticket& ticket, const Hello& hello, Deadline deadline) {
-  auto [root, welcome] = knock_at_root(ticket, hello, deadline);
-  if (!welcome.parent) return std::move(root);
+FramedSocket find_parent(const JoinInfo& join_info, const Hello& hello, Deadline deadline) {
+  auto [root, hello_reply] = handshake_with_root(join_info, hello, deadline);
+  if (!hello_reply.parent) return std::move(root);
   try {
-    Link parent = knock(*welcome.parent, welcome.parent_name, false, hello, deadline).link;
-    root.send(encode(Farewell{}));
+    FramedSocket parent =
+        handshake(*hello_reply.parent, hello_reply.parent_name, false, hello, deadline).link;
+    root.send(encode(Goodbye{}));
     return parent;
   } catch (const Error& error) {
     // The parent may have gone because the job has ended, and then that is the first cause.
-    if (const auto news = root.await(Deadline::after(kNewsDelay))) throw_if_ending(*news);
+    if (const auto news = root.await(Deadline::after(kNewsDelay))) throw_if_abort(*news);
     root.send(encode(failure(error.status(), error.what())));
     throw;
   }
 }
 
-Node enter_tree(const Settings& settings, const Ticket& ticket, Deadline deadline) {
-  Hello hello = Hello::own(ticket.invitation.token, ticket.rank, ticket.size);
-  if (ticket.size == 1) return {hello, std::nullopt, nullptr, settings.timeout};
-  if (ticket.listener) return {hello, std::nullopt, ticket.listener, settings.timeout};
+TreeNode enter_tree(const Settings& settings, const JoinInfo& join_info, Deadline deadline) {
+  Hello hello = Hello::own(join_info.root_handle.token, join_info.rank, join_info.size);
+  if (join_info.size == 1) return {hello, std::nullopt, nullptr, settings.timeout};
+  if (join_info.listener) return {hello, std::nullopt, join_info.listener, settings.timeout};
 
   std::shared_ptr<const Listener> listener;
-  if (ticket.size > 1 + kFanOut) {
+  if (join_info.size > 1 + kFanOut) {
     try {
-      listener = ticket.one_machine ? std::make_shared<Listener>(random_word())
-                                    : std::make_shared<Listener>(settings);
+      listener = join_info.one_machine ? std::make_shared<Listener>(random_word())
+                                       : std::make_shared<Listener>(settings);
       hello.address = listener->address();
     } catch (const Error& error) {
       hello.problem = error.what();  // the root ends the job with it, so that every PE hears
     }
   }
-  return {hello, find_parent(ticket, hello, deadline), std::move(listener), settings.timeout};
+  return {hello, find_parent(join_info, hello, deadline), std::move(listener), settings.timeout};
 }
 
-void turn_away(Door door, const Ending& ending) {
+void turn_away(Acceptor acceptor, const Abort& abort) {
   for (const Deadline closing = Deadline::after(kLastCall); !closing.passed();) {
     std::vector<pollfd> watched;
-    door.watch(watched);
+    acceptor.watch(watched);
     poll(watched.data(), watched.size(), closing.poll_timeout());
-    for (Newcomer& newcomer : door.admit()) newcomer.link.send(encode(ending));
+    for (AcceptedPeer& peer : acceptor.admit()) peer.link.send(encode(abort));
   }
 }
 
@@ -119,19 +121,20 @@ void check_rank(long rank, long size) {
   }
 }
 
-std::unique_ptr<Control> join(const Settings& settings, const Ticket& ticket, Deadline deadline) {
-  constexpr auto kOwnSeries = std::numeric_limits<std::uint64_t>::max();
+std::unique_ptr<Control> join(const Settings& settings, const JoinInfo& join_info,
+                              Deadline deadline) {
+  constexpr auto kJoinContextId = std::numeric_limits<std::uint64_t>::max();
   try {
-    auto control = make_tree_control(enter_tree(settings, ticket, deadline));
-    control->meet({kOwnSeries, 0, ticket.size, ticket.rank, "init"}, {}, deadline);
+    auto control = make_tree_control(enter_tree(settings, join_info, deadline));
+    control->allgather({kJoinContextId, 0, join_info.size, join_info.rank, "init"}, {}, deadline);
     return control;
   } catch (const Error& error) {
-    if (ticket.listener) {
-      turn_away(Door(ticket.listener, ticket.invitation.token),
+    if (join_info.listener) {
+      turn_away(Acceptor(join_info.listener, join_info.root_handle.token),
                 failure(error.status(), error.what()));
     }
     throw;
   }
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

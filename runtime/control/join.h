@@ -9,19 +9,19 @@
 #include "runtime/control/control.h"
 #include "runtime/net/endpoint.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// What the root must make known to the other PEs.
-struct Invitation {
+struct RootHandle {
   Address root;
   Token token;
 };
 
 /// All that a process needs to join a job.
-struct Ticket {
+struct JoinInfo {
   int rank = 0;
   int size = 1;
-  Invitation invitation;
+  RootHandle root_handle;
   /// Whoever holds the invitation's listener is the root.
   std::shared_ptr<const Listener> listener;
   /// The root, for messages.
@@ -35,7 +35,7 @@ struct Ticket {
 void check_rank(long rank, long size);
 
 /// Returns once every PE of the job has joined. A ticket serves again after all have left.
-[[nodiscard]] std::unique_ptr<Control> join(const Settings& settings, const Ticket& ticket,
+[[nodiscard]] std::unique_ptr<Control> join(const Settings& settings, const JoinInfo& join_info,
                                             Deadline deadline);
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -4,72 +4,73 @@
 #include <set>
 #include <utility>
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
-std::string find_seating_dispute(const std::map<int, Arrival>& by_seat, const Arrival& arrival) {
-  if (by_seat.empty()) return {};
-  const auto describe = [](const Arrival& one) {
-    return concat("PE ", one.rank, " came to ", one.purpose, " as member ", one.seat, " of ",
-                  one.seats);
+std::string find_rank_conflict(const std::map<int, AllgatherRequest>& by_rank,
+                               const AllgatherRequest& request) {
+  if (by_rank.empty()) return {};
+  const auto describe = [](const AllgatherRequest& one) {
+    return concat("PE ", one.pe, " came to ", one.purpose, " as member ", one.rank, " of ",
+                  one.group_size);
   };
-  const auto rival = by_seat.find(arrival.seat);
-  const Arrival& other = (rival != by_seat.end() ? rival : by_seat.begin())->second;
-  if (other.seats == arrival.seats && other.seat != arrival.seat) return {};
+  const auto rival = by_rank.find(request.rank);
+  const AllgatherRequest& other = (rival != by_rank.end() ? rival : by_rank.begin())->second;
+  if (other.group_size == request.group_size && other.rank != request.rank) return {};
   return concat("the PEs disagree on who takes part: ", describe(other), ", and ",
-                describe(arrival));
+                describe(request));
 }
 
-Verdict conclude(const MeetingKey& key, std::map<int, Arrival>& by_seat) {
-  Verdict verdict{key, {}, {}};
+AllgatherReply conclude(const AllgatherKey& key, std::map<int, AllgatherRequest>& by_rank) {
+  AllgatherReply reply{key, {}, {}};
   std::vector<std::string> purposes;
-  std::vector<int> ranks;
+  std::vector<int> pes;
   bool agreed = true;
-  for (auto& [seat, arrival] : by_seat) {
-    purposes.push_back(std::move(arrival.purpose));
-    ranks.push_back(arrival.rank);
-    verdict.contributions.push_back(std::move(arrival.contribution));
+  for (auto& [rank, request] : by_rank) {
+    purposes.push_back(std::move(request.purpose));
+    pes.push_back(request.pe);
+    reply.contributions.push_back(std::move(request.contribution));
     agreed = agreed && purposes.back() == purposes.front();
   }
-  if (agreed) return verdict;
-  return {key, "the PEs make different collective calls: " + name_holders(purposes, ranks), {}};
+  if (agreed) return reply;
+  return {key, "the PEs make different collective calls: " + name_holders(purposes, pes), {}};
 }
 
 }  // namespace
 
-std::optional<Verdict> Matcher::add(Arrival arrival) {
-  const MeetingKey key = arrival.key;
-  const int seats = arrival.seats;
+std::optional<AllgatherReply> Matcher::add(AllgatherRequest request) {
+  const AllgatherKey key = request.key;
+  const int group_size = request.group_size;
   Table& table = tables_[key];
-  if (table.seating_dispute.empty()) {
-    table.seating_dispute = find_seating_dispute(table.by_seat, arrival);
+  if (table.rank_conflict.empty()) {
+    table.rank_conflict = find_rank_conflict(table.by_rank, request);
   }
-  if (!table.seating_dispute.empty()) return Verdict{key, table.seating_dispute, {}};
-  table.by_seat.emplace(arrival.seat, std::move(arrival));
-  if (std::ssize(table.by_seat) < seats) return std::nullopt;
-  Verdict verdict = conclude(key, table.by_seat);
+  if (!table.rank_conflict.empty()) return AllgatherReply{key, table.rank_conflict, {}};
+  table.by_rank.emplace(request.rank, std::move(request));
+  if (std::ssize(table.by_rank) < group_size) return std::nullopt;
+  AllgatherReply reply = conclude(key, table.by_rank);
   tables_.erase(key);
-  return verdict;
+  return reply;
 }
 
 std::optional<Matcher::Absence> Matcher::explain(const Overdue& overdue) {
   const auto table = tables_.find(overdue.key);
-  if (table == tables_.end() || !table->second.seating_dispute.empty()) return std::nullopt;
+  if (table == tables_.end() || !table->second.rank_conflict.empty()) return std::nullopt;
   if (std::exchange(table->second.explained, true) && !overdue.gives_up) return std::nullopt;
   std::set<int> present;
-  for (const auto& [seat, arrival] : table->second.by_seat) present.insert(arrival.rank);
-  const Arrival& first = table->second.by_seat.begin()->second;
+  for (const auto& [rank, request] : table->second.by_rank) present.insert(request.pe);
+  const AllgatherRequest& first = table->second.by_rank.begin()->second;
 
   std::string missing;
-  if (first.seats == job_size_) {
+  if (first.group_size == job_size_) {
     std::vector<int> absent(static_cast<std::size_t>(job_size_));
     std::iota(absent.begin(), absent.end(), 0);
-    std::erase_if(absent, [&](int rank) { return present.contains(rank); });
+    std::erase_if(absent, [&](int pe) { return present.contains(pe); });
     missing = name_pes(absent);
   } else {
     // A subset's members are known only once they come.
-    missing = concat(first.seats - std::ssize(present), " of its ", first.seats, " PEs (all but ",
-                     name_pes({present.begin(), present.end()}), ")");
+    missing = concat(first.group_size - std::ssize(present), " of its ", first.group_size,
+                     " PEs (all but ", name_pes({present.begin(), present.end()}), ")");
   }
   return Absence{first.purpose, missing};
 }
@@ -80,4 +81,4 @@ std::string waited_in_vain(std::string_view waiter, Seconds span, std::string_vi
                 " did not arrive; WARPSHMEM_TIMEOUT sets the wait");
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

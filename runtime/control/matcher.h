@@ -8,7 +8,7 @@
 
 #include "runtime/control/messages.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 class Matcher {
  public:
@@ -16,7 +16,7 @@ class Matcher {
 
   /// The verdict, once there is one. PEs that disagree on the seats cannot be counted, so they get
   /// theirs at once, and each later arrival gets it again.
-  [[nodiscard]] std::optional<Verdict> add(Arrival arrival);
+  [[nodiscard]] std::optional<AllgatherReply> add(AllgatherRequest request);
 
   struct Absence {
     std::string purpose;
@@ -28,17 +28,17 @@ class Matcher {
 
  private:
   struct Table {
-    std::map<int, Arrival> by_seat;
-    std::string seating_dispute;
+    std::map<int, AllgatherRequest> by_rank;
+    std::string rank_conflict;
     bool explained = false;
   };
 
   int job_size_;
-  std::map<MeetingKey, Table> tables_;
+  std::map<AllgatherKey, Table> tables_;
 };
 
 /// "`waiter` waited 5 s in `purpose`, but `missing` did not arrive", and what to change.
 [[nodiscard]] std::string waited_in_vain(std::string_view waiter, Seconds span,
                                          std::string_view purpose, std::string_view missing);
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

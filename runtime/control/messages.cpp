@@ -4,7 +4,7 @@
 
 #include "runtime/base/log.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// Keeps every message within its limit, whatever text a caller passes.
@@ -56,7 +56,9 @@ Hello Hello::own(const Token& token, int rank, int size) {
 
 MessageKind kind_of(ByteView message) { return from_wire<MessageKind>(message); }
 
-MeetingKey key_of(ByteView message) { return expect(kind_of(message), message).get<MeetingKey>(); }
+AllgatherKey key_of(ByteView message) {
+  return expect(kind_of(message), message).get<AllgatherKey>();
+}
 
 Bytes encode(const Hello& hello) {
   WireWriter out = begin(MessageKind::hello);
@@ -77,55 +79,55 @@ Hello decode_hello(ByteView message) {
   return hello;
 }
 
-Bytes encode(const Ending& ending) {
-  WireWriter out = begin(MessageKind::ending);
-  out.put(ending.kind).put(ending.exit_status).put(ending.status).put_text(clipped(ending.cause));
+Bytes encode(const Abort& abort) {
+  WireWriter out = begin(MessageKind::abort);
+  out.put(abort.kind).put(abort.exit_status).put(abort.status).put_text(clipped(abort.cause));
   return out.take();
 }
 
-Ending decode_ending(ByteView message) {
-  WireReader in = expect(MessageKind::ending, message);
-  Ending ending{in.get<Ending::Kind>(), in.get<int>(), in.get<Status>(), in.get_text()};
-  if (ending.kind > Ending::Kind::global_exit) {
+Abort decode_abort(ByteView message) {
+  WireReader in = expect(MessageKind::abort, message);
+  Abort abort{in.get<Abort::Kind>(), in.get<int>(), in.get<Status>(), in.get_text()};
+  if (abort.kind > Abort::Kind::global_exit) {
     throw Error(Status::internal, "an ending is of no known kind");
   }
-  return ending;
+  return abort;
 }
 
-Bytes encode(const Welcome& welcome) {
-  WireWriter out = begin(MessageKind::welcome);
-  out.put_text(welcome.name);
-  if (welcome.parent) out.put(*welcome.parent).put_text(welcome.parent_name);
+Bytes encode(const HelloReply& hello_reply) {
+  WireWriter out = begin(MessageKind::hello_reply);
+  out.put_text(hello_reply.name);
+  if (hello_reply.parent) out.put(*hello_reply.parent).put_text(hello_reply.parent_name);
   return out.take();
 }
 
-Welcome decode_welcome(ByteView message) {
-  WireReader in = expect(MessageKind::welcome, message);
+HelloReply decode_hello_reply(ByteView message) {
+  WireReader in = expect(MessageKind::hello_reply, message);
   std::string name = in.get_text();
   if (in.done()) return {std::move(name), std::nullopt, {}};
   return {std::move(name), in.get<Address>(), in.get_text()};
 }
 
-Bytes encode(const Arrival& arrival) {
-  WireWriter out = begin(MessageKind::arrival);
-  out.put(arrival.key).put(arrival.rank).put(arrival.seats).put(arrival.seat);
-  return out.put_text(clipped(arrival.purpose)).put_bytes(arrival.contribution).take();
+Bytes encode(const AllgatherRequest& request) {
+  WireWriter out = begin(MessageKind::request);
+  out.put(request.key).put(request.pe).put(request.group_size).put(request.rank);
+  return out.put_text(clipped(request.purpose)).put_bytes(request.contribution).take();
 }
 
-Arrival decode_arrival(ByteView message) {
-  WireReader in = expect(MessageKind::arrival, message);
-  Arrival arrival{in.get<MeetingKey>(), in.get<int>(), in.get<int>(),
-                  in.get<int>(),        in.get_text(), get_contribution(in)};
-  require_place(arrival.rank, kMaxPes);
-  require_place(arrival.seat, arrival.seats);
-  return arrival;
+AllgatherRequest decode_request(ByteView message) {
+  WireReader in = expect(MessageKind::request, message);
+  AllgatherRequest request{in.get<AllgatherKey>(), in.get<int>(), in.get<int>(),
+                           in.get<int>(),          in.get_text(), get_contribution(in)};
+  require_place(request.pe, kMaxPes);
+  require_place(request.rank, request.group_size);
+  return request;
 }
 
 // A run of equal contributions travels once, so a unanimous vote has one size for any job.
-Bytes encode(const Verdict& verdict) {
-  WireWriter out = begin(MessageKind::verdict);
-  out.put(verdict.key).put_text(clipped(verdict.disagreement));
-  const std::vector<Bytes>& all = verdict.contributions;
+Bytes encode(const AllgatherReply& reply) {
+  WireWriter out = begin(MessageKind::reply);
+  out.put(reply.key).put_text(clipped(reply.disagreement));
+  const std::vector<Bytes>& all = reply.contributions;
   for (std::size_t first = 0, end = 0; first < all.size(); first = end) {
     while (end < all.size() && all[end] == all[first]) ++end;
     out.put(static_cast<std::uint32_t>(end - first)).put_bytes(all[first]);
@@ -133,15 +135,15 @@ Bytes encode(const Verdict& verdict) {
   return out.take();
 }
 
-Verdict decode_verdict(ByteView message) {
-  WireReader in = expect(MessageKind::verdict, message);
-  Verdict verdict{in.get<MeetingKey>(), in.get_text(), {}};
+AllgatherReply decode_reply(ByteView message) {
+  WireReader in = expect(MessageKind::reply, message);
+  AllgatherReply reply{in.get<AllgatherKey>(), in.get_text(), {}};
   while (!in.done()) {
-    const std::size_t seats = verdict.contributions.size() + in.get<std::uint32_t>();
-    if (seats > kMaxPes) throw Error(Status::internal, "a verdict has too many seats");
-    verdict.contributions.resize(seats, get_contribution(in));
+    const std::size_t group_size = reply.contributions.size() + in.get<std::uint32_t>();
+    if (group_size > kMaxPes) throw Error(Status::internal, "a verdict has too many seats");
+    reply.contributions.resize(group_size, get_contribution(in));
   }
-  return verdict;
+  return reply;
 }
 
 Bytes encode(const Overdue& overdue) {
@@ -152,11 +154,11 @@ Bytes encode(const Overdue& overdue) {
 
 Overdue decode_overdue(ByteView message) {
   WireReader in = expect(MessageKind::overdue, message);
-  return {in.get<MeetingKey>(), in.get_text(), in.get<double>(), in.get<std::uint8_t>() != 0};
+  return {in.get<AllgatherKey>(), in.get_text(), in.get<double>(), in.get<std::uint8_t>() != 0};
 }
 
-Bytes encode(Farewell /*farewell*/) { return begin(MessageKind::farewell).take(); }
+Bytes encode(Goodbye /*farewell*/) { return begin(MessageKind::goodbye).take(); }
 
 Bytes encode(const Ping& ping) { return begin(MessageKind::ping).put(ping.key).take(); }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

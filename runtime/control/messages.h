@@ -13,24 +13,24 @@
 #include "runtime/control/control.h"
 #include "runtime/net/endpoint.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
-/// A message's first byte. So that any two versions can tell each other that they differ, `ending`
+/// A message's first byte. So that any two versions can tell each other that they differ, `abort`
 /// and the head of `hello` never change; for any other change, raise kProtocol.
 enum class MessageKind : std::uint8_t {
   hello = 1,
-  ending,
-  welcome,
-  arrival,
-  verdict,
+  abort,
+  hello_reply,
+  request,
+  reply,
   overdue,
-  farewell,
+  goodbye,
   ping,
 };
 inline constexpr int kProtocol = 3;
 
 /// The longest message from a stranger, from a child in the tree, and from the parent.
-inline constexpr std::size_t kStrangerLimit = std::size_t{16} << 10;
+inline constexpr std::size_t kUnidentifiedLimit = std::size_t{16} << 10;
 inline constexpr std::size_t kChildLimit = 2 * kMaxContribution;
 inline constexpr std::size_t kParentLimit = (kMaxContribution + 16) * kMaxPes;
 
@@ -54,75 +54,75 @@ struct Hello {
 };
 
 /// The answer to a Hello.
-struct Welcome {
+struct HelloReply {
   std::string name;  ///< of the sender
   /// The newcomer's parent, unless that is the sender.
   std::optional<Address> parent;
   std::string parent_name;
 };
 
-struct MeetingKey {
-  std::uint64_t series = 0;
+struct AllgatherKey {
+  std::uint64_t context_id = 0;
   std::uint64_t number = 0;
 
-  auto operator<=>(const MeetingKey&) const = default;
+  auto operator<=>(const AllgatherKey&) const = default;
 };
 
 /// A PE has come to a meeting. Travels to the root.
-struct Arrival {
-  MeetingKey key;
+struct AllgatherRequest {
+  AllgatherKey key;
+  int pe = 0;
+  int group_size = 0;
   int rank = 0;
-  int seats = 0;
-  int seat = 0;
   std::string purpose;
   Bytes contribution;
 };
 
 /// How a meeting came out. Travels back along the ways of its arrivals.
-struct Verdict {
-  MeetingKey key;
+struct AllgatherReply {
+  AllgatherKey key;
   std::string disagreement;  ///< empty if there was none
   std::vector<Bytes> contributions;
 };
 
 /// A PE has waited long. Travels to the root, which knows who is missing.
 struct Overdue {
-  MeetingKey key;
+  AllgatherKey key;
   std::string name;
   double seconds = 0;    ///< its time limit
   bool gives_up = true;  ///< the limit has passed; otherwise the wait is only slow
 };
 
 /// The sender is about to close the connection, and is not dead.
-struct Farewell {};
+struct Goodbye {};
 
 /// Floods the tree. The control thread of each PE answers by coming to the meeting that it names.
 struct Ping {
-  MeetingKey key;
+  AllgatherKey key;
 };
 
 [[nodiscard]] Bytes encode(const Hello& hello);
-[[nodiscard]] Bytes encode(const Ending& ending);
-[[nodiscard]] Bytes encode(const Welcome& welcome);
-[[nodiscard]] Bytes encode(const Arrival& arrival);
-[[nodiscard]] Bytes encode(const Verdict& verdict);
+[[nodiscard]] Bytes encode(const Abort& abort);
+[[nodiscard]] Bytes encode(const HelloReply& hello_reply);
+[[nodiscard]] Bytes encode(const AllgatherRequest& request);
+[[nodiscard]] Bytes encode(const AllgatherReply& reply);
 [[nodiscard]] Bytes encode(const Overdue& overdue);
-[[nodiscard]] Bytes encode(Farewell farewell);
+[[nodiscard]] Bytes encode(Goodbye goodbye);
 [[nodiscard]] Bytes encode(const Ping& ping);
 
 // Each of these throws if the message is malformed or of another kind.
 [[nodiscard]] MessageKind kind_of(ByteView message);
 /// Of an arrival, a verdict, an overdue or a ping, without decoding the rest.
-[[nodiscard]] MeetingKey key_of(ByteView message);
+[[nodiscard]] AllgatherKey key_of(ByteView message);
 [[nodiscard]] Hello decode_hello(ByteView message);
-[[nodiscard]] Ending decode_ending(ByteView message);
-[[nodiscard]] Welcome decode_welcome(ByteView message);
-[[nodiscard]] Arrival decode_arrival(ByteView message);
-[[nodiscard]] Verdict decode_verdict(ByteView message);
+[[nodiscard]] Abort decode_abort(ByteView message);
+[[nodiscard]] HelloReply decode_hello_reply(ByteView message);
+[[nodiscard]] AllgatherRequest decode_request(ByteView message);
+[[nodiscard]] AllgatherReply decode_reply(ByteView message);
 [[nodiscard]] Overdue decode_overdue(ByteView message);
 
-[[nodiscard]] inline Ending failure(Status status, std::string cause) {
-  return {Ending::Kind::failure, 1, status, std::move(cause)};
+[[nodiscard]] inline Abort failure(Status status, std::string cause) {
+  return {Abort::Kind::failure, 1, status, std::move(cause)};
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

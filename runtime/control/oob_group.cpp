@@ -43,7 +43,8 @@ struct Failure {
 };
 
 /// The message gives the first PE's cause, and the details those of the others.
-Refusal refusal_of(const std::vector<Failure>& failures, std::string_view purpose) {
+CollectiveError collective_error_of(const std::vector<Failure>& failures,
+                                    std::string_view purpose) {
   constexpr std::size_t kMostCauses = 8;
   const Failure& first = failures.front();
   std::vector<int> others;
@@ -58,11 +59,12 @@ Refusal refusal_of(const std::vector<Failure>& failures, std::string_view purpos
   if (failures.size() > kMostCauses) {
     details += concat("and ", failures.size() - kMostCauses, " more causes");
   }
-  return told_by(first.pes.front(),
-                 Refusal(first.status, "PE ", first.pes.front(), " on ", first.hosts.front(),
-                         " failed in ", purpose, ": ", first.cause,
-                         others.empty() ? "" : concat(" (", name_pes(others), " failed too)")),
-                 others.empty() ? "" : details);
+  return reported_by(
+      first.pes.front(),
+      CollectiveError(first.status, "PE ", first.pes.front(), " on ", first.hosts.front(),
+                      " failed in ", purpose, ": ", first.cause,
+                      others.empty() ? "" : concat(" (", name_pes(others), " failed too)")),
+      others.empty() ? "" : details);
 }
 
 std::vector<Bytes> results_of(const std::vector<Bytes>& attempts, std::string_view purpose) {
@@ -85,57 +87,59 @@ std::vector<Bytes> results_of(const std::vector<Bytes>& attempts, std::string_vi
     failures[known->second].hosts.push_back(std::move(host));
   }
   if (failures.empty()) return results;
-  throw refusal_of(failures, purpose);
+  throw collective_error_of(failures, purpose);
 }
 
 }  // namespace
 
-Assembly::Assembly(Control& control, std::uint64_t series, std::vector<int> pes)
+OobGroup::OobGroup(Control& control, std::uint64_t context_id, std::vector<int> pes)
     : control_(control),
-      series_(series),
+      context_id_(context_id),
       pes_(std::move(pes)),
-      seat_(static_cast<int>(std::ranges::find(pes_, control.rank()) - pes_.begin())) {}
+      rank_(static_cast<int>(std::ranges::find(pes_, control.rank()) - pes_.begin())) {}
 
-std::vector<Bytes> Assembly::gather(std::string_view purpose, const std::function<Bytes()>& step) {
-  return meet(purpose, step, nullptr);
+std::vector<Bytes> OobGroup::allgather(std::string_view purpose,
+                                       const std::function<Bytes()>& step) {
+  return exchange(purpose, step, nullptr);
 }
 
-std::vector<Bytes> Assembly::meet(std::string_view purpose, const std::function<Bytes()>& step,
-                                  MeetingBoard* board) {
+std::vector<Bytes> OobGroup::exchange(std::string_view purpose, const std::function<Bytes()>& step,
+                                      ShmAllgather* shm) {
   const Bytes outcome = attempt(step, control_.rank());
   if (timeout_) log_info("waiting for the other PEs in ", purpose);
   std::vector<Bytes> attempts;
   try {
-    const CallLedger::OpenMeeting open(ledger_, purpose);
-    const Meeting meeting = {series_, open.number(), static_cast<int>(pes_.size()), seat_,
-                             std::string(purpose)};
-    auto on_board = board != nullptr ? board->meet(meeting, outcome) : std::nullopt;
+    const CallLog::OpenAllgather open(call_log_, purpose);
+    const Allgather call = {context_id_, open.number(), static_cast<int>(pes_.size()), rank_,
+                            std::string(purpose)};
+    auto by_shm = shm != nullptr ? shm->allgather(call, outcome) : std::nullopt;
     const Deadline deadline = timeout_ ? Deadline::after(*timeout_) : Deadline::never();
-    attempts = on_board ? std::move(*on_board) : control_.meet(meeting, outcome, deadline);
+    attempts = by_shm ? std::move(*by_shm) : control_.allgather(call, outcome, deadline);
   } catch (const Error& error) {
-    if (error.status() == Status::symmetry) throw told_by(pes_.front(), error, kSameOrderRule);
-    throw explain_ending(error.status(), error.what(), purpose);
+    if (error.status() == Status::symmetry) throw reported_by(pes_.front(), error, kSameOrderRule);
+    throw explain_abort(error.status(), error.what(), purpose);
   }
   return results_of(attempts, purpose);
 }
 
-void Assembly::vote(std::string_view purpose, const std::function<void()>& step) {
-  meet(purpose, with_no_result(step), nullptr);
+void OobGroup::agree_on_status(std::string_view purpose, const std::function<void()>& step) {
+  exchange(purpose, with_no_result(step), nullptr);
 }
 
-void Assembly::quick_vote(std::string_view purpose, const std::function<void()>& step) {
-  meet(purpose, with_no_result(step), board_.get());
+void OobGroup::agree_on_status_quickly(std::string_view purpose,
+                                       const std::function<void()>& step) {
+  exchange(purpose, with_no_result(step), shm_.get());
 }
 
-bool Assembly::agree(std::string_view purpose, std::string_view what,
-                     const std::function<std::string()>& step,
-                     const std::function<bool()>& question) {
+bool OobGroup::agree_on_value(std::string_view purpose, std::string_view what,
+                              const std::function<std::string()>& step,
+                              const std::function<bool()>& question) {
   const auto contribute = [&] {
     WireWriter own;
     own.put_text(step());
     return own.put(!question || question()).take();
   };
-  const std::vector<Bytes> all = meet(purpose, contribute, board_.get());
+  const std::vector<Bytes> all = exchange(purpose, contribute, shm_.get());
   std::vector<std::string> values;
   values.reserve(all.size());
   bool holds_on_all = true;
@@ -145,11 +149,11 @@ bool Assembly::agree(std::string_view purpose, std::string_view what,
     holds_on_all = reader.get<bool>() && holds_on_all;
   }
   if (std::ranges::count(values, values.front()) == std::ssize(values)) return holds_on_all;
-  throw told_by(pes_.front(),
-                Error(Status::symmetry, "the PEs must pass the same ", what, ", but passed ",
-                      name_holders(values, pes_)),
-                concat("The call is collective: derive its ", what,
-                       " from values that are equal on all PEs."));
+  throw reported_by(pes_.front(),
+                    Error(Status::symmetry, "the PEs must pass the same ", what, ", but passed ",
+                          name_holders(values, pes_)),
+                    concat("The call is collective: derive its ", what,
+                           " from values that are equal on all PEs."));
 }
 
 }  // namespace warpshmem

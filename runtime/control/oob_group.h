@@ -15,53 +15,55 @@
 namespace warpshmem {
 
 /// A step failed on some PE. Every member gets the same error, and the job can go on.
-class Refusal : public Error {
+class CollectiveError : public Error {
  public:
   using Error::Error;
 };
 
-class Assembly {
+class OobGroup {
  public:
-  /// `series` is the same on all of `pes`, and differs from that of every other assembly.
-  Assembly(Control& control, std::uint64_t series, std::vector<int> pes);
+  /// `context_id` is the same on all of `pes`, and differs from that of every other assembly.
+  OobGroup(Control& control, std::uint64_t context_id, std::vector<int> pes);
 
   [[nodiscard]] const std::vector<int>& pes() const { return pes_; }
-  [[nodiscard]] int seat() const { return seat_; }
-  [[nodiscard]] std::uint64_t series() const { return series_; }
-  [[nodiscard]] CallLedger& ledger() { return ledger_; }
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] std::uint64_t context_id() const { return context_id_; }
+  [[nodiscard]] CallLog& call_log() { return call_log_; }
 
   /// Bounds each later meeting. With no timeout only a PE's death ends the wait.
   void set_timeout(std::optional<Seconds> timeout) { timeout_ = timeout; }
 
-  /// Lets quick_vote() and agree() try `board`, which may be null, before the control connections.
-  void set_board(std::unique_ptr<MeetingBoard> board) { board_ = std::move(board); }
+  /// Lets agree_on_status_quickly() and agree() try `shm`, which may be null, before the control
+  /// connections.
+  void set_shm_allgather(std::unique_ptr<ShmAllgather> shm) { shm_ = std::move(shm); }
 
   /// Runs `step`, and gives its result from every member. If it throws on any, all throw the
   /// Refusal of the first.
-  std::vector<Bytes> gather(std::string_view purpose, const std::function<Bytes()>& step);
+  std::vector<Bytes> allgather(std::string_view purpose, const std::function<Bytes()>& step);
 
   /// The same for a step with no result.
-  void vote(std::string_view purpose, const std::function<void()>& step = {});
+  void agree_on_status(std::string_view purpose, const std::function<void()>& step = {});
 
   /// A vote on a step that is short on every member.
-  void quick_vote(std::string_view purpose, const std::function<void()>& step);
+  void agree_on_status_quickly(std::string_view purpose, const std::function<void()>& step);
 
   /// Throws on every member unless `step` gives all the same text, which describes `what`. Gives
   /// whether `question`, which is asked after the step, holds on all.
-  bool agree(std::string_view purpose, std::string_view what,
-             const std::function<std::string()>& step, const std::function<bool()>& question = {});
+  bool agree_on_value(std::string_view purpose, std::string_view what,
+                      const std::function<std::string()>& step,
+                      const std::function<bool()>& question = {});
 
  private:
-  std::vector<Bytes> meet(std::string_view purpose, const std::function<Bytes()>& step,
-                          MeetingBoard* board);
+  std::vector<Bytes> exchange(std::string_view purpose, const std::function<Bytes()>& step,
+                              ShmAllgather* shm);
 
   Control& control_;
-  std::uint64_t series_;
-  CallLedger ledger_;
+  std::uint64_t context_id_;
+  CallLog call_log_;
   std::vector<int> pes_;
-  int seat_;
+  int rank_;
   std::optional<Seconds> timeout_;
-  std::unique_ptr<MeetingBoard> board_;
+  std::unique_ptr<ShmAllgather> shm_;
 };
 
 }  // namespace warpshmem

@@ -18,25 +18,24 @@ static_assert(kMaxPes < kCalledOff);
 
 /// The board is two tallies, then two notes for each seat, a line each. Odd and even meetings use
 /// different ones, since a PE may enter the next meeting while another still reads the last.
-struct alignas(128) BoardLine {
+struct alignas(128) ShmLine {
   std::uint64_t word;  ///< a tally, or the length of a note
   std::array<std::byte, 120> note;
 };
-static_assert(sizeof(BoardLine) == 128);
+static_assert(sizeof(ShmLine) == 128);
 static_assert(std::atomic_ref<std::uint64_t>::is_always_lock_free);
 
-BoardLine& note_line(void* memory, const Meeting& meeting, int seat) {
-  return static_cast<BoardLine*>(
-      memory)[2 * static_cast<std::size_t>(1 + seat) + meeting.number % 2];
+ShmLine& note_line(void* memory, const Allgather& call, int rank) {
+  return static_cast<ShmLine*>(memory)[2 * static_cast<std::size_t>(1 + rank) + call.number % 2];
 }
 
 /// Decides a meeting in one word: once it is full or called off, it stays so.
 class Tally {
  public:
-  Tally(void* memory, const Meeting& meeting)
-      : word_(static_cast<BoardLine*>(memory)[meeting.number % 2].word),
-        empty_(meeting.number << kCountBits),
-        seats_(static_cast<std::uint64_t>(meeting.seats)) {}
+  Tally(void* memory, const Allgather& call)
+      : word_(static_cast<ShmLine*>(memory)[call.number % 2].word),
+        empty_(call.number << kCountBits),
+        group_size_(static_cast<std::uint64_t>(call.group_size)) {}
 
   void count_in() const {
     change([](std::uint64_t count) { return count + 1; });
@@ -45,8 +44,8 @@ class Tally {
     change([](std::uint64_t /*count*/) { return kCalledOff; });
   }
 
-  [[nodiscard]] bool is_open() const { return count() < seats_; }
-  [[nodiscard]] bool is_full() const { return count() == seats_; }
+  [[nodiscard]] bool is_open() const { return count() < group_size_; }
+  [[nodiscard]] bool is_full() const { return count() == group_size_; }
 
  private:
   [[nodiscard]] std::uint64_t count_of(std::uint64_t word) const {
@@ -61,7 +60,7 @@ class Tally {
   /// The release pairs with the acquire in count().
   void change(std::uint64_t (*next)(std::uint64_t)) const {
     std::uint64_t word = word_.load(std::memory_order_relaxed);
-    while (count_of(word) < seats_ &&
+    while (count_of(word) < group_size_ &&
            !word_.compare_exchange_weak(word, empty_ | next(count_of(word)),
                                         std::memory_order_release, std::memory_order_relaxed)) {
     }
@@ -69,22 +68,22 @@ class Tally {
 
   std::atomic_ref<std::uint64_t> word_;
   std::uint64_t empty_;
-  std::uint64_t seats_;
+  std::uint64_t group_size_;
 };
 
 }  // namespace
 
-std::size_t MeetingBoard::bytes_for(int seats) {
-  return 2 * static_cast<std::size_t>(1 + seats) * sizeof(BoardLine);
+std::size_t ShmAllgather::bytes_for(int group_size) {
+  return 2 * static_cast<std::size_t>(1 + group_size) * sizeof(ShmLine);
 }
 
-std::optional<std::vector<Bytes>> MeetingBoard::meet(const Meeting& meeting,
-                                                     ByteView contribution) {
+std::optional<std::vector<Bytes>> ShmAllgather::allgather(const Allgather& call,
+                                                          ByteView contribution) {
   // A forked child must not take its parent's seat.
   if (getpid() != process_) return std::nullopt;
-  const Tally tally(memory_, meeting);
-  const Bytes note = WireWriter().put_text(meeting.purpose).put_bytes(contribution).take();
-  BoardLine& own = note_line(memory_, meeting, meeting.seat);
+  const Tally tally(memory_, call);
+  const Bytes note = WireWriter().put_text(call.purpose).put_bytes(contribution).take();
+  ShmLine& own = note_line(memory_, call, call.rank);
   if (note.size() > own.note.size()) {
     tally.call_off();
     return std::nullopt;
@@ -92,28 +91,28 @@ std::optional<std::vector<Bytes>> MeetingBoard::meet(const Meeting& meeting,
   own.word = note.size();
   std::ranges::copy(note, own.note.begin());
   tally.count_in();
-  if (!await_all(meeting)) return std::nullopt;
+  if (!await_all(call)) return std::nullopt;
 
   std::vector<Bytes> all;
-  all.reserve(static_cast<std::size_t>(meeting.seats));
-  for (int seat = 0; seat < meeting.seats; ++seat) {
-    const BoardLine& line = note_line(memory_, meeting, seat);
+  all.reserve(static_cast<std::size_t>(call.group_size));
+  for (int rank = 0; rank < call.group_size; ++rank) {
+    const ShmLine& line = note_line(memory_, call, rank);
     WireReader reader(ByteView(line.note).first(line.word));
     // If any two purposes differ, every PE finds one that is not its own.
-    if (reader.get_text() != meeting.purpose) return std::nullopt;
+    if (reader.get_text() != call.purpose) return std::nullopt;
     const ByteView brought = reader.get_bytes();
     all.emplace_back(brought.begin(), brought.end());
   }
   return all;
 }
 
-bool MeetingBoard::await_all(const Meeting& meeting) {
-  const Tally tally(memory_, meeting);
-  if (meeting.number >= rests_until_ && tally.is_open()) {
-    const Deadline deadline = Deadline::after(patience_);
+bool ShmAllgather::await_all(const Allgather& call) {
+  const Tally tally(memory_, call);
+  if (call.number >= rests_until_ && tally.is_open()) {
+    const Deadline deadline = Deadline::after(timeout_);
     for (Backoff backoff; tally.is_open() && !deadline.passed();) backoff.pause();
     if (deadline.passed()) {
-      rests_until_ = meeting.number + 1 + rest_;
+      rests_until_ = call.number + 1 + rest_;
       rest_ = std::min(2 * rest_ + 1, kLongestRest);
     } else if (tally.is_full()) {
       rest_ /= 2;

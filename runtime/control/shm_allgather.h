@@ -15,28 +15,28 @@
 
 namespace warpshmem {
 
-class MeetingBoard {
+class ShmAllgather {
  public:
   /// Longer than the PEs are apart after a meeting that woke them, so that the next one succeeds.
-  static constexpr Seconds kPatience{200e-6};
+  static constexpr Seconds kTimeout{200e-6};
 
-  [[nodiscard]] static std::size_t bytes_for(int seats);
+  [[nodiscard]] static std::size_t bytes_for(int group_size);
 
   /// `memory` is page-aligned, shared by all seats, and zero before the first meeting. `holder`
   /// keeps it mapped. A board serves one series, whose meetings need not all come to it.
-  MeetingBoard(void* memory, Undo holder, Seconds patience = kPatience)
-      : memory_(memory), holder_(std::move(holder)), patience_(patience) {}
+  ShmAllgather(void* memory, Undo holder, Seconds timeout = kTimeout)
+      : memory_(memory), holder_(std::move(holder)), timeout_(timeout) {}
 
-  /// Gives what Control::meet would, or nothing; the caller must then take the meeting there.
-  [[nodiscard]] std::optional<std::vector<Bytes>> meet(const Meeting& meeting,
-                                                       ByteView contribution);
+  /// Gives what Control::allgather would, or nothing; the caller must then take the meeting there.
+  [[nodiscard]] std::optional<std::vector<Bytes>> allgather(const Allgather& call,
+                                                            ByteView contribution);
 
  private:
-  [[nodiscard]] bool await_all(const Meeting& meeting);
+  [[nodiscard]] bool await_all(const Allgather& call);
 
   void* memory_;
   Undo holder_;
-  Seconds patience_;
+  Seconds timeout_;
   pid_t process_ = getpid();
   // After a long wait this PE waits for nobody in some meetings, and in twice as many after each
   // further one. So PEs that are uneven or short of cores waste little time here.

@@ -8,8 +8,8 @@
 namespace warpshmem {
 namespace {
 
-constexpr const char* kBoardPhase = "init (meeting board)";
-constexpr std::uint64_t kBoardKey = 0;
+constexpr const char* kShmPhase = "init (meeting board)";
+constexpr std::uint64_t kShmKey = 0;
 
 /// A file beyond `ulimit -f` would cost the process its life.
 bool may_make_file(std::size_t bytes) {
@@ -17,38 +17,39 @@ bool may_make_file(std::size_t bytes) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur;
 }
 
-std::unique_ptr<MeetingBoard> map_board(const FileDescriptor& file, std::size_t bytes) {
+std::unique_ptr<ShmAllgather> map_shm(const FileDescriptor& file, std::size_t bytes) {
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) throw system_failure("mapping the meeting board");
-  return std::make_unique<MeetingBoard>(memory, Undo([memory, bytes] { munmap(memory, bytes); }));
+  return std::make_unique<ShmAllgather>(memory, Undo([memory, bytes] { munmap(memory, bytes); }));
 }
 
 }  // namespace
 
-std::unique_ptr<MeetingBoard> share_board(Assembly& members, bool is_possible, Seconds timeout) {
-  const auto seats = static_cast<int>(members.pes().size());
-  if (seats == 1) return nullptr;
-  const std::size_t bytes = MeetingBoard::bytes_for(seats);
-  std::unique_ptr<MeetingBoard> board;
+std::unique_ptr<ShmAllgather> make_shm_allgather(OobGroup& members, bool is_possible,
+                                                 Seconds timeout) {
+  const auto group_size = static_cast<int>(members.pes().size());
+  if (group_size == 1) return nullptr;
+  const std::size_t bytes = ShmAllgather::bytes_for(group_size);
+  std::unique_ptr<ShmAllgather> shm;
   std::optional<DescriptorServer> server;
   Undo offer;
-  const std::vector<Bytes> tickets = members.gather(kBoardPhase, [&] {
-    if (members.seat() != 0 || !is_possible || !may_make_file(bytes)) return Bytes{};
+  const std::vector<Bytes> export_handles = members.allgather(kShmPhase, [&] {
+    if (members.rank() != 0 || !is_possible || !may_make_file(bytes)) return Bytes{};
     FileDescriptor file(memfd_create("warpshmem-board", MFD_CLOEXEC));
     if (!file || ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) {
       throw system_failure("making the meeting board");
     }
-    board = map_board(file, bytes);
-    offer = server.emplace().offer(kBoardKey, std::move(file));
-    return to_wire(server->ticket());
+    shm = map_shm(file, bytes);
+    offer = server.emplace().offer(kShmKey, std::move(file));
+    return to_wire(server->export_handle());
   });
-  if (tickets.front().empty()) return nullptr;
-  members.vote(kBoardPhase, [&] {
-    if (board) return;
-    const auto ticket = from_wire<DescriptorTicket>(tickets.front());
-    board = map_board(fetch_descriptor(ticket, kBoardKey, Deadline::after(timeout)), bytes);
+  if (export_handles.front().empty()) return nullptr;
+  members.agree_on_status(kShmPhase, [&] {
+    if (shm) return;
+    const auto export_handle = from_wire<DescriptorExportHandle>(export_handles.front());
+    shm = map_shm(fetch_descriptor(export_handle, kShmKey, Deadline::after(timeout)), bytes);
   });
-  return board;
+  return shm;
 }
 
 }  // namespace warpshmem

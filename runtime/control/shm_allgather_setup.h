@@ -1,4 +1,4 @@
-// Setting up the MeetingBoard of a job on one host.
+// Setting up the ShmAllgather of a job on one host.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@ namespace warpshmem {
 
 /// Collective. Gives a board to every member or to none. The first member decides by `is_possible`,
 /// which says that all the others can take descriptors from it.
-[[nodiscard]] std::unique_ptr<MeetingBoard> share_board(Assembly& members, bool is_possible,
-                                                        Seconds timeout);
+[[nodiscard]] std::unique_ptr<ShmAllgather> make_shm_allgather(OobGroup& members, bool is_possible,
+                                                               Seconds timeout);
 
 }  // namespace warpshmem

@@ -7,42 +7,42 @@
 #include "runtime/base/log.h"
 #include "runtime/base/thread.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 void warn_of_slow_start(std::string_view waiter, std::string_view purpose, std::string_view missing,
                         Seconds timeout) {
-  log_warning(waiter, " has waited ", kPatience.count(), " s in ", purpose, " for ", missing,
-              "; it gives up after ", timeout.count(), " s (WARPSHMEM_TIMEOUT)");
+  log_warning(waiter, " has waited ", kSlowStartThreshold.count(), " s in ", purpose, " for ",
+              missing, "; it gives up after ", timeout.count(), " s (WARPSHMEM_TIMEOUT)");
 }
 
-Reminder::Reminder(std::string waiter, Deadline deadline,
-                   std::function<std::optional<std::string>()> awaited) {
-  if (deadline.span() <= kPatience) return;
+SlowWaitWarning::SlowWaitWarning(std::string waiter, Deadline deadline,
+                                 std::function<std::optional<std::string>()> awaited) {
+  if (deadline.span() <= kSlowStartThreshold) return;
   const auto is_over = [over = over_.get_future().share()](Seconds within) {
     return is_ready_by(over, Deadline::after(within));
   };
   thread_ = start_thread("warpshmem-wait", [waiter = std::move(waiter), timeout = deadline.span(),
                                             awaited = std::move(awaited), is_over] {
-    if (is_over(kPatience)) return;
+    if (is_over(kSlowStartThreshold)) return;
     const std::optional<std::string> missing = awaited();
     if (missing && !is_over(Seconds(0))) warn_of_slow_start(waiter, "init", *missing, timeout);
   });
 }
 
-Reminder::~Reminder() {
+SlowWaitWarning::~SlowWaitWarning() {
   over_.set_value();
   if (thread_.joinable()) thread_.join();
 }
 
-Lobby::Lobby(std::string job, int rank, int size)
-    : job_(std::move(job)), rank_(rank), size_(size), seat_(take(rank)) {}
+LocalPresence::LocalPresence(std::string job, int rank, int size)
+    : job_(std::move(job)), rank_(rank), size_(size), slot_(take(rank)) {}
 
-bool Lobby::claim_voice() {
-  voice_ = take(-1);
-  return voice_.has_value();
+bool LocalPresence::claim_reporter() {
+  reporter_ = take(-1);
+  return reporter_.has_value();
 }
 
-std::string Lobby::name_unseen() const {
+std::string LocalPresence::name_unseen() const {
   std::vector<int> unseen;
   for (int pe = 0; pe < size_; ++pe) {
     if (pe != rank_ && !is_taken(pe)) unseen.push_back(pe);
@@ -52,24 +52,24 @@ std::string Lobby::name_unseen() const {
   return concat("one or more of ", name_pes(unseen), " (only arrivals on this machine are known)");
 }
 
-std::uint64_t Lobby::socket_name(int seat) const {
-  return std::hash<std::string>()(concat(job_, "/", size_, "/", seat));
+std::uint64_t LocalPresence::socket_name(int slot) const {
+  return std::hash<std::string>()(concat(job_, "/", size_, "/", slot));
 }
 
-std::optional<Listener> Lobby::take(int seat) const {
+std::optional<Listener> LocalPresence::take(int slot) const {
   try {
-    return Listener(socket_name(seat));
+    return Listener(socket_name(slot));
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
-bool Lobby::is_taken(int seat) const {
+bool LocalPresence::is_taken(int slot) const {
   try {
-    return static_cast<bool>(connect_to({socket_name(seat), {}}, Deadline::after(Seconds(0))));
+    return static_cast<bool>(connect_to({socket_name(slot), {}}, Deadline::after(Seconds(0))));
   } catch (const Error&) {
     return false;
   }
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

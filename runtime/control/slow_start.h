@@ -11,24 +11,25 @@
 #include "runtime/base/deadline.h"
 #include "runtime/net/endpoint.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// A wait of init that lasts this long is reported, and goes on.
-inline constexpr Seconds kPatience{10};
+inline constexpr Seconds kSlowStartThreshold{10};
 
 /// "`waiter` has waited 10 s in `purpose` for `missing`", and for how long it will go on.
 void warn_of_slow_start(std::string_view waiter, std::string_view purpose, std::string_view missing,
                         Seconds timeout);
 
 /// Reports a wait that lasts for as long as this object. It has a thread, so the wait may block.
-class Reminder {
+class SlowWaitWarning {
  public:
-  /// `awaited` runs on that thread after kPatience, and gives nothing if another PE reports.
-  Reminder(std::string waiter, Deadline deadline,
-           std::function<std::optional<std::string>()> awaited);
-  Reminder(const Reminder&) = delete;
-  Reminder& operator=(const Reminder&) = delete;
-  ~Reminder();
+  /// `awaited` runs on that thread after kSlowStartThreshold, and gives nothing if another PE
+  /// reports.
+  SlowWaitWarning(std::string waiter, Deadline deadline,
+                  std::function<std::optional<std::string>()> awaited);
+  SlowWaitWarning(const SlowWaitWarning&) = delete;
+  SlowWaitWarning& operator=(const SlowWaitWarning&) = delete;
+  ~SlowWaitWarning();
 
  private:
   std::promise<void> over_;
@@ -37,27 +38,27 @@ class Reminder {
 
 /// The waiting PEs of one job on this machine. Each holds a socket whose name the others can work
 /// out, and on which nothing is ever read. Only messages depend on it, so it never throws.
-class Lobby {
+class LocalPresence {
  public:
   /// `job` is any text that the job's PEs share and other jobs lack.
-  Lobby(std::string job, int rank, int size);
+  LocalPresence(std::string job, int rank, int size);
 
   /// True on one PE of this machine.
-  [[nodiscard]] bool claim_voice();
+  [[nodiscard]] bool claim_reporter();
 
   /// The PEs that are not seen here, as words: they are late, or on other machines.
   [[nodiscard]] std::string name_unseen() const;
 
  private:
-  [[nodiscard]] std::uint64_t socket_name(int seat) const;
-  [[nodiscard]] std::optional<Listener> take(int seat) const;
-  [[nodiscard]] bool is_taken(int seat) const;
+  [[nodiscard]] std::uint64_t socket_name(int slot) const;
+  [[nodiscard]] std::optional<Listener> take(int slot) const;
+  [[nodiscard]] bool is_taken(int slot) const;
 
   std::string job_;
   int rank_;
   int size_;
-  std::optional<Listener> seat_;
-  std::optional<Listener> voice_;
+  std::optional<Listener> slot_;
+  std::optional<Listener> reporter_;
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

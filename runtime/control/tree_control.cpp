@@ -13,7 +13,7 @@
 #include "runtime/base/thread.h"
 #include "runtime/control/slow_start.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// How long a peer's control thread may take to answer or to read, once something has gone wrong.
@@ -23,7 +23,7 @@ constexpr Seconds kGrace{5};
 /// verdict.
 class Driver {
  public:
-  explicit Driver(Node node) : node_(std::move(node)) {
+  explicit Driver(TreeNode node) : node_(std::move(node)) {
     if (node_.self().size == 1) return;
     bell_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (!bell_) throw system_failure("eventfd");
@@ -48,38 +48,39 @@ class Driver {
   }
 
   /// The encoded verdict.
-  Bytes meet(const Arrival& arrival, Deadline deadline) {
+  Bytes allgather(const AllgatherRequest& request, Deadline deadline) {
     std::unique_lock lock(mutex_);
-    std::optional<Bytes> verdict;
+    std::optional<Bytes> reply;
     const auto decided = [&] {
-      if (!verdict) verdict = node_.take_verdict(arrival.key);
-      return verdict || node_.is_over();
+      if (!reply) reply = node_.take_reply(request.key);
+      return reply || node_.is_over();
     };
-    node_.arrive(arrival);
+    node_.arrive(request);
     const std::string& name = node_.self().name;
     // Only init sets deadlines. Later, a long wait is the program's own affair.
-    const Deadline patience = Deadline::after(kPatience);
-    if (!deadline.is_never() && patience.is_before(deadline) && !wait(lock, patience, decided)) {
-      node_.report({arrival.key, name, deadline.span().count(), false});
+    const Deadline warning_time = Deadline::after(kSlowStartThreshold);
+    if (!deadline.is_never() && warning_time.is_before(deadline) &&
+        !wait(lock, warning_time, decided)) {
+      node_.report({request.key, name, deadline.span().count(), false});
     }
     if (!wait(lock, deadline, decided)) {
-      node_.report({arrival.key, name, deadline.span().count()});
+      node_.report({request.key, name, deadline.span().count()});
       if (!wait(lock, Deadline::after(kGrace), decided)) {
         node_.end(failure(Status::internal,
                           concat(name, " waited ", deadline.span().count(), " s in ",
-                                 arrival.purpose, ", and cannot learn who is missing: ",
+                                 request.purpose, ", and cannot learn who is missing: ",
                                  node_.parent_name(), " or a PE beyond it does not answer")));
         wake_all();
       }
     }
-    if (verdict) return std::move(*verdict);
+    if (reply) return std::move(*reply);
     throw explain_end(std::move(lock));
   }
 
-  void end_job(const Ending& ending) {
+  void end_job(const Abort& abort) {
     std::unique_lock lock(mutex_);
     if (!node_.is_over()) ended_here_ = true;
-    node_.end(ending);
+    node_.end(abort);
     wait(lock, Deadline::after(kGrace), [&] { return node_.flushed(); });
   }
 
@@ -88,9 +89,9 @@ class Driver {
     return node_.is_over();
   }
 
-  std::optional<Ending> ending() {
+  std::optional<Abort> abort() {
     const std::lock_guard lock(mutex_);
-    return node_.ending();
+    return node_.abort();
   }
 
   std::uint64_t ping_all() {
@@ -100,12 +101,12 @@ class Driver {
     return rounds;
   }
 
-  void on_ending(std::function<void(const Ending&)> handler) {
+  void on_abort(std::function<void(const Abort&)> handler) {
     const std::lock_guard lock(mutex_);
     const auto done = std::make_shared<std::promise<void>>();
     handled_ = done->get_future();
-    handler_ = [done, inner = std::move(handler)](const Ending& ending) {
-      inner(ending);
+    handler_ = [done, inner = std::move(handler)](const Abort& abort) {
+      inner(abort);
       done->set_value();
     };
     changed_.notify_all();
@@ -123,14 +124,14 @@ class Driver {
   /// The handler goes first: it knows the whole ending, such as the status of a global exit, where
   /// a meeting's caller sees only an error.
   Error explain_end(std::unique_lock<std::mutex> lock) {
-    const std::optional<Ending> ending = node_.ending();
-    if (!ending) return Error(Status::internal, "this PE has left the job");
+    const std::optional<Abort> abort = node_.abort();
+    if (!abort) return Error(Status::internal, "this PE has left the job");
     if (handled_.valid() && !ended_here_ && thread_.get_id() != std::this_thread::get_id()) {
       const std::shared_future<void> handled = handled_;
       lock.unlock();
       handled.wait();
     }
-    return Error(ending->status, ending->cause);
+    return Error(abort->status, abort->cause);
   }
 
   void wake_all() {
@@ -159,7 +160,7 @@ class Driver {
     lock.lock();
     if (error != 0 && error != EINTR) throw system_failure("poll", error);
     node_.serve(watched);
-    has_news_ = node_.has_verdict() || node_.is_over();
+    has_news_ = node_.has_reply() || node_.is_over();
   }
 
   void run() {
@@ -172,19 +173,19 @@ class Driver {
       node_.end(failure(Status::internal, concat(node_.self().name, " failed: ", error.what())));
     }
     changed_.notify_all();
-    const std::optional<Ending> ending = node_.ending();
-    if (!ending || ended_here_) return;
+    const std::optional<Abort> abort = node_.abort();
+    if (!abort || ended_here_) return;
     changed_.wait(lock, [&] { return stopping_ || handler_; });
     if (stopping_) return;
     const auto handler = std::move(handler_);
     lock.unlock();
-    handler(*ending);  // `this` may be gone afterwards
+    handler(*abort);  // `this` may be gone afterwards
   }
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  Node node_;
-  std::function<void(const Ending&)> handler_;
+  TreeNode node_;
+  std::function<void(const Abort&)> handler_;
   std::shared_future<void> handled_;  ///< ready once the handler has returned
   bool ended_here_ = false;
   bool stopping_ = false;
@@ -197,7 +198,7 @@ class Driver {
 /// whose mutex it may have inherited locked.
 class TreeControl final : public Control {
  public:
-  explicit TreeControl(Node node)
+  explicit TreeControl(TreeNode node)
       : rank_(node.self().rank),
         size_(node.self().size),
         driver_(std::make_unique<Driver>(std::move(node))) {}
@@ -210,36 +211,36 @@ class TreeControl final : public Control {
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
 
-  std::vector<Bytes> meet(const Meeting& meeting, ByteView contribution,
-                          Deadline deadline) override {
+  std::vector<Bytes> allgather(const Allgather& call, ByteView contribution,
+                               Deadline deadline) override {
     if (forked()) throw Error(Status::not_supported, "a forked child of a PE is not in the job");
-    if (meeting.seat < 0 || meeting.seat >= meeting.seats || meeting.seats > size_) {
-      throw Error(Status::invalid_value, "a job of ", size_, " PEs has no member ", meeting.seat,
-                  " of ", meeting.seats);
+    if (call.rank < 0 || call.rank >= call.group_size || call.group_size > size_) {
+      throw Error(Status::invalid_value, "a job of ", size_, " PEs has no member ", call.rank,
+                  " of ", call.group_size);
     }
     if (contribution.size() > kMaxContribution) {
       throw Error(Status::invalid_value, "a contribution of ", contribution.size(),
                   " bytes exceeds the limit of ", kMaxContribution);
     }
-    const Arrival arrival{{meeting.series, meeting.number},
-                          rank_,
-                          meeting.seats,
-                          meeting.seat,
-                          meeting.purpose,
-                          {contribution.begin(), contribution.end()}};
-    Verdict verdict = decode_verdict(driver_->meet(arrival, deadline));
-    if (!verdict.disagreement.empty()) throw Error(Status::symmetry, verdict.disagreement);
-    return std::move(verdict.contributions);
+    const AllgatherRequest request{{call.context_id, call.number},
+                                   rank_,
+                                   call.group_size,
+                                   call.rank,
+                                   call.purpose,
+                                   {contribution.begin(), contribution.end()}};
+    AllgatherReply reply = decode_reply(driver_->allgather(request, deadline));
+    if (!reply.disagreement.empty()) throw Error(Status::symmetry, reply.disagreement);
+    return std::move(reply.contributions);
   }
 
-  void end_job(const Ending& ending) override {
-    if (!forked()) driver_->end_job(ending);
+  void end_job(const Abort& abort) override {
+    if (!forked()) driver_->end_job(abort);
   }
   bool has_ended() override { return forked() || driver_->has_ended(); }
-  std::optional<Ending> ending() override { return forked() ? std::nullopt : driver_->ending(); }
+  std::optional<Abort> abort() override { return forked() ? std::nullopt : driver_->abort(); }
   std::uint64_t ping_all() override { return forked() ? 0 : driver_->ping_all(); }
-  void on_ending(std::function<void(const Ending&)> handler) override {
-    if (!forked()) driver_->on_ending(std::move(handler));
+  void on_abort(std::function<void(const Abort&)> handler) override {
+    if (!forked()) driver_->on_abort(std::move(handler));
   }
   void leave() override {
     if (!forked()) driver_->leave();
@@ -256,8 +257,8 @@ class TreeControl final : public Control {
 
 }  // namespace
 
-std::unique_ptr<Control> make_tree_control(Node node) {
+std::unique_ptr<Control> make_tree_control(TreeNode node) {
   return std::make_unique<TreeControl>(std::move(node));
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

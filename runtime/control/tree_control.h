@@ -1,4 +1,4 @@
-// The Control of every job: a Node, and the thread that serves it.
+// The Control of every job: a TreeNode, and the thread that serves it.
 #pragma once
 
 #include <memory>
@@ -6,9 +6,9 @@
 #include "runtime/control/control.h"
 #include "runtime/control/tree_node.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// A job of one PE gets no thread and no descriptor.
-[[nodiscard]] std::unique_ptr<Control> make_tree_control(Node node);
+[[nodiscard]] std::unique_ptr<Control> make_tree_control(TreeNode node);
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

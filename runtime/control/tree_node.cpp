@@ -5,7 +5,7 @@
 
 #include "runtime/control/slow_start.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// A newcomer stays linked to the root until its parent has taken it, so that its death is never
@@ -15,83 +15,86 @@ constexpr std::size_t kMostLinks = 4 * std::size_t{kFanOut};
 /// A host that loses power or its link closes nothing, so its silence is looked at this often.
 constexpr Seconds kCheckPeriod{0.25};
 
-constexpr std::uint64_t kPingSeries = UINT64_MAX - 1;
+constexpr std::uint64_t kPingContextId = UINT64_MAX - 1;
 
 }  // namespace
 
-Node::Node(const Hello& self, std::optional<Link> parent, std::shared_ptr<const Listener> listener,
-           Seconds timeout)
-    : self_(self), timeout_(timeout), roster_(self), matcher_(self.size) {
-  if (listener) door_.emplace(std::move(listener), self.token);
+TreeNode::TreeNode(const Hello& self, std::optional<FramedSocket> parent,
+                   std::shared_ptr<const Listener> listener, Seconds timeout)
+    : self_(self), timeout_(timeout), tree_builder_(self), matcher_(self.size) {
+  if (listener) acceptor_.emplace(std::move(listener), self.token);
   if (parent) {
     parent_ = adopt(std::move(*parent));
     handle_received(parent_);
   }
 }
 
-void Node::arrive(const Arrival& arrival) {
+void TreeNode::arrive(const AllgatherRequest& request) {
   if (is_over()) return;
-  waiting_[arrival.key].insert(nullptr);
-  pass_up(encode(arrival));
+  waiting_[request.key].insert(nullptr);
+  pass_up(encode(request));
 }
 
-void Node::report(const Overdue& overdue) {
+void TreeNode::report(const Overdue& overdue) {
   if (!is_over()) pass_up(encode(overdue));
 }
 
-std::optional<Bytes> Node::take_verdict(const MeetingKey& key) {
-  auto entry = verdicts_.extract(key);
+std::optional<Bytes> TreeNode::take_reply(const AllgatherKey& key) {
+  auto entry = replies_.extract(key);
   return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
 }
 
-std::uint64_t Node::ping_all() {
+std::uint64_t TreeNode::ping_all() {
   if (!is_over()) spread_ping(pings_answered_, nullptr);
   return pings_answered_;
 }
 
-void Node::end(const Ending& ending) {
+void TreeNode::end(const Abort& abort) {
   if (is_over()) return;
-  ending_ = ending;
-  const Bytes message = encode(ending);
+  abort_ = abort;
+  const Bytes message = encode(abort);
   for (const LinkPointer& link : links_) link->send(message);
 }
 
-void Node::leave() {
+void TreeNode::leave() {
   if (is_over()) return;
   left_ = true;
-  for (const LinkPointer& link : links_) link->send(encode(Farewell{}));
+  for (const LinkPointer& link : links_) link->send(encode(Goodbye{}));
 }
 
-bool Node::flushed() const { return std::ranges::all_of(links_, &Link::flushed); }
+bool TreeNode::flushed() const { return std::ranges::all_of(links_, &FramedSocket::flushed); }
 
-bool Node::needs_new_watch() const { return is_over() || !flushed() || (door_ && !admitting_); }
+bool TreeNode::needs_new_watch() const {
+  return is_over() || !flushed() || (acceptor_ && !admitting_);
+}
 
-std::vector<pollfd> Node::watch() {
-  if (!admitting_ || is_over()) door_.reset();
+std::vector<pollfd> TreeNode::watch() {
+  if (!admitting_ || is_over()) acceptor_.reset();
   std::erase_if(links_, [](const LinkPointer& link) { return !link->is_open(); });
   std::vector<pollfd> watched;
   watched.reserve(links_.size() + 1);
   for (const LinkPointer& link : links_) watched.push_back(link->watch());
-  if (door_ && links_.size() < kMostLinks) door_->watch(watched);
+  if (acceptor_ && links_.size() < kMostLinks) acceptor_->watch(watched);
   return watched;
 }
 
-void Node::serve(std::span<const pollfd> watched) {
+void TreeNode::serve(std::span<const pollfd> watched) {
   for (std::size_t i = 0; i < links_.size(); ++i) {
     if ((watched[i].revents & POLLOUT) != 0) links_[i]->flush();
     if ((watched[i].revents & ~POLLOUT) != 0) read(links_[i]);
   }
-  const bool knocked = std::ranges::any_of(watched.subspan(links_.size()), &pollfd::revents);
-  if (knocked && admitting_ && !is_over()) admit();
+  const bool has_connections =
+      std::ranges::any_of(watched.subspan(links_.size()), &pollfd::revents);
+  if (has_connections && admitting_ && !is_over()) admit();
   if (next_check_.passed()) check_for_silence();
 }
 
-Node::LinkPointer Node::adopt(Link link) {
+TreeNode::LinkPointer TreeNode::adopt(FramedSocket link) {
   if (link.socket().keep_alive(timeout_)) next_check_ = Deadline::after(kCheckPeriod);
-  return links_.emplace_back(std::make_shared<Link>(std::move(link)));
+  return links_.emplace_back(std::make_shared<FramedSocket>(std::move(link)));
 }
 
-void Node::check_for_silence() {
+void TreeNode::check_for_silence() {
   next_check_ = Deadline::after(kCheckPeriod);
   for (const LinkPointer& link : links_) {
     const Seconds silence = link->socket().silence();
@@ -105,7 +108,7 @@ void Node::check_for_silence() {
   }
 }
 
-bool Node::is_lost(const LinkPointer& link, Seconds silence) {
+bool TreeNode::is_lost(const LinkPointer& link, Seconds silence) {
   // The last answer may have come a whole interval before the outage.
   if (silence < timeout_ + kKeepaliveInterval) {
     outages_.erase(link);
@@ -119,15 +122,16 @@ bool Node::is_lost(const LinkPointer& link, Seconds silence) {
   return outage.probe.look() == HostProbe::Result::unanswered || outage.recovery.passed();
 }
 
-void Node::admit() {
-  for (auto& [accepted, hello] : door_.value().admit()) {
+void TreeNode::admit() {
+  for (auto& [accepted, hello] : acceptor_.value().admit()) {
     const LinkPointer link = adopt(std::move(accepted));
-    if (ending_) {
-      link->send(encode(*ending_));
+    if (abort_) {
+      link->send(encode(*abort_));
       continue;
     }
     try {
-      link->send(encode(parent_ ? Welcome{self_.name, std::nullopt, {}} : roster_.place(hello)));
+      link->send(
+          encode(parent_ ? HelloReply{self_.name, std::nullopt, {}} : tree_builder_.place(hello)));
     } catch (const Error& misfit) {
       end(failure(misfit.status(), misfit.what()));
     }
@@ -135,7 +139,7 @@ void Node::admit() {
   }
 }
 
-void Node::read(const LinkPointer& link) {
+void TreeNode::read(const LinkPointer& link) {
   if (link->receive()) {
     handle_received(link);
     return;
@@ -145,7 +149,7 @@ void Node::read(const LinkPointer& link) {
               link->peer() + " is gone: it died, or exited without leaving the job"));
 }
 
-void Node::handle_received(const LinkPointer& link) {
+void TreeNode::handle_received(const LinkPointer& link) {
   try {
     while (const std::optional<Bytes> message = link->next()) {
       if (!is_over()) handle(link, *message);
@@ -156,19 +160,19 @@ void Node::handle_received(const LinkPointer& link) {
   }
 }
 
-void Node::handle(const LinkPointer& from, const Bytes& message) {
+void TreeNode::handle(const LinkPointer& from, const Bytes& message) {
   const MessageKind kind = kind_of(message);
   const bool from_above = from == parent_;
-  if (kind == MessageKind::ending) {
-    end(decode_ending(message));
-  } else if (kind == MessageKind::farewell) {
+  if (kind == MessageKind::abort) {
+    end(decode_abort(message));
+  } else if (kind == MessageKind::goodbye) {
     from->close();
     end_if_stranded();
   } else if (kind == MessageKind::ping) {
     spread_ping(key_of(message).number, from);
-  } else if (kind == MessageKind::verdict && from_above) {
+  } else if (kind == MessageKind::reply && from_above) {
     pass_down(message);
-  } else if (kind == MessageKind::arrival && !from_above) {
+  } else if (kind == MessageKind::request && !from_above) {
     waiting_[key_of(message)].insert(from);
     pass_up(message);
   } else if (kind == MessageKind::overdue && !from_above) {
@@ -179,28 +183,28 @@ void Node::handle(const LinkPointer& from, const Bytes& message) {
 }
 
 /// Several PEs may begin one round.
-void Node::spread_ping(std::uint64_t round, const LinkPointer& from) {
+void TreeNode::spread_ping(std::uint64_t round, const LinkPointer& from) {
   if (round < pings_begun_) return;
   pings_begun_ = round + 1;
-  const Ping ping = {{kPingSeries, round}};
+  const Ping ping = {{kPingContextId, round}};
   for (const LinkPointer& link : links_) {
     if (link != from) link->send(encode(ping));
   }
   arrive({ping.key, self_.rank, self_.size, self_.rank, "ping", {}});
 }
 
-void Node::pass_up(const Bytes& message) {
+void TreeNode::pass_up(const Bytes& message) {
   if (parent_) {
     parent_->send(message);
     end_if_stranded();
-  } else if (kind_of(message) == MessageKind::arrival) {
-    if (const auto verdict = matcher_.add(decode_arrival(message))) pass_down(encode(*verdict));
+  } else if (kind_of(message) == MessageKind::request) {
+    if (const auto reply = matcher_.add(decode_request(message))) pass_down(encode(*reply));
   } else {
     answer(decode_overdue(message));
   }
 }
 
-void Node::answer(const Overdue& overdue) {
+void TreeNode::answer(const Overdue& overdue) {
   const auto absence = matcher_.explain(overdue);
   if (!absence) return;
   const Seconds limit(overdue.seconds);
@@ -212,24 +216,24 @@ void Node::answer(const Overdue& overdue) {
   }
 }
 
-void Node::pass_down(const Bytes& verdict) {
+void TreeNode::pass_down(const Bytes& reply) {
   admitting_ = false;
-  const auto entry = waiting_.extract(key_of(verdict));
+  const auto entry = waiting_.extract(key_of(reply));
   if (!entry) return;
   for (const LinkPointer& link : entry.mapped()) {
     if (link) {
-      link->send(verdict);
-    } else if (entry.key().series == kPingSeries) {
+      link->send(reply);
+    } else if (entry.key().context_id == kPingContextId) {
       ++pings_answered_;
     } else {
-      verdicts_[entry.key()] = verdict;
+      replies_[entry.key()] = reply;
     }
   }
 }
 
-void Node::end_if_stranded() {
+void TreeNode::end_if_stranded() {
   if (!parent_ || parent_->is_open() || waiting_.empty()) return;
   end(failure(Status::internal, parent_->peer() + " has left the job while others still meet"));
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

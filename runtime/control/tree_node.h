@@ -19,38 +19,38 @@
 #include "runtime/net/framed_socket.h"
 #include "runtime/net/host_probe.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// A state machine that never blocks and knows no threads; its owner serialises the calls.
-class Node {
+class TreeNode {
  public:
   /// The root has no `parent`. Children come through `listener`, which may be null, until the first
   /// meeting is over; that must be a meeting of all. A host that is out of reach for longer than
   /// `timeout` ends the job.
-  Node(const Hello& self, std::optional<Link> parent, std::shared_ptr<const Listener> listener,
-       Seconds timeout);
+  TreeNode(const Hello& self, std::optional<FramedSocket> parent,
+           std::shared_ptr<const Listener> listener, Seconds timeout);
 
   [[nodiscard]] const Hello& self() const { return self_; }
   [[nodiscard]] std::string parent_name() const { return parent_ ? parent_->peer() : self_.name; }
 
-  void arrive(const Arrival& arrival);
+  void arrive(const AllgatherRequest& request);
   void report(const Overdue& overdue);
   /// The encoded verdict of a meeting that this PE has arrived at, once.
-  [[nodiscard]] std::optional<Bytes> take_verdict(const MeetingKey& key);
+  [[nodiscard]] std::optional<Bytes> take_reply(const AllgatherKey& key);
 
   /// As Control::ping_all().
   [[nodiscard]] std::uint64_t ping_all();
 
   /// Does nothing once the job is over here.
-  void end(const Ending& ending);
+  void end(const Abort& abort);
   void leave();
-  [[nodiscard]] const std::optional<Ending>& ending() const { return ending_; }
+  [[nodiscard]] const std::optional<Abort>& abort() const { return abort_; }
   [[nodiscard]] bool has_left() const { return left_; }
-  [[nodiscard]] bool is_over() const { return left_ || ending_; }
+  [[nodiscard]] bool is_over() const { return left_ || abort_; }
 
   /// Whether all that was sent has left this process.
   [[nodiscard]] bool flushed() const;
-  [[nodiscard]] bool has_verdict() const { return !verdicts_.empty(); }
+  [[nodiscard]] bool has_reply() const { return !replies_.empty(); }
   /// Whether a poll that began before the last call may be watching the wrong things.
   [[nodiscard]] bool needs_new_watch() const;
 
@@ -61,7 +61,7 @@ class Node {
   [[nodiscard]] Deadline next_check() const { return next_check_; }
 
  private:
-  using LinkPointer = std::shared_ptr<Link>;
+  using LinkPointer = std::shared_ptr<FramedSocket>;
 
   /// A link that has been silent for longer than the timeout.
   struct Outage {
@@ -69,7 +69,7 @@ class Node {
     Deadline recovery;  ///< if the host answers the probe
   };
 
-  LinkPointer adopt(Link link);
+  LinkPointer adopt(FramedSocket link);
   void check_for_silence();
   [[nodiscard]] bool is_lost(const LinkPointer& link, Seconds silence);
   void admit();
@@ -79,29 +79,29 @@ class Node {
   void spread_ping(std::uint64_t round, const LinkPointer& from);
   void pass_up(const Bytes& message);
   void answer(const Overdue& overdue);
-  void pass_down(const Bytes& verdict);
+  void pass_down(const Bytes& reply);
   void end_if_stranded();
 
   Hello self_;
   LinkPointer parent_;
   std::vector<LinkPointer> links_;  ///< the parent's included
-  std::optional<Door> door_;
+  std::optional<Acceptor> acceptor_;
   bool admitting_ = true;
   Seconds timeout_;
   std::map<LinkPointer, Outage> outages_;
   Deadline next_check_ = Deadline::never();
 
   // Only the root uses these.
-  Roster roster_;
+  TreeBuilder tree_builder_;
   Matcher matcher_;
 
   /// Who waits for each verdict. Null stands for this PE.
-  std::map<MeetingKey, std::set<LinkPointer>> waiting_;
-  std::map<MeetingKey, Bytes> verdicts_;
+  std::map<AllgatherKey, std::set<LinkPointer>> waiting_;
+  std::map<AllgatherKey, Bytes> replies_;
   std::uint64_t pings_begun_ = 0;
   std::uint64_t pings_answered_ = 0;
-  std::optional<Ending> ending_;
+  std::optional<Abort> abort_;
   bool left_ = false;
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -13,7 +13,7 @@ namespace warpshmem {
 [[nodiscard]] std::unique_ptr<Mapper> make_pinned_mapper(const Gpu& gpu);
 
 /// One allocation of the whole span, shared by CUDA IPC. Peers lie wherever the driver maps them.
-[[nodiscard]] std::unique_ptr<HeapMemory> make_ipc_memory(const Gpu& gpu, Window window);
+[[nodiscard]] std::unique_ptr<HeapMemory> make_ipc_memory(const Gpu& gpu, PeerVaRange va_range);
 
 /// Like check(), but a lack of memory is reported with the size and with what is free.
 void check_allocation(CUresult result, const Gpu& gpu, std::size_t bytes, const char* remedy = "");

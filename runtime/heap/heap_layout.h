@@ -23,13 +23,13 @@ struct HeapLayout {
   /// `limit` is the most that the program's allocations may take.
   HeapLayout(int max_teams, std::size_t limit, bool takes_buffers)
       : allocations{kTeams +
-                        round_up(static_cast<std::size_t>(max_teams) * kTeamBlockBytes, kHeapPage),
+                        round_up(static_cast<std::size_t>(max_teams) * kTeamStateBytes, kHeapPage),
                     round_up(limit, kHeapPage)},
         buffers{allocations.end(), takes_buffers ? allocations.bytes : 0} {}
 
   /// The page that holds a team's block.
   [[nodiscard]] static Segment team_page(int handle) {
-    return {kTeams + static_cast<std::size_t>(handle) * kTeamBlockBytes / kHeapPage * kHeapPage,
+    return {kTeams + static_cast<std::size_t>(handle) * kTeamStateBytes / kHeapPage * kHeapPage,
             kHeapPage};
   }
 
@@ -41,6 +41,6 @@ struct HeapLayout {
 
 static_assert(NVSHMEMX_PE_ANY * sizeof(PeerRoute) <= HeapBounds::kOffset);
 static_assert(HeapBounds::kOffset + sizeof(HeapBounds) <= HeapLayout::kTestWords);
-static_assert((NVSHMEMX_TEAM_SAME_MYPE_NODE + 1) * kTeamBlockBytes <= kHeapPage);
+static_assert((NVSHMEMX_TEAM_SAME_MYPE_NODE + 1) * kTeamStateBytes <= kHeapPage);
 
 }  // namespace warpshmem

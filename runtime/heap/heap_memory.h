@@ -23,7 +23,7 @@ struct Segment {
 };
 
 /// A PE's place among those of its node, and the address space that each gets.
-struct Window {
+struct PeerVaRange {
   int slot = 0;
   int slots = 1;
   std::size_t span = 0;
@@ -41,10 +41,10 @@ class HeapMemory {
   [[nodiscard]] virtual bool joins_segments() const { return true; }
 
   /// Puts new memory behind `segment`. Its contents are undefined.
-  [[nodiscard]] virtual Undo back(Segment segment) = 0;
+  [[nodiscard]] virtual Undo commit(Segment segment) = 0;
 
   /// Puts the memory of the program's `buffer` behind `segment`.
-  [[nodiscard]] virtual Undo adopt(Segment /*segment*/, void* /*buffer*/) {
+  [[nodiscard]] virtual Undo register_buffer(Segment /*segment*/, void* /*buffer*/) {
     throw Error(Status::not_supported,
                 "only a heap in GPU memory made by CUDA VMM can take in a buffer");
   }
@@ -59,10 +59,10 @@ class HeapMemory {
   [[nodiscard]] virtual Undo offer(Segment segment) = 0;
 
   /// What another PE of the node needs to map our segments. It is a secret of the job.
-  [[nodiscard]] virtual Bytes ticket() const = 0;
+  [[nodiscard]] virtual Bytes export_handle() const = 0;
 
   /// Maps a segment that the PE in `slot` offers. That PE's death ends the wait for it too.
-  [[nodiscard]] virtual Undo map_peer(int slot, ByteView ticket, Segment segment,
+  [[nodiscard]] virtual Undo map_peer(int slot, ByteView export_handle, Segment segment,
                                       Deadline deadline) = 0;
 
   /// From our heap to that of the PE in `slot`, once any of its segments is mapped.

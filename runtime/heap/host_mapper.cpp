@@ -29,11 +29,11 @@ Mapper::Reservation HostMapper::reserve(std::size_t bytes) {
           Undo([range, padded] { munmap(range, padded); })};
 }
 
-Undo HostMapper::back(char* address, Segment segment) {
+Undo HostMapper::commit(char* address, Segment segment) {
   if (segment.end() > file_bytes_) extend_file(segment.end());
   Undo mapping = map(address, segment, file_);
-  backed_bytes_ += segment.bytes;
-  return std::move(mapping).then(Undo([this, segment] { backed_bytes_ -= segment.bytes; }));
+  committed_bytes_ += segment.bytes;
+  return std::move(mapping).then(Undo([this, segment] { committed_bytes_ -= segment.bytes; }));
 }
 
 void HostMapper::extend_file(std::size_t bytes) {
@@ -56,8 +56,8 @@ void HostMapper::discard(Segment segment) noexcept {
 std::size_t HostMapper::untouched_bytes() const {
   struct stat file{};
   if (fstat(file_.get(), &file) != 0) throw system_failure("measuring the heap's shared memory");
-  return backed_bytes_ -
-         smaller(backed_bytes_, static_cast<std::size_t>(file.st_blocks) * S_BLKSIZE);
+  return committed_bytes_ -
+         smaller(committed_bytes_, static_cast<std::size_t>(file.st_blocks) * S_BLKSIZE);
 }
 
 FileDescriptor HostMapper::share(char* /*address*/) {

@@ -12,7 +12,7 @@ class HostMapper : public Mapper {
   HostMapper();
 
   Reservation reserve(std::size_t bytes) override;
-  Undo back(char* address, Segment segment) override;
+  Undo commit(char* address, Segment segment) override;
   FileDescriptor share(char* address) override;
   Undo map(char* address, Segment segment, const FileDescriptor& memory) override;
   void discard(Segment segment) noexcept override;
@@ -23,7 +23,7 @@ class HostMapper : public Mapper {
 
   FileDescriptor file_;
   std::size_t file_bytes_ = 0;
-  std::size_t backed_bytes_ = 0;
+  std::size_t committed_bytes_ = 0;
 };
 
 }  // namespace warpshmem

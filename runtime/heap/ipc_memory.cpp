@@ -7,7 +7,7 @@ namespace warpshmem {
 namespace {
 
 /// CUDA IPC shares whole allocations.
-struct IpcTicket {
+struct IpcExportHandle {
   CUipcMemHandle allocation;
   std::size_t heap_offset;
 };
@@ -15,26 +15,28 @@ struct IpcTicket {
 /// The whole span is backed from the start, so segments only mark which parts are in use.
 class IpcMemory final : public HeapMemory {
  public:
-  IpcMemory(const Gpu& gpu, Window window) : gpu_(gpu) {
+  IpcMemory(const Gpu& gpu, PeerVaRange va_range) : gpu_(gpu) {
     const ContextScope scope(gpu_.context());
-    CUdeviceptr start = allocate(window.span);
+    CUdeviceptr start = allocate(va_range.span);
     // Drivers put a large allocation on a page, but promise only the alignment of a variable.
-    if (start % kHeapPage != 0) start = allocate(window.span + kHeapPage);
+    if (start % kHeapPage != 0) start = allocate(va_range.span + kHeapPage);
     base_ = round_up(static_cast<std::size_t>(start), kHeapPage);
-    ticket_.heap_offset = base_ - start;
-    check(driver().cuIpcGetMemHandle(&ticket_.allocation, start), "sharing the heap by CUDA IPC");
-    heaps_[window.slot] = base_;
+    export_handle_.heap_offset = base_ - start;
+    check(driver().cuIpcGetMemHandle(&export_handle_.allocation, start),
+          "sharing the heap by CUDA IPC");
+    heaps_[va_range.slot] = base_;
   }
 
   [[nodiscard]] char* base() const override { return from_device(base_); }
-  Undo back(Segment /*segment*/) override { return {}; }
+  Undo commit(Segment /*segment*/) override { return {}; }
   Undo offer(Segment /*segment*/) override { return {}; }
-  [[nodiscard]] Bytes ticket() const override { return to_wire(ticket_); }
+  [[nodiscard]] Bytes export_handle() const override { return to_wire(export_handle_); }
 
-  Undo map_peer(int slot, ByteView ticket, Segment /*segment*/, Deadline /*deadline*/) override {
+  Undo map_peer(int slot, ByteView export_handle, Segment /*segment*/,
+                Deadline /*deadline*/) override {
     if (heaps_.contains(slot)) return {};
     const ContextScope scope(gpu_.context());
-    const auto theirs = from_wire<IpcTicket>(ticket);
+    const auto theirs = from_wire<IpcExportHandle>(export_handle);
     CUdeviceptr peer = 0;
     check(driver().cuIpcOpenMemHandle(&peer, theirs.allocation, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
           "opening the peer's heap by CUDA IPC");
@@ -62,15 +64,15 @@ class IpcMemory final : public HeapMemory {
 
   Gpu gpu_;
   CUdeviceptr base_ = 0;
-  IpcTicket ticket_{};
+  IpcExportHandle export_handle_{};
   std::map<int, CUdeviceptr> heaps_;
   Undo allocation_;
 };
 
 }  // namespace
 
-std::unique_ptr<HeapMemory> make_ipc_memory(const Gpu& gpu, Window window) {
-  return std::make_unique<IpcMemory>(gpu, window);
+std::unique_ptr<HeapMemory> make_ipc_memory(const Gpu& gpu, PeerVaRange va_range) {
+  return std::make_unique<IpcMemory>(gpu, va_range);
 }
 
 }  // namespace warpshmem

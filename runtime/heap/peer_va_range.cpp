@@ -6,21 +6,23 @@
 namespace warpshmem {
 namespace {
 
-class WindowMemory final : public HeapMemory {
+class PeerVaMemory final : public HeapMemory {
  public:
-  WindowMemory(std::unique_ptr<Mapper> mapper, Window window)
+  PeerVaMemory(std::unique_ptr<Mapper> mapper, PeerVaRange va_range)
       : mapper_(std::move(mapper)),
-        slot_(window.slot),
-        stride_(static_cast<std::ptrdiff_t>(round_up(window.span, kSlotAlignment))),
-        range_(mapper_->reserve(static_cast<std::size_t>(stride_ * window.slots))) {}
+        slot_(va_range.slot),
+        stride_(static_cast<std::ptrdiff_t>(round_up(va_range.span, kSlotAlignment))),
+        range_(mapper_->reserve(static_cast<std::size_t>(stride_ * va_range.slots))) {}
 
   [[nodiscard]] char* base() const override { return range_.start + slot_ * stride_; }
   [[nodiscard]] bool joins_segments() const override { return mapper_->joins_segments(); }
 
-  Undo back(Segment segment) override { return mapper_->back(base() + segment.offset, segment); }
+  Undo commit(Segment segment) override {
+    return mapper_->commit(base() + segment.offset, segment);
+  }
 
-  Undo adopt(Segment segment, void* buffer) override {
-    return mapper_->adopt(base() + segment.offset, segment, buffer);
+  Undo register_buffer(Segment segment, void* buffer) override {
+    return mapper_->register_buffer(base() + segment.offset, segment, buffer);
   }
 
   void discard(Segment segment) noexcept override { mapper_->discard(segment); }
@@ -30,11 +32,11 @@ class WindowMemory final : public HeapMemory {
     return server_.offer(segment.offset, mapper_->share(base() + segment.offset));
   }
 
-  [[nodiscard]] Bytes ticket() const override { return to_wire(server_.ticket()); }
+  [[nodiscard]] Bytes export_handle() const override { return to_wire(server_.export_handle()); }
 
-  Undo map_peer(int slot, ByteView ticket, Segment segment, Deadline deadline) override {
-    const FileDescriptor memory =
-        fetch_descriptor(from_wire<DescriptorTicket>(ticket), segment.offset, deadline);
+  Undo map_peer(int slot, ByteView export_handle, Segment segment, Deadline deadline) override {
+    const FileDescriptor memory = fetch_descriptor(from_wire<DescriptorExportHandle>(export_handle),
+                                                   segment.offset, deadline);
     return mapper_->map(base() + distance_to(slot) + segment.offset, segment, memory);
   }
 
@@ -52,8 +54,9 @@ class WindowMemory final : public HeapMemory {
 
 }  // namespace
 
-std::unique_ptr<HeapMemory> make_window_memory(std::unique_ptr<Mapper> mapper, Window window) {
-  return std::make_unique<WindowMemory>(std::move(mapper), window);
+std::unique_ptr<HeapMemory> make_peer_va_memory(std::unique_ptr<Mapper> mapper,
+                                                PeerVaRange va_range) {
+  return std::make_unique<PeerVaMemory>(std::move(mapper), va_range);
 }
 
 }  // namespace warpshmem

@@ -24,14 +24,15 @@ class Mapper {
   [[nodiscard]] virtual Reservation reserve(std::size_t bytes) = 0;
 
   /// Maps new memory for `segment` at `address`.
-  [[nodiscard]] virtual Undo back(char* address, Segment segment) = 0;
+  [[nodiscard]] virtual Undo commit(char* address, Segment segment) = 0;
 
   /// Maps the memory of the program's `buffer` there too.
-  [[nodiscard]] virtual Undo adopt(char* /*address*/, Segment /*segment*/, void* /*buffer*/) {
+  [[nodiscard]] virtual Undo register_buffer(char* /*address*/, Segment /*segment*/,
+                                             void* /*buffer*/) {
     throw Error(Status::not_supported, "a heap in host memory cannot take in a buffer");
   }
 
-  /// A new descriptor of the memory that back() or adopt() has mapped at `address`.
+  /// A new descriptor of the memory that commit() or register_buffer() has mapped at `address`.
   [[nodiscard]] virtual FileDescriptor share(char* address) = 0;
 
   /// Maps `segment` from what share() gave another process.
@@ -43,7 +44,7 @@ class Mapper {
   [[nodiscard]] virtual std::size_t untouched_bytes() const { return 0; }
 };
 
-[[nodiscard]] std::unique_ptr<HeapMemory> make_window_memory(std::unique_ptr<Mapper> mapper,
-                                                             Window window);
+[[nodiscard]] std::unique_ptr<HeapMemory> make_peer_va_memory(std::unique_ptr<Mapper> mapper,
+                                                              PeerVaRange va_range);
 
 }  // namespace warpshmem

@@ -44,7 +44,7 @@ class VmmMapper final : public Mapper {
             Undo([this, start, bytes] { cuda_.cuMemAddressFree(start, bytes); })};
   }
 
-  Undo back(char* address, Segment segment) override {
+  Undo commit(char* address, Segment segment) override {
     const ContextScope scope(gpu_.context());
     Handle handle = 0;
     check_allocation(cuda_.cuMemCreate(&handle, segment.bytes, &properties_, 0), gpu_,
@@ -52,7 +52,7 @@ class VmmMapper final : public Mapper {
     return map_own(address, segment.bytes, handle);
   }
 
-  Undo adopt(char* address, Segment segment, void* buffer) override {
+  Undo register_buffer(char* address, Segment segment, void* buffer) override {
     const ContextScope scope(gpu_.context());
     const std::size_t bytes = segment.bytes;
     // The routes to a heap are those to its PE's GPU.

@@ -20,14 +20,14 @@ struct Request {
 };
 
 /// 0 beside the descriptor, or else why there is none, as an errno.
-using Verdict = int;
+using ReplyCode = int;
 
-struct Address {
+struct AbstractAddress {
   sockaddr_un storage = {.sun_family = AF_UNIX, .sun_path = {}};
   socklen_t length = sizeof(sa_family_t);  // binding this one asks the kernel for a name
 
-  Address() = default;
-  explicit Address(std::uint64_t socket_name) {
+  AbstractAddress() = default;
+  explicit AbstractAddress(std::uint64_t socket_name) {
     const std::string name = concat("warpshmem-heap-", std::hex, socket_name);
     name.copy(&storage.sun_path[1], name.size());
     length += static_cast<socklen_t>(1 + name.size());
@@ -60,14 +60,14 @@ class Datagram {
   }
 
   Body body{};
-  Address peer;
+  AbstractAddress peer;
   iovec vector = {&body, sizeof body};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Attachment))> control{};
   msghdr header = {&peer.storage,  sizeof peer.storage, &vector, 1,
                    control.data(), control.size(),      0};
 };
 
-FileDescriptor bound_socket(const Address& address) {
+FileDescriptor bound_socket(const AbstractAddress& address) {
   FileDescriptor fd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!fd || bind(fd.get(), address.get(), address.length) != 0) {
     throw system_failure("opening a socket for the heap's descriptors");
@@ -75,14 +75,15 @@ FileDescriptor bound_socket(const Address& address) {
   return fd;
 }
 
-void connect_to(const FileDescriptor& socket, const Address& server) {
+void connect_to(const FileDescriptor& socket, const AbstractAddress& server) {
   if (connect(socket.get(), server.get(), server.length) != 0) {
     throw system_failure("reaching the peer's socket");
   }
 }
 
 /// A datagram socket hears nothing of its peer's death, but can then no longer connect to it.
-void await(const FileDescriptor& socket, const Address& server, short events, Deadline deadline) {
+void await(const FileDescriptor& socket, const AbstractAddress& server, short events,
+           Deadline deadline) {
   constexpr int kMillisecondsPerLook = 100;
   pollfd entry = {socket.get(), events, 0};
   while (poll(&entry, 1, kMillisecondsPerLook) <= 0) {
@@ -94,21 +95,22 @@ void await(const FileDescriptor& socket, const Address& server, short events, De
   }
 }
 
-Error refusal_for(Verdict verdict, std::uint64_t key) {
-  if (verdict == EPERM) {
+Error error_for(ReplyCode code, std::uint64_t key) {
+  if (code == EPERM) {
     return Error(Status::not_supported, "the peer runs as another user; start all PEs as one");
   }
-  if (verdict == ENOENT)
+  if (code == ENOENT)
     return Error(Status::internal, "the peer has no heap segment at offset ", key);
   // The descriptors that are on their way count against the sender's limit.
   return system_failure("the peer could not send the descriptor of its heap",
-                        verdict == ETOOMANYREFS ? EMFILE : verdict);
+                        code == ETOOMANYREFS ? EMFILE : code);
 }
 
 }  // namespace
 
 DescriptorServer::DescriptorServer()
-    : socket_(bound_socket(Address(ticket_.socket_name))), stop_(eventfd(0, EFD_CLOEXEC)) {
+    : socket_(bound_socket(AbstractAddress(export_handle_.socket_name))),
+      stop_(eventfd(0, EFD_CLOEXEC)) {
   const int on = 1;
   if (!stop_ || setsockopt(socket_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0) {
     throw system_failure("preparing the socket for the heap's descriptors");
@@ -144,10 +146,11 @@ void DescriptorServer::answer_one() {
   Datagram<Request, ucred> request;
   ucred sender{};
   if (recvmsg(socket_.get(), &request.header, MSG_TRUNC) != sizeof(Request)) return;
-  if (!request.find(SCM_CREDENTIALS, sender) || !request.body.token.matches(ticket_.token)) return;
+  if (!request.find(SCM_CREDENTIALS, sender) || !request.body.token.matches(export_handle_.token))
+    return;
 
   // A PE may wait with no deadline, so whatever goes wrong, it must be told.
-  Datagram<Verdict, int> answer;
+  Datagram<ReplyCode, int> answer;
   answer.peer = request.peer;
   answer.header.msg_namelen = request.header.msg_namelen;
   const std::lock_guard lock(mutex_);
@@ -174,24 +177,24 @@ int DescriptorServer::send_answer(const msghdr& answer) {
   return 0;
 }
 
-FileDescriptor fetch_descriptor(const DescriptorTicket& ticket, std::uint64_t key,
+FileDescriptor fetch_descriptor(const DescriptorExportHandle& export_handle, std::uint64_t key,
                                 Deadline deadline) {
   // Once connected, the socket takes datagrams from the server alone.
   const FileDescriptor socket = bound_socket({});
-  const Address server(ticket.socket_name);
+  const AbstractAddress server(export_handle.socket_name);
   connect_to(socket, server);
-  const Request request = {ticket.token, key};
+  const Request request = {export_handle.token, key};
   while (send(socket.get(), &request, sizeof request, MSG_NOSIGNAL) < 0) {
     if (errno != EAGAIN && errno != EINTR) throw system_failure("asking for the peer's heap");
     await(socket, server, POLLOUT, deadline);
   }
   await(socket, server, POLLIN, deadline);
 
-  Datagram<Verdict, int> answer;
+  Datagram<ReplyCode, int> answer;
   if (recvmsg(socket.get(), &answer.header, MSG_CMSG_CLOEXEC) < 0) {
     throw system_failure("receiving the descriptor of the peer's heap");
   }
-  if (answer.body != 0) throw refusal_for(answer.body, key);
+  if (answer.body != 0) throw error_for(answer.body, key);
   int fd = -1;
   if (!answer.find(SCM_RIGHTS, fd)) {
     throw system_failure("receiving the descriptor of the peer's heap", EMFILE);

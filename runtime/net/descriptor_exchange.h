@@ -19,7 +19,7 @@
 
 namespace warpshmem {
 
-struct DescriptorTicket {
+struct DescriptorExportHandle {
   std::uint64_t socket_name = 0;
   Token token;
 };
@@ -31,7 +31,7 @@ class DescriptorServer {
   DescriptorServer& operator=(const DescriptorServer&) = delete;
   ~DescriptorServer();
 
-  [[nodiscard]] const DescriptorTicket& ticket() const { return ticket_; }
+  [[nodiscard]] const DescriptorExportHandle& export_handle() const { return export_handle_; }
 
   /// Offers `descriptor` under `key` until the result is dropped.
   [[nodiscard]] Undo offer(std::uint64_t key, FileDescriptor descriptor);
@@ -42,7 +42,7 @@ class DescriptorServer {
   /// Gives 0 or an errno.
   int send_answer(const msghdr& answer);
 
-  DescriptorTicket ticket_ = {random_word(), Token::random()};
+  DescriptorExportHandle export_handle_ = {random_word(), Token::random()};
   FileDescriptor socket_;
   FileDescriptor stop_;
   std::mutex mutex_;
@@ -51,7 +51,7 @@ class DescriptorServer {
 };
 
 /// Waits for a server whose process is stopped, and throws once it has ended.
-[[nodiscard]] FileDescriptor fetch_descriptor(const DescriptorTicket& ticket, std::uint64_t key,
-                                              Deadline deadline);
+[[nodiscard]] FileDescriptor fetch_descriptor(const DescriptorExportHandle& export_handle,
+                                              std::uint64_t key, Deadline deadline);
 
 }  // namespace warpshmem

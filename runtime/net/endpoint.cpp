@@ -13,7 +13,7 @@
 #include "runtime/base/token.h"
 #include "runtime/net/retry_backoff.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// One attempt repeats its SYN ever more seldom, and gives up after two minutes. A series of short
@@ -69,7 +69,7 @@ Socket listen_at(SystemAddress& where, const std::string& description) {
 
 /// 0, or the error number.
 int connect_socket(const Socket& socket, const SystemAddress& where, Deadline deadline) {
-  const Backoff backoff;
+  const RetryBackoff backoff;
   while (connect(socket.fd(), &where.any, where.length) != 0) {
     if (errno == EINPROGRESS) {
       int error = ETIMEDOUT;
@@ -131,4 +131,4 @@ Socket connect_to(const Address& address, Deadline deadline) {
               remote ? "; NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME chooses the interface" : "");
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

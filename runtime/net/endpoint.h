@@ -10,7 +10,7 @@
 #include "runtime/net/interfaces.h"
 #include "runtime/net/socket.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 struct Address {
   std::uint64_t name = 0;  ///< random; names the unix socket
@@ -41,4 +41,4 @@ class Listener {
 /// trying its unix socket, so host names play no part.
 [[nodiscard]] Socket connect_to(const Address& address, Deadline deadline);
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

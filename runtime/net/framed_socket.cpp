@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 /// Goes before each message.
@@ -18,14 +18,14 @@ void append(Bytes& bytes, ByteView more) { bytes.insert(bytes.end(), more.begin(
 
 }  // namespace
 
-void Link::send(ByteView message) {
+void FramedSocket::send(ByteView message) {
   const auto length = static_cast<Length>(message.size());
   append(output_, std::as_bytes(std::span(&length, 1)));
   append(output_, message);
   flush();
 }
 
-void Link::flush() {
+void FramedSocket::flush() {
   while (written_ < output_.size()) {
     const ssize_t count =
         ::send(socket_.fd(), &output_[written_], output_.size() - written_, MSG_NOSIGNAL);
@@ -37,19 +37,19 @@ void Link::flush() {
   written_ = 0;
 }
 
-bool Link::receive() {
-  std::array<std::byte, kReadSize> block;
-  const ssize_t count = recv(socket_.fd(), block.data(), block.size(), 0);
+bool FramedSocket::receive() {
+  std::array<std::byte, kReadSize> buffer;
+  const ssize_t count = recv(socket_.fd(), buffer.data(), buffer.size(), 0);
   if (count <= 0) return count < 0 && errno == EAGAIN;
   if (taken_ != 0) {
     input_ = Bytes(input_.begin() + static_cast<std::ptrdiff_t>(taken_), input_.end());
     taken_ = 0;
   }
-  append(input_, ByteView(block).first(static_cast<std::size_t>(count)));
+  append(input_, ByteView(buffer).first(static_cast<std::size_t>(count)));
   return true;
 }
 
-std::optional<Bytes> Link::next() {
+std::optional<Bytes> FramedSocket::next() {
   const ByteView rest = ByteView(input_).subspan(taken_);
   if (rest.size() < sizeof(Length)) return std::nullopt;
   const auto length = from_wire<Length>(rest);
@@ -60,7 +60,7 @@ std::optional<Bytes> Link::next() {
   return Bytes(message.begin(), message.end());
 }
 
-std::optional<Bytes> Link::await(Deadline deadline) {
+std::optional<Bytes> FramedSocket::await(Deadline deadline) {
   while (true) {
     if (auto message = next()) return message;
     if (!socket_.wait(watch().events, deadline)) return std::nullopt;
@@ -69,13 +69,13 @@ std::optional<Bytes> Link::await(Deadline deadline) {
   }
 }
 
-pollfd Link::watch() const {
+pollfd FramedSocket::watch() const {
   return {socket_.fd(), static_cast<short>(flushed() ? POLLIN : POLLIN | POLLOUT), 0};
 }
 
-void Link::close() {
+void FramedSocket::close() {
   socket_.close();
   flush();
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -10,12 +10,12 @@
 #include "runtime/base/wire.h"
 #include "runtime/net/socket.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
-class Link {
+class FramedSocket {
  public:
   /// `limit` is the longest message that the other end may send.
-  Link(Socket socket, std::size_t limit) : socket_(std::move(socket)), limit_(limit) {}
+  FramedSocket(Socket socket, std::size_t limit) : socket_(std::move(socket)), limit_(limit) {}
 
   /// Records who the other end has proved to be, such as "PE 3 on node7".
   void identify(std::string peer, std::size_t limit) {
@@ -53,4 +53,4 @@ class Link {
   std::size_t written_ = 0;  ///< bytes of output_ that the socket has taken
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

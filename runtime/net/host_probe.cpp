@@ -4,7 +4,7 @@
 
 #include "runtime/base/error.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 Seconds longest_backoff(Seconds outage) {
   constexpr Seconds kLongestRetransmissionTimeout{120};
@@ -38,4 +38,4 @@ bool HostProbe::has_answer() {
   return false;
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -10,7 +10,7 @@
 #include "runtime/base/deadline.h"
 #include "runtime/net/socket.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// How long a TCP connection may stay silent after the end of an outage of this length.
 [[nodiscard]] Seconds longest_backoff(Seconds outage);
@@ -37,4 +37,4 @@ class HostProbe {
   Result result_ = Result::pending;
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -12,7 +12,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/parse.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 bool consume_prefix(std::string_view& text, char prefix) {
@@ -104,4 +104,4 @@ std::optional<IpAddress> choose_address(const Settings& settings,
               " leaves no usable interface", passed_over);
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -9,7 +9,7 @@
 
 #include "runtime/base/settings.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 struct IpAddress {
   std::uint16_t family = 0;  ///< AF_INET or AF_INET6
@@ -34,4 +34,4 @@ struct Interface {
 [[nodiscard]] std::optional<IpAddress> choose_address(const Settings& settings,
                                                       const std::vector<Interface>& interfaces);
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

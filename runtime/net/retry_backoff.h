@@ -6,11 +6,11 @@
 
 #include "runtime/base/deadline.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// Each pause is a small share of the time waited so far, so short waits stay short and long ones
 /// leave the processor to the PEs that are awaited.
-class Backoff {
+class RetryBackoff {
  public:
   void pause() const {
     const Seconds waited = Deadline::Clock::now() - start_;
@@ -21,4 +21,4 @@ class Backoff {
   Deadline::Clock::time_point start_ = Deadline::Clock::now();
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -15,7 +15,7 @@
 #include "runtime/base/descriptor_limit.h"
 #include "runtime/base/error.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
@@ -142,4 +142,4 @@ void Socket::close() {
   slot_.reset();
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

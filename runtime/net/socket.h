@@ -8,7 +8,7 @@
 
 #include "runtime/base/deadline.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 /// How often the kernel probes an idle TCP connection. It is the shortest that Linux takes.
 inline constexpr std::chrono::seconds kKeepaliveInterval{1};
@@ -56,4 +56,4 @@ class Socket {
   std::optional<std::list<int>::iterator> slot_;
 };
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

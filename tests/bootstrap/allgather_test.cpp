@@ -8,7 +8,7 @@
 #include "runtime/base/thread.h"
 #include "tests/bootstrap/threads.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 using ::testing::AllOf;
@@ -34,14 +34,14 @@ TEST_P(MeetingOfSize, GivesEveryContributionBySeat) {
   const int size = GetParam();
   const auto job = Venue(size).fill();
   // Seats in reverse, with runs of equal contributions and empty ones among them.
-  const auto brought = [](int seat, int round) {
-    return pattern(seat / 3, (seat / 3 + round) % 4);
+  const auto brought = [](int rank, int round) {
+    return pattern(rank / 3, (rank / 3 + round) % 4);
   };
   const auto errors = in_parallel(size, [&](int pe) {
     for (int round = 0; round < 5; ++round) {
-      const int seat = size - 1 - pe;
-      const Meeting meeting{0, static_cast<std::uint64_t>(round), size, seat, "test"};
-      const auto all = job[pe]->meet(meeting, brought(seat, round), soon());
+      const int rank = size - 1 - pe;
+      const Allgather call{0, static_cast<std::uint64_t>(round), size, rank, "test"};
+      const auto all = job[pe]->allgather(call, brought(rank, round), soon());
       ASSERT_EQ(std::ssize(all), size);
       for (int other = 0; other < size; ++other) EXPECT_EQ(all[other], brought(other, round));
     }
@@ -50,10 +50,10 @@ TEST_P(MeetingOfSize, GivesEveryContributionBySeat) {
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Meeting, TheLargestVerdictArrivesThoughTheRootLeavesAtOnce) {
+TEST(Allgather, TheLargestVerdictArrivesThoughTheRootLeavesAtOnce) {
   auto job = Venue(kTwoLevels).fill();
   const auto errors = in_parallel(kTwoLevels, [&](int pe) {
-    const auto all = job[pe]->meet(of_all(*job[pe], 0), pattern(pe, kMaxContribution), soon());
+    const auto all = job[pe]->allgather(of_all(*job[pe], 0), pattern(pe, kMaxContribution), soon());
     job[pe]->leave();
     job[pe].reset();
     EXPECT_TRUE(all.back() == pattern(kTwoLevels - 1, kMaxContribution));
@@ -61,44 +61,45 @@ TEST(Meeting, TheLargestVerdictArrivesThoughTheRootLeavesAtOnce) {
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Meeting, RandomSubsetsMeetAtOnceFromSeveralThreadsOfEachPe) {
-  constexpr int kSeries = 3;
+TEST(Allgather, RandomSubsetsMeetAtOnceFromSeveralThreadsOfEachPe) {
+  constexpr int kContextId = 3;
   const auto job = Venue(kTwoLevels).fill();
-  const auto errors = in_parallel(kTwoLevels * kSeries, [&](int thread) {
+  const auto errors = in_parallel(kTwoLevels * kContextId, [&](int thread) {
     const int pe = thread % kTwoLevels;
-    const auto series = static_cast<std::uint64_t>(thread / kTwoLevels);
-    std::mt19937 random(series);
+    const auto context_id = static_cast<std::uint64_t>(thread / kTwoLevels);
+    std::mt19937 random(context_id);
     for (std::uint64_t number = 0; number < 30; ++number) {
       std::vector<int> members(kTwoLevels);
       std::iota(members.begin(), members.end(), 0);
       std::ranges::shuffle(members, random);
       members.resize(1 + random() % kTwoLevels);
-      const int seats = static_cast<int>(members.size());
-      const int seat = static_cast<int>(std::ranges::find(members, pe) - members.begin());
-      if (seat == seats) continue;
-      const auto all = job[pe]->meet({series, number, seats, seat, "test"}, to_wire(pe), soon());
-      for (int i = 0; i < seats; ++i) EXPECT_EQ(from_wire<int>(all.at(i)), members[i]);
+      const int group_size = static_cast<int>(members.size());
+      const int rank = static_cast<int>(std::ranges::find(members, pe) - members.begin());
+      if (rank == group_size) continue;
+      const auto all =
+          job[pe]->allgather({context_id, number, group_size, rank, "test"}, to_wire(pe), soon());
+      for (int i = 0; i < group_size; ++i) EXPECT_EQ(from_wire<int>(all.at(i)), members[i]);
     }
   });
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Meeting, DifferentPurposesAreNamedOnEveryPeAndTheJobGoesOn) {
+TEST(Allgather, DifferentPurposesAreNamedOnEveryPeAndTheJobGoesOn) {
   const auto job = Venue(4).fill();
   const auto errors = in_parallel(4, [&](int pe) {
     EXPECT_THAT(error_of([&] {
-                  job[pe]->meet(of_all(*job[pe], 0, pe == 3 ? "free" : "malloc"), {}, soon());
+                  job[pe]->allgather(of_all(*job[pe], 0, pe == 3 ? "free" : "malloc"), {}, soon());
                 }),
                 HasSubstr("malloc on PEs 0-2; free on PE 3"));
-    job[pe]->meet(of_all(*job[pe], 1), {}, soon());
+    job[pe]->allgather(of_all(*job[pe], 1), {}, soon());
   });
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Meeting, ADisputeOverSeatsAlsoReachesAPeThatComesLater) {
+TEST(Allgather, ADisputeOverSeatsAlsoReachesAPeThatComesLater) {
   const auto job = Venue(3).fill();
   const auto come = [&](int pe) {
-    job[pe]->meet({0, 0, pe == 1 ? 2 : 3, pe, "split"}, {}, soon());
+    job[pe]->allgather({0, 0, pe == 1 ? 2 : 3, pe, "split"}, {}, soon());
   };
   const auto named = AllOf(HasSubstr("PE 0 came to split as member 0 of 3"),
                            HasSubstr("PE 1 came to split as member 1 of 2"));
@@ -106,19 +107,21 @@ TEST(Meeting, ADisputeOverSeatsAlsoReachesAPeThatComesLater) {
   EXPECT_THAT(error_of([&] { come(2); }), named);
 }
 
-TEST(Meeting, TwoPesInOneSeatAreNamed) {
+TEST(Allgather, TwoPesInOneSeatAreNamed) {
   const auto job = Venue(2).fill();
-  EXPECT_THAT(in_parallel(2, [&](int pe) { job[pe]->meet({0, 0, 2, 1, "split"}, {}, soon()); }),
-              Each(AllOf(HasSubstr("PE 0 came to split as member 1"), HasSubstr("PE 1 came"))));
+  EXPECT_THAT(
+      in_parallel(2, [&](int pe) { job[pe]->allgather({0, 0, 2, 1, "split"}, {}, soon()); }),
+      Each(AllOf(HasSubstr("PE 0 came to split as member 1"), HasSubstr("PE 1 came"))));
 }
 
-TEST(Meeting, BadArgumentsAreRefusedAtOnce) {
+TEST(Allgather, BadArgumentsAreRefusedAtOnce) {
   const auto control = Venue(1).enter(0);
-  EXPECT_THAT(error_of([&] { control->meet({0, 0, 2, 0, "test"}, {}, soon()); }),
+  EXPECT_THAT(error_of([&] { control->allgather({0, 0, 2, 0, "test"}, {}, soon()); }),
               HasSubstr("no member 0 of 2"));
-  EXPECT_THAT(
-      error_of([&] { control->meet(of_all(*control, 0), Bytes(kMaxContribution + 1), soon()); }),
-      HasSubstr("exceeds the limit"));
+  EXPECT_THAT(error_of([&] {
+                control->allgather(of_all(*control, 0), Bytes(kMaxContribution + 1), soon());
+              }),
+              HasSubstr("exceeds the limit"));
 }
 
 TEST(Ping, IsAnsweredWithoutTheProgramWhoeverAsks) {
@@ -129,57 +132,59 @@ TEST(Ping, IsAnsweredWithoutTheProgramWhoeverAsks) {
       if (deadline.passed()) throw Error(Status::internal, "the pings stand still");
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    control.meet(of_all(control, 0), {}, soon());
+    control.allgather(of_all(control, 0), {}, soon());
   });
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Meeting, OneDeadlineTellsEveryPeWhoIsMissingAndWhere) {
+TEST(Allgather, OneDeadlineTellsEveryPeWhoIsMissingAndWhere) {
   const auto job = Venue(kTwoLevels).fill();
   const auto errors = in_parallel(kTwoLevels - 2, [&](int pe) {
     const Deadline deadline = pe == 4 ? Deadline::after(Seconds(0.5)) : soon();
-    job[pe]->meet(of_all(*job[pe], 0, "mapping heaps"), {}, deadline);
+    job[pe]->allgather(of_all(*job[pe], 0, "mapping heaps"), {}, deadline);
   });
   EXPECT_THAT(errors, Each(AllOf(HasSubstr("PE 4 on "), HasSubstr("0.5 s in mapping heaps"),
                                  HasSubstr("PEs 10-11 did not arrive"))));
 }
 
-TEST(Meeting, ADeadlineInASubsetNamesWhoCame) {
+TEST(Allgather, ADeadlineInASubsetNamesWhoCame) {
   const auto job = Venue(4).fill();
-  EXPECT_THAT(
-      error_of([&] { job[2]->meet({7, 0, 3, 0, "split"}, {}, Deadline::after(Seconds(0.05))); }),
-      HasSubstr("2 of its 3 PEs (all but PE 2) did not arrive"));
+  EXPECT_THAT(error_of([&] {
+                job[2]->allgather({7, 0, 3, 0, "split"}, {}, Deadline::after(Seconds(0.05)));
+              }),
+              HasSubstr("2 of its 3 PEs (all but PE 2) did not arrive"));
 }
 
 /// The ending that a PE's handler gets.
-std::future<Ending> ending_at(Control& control) {
-  auto promise = std::make_shared<std::promise<Ending>>();
-  std::future<Ending> future = promise->get_future();
-  control.on_ending([promise](const Ending& ending) { promise->set_value(ending); });
+std::future<Abort> ending_at(Control& control) {
+  auto promise = std::make_shared<std::promise<Abort>>();
+  std::future<Abort> future = promise->get_future();
+  control.on_abort([promise](const Abort& abort) { promise->set_value(abort); });
   return future;
 }
 
-Ending await(std::future<Ending> future) {
+Abort await(std::future<Abort> future) {
   if (is_ready_by(future, soon())) return future.get();
   throw Error(Status::internal, "no ending came");
 }
 
-TEST(Ending, ReachesEveryOtherPeAlsoIfItsHandlerIsSetLater) {
+TEST(Abort, ReachesEveryOtherPeAlsoIfItsHandlerIsSetLater) {
   auto job = Venue(kTwoLevels).fill();
   auto own = ending_at(*job[5]);
-  job[5]->end_job({Ending::Kind::global_exit, 42, Status::success, "PE 5 said so"});
+  job[5]->end_job({Abort::Kind::global_exit, 42, Status::success, "PE 5 said so"});
   job[5].reset();
   EXPECT_THROW(own.get(), std::future_error) << "the handler is for endings from elsewhere";
   for (const auto& control : job) {
     if (!control) continue;
-    EXPECT_EQ(error_of([&] { control->meet(of_all(*control, 0), {}, soon()); }), "PE 5 said so");
-    const Ending ending = await(ending_at(*control));
-    EXPECT_EQ(ending.kind, Ending::Kind::global_exit);
-    EXPECT_EQ(ending.exit_status, 42);
+    EXPECT_EQ(error_of([&] { control->allgather(of_all(*control, 0), {}, soon()); }),
+              "PE 5 said so");
+    const Abort abort = await(ending_at(*control));
+    EXPECT_EQ(abort.kind, Abort::Kind::global_exit);
+    EXPECT_EQ(abort.exit_status, 42);
   }
 }
 
-TEST(Ending, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
+TEST(Abort, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
   for (int victim = 0; victim < kTwoLevels; ++victim) {
     auto job = Venue(kTwoLevels).fill();
     job[victim].reset();
@@ -192,46 +197,48 @@ TEST(Ending, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
   }
 }
 
-TEST(Ending, TheHandlerRunsBeforeAMeetingThrows) {
+TEST(Abort, TheHandlerRunsBeforeAMeetingThrows) {
   auto job = Venue(2).fill();
   bool handled = false;
-  job[1]->on_ending([&](const Ending&) {
+  job[1]->on_abort([&](const Abort&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     handled = true;
   });
   job[0].reset();
-  EXPECT_THAT(error_of([&] { job[1]->meet(of_all(*job[1], 0), {}, soon()); }), HasSubstr("gone"));
+  EXPECT_THAT(error_of([&] { job[1]->allgather(of_all(*job[1], 0), {}, soon()); }),
+              HasSubstr("gone"));
   EXPECT_TRUE(handled);
 }
 
-TEST(Ending, TheHandlerMayDestroyItsControl) {
+TEST(Abort, TheHandlerMayDestroyItsControl) {
   auto job = Venue(2).fill();
-  std::promise<Ending> done;
+  std::promise<Abort> done;
   auto finished = done.get_future();
-  job[1]->on_ending([&job, &done](const Ending& ending) {
+  job[1]->on_abort([&job, &done](const Abort& abort) {
     job[1].reset();
-    done.set_value(ending);
+    done.set_value(abort);
   });
   job[0].reset();
   EXPECT_THAT(await(std::move(finished)).cause, HasSubstr("PE 0"));
 }
 
-TEST(Ending, APeThatHasLeftIsNotTakenForDead) {
+TEST(Abort, APeThatHasLeftIsNotTakenForDead) {
   auto job = Venue(3).fill();
   job[2]->leave();
   job[2].reset();
   for (std::uint64_t number = 0; number < 3; ++number) {
-    EXPECT_THAT(in_parallel(2, [&](int pe) { job[pe]->meet({0, number, 2, pe, "x"}, {}, soon()); }),
-                ElementsAre("", ""));
+    EXPECT_THAT(
+        in_parallel(2, [&](int pe) { job[pe]->allgather({0, number, 2, pe, "x"}, {}, soon()); }),
+        ElementsAre("", ""));
   }
 }
 
-TEST(Ending, MeetingWithoutTheRootFailsRatherThanHangs) {
+TEST(Abort, MeetingWithoutTheRootFailsRatherThanHangs) {
   auto job = Venue(2).fill();
   job[0]->leave();
-  EXPECT_THAT(error_of([&] { job[1]->meet(of_all(*job[1], 0), {}, soon()); }),
+  EXPECT_THAT(error_of([&] { job[1]->allgather(of_all(*job[1], 0), {}, soon()); }),
               HasSubstr("has left the job"));
 }
 
 }  // namespace
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

@@ -14,8 +14,6 @@
 namespace warpshmem::testing {
 namespace {
 
-using namespace bootstrap;
-
 constexpr Seconds kEnough{60};
 constexpr int kPes = 2;
 constexpr std::size_t kFrameLimit = 40;
@@ -43,7 +41,9 @@ Socket call_and_say(ByteView stream) {
   return caller;
 }
 
-Link take_call(std::size_t limit) { return {own_listener()->sockets().front().accept(), limit}; }
+FramedSocket take_call(std::size_t limit) {
+  return {own_listener()->sockets().front().accept(), limit};
+}
 
 Bytes framed(const std::vector<Bytes>& messages) {
   WireWriter out;
@@ -56,25 +56,25 @@ Hello hello_of(int rank) {
   return {{}, Hello::own({}, 0, 1).version, "l", "n", rank, kPes, {}, {}};
 }
 
-Arrival arrival_of(int rank) { return {{}, rank, kPes, rank, "init", to_wire(rank)}; }
+AllgatherRequest arrival_of(int rank) { return {{}, rank, kPes, rank, "init", to_wire(rank)}; }
 
 void feed_message(ByteView message) {
   const MessageKind kind = kind_of(message);
   if (kind == MessageKind::hello) {
     const Hello hello = decode_hello(message);
     promise(hello.size == 0 || (hello.rank >= 0 && hello.rank < hello.size), "a rank in the job");
-  } else if (kind == MessageKind::ending) {
-    promise(decode_ending(message).kind <= Ending::Kind::global_exit, "a known ending");
-  } else if (kind == MessageKind::welcome) {
-    promise(!decode_welcome(message).parent.value_or(Address{}).text().empty(), "an address");
-  } else if (kind == MessageKind::arrival) {
-    const Arrival arrival = decode_arrival(message);
-    promise(arrival.seat >= 0 && arrival.seat < arrival.seats && arrival.seats <= kMaxPes,
+  } else if (kind == MessageKind::abort) {
+    promise(decode_abort(message).kind <= Abort::Kind::global_exit, "a known ending");
+  } else if (kind == MessageKind::hello_reply) {
+    promise(!decode_hello_reply(message).parent.value_or(Address{}).text().empty(), "an address");
+  } else if (kind == MessageKind::request) {
+    const AllgatherRequest request = decode_request(message);
+    promise(request.rank >= 0 && request.rank < request.group_size && request.group_size <= kMaxPes,
             "a seat at the meeting");
-  } else if (kind == MessageKind::verdict) {
-    const Verdict verdict = decode_verdict(message);
-    promise(std::ssize(verdict.contributions) <= kMaxPes, "no more seats than PEs");
-    promise(decode_verdict(encode(verdict)).contributions == verdict.contributions, "a round trip");
+  } else if (kind == MessageKind::reply) {
+    const AllgatherReply reply = decode_reply(message);
+    promise(std::ssize(reply.contributions) <= kMaxPes, "no more seats than PEs");
+    promise(decode_reply(encode(reply)).contributions == reply.contributions, "a round trip");
   } else {
     std::ignore = decode_overdue(message);
   }
@@ -82,14 +82,14 @@ void feed_message(ByteView message) {
 
 void feed_frames(ByteView stream) {
   const Socket caller = call_and_say(stream);
-  Link link = take_call(kFrameLimit);
+  FramedSocket link = take_call(kFrameLimit);
   while (const auto frame = link.await(Deadline::after(kEnough))) {
     promise(frame->size() <= kFrameLimit, "no frame past the limit");
   }
 }
 
 /// Lets the node, which has come to a meeting, hear all. It accepts if that gives it a verdict.
-void serve_to_the_end(Node node) {
+void serve_to_the_end(TreeNode node) {
   node.arrive(arrival_of(node.self().rank));
   const Deadline deadline = Deadline::after(kEnough);
   for (auto watched = node.watch(); !node.is_over(); watched = node.watch()) {
@@ -97,9 +97,9 @@ void serve_to_the_end(Node node) {
     promise(!deadline.passed(), "a node does not spin on a closed connection");
     node.serve(watched);
   }
-  const std::optional<Bytes> verdict = node.take_verdict({});
-  if (!verdict) throw Error(Status::internal, "no verdict");
-  std::ignore = decode_verdict(*verdict);
+  const std::optional<Bytes> reply = node.take_reply({});
+  if (!reply) throw Error(Status::internal, "no verdict");
+  std::ignore = decode_reply(*reply);
 }
 
 void feed_root(ByteView stream) {
@@ -131,19 +131,19 @@ Bytes line(std::string_view text) {
 std::vector<FuzzTarget> make_targets() {
   configure_log(LogLevel::error, "");  // the root warns of each slow meeting
   const Bytes hello = encode(hello_of(1));
-  const Bytes arrival = encode(arrival_of(1));
-  const Bytes verdict = encode(Verdict{{}, "", {to_wire(7), to_wire(7), {}}});
+  const Bytes request = encode(arrival_of(1));
+  const Bytes reply = encode(AllgatherReply{{}, "", {to_wire(7), to_wire(7), {}}});
   const Bytes slow = encode(Overdue{{}, "PE 1", 2.5, false});
-  const Bytes ending = encode(failure(Status::internal, "cause"));
-  const Bytes welcome = encode(Welcome{"root", Address{}, "parent"});
-  const Bytes farewell = encode(Farewell{});
+  const Bytes abort = encode(failure(Status::internal, "cause"));
+  const Bytes hello_reply = encode(HelloReply{"root", Address{}, "parent"});
+  const Bytes goodbye = encode(Goodbye{});
   return {
-      {"message", {hello, arrival, verdict, slow, ending, welcome}, feed_message},
+      {"message", {hello, request, reply, slow, abort, hello_reply}, feed_message},
       {"frames", {framed({Bytes(kFrameLimit), {}, line("end")})}, feed_frames},
       {"root",
-       {framed({hello, slow, arrival, farewell}), framed({hello, arrival, ending})},
+       {framed({hello, slow, request, goodbye}), framed({hello, request, abort})},
        feed_root},
-      {"child", {framed({verdict, farewell}), framed({verdict, ending})}, feed_child},
+      {"child", {framed({reply, goodbye}), framed({reply, abort})}, feed_child},
       {"pmi",
        {line("cmd=get_result rc=0 msg=success value=00ff\n"),
         line(" value=00ff  msg=all is well cmd=get_result \r\n")},

@@ -8,7 +8,7 @@
 #include "runtime/control/acceptor.h"
 #include "tests/bootstrap/threads.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 namespace {
 
 using ::testing::AllOf;
@@ -20,14 +20,14 @@ std::ptrdiff_t entries_in(const char* folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
 }
 
-Link call(const Venue& venue) {
-  return {connect_to(venue.invitation().root, soon()), kParentLimit};
+FramedSocket call(const Venue& venue) {
+  return {connect_to(venue.root_handle().root, soon()), kParentLimit};
 }
 
 TEST(Join, OnePeNeedsNoThreadAndNoDescriptor) {
   const auto descriptors = entries_in("/proc/self/fd");
   const auto threads = entries_in("/proc/self/task");
-  const auto control = join(loopback_settings(), Ticket{}, soon());
+  const auto control = join(loopback_settings(), JoinInfo{}, soon());
   EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
   EXPECT_LE(entries_in("/proc/self/task"), threads);
 }
@@ -62,21 +62,22 @@ TEST(Join, TwoClaimsToOneRankAreNamedOnAll) {
 
 TEST(Join, APeStillWaitingToBeAdmittedHearsWhyTheJobFailed) {
   const Venue venue(64);
-  std::vector<Link> waiting;
+  std::vector<FramedSocket> waiting;
   for (int pe = 0; pe < 40; ++pe) {
-    waiting.emplace_back(call(venue)).send(encode(Hello::own(venue.invitation().token, pe, 64)));
+    waiting.emplace_back(call(venue)).send(encode(Hello::own(venue.root_handle().token, pe, 64)));
   }
   const std::string cause = error_of([&] { std::ignore = venue.enter(0); });
   EXPECT_THAT(cause, HasSubstr("two processes claim rank 0"));
-  for (Link& link : waiting) EXPECT_EQ(decode_ending(link.await(soon()).value()).cause, cause);
+  for (FramedSocket& link : waiting)
+    EXPECT_EQ(decode_abort(link.await(soon()).value()).cause, cause);
 }
 
 TEST(Join, DifferingSizesAreNamedOnAll) {
   const Venue venue(2);
   const auto errors = in_parallel(2, [&](int pe) {
-    Ticket ticket = venue.ticket(pe);
-    ticket.size += pe;
-    std::ignore = join(loopback_settings(), ticket, soon());
+    JoinInfo join_info = venue.join_info(pe);
+    join_info.size += pe;
+    std::ignore = join(loopback_settings(), join_info, soon());
   });
   EXPECT_THAT(errors, Each(AllOf(HasSubstr("says 2"), HasSubstr("says 3"))));
 }
@@ -86,37 +87,37 @@ TEST(Join, APeThatCannotListenGivesItsReasonToTheRoot) {
   const auto errors = in_parallel(2, [&](int pe) {
     Settings settings = loopback_settings();
     settings.socket_interface = "nosuch";
-    std::ignore = join(settings, venue.ticket(pe), soon());
+    std::ignore = join(settings, venue.join_info(pe), soon());
   });
   EXPECT_THAT(errors, Each(AllOf(HasSubstr("PE 1 on "), HasSubstr("IFNAME=nosuch"))));
 }
 
 TEST(Join, AnotherVersionIsNamedToBothEndsWhateverFollowsTheHeadOfItsHello) {
   const Venue venue(2);
-  Link other = call(venue);
+  FramedSocket other = call(venue);
   WireWriter hello;
-  hello.put(MessageKind::hello).put(venue.invitation().token).put_text("9.9 (protocol 77)");
+  hello.put(MessageKind::hello).put(venue.root_handle().token).put_text("9.9 (protocol 77)");
   other.send(hello.put_text("/opt/libwarpshmem.so").put_text("PE 1 on far").put('?').take());
 
   const std::string cause = error_of([&] { std::ignore = venue.enter(0); });
   EXPECT_THAT(cause, HasSubstr("PE 1 on far has 9.9 (protocol 77) from /opt/libwarpshmem.so"));
   EXPECT_THAT(cause, HasSubstr(Hello::own({}, 0, 1).version));
-  EXPECT_EQ(decode_ending(other.await(soon()).value()).cause, cause);
+  EXPECT_EQ(decode_abort(other.await(soon()).value()).cause, cause);
 }
 
 TEST(Join, AMemberThatTalksNonsenseEndsTheJobByName) {
   const Venue venue(2);
-  Link member = call(venue);
-  member.send(encode(Hello::own(venue.invitation().token, 1, 2)));
+  FramedSocket member = call(venue);
+  member.send(encode(Hello::own(venue.root_handle().token, 1, 2)));
   member.send(Bytes(3, std::byte{0xee}));
   EXPECT_THAT(error_of([&] { std::ignore = venue.enter(0); }),
               AllOf(HasSubstr("PE 1 on "), HasSubstr("broke the protocol")));
 }
 
 /// Connects to the venue's TCP port, which is on loopback, and writes `bytes` as they are.
-Link call_by_tcp(const Venue& venue, ByteView bytes) {
+FramedSocket call_by_tcp(const Venue& venue, ByteView bytes) {
   Socket socket = Socket::open(AF_INET);
-  const sockaddr_in to{AF_INET, htons(venue.invitation().root.port), {htonl(INADDR_LOOPBACK)}, {}};
+  const sockaddr_in to{AF_INET, htons(venue.root_handle().root.port), {htonl(INADDR_LOOPBACK)}, {}};
   std::ignore = connect(socket.fd(), reinterpret_cast<const sockaddr*>(&to), sizeof to);
   EXPECT_TRUE(socket.wait(POLLOUT, soon()));
   EXPECT_EQ(send(socket.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
@@ -125,7 +126,7 @@ Link call_by_tcp(const Venue& venue, ByteView bytes) {
 
 TEST(Join, StrangersAreDroppedUnansweredAndTheJobGoesOn) {
   const Venue venue(2);
-  std::vector<Link> strangers;
+  std::vector<FramedSocket> strangers;
   strangers.push_back(call_by_tcp(venue, std::as_bytes(std::span("GET / HTTP/1.0\r\n\r\n"))));
   strangers.push_back(call_by_tcp(venue, to_wire(std::uint32_t{0xffffffff})));
   strangers.push_back(call_by_tcp(venue, to_wire(std::uint32_t{100})));
@@ -141,29 +142,29 @@ TEST(Join, StrangersAreDroppedUnansweredAndTheJobGoesOn) {
   for (int silent = 0; silent < 100; ++silent) strangers.push_back(call(venue));
 
   const auto job = venue.fill();
-  EXPECT_THAT(in_parallel(2, [&](int pe) { job[pe]->meet(of_all(*job[pe], 0), {}, soon()); }),
+  EXPECT_THAT(in_parallel(2, [&](int pe) { job[pe]->allgather(of_all(*job[pe], 0), {}, soon()); }),
               Each(IsEmpty()));
   const Deadline deadline = soon();
-  for (Link& stranger : strangers) EXPECT_FALSE(stranger.await(deadline));
+  for (FramedSocket& stranger : strangers) EXPECT_FALSE(stranger.await(deadline));
   EXPECT_FALSE(deadline.passed()) << "a stranger's connection was left open";
 }
 
 TEST(Join, AMemberThatLetsItsTcpBufferFillIsNotTakenForDead) {
   constexpr std::uint64_t kVerdicts = 16;
   const Venue venue(2);
-  Link member = call_by_tcp(venue, {});
-  member.send(encode(Hello::own(venue.invitation().token, 1, 2)));
-  member.send(encode(Arrival{{UINT64_MAX, 0}, 1, 2, 1, "init", {}}));
+  FramedSocket member = call_by_tcp(venue, {});
+  member.send(encode(Hello::own(venue.root_handle().token, 1, 2)));
+  member.send(encode(AllgatherRequest{{UINT64_MAX, 0}, 1, 2, 1, "init", {}}));
   for (std::uint64_t i = 0; i < kVerdicts; ++i)
-    member.send(encode(Arrival{{0, i}, 1, 2, 1, "test", {}}));
-  const auto root = join(loopback_settings(1), venue.ticket(0), soon());
+    member.send(encode(AllgatherRequest{{0, i}, 1, 2, 1, "test", {}}));
+  const auto root = join(loopback_settings(1), venue.join_info(0), soon());
   for (std::uint64_t i = 0; i < kVerdicts; ++i)
-    root->meet(of_all(*root, i), Bytes(kMaxContribution), soon());
+    root->allgather(of_all(*root, i), Bytes(kMaxContribution), soon());
 
   std::this_thread::sleep_for(Seconds(2));
-  EXPECT_EQ(kind_of(member.await(soon()).value()), MessageKind::welcome);
+  EXPECT_EQ(kind_of(member.await(soon()).value()), MessageKind::hello_reply);
   for (std::uint64_t i = 0; i <= kVerdicts; ++i) {
-    EXPECT_EQ(kind_of(member.await(soon()).value()), MessageKind::verdict);
+    EXPECT_EQ(kind_of(member.await(soon()).value()), MessageKind::reply);
   }
 }
 
@@ -199,7 +200,7 @@ TEST(UniqueId, GarbageIsRefusedAtOnce) {
   };
   EXPECT_THAT(error_with(UniqueId{}), HasSubstr("never filled in"));
   const UniqueId good = make_unique_id(loopback_settings());
-  for (std::size_t i = 0; i < sizeof(Invitation); ++i) {
+  for (std::size_t i = 0; i < sizeof(RootHandle); ++i) {
     UniqueId damaged = good;
     damaged.at(i) ^= std::byte{1};
     EXPECT_THAT(error_with(damaged), HasSubstr("damaged"));
@@ -246,4 +247,4 @@ TEST(Interfaces, AFilterThatLeavesNoneSaysWhyEachWasPassedOver) {
 }
 
 }  // namespace
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

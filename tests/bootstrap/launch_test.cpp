@@ -116,7 +116,7 @@ TEST(WarpshmemRun, AJobOf128PesKeepsFewSocketsOnEach) {
   expect_whole_jobs(outcome, 128);
   for (int rank = 0; rank < 128; ++rank) {
     const std::string said = said_by(rank, outcome);
-    EXPECT_LE(std::stoi(said.substr(said.find("sockets ") + 8)), bootstrap::kFanOut + 1) << said;
+    EXPECT_LE(std::stoi(said.substr(said.find("sockets ") + 8)), kFanOut + 1) << said;
   }
 }
 

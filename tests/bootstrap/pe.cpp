@@ -31,7 +31,7 @@ struct Pe {
   int process = first_number_in({"TEST_RANK", "WARPSHMEM_RANK", "PMIX_RANK", "PMI_RANK"});
   Settings settings;
   std::unique_ptr<Control> control;
-  std::uint64_t meetings = 0;
+  std::uint64_t allgathers = 0;
   void* mpi_scope = RTLD_DEFAULT;
 
   void say(const std::string& text) const {
@@ -44,16 +44,17 @@ struct Pe {
     return reinterpret_cast<const void* (*)(const char*)>(function)(step.c_str());
   }
 
-  void meet(Deadline deadline) {
-    const auto all = control->meet({0, meetings++, control->size(), control->rank(), "the test"},
-                                   to_wire(control->rank()), deadline);
-    for (int seat = 0; seat < control->size(); ++seat) {
-      if (from_wire<int>(all.at(seat)) != seat) throw Error(Status::internal, "wrong seat");
+  void allgather(Deadline deadline) {
+    const auto all =
+        control->allgather({0, allgathers++, control->size(), control->rank(), "the test"},
+                           to_wire(control->rank()), deadline);
+    for (int rank = 0; rank < control->size(); ++rank) {
+      if (from_wire<int>(all.at(rank)) != rank) throw Error(Status::internal, "wrong seat");
     }
   }
 
   void leave() {
-    meet(Deadline::after(Seconds(30)));
+    allgather(Deadline::after(Seconds(30)));
     say(concat("was PE ", control->rank(), " of ", control->size()));
     control->leave();
     control.reset();
@@ -69,7 +70,7 @@ struct Pe {
   void join_by_id(const std::string& file) {
     UniqueId id = make_unique_id(settings);
     const Deadline deadline = Deadline::after(Seconds(30));
-    for (const bootstrap::Backoff backoff; !std::filesystem::exists(file) && !deadline.passed();) {
+    for (const RetryBackoff backoff; !std::filesystem::exists(file) && !deadline.passed();) {
       backoff.pause();
     }
     std::ifstream(file).read(reinterpret_cast<char*>(id.data()), sizeof id);
@@ -104,7 +105,7 @@ void run_step(Pe& pe, const std::string& name, const std::string& argument) {
       {"join_mpi", [&] { pe.control = join_by_mpi(pe.settings, pe.mpi(argument)); }},
       {"join_id", [&] { pe.join_by_id(argument); }},
       {"publish_id", [&] { pe.publish_id(argument); }},
-      {"meet", [&] { pe.meet(Deadline::after(pe.settings.timeout)); }},
+      {"meet", [&] { pe.allgather(Deadline::after(pe.settings.timeout)); }},
       {"leave", [&] { pe.leave(); }},
       {"load_mpi", [&] { pe.mpi_scope = dlopen(argument.c_str(), RTLD_NOW | RTLD_LOCAL); }},
       {"mpi", [&] { pe.mpi(argument); }},

@@ -9,7 +9,7 @@
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/control/join.h"
 
-namespace warpshmem::bootstrap {
+namespace warpshmem {
 
 inline Settings loopback_settings(double timeout = 30) {
   Settings settings = default_settings();
@@ -47,14 +47,14 @@ class Venue {
  public:
   explicit Venue(int size) : size_(size) {}
 
-  [[nodiscard]] Invitation invitation() const { return {listener_->address(), token_}; }
+  [[nodiscard]] RootHandle root_handle() const { return {listener_->address(), token_}; }
 
-  [[nodiscard]] Ticket ticket(int rank) const {
-    return {rank, size_, invitation(), rank == 0 ? listener_ : nullptr};
+  [[nodiscard]] JoinInfo join_info(int rank) const {
+    return {rank, size_, root_handle(), rank == 0 ? listener_ : nullptr};
   }
 
   [[nodiscard]] std::unique_ptr<Control> enter(int rank, double timeout = 30) const {
-    return join(loopback_settings(), ticket(rank), Deadline::after(Seconds(timeout)));
+    return join(loopback_settings(), join_info(rank), Deadline::after(Seconds(timeout)));
   }
 
   /// Every PE's Control, by rank.
@@ -72,8 +72,9 @@ class Venue {
   std::shared_ptr<const Listener> listener_ = std::make_shared<Listener>(loopback_settings());
 };
 
-inline Meeting of_all(const Control& control, std::uint64_t number, std::string purpose = "test") {
+inline Allgather of_all(const Control& control, std::uint64_t number,
+                        std::string purpose = "test") {
   return {0, number, control.size(), control.rank(), std::move(purpose)};
 }
 
-}  // namespace warpshmem::bootstrap
+}  // namespace warpshmem

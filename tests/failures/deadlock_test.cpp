@@ -59,15 +59,15 @@ class WithKernels : public ::testing::Test {
       };
       const auto accuse = [this](const Error& /*error*/) { ++accusations; };
       watches[pe].emplace(*controls[pe], teams[pe],
-                          DeadlockWatch::Plan{accuse, await_kernels, Seconds(0.02), Seconds(0.1),
-                                              proof, [this] { return kernels; }, timeout});
+                          DeadlockDetector::Plan{accuse, await_kernels, Seconds(0.02), Seconds(0.1),
+                                                 proof, [this] { return kernels; }, timeout});
     }
   }
   void TearDown() override {
-    bootstrap::in_parallel(2, [&](int pe) { watches[pe]->part(); });
+    in_parallel(2, [&](int pe) { watches[pe]->part(); });
   }
 
-  CallLedger& ledger(int pe) { return teams[pe].at(NVSHMEM_TEAM_WORLD).members->ledger(); }
+  CallLog& call_log(int pe) { return teams[pe].at(NVSHMEM_TEAM_WORLD).members->call_log(); }
 
   static bool comes_true(const std::function<bool()>& condition) {
     const Deadline deadline = Deadline::after(Seconds(10));
@@ -75,21 +75,21 @@ class WithKernels : public ::testing::Test {
     return condition();
   }
 
-  DeadlockWatch::Kernels kernels = DeadlockWatch::Kernels::can_be_awaited;
+  DeadlockDetector::Kernels kernels = DeadlockDetector::Kernels::can_be_awaited;
   Seconds timeout{300};
   std::atomic<int> probes = 0;
   std::atomic<int> accusations = 0;
   std::promise<void> end_kernels;
   std::shared_future<void> kernels_ended = end_kernels.get_future();
-  std::vector<std::unique_ptr<Control>> controls = bootstrap::Venue(2).fill();
+  std::vector<std::unique_ptr<Control>> controls = Venue(2).fill();
   TeamTable teams[2];
-  std::optional<DeadlockWatch> watches[2];
+  std::optional<DeadlockDetector> watches[2];
 };
 
 TEST_F(WithKernels, NobodyIsAccusedWhileAKernelMayYetMakeTheCall) {
   start_watches();
-  const CallLedger::OpenCollective barrier(ledger(0), "barrier", {}, true);
-  const CallLedger::OpenMeeting allocation(ledger(1), "malloc");
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+  const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return probes == 1; }));
   std::this_thread::sleep_for(Seconds(0.4));
   EXPECT_EQ(accusations, 0);
@@ -101,8 +101,8 @@ TEST_F(WithKernels, NobodyIsAccusedWhileAKernelMayYetMakeTheCall) {
 TEST_F(WithKernels, APeHasTimeToLeaveTheCallThatAKernelHasJustMade) {
   start_watches(Seconds(1.5));
   {
-    const CallLedger::OpenCollective barrier(ledger(0), "barrier", {}, true);
-    const CallLedger::OpenMeeting allocation(ledger(1), "malloc");
+    const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+    const CallLog::OpenAllgather allocation(call_log(1), "malloc");
     EXPECT_TRUE(comes_true([&] { return probes == 1; }));
     std::this_thread::sleep_for(Seconds(1.3));
     end_kernels.set_value();
@@ -112,21 +112,21 @@ TEST_F(WithKernels, APeHasTimeToLeaveTheCallThatAKernelHasJustMade) {
 }
 
 TEST_F(WithKernels, ThatMakeNoCallsTheGpuIsLeftAlone) {
-  kernels = DeadlockWatch::Kernels::make_no_calls;
+  kernels = DeadlockDetector::Kernels::make_no_calls;
   start_watches();
-  const CallLedger::OpenCollective barrier(ledger(0), "barrier", {}, true);
-  const CallLedger::OpenMeeting allocation(ledger(1), "malloc");
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+  const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
   EXPECT_EQ(probes, 0);
 }
 
 TEST_F(WithKernels, ThatCannotBeAwaitedTheCycleMustLastTheTimeout) {
-  kernels = DeadlockWatch::Kernels::cannot_be_awaited;
+  kernels = DeadlockDetector::Kernels::cannot_be_awaited;
   timeout = Seconds(1);
   const Deadline earliest = Deadline::after(timeout);
   start_watches();
-  const CallLedger::OpenCollective barrier(ledger(0), "barrier", {}, true);
-  const CallLedger::OpenMeeting allocation(ledger(1), "malloc");
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+  const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
   EXPECT_TRUE(earliest.passed());
   EXPECT_EQ(probes, 0);
@@ -135,9 +135,9 @@ TEST_F(WithKernels, ThatCannotBeAwaitedTheCycleMustLastTheTimeout) {
 TEST_F(WithKernels, ACallQueuedOnAStreamCountsAndTheGpuIsLeftAlone) {
   start_watches();
   end_kernels.set_value();
-  const CallLedger::OpenCollective barrier(ledger(0), "barrier", {}, true);
-  const CallLedger::OpenCollective queued(ledger(1), "barrier_on_stream", {}, false);
-  const CallLedger::OpenMeeting allocation(ledger(1), "malloc");
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+  const CallLog::OpenCollective queued(call_log(1), "barrier_on_stream", {}, false);
+  const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   std::this_thread::sleep_for(Seconds(0.4));
   EXPECT_EQ(probes + accusations, 0);
 }

@@ -39,11 +39,11 @@ inline std::string stderr_of(const std::vector<Outcome>& pes) {
   return all;
 }
 
-/// Expects `teller` alone to print more than one line, with `details` below the first.
-inline void expect_told_once(const std::vector<Outcome>& pes, int teller,
+/// Expects `reporter` alone to print more than one line, with `details` below the first.
+inline void expect_told_once(const std::vector<Outcome>& pes, int reporter,
                              const std::string& details) {
   for (int pe = 0; const Outcome& outcome : pes) {
-    if (pe++ == teller) {
+    if (pe++ == reporter) {
       EXPECT_THAT(outcome.err, ::testing::ContainsRegex("\n    [^\n]*" + details));
     } else if (outcome.status != 128 + SIGKILL) {
       EXPECT_EQ(occurrences(outcome.err, "\n"), 1) << outcome;

@@ -35,12 +35,12 @@ int be_killed() { return raise(SIGKILL); }
 int lack_descriptors() { return ETOOMANYREFS; }
 
 /// More than the heap grows by in advance, so that a failed growth is not tried again smaller.
-constexpr std::size_t kBlockBytes = 64 * scenario::kMiB;
+constexpr std::size_t kWqebbBytes = 64 * scenario::kMiB;
 
-void allocate() { scenario::exercise_heap(kBlockBytes); }
+void allocate() { scenario::exercise_heap(kWqebbBytes); }
 
 void be_refused_once() {
-  scenario::require(nvshmem_malloc(kBlockBytes) == nullptr);
+  scenario::require(nvshmem_malloc(kWqebbBytes) == nullptr);
   allocate();
 }
 

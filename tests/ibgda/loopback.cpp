@@ -11,7 +11,7 @@
 namespace warpshmem::ibgda {
 namespace {
 
-using Verb = Work::Verb;
+using Verb = Wqe::Verb;
 
 constexpr std::uint64_t kWords = 64'000;  // with the long atomics, many rings past 2^16 blocks
 /// How far posts may run ahead of their landing. It is many rings, so an overrun shows, yet so few
@@ -23,7 +23,7 @@ constexpr unsigned kDeadlineSeconds = 40;
 
 /// One NIC, with the heap and a queue pair.
 struct End {
-  End(std::size_t port, const Block& heap)
+  End(std::size_t port, const NicBuffer& heap)
       : nic(list_ports().at(port), settings),
         region(nic.register_payload(heap.range(), 0, true)),
         set({{}, {&nic, 1}, 1, 1, 256, "auto", kHeapPage, true, {}}) {}
@@ -90,7 +90,7 @@ class Loopback {
                        {verb, remote, 8, {value, 0}, {0, origin_.set.staging_key(0)}, op}, waits);
   }
 
-  Block heap_{kHeapPage, {}};
+  NicBuffer heap_{kHeapPage, {}};
   End origin_{0, heap_};
   End target_{1, heap_};
   DeviceState state_;

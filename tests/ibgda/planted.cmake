@@ -1,11 +1,11 @@
 # Bugs planted in copies of the production sources. Each must be caught, and for its own reason.
 
 set(transport_headers ${PROJECT_SOURCE_DIR}/device/include/warpshmem/transport)
-set(work ${transport_headers}/ibgda_wqe.h)
+set(wqe ${transport_headers}/ibgda_wqe.h)
 set(queue ${transport_headers}/ibgda_queue.h)
 set(link ${transport_headers}/ibgda.h)
 set(connection ${PROJECT_SOURCE_DIR}/transports/ibgda/connection.cpp)
-set(originals ${work} ${queue} ${transport_headers}/ibgda_memory.h ${link} ${connection})
+set(originals ${wqe} ${queue} ${transport_headers}/ibgda_memory.h ${link} ${connection})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${originals})
 
 add_library(ibgda_loopback OBJECT loopback.cpp)
@@ -46,18 +46,18 @@ function(plant name file sound broken symptom)
 endfunction()
 
 plant(nothing "" "" "" "^sound\n$")
-plant(byte_order ${work} "big_endian(work.remote.address)" "work.remote.address" "nic-model: rkey")
-plant(no_slot_wait ${queue} "await(first + blocks() - queues_.depth, progress);" ""
+plant(byte_order ${wqe} "big_endian(wqe.remote.address)" "wqe.remote.address" "nic-model: rkey")
+plant(no_slot_wait ${queue} "await(first + wqebbs() - queues_.depth, progress);" ""
   "nic-model: (ring-overrun|wqe)")
 # It stays in the ring: what a write past the end does would depend on the next mapping.
-plant(ring_wrap ${work} "block(index + 1)" "(block(index + 1) == ring_ ? first : first + 64)"
+plant(ring_wrap ${wqe} "wqebb(index + 1)" "(wqebb(index + 1) == ring_ ? first : first + 64)"
   "nic-model: (lkey|wqe|atomic)")
-plant(index_wrap ${work} "opcode | (index & 0xffff) << 8" "opcode | index << 8" "nic-model: wqe:")
+plant(index_wrap ${wqe} "opcode | (index & 0xffff) << 8" "opcode | index << 8" "nic-model: wqe:")
 plant(completion_wrap ${queue} "+ 1 - done) & 0xffff" "+ 1 - done) & 0x1ffff"
   "nic-model: (ring-overrun|wqe)|is wrong after a quiet")
 # The pause stands for the slow store that a NIC would sooner or later overtake.
-plant(early_doorbell ${queue} "const Work work = describe();"
-  "ring(first + blocks()); usleep(20000); const Work work = describe();" "nic-model: (wqe|doorbell)")
+plant(early_doorbell ${queue} "const Wqe wqe = describe();"
+  "ring(first + wqebbs()); usleep(20000); const Wqe wqe = describe();" "nic-model: (wqe|doorbell)")
 plant(no_doorbell ${queue} "store_to_register(doorbell, doorbell_for(number, end));" ""
   "nic-model: doorbell")
 plant(signal_by_write ${link} "Verb::read : Verb::atomic" "Verb::read : Verb::write_inline"

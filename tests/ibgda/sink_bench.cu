@@ -33,9 +33,9 @@ struct Tally {
 /// A warp for each of the peer's pairs. Like a NIC it follows the record, and it looks at the WQE
 /// that it reports. It traps when its patience ends, which frees posters that are stuck.
 __global__ void sink(IbgdaQueues queues, Tally* tally) {
-  const uint32_t pair = kPeer * queues.lanes + blockIdx.x;
+  const uint32_t pair = kPeer * queues.pairs_per_pe + blockIdx.x;
   StatusPage& status = queues.status[pair];
-  const char* const ring = queues.rings + size_t{pair} * kDepth * kBlockBytes;
+  const char* const ring = queues.rings + size_t{pair} * kDepth * kWqebbBytes;
   const long long start = clock64();
   uint32_t done = 0;
   for (bool is_last = false; !is_last;) {
@@ -45,7 +45,7 @@ __global__ void sink(IbgdaQueues queues, Tally* tally) {
       const uint32_t news = (big_endian(acquire(status.records[1])) - done) & 0xffff;
       if (news == 0) continue;
       done += news;
-      const Vector control = load_pair_relaxed(ring + (done - 1) % kDepth * kBlockBytes);
+      const Vector control = load_pair_relaxed(ring + (done - 1) % kDepth * kWqebbBytes);
       const uint32_t index = big_endian(static_cast<uint32_t>(control.low)) >> 8;
       if (index != ((done - 1) & 0xffff) || control.high == 0 || news > kDepth) {
         atomicAdd(&tally->malformed, 1);
@@ -81,7 +81,7 @@ __device__ uint64_t nanoseconds() {
 template <bool kScalar>
 __global__ void watched_puts(int* heap, int count) {
   const IbgdaQueues& queues = warpshmem_module_state.ibgda;
-  const uint64_t* const doorbell = queues.pairs[kPeer * queues.lanes].doorbell;
+  const uint64_t* const doorbell = queues.pairs[kPeer * queues.pairs_per_pe].doorbell;
   __shared__ uint64_t start;
   uint64_t total = 0;
   for (int i = 0; i < count; ++i) {
@@ -117,7 +117,7 @@ struct Case {
   void (*kernel)(int*, int);
   int count;
   uint32_t pes = 2;
-  uint32_t lanes = 2;
+  uint32_t pairs_per_pe = 2;
   unsigned blocks = 1;
   unsigned threads = 1;
   bool rings_over_pcie = false;
@@ -128,19 +128,19 @@ struct Case {
 class Stage {
  public:
   explicit Stage(const Case& measured) {
-    const uint32_t pairs = measured.pes * measured.lanes;
+    const uint32_t pairs = measured.pes * measured.pairs_per_pe;
     IbgdaQueues& queues = state_.ibgda;
-    queues.lanes = measured.lanes;
+    queues.pairs_per_pe = measured.pairs_per_pe;
     queues.rails = 1;
     queues.depth = kDepth;
     while ((pairs - 1) >> queues.activity_shift >= Activity::kBits) ++queues.activity_shift;
-    queues.rings = make<char>(size_t{pairs} * kDepth * kBlockBytes);
+    queues.rings = make<char>(size_t{pairs} * kDepth * kWqebbBytes);
     queues.status = make<StatusPage>(pairs);
-    check(cudaMemset2D(queues.status, sizeof(StatusPage), 0xff, kBlockBytes, pairs));
+    check(cudaMemset2D(queues.status, sizeof(StatusPage), 0xff, kWqebbBytes, pairs));
     queues.activity = make<Activity>(1);
     queues.chunks = upload<uint64_t>({Chunk::entry(make<uint32_t>(measured.pes + 1), 1)});
 
-    check(cudaMallocHost(&pinned_, pairs * kBlockBytes));
+    check(cudaMallocHost(&pinned_, pairs * kWqebbBytes));
     uint64_t* const doorbells = measured.rings_over_pcie ? pinned_ : make<uint64_t>(8 * pairs);
     std::vector<QueuePair> books(pairs);
     for (uint32_t pair = 0; pair < pairs; ++pair) books[pair].doorbell = doorbells + 8 * pair;
@@ -198,7 +198,7 @@ double measure(const Case& measured) {
   for (cudaEvent_t& event : events) check(cudaEventCreate(&event));
   check(cudaDeviceSynchronize());
 
-  sink<<<measured.lanes, 1, 0, sinking>>>(stage.state().ibgda, tally);
+  sink<<<measured.pairs_per_pe, 1, 0, sinking>>>(stage.state().ibgda, tally);
   std::vector<float> milliseconds(kRepeats + 1);
   for (float& time : milliseconds) {
     check(cudaEventRecord(events[0], posting));
@@ -227,7 +227,7 @@ double measure(const Case& measured) {
   // A quiet adds up to two reads to each pair.
   const unsigned long long quiets_made =
       measured.kernel == puts_and_quiets ? measured.count : measured.blocks;
-  const unsigned long long reads = quiets_made * 2 * measured.lanes * milliseconds.size();
+  const unsigned long long reads = quiets_made * 2 * measured.pairs_per_pe * milliseconds.size();
   if (seen.blocks < posted || seen.blocks > posted + smaller(reads, 2 * posted) ||
       seen.malformed != 0) {
     std::fprintf(stderr, "the sink saw %llu of %llu requests, %u of them malformed\n", seen.blocks,
@@ -251,10 +251,10 @@ void measure_all() {
                 over_pcie ? "host" : "GPU", measure({scalar_puts, 5000, 2, 2, 1, 1, over_pcie}),
                 measure({buffer_puts, 5000, 2, 2, 1, 1, over_pcie}));
   }
-  for (const uint32_t lanes : {1, 2, 4, 8, 16, 64}) {
-    const Case crowd = {scalar_puts, 50, 2, lanes, 128, 256};
-    std::printf("128 blocks of 256 threads, %2u queue pairs: %6.1f M int_p a second\n", lanes,
-                crowd.blocks * crowd.threads / measure(crowd));
+  for (const uint32_t pairs_per_pe : {1, 2, 4, 8, 16, 64}) {
+    const Case crowd = {scalar_puts, 50, 2, pairs_per_pe, 128, 256};
+    std::printf("128 blocks of 256 threads, %2u queue pairs: %6.1f M int_p a second\n",
+                pairs_per_pe, crowd.blocks * crowd.threads / measure(crowd));
   }
   for (const uint32_t pes : {2, 256, 1024, 4096}) {
     std::printf("%4u queue pairs: int_p then quiet %.2f us, quiet alone %.2f us\n", 2 * pes,

@@ -13,19 +13,19 @@ using ::testing::ElementsAre;
 using testing::VerbsPair;
 using testing::VerbsRequest;
 using Octets = std::vector<std::uint8_t>;
-using Verb = Work::Verb;
+using Verb = Wqe::Verb;
 
 constexpr std::uint32_t kDepth = 8;
 constexpr std::uint8_t kStale = 0xa5;
 
-/// The segments that `work` leaves from block `index` on, in a ring of stale bytes.
-Octets encode(const Work& work, std::uint32_t index, std::uint32_t pair, bool reports,
+/// The segments that `wqe` leaves from block `index` on, in a ring of stale bytes.
+Octets encode(const Wqe& wqe, std::uint32_t index, std::uint32_t pair, bool reports,
               unsigned block = 0) {
-  alignas(kBlockBytes) char ring[kDepth * kBlockBytes];
+  alignas(kWqebbBytes) char ring[kDepth * kWqebbBytes];
   std::memset(ring, kStale, sizeof ring);
-  WqeWriter(ring, kDepth, pair).write(index, work, reports);
+  WqeWriter(ring, kDepth, pair).write(index, wqe, reports);
   const auto byte = [&](unsigned offset) {
-    return static_cast<std::uint8_t>(ring[((index + block) * kBlockBytes + offset) % sizeof ring]);
+    return static_cast<std::uint8_t>(ring[((index + block) * kWqebbBytes + offset) % sizeof ring]);
   };
   Octets bytes(16U * byte(7));
   for (unsigned offset = 0; offset < bytes.size(); ++offset) bytes[offset] = byte(offset);
@@ -41,14 +41,14 @@ class AgainstVerbs : public ::testing::Test {
     return {address_bits(pair_.memory() + offset), big_endian(pair_.rkey())};
   }
 
-  /// `work` and `request` mean the same, once the latter has the former's addresses.
-  void expect_alike(const Work& work, VerbsRequest request) {
-    request.local = reinterpret_cast<const void*>(work.local.address);
-    request.remote = reinterpret_cast<const void*>(work.remote.address);
-    request.bytes = work.bytes;
+  /// `wqe` and `request` mean the same, once the latter has the former's addresses.
+  void expect_alike(const Wqe& wqe, VerbsRequest request) {
+    request.local = reinterpret_cast<const void*>(wqe.local.address);
+    request.remote = reinterpret_cast<const void*>(wqe.remote.address);
+    request.bytes = wqe.bytes;
     const std::uint32_t index = pair_.next_index();
     const bool reports = (request.flags & IBV_SEND_SIGNALED) != 0;
-    EXPECT_EQ(encode(work, index, pair_.qpn(), reports), pair_.post(request));
+    EXPECT_EQ(encode(wqe, index, pair_.qpn(), reports), pair_.post(request));
     if (!reports) return;
     const std::optional<ibv_wc> completion = pair_.poll();
     ASSERT_TRUE(completion);
@@ -72,16 +72,16 @@ TEST_F(AgainstVerbs, WritesAndReads) {
 TEST_F(AgainstVerbs, InlineWritesOfEveryLength) {
   for (std::uint32_t bytes = 1; bytes <= sizeof(Vector); ++bytes) {
     pair_.memory()[bytes - 1] = static_cast<std::uint8_t>(0xe0 + bytes);
-    Work work = {Verb::write_inline, remote(4096), bytes, {}, local(0)};
-    std::memcpy(&work.words, pair_.memory(), bytes);
-    expect_alike(work, {IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED | IBV_SEND_INLINE});
+    Wqe wqe = {Verb::write_inline, remote(4096), bytes, {}, local(0)};
+    std::memcpy(&wqe.words, pair_.memory(), bytes);
+    expect_alike(wqe, {IBV_WR_RDMA_WRITE, IBV_SEND_SIGNALED | IBV_SEND_INLINE});
   }
 }
 
 TEST_F(AgainstVerbs, TheStandardAtomics) {
   constexpr Vector kWords = {0x0102030405060708, 0xf1f2f3f4f5f6f7f8};
   const auto atomic = [&](AtomicOp op) {
-    return Work{Verb::atomic, remote(64), 8, kWords, local(128), op};
+    return Wqe{Verb::atomic, remote(64), 8, kWords, local(128), op};
   };
   expect_alike(atomic(AtomicOp::add),
                {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .compare_or_add = kWords.low});
@@ -92,9 +92,9 @@ TEST_F(AgainstVerbs, TheStandardAtomics) {
 }
 
 TEST_F(AgainstVerbs, EveryIndexAndOnPastTheWrap) {
-  const Work work = {Verb::write, remote(4096), 8, {}, local(0)};
+  const Wqe wqe = {Verb::write, remote(4096), 8, {}, local(0)};
   for (unsigned count = 1; count <= 66'000 && !HasFailure(); ++count) {
-    expect_alike(work, {IBV_WR_RDMA_WRITE, count % 200 == 0 ? unsigned{IBV_SEND_SIGNALED} : 0U});
+    expect_alike(wqe, {IBV_WR_RDMA_WRITE, count % 200 == 0 ? unsigned{IBV_SEND_SIGNALED} : 0U});
   }
 }
 
@@ -108,17 +108,17 @@ std::vector<std::uint32_t> words_of(const Octets& bytes) {
 
 // libmlx5 builds no masked atomic. The model checks what each does; this checks the one that wraps.
 TEST(MaskedAtomics, ALongOneGoesOnAtTheRingsStartAndANopReportsForIt) {
-  const Work work = {Verb::atomic,
-                     {0x1122334455667788, big_endian(0xaabbccddU)},
-                     8,
-                     {0x00ff00ff0000ffff, 0},
-                     {0x200, big_endian(0x99U)},
-                     AtomicOp::bit_and};
+  const Wqe wqe = {Verb::atomic,
+                   {0x1122334455667788, big_endian(0xaabbccddU)},
+                   8,
+                   {0x00ff00ff0000ffff, 0},
+                   {0x200, big_endian(0x99U)},
+                   AtomicOp::bit_and};
   EXPECT_THAT(
-      words_of(encode(work, 0x2ffff, 0x123456, true)),
+      words_of(encode(wqe, 0x2ffff, 0x123456, true)),
       ElementsAre(0x09ffff14, 0x12345605, 0, 0, 0x11223344, 0x55667788, 0xaabbccdd, 0, 0x00ff00ff,
                   0x0000ffff, 0, 0, 0xff00ff00, 0xffff0000, 0, 0, 8, 0x99, 0, 0x200));
-  EXPECT_THAT(words_of(encode(work, 0x2ffff, 0x123456, true, 2)),
+  EXPECT_THAT(words_of(encode(wqe, 0x2ffff, 0x123456, true, 2)),
               ElementsAre(0x00000100, 0x12345601, 0x08, 0));
 }
 

@@ -45,10 +45,10 @@ void Dma::write(Place to, const void* from, std::size_t bytes) {
 
 void Dma::finish() { switch_to(nullptr); }
 
-void Dma::switch_to(GpuLane* lane) {
-  GpuLane* const previous = busy_;
-  busy_ = lane;
-  if (previous != nullptr && previous != lane) previous->finish();
+void Dma::switch_to(GpuCopier* copier) {
+  GpuCopier* const previous = busy_;
+  busy_ = copier;
+  if (previous != nullptr && previous != copier) previous->finish();
 }
 
 }  // namespace warpshmem::nic_model

@@ -6,11 +6,11 @@
 
 namespace warpshmem::nic_model {
 
-class GpuLane;
+class GpuCopier;
 
 struct Place {
   std::uint64_t address = 0;
-  GpuLane* gpu = nullptr;  ///< null for host memory
+  GpuCopier* gpu = nullptr;  ///< null for host memory
 
   Place operator+(std::uint64_t offset) const { return {address + offset, gpu}; }
 };
@@ -27,9 +27,9 @@ class Dma {
   void finish();
 
  private:
-  void switch_to(GpuLane* lane);
+  void switch_to(GpuCopier* copier);
 
-  GpuLane* busy_ = nullptr;
+  GpuCopier* busy_ = nullptr;
 };
 
 }  // namespace warpshmem::nic_model

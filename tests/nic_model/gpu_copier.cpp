@@ -84,7 +84,7 @@ bool is_virtual_memory_mapping(std::uint64_t address) {
 
 }  // namespace
 
-GpuLane::GpuLane(cuda::Context context, bool writes_words)
+GpuCopier::GpuCopier(cuda::Context context, bool writes_words)
     : context_(context), writes_words_(writes_words) {
   const Entered entered(context_);
   require(libcuda.cuStreamCreate(&stream_, cuda::kNonBlockingStream), "making a stream");
@@ -93,7 +93,7 @@ GpuLane::GpuLane(cuda::Context context, bool writes_words)
   staging_ = static_cast<std::byte*>(staging);
 }
 
-void GpuLane::read(void* to, std::uint64_t from, std::size_t bytes) {
+void GpuCopier::read(void* to, std::uint64_t from, std::size_t bytes) {
   const Entered entered(context_);
   submit_words();
   for (std::size_t done = 0; done < bytes; done += kStagingBytes) {
@@ -104,7 +104,7 @@ void GpuLane::read(void* to, std::uint64_t from, std::size_t bytes) {
   }
 }
 
-void GpuLane::write(std::uint64_t to, const void* from, std::size_t bytes) {
+void GpuCopier::write(std::uint64_t to, const void* from, std::size_t bytes) {
   const auto* source = static_cast<const std::byte*>(from);
   if (writes_words_ && bytes <= kMostBytesAsWords && (to | bytes) % 4 == 0) {
     const std::size_t width = (to | bytes) % 8 == 0 ? 8 : 4;
@@ -127,7 +127,7 @@ void GpuLane::write(std::uint64_t to, const void* from, std::size_t bytes) {
   }
 }
 
-void GpuLane::finish() {
+void GpuCopier::finish() {
   std::vector<Delivery> due;
   due.swap(deliveries_);
   const Entered entered(context_);
@@ -137,21 +137,21 @@ void GpuLane::finish() {
   staged_ = 0;
 }
 
-std::byte* GpuLane::stage(std::size_t bytes) {
+std::byte* GpuCopier::stage(std::size_t bytes) {
   if (staged_ + bytes > kStagingBytes) finish();
   std::byte* start = staging_ + staged_;
   staged_ += (bytes + 63) / 64 * 64;
   return start;
 }
 
-void GpuLane::submit_words() {
+void GpuCopier::submit_words() {
   if (words_.empty()) return;
   const Entered entered(context_);
   check_copy(libcuda.cuStreamBatchMemOp_v2(stream_, words_.size(), words_.data(), 0));
   words_.clear();
 }
 
-GpuLane* lane_for(std::uint64_t address) {
+GpuCopier* copier_for(std::uint64_t address) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (!bind_driver()) return nullptr;
@@ -171,15 +171,15 @@ GpuLane* lane_for(std::uint64_t address) {
     const Entered entered(owner);
     if (is_virtual_memory_mapping(address)) owner = nullptr;
   }
-  static auto* const lanes = new std::map<std::pair<int, cuda::Context>, GpuLane>;
+  static auto* const copiers = new std::map<std::pair<int, cuda::Context>, GpuCopier>;
   const std::pair key(ordinal, owner);
-  if (const auto known = lanes->find(key); known != lanes->end()) return &known->second;
+  if (const auto known = copiers->find(key); known != copiers->end()) return &known->second;
   int device = 0;
   int writes_words = 0;
   require(libcuda.cuDeviceGet(&device, ordinal), "finding the GPU");
   libcuda.cuDeviceGetAttribute(&writes_words, cuda::kHas64BitStreamWrites, device);
   cuda::Context context = owner != nullptr ? owner : make_own_context(device);
-  return &lanes->try_emplace(key, context, writes_words != 0).first->second;
+  return &copiers->try_emplace(key, context, writes_words != 0).first->second;
 }
 
 }  // namespace warpshmem::nic_model

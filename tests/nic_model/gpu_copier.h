@@ -15,9 +15,9 @@ struct GpuGone {
 };
 
 /// One stream and its pinned buffer. Any thread may use it, one at a time. It is never destroyed.
-class GpuLane {
+class GpuCopier {
  public:
-  GpuLane(cuda::Context context, bool writes_words);
+  GpuCopier(cuda::Context context, bool writes_words);
 
   /// `to` is filled by the next `finish` at the latest.
   void read(void* to, std::uint64_t from, std::size_t bytes);
@@ -44,6 +44,6 @@ class GpuLane {
 };
 
 /// The lane that reaches `address`, or null if that is not GPU memory. It never loads CUDA.
-GpuLane* lane_for(std::uint64_t address);
+GpuCopier* copier_for(std::uint64_t address);
 
 }  // namespace warpshmem::nic_model

@@ -19,15 +19,15 @@ constexpr std::uint32_t kKnownAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | kRemoteChanges;
 
 /// CUDA may wait here for a kernel, which may wait for the NIC, so the NIC goes on meanwhile.
-GpuLane* lane_for_range(std::uint64_t address, std::uint64_t bytes) {
+GpuCopier* copier_for_range(std::uint64_t address, std::uint64_t bytes) {
   struct Unlocked {
     Unlocked() { model().unlock(); }
     ~Unlocked() { model().lock(); }
   };
   const Unlocked unlocked;
-  GpuLane* lane = lane_for(address);
-  if (lane != lane_for(address + bytes - 1)) throw Refusal{EFAULT};
-  return lane;
+  GpuCopier* copier = copier_for(address);
+  if (copier != copier_for(address + bytes - 1)) throw Refusal{EFAULT};
+  return copier;
 }
 
 void check_request(std::uint64_t bytes, std::uint32_t access) {
@@ -43,16 +43,16 @@ void check_request(std::uint64_t bytes, std::uint32_t access) {
 Memory by_address(const Context& context, std::uint64_t address, std::uint64_t bytes,
                   std::uint32_t access) {
   check_request(bytes, access);
-  GpuLane* lane = lane_for_range(address, bytes);
+  GpuCopier* copier = copier_for_range(address, bytes);
   // The first page of the device file is spare, and a write to it fails where a load would fault.
   const auto is_readable = [&](std::uint64_t byte) {
     return pwrite(context.fd, reinterpret_cast<const void*>(byte), 1, 0) == 1;
   };
-  if (lane != nullptr ? !settings().peermem
-                      : !is_readable(address) || !is_readable(address + bytes - 1)) {
+  if (copier != nullptr ? !settings().peermem
+                        : !is_readable(address) || !is_readable(address + bytes - 1)) {
     throw Refusal{EFAULT};
   }
-  return {{address, lane}, bytes, access, nullptr};
+  return {{address, copier}, bytes, access, nullptr};
 }
 
 /// The CPU cannot map CUDA's dma-bufs, so their addresses come from the export, else from `iova`.
@@ -68,8 +68,8 @@ Memory by_dmabuf(int fd, std::uint64_t offset, std::uint64_t bytes, std::uint32_
     throw Refusal{EINVAL};
   }
   const std::uint64_t address = exported ? exported->address + offset : iova;
-  if (GpuLane* lane = address == 0 ? nullptr : lane_for_range(address, bytes)) {
-    return {{address, lane}, bytes, access, nullptr};
+  if (GpuCopier* copier = address == 0 ? nullptr : copier_for_range(address, bytes)) {
+    return {{address, copier}, bytes, access, nullptr};
   }
   if (exported) return {{address, nullptr}, bytes, access, nullptr};
   const std::uint64_t size = file.st_size;

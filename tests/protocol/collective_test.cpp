@@ -92,7 +92,7 @@ TEST_P(Collectives, SmallCallsMatchSerialCode) {
 }
 
 TEST_P(Collectives, CallsAroundTheSizeOfALaneMatchSerialCode) {
-  play(machine, every_collective(machine, {kLaneBytes, kLaneBytes + 24}));
+  play(machine, every_collective(machine, {kMailboxBytes, kMailboxBytes + 24}));
 }
 
 TEST_P(Collectives, CallsAroundTheLimitOfTheScheduleMatchSerialCode) {
@@ -218,7 +218,7 @@ TEST(FlatTeams, SendTheLongestMessagesThatTheirInboxesHold) {
 TEST(FlatTeams, BroadcastInOneSyncUpToTheLimitOfFetching) {
   constexpr std::size_t kMost = kFetchedBytes<ThreadGroup>;
   for (const auto& [bytes, syncs] :
-       {std::pair{kLaneBytes + 1UL, 1U}, {kMost, 1U}, {kMost + 1, 2U}}) {
+       {std::pair{kMailboxBytes + 1UL, 1U}, {kMost, 1U}, {kMost + 1, 2U}}) {
     SCOPED_TRACE(bytes);
     Machine machine({"Flat", equal_nodes(1, 4), {2, 1, 3}});
     Random random(bytes);

@@ -106,7 +106,7 @@ void Machine::describe_pe(std::size_t pe) {
   state.heap = state.teams = heaps_ + pe * kHeapBytes;
   state.heap_span = kHeapBytes;
   state.team_handles = 1;
-  find_window(state, routes_[pe]);
+  find_va_range(state, routes_[pe]);
 }
 
 void Machine::run(const std::function<void(const Pe&)>& program) {
@@ -128,9 +128,9 @@ void Machine::run(const std::function<void(const Pe&)>& program) {
   for (pthread_barrier_t& barrier : barriers) pthread_barrier_destroy(&barrier);
 }
 
-TeamBlock& Machine::team(int pe) const { return team_block(states_[pe], kTeam); }
+TeamState& Machine::team(int pe) const { return team_state(states_[pe], kTeam); }
 
-char* Machine::data(int pe) const { return states_[pe].heap + kTeamBlockBytes; }
+char* Machine::data(int pe) const { return states_[pe].heap + kTeamStateBytes; }
 
 std::size_t Machine::network_messages_from(int pe) const {
   return network_ ? network_->messages_from(pe) : 0;

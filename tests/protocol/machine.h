@@ -65,12 +65,12 @@ class Machine {
   void run(const std::function<void(const Pe&)>& program);
 
   [[nodiscard]] const std::vector<int>& members() const { return layout_.team; }
-  [[nodiscard]] TeamBlock& team(int pe) const;
+  [[nodiscard]] TeamState& team(int pe) const;
   [[nodiscard]] char* data(int pe) const;
   [[nodiscard]] std::size_t network_messages_from(int pe) const;
 
  private:
-  static constexpr std::size_t kHeapBytes = kTeamBlockBytes + kDataBytes;
+  static constexpr std::size_t kHeapBytes = kTeamStateBytes + kDataBytes;
 
   void describe_pe(std::size_t pe);
 

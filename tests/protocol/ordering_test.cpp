@@ -46,7 +46,7 @@ void put_payload(const Pe& pe, Completion completion) {
 }
 
 void await(const Pe& pe, const std::uint64_t& word, std::uint64_t value) {
-  pe.as_thread().watch(watching(true, Watch::Goal::value, &word, NVSHMEM_CMP_EQ, value));
+  pe.as_thread().wait(condition_on(true, WaitCondition::Goal::value, &word, NVSHMEM_CMP_EQ, value));
 }
 
 class Ordering : public ::testing::TestWithParam<Layout> {

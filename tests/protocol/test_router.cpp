@@ -50,7 +50,7 @@ void Link::get_strided(const ThreadGroup& group, const StridedWords& words) cons
 
 void Link::store(void* to, std::uint64_t bits, unsigned width) const {
   char* const remote = advance(to, distance());
-  if (!mapped_) return send(Kind::store, to, [=] { store_released(remote, bits, width); });
+  if (!mapped_) return send(Kind::store, to, [=] { store_after_fence(remote, bits, width); });
   if (port_.release == Release::removed) return store_relaxed(remote, bits, width);
   mapped_->store(to, bits, width);
 }

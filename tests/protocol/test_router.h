@@ -76,7 +76,7 @@ class TestRouter {
   void fence() const;
   void drain() const;
   void drain(Target /*target*/) const { drain(); }
-  [[noreturn]] void raise(Alarm alarm, int detail) const { router_.raise(alarm, detail); }
+  [[noreturn]] void raise(DeviceError error, int detail) const { router_.raise(error, detail); }
 
  private:
   Port port_;

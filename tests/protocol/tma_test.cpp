@@ -7,8 +7,8 @@
 namespace warpshmem::testing {
 namespace {
 
-constexpr std::size_t kRecommendedLoan = bytes_to_lend(NVSHMEMX_SMEM_RECOMMENDED);
-constexpr std::size_t kBarriersLoan = bytes_to_lend(NVSHMEMX_SMEM_BARRIERS_ONLY);
+constexpr std::size_t kRecommendedLoan = smem_bytes_for(NVSHMEMX_SMEM_RECOMMENDED);
+constexpr std::size_t kBarriersLoan = smem_bytes_for(NVSHMEMX_SMEM_BARRIERS_ONLY);
 constexpr std::size_t kTileRoom = 16 << 10;
 
 /// A rank of a group that is played in turn, from rank 0.
@@ -27,8 +27,8 @@ class TmaCopy : public ::testing::Test {
   }
 
   /// The loan ends where shared memory does, so that the model sees any use past its end.
-  void lend(std::size_t bytes) {
-    Loan<ModelTma>::set(shared.data() + shared.size() - bytes, bytes);
+  void give_smem(std::size_t bytes) {
+    TmaScratch<ModelTma>::set(shared.data() + shared.size() - bytes, bytes);
   }
 
   static bool copy_in_group(unsigned threads, char* to, const char* from, std::size_t bytes) {
@@ -67,7 +67,7 @@ class TmaCopy : public ::testing::Test {
 };
 
 TEST_F(TmaCopy, MovesEveryCountOfStagesAndEveryEdge) {
-  lend(bytes_to_lend(NVSHMEMX_SMEM_MINIMUM));
+  give_smem(smem_bytes_for(NVSHMEMX_SMEM_MINIMUM));
   for (std::size_t pieces = 1; pieces <= 4 * Staging::kStages; ++pieces) {
     for (const std::size_t bytes : {pieces * 2048 - 16, pieces * 2048, pieces * 2048 + 17}) {
       ModelTma::stored_bytes = 0;
@@ -79,7 +79,7 @@ TEST_F(TmaCopy, MovesEveryCountOfStagesAndEveryEdge) {
 
 TEST_F(TmaCopy, StaysInsideALoanOfAnySizeAndAlignment) {
   for (int trial = 0; trial < 60; ++trial) {
-    lend(1200 + random() % (kRecommendedLoan - 1200));
+    give_smem(1200 + random() % (kRecommendedLoan - 1200));
     const Image before(tile().begin(), tile().end());
     EXPECT_TRUE(takes_global(512 + random() % 120'000, random() % 16));
     EXPECT_EQ(first_difference(before, tile().data()), kSame);
@@ -87,7 +87,7 @@ TEST_F(TmaCopy, StaysInsideALoanOfAnySizeAndAlignment) {
 }
 
 TEST_F(TmaCopy, ServesAGroupOnlyWithMoreInFlightThanItsThreads) {
-  lend(kRecommendedLoan);
+  give_smem(kRecommendedLoan);
   EXPECT_TRUE(takes_global(200'003, 5, 32));
   EXPECT_TRUE(takes_global(200'003, 0, 160));
   EXPECT_FALSE(takes_global(200'003, 0, 256));
@@ -96,7 +96,7 @@ TEST_F(TmaCopy, ServesAGroupOnlyWithMoreInFlightThanItsThreads) {
 }
 
 TEST_F(TmaCopy, MovesATileInSharedMemoryWithNoStages) {
-  lend(kBarriersLoan);
+  give_smem(kBarriersLoan);
   for (const std::size_t skew : {0, 3}) {
     Image global = noise(random, kTileRoom);
     EXPECT_TRUE(takes(tile(), 32 + skew, &global[skew], 9001));
@@ -106,7 +106,7 @@ TEST_F(TmaCopy, MovesATileInSharedMemoryWithNoStages) {
 }
 
 TEST_F(TmaCopy, LeavesTheStackAndUnequalAlignmentsToThreads) {
-  lend(kRecommendedLoan);
+  give_smem(kRecommendedLoan);
   Image local = noise(random, 5000);
   Image global = noise(random, 5000);
   EXPECT_FALSE(takes(global, 0, &local[8], 4096));
@@ -116,12 +116,12 @@ TEST_F(TmaCopy, LeavesTheStackAndUnequalAlignmentsToThreads) {
 }
 
 TEST_F(TmaCopy, UsesNoLoanThatHasEndedOrIsAnotherBlocks) {
-  lend(kRecommendedLoan);
+  give_smem(kRecommendedLoan);
   ++ModelTma::tag;
   EXPECT_FALSE(takes_global(4096));
   for (const std::size_t too_few : {std::size_t{0}, kBarriersLoan - 1}) {
-    lend(kRecommendedLoan);
-    lend(too_few);
+    give_smem(kRecommendedLoan);
+    give_smem(too_few);
     const Image before = shared;
     EXPECT_FALSE(takes_global(4096));
     EXPECT_TRUE(shared == before);
@@ -129,8 +129,8 @@ TEST_F(TmaCopy, UsesNoLoanThatHasEndedOrIsAnotherBlocks) {
 }
 
 TEST_F(TmaCopy, OneThreadAtATimeHasTheStages) {
-  lend(kRecommendedLoan);
-  Staging& staging = *Loan<ModelTma>::find();
+  give_smem(kRecommendedLoan);
+  Staging& staging = *TmaScratch<ModelTma>::find();
   ASSERT_TRUE(ModelTma::try_lock(&staging.lock));
   EXPECT_FALSE(takes_global(4096));
   ModelTma::unlock(&staging.lock);

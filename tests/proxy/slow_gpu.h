@@ -49,7 +49,7 @@ class SlowGpu final : public GpuAccess {
           const char* const from = static_cast<const char*>(rows.from) + row * rows.from_pitch;
           // A copy engine writes an aligned word whole, so that one can be a flag.
           if (rows.bytes == 8 && address_bits(to) % 8 == 0) {
-            store_released(to, PlainAccess::load(from, 8), 8);
+            store_after_fence(to, PlainAccess::load(from, 8), 8);
           } else {
             std::memcpy(to, from, rows.bytes);
           }
@@ -58,7 +58,7 @@ class SlowGpu final : public GpuAccess {
     }
     void store(void* to, std::uint64_t bits, unsigned width) override {
       ++gpu_.jobs_;
-      pending_.emplace_back([=] { store_released(to, bits, width); });
+      pending_.emplace_back([=] { store_after_fence(to, bits, width); });
     }
     std::uint64_t mark() override {
       pending_.emplace_back([this] { ++reached_; });

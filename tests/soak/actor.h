@@ -102,7 +102,7 @@ class Actor {
 
   SOAK_CODE void expect(Kind kind, int pe, unsigned byte, uint64_t expected, uint64_t seen) const {
     if (expected == seen) return;
-    record(*job_.local, {job_.round, step_, static_cast<int>(id_), Group::kForm, kind, pe, byte,
+    record(*job_.local, {job_.round, step_, static_cast<int>(id_), Group::kScope, kind, pe, byte,
                          expected, seen});
   }
 
@@ -344,8 +344,8 @@ class Actor {
       accumulate(tally.calls[kind], calls_[kind]);
       all += calls_[kind];
     }
-    accumulate(tally.forms[static_cast<int>(Group::kForm)], group_calls_);
-    accumulate(tally.forms[static_cast<int>(Form::thread)], all - group_calls_);
+    accumulate(tally.scopes[static_cast<int>(Group::kScope)], group_calls_);
+    accumulate(tally.scopes[static_cast<int>(Scope::thread)], all - group_calls_);
     accumulate(tally.added, added_);
     accumulate(tally.tickets, tickets_);
     accumulate(tally.ticket_hashes, ticket_hashes_);

@@ -9,9 +9,9 @@
 #define SOAK_CODE __device__ inline
 #define SOAK_CALL_SITE static __device__ __noinline__
 #define SOAK_NAMED(thread_name, group_stem, ...)       \
-  if constexpr (Group::kForm == Form::thread)          \
+  if constexpr (Group::kScope == Scope::thread)        \
     return SOAK_APART(thread_name(__VA_ARGS__));       \
-  else if constexpr (Group::kForm == Form::warp)       \
+  else if constexpr (Group::kScope == Scope::warp)     \
     return SOAK_APART(group_stem##_warp(__VA_ARGS__)); \
   else                                                 \
     return SOAK_APART(group_stem##_block(__VA_ARGS__))
@@ -39,7 +39,7 @@ SOAK_CALL_SITE auto apart(Call call) {
 }
 
 struct Thread {
-  static constexpr Form kForm = Form::thread;
+  static constexpr Scope kScope = Scope::thread;
   static SOAK_CODE unsigned rank() { return 0; }
   static SOAK_CODE unsigned size() { return 1; }
   static SOAK_CODE void sync() {}

@@ -30,7 +30,7 @@ void start_actors(const Job& job) {
 }
 
 void start_meeting(const Job& job, const Meeting& meeting) {
-  if (meeting.form != Form::stream) return meet<Thread>(job, meeting);
+  if (meeting.scope != Scope::stream) return meet<Thread>(job, meeting);
   prepare<Thread>(job, meeting);
   verify<Thread>(job, meeting, enqueue(job, meeting, nullptr));
 }

@@ -14,14 +14,14 @@ constexpr unsigned kBlocksOfWarps = 2;
 constexpr unsigned kBlockActors = 2;
 
 struct Warp {
-  static constexpr Form kForm = Form::warp;
+  static constexpr Scope kScope = Scope::warp;
   static __device__ unsigned rank() { return threadIdx.x % 32; }
   static __device__ unsigned size() { return 32; }
   static __device__ void sync() { __syncwarp(); }
 };
 
 struct Block {
-  static constexpr Form kForm = Form::block;
+  static constexpr Scope kScope = Scope::block;
   static __device__ unsigned rank() { return threadIdx.x; }
   static __device__ unsigned size() { return blockDim.x; }
   static __device__ void sync() { __syncthreads(); }
@@ -41,9 +41,9 @@ __global__ __launch_bounds__(kBlockThreads) void play(const Job job) {
 }
 
 __global__ __launch_bounds__(kBlockThreads) void attend(const Job job, const Meeting meeting) {
-  if (meeting.form == Form::thread) meet<Thread>(job, meeting);
-  if (meeting.form == Form::warp) meet<Warp>(job, meeting);
-  if (meeting.form == Form::block) meet<Block>(job, meeting);
+  if (meeting.scope == Scope::thread) meet<Thread>(job, meeting);
+  if (meeting.scope == Scope::warp) meet<Warp>(job, meeting);
+  if (meeting.scope == Scope::block) meet<Block>(job, meeting);
 }
 
 __global__ void before_stream_call(const Job job, const Meeting meeting) {
@@ -107,13 +107,13 @@ void start_actors(const Job& job) {
 }
 
 void start_meeting(const Job& job, const Meeting& meeting) {
-  if (meeting.form == Form::stream) {
+  if (meeting.scope == Scope::stream) {
     before_stream_call<<<1, kBlockThreads, 0, meeting_stream>>>(job, meeting);
     const int code = enqueue(job, meeting, meeting_stream);
     after_stream_call<<<1, kBlockThreads, 0, meeting_stream>>>(job, meeting, code);
   } else {
     const unsigned threads =
-        meeting.form == Form::thread ? 1 : (meeting.form == Form::warp ? 32 : kBlockThreads);
+        meeting.scope == Scope::thread ? 1 : (meeting.scope == Scope::warp ? 32 : kBlockThreads);
     attend<<<1, threads, 0, meeting_stream>>>(job, meeting);
   }
   require(cudaGetLastError());

@@ -33,14 +33,14 @@ SOAK_ANYWHERE bool between(Kind kind, Kind first, Kind last) {
   return first <= kind && kind <= last;
 }
 
-enum class Form { thread, warp, block, stream, count };
-constexpr int kForms = static_cast<int>(Form::count);
+enum class Scope { thread, warp, block, stream, count };
+constexpr int kForms = static_cast<int>(Scope::count);
 
 /// Collectives that move data cost nvcc the most, so threads and warps get only some of them.
-SOAK_ANYWHERE constexpr bool kernels_have(Kind kind, Form form) {
-  if (kind <= Kind::barrier || form >= Form::block) return true;
-  return form == Form::warp ? kind == Kind::broadcast || kind == Kind::reduce
-                            : kind == Kind::fcollect;
+SOAK_ANYWHERE constexpr bool kernels_have(Kind kind, Scope scope) {
+  if (kind <= Kind::barrier || scope >= Scope::block) return true;
+  return scope == Scope::warp ? kind == Kind::broadcast || kind == Kind::reduce
+                              : kind == Kind::fcollect;
 }
 
 enum class Fault { none, lost_puts, no_ordering };
@@ -89,7 +89,7 @@ class Dice {
 struct Mismatch {
   unsigned round, step;
   int actor;  ///< -1 in a collective
-  Form form;
+  Scope scope;
   Kind kind;
   int pe;
   unsigned byte;
@@ -98,7 +98,7 @@ struct Mismatch {
 
 /// Only sums, so that those of the PEs add up word by word.
 struct Tally {
-  uint64_t calls[kKinds], forms[kForms];
+  uint64_t calls[kKinds], scopes[kForms];
   uint64_t wrong, late;
   uint64_t added, tickets, ticket_hashes;  ///< what went to the contended words, and came back
 };
@@ -140,7 +140,7 @@ struct Job {
 struct Meeting {
   unsigned step;
   Kind kind;
-  Form form;
+  Scope scope;
   nvshmem_team_t team;
   int rank, size, root, next_pe;
   unsigned bytes, noise_start, source_offset, destination_offset;

@@ -71,7 +71,7 @@ T read_from(int pe, const T& symmetric) {
 
 void add_to(Tally& sum, const Tally& more) {
   for (int i = 0; i < kKinds; ++i) sum.calls[i] += more.calls[i];
-  for (int i = 0; i < kForms; ++i) sum.forms[i] += more.forms[i];
+  for (int i = 0; i < kForms; ++i) sum.scopes[i] += more.scopes[i];
   sum.wrong += more.wrong;
   sum.late += more.late;
   sum.added += more.added;
@@ -122,10 +122,10 @@ Meeting plan_meeting(const Job& job, unsigned step, nvshmem_team_t split_team) {
   Meeting meeting{};
   meeting.step = step;
   meeting.kind = dice.among(Kind::barrier, Kind::reducescatter);
-  meeting.form = static_cast<Form>(dice.below(kForms));
+  meeting.scope = static_cast<Scope>(dice.below(kForms));
   const bool is_cpu = std::strcmp(warpshmem_backend(), "cpu") == 0;
-  if (is_cpu && meeting.form != Form::stream) meeting.form = Form::thread;
-  if (!is_cpu && !kernels_have(meeting.kind, meeting.form)) meeting.form = Form::block;
+  if (is_cpu && meeting.scope != Scope::stream) meeting.scope = Scope::thread;
+  if (!is_cpu && !kernels_have(meeting.kind, meeting.scope)) meeting.scope = Scope::block;
   meeting.team = dice.one_in(2) ? split_team : NVSHMEM_TEAM_WORLD;
   meeting.rank = nvshmem_team_my_pe(meeting.team);
   meeting.size = nvshmem_team_n_pes(meeting.team);
@@ -134,7 +134,7 @@ Meeting plan_meeting(const Job& job, unsigned step, nvshmem_team_t split_team) {
                                               NVSHMEM_TEAM_WORLD);
   const unsigned alignment = meeting.kind >= Kind::reduce ? 4 << dice.below(3) : 1 << dice.below(5);
   // A lone GPU thread would take longer over more than all the actors take over their round.
-  const unsigned most = meeting.form == Form::thread && !is_cpu ? 512 : kMostCollectiveBytes;
+  const unsigned most = meeting.scope == Scope::thread && !is_cpu ? 512 : kMostCollectiveBytes;
   meeting.bytes = (dice.up_to(most - alignment) + alignment) & -alignment;
   meeting.source_offset = dice.below(16) & -alignment;
   meeting.destination_offset = dice.below(16) & -alignment;
@@ -151,7 +151,7 @@ void play_round(const Job& job, nvshmem_team_t split_team, Tally& of_host) {
     start_meeting(job, meeting);
     const auto count = [&](Kind kind) {
       ++of_host.calls[static_cast<int>(kind)];
-      ++of_host.forms[static_cast<int>(meeting.form)];
+      ++of_host.scopes[static_cast<int>(meeting.scope)];
     };
     count(Kind::sync);
     count(meeting.kind);
@@ -198,7 +198,7 @@ void report_own(const Job& job, const Options& options) {
       "PE %d: first mismatch: round %u, step %u, %s (%s), %s with PE %d, byte %u: expected "
       "%#" PRIx64 ", saw %#" PRIx64 "; replay with %d PEs and --seed %" PRIu64
       " --operations %" PRIu64 " --blocks %" PRIu64 "\n",
-      job.me, first.round, first.step, who.c_str(), kFormNames[static_cast<int>(first.form)],
+      job.me, first.round, first.step, who.c_str(), kFormNames[static_cast<int>(first.scope)],
       kKindNames[static_cast<int>(first.kind)], first.pe, first.byte, first.expected, first.seen,
       job.pes, options.seed, options.operations, options.blocks);
 }
@@ -236,7 +236,7 @@ bool run(Job& job, const Options& options) {
       ++sum.wrong;
     }
     print_counts("by kind", kKindNames, sum.calls, kKinds);
-    print_counts("by form", kFormNames, sum.forms, kForms);
+    print_counts("by form", kFormNames, sum.scopes, kForms);
     std::printf("soak: %" PRIu64 " operations, %" PRIu64 " wrong; %d PEs, %s, seed %" PRIu64
                 ", %u rounds, %.1f s%s\n",
                 operations_in(sum), sum.wrong, job.pes, warpshmem_backend(), job.seed, job.round,

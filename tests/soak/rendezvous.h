@@ -80,8 +80,8 @@ template <class Group>
 SOAK_CODE void verify(const Job& job, const Meeting& meeting, int code) {
   const auto expect = [&](unsigned byte, uint64_t expected, uint64_t seen) {
     if (expected == seen) return;
-    record(*job.local,
-           {job.round, meeting.step, -1, meeting.form, meeting.kind, job.me, byte, expected, seen});
+    record(*job.local, {job.round, meeting.step, -1, meeting.scope, meeting.kind, job.me, byte,
+                        expected, seen});
   };
   expect(0, 0, code);
   for (unsigned i = Group::rank(); i < result_bytes(meeting) + kGap; i += Group::size()) {
@@ -92,11 +92,11 @@ SOAK_CODE void verify(const Job& job, const Meeting& meeting, int code) {
 template <class Group>
 SOAK_CALL_SITE int collect(Kind kind, const Meeting& meeting, unsigned char* to,
                            const unsigned char* from) {
-#define SOAK_IF_COMPILED(which, ...)                                 \
-  if constexpr (kIsCpu || kernels_have(Kind::which, Group::kForm)) { \
-    SOAK_BY_GROUP(__VA_ARGS__);                                      \
-  } else {                                                           \
-    return -1;                                                       \
+#define SOAK_IF_COMPILED(which, ...)                                  \
+  if constexpr (kIsCpu || kernels_have(Kind::which, Group::kScope)) { \
+    SOAK_BY_GROUP(__VA_ARGS__);                                       \
+  } else {                                                            \
+    return -1;                                                        \
   }
   SOAK_COLLECTIVE(SOAK_IF_COMPILED, to, from)
 }

@@ -30,7 +30,7 @@ class Descriptors : public ::testing::Test {
   static constexpr off_t kBytes = 111;
 
   off_t size_under(std::uint64_t key) {
-    return lseek(fetch_descriptor(server.ticket(), key, soon()).get(), 0, SEEK_END);
+    return lseek(fetch_descriptor(server.export_handle(), key, soon()).get(), 0, SEEK_END);
   }
 
   /// A socket of our own, connected to the server's, on which an answer could arrive.
@@ -39,7 +39,8 @@ class Descriptors : public ::testing::Test {
     sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = {}};
     const auto* const generic = reinterpret_cast<const sockaddr*>(&address);
     EXPECT_EQ(bind(client.get(), generic, sizeof(sa_family_t)), 0);
-    const std::string name = concat("warpshmem-heap-", std::hex, server.ticket().socket_name);
+    const std::string name =
+        concat("warpshmem-heap-", std::hex, server.export_handle().socket_name);
     name.copy(&address.sun_path[1], name.size());
     EXPECT_EQ(connect(client.get(), generic, sizeof(sa_family_t) + 1 + name.size()), 0);
     return client;
@@ -65,7 +66,8 @@ TEST_F(Descriptors, EachKeyGivesItsOwnMemory) {
 }
 
 TEST_F(Descriptors, AreNotInheritedByPrograms) {
-  EXPECT_EQ(fcntl(fetch_descriptor(server.ticket(), kKey, soon()).get(), F_GETFD), FD_CLOEXEC);
+  EXPECT_EQ(fcntl(fetch_descriptor(server.export_handle(), kKey, soon()).get(), F_GETFD),
+            FD_CLOEXEC);
 }
 
 TEST_F(Descriptors, ReachManyPeersAtOnce) {
@@ -88,7 +90,7 @@ TEST_F(Descriptors, UnknownAndWithdrawnKeysAreErrorsAndServiceGoesOn) {
 
 TEST_F(Descriptors, AWrongTokenGetsNothingAndServiceGoesOn) {
   for (const std::size_t word : {0, 1}) {
-    DescriptorTicket wrong = server.ticket();
+    DescriptorExportHandle wrong = server.export_handle();
     wrong.token.words.at(word) ^= 1;
     EXPECT_FALSE(is_answered(WireWriter().put(wrong.token).put(kKey).take()));
     expect_error(Status::internal, "gave no descriptor", [&] {
@@ -98,7 +100,7 @@ TEST_F(Descriptors, AWrongTokenGetsNothingAndServiceGoesOn) {
 }
 
 TEST_F(Descriptors, JunkGetsNothingAndServiceGoesOn) {
-  const Bytes request = WireWriter().put(server.ticket().token).put(kKey).take();
+  const Bytes request = WireWriter().put(server.export_handle().token).put(kKey).take();
   EXPECT_TRUE(is_answered(request));
   for (const std::size_t length : {0UL, 1UL, request.size() - 1, request.size() + 1, 4096UL}) {
     Bytes resized = request;
@@ -111,7 +113,7 @@ TEST_F(Descriptors, JunkGetsNothingAndServiceGoesOn) {
 TEST_F(Descriptors, NoAnswerIsLostBehindOthersThatAreNotRead) {
   // They fill the server's socket, so it has to wait until some are dropped.
   std::vector<FileDescriptor> stopped;
-  const Bytes request = WireWriter().put(server.ticket().token).put(kKey + 1).take();
+  const Bytes request = WireWriter().put(server.export_handle().token).put(kKey + 1).take();
   while (stopped.size() < 600) {
     const int client = stopped.emplace_back(connect_directly()).get();
     ASSERT_EQ(send(client, request.data(), request.size(), 0), std::ssize(request));
@@ -126,14 +128,14 @@ TEST_F(Descriptors, NoAnswerIsLostBehindOthersThatAreNotRead) {
 }
 
 TEST_F(Descriptors, AServerThatHasEndedIsAnError) {
-  const DescriptorTicket ended = DescriptorServer().ticket();
+  const DescriptorExportHandle ended = DescriptorServer().export_handle();
   expect_error(Status::internal, "reaching the peer's socket",
                [&] { const FileDescriptor none = fetch_descriptor(ended, kKey, soon()); });
 }
 
 TEST_F(Descriptors, AServerThatEndsWithARequestUnansweredIsAnErrorAtOnce) {
   auto mortal = std::make_unique<DescriptorServer>();
-  DescriptorTicket unanswered = mortal->ticket();
+  DescriptorExportHandle unanswered = mortal->export_handle();
   unanswered.token.words[0] ^= 1;
   const std::jthread death([&] {
     std::this_thread::sleep_for(Seconds(0.15));

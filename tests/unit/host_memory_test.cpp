@@ -125,8 +125,8 @@ TEST(HostMapper, KnowsWhatIsUntouchedAndFreesWhatIsDiscarded) {
   const Mapper::Reservation range = mapper.reserve(mebibytes(16));
   const Segment low = {0, mebibytes(4)};
   const Segment high = {mebibytes(8), mebibytes(8)};
-  const Undo kept = mapper.back(range.start, low);
-  Undo dropped = mapper.back(range.start + high.offset, high);
+  const Undo kept = mapper.commit(range.start, low);
+  Undo dropped = mapper.commit(range.start + high.offset, high);
   EXPECT_EQ(mapper.untouched_bytes(), mebibytes(12));
   std::memset(range.start, 1, mebibytes(2));
   std::memset(range.start + high.offset, 1, mebibytes(2));

@@ -64,14 +64,13 @@ TEST(Wire, ALengthBeyondTheMessageIsRefused) {
 }
 
 TEST(ControlMessages, AContributionPastTheLimitIsRefused) {
-  using namespace bootstrap;
-  Arrival arrival{{}, 0, 1, 0, "init", Bytes(kMaxContribution)};
-  EXPECT_EQ(decode_arrival(encode(arrival)).contribution.size(), kMaxContribution);
-  arrival.contribution.emplace_back();
+  AllgatherRequest request{{}, 0, 1, 0, "init", Bytes(kMaxContribution)};
+  EXPECT_EQ(decode_request(encode(request)).contribution.size(), kMaxContribution);
+  request.contribution.emplace_back();
   expect_error(Status::internal, "too long",
-               [&] { std::ignore = decode_arrival(encode(arrival)); });
-  const Bytes verdict = encode(Verdict{{}, "", {arrival.contribution}});
-  expect_error(Status::internal, "too long", [&] { std::ignore = decode_verdict(verdict); });
+               [&] { std::ignore = decode_request(encode(request)); });
+  const Bytes reply = encode(AllgatherReply{{}, "", {request.contribution}});
+  expect_error(Status::internal, "too long", [&] { std::ignore = decode_reply(reply); });
 }
 
 Deadline in_time() { return Deadline::after(Seconds(30)); }
@@ -82,10 +81,10 @@ void write_all(int fd, ByteView bytes) {
 
 TEST(ControlMessages, AFramePastTheLimitIsRefusedByItsLengthAlone) {
   constexpr std::size_t kLimit = 40;
-  const bootstrap::Listener listener(random_word());
+  const Listener listener(random_word());
   const auto frames_in = [&](const Bytes& stream) {
-    bootstrap::Socket writer = bootstrap::connect_to(listener.address(), in_time());
-    bootstrap::Link reader(listener.sockets().front().accept(), kLimit);
+    Socket writer = connect_to(listener.address(), in_time());
+    FramedSocket reader(listener.sockets().front().accept(), kLimit);
     write_all(writer.fd(), stream);
     writer.close();
     int frames = 0;
@@ -103,14 +102,14 @@ Bytes bytes_of(std::string_view text) {
 }
 
 /// Asks a PMI server that has sent `sent`, and has then hung up unless it is to `linger`.
-std::optional<bootstrap::PmiAnswer> ask_pmi(const Bytes& sent, bool linger = false,
-                                            Deadline deadline = in_time()) {
+std::optional<PmiAnswer> ask_pmi(const Bytes& sent, bool linger = false,
+                                 Deadline deadline = in_time()) {
   std::array<int, 2> ends{};
   EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
   const FileDescriptor server(ends[0]);
   write_all(server.get(), sent);
   if (!linger) shutdown(server.get(), SHUT_WR);
-  return bootstrap::PmiConnection(FileDescriptor(ends[1])).ask("cmd=get", "get_result", deadline);
+  return PmiConnection(FileDescriptor(ends[1])).ask("cmd=get", "get_result", deadline);
 }
 
 const std::vector<Bytes> kPmiAnswers = {
@@ -138,7 +137,7 @@ TEST(Pmi, EachWrongAnswerIsNamed) {
 
 TEST(Pmi, ALinePastTheLimitIsRefusedBeforeItEndsAndAShortOneIsAwaited) {
   std::string line = "cmd=get_result";
-  line.resize(bootstrap::kLongestPmiLine - 1, ' ');
+  line.resize(kLongestPmiLine - 1, ' ');
   EXPECT_TRUE(ask_pmi(bytes_of(line + "\n")));
   EXPECT_FALSE(ask_pmi(bytes_of(line), true, Deadline::after(Seconds(0.01))));
   expect_error(Status::internal, "more than 2048 bytes",
@@ -146,7 +145,7 @@ TEST(Pmi, ALinePastTheLimitIsRefusedBeforeItEndsAndAShortOneIsAwaited) {
 }
 
 TEST(Pmi, AStoresLimitsCountTheClosingZeroAndMayBeLeftOut) {
-  const bootstrap::PmiAnswer limits("cmd=maxes kvsname_max=256 vallen_max=4", "maxes");
+  const PmiAnswer limits("cmd=maxes kvsname_max=256 vallen_max=4", "maxes");
   EXPECT_NO_THROW(limits.require_room("vallen_max", "abc"));
   EXPECT_NO_THROW(limits.require_room("keylen_max", "abcd"));
   expect_error(Status::internal, "vallen_max=4 where 5 is needed",
@@ -154,8 +153,8 @@ TEST(Pmi, AStoresLimitsCountTheClosingZeroAndMayBeLeftOut) {
 }
 
 TEST(Pmi, HexDigitsSpellAValueOfExactlyItsSize) {
-  EXPECT_EQ(bootstrap::from_hex("00ff", 2), (Bytes{std::byte{0}, std::byte{0xff}}));
-  expect_error(Status::internal, "damaged", [] { std::ignore = bootstrap::from_hex("00f", 2); });
+  EXPECT_EQ(from_hex("00ff", 2), (Bytes{std::byte{0}, std::byte{0xff}}));
+  expect_error(Status::internal, "damaged", [] { std::ignore = from_hex("00f", 2); });
 }
 
 class Logging : public ::testing::Test {

@@ -61,39 +61,39 @@ struct View {
     state.my_pe = me;
     state.n_pes = static_cast<int>(slots.size());
     state.routes = routes.data();
-    find_window(state, routes);
+    find_va_range(state, routes);
   }
 
   /// The first PE, the number of PEs, and the number with atomics.
-  [[nodiscard]] std::tuple<int, unsigned, unsigned> window() const {
-    return {state.window_first, state.window_pes, state.atomic_window_pes};
+  [[nodiscard]] std::tuple<int, unsigned, unsigned> va_range() const {
+    return {state.range_first, state.range_pes, state.atomic_range_pes};
   }
 
   std::vector<PeerRoute> routes;
   DeviceState state;
 };
 
-TEST(FindWindow, CoversTheNodeFromEachOfItsPes) {
+TEST(FindVaRange, CoversTheNodeFromEachOfItsPes) {
   for (const int me : {2, 3, 4}) {
     const View view(me, {kUnmapped, kUnmapped, 0, 1, 2, kUnmapped});
-    EXPECT_THAT(view.window(), FieldsAre(2, 3, 3));
-    EXPECT_EQ(view.state.window_stride, kSlot);
+    EXPECT_THAT(view.va_range(), FieldsAre(2, 3, 3));
+    EXPECT_EQ(view.state.range_stride, kSlot);
   }
 }
 
-TEST(FindWindow, EndsAtAGapOrAnUnevenStep) {
-  EXPECT_THAT(View(0, {0}).window(), FieldsAre(0, 1, 1));
-  EXPECT_THAT(View(2, {0, kUnmapped, 1, kUnmapped, 2}).window(), FieldsAre(2, 1, 1));
-  EXPECT_THAT(View(2, {9, 1, 2, 3, 7}).window(), FieldsAre(1, 3, 3));
-  EXPECT_THAT(View(1, {2, 1, 0}).window(), FieldsAre(0, 3, 3));
+TEST(FindVaRange, EndsAtAGapOrAnUnevenStep) {
+  EXPECT_THAT(View(0, {0}).va_range(), FieldsAre(0, 1, 1));
+  EXPECT_THAT(View(2, {0, kUnmapped, 1, kUnmapped, 2}).va_range(), FieldsAre(2, 1, 1));
+  EXPECT_THAT(View(2, {9, 1, 2, 3, 7}).va_range(), FieldsAre(1, 3, 3));
+  EXPECT_THAT(View(1, {2, 1, 0}).va_range(), FieldsAre(0, 3, 3));
 }
 
-TEST(FindWindow, ServesNoAtomicsIfOneOfItsPesHasNone) {
-  EXPECT_THAT(View(0, {0, 1, 2, 7}, 2).window(), FieldsAre(0, 3, 0));
-  EXPECT_THAT(View(0, {0, 1, 2, 7}, 3).window(), FieldsAre(0, 3, 3));
+TEST(FindVaRange, ServesNoAtomicsIfOneOfItsPesHasNone) {
+  EXPECT_THAT(View(0, {0, 1, 2, 7}, 2).va_range(), FieldsAre(0, 3, 0));
+  EXPECT_THAT(View(0, {0, 1, 2, 7}, 3).va_range(), FieldsAre(0, 3, 3));
 }
 
-TEST(FindWindow, TheRouterAgreesWithTheTableOnAnyMachine) {
+TEST(FindVaRange, TheRouterAgreesWithTheTableOnAnyMachine) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 2000; ++trial) {
     std::vector<int> slots(1 + random() % 9);
@@ -163,13 +163,13 @@ TEST(ReachMap, AReportDoesNotGrowWithTheJob) {
 
 TEST(ReachMap, FullLinksMakeOneIslandWithP2pAtomics) {
   const ReachMap map = two_pairs({.same_gpu = false});
-  EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 0, 0));
+  EXPECT_THAT(map.domains(kOneNode), ElementsAre(0, 0, 0, 0));
   EXPECT_EQ(map.atomic_domain(3), TransportId::p2p);
 }
 
 TEST(ReachMap, NoPeerAccessSplitsANodeIntoIslands) {
   const ReachMap map = two_pairs({.same_gpu = false, .peer_access = false});
-  EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 2, 2));
+  EXPECT_THAT(map.domains(kOneNode), ElementsAre(0, 0, 2, 2));
   EXPECT_EQ(best_of(map.between(1, 2).data), TransportId::none);
 }
 
@@ -177,7 +177,7 @@ TEST(ReachMap, NoPeerAtomicsOrHiddenGpusLeaveAtomicsWithinEachPair) {
   for (const GpuLink& across : {GpuLink{.same_gpu = false, .peer_atomics = false},
                                 GpuLink{.same_gpu = false, .visible = false}}) {
     const ReachMap map = two_pairs(across);
-    EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 0, 0));
+    EXPECT_THAT(map.domains(kOneNode), ElementsAre(0, 0, 0, 0));
     EXPECT_EQ(atomic_route(map, 1, 0), TransportId::p2p);
     EXPECT_EQ(atomic_route(map, 2, 0), TransportId::none);
   }
@@ -188,14 +188,14 @@ TEST(ReachMap, OneSidedReachCountsForNeitherSideAndAnIslandNeedsEveryPair) {
       4, [](int from, int to) { return from == 1 && to == 2 ? Ability{} : Ability{kP2p, kP2p}; });
   EXPECT_EQ(map.between(1, 2), Ability{});
   EXPECT_EQ(map.between(2, 1), Ability{});
-  EXPECT_THAT(map.islands(kOneNode), ElementsAre(0, 0, 2, 0));
+  EXPECT_THAT(map.domains(kOneNode), ElementsAre(0, 0, 2, 0));
 }
 
 TEST(ReachMap, AcrossNodesDataPrefersP2pButAllAtomicsShareTheNetwork) {
   const ReachMap map = map_of(4, [](int from, int to) {
     return from % 2 == to % 2 ? Ability{kBoth, kBoth} : Ability{kNetwork, kNetwork};
   });
-  EXPECT_THAT(map.islands(std::vector{0, 1, 0, 1}), ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(map.domains(std::vector{0, 1, 0, 1}), ElementsAre(0, 1, 0, 1));
   EXPECT_EQ(best_of(map.between(0, 2).data), TransportId::p2p);
   for (int from = 0; from < 4; ++from) EXPECT_EQ(atomic_route(map, from, 0), kNetworkId);
 }
@@ -217,7 +217,7 @@ TEST(ReachMap, OnAnyNodeAHeapHasOneAtomicDomainAndAnIslandMapsItself) {
     const int pes = 2 + trial % 5;
     const TransportSet network = trial % 2 == 0 ? kNetwork : 0;
     const ReachMap map = random_node(random, pes, network);
-    const std::vector<int> islands = map.islands(std::vector(pes, 0));
+    const std::vector<int> domains = map.domains(std::vector(pes, 0));
     for (int pair = 0; pair < pes * pes; ++pair) {
       SCOPED_TRACE(::testing::Message() << "trial " << trial << ", pair " << pair);
       const int from = pair / pes;
@@ -229,7 +229,7 @@ TEST(ReachMap, OnAnyNodeAHeapHasOneAtomicDomainAndAnIslandMapsItself) {
         ASSERT_EQ(atomics, atomic_route(map, to, to));
         ASSERT_NE(map.of(from, to).atomics & map.of(to, from).atomics & set_of(atomics), 0);
       }
-      ASSERT_TRUE(islands[from] != islands[to] ||
+      ASSERT_TRUE(domains[from] != domains[to] ||
                   (map.of(from, to).data & map.of(to, from).data & kP2p) != 0);
     }
   }

@@ -20,147 +20,148 @@ constexpr Seconds kAmple{60};
 
 class Board : public ::testing::Test {
  protected:
-  static constexpr int kSeats = 3;
+  static constexpr int kGroupSize = 3;
   using Outcome = std::optional<std::vector<Bytes>>;
 
-  ~Board() override { munmap(memory_, MeetingBoard::bytes_for(kSeats)); }
+  ~Board() override { munmap(memory_, ShmAllgather::bytes_for(kGroupSize)); }
 
-  [[nodiscard]] MeetingBoard view(Seconds patience) const { return {memory_, {}, patience}; }
+  [[nodiscard]] ShmAllgather view(Seconds timeout) const { return {memory_, {}, timeout}; }
 
-  static Meeting at(std::uint64_t number, int seat, const char* purpose = "test") {
-    return {0, number, kSeats, seat, purpose};
+  static Allgather at(std::uint64_t number, int rank, const char* purpose = "test") {
+    return {0, number, kGroupSize, rank, purpose};
   }
 
-  static Bytes brought_to(std::uint64_t number, int seat) {
-    return Bytes((number + seat) % 100, static_cast<std::byte>(number * kSeats + seat));
+  static Bytes brought_to(std::uint64_t number, int rank) {
+    return Bytes((number + rank) % 100, static_cast<std::byte>(number * kGroupSize + rank));
   }
 
   static Outcome all_brought_to(std::uint64_t number) {
     return {{brought_to(number, 0), brought_to(number, 1), brought_to(number, 2)}};
   }
 
-  void on_each_seat(Seconds patience, const std::function<void(MeetingBoard&, int)>& body) const {
+  void on_each_rank(Seconds timeout, const std::function<void(ShmAllgather&, int)>& body) const {
     std::vector<std::jthread> threads;
-    threads.reserve(kSeats);
-    for (int seat = 0; seat < kSeats; ++seat) {
-      threads.emplace_back([&, seat] {
-        MeetingBoard board = view(patience);
-        body(board, seat);
+    threads.reserve(kGroupSize);
+    for (int rank = 0; rank < kGroupSize; ++rank) {
+      threads.emplace_back([&, rank] {
+        ShmAllgather shm = view(timeout);
+        body(shm, rank);
       });
     }
   }
 
  private:
-  void* memory_ = mmap(nullptr, MeetingBoard::bytes_for(kSeats), PROT_READ | PROT_WRITE,
+  void* memory_ = mmap(nullptr, ShmAllgather::bytes_for(kGroupSize), PROT_READ | PROT_WRITE,
                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 };
 
 TEST_F(Board, GivesEveryContributionBySeatAndOrdersEarlierWrites) {
-  constexpr std::uint64_t kMeetings = 100;
-  std::vector<std::array<int, kSeats>> written(kMeetings);
-  on_each_seat(kAmple, [&](MeetingBoard& board, int seat) {
-    for (std::uint64_t number = 0; number < kMeetings; ++number) {
-      written[number][seat] = 1;
-      ASSERT_EQ(board.meet(at(number, seat), brought_to(number, seat)), all_brought_to(number));
+  constexpr std::uint64_t kAllgathers = 100;
+  std::vector<std::array<int, kGroupSize>> written(kAllgathers);
+  on_each_rank(kAmple, [&](ShmAllgather& shm, int rank) {
+    for (std::uint64_t number = 0; number < kAllgathers; ++number) {
+      written[number][rank] = 1;
+      ASSERT_EQ(shm.allgather(at(number, rank), brought_to(number, rank)), all_brought_to(number));
       EXPECT_THAT(written[number], ::testing::Each(1));
     }
   });
 }
 
 TEST_F(Board, AMeetingThatOneHasGivenUpIsOffForThoseWhoComeLater) {
-  EXPECT_FALSE(view(MeetingBoard::kPatience).meet(at(0, 0), {}));
+  EXPECT_FALSE(view(ShmAllgather::kTimeout).allgather(at(0, 0), {}));
   const Deadline limit = Deadline::after(kAmple);
-  for (const int seat : {1, 2}) EXPECT_FALSE(view(kAmple).meet(at(0, seat), {}));
+  for (const int rank : {1, 2}) EXPECT_FALSE(view(kAmple).allgather(at(0, rank), {}));
   EXPECT_FALSE(limit.passed());
-  on_each_seat(kAmple, [](MeetingBoard& board, int seat) {
-    EXPECT_EQ(board.meet(at(2, seat), brought_to(2, seat)), all_brought_to(2));
+  on_each_rank(kAmple, [](ShmAllgather& shm, int rank) {
+    EXPECT_EQ(shm.allgather(at(2, rank), brought_to(2, rank)), all_brought_to(2));
   });
 }
 
 TEST_F(Board, DifferentPurposesAndLongContributionsAreLeftToTheControlByAll) {
   const Deadline limit = Deadline::after(kAmple);
-  on_each_seat(kAmple, [](MeetingBoard& board, int seat) {
-    EXPECT_FALSE(board.meet(at(0, seat, seat == 1 ? "free" : "malloc"), {}));
-    EXPECT_FALSE(board.meet(at(1, seat), Bytes(seat == 2 ? 200 : 1)));
+  on_each_rank(kAmple, [](ShmAllgather& shm, int rank) {
+    EXPECT_FALSE(shm.allgather(at(0, rank, rank == 1 ? "free" : "malloc"), {}));
+    EXPECT_FALSE(shm.allgather(at(1, rank), Bytes(rank == 2 ? 200 : 1)));
   });
   EXPECT_FALSE(limit.passed());
 }
 
 TEST_F(Board, APeThatKeepsWaitingInVainSoonWaitsHardlyAtAll) {
   // Waiting in every meeting would take 100 s, and resting leaves 14 waits.
-  MeetingBoard board = view(Seconds(0.02));
+  ShmAllgather shm = view(Seconds(0.02));
   const Deadline limit = Deadline::after(kAmple);
   for (std::uint64_t number = 0; number < 5000; ++number) {
-    ASSERT_FALSE(board.meet(at(number, 0), {}));
+    ASSERT_FALSE(shm.allgather(at(number, 0), {}));
     ASSERT_FALSE(limit.passed());
   }
 }
 
 TEST_F(Board, AForkedChildLeavesItsParentsSeatAlone) {
-  MeetingBoard parents = view(MeetingBoard::kPatience);
+  ShmAllgather parents = view(ShmAllgather::kTimeout);
   const pid_t child = fork();
-  if (child == 0) _exit(parents.meet(at(0, 0), {}) ? 1 : 0);
+  if (child == 0) _exit(parents.allgather(at(0, 0), {}) ? 1 : 0);
   int status = -1;
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
-  on_each_seat(kAmple, [](MeetingBoard& board, int seat) {
-    EXPECT_EQ(board.meet(at(0, seat), brought_to(0, seat)), all_brought_to(0));
+  on_each_rank(kAmple, [](ShmAllgather& shm, int rank) {
+    EXPECT_EQ(shm.allgather(at(0, rank), brought_to(0, rank)), all_brought_to(0));
   });
 }
 
 TEST_F(Board, ServesAllOrNoneHoweverPatienceAndArrivalsRace) {
-  constexpr std::uint64_t kMeetings = 1000;
-  std::vector<std::array<Outcome, kSeats>> outcomes(kMeetings);
-  std::barrier control(kSeats);
-  on_each_seat({}, [&](MeetingBoard& /*board*/, int seat) {
-    std::mt19937 random(seat);
-    for (std::uint64_t number = 0; number < kMeetings; ++number) {
+  constexpr std::uint64_t kAllgathers = 1000;
+  std::vector<std::array<Outcome, kGroupSize>> outcomes(kAllgathers);
+  std::barrier control(kGroupSize);
+  on_each_rank({}, [&](ShmAllgather& /*board*/, int rank) {
+    std::mt19937 random(rank);
+    for (std::uint64_t number = 0; number < kAllgathers; ++number) {
       // A new view has not learnt to rest.
-      MeetingBoard board = view(std::chrono::microseconds(random() % 100));
-      Outcome& outcome = outcomes[number][seat];
-      outcome = board.meet(at(number, seat), brought_to(number, seat));
+      ShmAllgather shm = view(std::chrono::microseconds(random() % 100));
+      Outcome& outcome = outcomes[number][rank];
+      outcome = shm.allgather(at(number, rank), brought_to(number, rank));
       if (!outcome) control.arrive_and_wait();
     }
     control.arrive_and_drop();
   });
-  for (std::uint64_t number = 0; number < kMeetings; ++number) {
+  for (std::uint64_t number = 0; number < kAllgathers; ++number) {
     const Outcome expected = outcomes[number][0] ? all_brought_to(number) : std::nullopt;
     ASSERT_THAT(outcomes[number], ::testing::Each(expected)) << number;
   }
 }
 
 TEST_F(Board, AnAssemblyNamesUnequalValuesAndFailedStepsWithoutItsControl) {
-  const auto controls = bootstrap::Venue(kSeats).fill();
+  const auto controls = Venue(kGroupSize).fill();
   for (const auto& control : controls) control->leave();
-  on_each_seat(kAmple, [&](MeetingBoard& board, int seat) {
-    Assembly members(*controls[seat], 0, {0, 1, 2});
-    members.set_board(std::make_unique<MeetingBoard>(std::move(board)));
-    EXPECT_NO_THROW(members.agree("malloc", "size", [] { return "8"; }));
-    EXPECT_EQ(bootstrap::error_of(
-                  [&] { members.agree("malloc", "size", [&] { return seat == 1 ? "9" : "8"; }); }),
+  on_each_rank(kAmple, [&](ShmAllgather& shm, int rank) {
+    OobGroup members(*controls[rank], 0, {0, 1, 2});
+    members.set_shm_allgather(std::make_unique<ShmAllgather>(std::move(shm)));
+    EXPECT_NO_THROW(members.agree_on_value("malloc", "size", [] { return "8"; }));
+    EXPECT_EQ(error_of([&] {
+                members.agree_on_value("malloc", "size", [&] { return rank == 1 ? "9" : "8"; });
+              }),
               "the PEs must pass the same size, but passed 8 on PEs 0, 2; 9 on PE 1");
     const auto step = [&] {
-      if (seat == 2) throw Error(Status::out_of_memory, "no");
+      if (rank == 2) throw Error(Status::out_of_memory, "no");
     };
-    EXPECT_THROW(members.quick_vote("calloc", step), Refusal);
+    EXPECT_THROW(members.agree_on_status_quickly("calloc", step), CollectiveError);
   });
 }
 
 TEST_F(Board, IsSharedAmongAllOrNoneAsTheFirstMemberSays) {
   for (const bool is_possible : {false, true}) {
-    const auto controls = bootstrap::Venue(2).fill();
-    std::array<std::unique_ptr<MeetingBoard>, 2> boards;
-    const auto errors = bootstrap::in_parallel(2, [&](int pe) {
-      Assembly members(*controls[pe], 0, {0, 1});
-      boards[pe] = share_board(members, pe == 0 ? is_possible : !is_possible, kAmple);
+    const auto controls = Venue(2).fill();
+    std::array<std::unique_ptr<ShmAllgather>, 2> boards;
+    const auto errors = in_parallel(2, [&](int pe) {
+      OobGroup members(*controls[pe], 0, {0, 1});
+      boards[pe] = make_shm_allgather(members, pe == 0 ? is_possible : !is_possible, kAmple);
     });
     ASSERT_THAT(errors, ::testing::Each(""));
-    for (const auto& board : boards) ASSERT_EQ(board != nullptr, is_possible);
+    for (const auto& shm : boards) ASSERT_EQ(shm != nullptr, is_possible);
     if (!is_possible) continue;
     // A meeting of one needs no timing, and shows in the other's mapping.
-    const Outcome held = boards[0]->meet({0, 0, 1, 0, "test"}, to_wire(7));
+    const Outcome held = boards[0]->allgather({0, 0, 1, 0, "test"}, to_wire(7));
     EXPECT_EQ(held, std::vector<Bytes>{to_wire(7)});
-    EXPECT_EQ(boards[1]->meet({0, 0, 1, 1, "test"}, {}), held);
+    EXPECT_EQ(boards[1]->allgather({0, 0, 1, 1, "test"}, {}), held);
   }
 }
 

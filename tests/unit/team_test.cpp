@@ -18,7 +18,7 @@ namespace {
 using ::testing::ElementsAre;
 using Action = Step::Action;
 using Plans = std::map<int, std::vector<Step>>;  // by PE
-using Lane = std::pair<int, int>;                // a PE, and one of its lanes
+using Mailbox = std::pair<int, int>;             // a PE, and one of its lanes
 
 std::vector<int> first_pes(int count) {
   std::vector<int> pes(count);
@@ -26,38 +26,38 @@ std::vector<int> first_pes(int count) {
   return pes;
 }
 
-std::vector<int> equal_islands(int pes, int pes_per_island) {
-  std::vector<int> islands = first_pes(pes);
-  for (int& island : islands) island /= pes_per_island;
-  return islands;
+std::vector<int> equal_domains(int pes, int pes_per_domain) {
+  std::vector<int> domains = first_pes(pes);
+  for (int& domain : domains) domain /= pes_per_domain;
+  return domains;
 }
 
 /// The lanes that a plan reads, after a check that it fits a team's block.
-std::multiset<int> lanes_read(const std::vector<Step>& steps) {
+std::multiset<int> mailboxes_read(const std::vector<Step>& steps) {
   EXPECT_LE(steps.size(), kMaxSteps);
-  std::multiset<int> lanes;
+  std::multiset<int> mailboxes;
   for (const Step& step : steps) {
-    EXPECT_LT(step.lane, kTeamLanes);
-    if (step.action != Action::send) lanes.insert(step.lane);
+    EXPECT_LT(step.mailbox, kTeamMailboxes);
+    if (step.action != Action::send) mailboxes.insert(step.mailbox);
   }
-  EXPECT_EQ(std::ranges::adjacent_find(lanes), lanes.end()) << "a lane is read twice";
-  return lanes;
+  EXPECT_EQ(std::ranges::adjacent_find(mailboxes), mailboxes.end()) << "a lane is read twice";
+  return mailboxes;
 }
 
 /// Plays the plans with concatenation as the operator, and gives what each PE ends with.
 std::map<int, std::vector<int>> concatenate(Plans plans) {
   std::map<int, std::vector<int>> values;
   for (const auto& [pe, steps] : plans) values[pe] = {pe};
-  std::map<Lane, std::vector<int>> in_flight;
-  std::set<Lane> written;
+  std::map<Mailbox, std::vector<int>> in_flight;
+  std::set<Mailbox> written;
   const auto take_step = [&](int pe, const Step& step) {
     std::vector<int>& value = values[pe];
     if (step.action == Action::send) {
-      EXPECT_TRUE(written.insert({step.pe, step.lane}).second) << "a lane is written twice";
-      in_flight[{step.pe, step.lane}] = value;
+      EXPECT_TRUE(written.insert({step.pe, step.mailbox}).second) << "a lane is written twice";
+      in_flight[{step.pe, step.mailbox}] = value;
       return true;
     }
-    const auto arrived = in_flight.extract({pe, step.lane});
+    const auto arrived = in_flight.extract({pe, step.mailbox});
     if (!arrived) return false;
     if (step.action == Action::replace) value.clear();
     value.insert(step.action == Action::append ? value.end() : value.begin(),
@@ -76,15 +76,15 @@ std::map<int, std::vector<int>> concatenate(Plans plans) {
   return values;
 }
 
-void expect_sound_plans(const std::vector<int>& pes, const std::vector<int>& islands) {
+void expect_sound_plans(const std::vector<int>& pes, const std::vector<int>& domains) {
   const bool is_flat = pes.size() <= kMaxCluster && std::ranges::all_of(pes, [&](int pe) {
-                         return islands[pe] == islands[pes.front()];
+                         return domains[pe] == domains[pes.front()];
                        });
   Plans plans;
   for (int rank = 0; const int pe : pes) {
-    plans[pe] = plan_steps(pes, rank++, islands);
+    plans[pe] = plan_steps(pes, rank++, domains);
     ASSERT_EQ(plans[pe].empty(), is_flat);
-    lanes_read(plans[pe]);
+    mailboxes_read(plans[pe]);
   }
   if (is_flat) return;
   const auto values = concatenate(plans);
@@ -94,10 +94,10 @@ void expect_sound_plans(const std::vector<int>& pes, const std::vector<int>& isl
 }
 
 TEST(PlanSteps, EveryMemberCombinesAllValuesInOneOrderOnEvenMachines) {
-  for (const int pes_per_island : {1, 3, 8, 16, 17, 40}) {
+  for (const int pes_per_domain : {1, 3, 8, 16, 17, 40}) {
     for (const int pes : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 100}) {
-      SCOPED_TRACE(concat(pes, " PEs in islands of ", pes_per_island));
-      expect_sound_plans(first_pes(pes), equal_islands(pes, pes_per_island));
+      SCOPED_TRACE(concat(pes, " PEs in islands of ", pes_per_domain));
+      expect_sound_plans(first_pes(pes), equal_domains(pes, pes_per_domain));
     }
   }
 }
@@ -106,50 +106,50 @@ TEST(PlanSteps, EveryMemberCombinesAllValuesInOneOrderInRandomTeams) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 60; ++trial) {
     SCOPED_TRACE(trial);
-    std::vector<int> islands(90);
-    const auto island_count = 1 + random() % 14;
-    for (int& island : islands) island = static_cast<int>(random() % island_count);
+    std::vector<int> domains(90);
+    const auto domain_count = 1 + random() % 14;
+    for (int& domain : domains) domain = static_cast<int>(random() % domain_count);
     std::vector<int> pes = first_pes(90);
     std::shuffle(pes.begin(), pes.end(), random);
     pes.resize(1 + random() % pes.size());
-    expect_sound_plans(pes, islands);
+    expect_sound_plans(pes, domains);
   }
 }
 
 /// Planning a member takes time in proportion to the team, so this checks PE 0, whose plan is the
 /// longest, against the plans of all that it sends to.
-void expect_first_member_matches_its_peers(const std::vector<int>& islands) {
-  const std::vector<int> pes = first_pes(static_cast<int>(islands.size()));
-  const std::vector<Step> steps = plan_steps(pes, 0, islands);
-  std::multiset<int> lanes_written;
+void expect_first_member_matches_its_peers(const std::vector<int>& domains) {
+  const std::vector<int> pes = first_pes(static_cast<int>(domains.size()));
+  const std::vector<Step> steps = plan_steps(pes, 0, domains);
+  std::multiset<int> mailboxes_written;
   for (const Step& step : steps) {
     if (step.action != Action::send) continue;
-    const std::vector<Step> theirs = plan_steps(pes, step.pe, islands);
-    EXPECT_TRUE(lanes_read(theirs).contains(step.lane)) << "PE " << step.pe;
+    const std::vector<Step> theirs = plan_steps(pes, step.pe, domains);
+    EXPECT_TRUE(mailboxes_read(theirs).contains(step.mailbox)) << "PE " << step.pe;
     for (const Step& reply : theirs) {
-      if (reply.action == Action::send && reply.pe == 0) lanes_written.insert(reply.lane);
+      if (reply.action == Action::send && reply.pe == 0) mailboxes_written.insert(reply.mailbox);
     }
   }
-  EXPECT_FALSE(lanes_written.empty());
-  EXPECT_EQ(lanes_written, lanes_read(steps));
+  EXPECT_FALSE(mailboxes_written.empty());
+  EXPECT_EQ(mailboxes_written, mailboxes_read(steps));
 }
 
 TEST(PlanSteps, TheLargestJobsFitATeamsBlock) {
   constexpr int kMostPes = NVSHMEMX_PE_ANY;
-  expect_first_member_matches_its_peers(equal_islands(kMostPes, 1));
-  expect_first_member_matches_its_peers(equal_islands(kMostPes, 72));
+  expect_first_member_matches_its_peers(equal_domains(kMostPes, 1));
+  expect_first_member_matches_its_peers(equal_domains(kMostPes, 72));
   // The most steps: a full cluster, then the most rounds that leave a leader to fold in.
-  std::vector<int> islands = first_pes(kMostPes);
-  std::fill_n(islands.begin(), kMaxCluster, 0);
-  expect_first_member_matches_its_peers(islands);
+  std::vector<int> domains = first_pes(kMostPes);
+  std::fill_n(domains.begin(), kMaxCluster, 0);
+  expect_first_member_matches_its_peers(domains);
 }
 
 TEST(DescribeTeam, RanksAndPesTranslateBothWays) {
-  const std::vector<int> islands = equal_islands(12, 6);
+  const std::vector<int> domains = equal_domains(12, 6);
   for (const std::vector<int>& pes : std::vector<std::vector<int>>{
            {4}, {0, 1, 2}, {2, 5, 8, 11}, {5, 3, 1}, {0, 1, 3}, {7, 0, 9}}) {
-    const auto block = std::make_unique<TeamBlock>();
-    describe_team(*block, pes, 0, islands);
+    const auto block = std::make_unique<TeamState>();
+    describe_team(*block, pes, 0, domains);
     EXPECT_EQ(block->shape.size, std::ssize(pes));
     EXPECT_EQ(block->shape.all_mapped, std::ranges::max(pes) < 6);
     for (int pe = 0; pe < 12; ++pe) {

@@ -125,7 +125,7 @@ void Apart::take_signals() {
   }
 }
 
-Outcome Apart::run(const std::function<void(const Tell&)>& work, Seconds patience, Output output) {
+Outcome Apart::run(const std::function<void(const Tell&)>& work, Seconds timeout, Output output) {
   Outcome outcome;
   const auto interrupted = [&] { return concat("was stopped (", strsignal(interruption_), ")"); };
   if (interruption_ != 0) return {outcome.told, interrupted(), {}};
@@ -141,7 +141,7 @@ Outcome Apart::run(const std::function<void(const Tell&)>& work, Seconds patienc
   News news(outcome);
   std::string why_killed;
   int wait_status = 0;
-  Deadline deadline = Deadline::after(patience);
+  Deadline deadline = Deadline::after(timeout);
   for (bool is_over = false; !is_over;) {
     std::array<pollfd, 3> watched = {{{signals_.get(), POLLIN, 0},
                                       {told.reader.get(), POLLIN, 0},
@@ -159,11 +159,11 @@ Outcome Apart::run(const std::function<void(const Tell&)>& work, Seconds patienc
     if (!why_killed.empty()) {
       is_over = is_over || deadline.passed();
     } else if (!is_over && (interruption_ != 0 || (lines.empty() && deadline.passed()))) {
-      why_killed = concat("did not answer within ", patience.count(), " s");
+      why_killed = concat("did not answer within ", timeout.count(), " s");
       kill(child, SIGKILL);
       deadline = Deadline::after(kTimeToDie);
     } else if (!lines.empty()) {
-      deadline = Deadline::after(patience);
+      deadline = Deadline::after(timeout);
     }
   }
   if (news.has_ended()) return outcome;

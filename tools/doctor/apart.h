@@ -30,8 +30,8 @@ class Apart {
   /// Takes over SIGINT and SIGTERM. Either cuts short all work, and the report is still printed.
   Apart();
 
-  /// The child is killed once it has told nothing for `patience`.
-  [[nodiscard]] Outcome run(const std::function<void(const Tell&)>& work, Seconds patience,
+  /// The child is killed once it has told nothing for `timeout`.
+  [[nodiscard]] Outcome run(const std::function<void(const Tell&)>& work, Seconds timeout,
                             Output output);
 
  private:

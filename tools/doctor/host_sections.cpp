@@ -57,9 +57,9 @@ Json examine_system(const Subject& subject) {
                 {"interface", ""},
                 {"address", ""}};
   try {
-    const std::vector<bootstrap::Interface> all = bootstrap::list_interfaces();
-    const auto address = bootstrap::choose_address(subject.settings, all);
-    const auto chosen = std::ranges::find(all, address, &bootstrap::Interface::address);
+    const std::vector<Interface> all = list_interfaces();
+    const auto address = choose_address(subject.settings, all);
+    const auto chosen = std::ranges::find(all, address, &Interface::address);
     if (chosen == all.end()) return facts;
     facts["interface"] = chosen->name;
     facts["address"] = chosen->address.text();

@@ -15,11 +15,11 @@ std::span<const Section* const> sections() {
 
 Json examine_host(Apart& apart, const Settings& settings, const std::vector<std::string>& paths) {
   // Half, so that the other PEs still wait for one whose driver hangs.
-  const Seconds patience = settings.timeout / 2;
+  const Seconds silence_limit = settings.timeout / 2;
   Json host = {{"name", host_name()}};
   for (const Section* section : sections()) {
     const auto examine = [&](const Tell& tell) { tell(section->examine({settings, host, paths})); };
-    const Outcome outcome = apart.run(examine, patience, Apart::Output::kept);
+    const Outcome outcome = apart.run(examine, silence_limit, Apart::Output::kept);
     host[section->key] = outcome.failure.empty() ? outcome.told : Json{{"error", outcome.failure}};
   }
   return host;

@@ -29,33 +29,33 @@ Words pattern_of(int pe, std::size_t count) {
 
 class RouteTest {
  public:
-  RouteTest(Resources& resources, Assembly& world)
+  RouteTest(Resources& resources, OobGroup& world)
       : resources_(resources),
-        engine_(resources.engine()),
-        me_(world.seat()),
+        backend_(resources.backend()),
+        me_(world.rank()),
         pes_(world.pes().size()) {
     allocate();
   }
 
   void prepare() {
-    engine_.write(source(), pattern_of(me_, words_).data(), bytes());
-    engine_.write(counters(), pattern_of(me_, pes_).data(), pes_ * sizeof(std::uint64_t));
+    backend_.write(source(), pattern_of(me_, words_).data(), bytes());
+    backend_.write(counters(), pattern_of(me_, pes_).data(), pes_ * sizeof(std::uint64_t));
   }
 
   void visit(int pe) {
     const PeerRoute& route = route_to(pe);
-    engine_.put({}, inbox(me_), source(), bytes(), {pe}, Completion::at_quiet);
-    engine_.get({}, landing(), source(), bytes(), {pe}, Completion::blocking);
+    backend_.put({}, inbox(me_), source(), bytes(), {pe}, Completion::at_quiet);
+    backend_.get({}, landing(), source(), bytes(), {pe}, Completion::blocking);
     ++traffic_.transfers;
     if (read(landing(), words_) != pattern_of(pe, words_)) note("its get from", pe, route.data);
     if (route.atomics != TransportId::none) {
       const Atomic add = fetching(AtomicOp::add, counters() + me_, kAddend);
       ++traffic_.atomics;
-      if (engine_.atomic({}, add, {pe}) != word_of(pe, static_cast<std::size_t>(me_))) {
+      if (backend_.atomic({}, add, {pe}) != word_of(pe, static_cast<std::size_t>(me_))) {
         note("its fetch-add on", pe, route.atomics);
       }
     }
-    engine_.quiet({});
+    backend_.quiet({});
   }
 
   /// Once all PEs have visited. `added` has the transport of each one's atomics on our heap.
@@ -92,27 +92,28 @@ class RouteTest {
     for (;; words_ /= 2) {
       try {
         const std::size_t total = (2 + pes_) * bytes() + pes_ * sizeof(std::uint64_t);
-        block_ = static_cast<std::uint64_t*>(resources_.heap().allocate(
+        allocation_ = static_cast<std::uint64_t*>(resources_.heap().allocate(
             {"nvshmem_calloc", total, SymmetricHeap::kDefaultAlignment, true}));
         return;
-      } catch (const Refusal&) {
+      } catch (const CollectiveError&) {
         if (bytes() == kLeastBytesPerPair) throw;
       }
     }
   }
 
   [[nodiscard]] std::size_t bytes() const { return words_ * sizeof(std::uint64_t); }
-  [[nodiscard]] std::uint64_t* source() const { return block_; }
-  [[nodiscard]] std::uint64_t* landing() const { return block_ + words_; }
+  [[nodiscard]] std::uint64_t* source() const { return allocation_; }
+  [[nodiscard]] std::uint64_t* landing() const { return allocation_ + words_; }
   [[nodiscard]] std::uint64_t* inbox(int pe) const {
-    return block_ + (2 + static_cast<std::size_t>(pe)) * words_;
+    return allocation_ + (2 + static_cast<std::size_t>(pe)) * words_;
   }
-  [[nodiscard]] std::uint64_t* counters() const { return block_ + (2 + pes_) * words_; }
+  [[nodiscard]] std::uint64_t* counters() const { return allocation_ + (2 + pes_) * words_; }
 
   /// Our own heap may be in GPU memory.
   Words read(const std::uint64_t* from, std::size_t count) {
     Words words(count);
-    engine_.get({}, words.data(), from, count * sizeof(std::uint64_t), {me_}, Completion::blocking);
+    backend_.get({}, words.data(), from, count * sizeof(std::uint64_t), {me_},
+                 Completion::blocking);
     return words;
   }
 
@@ -121,25 +122,25 @@ class RouteTest {
   }
 
   Resources& resources_;
-  Engine& engine_;
+  Backend& backend_;
   int me_;
   std::size_t pes_;
   std::size_t words_ = 0;
-  std::uint64_t* block_ = nullptr;
+  std::uint64_t* allocation_ = nullptr;
   Traffic traffic_;
   std::map<std::pair<std::string, std::string>, std::vector<int>> wrong_;
 };
 
 }  // namespace
 
-Traffic try_every_route(Resources& resources, Assembly& world, const Tell& tell) {
+Traffic try_every_route(Resources& resources, OobGroup& world, const Tell& tell) {
   tell({{"stage", "allocating on the heap"}});
   RouteTest test(resources, world);
-  world.vote("the doctor's preparation", [&] { test.prepare(); });
+  world.agree_on_status("the doctor's preparation", [&] { test.prepare(); });
   const std::size_t pes = world.pes().size();
-  const auto me = static_cast<std::size_t>(world.seat());
+  const auto me = static_cast<std::size_t>(world.rank());
   // Each PE tells the others by which transport, if any, it has added to their counters.
-  const std::vector<Bytes> adders = world.gather("the doctor's transfers", [&] {
+  const std::vector<Bytes> adders = world.allgather("the doctor's transfers", [&] {
     std::vector<Ability> towards(pes);
     for (std::size_t step = 0; step < pes; ++step) {
       const auto pe = static_cast<int>((me + step) % pes);
@@ -155,8 +156,8 @@ Traffic try_every_route(Resources& resources, Assembly& world, const Tell& tell)
   const ReachMap map(adders);
   std::vector<TransportId> added;
   added.reserve(pes);
-  for (const int pe : world.pes()) added.push_back(best_of(map.of(pe, world.seat()).atomics));
-  world.vote("the doctor's inspection", [&] { test.inspect(added); });
+  for (const int pe : world.pes()) added.push_back(best_of(map.of(pe, world.rank()).atomics));
+  world.agree_on_status("the doctor's inspection", [&] { test.inspect(added); });
   return test.result();
 }
 

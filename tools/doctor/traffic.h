@@ -19,6 +19,6 @@ struct Traffic {
 
 /// Collective. Every PE puts to, gets from and adds to every PE, itself included. `world` meets
 /// over the control connections, so that a broken route cannot hide itself.
-[[nodiscard]] Traffic try_every_route(Resources& resources, Assembly& world, const Tell& tell);
+[[nodiscard]] Traffic try_every_route(Resources& resources, OobGroup& world, const Tell& tell);
 
 }  // namespace warpshmem::doctor

@@ -75,7 +75,7 @@ void open_ports(const Subject& subject, Json& choices) {
 void test_in_loopback(Settings settings, const Json& gpus) {
   settings.require_ibgda = true;
   settings.backend = gpus.empty() ? "cpu" : "cuda";
-  Job job(settings, bootstrap::join(settings, {}, Deadline::after(settings.timeout)));
+  Job job(settings, join(settings, {}, Deadline::after(settings.timeout)));
   job.bootstrap({});
   try {
     job.start_if_ready(0);

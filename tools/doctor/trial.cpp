@@ -14,16 +14,16 @@ namespace warpshmem::doctor {
 namespace {
 
 /// Far from the series of teams, and from the runtime's own at the top of the range.
-constexpr std::uint64_t kDoctorSeries = std::uint64_t{0xd0c} << 52;
+constexpr std::uint64_t kDoctorContextId = std::uint64_t{0xd0c} << 52;
 constexpr std::size_t kMostFaults = 16;
 
 /// Gives every PE's text, however long.
-std::vector<std::string> gather_texts(Assembly& world, const char* purpose, std::string_view own) {
+std::vector<std::string> gather_texts(OobGroup& world, const char* purpose, std::string_view own) {
   constexpr std::size_t kPiece = kMaxContribution / 2;
   std::vector<std::string> texts(world.pes().size());
   for (bool is_complete = false; !is_complete; own.remove_prefix(std::min(own.size(), kPiece))) {
-    const std::vector<Bytes> pieces =
-        world.gather(purpose, [&] { return WireWriter().put_text(own.substr(0, kPiece)).take(); });
+    const std::vector<Bytes> pieces = world.allgather(
+        purpose, [&] { return WireWriter().put_text(own.substr(0, kPiece)).take(); });
     is_complete = true;
     for (std::size_t pe = 0; pe < texts.size(); ++pe) {
       const std::string piece = WireReader(pieces[pe]).get_text();
@@ -35,20 +35,20 @@ std::vector<std::string> gather_texts(Assembly& world, const char* purpose, std:
 }
 
 /// Of a node's PEs that see the same facts, only the first sends them. PE 0 gets the result.
-Json gather_hosts(Assembly& world, const Json& host) {
+Json gather_hosts(OobGroup& world, const Json& host) {
   const std::string facts = encode(host);
   const std::vector<std::string> marks =
       gather_texts(world, "the doctor's roll call",
                    concat(std::hash<std::string>()(facts), " ", node_identity()));
   std::map<std::string, std::vector<int>> alike;
   for (int pe = 0; const std::string& mark : marks) alike[mark].push_back(pe++);
-  const bool sends = alike[marks[static_cast<std::size_t>(world.seat())]].front() == world.seat();
+  const bool sends = alike[marks[static_cast<std::size_t>(world.rank())]].front() == world.rank();
   const std::vector<std::string> sent =
       gather_texts(world, "the doctor's facts", sends ? std::string_view(facts) : "");
 
   Json hosts = Json::array();
   std::map<std::string, std::size_t> nodes;
-  for (std::size_t pe = 0; world.seat() == 0 && pe < sent.size(); ++pe) {
+  for (std::size_t pe = 0; world.rank() == 0 && pe < sent.size(); ++pe) {
     if (sent[pe].empty()) continue;
     Json entry = Json::parse(sent[pe]);
     const std::string node = marks[pe].substr(marks[pe].find(' '));
@@ -141,20 +141,20 @@ Json summarize(const std::vector<Json>& results, std::size_t bytes) {
 }
 
 /// Moves the data, and gives what there is to tell. Every PE learns of every fault.
-Json exercise(Resources& resources, Assembly& world, int gpu, const Tell& tell) {
+Json exercise(Resources& resources, OobGroup& world, int gpu, const Tell& tell) {
   const Traffic traffic = try_every_route(resources, world, tell);
   tell({{"stage", "gathering the results"}});
-  Json own = {{"routes", own_routes(resources.network(), world.seat())},
+  Json own = {{"routes", own_routes(resources.network(), world.rank())},
               {"transfers", traffic.transfers},
               {"atomics", traffic.atomics}};
   if (gpu >= 0) {
     own["gpu"] = {{"ordinal", gpu},
                   {"shared", resources.status() != NVSHMEM_STATUS_IS_INITIALIZED},
-                  {"mps", resources.engine().processor().under_mps}};
+                  {"mps", resources.backend().processor().under_mps}};
   }
   std::vector<Json> results;
   for (const std::string& text : gather_texts(world, "the doctor's results", encode(own))) {
-    if (world.seat() == 0) results.push_back(Json::parse(text));
+    if (world.rank() == 0) results.push_back(Json::parse(text));
   }
   Json told = summarize(results, traffic.bytes);
 
@@ -162,7 +162,7 @@ Json exercise(Resources& resources, Assembly& world, int gpu, const Tell& tell) 
   const std::string faults =
       traffic.faults.empty()
           ? ""
-          : concat("PE ", world.seat(), " on ", host_name(), ": ", list_of(traffic.faults));
+          : concat("PE ", world.rank(), " on ", host_name(), ": ", list_of(traffic.faults));
   for (std::string& text : gather_texts(world, "the doctor's verdict", faults)) {
     if (!text.empty()) errors.push_back(std::move(text));
   }
@@ -177,8 +177,8 @@ Json exercise(Resources& resources, Assembly& world, int gpu, const Tell& tell) 
 /// As a program would, by the PE's rank on its node. -1 on the CPU backend.
 int choose_gpu(Job& job, const Subject& subject) {
   const auto count = static_cast<int>(gpus_in_use(subject).size());
-  if (choose_backend(subject.settings, false) == Backend::cpu) return -1;
-  return job.teams().at(NVSHMEMX_TEAM_NODE).members->seat() % std::max(count, 1);
+  if (choose_backend(subject.settings, false) == BackendKind::cpu) return -1;
+  return job.teams().at(NVSHMEMX_TEAM_NODE).members->rank() % std::max(count, 1);
 }
 
 void take_part(Job& job, const Subject& subject, std::vector<std::string> problems,
@@ -186,7 +186,7 @@ void take_part(Job& job, const Subject& subject, std::vector<std::string> proble
   Control& control = job.control();
   set_log_pe(control.rank());
   tell({{"stage", "gathering the hosts' facts"}, {"pe", control.rank()}, {"pes", control.size()}});
-  Assembly world(control, kDoctorSeries, job.teams().at(NVSHMEM_TEAM_WORLD).pes());
+  OobGroup world(control, kDoctorContextId, job.teams().at(NVSHMEM_TEAM_WORLD).pes());
   world.set_timeout(subject.settings.timeout);
   // Before init can fail, since that is when the other hosts' facts matter most.
   const Json hosts = gather_hosts(world, subject.host);
@@ -205,10 +205,10 @@ void take_part(Job& job, const Subject& subject, std::vector<std::string> proble
   const int gpu = choose_gpu(job, subject);
   job.start_if_ready(gpu);
   job.start();
-  tell({{"backend", job.resources()->engine().name()}});
+  tell({{"backend", job.resources()->backend().name()}});
   // From here on this thread may spin on a route that is dead.
-  control.on_ending([&tell](const Ending& ending) {
-    tell({{"errors", Json::array({ending.cause})}});
+  control.on_abort([&tell](const Abort& abort) {
+    tell({{"errors", Json::array({abort.cause})}});
     _exit(1);
   });
   tell(exercise(*job.resources(), world, gpu, tell));
@@ -231,7 +231,7 @@ void be_pe(const Json& host, Seconds timeout, const Tell& tell) {
     if (job) problems.clear();
     problems.emplace_back(error.what());
     tell({{"errors", problems}});
-    if (job) job->control().end_job({Ending::Kind::failure, 1, error.status(), error.what()});
+    if (job) job->control().end_job({Abort::Kind::failure, 1, error.status(), error.what()});
   }
 }
 
@@ -251,8 +251,8 @@ std::vector<std::string> logged(const std::string& output, const char* level) {
 
 Trial run_trial(Apart& apart, const Json& host, Seconds timeout) {
   // The library's own deadlines come first, since it can say who is missing.
-  const Seconds patience = 2 * timeout + Seconds(5);
-  Outcome outcome = apart.run([&](const Tell& tell) { be_pe(host, timeout, tell); }, patience,
+  const Seconds silence_limit = 2 * timeout + Seconds(5);
+  Outcome outcome = apart.run([&](const Tell& tell) { be_pe(host, timeout, tell); }, silence_limit,
                               Apart::Output::also_shown);
   const Json& told = outcome.told;
   Trial trial = {.pe = told.value("pe", -1),

@@ -103,14 +103,14 @@ int Relay::poll_timeout() const {
 }
 
 void Relay::take_from(Source& source) {
-  std::array<char, kPipeCapacity> block;
-  const ssize_t count = read(source.reader.get(), block.data(), block.size());
+  std::array<char, kPipeCapacity> buffer;
+  const ssize_t count = read(source.reader.get(), buffer.data(), buffer.size());
   if (count <= 0) {  // a terminal gives EIO at its end
     source.reader.reset();
     pass_on(source, source.held.size());
     return;
   }
-  source.held.append(block.data(), static_cast<std::size_t>(count));
+  source.held.append(buffer.data(), static_cast<std::size_t>(count));
   const std::size_t last_newline = source.held.rfind('\n');
   if (last_newline != std::string::npos) pass_on(source, last_newline + 1);
   if (source.held.size() > kLongestHeldLine) pass_on(source, source.held.size());

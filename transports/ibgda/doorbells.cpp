@@ -41,7 +41,7 @@ Doorbells::Doorbells(std::span<const Nic> nics, std::size_t pairs, Posters poste
     relays = true;
   }
   if (!relays) return;
-  relay_.emplace(relay_records(pairs), posters, Block::Where::on_host);
+  relay_.emplace(relay_records(pairs), posters, NicBuffer::Where::on_host);
   relayed_.resize(pairs);
 }
 
@@ -90,7 +90,7 @@ bool Doorbells::relay_news() {
     if (doorbell == std::exchange(relayed_[pair], doorbell)) continue;
     device_fence();
     auto* const records = reinterpret_cast<std::uint32_t*>(relay_->data() + relay_records(pair));
-    store_released(&records[1], record_for(end_in(doorbell)), 4);
+    store_after_fence(&records[1], record_for(end_in(doorbell)), 4);
     device_fence();
     store_to_register(static_cast<std::uint64_t*>(register_of(pair).reg_addr), doorbell);
     device_fence();

@@ -22,7 +22,7 @@ class Doorbells {
 
   /// A relay writes the records that the NIC reads, so they are in its host memory.
   [[nodiscard]] bool are_relayed() const { return relay_.has_value(); }
-  [[nodiscard]] const Block& relay_memory() const { return *relay_; }
+  [[nodiscard]] const NicBuffer& relay_memory() const { return *relay_; }
   [[nodiscard]] std::size_t relay_records(std::size_t pair) const;
 
   /// Runs the relay, if there is one, until the result is dropped.
@@ -37,7 +37,7 @@ class Doorbells {
   std::optional<PciAddress> near_;
   std::vector<std::vector<Uar>> registers_;          // by NIC
   std::map<void*, GpuAccess::Allocation> mappings_;  // by page
-  std::optional<Block> relay_;                       // a word for each pair, and then its records
+  std::optional<NicBuffer> relay_;                   // a word for each pair, and then its records
   std::vector<std::uint64_t> relayed_;
 };
 

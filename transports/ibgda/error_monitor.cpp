@@ -22,7 +22,7 @@ static_assert(offsetof(Glimpse, records) + 4 * CompletionEntry::kFirstWord ==
 
 }  // namespace
 
-ErrorWatch::ErrorWatch(std::vector<const QueueSet*> sets, Seconds timeout, Report report)
+ErrorMonitor::ErrorMonitor(std::vector<const QueueSet*> sets, Seconds timeout, Report report)
     : sets_(std::move(sets)), timeout_(timeout), report_(std::move(report)) {
   for (const QueueSet* set : sets_) {
     silences_[set].resize(set->size());
@@ -34,7 +34,7 @@ ErrorWatch::ErrorWatch(std::vector<const QueueSet*> sets, Seconds timeout, Repor
   thread_ = start_thread("warpshmem-nic", [this] { run(); });
 }
 
-ErrorWatch::~ErrorWatch() {
+ErrorMonitor::~ErrorMonitor() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -43,12 +43,12 @@ ErrorWatch::~ErrorWatch() {
   thread_.join();
 }
 
-bool ErrorWatch::rest(Seconds span) {
+bool ErrorMonitor::rest(Seconds span) {
   std::unique_lock lock(mutex_);
   return !wake_.wait_for(lock, span, [this] { return stopping_; });
 }
 
-void ErrorWatch::run() {
+void ErrorMonitor::run() {
   try {
     if (gpu_ != nullptr) gpu_->enter_thread();
     while (rest(kPeriod)) {
@@ -60,7 +60,7 @@ void ErrorWatch::run() {
   }
 }
 
-void ErrorWatch::look_at(const QueueSet& set) {
+void ErrorMonitor::look_at(const QueueSet& set) {
   const auto entry = [&](std::uint32_t pair) {
     return CompletionEntry::place_in(set.queues().status[pair]);
   };
@@ -77,8 +77,8 @@ void ErrorWatch::look_at(const QueueSet& set) {
     if (is_on_gpu) {
       seen = reinterpret_cast<const Glimpse*>(copies_->data())[pair];
     } else {
-      seen.completion.words[3] = acquire(entry(pair)[3]);
-      seen.records[1] = peek(set.queues().status[pair].records[1]);
+      seen.completion.words[3] = load_acquire(entry(pair)[3]);
+      seen.records[1] = load_relaxed(set.queues().status[pair].records[1]);
       if (seen.completion.tail().is_error()) {
         set.rings().read(&seen.completion, entry(pair), sizeof seen.completion);
       }

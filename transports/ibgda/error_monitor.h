@@ -11,16 +11,16 @@
 
 namespace warpshmem::ibgda {
 
-class ErrorWatch {
+class ErrorMonitor {
  public:
   /// Gets the pair that has failed and the cause, on the watch's thread.
   using Report = std::function<void(const QueueSet&, std::uint32_t pair, const std::string&)>;
 
   /// The sets outlive it.
-  ErrorWatch(std::vector<const QueueSet*> sets, Seconds timeout, Report report);
-  ErrorWatch(const ErrorWatch&) = delete;
-  ErrorWatch& operator=(const ErrorWatch&) = delete;
-  ~ErrorWatch();
+  ErrorMonitor(std::vector<const QueueSet*> sets, Seconds timeout, Report report);
+  ErrorMonitor(const ErrorMonitor&) = delete;
+  ErrorMonitor& operator=(const ErrorMonitor&) = delete;
+  ~ErrorMonitor();
 
  private:
   /// For how many looks a pair with requests has had the same completion.

@@ -40,7 +40,7 @@ class IbgdaTransport final : public Transport {
         .posters = {context.gpu, context.kernels},
         .nics = nics_,
         .pes = context.places.size(),
-        .lanes = static_cast<std::uint32_t>(
+        .pairs_per_pe = static_cast<std::uint32_t>(
             round_up(static_cast<std::size_t>(std::max(settings.pairs_per_pe, 1)), nics_.size())),
         .depth = ibgda::ring_depth(static_cast<std::uint32_t>(settings.queue_depth),
                                    static_cast<std::uint32_t>(getpagesize())),
@@ -56,7 +56,7 @@ class IbgdaTransport final : public Transport {
       sets_.emplace_back(plan);
       plan.posters = {};
       plan.nics = plan.nics.first(1);
-      plan.lanes = 1;
+      plan.pairs_per_pe = 1;
       plan.depth = std::min(plan.depth, kMostHostDepth);
       plan.handler = "auto";
     }
@@ -124,7 +124,7 @@ class IbgdaTransport final : public Transport {
                            [this](int pe) { return name_of(pe); });
       test.greet_all(scratch);
       for (std::uint32_t rail = 0; rail < set.queues().rails; ++rail) {
-        const std::uint32_t pair = next * set.queues().lanes + rail;
+        const std::uint32_t pair = next * set.queues().pairs_per_pe + rail;
         ibgda::Region place = scratch(pair);
         // Apart from the others' trials, whose results must not pass for this one's.
         place.address += ++trials_ * ibgda::SelfTest::kScratchBytes;
@@ -183,7 +183,7 @@ class IbgdaTransport final : public Transport {
   Segment first_;
   std::map<int, Keys> first_keys_;  // until the self-test has run
   std::size_t trials_ = 0;
-  std::optional<ibgda::ErrorWatch> watch_;  // once it is in use
+  std::optional<ibgda::ErrorMonitor> watch_;  // once it is in use
 };
 
 }  // namespace

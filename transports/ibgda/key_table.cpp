@@ -21,7 +21,7 @@ KeyTable::KeyTable(Posters posters, std::size_t heap_span, std::size_t pes, std:
 void KeyTable::add(Segment segment, const Keys& local) {
   if (free_rows_.empty()) {
     const std::size_t row_bytes = row_keys_ * sizeof(std::uint32_t);
-    const Block& slab = slabs_.emplace_back(kRowsPerSlab * row_bytes, posters_);
+    const NicBuffer& slab = slabs_.emplace_back(kRowsPerSlab * row_bytes, posters_);
     const std::size_t rows = slab.range().bytes / row_bytes;
     free_rows_.reserve(rows_.size() + rows);  // so that remove() needs no memory
     for (std::size_t row = rows; row-- > 0;) {
@@ -50,8 +50,8 @@ void KeyTable::remove(Segment segment) noexcept {
   if (const auto row = rows_.extract(segment.offset)) free_rows_.push_back(row.mapped());
 }
 
-const Block& KeyTable::slab_of(const std::uint32_t* row) const {
-  return *std::ranges::find_if(slabs_, [&](const Block& slab) {
+const NicBuffer& KeyTable::slab_of(const std::uint32_t* row) const {
+  return *std::ranges::find_if(slabs_, [&](const NicBuffer& slab) {
     return address_bits(row) - address_bits(slab.data()) < slab.range().bytes;
   });
 }

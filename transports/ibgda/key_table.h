@@ -27,13 +27,13 @@ class KeyTable {
   void remove(Segment segment) noexcept;
 
  private:
-  [[nodiscard]] const Block& slab_of(const std::uint32_t* row) const;
+  [[nodiscard]] const NicBuffer& slab_of(const std::uint32_t* row) const;
 
   Posters posters_;
   std::size_t rails_;
   std::size_t row_keys_;
-  Block pages_;
-  std::vector<Block> slabs_;  // kept to the end, since freeing GPU memory can wait for kernels
+  NicBuffer pages_;
+  std::vector<NicBuffer> slabs_;  // kept to the end, since freeing GPU memory can wait for kernels
   std::vector<std::uint32_t*> free_rows_;
   std::map<std::size_t, std::uint32_t*> rows_;  // by segment offset
 };

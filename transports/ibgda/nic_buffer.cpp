@@ -8,7 +8,7 @@
 
 namespace warpshmem::ibgda {
 
-Block::Block(std::size_t bytes, Posters posters, Where where) : kernels_(posters.kernels) {
+NicBuffer::NicBuffer(std::size_t bytes, Posters posters, Where where) : kernels_(posters.kernels) {
   if (posters.are_kernels() && where == Where::with_posters) {
     bytes = round_up(bytes, kHeapPage);
     auto [address, release] = kernels_->allocate(bytes);
@@ -20,12 +20,12 @@ Block::Block(std::size_t bytes, Posters posters, Where where) : kernels_(posters
   }
 }
 
-void Block::write(void* to, ByteView bytes) const {
+void NicBuffer::write(void* to, ByteView bytes) const {
   if (is_on_gpu()) return kernels_->write(to, bytes);
   std::memcpy(to, bytes.data(), bytes.size());
 }
 
-void Block::read(void* to, const void* from, std::size_t bytes) const {
+void NicBuffer::read(void* to, const void* from, std::size_t bytes) const {
   if (is_on_gpu()) return kernels_->read(to, from, bytes);
   for (std::size_t done = 0; done < bytes; done += 4) {
     PlainAccess::store(static_cast<char*>(to) + done,

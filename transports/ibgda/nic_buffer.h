@@ -24,11 +24,11 @@ struct Range {
 };
 
 /// Zeroed memory that the posters can address.
-class Block {
+class NicBuffer {
  public:
   enum class Where { with_posters, on_host };
 
-  Block(std::size_t bytes, Posters posters, Where where = Where::with_posters);
+  NicBuffer(std::size_t bytes, Posters posters, Where where = Where::with_posters);
 
   [[nodiscard]] char* data() const { return static_cast<char*>(range_.start); }
   [[nodiscard]] const Range& range() const { return range_; }

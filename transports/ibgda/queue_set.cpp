@@ -9,9 +9,9 @@ namespace warpshmem::ibgda {
 namespace {
 
 // Kernels have many threads that each copy slowly, and the host few that copy fast.
-constexpr std::uint32_t kKernelTrays = 256;
+constexpr std::uint32_t kKernelBounceGroups = 256;
 constexpr std::uint32_t kKernelSlotBytes = 512;
-constexpr std::uint32_t kHostTrays = 16;
+constexpr std::uint32_t kHostBounceGroups = 16;
 constexpr std::uint32_t kHostSlotBytes = 128 << 10;
 
 /// Numbers that rise by one. A NIC mostly hands them out so, which keeps introductions short.
@@ -29,15 +29,16 @@ QueueSet::QueueSet(Plan plan)
   const bool for_kernels = plan_.posters.are_kernels();
   queues_ = {
       .chunks = keys_.chunks(),
-      .lanes = plan_.lanes,
+      .pairs_per_pe = plan_.pairs_per_pe,
       .rails = static_cast<std::uint32_t>(plan_.nics.size()),
       .depth = plan_.depth,
-      .trays = for_kernels ? kKernelTrays : kHostTrays,
+      .bounce_groups = for_kernels ? kKernelBounceGroups : kHostBounceGroups,
       .slot_bytes = for_kernels ? kKernelSlotBytes : kHostSlotBytes,
       .activity_shift = static_cast<std::uint8_t>(std::bit_width((size() - 1) / Activity::kBits)),
       .has_big_endian_replies = plan_.nics.front().has_big_endian_replies(),
       .can_read_heap = for_kernels || plan_.heap_in_host_memory};
-  const std::size_t slots = std::size_t{queues_.trays} * (for_kernels ? Tray::kGpuSlots : 1);
+  const std::size_t slots =
+      std::size_t{queues_.bounce_groups} * (for_kernels ? BounceSlots::kGpuSlots : 1);
   staging_ = share<MemoryRegion>(
       slots * queues_.slot_bytes, "staging slots",
       [](const Nic& nic, Range range) { return nic.register_payload(range, 0, false); });
@@ -51,24 +52,24 @@ QueueSet::QueueSet(Plan plan)
 template <class Registration, class Register>
 std::unique_ptr<QueueSet::Shared<Registration>> QueueSet::share(std::size_t bytes, const char* what,
                                                                 Register register_on) const {
-  const auto attempt = [&](Block::Where where) {
+  const auto attempt = [&](NicBuffer::Where where) {
     auto shared = std::make_unique<Shared<Registration>>(
-        Shared<Registration>{Block(bytes, plan_.posters, where), {}});
+        Shared<Registration>{NicBuffer(bytes, plan_.posters, where), {}});
     for (const Nic& nic : plan_.nics) {
-      shared->on_rail.push_back(register_on(nic, shared->block.range()));
+      shared->on_rail.push_back(register_on(nic, shared->buffer.range()));
     }
     return shared;
   };
   try {
-    if (plan_.posters.are_kernels()) return attempt(Block::Where::with_posters);
+    if (plan_.posters.are_kernels()) return attempt(NicBuffer::Where::with_posters);
   } catch (const Error& error) {
     log_info("the kernels' ", what, " go to host memory: ", error.what());
   }
-  return attempt(Block::Where::on_host);
+  return attempt(NicBuffer::Where::on_host);
 }
 
 void QueueSet::make_rings() {
-  const std::size_t pair_bytes = sizeof(StatusPage) + std::size_t{plan_.depth} * kBlockBytes;
+  const std::size_t pair_bytes = sizeof(StatusPage) + std::size_t{plan_.depth} * kWqebbBytes;
   rings_ = share<Umem>(padded_size() * pair_bytes, "rings",
                        [](const Nic& nic, Range range) { return nic.register_queues(range); });
   queues_.status = reinterpret_cast<StatusPage*>(rings().data());
@@ -94,7 +95,7 @@ void QueueSet::make_connections() {
     Connection::Layout layout = {
         .depth = plan_.depth,
         .register_page = doorbells_.page_of(pair),
-        .ring = place_of(queues_.rings + std::size_t{pair} * plan_.depth * kBlockBytes),
+        .ring = place_of(queues_.rings + std::size_t{pair} * plan_.depth * kWqebbBytes),
         .records = place_of(status.records),
         .completion = place_of(status.completion),
         .completion_records = place_of(status.completion_records)};
@@ -113,13 +114,14 @@ void QueueSet::make_books() {
     pairs[pair].staging_key = staging_key(pair);
   }
   const ByteView image = std::as_bytes(std::span(pairs));
-  books_.emplace(image.size() + sizeof(Activity) + queues_.trays * sizeof(*queues_.tray_locks),
-                 plan_.posters);
+  books_.emplace(
+      image.size() + sizeof(Activity) + queues_.bounce_groups * sizeof(*queues_.bounce_locks),
+      plan_.posters);
   queues_.pairs = reinterpret_cast<QueuePair*>(books_->data());
   queues_.activity = reinterpret_cast<Activity*>(queues_.pairs + pairs.size());
-  queues_.tray_locks = reinterpret_cast<std::uint32_t*>(queues_.activity + 1);
+  queues_.bounce_locks = reinterpret_cast<std::uint32_t*>(queues_.activity + 1);
   books_->write(queues_.pairs, image);
-  books_->write(queues_.tray_locks, to_wire(std::uint32_t{1}));  // see Tray
+  books_->write(queues_.bounce_locks, to_wire(std::uint32_t{1}));  // see BounceSlots
 }
 
 std::uint32_t QueueSet::staging_key(std::uint32_t pair) const {
@@ -128,8 +130,8 @@ std::uint32_t QueueSet::staging_key(std::uint32_t pair) const {
 
 std::string QueueSet::description() const {
   const bool for_kernels = plan_.posters.are_kernels();
-  return concat(for_kernels ? "kernels" : "host threads", " have ", plan_.lanes, " x ", plan_.depth,
-                " requests for each PE, ", format_bytes(rings().range().bytes), " of ",
+  return concat(for_kernels ? "kernels" : "host threads", " have ", plan_.pairs_per_pe, " x ",
+                plan_.depth, " requests for each PE, ", format_bytes(rings().range().bytes), " of ",
                 rings().is_on_gpu() ? "GPU" : "host", " memory, and ",
                 doorbells_.are_relayed() ? "a CPU thread rings for them" : "ring by themselves");
 }
@@ -156,19 +158,19 @@ void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, const Key
   for (std::uint32_t rail = 0; rail < rails; ++rail) {
     WireReader runs(by_rail.get_bytes());
     Run run = {};
-    std::uint32_t place = static_cast<std::uint32_t>(my_pe) * (plan_.lanes / rails);
-    for (std::uint32_t lane = rail; lane < plan_.lanes; lane += rails, ++place) {
+    std::uint32_t place = static_cast<std::uint32_t>(my_pe) * (plan_.pairs_per_pe / rails);
+    for (std::uint32_t qp = rail; qp < plan_.pairs_per_pe; qp += rails, ++place) {
       for (; place >= run.count; run = runs.get<Run>()) place -= run.count;
-      const std::size_t pair = static_cast<std::size_t>(pe) * plan_.lanes + lane;
+      const std::size_t pair = static_cast<std::size_t>(pe) * plan_.pairs_per_pe + qp;
       connections_[pair].connect(paths[rail], run.first + place);
       books_->write(&queues_.pairs[pair].flush_key, to_wire(heap_start[rail]));
     }
   }
 }
 
-void QueueSet::post(std::uint32_t pair, const Work& work) const {
-  if (plan_.posters.are_kernels()) return plan_.posters.kernels->post(queues_, pair, work);
-  SendQueue(queues_, pair).post(work, false);
+void QueueSet::post(std::uint32_t pair, const Wqe& wqe) const {
+  if (plan_.posters.are_kernels()) return plan_.posters.kernels->post(queues_, pair, wqe);
+  SendQueue(queues_, pair).post(wqe, false);
 }
 
 }  // namespace warpshmem::ibgda

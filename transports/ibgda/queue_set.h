@@ -14,7 +14,7 @@ class QueueSet {
     Posters posters;
     std::span<const Nic> nics;  ///< the rails; they outlive the set
     std::size_t pes;
-    std::uint32_t lanes;  ///< a multiple of the rails
+    std::uint32_t pairs_per_pe;  ///< a multiple of the rails
     std::uint32_t depth;
     std::string handler;
     std::size_t heap_span;
@@ -30,10 +30,10 @@ class QueueSet {
   [[nodiscard]] std::string description() const;
 
   [[nodiscard]] std::uint32_t size() const {
-    return static_cast<std::uint32_t>(plan_.pes) * plan_.lanes;
+    return static_cast<std::uint32_t>(plan_.pes) * plan_.pairs_per_pe;
   }
   [[nodiscard]] int peer_of(std::uint32_t pair) const {
-    return static_cast<int>(pair / plan_.lanes);
+    return static_cast<int>(pair / plan_.pairs_per_pe);
   }
   [[nodiscard]] const Nic& nic_of(std::uint32_t pair) const { return plan_.nics[rail_of(pair)]; }
   [[nodiscard]] std::size_t rail_of(std::uint32_t pair) const { return pair % plan_.nics.size(); }
@@ -45,17 +45,17 @@ class QueueSet {
                ByteView its_introduction);
 
   // For the self-test and the watch.
-  [[nodiscard]] const Block& rings() const { return rings_->block; }
-  [[nodiscard]] const Block& staging() const { return staging_->block; }
+  [[nodiscard]] const NicBuffer& rings() const { return rings_->buffer; }
+  [[nodiscard]] const NicBuffer& staging() const { return staging_->buffer; }
   [[nodiscard]] std::uint32_t staging_key(std::uint32_t pair) const;
   /// As one of the posters would. The ring must have room.
-  void post(std::uint32_t pair, const Work& work) const;
+  void post(std::uint32_t pair, const Wqe& wqe) const;
 
  private:
   /// Memory with its registration on each rail.
   template <class Registration>
   struct Shared {
-    Block block;
+    NicBuffer buffer;
     std::vector<Registration> on_rail;
   };
 
@@ -79,7 +79,7 @@ class QueueSet {
   std::unique_ptr<Shared<MemoryRegion>> staging_;
   std::vector<Umem> relay_records_;
   std::vector<Connection> connections_;
-  std::optional<Block> books_;  // what only the posters touch
+  std::optional<NicBuffer> books_;  // what only the posters touch
   std::unique_ptr<ProgressThread> relay_;
 };
 

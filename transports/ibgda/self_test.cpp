@@ -8,7 +8,7 @@
 namespace warpshmem::ibgda {
 namespace {
 
-using Verb = Work::Verb;
+using Verb = Wqe::Verb;
 
 struct NamedOp {
   AtomicOp op;
@@ -39,7 +39,7 @@ SelfTest::SelfTest(const QueueSet& set, Deadline deadline, std::function<bool()>
 void SelfTest::greet_all(const std::function<Region(std::uint32_t pair)>& readable) {
   std::vector<std::uint32_t> pairs;
   for (std::uint32_t pair = 0; pair < set_.size(); ++pair) {
-    if (pair % set_.queues().lanes < set_.queues().rails) pairs.push_back(pair);
+    if (pair % set_.queues().pairs_per_pe < set_.queues().rails) pairs.push_back(pair);
   }
   for (const std::uint32_t pair : pairs) post(pair, {Verb::read, readable(pair), 8});
   for (const std::uint32_t pair : pairs) await(pair, "a read");
@@ -112,10 +112,10 @@ Bytes SelfTest::fetch(std::uint32_t pair, Region remote, std::uint32_t bytes) {
 }
 
 // The local buffer is the start of the staging area, which no poster ever holds.
-void SelfTest::post(std::uint32_t pair, Work work) {
-  work.local = {0, set_.staging_key(pair)};
-  set_.post(pair, work);
-  posted_[pair] += work.blocks();
+void SelfTest::post(std::uint32_t pair, Wqe wqe) {
+  wqe.local = {0, set_.staging_key(pair)};
+  set_.post(pair, wqe);
+  posted_[pair] += wqe.wqebbs();
 }
 
 void SelfTest::await(std::uint32_t pair, std::string_view what) const {
@@ -139,8 +139,8 @@ void SelfTest::await(std::uint32_t pair, std::string_view what) const {
   }
 }
 
-void SelfTest::run(std::uint32_t pair, const Work& work, std::string_view what) {
-  post(pair, work);
+void SelfTest::run(std::uint32_t pair, const Wqe& wqe, std::string_view what) {
+  post(pair, wqe);
   await(pair, what);
 }
 

@@ -27,9 +27,9 @@ class SelfTest {
  private:
   void try_copies(std::uint32_t pair, Region scratch);
   void try_atomic(std::uint32_t pair, Region scratch, AtomicOp op, unsigned width, bool matches);
-  void post(std::uint32_t pair, Work work);
+  void post(std::uint32_t pair, Wqe wqe);
   void await(std::uint32_t pair, std::string_view what) const;
-  void run(std::uint32_t pair, const Work& work, std::string_view what);
+  void run(std::uint32_t pair, const Wqe& wqe, std::string_view what);
   /// By a read through the NIC.
   [[nodiscard]] Bytes fetch(std::uint32_t pair, Region remote, std::uint32_t bytes);
   [[nodiscard]] Error failure(std::uint32_t pair, std::string_view what,

@@ -18,7 +18,7 @@ class P2pTransport final : public Transport {
   [[nodiscard]] const char* name() const override { return "p2p"; }
   [[nodiscard]] std::string description() const override { return "loads and stores"; }
 
-  Bytes expose(Segment /*segment*/) override { return context_.memory.ticket(); }
+  Bytes expose(Segment /*segment*/) override { return context_.memory.export_handle(); }
 
   Reach probe(int pe, Segment first, ByteView key) override {
     if (pe == context_.my_pe) return {true, true, {}};
@@ -49,7 +49,7 @@ class P2pTransport final : public Transport {
       if (route.data == id()) route.heap_distance = context_.memory.distance_to(place(pe).slot);
       ++pe;
     }
-    find_window(to.state, to.routes);
+    find_va_range(to.state, to.routes);
   }
 
  private:
@@ -102,7 +102,7 @@ bool other_gpus_may_map(int my_pe, std::span<const Place> places,
   return false;
 }
 
-void find_window(DeviceState& state, std::span<const PeerRoute> routes) {
+void find_va_range(DeviceState& state, std::span<const PeerRoute> routes) {
   const auto route = [&](int pe) { return routes[static_cast<std::size_t>(pe)]; };
   const auto is_mapped = [&](int pe) {
     return pe >= 0 && pe < state.n_pes && route(pe).data == TransportId::p2p;
@@ -122,10 +122,10 @@ void find_window(DeviceState& state, std::span<const PeerRoute> routes) {
   const bool has_atomics =
       std::all_of(routes.begin() + first, routes.begin() + end,
                   [](const PeerRoute& peer) { return peer.atomics == TransportId::p2p; });
-  state.window_first = first;
-  state.window_stride = stride;
-  state.window_pes = static_cast<std::uint32_t>(end - first);
-  state.atomic_window_pes = has_atomics ? state.window_pes : 0;
+  state.range_first = first;
+  state.range_stride = stride;
+  state.range_pes = static_cast<std::uint32_t>(end - first);
+  state.atomic_range_pes = has_atomics ? state.range_pes : 0;
 }
 
 }  // namespace warpshmem

@@ -19,6 +19,6 @@ namespace warpshmem {
                                       bool heap_in_host_memory);
 
 /// Sets the state's window: the longest run of PEs around ours that are mapped evenly apart.
-void find_window(DeviceState& state, std::span<const PeerRoute> routes);
+void find_va_range(DeviceState& state, std::span<const PeerRoute> routes);
 
 }  // namespace warpshmem

@@ -44,14 +44,14 @@ int find_listener(ByteView address) {
 
 }  // namespace
 
-DescriptorWatch::DescriptorWatch(ByteView address) : listener_(find_listener(address)) {}
+DescriptorMonitor::DescriptorMonitor(ByteView address) : listener_(find_listener(address)) {}
 
-bool DescriptorWatch::has_caller() const {
+bool DescriptorMonitor::has_caller() const {
   pollfd watched = {listener_, POLLIN, 0};
   return poll(&watched, 1, 0) > 0;
 }
 
-void DescriptorWatch::look() {
+void DescriptorMonitor::look() {
   if (!next_look_.passed()) return;
   next_look_ = Deadline::after(kDescriptorLookPeriod);
   int error = 0;

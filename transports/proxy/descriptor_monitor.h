@@ -7,10 +7,10 @@
 
 namespace warpshmem::proxy {
 
-class DescriptorWatch {
+class DescriptorMonitor {
  public:
   /// `address` is the socket address at which the provider listens.
-  explicit DescriptorWatch(ByteView address);
+  explicit DescriptorMonitor(ByteView address);
 
   /// The provider has found no descriptor with which to connect to a peer.
   void note_failed_connect() { wants_to_connect_ = true; }

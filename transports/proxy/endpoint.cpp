@@ -98,7 +98,7 @@ Endpoint::Endpoint(DeviceInfo device, int pes, ShmShare shm_share)
   const std::size_t largest = device_->ep_attr->max_msg_size;
   largest_message_ = size_limit(*endpoint_, EndpointOption::max_message_size, largest);
   largest_transfer_ = size_limit(*endpoint_, EndpointOption::max_rma_size, largest);
-  if (runs_over_tcp(device_->fabric_attr->prov_name)) descriptor_watch_.emplace(address());
+  if (runs_over_tcp(device_->fabric_attr->prov_name)) descriptor_monitor_.emplace(address());
 }
 
 /// A region that is bound to the endpoint has to close before it, and any other after it.
@@ -106,7 +106,7 @@ void Endpoint::close() {
   for (const auto& bound : bound_regions_) {
     if (const auto region = bound.lock()) region->reset();
   }
-  descriptor_watch_.reset();
+  descriptor_monitor_.reset();
   endpoint_.reset();
 }
 
@@ -194,8 +194,8 @@ bool Endpoint::receive(std::span<std::byte> buffer, void* descriptor, Operation&
 /// A failure to start is told like a failure to finish.
 bool Endpoint::was_taken(ssize_t result, Operation& operation) {
   if (result == -FI_EAGAIN || is_outage(result)) return false;
-  if (descriptor_watch_ && (result == -FI_EMFILE || result == -ENFILE)) {
-    descriptor_watch_->note_failed_connect();
+  if (descriptor_monitor_ && (result == -FI_EMFILE || result == -ENFILE)) {
+    descriptor_monitor_->note_failed_connect();
     return false;
   }
   if (result < 0) operation.done(0, static_cast<int>(-result));
@@ -203,7 +203,7 @@ bool Endpoint::was_taken(ssize_t result, Operation& operation) {
 }
 
 void Endpoint::watch_descriptors() {
-  if (descriptor_watch_) descriptor_watch_->look();
+  if (descriptor_monitor_) descriptor_monitor_->look();
 }
 
 bool Endpoint::send(int pe, ByteView message, void* descriptor, Operation& operation) {

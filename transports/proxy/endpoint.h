@@ -122,7 +122,7 @@ class Endpoint {
   Fid<fid_cq> completions_;
   Fid<fid_av> address_table_;
   Fid<fid_ep> endpoint_;
-  std::optional<DescriptorWatch> descriptor_watch_;
+  std::optional<DescriptorMonitor> descriptor_monitor_;
   std::vector<fi_addr_t> peers_;
   std::vector<std::weak_ptr<Fid<fid_mr>>> bound_regions_;
   std::size_t largest_message_ = 0;

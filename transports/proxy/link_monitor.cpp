@@ -15,7 +15,7 @@ constexpr Seconds kTimeToWarning{10};
 
 }  // namespace
 
-void LinkWatch::look(const std::vector<int>& overdue) {
+void LinkMonitor::look(const std::vector<int>& overdue) {
   std::erase_if(silences_,
                 [&](const auto& entry) { return std::ranges::count(overdue, entry.first) == 0; });
   if (overdue.empty()) return;
@@ -41,19 +41,19 @@ void LinkWatch::look(const std::vector<int>& overdue) {
               timeout_.count(), " s, and some PE is stopped; the job waits until that PE goes on");
 }
 
-bool LinkWatch::all_have_answered() {
+bool LinkMonitor::all_have_answered() {
   if (!ping_all_) return true;
   const std::uint64_t rounds = ping_all_();
   return std::exchange(rounds_, rounds).value_or(rounds) != rounds;
 }
 
-bool LinkWatch::is_down(int pe, Silence& silence) const {
+bool LinkMonitor::is_down(int pe, Silence& silence) const {
   silence.while_all_ran += kPingPeriod;
   const std::optional<sockaddr_storage> address = endpoint_.tcp_address_of(pe);
   if (!address) return silence.while_all_ran > kTimeToCatchUp;
   if (!silence.probe) silence.probe.emplace(*address);
-  return silence.probe->look() == bootstrap::HostProbe::Result::unanswered ||
-         silence.while_all_ran > bootstrap::longest_backoff(timeout_);
+  return silence.probe->look() == HostProbe::Result::unanswered ||
+         silence.while_all_ran > longest_backoff(timeout_);
 }
 
 }  // namespace warpshmem::proxy

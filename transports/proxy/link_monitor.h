@@ -15,10 +15,10 @@
 
 namespace warpshmem::proxy {
 
-class LinkWatch {
+class LinkMonitor {
  public:
   /// `ping_all` is as Control::ping_all(). If it is null, all PEs count as running.
-  LinkWatch(const Endpoint& endpoint, Seconds timeout, std::function<std::uint64_t()> ping_all)
+  LinkMonitor(const Endpoint& endpoint, Seconds timeout, std::function<std::uint64_t()> ping_all)
       : endpoint_(endpoint), timeout_(timeout), ping_all_(std::move(ping_all)) {}
 
   /// Call it often, with the peers that are overdue now. Throws once the link to one is down.
@@ -27,7 +27,7 @@ class LinkWatch {
  private:
   struct Silence {
     Seconds while_all_ran{};
-    std::optional<bootstrap::HostProbe> probe;
+    std::optional<HostProbe> probe;
   };
 
   [[nodiscard]] bool all_have_answered();

@@ -64,7 +64,7 @@ int Messenger::unacknowledged(int pe) {
 }
 
 std::optional<FrameWriter> Messenger::draft(int pe) {
-  if (free_for_frames_.empty() || unacknowledged(pe) >= kWindow) return std::nullopt;
+  if (free_for_frames_.empty() || unacknowledged(pe) >= kMostInFlight) return std::nullopt;
   return FrameWriter(free_for_frames_.back()->memory);
 }
 
@@ -120,7 +120,7 @@ void Messenger::accept(Buffer& buffer) {
 
   Peer& peer = peers_.busy(pe);
   const std::int32_t ahead = frames_between(peer.expected, header->sequence);
-  if (ahead < 0 || ahead >= kWindow || peer.early.contains(header->sequence)) {
+  if (ahead < 0 || ahead >= kMostInFlight || peer.early.contains(header->sequence)) {
     throw Error(Status::internal, "PE ", pe, " sent frame ", header->sequence, " where frame ",
                 peer.expected, " was due");
   }

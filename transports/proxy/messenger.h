@@ -24,7 +24,7 @@ using Clock = std::chrono::steady_clock;
 class Messenger {
  public:
   /// Frames to one peer that may be unacknowledged.
-  static constexpr int kWindow = 8;
+  static constexpr int kMostInFlight = 8;
 
   class Listener {
    public:

@@ -88,7 +88,7 @@ void Mover::write_words(Location to, const std::byte* buffer, std::size_t bytes)
 
 void Mover::store(Location to, std::uint64_t bits, unsigned width) {
   if (to.on_host) {
-    store_released(to.address, bits, width);
+    store_after_fence(to.address, bits, width);
   } else {
     submit_rows();
     ++stores_;

@@ -27,9 +27,9 @@ bool is_one_node(const std::vector<Place>& places) {
 /// Traffic within one machine stays off its network, unless the user has named an interface.
 std::string socket_interface(const TransportContext& context) {
   if (is_one_node(context.places) && context.settings.socket_interface.empty()) return "lo";
-  const std::vector<bootstrap::Interface> interfaces = bootstrap::list_interfaces();
-  const auto address = bootstrap::choose_address(context.settings, interfaces);
-  const auto found = std::ranges::find(interfaces, address, &bootstrap::Interface::address);
+  const std::vector<Interface> interfaces = list_interfaces();
+  const auto address = choose_address(context.settings, interfaces);
+  const auto found = std::ranges::find(interfaces, address, &Interface::address);
   return found == interfaces.end() ? "lo" : found->name;
 }
 
@@ -144,9 +144,9 @@ class ProxyTransport final : public Transport {
   /// A peer that is killed while it holds a lock of the provider shm leaves our thread spinning for
   /// good. A failed init could then never release the proxy, so the process has to end.
   [[nodiscard]] std::unique_lock<std::mutex> pause_thread() {
-    const Deadline patience = Deadline::after(kLongestLastStep);
+    const Deadline deadline = Deadline::after(kLongestLastStep);
     return thread_.pause([&] {
-      if (!patience.passed() || !context_.has_job_ended()) return;
+      if (!deadline.passed() || !context_.has_job_ended()) return;
       context_.fail(Error(Status::internal, "the job has ended, and libfabric does not return"));
     });
   }

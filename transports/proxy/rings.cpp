@@ -81,7 +81,7 @@ void RingReader::release(std::uint64_t ticket, Hold kind) {
   }
   --request.local_holds;
   if (request.local_holds == 0 && request.awaited) {
-    store_released(&ring_.receipt(ticket)->answered, ticket, 8);
+    store_after_fence(&ring_.receipt(ticket)->answered, ticket, 8);
   }
 }
 
@@ -93,7 +93,7 @@ bool RingReader::retire() {
     if (oldest.fetches && load_acquire(&ring_.receipt(completed_)->taken, 8) != completed_) break;
   }
   if (completed_ == before) return false;
-  store_released(ring_.completed(), completed_, 8);
+  store_after_fence(ring_.completed(), completed_, 8);
   return true;
 }
 

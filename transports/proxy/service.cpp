@@ -46,7 +46,7 @@ Service::Service(DeviceInfo device, const Setup& setup)
       outbound_(setup.gpu),
       requester_({heap_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
                  setup.pes),
-      link_watch_(endpoint_, setup.timeout, setup.ping_all) {
+      link_monitor_(endpoint_, setup.timeout, setup.ping_all) {
   if (setup.gpu != nullptr) kernel_rings_.emplace(setup.ring_depth, setup.gpu);
   for (unsigned index = 0; index < kRings; ++index) {
     readers_.emplace_back(host_rings_.queues(), index);
@@ -135,7 +135,7 @@ void Service::watch_clock() {
   if (now - last_watch_ < kWatchPeriod) return;
   const Seconds elapsed = now - std::exchange(last_watch_, now);
   endpoint_.watch_descriptors();
-  link_watch_.look(requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout));
+  link_monitor_.look(requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout));
 }
 
 bool Service::step() {

@@ -77,7 +77,7 @@ class Service final : private Messenger::Listener {
   Mover inbound_;
   Mover outbound_;
   Requester requester_;
-  LinkWatch link_watch_;
+  LinkMonitor link_monitor_;
   Clock::time_point last_watch_ = Clock::now();
 };
 

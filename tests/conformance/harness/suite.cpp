@@ -16,7 +16,7 @@ struct Row {
   const char* prefix;
   const char* stem;
 
-  bool has_form(Scope scope) const {
+  bool has_scope(Scope scope) const {
     if (scope == Scope::host || scope == Scope::thread) return true;
     return forms >= (scope == Scope::stream ? Forms::up_to_stream : Forms::up_to_group);
   }
@@ -52,7 +52,7 @@ std::vector<Name> names(Scope scope, Op first, Op last) {
   std::vector<Name> found;
   for (const Row& row : kRows) {
     const auto [op, element] = row.name;
-    if (within(op, first, last) && row.has_form(scope) &&
+    if (within(op, first, last) && row.has_scope(scope) &&
         (!on_device(scope) || in_device_matrix(scope, op, element))) {
       found.push_back(row.name);
     }
@@ -64,7 +64,7 @@ std::string spelling(Scope scope, Op op, Element element) {
   const Row* row = std::ranges::find_if(
       kRows, [&](const Row& each) { return each.name.op == op && each.name.element == element; });
   if (row == std::end(kRows)) return "operation " + std::to_string(static_cast<int>(op));
-  const std::string suffix = row->has_form(scope) ? kSuffixes[static_cast<int>(scope)] : "";
+  const std::string suffix = row->has_scope(scope) ? kSuffixes[static_cast<int>(scope)] : "";
   return std::string(suffix.empty() ? row->prefix : "nvshmemx") + "_" + row->stem + suffix;
 }
 

@@ -111,10 +111,10 @@ class Caller {
     atomic(checked(signal), target);
   }
 
-  WARPSHMEM_INLINE uint64_t watch(const Watch& watch) const {
-    if (!watch.is_valid()) routes_.raise(Alarm::bad_comparison, watch.comparison);
-    return evaluate(watch, routes_.state(),
-                    [&](size_t i, bool /*afresh*/) { return watch.read(i); });
+  WARPSHMEM_INLINE uint64_t wait(const WaitCondition& condition) const {
+    if (!condition.is_valid()) routes_.raise(DeviceError::bad_comparison, condition.comparison);
+    return evaluate(condition, routes_.state(),
+                    [&](size_t i, bool /*reloads*/) { return condition.read(i); });
   }
 
   WARPSHMEM_INLINE void fence() const { routes_.fence(); }
@@ -150,17 +150,17 @@ class Caller {
   /// Lends the block's shared memory to later puts and gets; no bytes end the loan. The first
   /// thread acts for all, and the program synchronises the block.
   template <class Unit = Tma>
-  WARPSHMEM_INLINE void lend(void* memory, size_t bytes) const {
+  WARPSHMEM_INLINE void give_smem(void* memory, size_t bytes) const {
     if (group_.rank() != 0) return;
-    if (bytes != 0 && space_of(memory) != Space::shared) routes_.raise(Alarm::not_shared, 0);
-    if constexpr (kHasTma) Loan<Unit>::set(memory, bytes);
+    if (bytes != 0 && space_of(memory) != Space::shared) routes_.raise(DeviceError::not_shared, 0);
+    if constexpr (kHasTma) TmaScratch<Unit>::set(memory, bytes);
   }
 
   /// Gives 0, or NVSHMEMX_ERROR_INVALID_VALUE for a bad team or root.
   WARPSHMEM_INLINE int collective(const Collective& call) const {
     if (!is_handle(call.team)) return NVSHMEMX_ERROR_INVALID_VALUE;
     const Member<Group, Routes> member(group_, routes_,
-                                       team_block(routes_.here().state(), call.team));
+                                       team_state(routes_.here().state(), call.team));
     if (static_cast<unsigned>(call.root) >= member.size()) return NVSHMEMX_ERROR_INVALID_VALUE;
     run_collective(member, call);
     return NVSHMEMX_SUCCESS;
@@ -181,18 +181,18 @@ class Caller {
   [[nodiscard]] WARPSHMEM_INLINE int channel_count() const { return routes_.state().channels; }
 
   [[nodiscard]] WARPSHMEM_INLINE int team_rank(int team) const {
-    return team_size(team) < 0 ? -1 : team_block(routes_.state(), team).shape.rank;
+    return team_size(team) < 0 ? -1 : team_state(routes_.state(), team).shape.rank;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE int team_size(int team) const {
-    const int size = is_handle(team) ? team_block(routes_.state(), team).shape.size : 0;
+    const int size = is_handle(team) ? team_state(routes_.state(), team).shape.size : 0;
     return size == 0 ? -1 : size;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE int translate(int from_team, int rank, int to_team) const {
     if (rank < 0 || rank >= team_size(from_team) || team_size(to_team) < 0) return -1;
-    const TeamBlock& from = team_block(routes_.state(), from_team);
-    return team_block(routes_.state(), to_team).rank_of(from.pe_of(from.shape, rank));
+    const TeamState& from = team_state(routes_.state(), from_team);
+    return team_state(routes_.state(), to_team).rank_of(from.pe_of(from.shape, rank));
   }
 
   WARPSHMEM_INLINE void* peer_pointer(const void* address, int pe) const {
@@ -202,7 +202,9 @@ class Caller {
     return advance(const_cast<void*>(address), distance);
   }
 
-  WARPSHMEM_INLINE void global_exit(int status) const { routes_.raise(Alarm::global_exit, status); }
+  WARPSHMEM_INLINE void global_exit(int status) const {
+    routes_.raise(DeviceError::global_exit, status);
+  }
 
  private:
   /// In a program's loop, what each path of a copy derives from these would otherwise be worked out
@@ -237,7 +239,7 @@ class Caller {
   }
 
   [[nodiscard]] WARPSHMEM_INLINE Atomic checked(const Signal& signal) const {
-    if (!signal.is_valid()) routes_.raise(Alarm::bad_signal_op, signal.op);
+    if (!signal.is_valid()) routes_.raise(DeviceError::bad_signal_op, signal.op);
     return signal.as_atomic();
   }
 

@@ -2,9 +2,9 @@
  * the declarations, the inline device definitions and the library's entry points.
  *
  * Before it expands WARPSHMEM_ALL_CALLS, a user of the table defines
- *   WARPSHMEM_THREAD_FORM(result, name, (parameters), expression)   host, and one GPU thread
- *   WARPSHMEM_GROUP_FORM(Group, result, name, (parameters), expression)
- *   WARPSHMEM_STREAM_FORM(result, name, (parameters), expression)   gains a parameter `stream`
+ *   WARPSHMEM_THREAD_SCOPE(result, name, (parameters), expression)   host, and one GPU thread
+ *   WARPSHMEM_GROUP_SCOPE(Group, result, name, (parameters), expression)
+ *   WARPSHMEM_STREAM_SCOPE(result, name, (parameters), expression)   gains a parameter `stream`
  * The expression forwards to `caller`, an object that stands for whoever makes the call. */
 #pragma once
 
@@ -14,23 +14,23 @@
 #define WARPSHMEM_UNWRAP(...) __VA_ARGS__
 
 /* The sets of forms that a call comes in: Thread, Groups (warp and block) and Stream. */
-#define WARPSHMEM_T(R, name, ...) WARPSHMEM_THREAD_FORM(R, nvshmem_##name, __VA_ARGS__)
-#define WARPSHMEM_TX(R, name, ...) WARPSHMEM_THREAD_FORM(R, nvshmemx_##name, __VA_ARGS__)
+#define WARPSHMEM_T(R, name, ...) WARPSHMEM_THREAD_SCOPE(R, nvshmem_##name, __VA_ARGS__)
+#define WARPSHMEM_TX(R, name, ...) WARPSHMEM_THREAD_SCOPE(R, nvshmemx_##name, __VA_ARGS__)
 #define WARPSHMEM_G(R, name, ...)                                                                  \
-  WARPSHMEM_GROUP_FORM(Warp, R, nvshmemx_##name##_warp, __VA_ARGS__)                               \
-  WARPSHMEM_GROUP_FORM(Block, R, nvshmemx_##name##_block, __VA_ARGS__)
+  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_##name##_warp, __VA_ARGS__)                               \
+  WARPSHMEM_GROUP_SCOPE(Block, R, nvshmemx_##name##_block, __VA_ARGS__)
 #define WARPSHMEM_S(R, name, parameters, ...)                                                      \
-  WARPSHMEM_STREAM_FORM(R, nvshmemx_##name##_on_stream,                                            \
+  WARPSHMEM_STREAM_SCOPE(R, nvshmemx_##name##_on_stream,                                            \
                         (WARPSHMEM_UNWRAP parameters, cudaStream_t stream), __VA_ARGS__)
 #define WARPSHMEM_S_VOID(name, ...)                                                                \
-  WARPSHMEM_STREAM_FORM(void, nvshmemx_##name##_on_stream, (cudaStream_t stream), __VA_ARGS__)
+  WARPSHMEM_STREAM_SCOPE(void, nvshmemx_##name##_on_stream, (cudaStream_t stream), __VA_ARGS__)
 #define WARPSHMEM_TS(...) WARPSHMEM_T(__VA_ARGS__) WARPSHMEM_S(__VA_ARGS__)
 /* Most calls come this way, and each level of macros that they pass costs every file time. */
 #define WARPSHMEM_TGS(R, name, parameters, ...)                                                    \
-  WARPSHMEM_THREAD_FORM(R, nvshmem_##name, parameters, __VA_ARGS__)                                \
-  WARPSHMEM_GROUP_FORM(Warp, R, nvshmemx_##name##_warp, parameters, __VA_ARGS__)                   \
-  WARPSHMEM_GROUP_FORM(Block, R, nvshmemx_##name##_block, parameters, __VA_ARGS__)                 \
-  WARPSHMEM_STREAM_FORM(R, nvshmemx_##name##_on_stream,                                            \
+  WARPSHMEM_THREAD_SCOPE(R, nvshmem_##name, parameters, __VA_ARGS__)                                \
+  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_##name##_warp, parameters, __VA_ARGS__)                   \
+  WARPSHMEM_GROUP_SCOPE(Block, R, nvshmemx_##name##_block, parameters, __VA_ARGS__)                 \
+  WARPSHMEM_STREAM_SCOPE(R, nvshmemx_##name##_on_stream,                                            \
                         (WARPSHMEM_UNWRAP parameters, cudaStream_t stream), __VA_ARGS__)
 
 /* Remote memory access */
@@ -74,10 +74,10 @@
   WARPSHMEM_STRIDED(iget##bits, get_strided, void, (bits) / 8)
 
 #define WARPSHMEM_LENDING                                                                          \
-  WARPSHMEM_TX(int, ask_smem, (nvshmemx_smem_amount_t amount), warpshmem::bytes_to_lend(amount))   \
-  WARPSHMEM_GROUP_FORM(Block, void, nvshmemx_give_smem, (void* smem, size_t size),                 \
-    caller.lend(smem, size))                                                                       \
-  WARPSHMEM_GROUP_FORM(Block, void, nvshmemx_release_smem, (void), caller.lend(nullptr, 0))
+  WARPSHMEM_TX(int, ask_smem, (nvshmemx_smem_amount_t amount), warpshmem::smem_bytes_for(amount))   \
+  WARPSHMEM_GROUP_SCOPE(Block, void, nvshmemx_give_smem, (void* smem, size_t size),                 \
+    caller.give_smem(smem, size))                                                                       \
+  WARPSHMEM_GROUP_SCOPE(Block, void, nvshmemx_release_smem, (void), caller.give_smem(nullptr, 0))
 
 #define WARPSHMEM_RMA_CALLS                                                                        \
   WARPSHMEM_LENDING                                                                                \
@@ -126,37 +126,37 @@
 
 /* Waits, tests, signals and ordering */
 
-#define WARPSHMEM_WATCH(R, T, blocks, goal, ...)                                                   \
-  static_cast<R>(caller.watch(warpshmem::watching<T>(blocks, warpshmem::Watch::Goal::goal,         \
+#define WARPSHMEM_WAIT(R, T, blocks, goal, ...)                                                   \
+  static_cast<R>(caller.wait(warpshmem::condition_on<T>(blocks, warpshmem::WaitCondition::Goal::goal,         \
                                                      __VA_ARGS__)))
 
-#define WARPSHMEM_WATCH_SETS(ALL_FORMS, AllResult, stem, suffix, T, blocks, Operand)               \
+#define WARPSHMEM_WAIT_SETS(ALL_FORMS, AllResult, stem, suffix, T, blocks, Operand)               \
   ALL_FORMS(AllResult, stem##_all##suffix,                                                         \
     (T* ivars, size_t nelems, const int* status, int cmp, Operand operand),                        \
-    WARPSHMEM_WATCH(AllResult, T, blocks, all, ivars, cmp, operand, nelems, status))               \
+    WARPSHMEM_WAIT(AllResult, T, blocks, all, ivars, cmp, operand, nelems, status))               \
   WARPSHMEM_T(size_t, stem##_any##suffix,                                                          \
     (T* ivars, size_t nelems, const int* status, int cmp, Operand operand),                        \
-    WARPSHMEM_WATCH(size_t, T, blocks, any, ivars, cmp, operand, nelems, status))                  \
+    WARPSHMEM_WAIT(size_t, T, blocks, any, ivars, cmp, operand, nelems, status))                  \
   WARPSHMEM_T(size_t, stem##_some##suffix,                                                         \
     (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Operand operand),       \
-    WARPSHMEM_WATCH(size_t, T, blocks, some, ivars, cmp, operand, nelems, status, indices))
+    WARPSHMEM_WAIT(size_t, T, blocks, some, ivars, cmp, operand, nelems, status, indices))
 
 #define WARPSHMEM_TYPED_WAITS(name, T)                                                             \
   WARPSHMEM_TS(void, name##_wait_until, (T* ivar, int cmp, T value),                               \
-    WARPSHMEM_WATCH(void, T, true, value, ivar, cmp, value))                                       \
+    WARPSHMEM_WAIT(void, T, true, value, ivar, cmp, value))                                       \
   WARPSHMEM_T(int, name##_test, (T* ivar, int cmp, T value),                                       \
-    WARPSHMEM_WATCH(int, T, false, all, ivar, cmp, value))                                         \
-  WARPSHMEM_WATCH_SETS(WARPSHMEM_TS, void, name##_wait_until, , T, true, T)                        \
-  WARPSHMEM_WATCH_SETS(WARPSHMEM_TS, void, name##_wait_until, _vector, T, true, const T*)          \
-  WARPSHMEM_WATCH_SETS(WARPSHMEM_T, int, name##_test, , T, false, T)                               \
-  WARPSHMEM_WATCH_SETS(WARPSHMEM_T, int, name##_test, _vector, T, false, const T*)
+    WARPSHMEM_WAIT(int, T, false, all, ivar, cmp, value))                                         \
+  WARPSHMEM_WAIT_SETS(WARPSHMEM_TS, void, name##_wait_until, , T, true, T)                        \
+  WARPSHMEM_WAIT_SETS(WARPSHMEM_TS, void, name##_wait_until, _vector, T, true, const T*)          \
+  WARPSHMEM_WAIT_SETS(WARPSHMEM_T, int, name##_test, , T, false, T)                               \
+  WARPSHMEM_WAIT_SETS(WARPSHMEM_T, int, name##_test, _vector, T, false, const T*)
 
 #define WARPSHMEM_SIGNAL_OP(FORM)                                                                  \
   FORM(void, signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe),                 \
     caller.signal({sig_addr, signal, sig_op}, {pe}))
 #define WARPSHMEM_SIGNAL_WAIT(FORM, R)                                                             \
   FORM(R, signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t value),                        \
-    WARPSHMEM_WATCH(R, uint64_t, true, value, sig_addr, cmp, value))
+    WARPSHMEM_WAIT(R, uint64_t, true, value, sig_addr, cmp, value))
 
 #define WARPSHMEM_SYNCHRONIZATION_CALLS                                                            \
   WARPSHMEM_WAIT_TYPES(WARPSHMEM_TYPED_WAITS)                                                      \
@@ -165,7 +165,7 @@
   WARPSHMEM_SIGNAL_WAIT(WARPSHMEM_T, uint64_t)                                                     \
   WARPSHMEM_SIGNAL_WAIT(WARPSHMEM_S, void)                                                         \
   WARPSHMEM_T(uint64_t, signal_fetch, (const uint64_t* sig_addr),                                  \
-    WARPSHMEM_WATCH(uint64_t, uint64_t, false, value, sig_addr, NVSHMEM_CMP_GE, uint64_t{0}))      \
+    WARPSHMEM_WAIT(uint64_t, uint64_t, false, value, sig_addr, NVSHMEM_CMP_GE, uint64_t{0}))      \
   WARPSHMEM_T(void, fence, (void), caller.fence())                                                 \
   WARPSHMEM_T(void, quiet, (void), caller.quiet())                                                 \
   WARPSHMEM_S_VOID(quiet, caller.quiet())                                                          \
@@ -176,9 +176,9 @@
 /* Channels, which NVSHMEM calls queue pairs */
 
 #define WARPSHMEM_QP(R, name, ...)                                                                 \
-  WARPSHMEM_THREAD_FORM(R, nvshmemx_qp_##name, __VA_ARGS__)                                        \
-  WARPSHMEM_GROUP_FORM(Warp, R, nvshmemx_qp_##name##_warp, __VA_ARGS__)                            \
-  WARPSHMEM_GROUP_FORM(Block, R, nvshmemx_qp_##name##_block, __VA_ARGS__)
+  WARPSHMEM_THREAD_SCOPE(R, nvshmemx_qp_##name, __VA_ARGS__)                                        \
+  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_qp_##name##_warp, __VA_ARGS__)                            \
+  WARPSHMEM_GROUP_SCOPE(Block, R, nvshmemx_qp_##name##_block, __VA_ARGS__)
 
 #define WARPSHMEM_QP_TRANSFER(FORMS, name, verb, T, width, completion)                             \
   FORMS(void, name, (T* dest, const T* source, size_t nelems, int pe, nvshmemx_qp_handle_t qp),    \
@@ -211,11 +211,11 @@
     caller.quiet({pe, qps, count}))
 
 /* Our own, in the same forms. */
-#define WARPSHMEM_OWN_T(R, name, ...) WARPSHMEM_THREAD_FORM(R, warpshmem_##name, __VA_ARGS__)
+#define WARPSHMEM_OWN_T(R, name, ...) WARPSHMEM_THREAD_SCOPE(R, warpshmem_##name, __VA_ARGS__)
 #define WARPSHMEM_OWN_TG(R, name, ...)                                                             \
   WARPSHMEM_OWN_T(R, name, __VA_ARGS__)                                                            \
-  WARPSHMEM_GROUP_FORM(Warp, R, warpshmem_##name##_warp, __VA_ARGS__)                              \
-  WARPSHMEM_GROUP_FORM(Block, R, warpshmem_##name##_block, __VA_ARGS__)
+  WARPSHMEM_GROUP_SCOPE(Warp, R, warpshmem_##name##_warp, __VA_ARGS__)                              \
+  WARPSHMEM_GROUP_SCOPE(Block, R, warpshmem_##name##_block, __VA_ARGS__)
 
 #define WARPSHMEM_QP_ADD(name, T)                                                                  \
   WARPSHMEM_OWN_T(void, qp_##name##_atomic_add,                                                    \
@@ -288,13 +288,13 @@
   WARPSHMEM_TGS(int, barrier, (nvshmem_team_t team), WARPSHMEM_MEET(barrier, team))                \
   WARPSHMEM_TGS(int, team_sync, (nvshmem_team_t team), WARPSHMEM_MEET(sync, team))                 \
   WARPSHMEM_TGS(int, sync, (nvshmem_team_t team), WARPSHMEM_MEET(sync, team))                      \
-  WARPSHMEM_GROUP_FORM(WarpGroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team),          \
+  WARPSHMEM_GROUP_SCOPE(WarpGroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team),          \
     WARPSHMEM_MEET(barrier, team))                                                                 \
   WARPSHMEM_RMA_TYPES(WARPSHMEM_TYPED_MOVES)                                                       \
   WARPSHMEM_MOVES(broadcastmem, fcollectmem, alltoallmem, void, 1)                                 \
   WARPSHMEM_BITWISE_REDUCE_TYPES(WARPSHMEM_BITWISE_REDUCTIONS)                                     \
   WARPSHMEM_REDUCE_TYPES(WARPSHMEM_ARITHMETIC_REDUCTIONS)                                          \
-  WARPSHMEM_GROUP_FORM(Block, int, nvshmemx_double2_maxloc_reduce_block,                           \
+  WARPSHMEM_GROUP_SCOPE(Block, int, nvshmemx_double2_maxloc_reduce_block,                           \
     (nvshmem_team_t team, double2* dest, const double2* source, size_t nelems),                    \
     WARPSHMEM_COLLECT(reduce, team, dest, source, {nelems, sizeof(double2)},                       \
                       {warpshmem::ReduceOp::greatest, warpshmem::ElementType::located_double}))

@@ -56,12 +56,12 @@ class CheckedCaller : public Caller<Group, Routes> {
   }
 
   /// A kernel may wait on words outside the heap.
-  WARPSHMEM_INLINE uint64_t watch(const Watch& watch) const {
-    if (watch.count != 0) {
-      check_buffer(watch.words);
-      check_alignment(watch.words, watch.width);
+  WARPSHMEM_INLINE uint64_t wait(const WaitCondition& condition) const {
+    if (condition.count != 0) {
+      check_buffer(condition.words);
+      check_alignment(condition.words, condition.width);
     }
-    return Base::watch(watch);
+    return Base::wait(condition);
   }
 
   WARPSHMEM_INLINE int collective(const Collective& call) const {
@@ -112,20 +112,21 @@ class CheckedCaller : public Caller<Group, Routes> {
   }
 
   WARPSHMEM_INLINE void check_pe(int pe) const {
-    if (pe < 0 || pe >= routes_.state().n_pes) refuse(Alarm::bad_pe, pe, nullptr, 0);
+    if (pe < 0 || pe >= routes_.state().n_pes) refuse(DeviceError::bad_pe, pe, nullptr, 0);
   }
   WARPSHMEM_INLINE void check_buffer(const void* local) const {
-    if (local == nullptr) refuse(Alarm::null_buffer, 0, nullptr, 0);
+    if (local == nullptr) refuse(DeviceError::null_buffer, 0, nullptr, 0);
   }
   WARPSHMEM_INLINE void check_alignment(const void* address, size_t width) const {
-    if (address_bits(address) % width != 0) refuse(Alarm::misaligned, 0, address, width);
+    if (address_bits(address) % width != 0) refuse(DeviceError::misaligned, 0, address, width);
   }
   WARPSHMEM_INLINE void check_range(const void* address, size_t bytes) const {
-    if (!routes_.state().is_in_use(address, bytes)) refuse(Alarm::outside_heap, 0, address, bytes);
+    if (!routes_.state().is_in_use(address, bytes))
+      refuse(DeviceError::outside_heap, 0, address, bytes);
   }
 
   /// The first thread to find a fault reports it.
-  [[noreturn]] WARPSHMEM_INLINE void refuse(Alarm alarm, int detail, const void* address,
+  [[noreturn]] WARPSHMEM_INLINE void refuse(DeviceError error, int detail, const void* address,
                                             size_t bytes) const {
     Reports* const reports = routes_.state().reports;
     const auto describe = [&](BadCall& call) {
@@ -136,7 +137,7 @@ class CheckedCaller : public Caller<Group, Routes> {
       call.place = grid_place();
     };
     if (reports != nullptr && !reports->bad_call.write(describe)) halt();
-    routes_.raise(alarm, detail);
+    routes_.raise(error, detail);
   }
 
   static constexpr size_t kFarTooMuch = size_t{1} << 62;

@@ -33,26 +33,26 @@ struct ModuleCaller : Caller<Group, Router> {
 
 }  // namespace warpshmem
 
-#define WARPSHMEM_THREAD_FORM(R, name, parameters, ...)   \
+#define WARPSHMEM_THREAD_SCOPE(R, name, parameters, ...)  \
   __host__ __device__ __forceinline__ R name parameters { \
     const WARPSHMEM_CALLER(Thread, name);                 \
     return __VA_ARGS__;                                   \
   }
-#define WARPSHMEM_GROUP_FORM(Group, R, name, parameters, ...) \
-  __device__ __forceinline__ R name parameters {              \
-    const WARPSHMEM_CALLER(Group, name);                      \
-    return __VA_ARGS__;                                       \
+#define WARPSHMEM_GROUP_SCOPE(Group, R, name, parameters, ...) \
+  __device__ __forceinline__ R name parameters {               \
+    const WARPSHMEM_CALLER(Group, name);                       \
+    return __VA_ARGS__;                                        \
   }
 #ifdef __CUDACC_RTC__
-#define WARPSHMEM_STREAM_FORM(...)
+#define WARPSHMEM_STREAM_SCOPE(...)
 #else
-#define WARPSHMEM_STREAM_FORM(R, name, parameters, ...) R name parameters;
+#define WARPSHMEM_STREAM_SCOPE(R, name, parameters, ...) R name parameters;
 #endif
 
 extern "C" {
 WARPSHMEM_ALL_CALLS
 }
 
-#undef WARPSHMEM_THREAD_FORM
-#undef WARPSHMEM_GROUP_FORM
-#undef WARPSHMEM_STREAM_FORM
+#undef WARPSHMEM_THREAD_SCOPE
+#undef WARPSHMEM_GROUP_SCOPE
+#undef WARPSHMEM_STREAM_SCOPE

@@ -44,10 +44,10 @@ constexpr unsigned kStagedLoads = 2;
 template <unsigned Loads = 4, bool FromHeap = false, class Member>
 WARPSHMEM_INLINE void put_to(const Member& member, int pe, char* to, const char* from,
                              size_t bytes) {
-  from = afresh(from);
+  from = no_hoist(from);
   const auto routes = member.routes.here();
   if (FromHeap) assume(routes.state().is_symmetric(from));
-  routes.data({pe}).put(Frugal<typename Member::GroupType, Loads>{member.group}, afresh(to), from,
+  routes.data({pe}).put(Frugal<typename Member::GroupType, Loads>{member.group}, no_hoist(to), from,
                         bytes, Completion::at_quiet);
   if (Loads <= kStagedLoads) member.reload_shape();
 }
@@ -55,10 +55,10 @@ WARPSHMEM_INLINE void put_to(const Member& member, int pe, char* to, const char*
 template <unsigned Loads = 4, class Member>
 WARPSHMEM_INLINE void get_from(const Member& member, int pe, char* to, const char* from,
                                size_t bytes) {
-  to = afresh(to);
+  to = no_hoist(to);
   const auto routes = member.routes.here();
   assume(routes.state().is_symmetric(to));
-  routes.data({pe}).get(Frugal<typename Member::GroupType, Loads>{member.group}, to, afresh(from),
+  routes.data({pe}).get(Frugal<typename Member::GroupType, Loads>{member.group}, to, no_hoist(from),
                         bytes, Completion::at_quiet);
   if (Loads <= kStagedLoads) member.reload_shape();
 }
@@ -77,7 +77,8 @@ WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* fro
 /// Copies local data to the symmetric address `to` on every member. Where they are all mapped, each
 /// vector is loaded once.
 template <bool FromHeap, class Member>
-WARPSHMEM_INLINE void spread(const Member& member, char* to, const char* from, size_t bytes) {
+WARPSHMEM_INLINE void multicast_store(const Member& member, char* to, const char* from,
+                                      size_t bytes) {
   using Vectors = MemberBatch<Member>;
   const auto receivers = [&] { return member.size() - (to == from ? 1 : 0); };  // we come last
   size_t done = 0;
@@ -111,7 +112,7 @@ WARPSHMEM_INLINE void broadcast_bulk(const Member& member, const Collective& cal
            slice.bytes);
   drain_group(member);
   member.reload_shape();
-  spread<true>(member, own, own, slice.bytes);
+  multicast_store<true>(member, own, own, slice.bytes);
 }
 
 /// Swaps `bytes` of ours with as many on the member `rank`.
@@ -172,7 +173,7 @@ WARPSHMEM_INLINE void fcollect_bulk(const Member& member, const Collective& call
   const Span span = share.of({0, call.bytes()});
   char* const own = call.to() + member.rank() * call.bytes();
   const char* const from = call.to() == call.from() ? own : call.from();
-  spread<false>(member, own + span.offset, from + span.offset, span.bytes);
+  multicast_store<false>(member, own + span.offset, from + span.offset, span.bytes);
 }
 
 }  // namespace warpshmem

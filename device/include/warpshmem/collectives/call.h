@@ -27,13 +27,13 @@ struct Collective {
 
   // These come afresh, so that one algorithm keeps no registers while another runs.
   [[nodiscard]] WARPSHMEM_INLINE char* to() const {
-    return afresh(static_cast<char*>(destination));
+    return no_hoist(static_cast<char*>(destination));
   }
   [[nodiscard]] WARPSHMEM_INLINE const char* from() const {
-    return afresh(static_cast<const char*>(source));
+    return no_hoist(static_cast<const char*>(source));
   }
   [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const {
-    return afresh(uint64_t{extent.count}) * extent.width;
+    return no_hoist(uint64_t{extent.count}) * extent.width;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE bool moves_data() const {

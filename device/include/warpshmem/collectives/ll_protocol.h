@@ -16,31 +16,32 @@ namespace warpshmem {
 constexpr uint32_t kTagPeriod = uint32_t{1} << 31;
 
 template <class Member>
-class Exchange {
+class LlExchange {
  public:
-  explicit WARPSHMEM_INLINE Exchange(const Member& member)
+  explicit WARPSHMEM_INLINE LlExchange(const Member& member)
       : member_(member), tag_(member.next(member.team.exchanges) | kTagPeriod) {
     if (tag_ % kTagPeriod >= kTagPeriod - 2) wipe_idle_inbox();
   }
 
   /// Sends half a vector. `offset` is a multiple of 8, which may run on into those next lanes that
   /// are the caller's.
-  WARPSHMEM_INLINE void send(int pe, unsigned lane, unsigned offset, uint64_t payload) const {
-    member_.routes.here().data({pe}).store_pair(&slot(lane, offset).halves[offset / 8 % 2],
+  WARPSHMEM_INLINE void send(int pe, unsigned mailbox, unsigned offset, uint64_t payload) const {
+    member_.routes.here().data({pe}).store_pair(&slot(mailbox, offset).halves[offset / 8 % 2],
                                                 tagged(payload));
   }
 
   /// The same for a whole vector, within a flat team.
-  WARPSHMEM_INLINE void send_mapped(int pe, unsigned lane, unsigned offset, Vector payload) const {
-    Packet& packet = slot(lane, offset);
+  WARPSHMEM_INLINE void send_mapped(int pe, unsigned mailbox, unsigned offset,
+                                    Vector payload) const {
+    Packet& packet = slot(mailbox, offset);
     const auto link = member_.routes.mapped(pe);
     link.store_pair(&packet.halves[0], tagged(payload.low));
     link.store_pair(&packet.halves[1], tagged(payload.high));
   }
 
   /// One look at a slot. Several looks made before any is examined share one memory latency.
-  [[nodiscard]] WARPSHMEM_INLINE Packet peek(unsigned lane, unsigned offset) const {
-    const Packet& packet = slot(lane, offset);
+  [[nodiscard]] WARPSHMEM_INLINE Packet load_packet(unsigned mailbox, unsigned offset) const {
+    const Packet& packet = slot(mailbox, offset);
     return {{load_pair_relaxed(&packet.halves[0]), load_pair_relaxed(&packet.halves[1])}};
   }
 
@@ -52,16 +53,16 @@ class Exchange {
     return {untagged(packet.halves[0]), untagged(packet.halves[1])};
   }
 
-  WARPSHMEM_INLINE Vector receive(unsigned lane, unsigned offset) const {
+  WARPSHMEM_INLINE Vector receive(unsigned mailbox, unsigned offset) const {
     for (Backoff backoff;; backoff.pause()) {
-      const Packet packet = peek(lane, offset);
+      const Packet packet = load_packet(mailbox, offset);
       if (has_arrived(packet)) return payload_of(packet);
     }
   }
 
  private:
-  [[nodiscard]] WARPSHMEM_INLINE Packet& slot(unsigned lane, unsigned offset) const {
-    return member_.team.inboxes[tag_ % 2][lane * kLanePackets + offset / sizeof(Vector)];
+  [[nodiscard]] WARPSHMEM_INLINE Packet& slot(unsigned mailbox, unsigned offset) const {
+    return member_.team.inboxes[tag_ % 2][mailbox * kMailboxPackets + offset / sizeof(Vector)];
   }
 
   [[nodiscard]] WARPSHMEM_INLINE Vector tagged(uint64_t word) const {

@@ -10,13 +10,13 @@
 namespace warpshmem {
 
 /// A team that is not flat takes up to this many bytes through its schedule, a lane at a time.
-constexpr size_t kScheduledBytes = size_t{8} * kLaneBytes;
+constexpr size_t kScheduledBytes = size_t{8} * kMailboxBytes;
 
 /// The most that a flat team sends as messages, by the form of the call. A thread takes its
 /// messages in turn, so few threads soon do better with the two syncs of a bulk call. A block may
 /// be narrow, but the library's own kernel is not. Tuned with `compare-nvshmem sweep` on an H100.
 template <class Group>
-constexpr size_t kMessageBytes = kLaneBytes;
+constexpr size_t kMessageBytes = kMailboxBytes;
 #ifdef __CUDA_ARCH__
 template <>
 inline constexpr size_t kMessageBytes<Thread> = 64;
@@ -29,7 +29,8 @@ constexpr size_t kStreamMessageBytes = 16 << 10;
 WARPSHMEM_INLINE bool is_small(const Collective& call, const TeamShape& shape,
                                size_t message_bytes) {
   if (shape.steps == 0) {
-    return call.bytes() <= smaller<size_t>(message_bytes, lanes_of_member(shape.size) * kLaneBytes);
+    return call.bytes() <=
+           smaller<size_t>(message_bytes, mailboxes_of_member(shape.size) * kMailboxBytes);
   }
   const size_t blocks = call.gathers() ? static_cast<size_t>(shape.size) : 1;
   return !call.scatters() && call.bytes() * blocks <= kScheduledBytes;
@@ -53,10 +54,10 @@ WARPSHMEM_INLINE void for_each_message(const Member& member, unsigned bytes, Vis
 
 /// Combines the members' vectors in rank order, which makes the result the same on all.
 template <class Member>
-WARPSHMEM_INLINE Vector fold_lanes(const Member& member, const Exchange<Member>& exchange,
-                                   unsigned offset, Reduction reduction) {
+WARPSHMEM_INLINE Vector reduce_mailboxes(const Member& member, const LlExchange<Member>& exchange,
+                                         unsigned offset, Reduction reduction) {
   constexpr unsigned kBatch = 4;
-  const unsigned lanes = lanes_of_member(member.shape.size);
+  const unsigned mailboxes = mailboxes_of_member(member.shape.size);
   Vector total = {};
   Backoff backoff;
   WARPSHMEM_NO_UNROLL
@@ -65,7 +66,8 @@ WARPSHMEM_INLINE Vector fold_lanes(const Member& member, const Exchange<Member>&
     bool complete = true;
     WARPSHMEM_UNROLL
     for (unsigned k = 0; k < kBatch; ++k) {
-      const Packet packet = exchange.peek(smaller(first + k, member.size() - 1) * lanes, offset);
+      const Packet packet =
+          exchange.load_packet(smaller(first + k, member.size() - 1) * mailboxes, offset);
       complete &= exchange.has_arrived(packet);
       payloads[k] = exchange.payload_of(packet);
     }
@@ -87,9 +89,9 @@ WARPSHMEM_INLINE Vector fold_lanes(const Member& member, const Exchange<Member>&
 /// Every member sends to every member, itself included, and then reads its inbox.
 template <class Member>
 WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& call) {
-  const Exchange<Member> exchange(member);
+  const LlExchange<Member> exchange(member);
   const auto bytes = static_cast<unsigned>(call.bytes());
-  const unsigned lanes = lanes_of_member(member.shape.size);
+  const unsigned mailboxes = mailboxes_of_member(member.shape.size);
   const bool broadcasts = call.kind == Collective::Kind::broadcast;
 
   // In a broadcast the others send one empty vector, so that everyone still hears from everyone.
@@ -97,14 +99,14 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
   for_each_message(member, sends_payload ? bytes : 1, [&](unsigned rank, unsigned offset) {
     const char* from = call.from() + (call.scatters() ? rank * bytes : 0) + offset;
     exchange.send_mapped(
-        member.pe(rank), member.rank() * lanes, offset,
+        member.pe(rank), member.rank() * mailboxes, offset,
         sends_payload ? load_partial(from, vector_bytes(offset, bytes)) : Vector{});
   });
   member.group.sync();
 
   if (call.reduces()) {
     for_each_vector(member.group, bytes, [&](unsigned offset) {
-      store_partial(call.to() + offset, fold_lanes(member, exchange, offset, call.reduction),
+      store_partial(call.to() + offset, reduce_mailboxes(member, exchange, offset, call.reduction),
                     vector_bytes(offset, bytes));
     });
   } else if (broadcasts) {
@@ -113,12 +115,12 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
     for_each_vector(member.group, padded + member.size() * sizeof(Vector), [&](unsigned place) {
       const bool is_payload = place < padded;
       const unsigned rank = is_payload ? call.root : (place - padded) / sizeof(Vector);
-      const Vector payload = exchange.receive(rank * lanes, is_payload ? place : 0);
+      const Vector payload = exchange.receive(rank * mailboxes, is_payload ? place : 0);
       if (is_payload) store_partial(call.to() + place, payload, vector_bytes(place, bytes));
     });
   } else {
     for_each_message(member, bytes, [&](unsigned rank, unsigned offset) {
-      store_partial(call.to() + rank * bytes + offset, exchange.receive(rank * lanes, offset),
+      store_partial(call.to() + rank * bytes + offset, exchange.receive(rank * mailboxes, offset),
                     vector_bytes(offset, bytes));
     });
   }
@@ -129,21 +131,21 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
 template <class Member>
 WARPSHMEM_INLINE void combine_by_schedule(const Member& member, unsigned start, unsigned end,
                                           Reduction reduction) {
-  const Exchange<Member> exchange(member);
+  const LlExchange<Member> exchange(member);
   WARPSHMEM_NO_UNROLL
   for (unsigned i = 0; i < member.team.shape.steps; ++i) {
     // A word at a time, so that a network's code is inlined once and has the most registers.
     WARPSHMEM_NO_UNROLL
     for (unsigned place = start + member.group.rank() * sizeof(Vector); (place & ~8U) < end;) {
-      const Step step = member.team.schedule[afresh(i)];
+      const Step step = member.team.schedule[no_hoist(i)];
       char* const value = member.team.stage + place;
-      const unsigned offset = place % kLaneBytes;
+      const unsigned offset = place % kMailboxBytes;
       if (step.action == Step::Action::send) {
-        exchange.send(step.pe, step.lane, offset, PlainAccess::load(value, 8));
-        place = afresh(place) ^ 8;
+        exchange.send(step.pe, step.mailbox, offset, PlainAccess::load(value, 8));
+        place = no_hoist(place) ^ 8;
         if (place % sizeof(Vector) != 0) continue;
       } else {
-        Vector theirs = exchange.receive(step.lane, offset);
+        Vector theirs = exchange.receive(step.mailbox, offset);
         if (step.action != Step::Action::replace) {
           const Vector ours = PlainAccess::load(value);
           const bool appends = step.action == Step::Action::append;
@@ -178,8 +180,8 @@ WARPSHMEM_INLINE void run_small_by_schedule(const Member& member, const Collecti
     });
   }
   WARPSHMEM_NO_UNROLL
-  for (unsigned done = 0; done < total; done += kLaneBytes) {
-    combine_by_schedule(member, done, smaller(total, done + kLaneBytes), call.reduction);
+  for (unsigned done = 0; done < total; done += kMailboxBytes) {
+    combine_by_schedule(member, done, smaller(total, done + kMailboxBytes), call.reduction);
   }
   member.group.sync();
   for_each_vector(member.group, total, [&](unsigned offset) {

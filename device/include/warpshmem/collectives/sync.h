@@ -76,7 +76,7 @@ WARPSHMEM_INLINE void sync_by_schedule(const Member& member) {
   for (unsigned i = 0; i < member.team.shape.steps; ++i) {
     const Step step = member.team.schedule[i];
     const uint64_t number = member.team.syncs;
-    uint64_t& flag = member.team.flags[TeamBlock::row_of(number)][step.lane];
+    uint64_t& flag = member.team.flags[TeamState::row_of(number)][step.mailbox];
     if (step.action == Step::Action::send) {
       if (has_news) release_fence();
       member.routes.here().data({step.pe}).store(&flag, number, 8);

@@ -14,30 +14,30 @@ constexpr unsigned kMaxCluster = 16;
 /// A lane is one writer's flag and inbox. Lanes below kMaxCluster serve a cluster; the others serve
 /// the rounds between cluster leaders, of which a job's 32768 PEs need 15, and one more to fold in
 /// the leaders beyond a power of two.
-constexpr unsigned kTeamLanes = 2 * kMaxCluster;
+constexpr unsigned kTeamMailboxes = 2 * kMaxCluster;
 
 /// The most that one lane carries in one exchange.
-constexpr unsigned kLaneBytes = 2048;
+constexpr unsigned kMailboxBytes = 2048;
 
 /// The members of a flat team share out all the inboxes: each writes this many neighbouring lanes.
-WARPSHMEM_INLINE constexpr unsigned lanes_of_member(int members) {
-  return kTeamLanes / (members <= 2 ? 2 : members <= 4 ? 4 : members <= 8 ? 8 : kMaxCluster);
+WARPSHMEM_INLINE constexpr unsigned mailboxes_of_member(int members) {
+  return kTeamMailboxes / (members <= 2 ? 2 : members <= 4 ? 4 : members <= 8 ? 8 : kMaxCluster);
 }
 
 constexpr unsigned kStageBytes = 64 << 10;
 constexpr unsigned kMaxSteps = 64;
-constexpr size_t kTeamBlockBytes = size_t{512} << 10;
+constexpr size_t kTeamStateBytes = size_t{512} << 10;
 
 /// One step of a member's part in combining a value across a team that is not flat.
 struct Step {
   enum class Action : uint8_t {
-    send,     ///< our value goes to `pe`, in its `lane`
-    append,   ///< value = value op (what arrives from `pe` in our `lane`)
+    send,     ///< our value goes to `pe`, in its `mailbox`
+    append,   ///< value = value op (what arrives from `pe` in our `mailbox`)
     prepend,  ///< value = (what arrives) op value
     replace,  ///< value = what arrives
   };
   uint16_t pe;
-  uint8_t lane;
+  uint8_t mailbox;
   Action action;
 };
 
@@ -46,7 +46,7 @@ struct alignas(16) TeamShape {
   int32_t size;  ///< 0 if the handle names no team
   int32_t rank;
   uint16_t first_pe;
-  uint16_t stride;  ///< 0 if the members are not evenly spaced, and listed in TeamBlock::members
+  uint16_t stride;  ///< 0 if the members are not evenly spaced, and listed in TeamState::members
   uint8_t steps;    ///< 0 for a flat team
   bool all_mapped;  ///< every member can address every other's heap
 };
@@ -58,7 +58,7 @@ struct Packet {
   Vector halves[2];
 };
 
-constexpr unsigned kLanePackets = kLaneBytes / sizeof(Vector);
+constexpr unsigned kMailboxPackets = kMailboxBytes / sizeof(Vector);
 
 /// A sync in which the other members raise their flags only after `root` has.
 struct Fetch {
@@ -66,7 +66,7 @@ struct Fetch {
   uint64_t root;
 };
 
-struct TeamBlock {
+struct TeamState {
   TeamShape shape;
   // The counts are in device memory so that a captured stream call can be replayed.
   uint64_t syncs;
@@ -75,8 +75,8 @@ struct TeamBlock {
   Fetch last_fetch;  ///< so that the watchdog does not blame those who wait for the same root
 
   /// The number of the last sync that each lane reached. A flat team uses the first row.
-  alignas(256) uint64_t flags[2][kTeamLanes];
-  Packet inboxes[2][kTeamLanes * kLanePackets];
+  alignas(256) uint64_t flags[2][kTeamMailboxes];
+  Packet inboxes[2][kTeamMailboxes * kMailboxPackets];
   char stage[kStageBytes];  ///< for data from members that are not mapped
   uint16_t members[NVSHMEMX_PE_ANY];
 
@@ -103,10 +103,10 @@ struct TeamBlock {
     return -1;
   }
 };
-static_assert(sizeof(TeamBlock) <= kTeamBlockBytes);
+static_assert(sizeof(TeamState) <= kTeamStateBytes);
 
-WARPSHMEM_INLINE TeamBlock& team_block(const DeviceState& state, int handle) {
-  return *reinterpret_cast<TeamBlock*>(state.teams + static_cast<size_t>(handle) * kTeamBlockBytes);
+WARPSHMEM_INLINE TeamState& team_state(const DeviceState& state, int handle) {
+  return *reinterpret_cast<TeamState*>(state.teams + static_cast<size_t>(handle) * kTeamStateBytes);
 }
 
 /// A group of threads acting for their PE in one collective call.
@@ -115,18 +115,18 @@ struct Member {
   using GroupType = Group;
 
   WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, int handle)
-      : Member(threads, router, team_block(router.state(), handle)) {}
-  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamBlock& block)
-      : Member(threads, router, block, block.shape) {}
-  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamBlock& block,
+      : Member(threads, router, team_state(router.state(), handle)) {}
+  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamState& memory)
+      : Member(threads, router, memory, memory.shape) {}
+  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamState& memory,
                           const TeamShape& known)
-      : group(threads), routes(router), team(block), shape(known) {}
+      : group(threads), routes(router), team(memory), shape(known) {}
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const {
-    return afresh(static_cast<unsigned>(shape.rank));
+    return no_hoist(static_cast<unsigned>(shape.rank));
   }
   [[nodiscard]] WARPSHMEM_INLINE unsigned size() const {
-    return afresh(static_cast<unsigned>(shape.size));
+    return no_hoist(static_cast<unsigned>(shape.size));
   }
   [[nodiscard]] WARPSHMEM_INLINE bool is_flat() const { return shape.steps == 0; }
   [[nodiscard]] WARPSHMEM_INLINE int pe(unsigned of_rank) const {
@@ -161,7 +161,7 @@ struct Member {
 
   Group group;
   Routes routes;
-  TeamBlock& team;
+  TeamState& team;
   mutable TeamShape shape;
 };
 

@@ -76,8 +76,8 @@ WARPSHMEM_INLINE void copy_words(const Group& group, char* to, const char* from,
 template <class Source, class Group>
 WARPSHMEM_INLINE void short_copy(const Group& group, void* destination, const void* source,
                                  size_t bytes) {
-  char* const to = afresh(static_cast<char*>(destination));
-  const char* const from = afresh(static_cast<const char*>(source));
+  char* const to = no_hoist(static_cast<char*>(destination));
+  const char* const from = no_hoist(static_cast<const char*>(source));
   const auto length = static_cast<unsigned>(bytes);
   const unsigned width = widest_word(destination, source, bytes, sizeof(Vector));
   // Tests for equality would become a jump table, which takes longer.

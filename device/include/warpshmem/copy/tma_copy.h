@@ -21,7 +21,7 @@ struct alignas(sizeof(Vector)) Staging {
 static_assert(sizeof(Staging) <= Staging::kLine);
 
 /// The most that we ask for leaves a kernel 7 KiB within the 48 KiB that need no attribute.
-WARPSHMEM_INLINE constexpr int bytes_to_lend(nvshmemx_smem_amount_t amount) {
+WARPSHMEM_INLINE constexpr int smem_bytes_for(nvshmemx_smem_amount_t amount) {
   const unsigned stage_bytes = amount == NVSHMEMX_SMEM_BARRIERS_ONLY ? 0
                                : amount == NVSHMEMX_SMEM_MINIMUM     ? 2 << 10
                                                                      : 10 << 10;
@@ -31,7 +31,7 @@ WARPSHMEM_INLINE constexpr int bytes_to_lend(nvshmemx_smem_amount_t amount) {
 /// Where a block's threads find the lent memory. Shared memory starts with any contents, so a loan
 /// holds only while it has the block's tag.
 template <class Unit>
-class Loan {
+class TmaScratch {
  public:
   /// In place of any earlier loan. Too few bytes for the barriers lend nothing.
   static WARPSHMEM_INLINE void set(void* memory, size_t bytes) {
@@ -97,7 +97,7 @@ WARPSHMEM_INLINE void pass_through_stages(Staging& staging, char* to, const char
 /// using it, or its stages hold less than `least_staged`.
 template <class Unit>
 WARPSHMEM_INLINE bool move_by_tma(char* to, const char* from, size_t bytes, unsigned least_staged) {
-  Staging* const staging = Loan<Unit>::find();
+  Staging* const staging = TmaScratch<Unit>::find();
   const Space destination = Unit::space_of(to);
   const Space source = Unit::space_of(from);
   if (staging == nullptr || destination == Space::other || source == Space::other) return false;

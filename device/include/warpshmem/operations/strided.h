@@ -43,7 +43,7 @@ class StridedWords {
     return strided_.extent.width > 8 ? 1 : 0;
   }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t pitch(ptrdiff_t stride) const {
-    return static_cast<ptrdiff_t>(afresh(static_cast<uint64_t>(stride)) * strided_.extent.width);
+    return static_cast<ptrdiff_t>(no_hoist(static_cast<uint64_t>(stride)) * strided_.extent.width);
   }
   static WARPSHMEM_INLINE ptrdiff_t offset(size_t element, ptrdiff_t pitch, unsigned part) {
     return static_cast<ptrdiff_t>(element) * pitch + ptrdiff_t{part} * 8;

@@ -6,7 +6,7 @@
 
 namespace warpshmem {
 
-struct Watch {
+struct WaitCondition {
   /// What ends a wait, and what the call gives.
   enum class Goal : uint8_t {
     value,  ///< the one word holds; gives the value seen
@@ -80,69 +80,78 @@ struct Watch {
 };
 
 template <class T>
-WARPSHMEM_INLINE Watch watching(bool blocks, Watch::Goal goal, const T* words, int comparison,
-                                T operand, size_t count = 1, const int* excluded = nullptr,
-                                size_t* indices = nullptr) {
+WARPSHMEM_INLINE WaitCondition condition_on(bool blocks, WaitCondition::Goal goal, const T* words,
+                                            int comparison, T operand, size_t count = 1,
+                                            const int* excluded = nullptr,
+                                            size_t* indices = nullptr) {
   constexpr bool kSigned = static_cast<T>(-1) < T{1};
   return {words,     count,   excluded, nullptr, to_bits(operand), indices, comparison,
           sizeof(T), kSigned, blocks,   goal};
 }
 
 template <class T>
-WARPSHMEM_INLINE Watch watching(bool blocks, Watch::Goal goal, const T* words, int comparison,
-                                const T* operands, size_t count, const int* excluded,
-                                size_t* indices = nullptr) {
-  Watch watch = watching(blocks, goal, words, comparison, T{}, count, excluded, indices);
-  watch.operands = operands;
-  return watch;
+WARPSHMEM_INLINE WaitCondition condition_on(bool blocks, WaitCondition::Goal goal, const T* words,
+                                            int comparison, const T* operands, size_t count,
+                                            const int* excluded, size_t* indices = nullptr) {
+  WaitCondition condition =
+      condition_on(blocks, goal, words, comparison, T{}, count, excluded, indices);
+  condition.operands = operands;
+  return condition;
 }
 
 /// Waits for the words one after the other, so that each need hold only at some time.
 template <class Read>
-WARPSHMEM_INLINE uint64_t watch_all(const Watch& watch, const DeviceState& state, Read read) {
+WARPSHMEM_INLINE uint64_t wait_for_all(const WaitCondition& condition, const DeviceState& state,
+                                       Read read) {
   uint64_t seen = 0;
   Backoff backoff;
-  for (size_t i = 0; i < watch.count; ++i) {
-    if (!watch.includes(i)) continue;
-    Vigil vigil(state);
-    for (seen = read(i, false); !watch.accepts(i, seen); seen = read(i, true)) {
-      if (!watch.blocks) return 0;
-      vigil.note(watch.word(i), [&] { return watch.stuck_at(i, seen, 1); });
+  for (size_t i = 0; i < condition.count; ++i) {
+    if (!condition.includes(i)) continue;
+    WaitTimer timer(state);
+    for (seen = read(i, false); !condition.accepts(i, seen); seen = read(i, true)) {
+      if (!condition.blocks) return 0;
+      timer.note(condition.word(i), [&] { return condition.stuck_at(i, seen, 1); });
       backoff.pause();
     }
   }
-  return watch.goal == Watch::Goal::value ? seen : 1;
+  return condition.goal == WaitCondition::Goal::value ? seen : 1;
 }
 
 template <class Read>
-WARPSHMEM_INLINE uint64_t watch_for_first(const Watch& watch, const DeviceState& state, Read read) {
-  const bool wants_one = watch.goal == Watch::Goal::any;
+WARPSHMEM_INLINE uint64_t wait_for_any(const WaitCondition& condition, const DeviceState& state,
+                                       Read read) {
+  const bool wants_one = condition.goal == WaitCondition::Goal::any;
   // A search that always began at 0 would starve the later words.
-  const auto starts = static_cast<uint32_t>(smaller<size_t>(watch.count, 0xffffffff));
+  const auto starts = static_cast<uint32_t>(smaller<size_t>(condition.count, 0xffffffff));
   const size_t start = wants_one ? uint64_t{arbitrary_number()} * starts >> 32 : 0;
-  Vigil vigil(state);
+  WaitTimer timer(state);
   for (Backoff backoff;; backoff.pause()) {
     size_t found = 0;
     bool is_empty = true;
-    for (size_t step = 0; step < watch.count; ++step) {
-      const size_t i = start + step < watch.count ? start + step : start + step - watch.count;
-      if (!watch.includes(i)) continue;
-      const bool holds = watch.accepts(i, read(i, is_empty));
+    for (size_t step = 0; step < condition.count; ++step) {
+      const size_t i =
+          start + step < condition.count ? start + step : start + step - condition.count;
+      if (!condition.includes(i)) continue;
+      const bool holds = condition.accepts(i, read(i, is_empty));
       is_empty = false;
       if (holds && wants_one) return i;
-      if (holds) watch.indices[found++] = i;
+      if (holds) condition.indices[found++] = i;
     }
-    if (found != 0 || is_empty || !watch.blocks) return wants_one ? Watch::kNoIndex : found;
-    vigil.note(watch.words, [&] { return watch.stuck_at(0, read(0, false), watch.count); });
+    if (found != 0 || is_empty || !condition.blocks)
+      return wants_one ? WaitCondition::kNoIndex : found;
+    timer.note(condition.words,
+               [&] { return condition.stuck_at(0, read(0, false), condition.count); });
   }
 }
 
 /// `read(i, afresh)` gives word i. A reader that works on a copy of the words takes a new one when
-/// `afresh` is set.
+/// `reloads` is set.
 template <class Read>
-WARPSHMEM_INLINE uint64_t evaluate(const Watch& watch, const DeviceState& state, Read read) {
-  const bool wants_all = watch.goal == Watch::Goal::value || watch.goal == Watch::Goal::all;
-  return wants_all ? watch_all(watch, state, read) : watch_for_first(watch, state, read);
+WARPSHMEM_INLINE uint64_t evaluate(const WaitCondition& condition, const DeviceState& state,
+                                   Read read) {
+  const bool wants_all =
+      condition.goal == WaitCondition::Goal::value || condition.goal == WaitCondition::Goal::all;
+  return wants_all ? wait_for_all(condition, state, read) : wait_for_any(condition, state, read);
 }
 
 }  // namespace warpshmem

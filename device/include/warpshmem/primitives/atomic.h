@@ -116,11 +116,11 @@ WARPSHMEM_INLINE uint64_t read_modify_write(const Atomic& atomic, void* address)
 
 #else
 
-// Acquire and release stand in for the fences around a relaxed GPU atomic (see store_released).
+// Acquire and release stand in for the fences around a relaxed GPU atomic (see store_after_fence).
 template <class Word>
 Word read_modify_write_as(const Atomic& atomic, Word* word) {
   const auto operand = static_cast<Word>(atomic.operand);
-  const auto replace = [word](Word& expected, Word value) {
+  const auto compare_exchange = [word](Word& expected, Word value) {
     return __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_ACQ_REL,
                                        __ATOMIC_ACQUIRE);
   };
@@ -137,11 +137,12 @@ Word read_modify_write_as(const Atomic& atomic, Word* word) {
     case AtomicOp::bit_xor:
       return __atomic_fetch_xor(word, operand, __ATOMIC_ACQ_REL);
     case AtomicOp::add_float:
-      while (!replace(before, static_cast<Word>(add_floats(before, operand, sizeof(Word))))) {
+      while (
+          !compare_exchange(before, static_cast<Word>(add_floats(before, operand, sizeof(Word))))) {
       }
       return before;
     case AtomicOp::compare_swap:
-      replace(before, operand);
+      compare_exchange(before, operand);
       return before;
     default:
       return __atomic_load_n(word, __ATOMIC_ACQUIRE);

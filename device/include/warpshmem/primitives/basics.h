@@ -92,27 +92,27 @@ constexpr unsigned kLoadsGivenUp = 0;
 
 /// `value`, as something new each time. What follows from it is worked out where it is used, and
 /// not ahead of a loop or once for two uses, so a rare path keeps no registers while others run.
-WARPSHMEM_INLINE uint32_t afresh(uint32_t value) {
+WARPSHMEM_INLINE uint32_t no_hoist(uint32_t value) {
 #ifdef __CUDA_ARCH__
   asm volatile("" : "+r"(value));
 #endif
   return value;
 }
-WARPSHMEM_INLINE uint64_t afresh(uint64_t value) {
+WARPSHMEM_INLINE uint64_t no_hoist(uint64_t value) {
 #ifdef __CUDA_ARCH__
   asm volatile("" : "+l"(value));
 #endif
   return value;
 }
 template <class T>
-WARPSHMEM_INLINE T* afresh(T* value) {
+WARPSHMEM_INLINE T* no_hoist(T* value) {
 #ifdef __CUDA_ARCH__
   asm volatile("" : "+l"(value));
 #endif
   return value;
 }
 
-/// A zero that ptxas cannot know ahead. To ptxas afresh() is only a move, so it may still hoist
+/// A zero that ptxas cannot know ahead. To ptxas no_hoist() is only a move, so it may still hoist
 /// what follows out of a program's loop. What depends on this stays where it is used.
 WARPSHMEM_INLINE int zero_here() {
 #ifdef __CUDA_ARCH__

@@ -6,14 +6,14 @@
 
 namespace warpshmem {
 
-class Lanes {
+class CoalescedGroup {
  public:
   /// Those that are here now with the same `key`.
-  static WARPSHMEM_INLINE Lanes alike([[maybe_unused]] uint64_t key) {
+  static WARPSHMEM_INLINE CoalescedGroup alike([[maybe_unused]] uint64_t key) {
 #ifdef __CUDA_ARCH__
-    return Lanes(__match_any_sync(__activemask(), key));
+    return CoalescedGroup(__match_any_sync(__activemask(), key));
 #else
-    return Lanes(1);
+    return CoalescedGroup(1);
 #endif
   }
 
@@ -21,12 +21,12 @@ class Lanes {
   static WARPSHMEM_INLINE unsigned own_number() { return lanes_in(lower_lanes()); }
 
   /// These, if `first` grows by `step` from each to the next. Otherwise the caller alone.
-  [[nodiscard]] WARPSHMEM_INLINE Lanes if_consecutive([[maybe_unused]] uint64_t first,
-                                                      [[maybe_unused]] unsigned step) const {
+  [[nodiscard]] WARPSHMEM_INLINE CoalescedGroup
+  if_consecutive([[maybe_unused]] uint64_t first, [[maybe_unused]] unsigned step) const {
 #ifdef __CUDA_ARCH__
     int all_agree = 0;
     __match_all_sync(mask_, first - place() * step, &all_agree);
-    if (all_agree == 0) return Lanes(lower_lanes() + 1);
+    if (all_agree == 0) return CoalescedGroup(lower_lanes() + 1);
 #endif
     return *this;
   }
@@ -53,7 +53,7 @@ class Lanes {
   }
 
  private:
-  explicit WARPSHMEM_INLINE Lanes(unsigned mask) : mask_(mask) {}
+  explicit WARPSHMEM_INLINE CoalescedGroup(unsigned mask) : mask_(mask) {}
 
   static WARPSHMEM_INLINE unsigned lanes_in(unsigned mask) {
 #ifdef __CUDA_ARCH__

@@ -6,14 +6,14 @@
 
 namespace warpshmem {
 
-WARPSHMEM_INLINE uint32_t peek(const uint32_t& word) {
+WARPSHMEM_INLINE uint32_t load_relaxed(const uint32_t& word) {
   return static_cast<uint32_t>(load_relaxed(&word, 4));
 }
-WARPSHMEM_INLINE uint32_t acquire(const uint32_t& word) {
+WARPSHMEM_INLINE uint32_t load_acquire(const uint32_t& word) {
   return static_cast<uint32_t>(load_acquire(&word, 4));
 }
 
-// Acquire and release stand in for the fences around a relaxed GPU atomic (see store_released).
+// Acquire and release stand in for the fences around a relaxed GPU atomic (see store_after_fence).
 #ifdef __CUDA_ARCH__
 #define WARPSHMEM_COUNTER_FUNCTIONS(Word, bits, constraint)                                        \
   WARPSHMEM_INLINE Word fetch_add(Word& word, Word amount) {                                       \
@@ -30,7 +30,7 @@ WARPSHMEM_INLINE uint32_t acquire(const uint32_t& word) {
                  : "memory");                                                                      \
     return value;                                                                                  \
   }                                                                                                \
-  WARPSHMEM_INLINE bool replace(Word& word, Word expected, Word value) {                           \
+  WARPSHMEM_INLINE bool compare_exchange(Word& word, Word expected, Word value) {                  \
     asm volatile("atom.relaxed.sys.global.cas.b" bits " %0, [%1], %2, %0;"                         \
                  : "+" constraint(value)                                                           \
                  : "l"(&word), constraint(expected)                                                \
@@ -53,7 +53,7 @@ WARPSHMEM_INLINE uint32_t acquire(const uint32_t& word) {
   WARPSHMEM_INLINE Word exchange(Word& word, Word value) {                               \
     return __atomic_exchange_n(&word, value, __ATOMIC_ACQ_REL);                          \
   }                                                                                      \
-  WARPSHMEM_INLINE bool replace(Word& word, Word expected, Word value) {                 \
+  WARPSHMEM_INLINE bool compare_exchange(Word& word, Word expected, Word value) {        \
     return __atomic_compare_exchange_n(&word, &expected, value, false, __ATOMIC_ACQ_REL, \
                                        __ATOMIC_ACQUIRE);                                \
   }                                                                                      \

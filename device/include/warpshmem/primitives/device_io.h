@@ -33,12 +33,12 @@ WARPSHMEM_INLINE void device_fence() {
 /// One 8-byte store that is neither split, merged nor cached.
 WARPSHMEM_INLINE void store_to_register(uint64_t* address, uint64_t bits) {
 #if !defined(__CUDA_ARCH__)
-  store_released(address, bits, 8);
+  store_after_fence(address, bits, 8);
 #elif !WARPSHMEM_LACKS_MMIO
   asm volatile("st.mmio.relaxed.sys.global.u64 [%0], %1;" ::"l"(address), "l"(bits) : "memory");
 #else
   // Of a warp's plain stores to one address only one is made, so its threads take turns.
-  const Lanes lanes = Lanes::alike(address_bits(address));
+  const CoalescedGroup lanes = CoalescedGroup::alike(address_bits(address));
   WARPSHMEM_NO_UNROLL
   for (unsigned turn = 0; turn < lanes.count(); ++turn) {
     if (turn == lanes.place()) {

@@ -40,7 +40,7 @@ class GroupPlace {
 /// The first block has 0.
 WARPSHMEM_INLINE uint32_t worker_number() {
 #ifdef __CUDA_ARCH__
-  return afresh(blockIdx.x + blockIdx.y + blockIdx.z);
+  return no_hoist(blockIdx.x + blockIdx.y + blockIdx.z);
 #else
   static uint32_t threads = 0;
   static thread_local const uint32_t number = __atomic_add_fetch(&threads, 1, __ATOMIC_RELAXED);
@@ -69,10 +69,10 @@ WARPSHMEM_INLINE GridPlace grid_place() {
 struct Block {
   static constexpr unsigned kLanes = 32;
   [[nodiscard]] static WARPSHMEM_INLINE unsigned rank() {
-    return afresh(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
+    return no_hoist(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
   }
   [[nodiscard]] static WARPSHMEM_INLINE unsigned size() {
-    return afresh(blockDim.x * blockDim.y * blockDim.z);
+    return no_hoist(blockDim.x * blockDim.y * blockDim.z);
   }
   static WARPSHMEM_INLINE void sync() { __syncthreads(); }
   [[nodiscard]] static WARPSHMEM_INLINE bool any(bool holds) {

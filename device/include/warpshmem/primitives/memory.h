@@ -81,7 +81,7 @@ WARPSHMEM_INLINE void store_relaxed(void* address, uint64_t bits, unsigned width
 
 /// The second half of a release, after release_fence(). A system-scope fence costs a GPU 0.7 us, so
 /// one serves several stores. A CPU does the whole release here, in the form that TSan understands.
-WARPSHMEM_INLINE void store_released(void* address, uint64_t bits, unsigned width) {
+WARPSHMEM_INLINE void store_after_fence(void* address, uint64_t bits, unsigned width) {
   WARPSHMEM_STORE(".relaxed.sys.global", __ATOMIC_RELEASE, address, bits, width);
 }
 
@@ -130,13 +130,13 @@ WARPSHMEM_INLINE void store_pair_relaxed(void* address, Vector pair) {
 #endif
 }
 
-/// Like store_released, for each half.
-WARPSHMEM_INLINE void store_pair_released(void* address, Vector pair) {
+/// Like store_after_fence, for each half.
+WARPSHMEM_INLINE void store_pair_after_fence(void* address, Vector pair) {
 #ifdef __CUDA_ARCH__
   store_pair_relaxed(address, pair);
 #else
-  store_released(address, pair.low, 8);
-  store_released(advance(address, 8), pair.high, 8);
+  store_after_fence(address, pair.low, 8);
+  store_after_fence(advance(address, 8), pair.high, 8);
 #endif
 }
 

@@ -7,7 +7,7 @@
 namespace warpshmem {
 
 /// A reason for device code to end the job.
-enum class Alarm : uint32_t {
+enum class DeviceError : uint32_t {
   none,
   global_exit,
   bad_pe,
@@ -33,15 +33,15 @@ struct alignas(128) Report {
   /// Calls `fill(content)`, unless the last report is still there. Pairs with is_written().
   template <class Fill>
   WARPSHMEM_INLINE bool write(Fill fill) {
-    if (!replace(stage, uint32_t{kEmpty}, uint32_t{kBeingWritten})) return false;
+    if (!compare_exchange(stage, uint32_t{kEmpty}, uint32_t{kBeingWritten})) return false;
     fill(content);
     release_fence();
-    store_released(&stage, kWritten, 4);
+    store_after_fence(&stage, kWritten, 4);
     return true;
   }
 
-  [[nodiscard]] WARPSHMEM_INLINE bool is_written() const { return acquire(stage) == kWritten; }
-  WARPSHMEM_INLINE void clear() { store_released(&stage, kEmpty, 4); }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_written() const { return load_acquire(stage) == kWritten; }
+  WARPSHMEM_INLINE void clear() { store_after_fence(&stage, kEmpty, 4); }
 };
 
 /// A call that a checked build has refused.
@@ -66,9 +66,9 @@ struct StuckWait {
 struct Reports {
   static constexpr unsigned kWaits = 64;
 
-  /// An Alarm in the high half, its detail in the low. A single store raises it, so racing threads
-  /// cannot mix their reports.
-  uint64_t alarm;
+  /// An DeviceError in the high half, its detail in the low. A single store raises it, so racing
+  /// threads cannot mix their reports.
+  uint64_t error;
   Report<BadCall> bad_call;
   Report<StuckWait> waits[kWaits];  ///< by the word's address
 };

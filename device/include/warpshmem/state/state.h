@@ -72,18 +72,18 @@ struct Activity;
 
 /// The queues by which threads reach the NICs (transport/ibgda_queue.h and ibgda_memory.h).
 struct IbgdaQueues {
-  ibgda::QueuePair* pairs = nullptr;    ///< `lanes` for each PE
+  ibgda::QueuePair* pairs = nullptr;    ///< `pairs_per_pe` for each PE
   char* rings = nullptr;                ///< `depth` blocks for each pair
   ibgda::StatusPage* status = nullptr;  ///< one for each pair
   ibgda::Activity* activity = nullptr;
   const uint64_t* chunks = nullptr;
   char* staging = nullptr;
-  uint32_t* tray_locks = nullptr;
-  uint32_t lanes = 0;  ///< a multiple of `rails`, or 0 in a job without IBGDA
+  uint32_t* bounce_locks = nullptr;
+  uint32_t pairs_per_pe = 0;  ///< a multiple of `rails`, or 0 in a job without IBGDA
   // These four are powers of two.
   uint32_t rails = 0;
   uint32_t depth = 0;
-  uint32_t trays = 0;
+  uint32_t bounce_groups = 0;
   uint32_t slot_bytes = 0;
   uint8_t activity_shift = 0;           ///< 2 to this power pairs share a bit of `activity`
   bool has_big_endian_replies = false;  ///< to 8-byte atomics
@@ -97,22 +97,22 @@ struct DeviceState {
   int32_t my_pe = -1;
   int32_t n_pes = 0;
 
-  /// The heaps of `window_pes` PEs from `window_first` on are mapped `window_stride` apart, so that
-  /// their addresses need no table. `atomic_window_pes` is the same count, or 0 if atomics to any
+  /// The heaps of `range_pes` PEs from `range_first` on are mapped `range_stride` apart, so that
+  /// their addresses need no table. `atomic_range_pes` is the same count, or 0 if atomics to any
   /// of them take another route.
-  int32_t window_first = 0;
-  uint32_t window_pes = 0;
-  uint32_t atomic_window_pes = 0;
-  int64_t window_stride = 0;
+  int32_t range_first = 0;
+  uint32_t range_pes = 0;
+  uint32_t atomic_range_pes = 0;
+  int64_t range_stride = 0;
   const PeerRoute* routes = nullptr;  ///< one for each PE
 
   char* heap = nullptr;
   uint64_t heap_span = 0;  ///< the bytes that the heap can grow to
 
-  char* teams = nullptr;  ///< one TeamBlock for each handle, inside the heap
+  char* teams = nullptr;  ///< one TeamState for each handle, inside the heap
   uint32_t team_handles = 0;
 
-  uint32_t patience = 0;  ///< of the watchdog, in clock_ticks(); 0 if it is off
+  uint32_t watchdog_ticks = 0;  ///< of the watchdog, in clock_ticks(); 0 if it is off
 
   Reports* reports = nullptr;
   ProxyQueues proxy;

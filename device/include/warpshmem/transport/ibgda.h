@@ -29,7 +29,7 @@ class Ibgda {
     if (state_.is_symmetric(from) && !spares_wait) {
       if (group.rank() == 0) move_directly(Verb::write, to, from, bytes, completion);
     } else {
-      move_by_hand(group, Verb::write, to, const_cast<void*>(from), bytes, is_tiny);
+      move_by_bounce(group, Verb::write, to, const_cast<void*>(from), bytes, is_tiny);
     }
   }
 
@@ -38,7 +38,7 @@ class Ibgda {
     if (state_.is_symmetric(to)) {
       if (group.rank() == 0) move_directly(Verb::read, from, to, bytes, completion);
     } else {
-      move_by_hand(group, Verb::read, from, to, bytes, false);
+      move_by_bounce(group, Verb::read, from, to, bytes, false);
     }
   }
 
@@ -63,14 +63,14 @@ class Ibgda {
     post_word(0, to, {Verb::write_inline, {}, width, {bits, 0}}, false);
   }
   WARPSHMEM_INLINE void store_among_neighbours(void* to, uint64_t bits, unsigned width) const {
-    post_word(lane(), to, {Verb::write_inline, {}, width, {bits, 0}}, false);
+    post_word(own_qp(), to, {Verb::write_inline, {}, width, {bits, 0}}, false);
   }
   WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
     post_word(0, to, {Verb::write_inline, {}, sizeof pair, pair}, false);
   }
 
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
-    return post_word(lane(), from, {Verb::read, {}, width}, true);
+    return post_word(own_qp(), from, {Verb::read, {}, width}, true);
   }
 
   WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic) const {
@@ -104,74 +104,75 @@ class Ibgda {
   /// Lands what has been posted on the channel. Its atomics have taken the first rail. One thread
   /// of a warp does it for all.
   WARPSHMEM_INLINE void drain() const {
-    uint32_t way = lane();
-    const Lanes lanes = Lanes::alike(uint64_t{pe()} << 32 | way);
+    uint32_t qp = own_qp();
+    const CoalescedGroup lanes = CoalescedGroup::alike(uint64_t{pe()} << 32 | qp);
     lanes.sync();
     WARPSHMEM_NO_UNROLL
-    for (bool goes_on = lanes.is_first(); goes_on; way -= rail(way)) {
-      queue(way).drain();
-      goes_on = rail(way) != 0;
+    for (bool goes_on = lanes.is_first(); goes_on; qp -= rail(qp)) {
+      queue(qp).drain();
+      goes_on = rail(qp) != 0;
     }
     lanes.sync();
   }
 
  private:
-  using Work = ibgda::Work;
-  using Verb = Work::Verb;
+  using Wqe = ibgda::Wqe;
+  using Verb = Wqe::Verb;
 
-  // Manners of posting (SendQueue::company). A Completion is one too.
+  // Manners of posting (SendQueue::coalesce). A Completion is one too.
   static constexpr auto kWithoutWait = static_cast<unsigned>(Completion::at_quiet);
-  static constexpr unsigned kWithTray = 3;
+  static constexpr unsigned kWithBounce = 3;
 
   [[nodiscard]] WARPSHMEM_INLINE const IbgdaQueues& queues() const { return state_.ibgda; }
 
-  [[nodiscard]] WARPSHMEM_INLINE uint32_t lane() const {
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t own_qp() const {
     if (target_.channel != NVSHMEMX_QP_ANY) {
-      return static_cast<uint32_t>(target_.channel) % queues().lanes;
+      return static_cast<uint32_t>(target_.channel) % queues().pairs_per_pe;
     }
     // Multiples of the golden ratio spread evenly, with no division.
-    return static_cast<uint32_t>(uint64_t{worker_number() * 0x9e3779b9} * queues().lanes >> 32);
+    return static_cast<uint32_t>(uint64_t{worker_number() * 0x9e3779b9} * queues().pairs_per_pe >>
+                                 32);
   }
   /// Lanes take the PE's NICs, its rails, in turn.
-  [[nodiscard]] WARPSHMEM_INLINE uint32_t rail(uint32_t way) const {
-    return way & (afresh(queues().rails) - 1);
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t rail(uint32_t qp) const {
+    return qp & (no_hoist(queues().rails) - 1);
   }
   [[nodiscard]] WARPSHMEM_INLINE uint32_t pe() const {
-    return afresh(static_cast<uint32_t>(target_.pe));
+    return no_hoist(static_cast<uint32_t>(target_.pe));
   }
-  [[nodiscard]] WARPSHMEM_INLINE ibgda::SendQueue queue(uint32_t way) const {
-    return {queues(), pe() * queues().lanes + way};
+  [[nodiscard]] WARPSHMEM_INLINE ibgda::SendQueue queue(uint32_t qp) const {
+    return {queues(), pe() * queues().pairs_per_pe + qp};
   }
 
   [[nodiscard]] WARPSHMEM_INLINE uint64_t offset_of(const void* symmetric) const {
-    return address_bits(afresh(symmetric)) - address_bits(state_.heap);
+    return address_bits(no_hoist(symmetric)) - address_bits(state_.heap);
   }
   [[nodiscard]] WARPSHMEM_INLINE ibgda::Chunk chunk(const void* symmetric) const {
     return {queues(), offset_of(symmetric)};
   }
-  [[nodiscard]] WARPSHMEM_INLINE uint32_t remote_key(ibgda::Chunk chunk, uint32_t way) const {
-    return chunk.key((pe() + 1) * queues().rails + rail(way));
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t remote_key(ibgda::Chunk chunk, uint32_t qp) const {
+    return chunk.key((pe() + 1) * queues().rails + rail(qp));
   }
 
-  /// Posts `work` on a word or a pair of them, and gives the reply if it `fetches`.
+  /// Posts `wqe` on a word or a pair of them, and gives the reply if it `fetches`.
   template <bool MayBeAtomic = false>
-  WARPSHMEM_INLINE uint64_t post_word(uint32_t way, const void* symmetric, Work work, bool fetches,
+  WARPSHMEM_INLINE uint64_t post_word(uint32_t qp, const void* symmetric, Wqe wqe, bool fetches,
                                       bool waits = false) const {
     const Completion completion = ibgda::completion_of(fetches || waits);
-    const ibgda::SendQueue way_out = queue(way);
-    const unsigned blocks = MayBeAtomic ? work.blocks() : 1;
-    const Lanes lanes =
-        way_out.company(blocks, fetches ? kWithTray : static_cast<unsigned>(completion));
-    const ibgda::Tray tray(queues(), lanes, fetches);
-    work.remote.key = remote_key(chunk(symmetric), way);
-    work.local.key = way_out.pair().staging_key;
-    way_out.post<MayBeAtomic>(lanes, blocks, completion, [&] {
-      work.remote.address = offset_of(symmetric);
-      work.local.address = tray.offset();
-      return work;
+    const ibgda::SendQueue send_queue = queue(qp);
+    const unsigned wqebbs = MayBeAtomic ? wqe.wqebbs() : 1;
+    const CoalescedGroup lanes =
+        send_queue.coalesce(wqebbs, fetches ? kWithBounce : static_cast<unsigned>(completion));
+    const ibgda::BounceSlots bounce(queues(), lanes, fetches);
+    wqe.remote.key = remote_key(chunk(symmetric), qp);
+    wqe.local.key = send_queue.pair().staging_key;
+    send_queue.post<MayBeAtomic>(lanes, wqebbs, completion, [&] {
+      wqe.remote.address = offset_of(symmetric);
+      wqe.local.address = bounce.offset();
+      return wqe;
     });
-    const uint64_t reply = fetches ? PlainAccess::load(tray.slot(), work.bytes) : 0;
-    tray.give_back();
+    const uint64_t reply = fetches ? PlainAccess::load(bounce.slot(), wqe.bytes) : 0;
+    bounce.give_back();
     return reply;
   }
 
@@ -180,9 +181,9 @@ class Ibgda {
                                       Completion completion) const {
     WARPSHMEM_NO_UNROLL
     for (size_t done = 0; done < bytes;) {
-      const ibgda::SendQueue way_out = queue(lane());
-      way_out.post<false>(
-          way_out.company(1, static_cast<unsigned>(completion)), 1, completion, [&] {
+      const ibgda::SendQueue send_queue = queue(own_qp());
+      send_queue.post<false>(
+          send_queue.coalesce(1, static_cast<unsigned>(completion)), 1, completion, [&] {
             const uint64_t far = offset_of(there) + done;
             const uint64_t near = offset_of(here) + done;
             const ibgda::Chunk remote(queues(), far);
@@ -190,27 +191,26 @@ class Ibgda {
             const auto piece = static_cast<uint32_t>(
                 smaller<size_t>(smaller(remote.reach(), local.reach()), bytes - done));
             done += piece;
-            const uint32_t way = lane();
-            return Work{
-                verb, {far, remote_key(remote, way)}, piece, {}, {near, local.key(rail(way))}};
+            const uint32_t qp = own_qp();
+            return Wqe{verb, {far, remote_key(remote, qp)}, piece, {}, {near, local.key(rail(qp))}};
           });
     }
   }
 
   /// The threads carry the local buffer to or from the NIC, inline or through staging slots, and
   /// wait for their slots' requests. Pieces end at remote multiples of a slot, as every chunk does.
-  WARPSHMEM_INLINE void move_by_hand(GroupPlace group, Verb verb, const void* there, void* here,
-                                     size_t bytes, bool is_inline) const {
+  WARPSHMEM_INLINE void move_by_bounce(GroupPlace group, Verb verb, const void* there, void* here,
+                                       size_t bytes, bool is_inline) const {
     const auto room_at = [&](uint64_t offset) {
-      const uint32_t slot = afresh(queues().slot_bytes);
+      const uint32_t slot = no_hoist(queues().slot_bytes);
       return slot - (static_cast<uint32_t>(offset) & (slot - 1));
     };
     uint64_t far = offset_of(there);
     char* near = static_cast<char*>(here);
     auto left = static_cast<ptrdiff_t>(bytes);
     const auto skip = [&](uint32_t step) {
-      far = afresh(far + step);
-      near = afresh(near + step);
+      far = no_hoist(far + step);
+      near = no_hoist(near + step);
       left -= step;
     };
     const auto piece = [&] {
@@ -219,41 +219,41 @@ class Ibgda {
     skip(group.rank() == 0 ? 0 : room_at(far) + (group.rank() - 1) * queues().slot_bytes);
     WARPSHMEM_NO_UNROLL
     for (; left > 0; skip(room_at(far) + (group.size() - 1) * queues().slot_bytes)) {
-      const ibgda::SendQueue way_out = queue(lane());
-      const Lanes lanes = way_out.company(1, is_inline ? kWithoutWait : kWithTray);
-      const ibgda::Tray tray(queues(), lanes, !is_inline);
+      const ibgda::SendQueue send_queue = queue(own_qp());
+      const CoalescedGroup lanes = send_queue.coalesce(1, is_inline ? kWithoutWait : kWithBounce);
+      const ibgda::BounceSlots bounce(queues(), lanes, !is_inline);
       const uint32_t staged = verb == Verb::write && !is_inline ? piece() : 0;
       for_each_vector(Thread{}, staged, [&](unsigned offset) {
-        PlainAccess::store(tray.slot() + offset,
+        PlainAccess::store(bounce.slot() + offset,
                            load_partial(near + offset, vector_bytes(offset, staged)));
       });
-      way_out.post<false>(lanes, 1, ibgda::completion_of(!is_inline), [&] {
-        return Work{is_inline ? Verb::write_inline : verb,
-                    {far, remote_key({queues(), far}, lane())},
-                    piece(),
-                    is_inline ? load_partial(near, piece()) : Vector{},
-                    {tray.offset(), way_out.pair().staging_key}};
+      send_queue.post<false>(lanes, 1, ibgda::completion_of(!is_inline), [&] {
+        return Wqe{is_inline ? Verb::write_inline : verb,
+                   {far, remote_key({queues(), far}, own_qp())},
+                   piece(),
+                   is_inline ? load_partial(near, piece()) : Vector{},
+                   {bounce.offset(), send_queue.pair().staging_key}};
       });
       const uint32_t length = verb == Verb::read ? piece() : 0;
       for_each_vector(Thread{}, length, [&](unsigned offset) {
-        store_partial(near + offset, PlainAccess::load(tray.slot() + offset),
+        store_partial(near + offset, PlainAccess::load(bounce.slot() + offset),
                       vector_bytes(offset, length));
       });
-      tray.give_back();
+      bounce.give_back();
     }
   }
 
   /// Atomics are atomic only within one NIC, so all take the first rail. One that follows puts on
   /// another rail first reads there, which pushes them through the peer's NIC to its memory.
   WARPSHMEM_INLINE uint64_t integer_atomic(const Atomic& atomic) const {
-    const uint32_t way = lane();
+    const uint32_t qp = own_qp();
     WARPSHMEM_NO_UNROLL
-    for (bool reads = atomic.follows_puts && !is_mapped_ && rail(way) != 0;; reads = false) {
-      Work work = {
+    for (bool reads = atomic.follows_puts && !is_mapped_ && rail(qp) != 0;; reads = false) {
+      Wqe wqe = {
           reads ? Verb::read : Verb::atomic, {}, atomic.width, {atomic.operand, atomic.expected}};
-      work.op = atomic.op;
-      const uint64_t reply = post_word<true>(reads ? way : way - rail(way), atomic.address, work,
-                                             atomic.fetches, reads);
+      wqe.op = atomic.op;
+      const uint64_t reply =
+          post_word<true>(reads ? qp : qp - rail(qp), atomic.address, wqe, atomic.fetches, reads);
       if (!reads) return ibgda::decode_reply(reply, atomic.width, queues().has_big_endian_replies);
     }
   }

@@ -36,19 +36,19 @@ class Chunk {
 
 /// A slot of the staging area for each of a warp's threads, held while their requests run. The
 /// first tray is never lent: it takes the replies that nobody wants.
-class Tray {
+class BounceSlots {
  public:
   static constexpr unsigned kGpuSlots = 32;
 
   /// Waits for a free one, unless it is not `needed`.
-  WARPSHMEM_INLINE Tray(const IbgdaQueues& queues, const Lanes& lanes, bool needed)
+  WARPSHMEM_INLINE BounceSlots(const IbgdaQueues& queues, const CoalescedGroup& lanes, bool needed)
       : queues_(queues), lanes_(lanes) {
     if (!needed) return;
     if (lanes.is_first()) {
       index_ = arbitrary_number();
       for (Backoff backoff;; backoff.pause_behind(kPause)) {
-        index_ = (index_ + 1) & (queues.trays - 1);
-        if (exchange(queues.tray_locks[index_], 1U) == 0) break;
+        index_ = (index_ + 1) & (queues.bounce_groups - 1);
+        if (exchange(queues.bounce_locks[index_], 1U) == 0) break;
       }
     }
     index_ = static_cast<uint32_t>(lanes.from_first(index_));
@@ -65,14 +65,14 @@ class Tray {
     lanes_.sync();
     if (!lanes_.is_first()) return;
     release_fence();  // our reads end before the next holder's swap
-    store_released(&queues_.tray_locks[index_], 0, 4);
+    store_after_fence(&queues_.bounce_locks[index_], 0, 4);
   }
 
  private:
   static constexpr unsigned kPause = 32;
 
   const IbgdaQueues& queues_;
-  Lanes lanes_;
+  CoalescedGroup lanes_;
   uint32_t index_ = 0;
 };
 

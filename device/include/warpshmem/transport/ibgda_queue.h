@@ -69,7 +69,7 @@ struct CompletionTail {
   }
 };
 
-/// Stands for the Lanes of a thread that posts by itself, and takes no registers.
+/// Stands for the CoalescedGroup of a thread that posts by itself, and takes no registers.
 struct Alone {
   static WARPSHMEM_INLINE unsigned count() { return 1; }
   static WARPSHMEM_INLINE unsigned place() { return 0; }
@@ -83,72 +83,74 @@ class SendQueue {
   WARPSHMEM_INLINE SendQueue(const IbgdaQueues& queues, uint32_t index)
       : queues_(queues), index_(index) {}
 
-  [[nodiscard]] WARPSHMEM_INLINE QueuePair& pair() const { return queues_.pairs[afresh(index_)]; }
+  [[nodiscard]] WARPSHMEM_INLINE QueuePair& pair() const { return queues_.pairs[no_hoist(index_)]; }
 
   /// The threads of this warp that can post together. They pass the same arguments, and are few
   /// enough to leave a quarter of the ring to others.
-  [[nodiscard]] WARPSHMEM_INLINE Lanes company(unsigned blocks_each, unsigned manner) const {
-    const unsigned part = Lanes::own_number() * 4 & (0 - queues_.depth);
-    return Lanes::alike(uint64_t{index_} << 32 | manner << 10 | blocks_each << 8 | part);
+  [[nodiscard]] WARPSHMEM_INLINE CoalescedGroup coalesce(unsigned wqebbs_each,
+                                                         unsigned manner) const {
+    const unsigned part = CoalescedGroup::own_number() * 4 & (0 - queues_.depth);
+    return CoalescedGroup::alike(uint64_t{index_} << 32 | manner << 10 | wqebbs_each << 8 | part);
   }
 
-  /// Posts the Work that `describe()` gives in each lane, behind all that was posted before.
+  /// Posts the Wqe that `describe()` gives in each lane, behind all that was posted before.
   /// Unless it is deferred, the NIC gets to hear of it with no further call. With `Marks`, the
   /// next quiet drains the queue.
-  template <bool MayBeAtomic, bool Marks = true, class Company, class Describe>
-  WARPSHMEM_INLINE void post(const Company& lanes, unsigned blocks_each, Completion completion,
+  template <bool MayBeAtomic, bool Marks = true, class Coalesced, class Describe>
+  WARPSHMEM_INLINE void post(const Coalesced& lanes, unsigned wqebbs_each, Completion completion,
                              Describe describe) const {
     const bool waits = completion == Completion::blocking;
-    const auto blocks = [&] { return lanes.count() * blocks_each; };
+    const auto wqebbs = [&] { return lanes.count() * wqebbs_each; };
     const uint32_t number = pair().number;
     uint32_t first = 0;
     bool is_alone = false;
     if (lanes.is_first()) {
       QueuePair& shared = pair();
-      first = fetch_add(shared.reserved, blocks());
+      first = fetch_add(shared.reserved, wqebbs());
       // On a GPU the fence below makes this an acquire, and it shares the latency of its
       // neighbours.
-      const uint32_t ready = kOnHost ? acquire(shared.ready) : peek(shared.ready);
-      const uint32_t progress = acquire(shared.progress);
+      const uint32_t ready = kOnHost ? load_acquire(shared.ready) : load_relaxed(shared.ready);
+      const uint32_t progress = load_acquire(shared.progress);
       is_alone = ready == first;
-      await(first + blocks() - queues_.depth, progress);
+      await(first + wqebbs() - queues_.depth, progress);
       if (Marks) mark(&queues_.activity->leaves[bit() / 64], bit() % 64);
     }
     lanes.sync();
     first = static_cast<uint32_t>(lanes.from_first(first));
-    const Work work = describe();
-    writer(number).write<MayBeAtomic>(first + lanes.place() * blocks_each, work,
+    const Wqe wqe = describe();
+    writer(number).write<MayBeAtomic>(first + lanes.place() * wqebbs_each, wqe,
                                       lanes.place() + 1 == lanes.count());
     lanes.sync();
     if (lanes.is_first()) {
       device_fence();  // for the payloads and the WQEs of all lanes, and the leaf's bit
       if (Marks) mark(&queues_.activity->root, bit() / 64);
-      const bool is_due = (is_alone || await_turn(first, blocks()));
-      if (waits || (is_due && !(completion == Completion::deferred && defer(first, blocks())))) {
-        ring(first + blocks());
+      const bool is_due = (is_alone || await_turn(first, wqebbs()));
+      if (waits || (is_due && !(completion == Completion::deferred && defer(first, wqebbs())))) {
+        ring(first + wqebbs());
       }
-      increase(pair().ready, blocks());
-      if (waits) await(first + blocks());
+      increase(pair().ready, wqebbs());
+      if (waits) await(first + wqebbs());
     }
     lanes.sync();
   }
 
   /// The same for one thread.
-  WARPSHMEM_INLINE void post(const Work& work, bool waits) const {
-    post<true>(company(work.blocks(), static_cast<unsigned>(completion_of(waits))), work.blocks(),
-               completion_of(waits), [&] { return work; });
+  WARPSHMEM_INLINE void post(const Wqe& wqe, bool waits) const {
+    post<true>(coalesce(wqe.wqebbs(), static_cast<unsigned>(completion_of(waits))), wqe.wqebbs(),
+               completion_of(waits), [&] { return wqe; });
   }
 
   /// Brings every request that has its blocks by now to its target's memory. Unless it `waits`, it
   /// only starts that.
   WARPSHMEM_INLINE void drain(bool waits = true) const {
-    const uint32_t ready = acquire(pair().ready);
-    if (ready == peek(pair().reserved) && writer(pair().number).is_empty_or_ends_with_read(ready)) {
+    const uint32_t ready = load_acquire(pair().ready);
+    if (ready == load_relaxed(pair().reserved) &&
+        writer(pair().number).is_empty_or_ends_with_read(ready)) {
       if (waits) await(ready);
       return;
     }
     post<false, false>(Alone{}, 1, completion_of(waits), [&] {
-      return Work{Work::Verb::read, {0, pair().flush_key}, 8, {}, {0, pair().staging_key}};
+      return Wqe{Wqe::Verb::read, {0, pair().flush_key}, 8, {}, {0, pair().staging_key}};
     });
   }
 
@@ -161,12 +163,12 @@ class SendQueue {
                           (static_cast<uint32_t>(seen) != 0 ? 2 : 0);
     for (Backoff backoff;; seen = load_acquire(root, 8)) {
       if (static_cast<int32_t>(static_cast<uint32_t>(seen >> 32) - goal) >= 0) return;
-      if ((seen & kStep) == 0 && replace(*root, seen, (seen + kStep) & (0 - kStep))) break;
+      if ((seen & kStep) == 0 && compare_exchange(*root, seen, (seen + kStep) & (0 - kStep))) break;
       backoff.pause_behind(kBriefPause);
     }
     sweep(queues, static_cast<uint32_t>(seen));
     release_fence();  // pairs with the acquires of `root` above
-    increase(afresh(queues.activity)->root, kStep);
+    increase(no_hoist(queues.activity)->root, kStep);
   }
 
  private:
@@ -175,11 +177,11 @@ class SendQueue {
   static constexpr unsigned kTurnsPerRing = 16;
 
   [[nodiscard]] WARPSHMEM_INLINE WqeWriter writer(uint32_t number) const {
-    return {queues_.rings + size_t{afresh(index_)} * queues_.depth * kBlockBytes, queues_.depth,
+    return {queues_.rings + size_t{no_hoist(index_)} * queues_.depth * kWqebbBytes, queues_.depth,
             number};
   }
   [[nodiscard]] WARPSHMEM_INLINE uint32_t bit() const {
-    return afresh(index_) >> queues_.activity_shift;
+    return no_hoist(index_) >> queues_.activity_shift;
   }
   static WARPSHMEM_INLINE void mark(uint64_t* word, unsigned bit) {
     set_bits(*word, uint64_t{1} << bit);
@@ -207,32 +209,33 @@ class SendQueue {
 
   /// Tells whether to ring, or to leave that to a poster behind us. At most a quarter of the ring
   /// is ever left unrung, so the next poster's room never depends on it.
-  [[nodiscard]] WARPSHMEM_INLINE bool await_turn(uint32_t first, unsigned blocks) const {
+  [[nodiscard]] WARPSHMEM_INLINE bool await_turn(uint32_t first, unsigned wqebbs) const {
     const QueuePair& shared = pair();
     uint32_t reserved = 0;
     for (Backoff backoff;; backoff.pause()) {
-      reserved = peek(shared.reserved);
-      if (acquire(shared.ready) == first) break;
+      reserved = load_relaxed(shared.reserved);
+      if (load_acquire(shared.ready) == first) break;
     }
-    return reserved == first + blocks || ends_batch(first, blocks);
+    return reserved == first + wqebbs || ends_batch(first, wqebbs);
   }
 
-  [[nodiscard]] WARPSHMEM_INLINE bool ends_batch(uint32_t first, unsigned blocks) const {
-    return (first ^ (first + blocks)) >= smaller(afresh(queues_.depth) / 4, kTurnsPerRing * blocks);
+  [[nodiscard]] WARPSHMEM_INLINE bool ends_batch(uint32_t first, unsigned wqebbs) const {
+    return (first ^ (first + wqebbs)) >=
+           smaller(no_hoist(queues_.depth) / 4, kTurnsPerRing * wqebbs);
   }
 
   /// Tells whether the poster whose turn it is may leave its blocks unrung. It may not if the one
   /// before has left the ringing to it. A stale word only costs a doorbell.
-  [[nodiscard]] WARPSHMEM_INLINE bool defer(uint32_t first, unsigned blocks) const {
+  [[nodiscard]] WARPSHMEM_INLINE bool defer(uint32_t first, unsigned wqebbs) const {
     QueuePair& shared = pair();
-    if (ends_batch(first, blocks)) return false;
-    if (first != peek(shared.rung) && first != peek(shared.deferred)) return false;
-    store_relaxed(&shared.deferred, first + blocks, 4);
+    if (ends_batch(first, wqebbs)) return false;
+    if (first != load_relaxed(shared.rung) && first != load_relaxed(shared.deferred)) return false;
+    store_relaxed(&shared.deferred, first + wqebbs, 4);
     return true;
   }
 
   WARPSHMEM_INLINE void ring(uint32_t end) const {
-    store_released(&queues_.status[afresh(index_)].records[1], record_for(end), 4);
+    store_after_fence(&queues_.status[no_hoist(index_)].records[1], record_for(end), 4);
     QueuePair& shared = pair();
     store_relaxed(&shared.rung, end, 4);
     uint64_t* const doorbell = shared.doorbell;
@@ -242,20 +245,20 @@ class SendQueue {
     device_fence();  // before the next turn's doorbell
   }
 
-  WARPSHMEM_INLINE void await(uint32_t end) const { await(end, acquire(pair().progress)); }
+  WARPSHMEM_INLINE void await(uint32_t end) const { await(end, load_acquire(pair().progress)); }
 
   /// Waits until the blocks before `end` are done. After an error completion they never are: the
   /// library's watch finds the entry and ends the job. One thread looks at a time, since the entry
   /// may be in host memory, where a GPU's reads queue up and hold back all its fences.
   WARPSHMEM_INLINE void await(uint32_t end, uint32_t seen) const {
     for (Backoff backoff; static_cast<int32_t>(2 * end - seen) > 0;
-         seen = acquire(pair().progress)) {
+         seen = load_acquire(pair().progress)) {
       uint32_t news = 0;
-      if (seen % 2 == 0 && replace(pair().progress, seen, seen + 1)) {
-        const CompletionTail tail = {acquire(queues_.status[afresh(index_)].completion[15])};
+      if (seen % 2 == 0 && compare_exchange(pair().progress, seen, seen + 1)) {
+        const CompletionTail tail = {load_acquire(queues_.status[no_hoist(index_)].completion[15])};
         news = tail.news_since(seen / 2);
         if (news != 0) device_fence();  // pairs with the acquires of `progress`
-        store_released(&pair().progress, seen + 2 * news, 4);
+        store_after_fence(&pair().progress, seen + 2 * news, 4);
       }
       if (news == 0) backoff.pause_behind((2 * end - seen) / 8);
     }

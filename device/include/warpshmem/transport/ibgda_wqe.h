@@ -8,9 +8,9 @@
 
 namespace warpshmem::ibgda {
 
-constexpr unsigned kBlockBytes = 64;
-/// The most blocks that one Work takes.
-constexpr unsigned kMostBlocks = 3;
+constexpr unsigned kWqebbBytes = 64;
+/// The most blocks that one Wqe takes.
+constexpr unsigned kMostWqebbs = 3;
 
 /// Memory as the NIC names it. Regions are registered so that a heap's addresses are its offsets.
 struct Region {
@@ -18,7 +18,7 @@ struct Region {
   uint32_t key = 0;  ///< big-endian
 };
 
-struct Work {
+struct Wqe {
   enum class Verb : uint8_t { write, write_inline, read, atomic };
 
   Verb verb = Verb::write;
@@ -33,7 +33,7 @@ struct Work {
   [[nodiscard]] WARPSHMEM_INLINE bool is_long() const {
     return verb == Verb::atomic && bytes == 8 && replaces_bits() && op != AtomicOp::compare_swap;
   }
-  [[nodiscard]] WARPSHMEM_INLINE unsigned blocks() const { return is_long() ? kMostBlocks : 1; }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned wqebbs() const { return is_long() ? kMostWqebbs : 1; }
 
   /// Whether an atomic is a compare-and-swap to the NIC. The others are additions.
   [[nodiscard]] WARPSHMEM_INLINE bool replaces_bits() const {
@@ -63,35 +63,34 @@ class WqeWriter {
   WARPSHMEM_INLINE WqeWriter(char* ring, uint32_t depth, uint32_t pair_number)
       : ring_(ring), depth_(depth), pair_number_(pair_number) {}
 
-  /// Fills `work.blocks()` blocks from `index` on. With `reports`, the NIC tells when they are
+  /// Fills `wqe.wqebbs()` blocks from `index` on. With `reports`, the NIC tells when they are
   /// done.
   /// A caller that knows it to be no atomic says so, which spares the compiler their encodings.
   template <bool MayBeAtomic = true>
-  WARPSHMEM_INLINE void write(uint32_t index, const Work& work, bool reports) const {
-    Body body = {work.verb == Work::Verb::read ? kRead : kWrite, 3, data_segment(work), {}};
-    if (work.verb == Work::Verb::write_inline) body = inline_body(work);
+  WARPSHMEM_INLINE void write(uint32_t index, const Wqe& wqe, bool reports) const {
+    Body body = {wqe.verb == Wqe::Verb::read ? kRead : kWrite, 3, data_segment(wqe), {}};
+    if (wqe.verb == Wqe::Verb::write_inline) body = inline_body(wqe);
     bool is_long = false;
     if constexpr (MayBeAtomic) {
-      if (work.verb == Work::Verb::atomic)
-        body = work.bytes == 4 ? atomic_32(work) : atomic_64(work);
-      is_long = work.is_long();
+      if (wqe.verb == Wqe::Verb::atomic) body = wqe.bytes == 4 ? atomic_32(wqe) : atomic_64(wqe);
+      is_long = wqe.is_long();
     }
     const uint32_t flags = reports ? kReport : 0;
 
-    char* const first = block(index);
+    char* const first = wqebb(index);
     store_pair_relaxed(first, control(index, body.opcode, body.segments, is_long ? 0 : flags));
-    store_pair_relaxed(first + 16, {big_endian(work.remote.address), work.remote.key});
+    store_pair_relaxed(first + 16, {big_endian(wqe.remote.address), wqe.remote.key});
     store_pair_relaxed(first + 32, body.third);
     if (body.segments > 3) store_pair_relaxed(first + 48, body.fourth);
     if (!is_long) return;
-    store_pair_relaxed(block(index + 1), data_segment(work));
-    store_pair_relaxed(block(index + 2), control(index + 2, kNop, 1, flags));
+    store_pair_relaxed(wqebb(index + 1), data_segment(wqe));
+    store_pair_relaxed(wqebb(index + 2), control(index + 2, kNop, 1, flags));
   }
 
   /// Whether the WQEs before block `end`, which are all written, are none or end with a read. A
   /// ring starts out as zeros.
   [[nodiscard]] WARPSHMEM_INLINE bool is_empty_or_ends_with_read(uint32_t end) const {
-    const uint64_t found = load_relaxed(block(end - 1), 8);
+    const uint64_t found = load_relaxed(wqebb(end - 1), 8);
     return found == 0 || found == control(end - 1, kRead, 3, 0).low;
   }
 
@@ -122,8 +121,8 @@ class WqeWriter {
     return big_endian(first << 32 | (second & 0xffffffff));
   }
 
-  [[nodiscard]] WARPSHMEM_INLINE char* block(uint32_t index) const {
-    return ring_ + (index & (depth_ - 1)) * kBlockBytes;
+  [[nodiscard]] WARPSHMEM_INLINE char* wqebb(uint32_t index) const {
+    return ring_ + (index & (depth_ - 1)) * kWqebbBytes;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE Vector control(uint32_t index, uint32_t opcode, uint32_t segments,
@@ -131,54 +130,53 @@ class WqeWriter {
     return {fields(opcode | (index & 0xffff) << 8, pair_number_ << 8 | segments), flags << 24};
   }
 
-  static WARPSHMEM_INLINE Vector data_segment(const Work& work) {
-    return {big_endian(work.bytes) | uint64_t{work.local.key} << 32,
-            big_endian(work.local.address)};
+  static WARPSHMEM_INLINE Vector data_segment(const Wqe& wqe) {
+    return {big_endian(wqe.bytes) | uint64_t{wqe.local.key} << 32, big_endian(wqe.local.address)};
   }
 
-  static WARPSHMEM_INLINE Body inline_body(const Work& work) {
-    const Vector payload = work.words;
+  static WARPSHMEM_INLINE Body inline_body(const Wqe& wqe) {
+    const Vector payload = wqe.words;
     return {kWrite,
-            work.bytes > 12 ? 4U : 3U,
-            {big_endian(kInline | work.bytes) | payload.low << 32,
+            wqe.bytes > 12 ? 4U : 3U,
+            {big_endian(kInline | wqe.bytes) | payload.low << 32,
              payload.low >> 32 | payload.high << 32},
             {payload.high >> 32, 0}};
   }
 
   /// The bits that a masked compare-and-swap takes from the operand.
-  static WARPSHMEM_INLINE uint64_t replaced_bits(const Work& work) {
-    if (work.op == AtomicOp::bit_or) return work.words.low;
-    return work.op == AtomicOp::bit_and ? ~work.words.low : kOnes;
+  static WARPSHMEM_INLINE uint64_t replaced_bits(const Wqe& wqe) {
+    if (wqe.op == AtomicOp::bit_or) return wqe.words.low;
+    return wqe.op == AtomicOp::bit_and ? ~wqe.words.low : kOnes;
   }
-  static WARPSHMEM_INLINE uint64_t operand(const Work& work) {
-    return work.op == AtomicOp::read ? 0 : work.words.low;
+  static WARPSHMEM_INLINE uint64_t operand(const Wqe& wqe) {
+    return wqe.op == AtomicOp::read ? 0 : wqe.words.low;
   }
 
   // A masked addition whose carries all stop at once is an exclusive or.
-  static WARPSHMEM_INLINE Body atomic_32(const Work& work) {
-    if (!work.replaces_bits()) {
-      const uint64_t stops = work.op == AtomicOp::bit_xor ? kOnes : 0;
-      return {kMaskedFetchAdd32, 4, {fields(operand(work), stops), 0}, data_segment(work)};
+  static WARPSHMEM_INLINE Body atomic_32(const Wqe& wqe) {
+    if (!wqe.replaces_bits()) {
+      const uint64_t stops = wqe.op == AtomicOp::bit_xor ? kOnes : 0;
+      return {kMaskedFetchAdd32, 4, {fields(operand(wqe), stops), 0}, data_segment(wqe)};
     }
-    const uint64_t compared = work.op == AtomicOp::compare_swap ? kOnes : 0;
+    const uint64_t compared = wqe.op == AtomicOp::compare_swap ? kOnes : 0;
     return {
         kMaskedCompareSwap32,
         4,
-        {fields(work.words.low, work.words.high & compared), fields(replaced_bits(work), compared)},
-        data_segment(work)};
+        {fields(wqe.words.low, wqe.words.high & compared), fields(replaced_bits(wqe), compared)},
+        data_segment(wqe)};
   }
 
-  static WARPSHMEM_INLINE Body atomic_64(const Work& work) {
-    const uint64_t value = big_endian(operand(work));
-    if (work.is_long()) {
-      return {kMaskedCompareSwap64, 5, {value, 0}, {big_endian(replaced_bits(work)), 0}};
+  static WARPSHMEM_INLINE Body atomic_64(const Wqe& wqe) {
+    const uint64_t value = big_endian(operand(wqe));
+    if (wqe.is_long()) {
+      return {kMaskedCompareSwap64, 5, {value, 0}, {big_endian(replaced_bits(wqe)), 0}};
     }
-    if (work.op == AtomicOp::compare_swap) {
-      return {kCompareSwap, 4, {value, big_endian(work.words.high)}, data_segment(work)};
+    if (wqe.op == AtomicOp::compare_swap) {
+      return {kCompareSwap, 4, {value, big_endian(wqe.words.high)}, data_segment(wqe)};
     }
-    const bool is_xor = work.op == AtomicOp::bit_xor;
+    const bool is_xor = wqe.op == AtomicOp::bit_xor;
     return {
-        is_xor ? kMaskedFetchAdd64 : kFetchAdd, 4, {value, is_xor ? kOnes : 0}, data_segment(work)};
+        is_xor ? kMaskedFetchAdd64 : kFetchAdd, 4, {value, is_xor ? kOnes : 0}, data_segment(wqe)};
   }
 
   char* ring_;

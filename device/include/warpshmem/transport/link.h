@@ -16,7 +16,7 @@ class Link {
   WARPSHMEM_INLINE Link(const DeviceState& state, Target target, bool by_p2p, P2p p2p,
                         bool is_mapped)
       : by_p2p_(by_p2p),
-        by_nic_(state.ibgda.lanes != 0),
+        by_nic_(state.ibgda.pairs_per_pe != 0),
         p2p_(p2p),
         ibgda_(state, target, is_mapped),
         proxy_(state, target.pe, is_mapped) {}

@@ -57,7 +57,7 @@ class P2p {
 
   /// Ordered after the caller's last fence. The word may be a flag that the peer waits for.
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
-    store_released(advance(to, distance_), bits, width);
+    store_after_fence(advance(to, distance_), bits, width);
   }
 
   /// Two 8-byte words, each whole, in any order with each other and with everything else.
@@ -70,7 +70,7 @@ class P2p {
   }
 
   WARPSHMEM_INLINE uint64_t atomic(const Atomic& atomic) const {
-    if (atomic.follows_puts) release_fence();  // pairs with the acquire in Watch::read
+    if (atomic.follows_puts) release_fence();  // pairs with the acquire in WaitCondition::read
     if (atomic.is_set()) {
       store(atomic.address, atomic.operand, atomic.width);
       return 0;

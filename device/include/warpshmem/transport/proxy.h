@@ -66,8 +66,8 @@ class Proxy {
 
   /// The stores of a warp to consecutive words become one request.
   WARPSHMEM_INLINE void store_among_neighbours(void* to, uint64_t bits, unsigned width) const {
-    const Lanes run = Lanes::alike(static_cast<uint64_t>(pe_) << 4 | width)
-                          .if_consecutive(address_bits(to), width);
+    const CoalescedGroup run = CoalescedGroup::alike(static_cast<uint64_t>(pe_) << 4 | width)
+                                   .if_consecutive(address_bits(to), width);
     const bool merges = !kOnHost && run.count() * width > sizeof(Vector);
     const bool posts = !merges || run.place() == 0;
     uint64_t ticket = posts ? ring().reserve() : 0;
@@ -141,7 +141,7 @@ class Proxy {
 
   [[nodiscard]] WARPSHMEM_INLINE proxy::Ring ring() const {
     return {state_.proxy, is_mapped_ ? proxy::kMappedRing
-                                     : afresh(static_cast<uint32_t>(pe_)) % proxy::kNetworkRings};
+                                     : no_hoist(static_cast<uint32_t>(pe_)) % proxy::kNetworkRings};
   }
   [[nodiscard]] WARPSHMEM_INLINE uint64_t offset_of(const void* symmetric) const {
     return address_bits(symmetric) - address_bits(state_.heap);

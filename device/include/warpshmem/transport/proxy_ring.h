@@ -66,7 +66,7 @@ class Ring {
   /// one atomic, and waits as one where the ring can hold them all: threads that part here would
   /// post one by one from then on.
   [[nodiscard]] WARPSHMEM_INLINE uint64_t reserve() const {
-    const Lanes lanes = Lanes::alike(index_);
+    const CoalescedGroup lanes = CoalescedGroup::alike(index_);
     uint64_t first = 0;
     if (lanes.place() == 0) first = fetch_add(counters().next_ticket, lanes.count());
     first = lanes.from_first(first);
@@ -80,8 +80,8 @@ class Ring {
   /// RingReader::next.
   WARPSHMEM_INLINE void publish(uint64_t ticket, const Request& content) const {
     const PackedRequest packed = PackedRequest::pack(content, lap(ticket));
-    store_pair_released(&request(ticket)->halves[0], packed.halves[0]);
-    store_pair_released(&request(ticket)->halves[1], packed.halves[1]);
+    store_pair_after_fence(&request(ticket)->halves[0], packed.halves[0]);
+    store_pair_after_fence(&request(ticket)->halves[1], packed.halves[1]);
   }
 
   WARPSHMEM_INLINE uint64_t post(const Request& content) const {
@@ -103,7 +103,7 @@ class Ring {
   /// Ends a request that fetches. Pairs with the acquire in RingReader::retire.
   WARPSHMEM_INLINE void give_back(uint64_t ticket) const {
     release_fence();
-    store_released(&receipt(ticket)->taken, ticket, 8);
+    store_after_fence(&receipt(ticket)->taken, ticket, 8);
   }
 
   /// False if every request is known to be complete.
@@ -119,7 +119,7 @@ class Ring {
 
  private:
   [[nodiscard]] WARPSHMEM_INLINE RingCounters& counters() const {
-    return queues_.counters[afresh(index_)];
+    return queues_.counters[no_hoist(index_)];
   }
   [[nodiscard]] WARPSHMEM_INLINE uint32_t slot(uint64_t ticket) const {
     return index_ * queues_.depth + (static_cast<uint32_t>(ticket) & (queues_.depth - 1));
@@ -145,9 +145,9 @@ class Ring {
     const bool is_news = seen != load_relaxed(&shared.seen_completed, 8);
     if (is_news) {
       release_fence();
-      store_released(&shared.seen_completed, seen, 8);
+      store_after_fence(&shared.seen_completed, seen, 8);
     }
-    store_released(&shared.is_polled, 0, 8);
+    store_after_fence(&shared.is_polled, 0, 8);
     return is_news;
   }
 

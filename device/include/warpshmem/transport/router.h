@@ -21,14 +21,14 @@ class Router {
   /// Whether data to `target` is a store at an address that needs no table. Callers that move a
   /// single word ask first, since choosing a link would cost them more than the move.
   [[nodiscard]] WARPSHMEM_INLINE bool is_near(Target target) const {
-    return in_window(target.pe, state_.window_pes);
+    return in_range(target.pe, state_.range_pes);
   }
   /// The same for data and atomics both.
   [[nodiscard]] WARPSHMEM_INLINE bool is_near_for_atomics(Target target) const {
-    return in_window(target.pe, state_.atomic_window_pes);
+    return in_range(target.pe, state_.atomic_range_pes);
   }
   [[nodiscard]] WARPSHMEM_INLINE P2p near(Target target) const {
-    return P2p(window_distance(target.pe));
+    return P2p(range_distance(target.pe));
   }
 
   /// The link to a PE that the caller knows to be mapped. It spares a kernel the networks' code.
@@ -41,7 +41,7 @@ class Router {
     ptrdiff_t distance = 0;
     const bool is_mapped = find_mapping(target.pe, distance);
     // Init has found a route to every PE, so one that is not mapped is the network's.
-    if (!is_mapped && !is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
+    if (!is_mapped && !is_pe(target.pe)) raise(DeviceError::bad_pe, target.pe);
     if (!is_mapped) require_network(target);
     return {state_, target, is_mapped, P2p(distance), false};
   }
@@ -51,10 +51,10 @@ class Router {
   /// them: a NIC or a proxy adds by a load and a store, and would undo a store between the two.
   [[nodiscard]] WARPSHMEM_INLINE Link atomics(Target target, const Atomic& atomic) const {
     if (is_near_for_atomics(target)) return {state_, target, true, near(target), true};
-    if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
+    if (!is_pe(target.pe)) raise(DeviceError::bad_pe, target.pe);
     const PeerRoute route = state_.routes[target.pe];
     const TransportId transport = route.transport_for(atomic);
-    if (transport == TransportId::none) raise(Alarm::no_atomics, target.pe);
+    if (transport == TransportId::none) raise(DeviceError::no_atomics, target.pe);
     if (transport != TransportId::p2p) require_network(target);
     return {state_, target, transport == TransportId::p2p, P2p(route.heap_distance),
             route.data == TransportId::p2p};
@@ -62,8 +62,8 @@ class Router {
 
   /// Whether `pe`'s heap can be reached by loads and stores, and if so how far it is from ours.
   WARPSHMEM_INLINE bool find_mapping(int pe, ptrdiff_t& distance) const {
-    distance = window_distance(pe);
-    if (in_window(pe, state_.window_pes)) return true;
+    distance = range_distance(pe);
+    if (in_range(pe, state_.range_pes)) return true;
     if (!is_pe(pe) || state_.routes[pe].data != TransportId::p2p) return false;
     distance = state_.routes[pe].heap_distance;
     return true;
@@ -91,16 +91,17 @@ class Router {
   /// take the same transport, and one link drains both.
   WARPSHMEM_INLINE void drain(Target target) const {
     if (is_near_for_atomics(target)) return;
-    if (!is_pe(target.pe)) raise(Alarm::bad_pe, target.pe);
+    if (!is_pe(target.pe)) raise(DeviceError::bad_pe, target.pe);
     if (!has_network()) return;
     Link(state_, target, false, P2p(0), state_.routes[target.pe].data == TransportId::p2p).drain();
   }
 
   /// Ends the job from device code. The library's monitor reports the alarm and ends the process;
   /// a trap would lose the reason, and under MPS hit other processes too.
-  [[noreturn]] WARPSHMEM_INLINE void raise(Alarm alarm, int detail) const {
+  [[noreturn]] WARPSHMEM_INLINE void raise(DeviceError error, int detail) const {
     if (state_.reports == nullptr) trap();  // before init
-    store_released(&state_.reports->alarm, static_cast<uint64_t>(alarm) << 32 | to_bits(detail), 8);
+    store_after_fence(&state_.reports->error, static_cast<uint64_t>(error) << 32 | to_bits(detail),
+                      8);
     halt();
   }
 
@@ -109,25 +110,25 @@ class Router {
     return kHasProxy && state_.proxy.depth != 0;
   }
   [[nodiscard]] WARPSHMEM_INLINE bool has_ibgda() const {
-    return kHasIbgda && state_.ibgda.lanes != 0;
+    return kHasIbgda && state_.ibgda.pairs_per_pe != 0;
   }
   [[nodiscard]] WARPSHMEM_INLINE bool has_network() const { return has_proxy() || has_ibgda(); }
   /// Init refuses such a job, but of the files that -rdc links it sees only one's macros.
   WARPSHMEM_INLINE void require_network(Target target) const {
     if ((!kHasIbgda || !kHasProxy) && !has_network()) {
-      raise(Alarm::dropped_transport, target.pe);
+      raise(DeviceError::dropped_transport, target.pe);
     }
   }
   [[nodiscard]] WARPSHMEM_INLINE bool is_pe(int pe) const {
     return static_cast<uint32_t>(pe) < static_cast<uint32_t>(state_.n_pes);
   }
-  [[nodiscard]] WARPSHMEM_INLINE bool in_window(int pe, uint32_t pes) const {
-    return static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.window_first) < pes;
+  [[nodiscard]] WARPSHMEM_INLINE bool in_range(int pe, uint32_t pes) const {
+    return static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.range_first) < pes;
   }
-  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t window_distance(int pe) const {
+  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t range_distance(int pe) const {
     // Unsigned, since the product for a PE outside the window may wrap.
     return static_cast<ptrdiff_t>(static_cast<uint64_t>(int64_t{pe} - state_.my_pe) *
-                                  static_cast<uint64_t>(state_.window_stride));
+                                  static_cast<uint64_t>(state_.range_stride));
   }
 
   const DeviceState& state_;
