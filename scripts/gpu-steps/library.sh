@@ -59,6 +59,9 @@ run_examples() {
   for name in "${examples[@]}"; do
     limited 30 "$stage/bin/warpshmem-run" -n 4 "$stage/bin/$name" || status=$?
   done
+  # The tutorial shows what first_kernel prints.
+  limited 30 "$stage/bin/warpshmem-run" -n 4 "$stage/bin/first_kernel" >"$scratch/out" || status=$?
+  diff <(grep '^PE [0-9]* got ' docs/tutorial.md) <(grep '^PE ' "$scratch/out") || status=1
   if [[ -f $stage/bin/mpi_start ]]; then limited 30 mpirun -n 4 "$stage/bin/mpi_start" || status=$?; fi
   return "$status"
 }

@@ -4,6 +4,7 @@ endif()
 
 add_executable(examples_test examples_test.cpp)
 target_link_libraries(examples_test PRIVATE test_support GTest::gtest_main)
+target_compile_definitions(examples_test PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples BUILDSYSTEM_TARGETS)
 add_dependencies(examples_test warpshmem-run ${examples})
 gtest_discover_tests(examples_test TEST_FILTER "-Gpu*")

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "runtime/base/text.h"
 #include "tests/support/process.h"
@@ -20,6 +22,33 @@ void expect_every_pe_ok(int pes, const Command& command) {
   const Outcome outcome = run(command);
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(occurrences(outcome.out, ": ok\n"), pes) << outcome;
+}
+
+std::string source_text(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(SOURCE_FOLDER "/" + path).rdbuf();
+  return text.str();
+}
+
+/// The tutorial's code blocks in `language`, with an empty line between them.
+std::string shown_in_tutorial(const std::string& language) {
+  std::istringstream page(source_text("docs/tutorial.md"));
+  std::string shown;
+  bool is_inside = false;
+  for (std::string line; std::getline(page, line);) {
+    if (line.starts_with("```")) {
+      is_inside = line.substr(3) == language;
+      if (is_inside && !shown.empty()) shown += '\n';
+    } else if (is_inside) {
+      shown += line + '\n';
+    }
+  }
+  return shown;
+}
+
+TEST(Examples, TheTutorialShowsTheCodeOfFirstKernel) {
+  const std::string code = source_text("examples/first_kernel.cu");
+  EXPECT_EQ(shown_in_tutorial("cpp"), code.substr(code.find("#include")));
 }
 
 TEST(Examples, CpuRingRunsAloneAndUnderEitherLauncher) {
@@ -44,6 +73,12 @@ class GpuExamples : public ::testing::Test {
     if (!std::filesystem::exists("/dev/nvidiactl")) GTEST_SKIP() << "no GPU";
   }
 };
+
+TEST_F(GpuExamples, FirstKernelPrintsWhatTheTutorialShows) {
+  const Outcome outcome = run(under_our_launcher(4, "first_kernel"));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.out, shown_in_tutorial("text"));
+}
 
 TEST_F(GpuExamples, RingShiftRunsUnderPlainMpirun) {
   expect_every_pe_ok(4, under_mpirun(4, {{program("ring_shift")}}));
