@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runtime/base/settings.h"
-#include "runtime/heap/heap_memory.h"
+#include "runtime/heap/heap_mappings.h"
 #include "runtime/topology/gpu_link.h"
 #include "transports/gpu_access.h"
 #include "warpshmem/state/state.h"
@@ -33,13 +33,13 @@ struct TransportContext {
   const Settings& settings;
   int my_pe;
   const std::vector<Place>& places;
-  HeapMemory& memory;
+  HeapMappings& heap;
   std::size_t heap_span;
   bool heap_in_host_memory;
   GpuAccess* gpu;         ///< null on the CPU backend
   NicGpuAccess* kernels;  ///< likewise
   std::function<GpuLink(int pe)> link_to;
-  /// Ends the job, from any thread.
+  /// Aborts the job, from any thread. It returns unless that ends the process.
   std::function<void(const Error&)> fail;
   /// Once this is true a trial gives up, with any error: the vote on it tells the real cause.
   std::function<bool()> has_job_ended;
@@ -62,6 +62,16 @@ struct Reach {
   std::string limit;  ///< with the remedy, if there is one
 };
 
+/// Copies one word of at most 16 bytes, which others may be changing.
+using WordReader = std::function<void(void* to, const void* from, std::size_t bytes)>;
+
+template <class Word>
+[[nodiscard]] Word value_of(const Word& word, const WordReader& read) {
+  Word copy{};
+  read(&copy, &word, sizeof word);
+  return copy;
+}
+
 /// RMA is a faster path that a transport could do without. It is tested second.
 enum class TrafficTest { messages, rma };
 
@@ -71,8 +81,14 @@ class Transport {
 
   [[nodiscard]] virtual TransportId id() const = 0;
   [[nodiscard]] virtual const char* name() const = 0;
-  /// How it works here, for the log.
-  [[nodiscard]] virtual std::string description() const = 0;
+  /// What this PE connects from, such as a NIC, and the same with how it works here, for messages.
+  [[nodiscard]] virtual std::string endpoint() const = 0;
+  [[nodiscard]] virtual std::string description() const { return endpoint(); }
+  /// For the watchdog's thread: the queues of `state` whose requests may not all be complete.
+  [[nodiscard]] virtual std::vector<std::string> busy_queues(const DeviceState& /*state*/,
+                                                             const WordReader& /*read*/) const {
+    return {};
+  }
 
   /// Opens one of our segments to peers, and gives the key that they attach it with. For the first
   /// segment the key also holds whatever addresses a peer needs to connect.
@@ -91,8 +107,9 @@ class Transport {
   /// Makes a segment of `pe` reachable, if it is not yet. Called only for PEs routed this way.
   virtual void attach(int pe, Segment segment, ByteView key) = 0;
 
-  /// Undoes expose() and every attach() of `segment`, whichever have happened.
-  virtual void withdraw(Segment segment) noexcept = 0;
+  /// Undoes expose() and every attach() of `segment`, whichever have happened. Mappings are the
+  /// heap's to undo.
+  virtual void withdraw(Segment /*segment*/) noexcept {}
 
   /// Adds its part. The routes already name the transports of each PE.
   virtual void publish(Publication& to) = 0;

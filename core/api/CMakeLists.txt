@@ -1,9 +1,7 @@
 add_library(warpshmem SHARED
-  argument_checks.cpp boundary.cpp channel_calls.cpp
-  device_code_calls.cpp host_caller.cpp life_cycle_calls.cpp
-  memory_calls.cpp process.cpp team_calls.cpp typed_calls.cpp)
-target_sources(warpshmem PRIVATE
-  embedding.cpp embedding_ranges.cpp embedding_streams.cpp file_calls.cpp)
+  boundary.cpp channel_calls.cpp default_job.cpp device_code_calls.cpp embedding.cpp
+  embedding_streams.cpp file_calls.cpp host_caller.cpp life_cycle_calls.cpp memory_calls.cpp
+  nvtx_range.cpp team_calls.cpp typed_calls.cpp)
 add_library(warpshmem::warpshmem ALIAS warpshmem)
 target_link_libraries(warpshmem PUBLIC warpshmem_headers PRIVATE warpshmem_job warpshmem_team_storage)
 set_target_properties(warpshmem PROPERTIES

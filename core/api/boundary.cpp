@@ -2,32 +2,47 @@
 
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/process_exit.h"
+#include "warpshmem.h"
+#include "warpshmem/api/embedding.h"
 
 namespace warpshmem {
 namespace {
 
-std::string& last_message() {
-  static thread_local std::string message;
-  return message;
-}
+thread_local std::string last_message;
 
-Error failure_of(const char* call) { return current_error().after(concat(call, ": ")); }
+/// Has a value while the thread is in errors-return mode.
+thread_local std::optional<Status> returned_status;
+
+Error failure_of(const ApiCall& call) { return current_error().after(concat(call.name, ": ")); }
 
 }  // namespace
 
-int report_current_error(const char* call) noexcept {
+int report_current_error(const ApiCall& call) noexcept {
   // A program that is given a code goes on, and would cut the report of the first cause short.
   stand_by_if_exiting();
   const Error error = failure_of(call);
-  last_message() = error.what();
-  if (!record_returned_error(error.status())) log_error(error);
+  last_message = error.what();
+  if (returned_status) {
+    returned_status = error.status();
+  } else {
+    log_error(error);
+  }
   return static_cast<int>(error.status());
 }
 
-void end_job_with_current_error(const char* call) noexcept {
-  Process::instance().fail(failure_of(call));
+void abort_with_current_error(const ApiCall& call) noexcept {
+  if (!returned_status) abort_job(call.job, failure_of(call));
+  report_current_error(call);
 }
 
-const char* last_error() noexcept { return last_message().c_str(); }
-
 }  // namespace warpshmem
+
+using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
+
+const char* warpshmem_last_error() { return last_message.c_str(); }
+
+void warpshmem_try_begin() { returned_status = Status::success; }
+
+int warpshmem_try_end() {
+  return static_cast<int>(std::exchange(returned_status, std::nullopt).value_or(Status::success));
+}

@@ -1,37 +1,62 @@
-// Where exceptions stop. A call that returns a code reports and returns it; any other ends the job.
+// Where exceptions stop. A call that returns a code reports and returns it; any other aborts its
+// job.
 #pragma once
 
 #include <exception>
+#include <type_traits>
 
-#include "core/api/embedding.h"
-#include "core/api/process.h"
+#include "core/api/default_job.h"
+#include "core/api/nvtx_range.h"
 
 namespace warpshmem {
 
+/// An entry point, and the job that it acts on.
+struct ApiCall {
+  const char* name;
+  Job* job;  ///< null only if it is the default job, and there is none
+
+  /// Null unless init has finished.
+  [[nodiscard]] Resources* resources() const { return job == nullptr ? nullptr : job->resources(); }
+
+  /// Gives `action(*job)`. An action with no parameter needs no job.
+  template <class Action>
+  auto run(Action& action) const {
+    if constexpr (std::is_invocable_v<Action>) {
+      return action();
+    } else {
+      if (job == nullptr) throw default_job().absence();
+      return job->unless_aborted([&] { return action(*job); });
+    }
+  }
+};
+
+[[nodiscard]] inline ApiCall on_default_job(const char* name) {
+  return {name, default_job().get()};
+}
+
 /// Prints the exception in flight as the failure of `call`, and gives its NVSHMEMX_ERROR_* code.
-int report_current_error(const char* call) noexcept;
+int report_current_error(const ApiCall& call) noexcept;
 
-[[noreturn]] void end_job_with_current_error(const char* call) noexcept;
-
-[[nodiscard]] const char* last_error() noexcept;
+/// Aborts the call's job with it. Between warpshmem_try_begin and warpshmem_try_end it only
+/// reports.
+void abort_with_current_error(const ApiCall& call) noexcept;
 
 template <class Action>
-auto or_end_job(const char* call, Action action) noexcept {
-  const CallRange range(call);
+auto or_abort(const ApiCall& call, Action action) noexcept {
+  const NvtxRange range(call.name);
   try {
-    return action();
+    return call.run(action);
   } catch (...) {
-    if (!returns_errors()) end_job_with_current_error(call);
-    report_current_error(call);
-    return decltype(action())();
+    abort_with_current_error(call);
+    return decltype(call.run(action))();
   }
 }
 
 template <class Action>
-int or_code(const char* call, Action action) noexcept {
-  const CallRange range(call);
+int or_code(const ApiCall& call, Action action) noexcept {
+  const NvtxRange range(call.name);
   try {
-    action();
+    call.run(action);
     return NVSHMEMX_SUCCESS;
   } catch (...) {
     return report_current_error(call);

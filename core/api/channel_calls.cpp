@@ -13,12 +13,13 @@ int nvshmemx_qp_create(int count, nvshmemx_qp_handle_t** handles) {
   constexpr int kMostAtOnce = 1 << 16;
   constexpr unsigned kFirst = WARPSHMEM_FIRST_CHANNEL;
   static std::atomic<unsigned> made = 0;
-  return or_code(__func__, [&] {
-    required(handles, "handles") = nullptr;
+  if (handles != nullptr) *handles = nullptr;
+  return or_code(on_default_job(__func__), [&](Job& job) {
+    required(handles, "handles");
     if (count < 1 || count > kMostAtOnce) {
       throw Error(Status::invalid_value, "it makes 1 to ", kMostAtOnce, " handles, not ", count);
     }
-    Process::instance().started();
+    job.started();
     *handles = static_cast<nvshmemx_qp_handle_t*>(
         std::calloc(static_cast<std::size_t>(count), sizeof **handles));
     if (*handles == nullptr) throw Error(Status::out_of_memory, "no memory for the handles");

@@ -1,20 +1,15 @@
 // The entry points of warpshmem/api/embedding.h.
-#include "core/api/embedding.h"
-
-#include <optional>
-
+#include "warpshmem/api/embedding.h"
 #include "core/api/boundary.h"
-#include "core/api/embedding_memory.h"
 #include "core/api/host_caller.h"
 #include "core/backend/device_code.h"
-#include "warpshmem/api/embedding.h"
 
 #ifdef WARPSHMEM_WITH_CUDA
 #include "runtime/cuda/gpu.h"
 #endif
 
 struct warpshmem_heap_hold {
-  std::shared_ptr<warpshmem::HeldMappings> mappings;
+  std::shared_ptr<warpshmem::HeapMappings> mappings;
 };
 
 namespace warpshmem {
@@ -29,27 +24,11 @@ static_assert(WARPSHMEM_ATOMIC_READ == static_cast<int>(AtomicOp::read) &&
               WARPSHMEM_ATOMIC_OR == static_cast<int>(AtomicOp::bit_or) &&
               WARPSHMEM_ATOMIC_XOR == static_cast<int>(AtomicOp::bit_xor));
 
-/// Has a value while the thread is trying.
-thread_local std::optional<Status> returned_status;
-
-/// That of the newest job.
-HoldableMemory* holdable_memory = nullptr;
-
-// At load, since whoever takes a hold may not be the one who called init.
-__attribute__((constructor)) void make_heaps_holdable() {
-  Resources::wrap_memory = [](std::unique_ptr<HeapMemory> memory) -> std::unique_ptr<HeapMemory> {
-    auto wrapped = std::make_unique<HoldableMemory>(std::move(memory));
-    holdable_memory = wrapped.get();
-    return wrapped;
-  };
-}
-
 #ifdef WARPSHMEM_WITH_CUDA
 
 /// Runs `action` in the PE's CUDA context, if it has one.
-void on_gpu(const std::function<void()>& action) {
-  Resources* resources = Process::instance().resources();
-  DeviceCode* code = resources == nullptr ? nullptr : resources->backend().device_code();
+void on_gpu(Resources* resources, const std::function<void()>& action) {
+  DeviceCode* code = resources == nullptr ? nullptr : resources->device().device_code();
   if (code != nullptr) code->in_context(action);
 }
 
@@ -61,21 +40,21 @@ int gpu_for(int rank_on_node) {
   return rank_on_node % larger(gpus, 1);
 }
 
-int own_gpu() {
+int own_gpu(Resources* resources) {
   int ordinal = -1;
-  on_gpu([&] { ordinal = Gpu::current().device(); });
+  on_gpu(resources, [&] { ordinal = Gpu::current().device(); });
   return ordinal;
 }
 
-void wait_for_device() {
-  on_gpu([] { check(driver().cuCtxSynchronize(), "waiting for the GPU"); });
+void wait_for_device(Resources* resources) {
+  on_gpu(resources, [] { check(driver().cuCtxSynchronize(), "waiting for the GPU"); });
 }
 
 #else
 
 int gpu_for(int /*rank_on_node*/) { return -1; }
-int own_gpu() { return -1; }
-void wait_for_device() {}
+int own_gpu(Resources* /*resources*/) { return -1; }
+void wait_for_device(Resources* /*resources*/) {}
 
 #endif
 
@@ -99,50 +78,42 @@ Atomic checked_atomic(int op, void* dest, std::size_t width, std::uint64_t opera
 
 }  // namespace
 
-bool returns_errors() noexcept { return returned_status.has_value(); }
-
-bool record_returned_error(Status status) noexcept {
-  if (returned_status) returned_status = status;
-  return returns_errors();
-}
-
 }  // namespace warpshmem
 
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
 
-void warpshmem_try_begin() { returned_status = Status::success; }
-
-int warpshmem_try_end() {
-  return static_cast<int>(std::exchange(returned_status, std::nullopt).value_or(Status::success));
-}
-
 int warpshmem_finish_init() {
-  return or_code(__func__, [] {
-    Job& job = Process::instance().job();
+  return or_code(on_default_job(__func__), [](Job& job) {
     if (job.resources() != nullptr) return;
     job.start_if_ready(gpu_for(job.teams().at(NVSHMEMX_TEAM_NODE).members->rank()));
   });
 }
 
-int warpshmem_device() { return or_end_job(__func__, own_gpu); }
+int warpshmem_device() {
+  const ApiCall call = on_default_job(__func__);
+  return or_abort(call, [&] { return own_gpu(call.resources()); });
+}
 
-int warpshmem_wait_for_device() { return or_code(__func__, wait_for_device); }
+int warpshmem_wait_for_device() {
+  const ApiCall call = on_default_job(__func__);
+  return or_code(call, [&] { wait_for_device(call.resources()); });
+}
 
 void warpshmem_atomic_on_stream(int op, void* dest, size_t width, uint64_t operand,
                                 uint64_t expected, uint64_t* before, int pe, cudaStream_t stream) {
-  const Atomic atomic = or_end_job(__func__, [&] {
-    return checked_atomic(op, dest, width, operand, expected, before != nullptr);
-  });
-  // A caller that is trying comes here after a failed check too.
+  const ApiCall call = on_default_job(__func__);
+  const Atomic atomic = or_abort(
+      call, [&] { return checked_atomic(op, dest, width, operand, expected, before != nullptr); });
+  // In errors-return mode a caller comes here after a failed check too.
   const bool is_valid = atomic.width != 0;
-  const std::uint64_t bits =
-      is_valid ? HostCaller(__func__, stream, false).atomic(atomic, {pe}) : 0;
+  const std::uint64_t bits = is_valid ? HostCaller(call, stream, false).atomic(atomic, {pe}) : 0;
   if (before != nullptr) *before = bits;
 }
 
 warpshmem_heap_hold* warpshmem_hold_heap() {
-  if (Process::instance().resources() == nullptr) return nullptr;
-  return or_end_job(__func__, [] { return new warpshmem_heap_hold{holdable_memory->hold()}; });
+  const ApiCall call = on_default_job(__func__);
+  if (call.resources() == nullptr) return nullptr;
+  return or_abort(call, [&] { return new warpshmem_heap_hold{call.resources()->mappings()}; });
 }
 
 void warpshmem_release_heap(warpshmem_heap_hold* hold) { delete hold; }

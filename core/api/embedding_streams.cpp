@@ -17,9 +17,8 @@ namespace warpshmem {
 namespace {
 
 /// Null without a job on a GPU. A default stream is that of the thread's context, if it has one.
-CUcontext context_of_stream(CUstream stream) {
-  Resources* resources = Process::instance().resources();
-  DeviceCode* code = resources == nullptr ? nullptr : resources->backend().device_code();
+CUcontext context_of_stream(Resources* resources, CUstream stream) {
+  DeviceCode* code = resources == nullptr ? nullptr : resources->device().device_code();
   if (code == nullptr) return nullptr;
   CUcontext context = current_context();
   code->in_context([&] {
@@ -32,11 +31,11 @@ CUcontext context_of_stream(CUstream stream) {
   return context;
 }
 
-bool is_stream_captured(CUstream stream) {
+bool is_stream_captured(Resources* resources, CUstream stream) {
   // The legacy stream never is, and to ask is an error while a blocking stream is.
   if (stream == nullptr || stream == CU_STREAM_LEGACY) return false;
   // Only a default stream depends on the thread's context, so that one serves to ask about any.
-  CUcontext context = context_of_stream(nullptr);
+  CUcontext context = context_of_stream(resources, nullptr);
   if (context == nullptr) return false;
   const ContextScope scope(context);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -44,16 +43,16 @@ bool is_stream_captured(CUstream stream) {
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-void wait_for_stream(CUstream stream) {
-  CUcontext context = context_of_stream(nullptr);
+void wait_for_stream(Resources* resources, CUstream stream) {
+  CUcontext context = context_of_stream(resources, nullptr);
   if (context == nullptr) return;
   const ContextScope scope(context);
   const RelaxedCaptureScope relaxed;
   check(driver().cuStreamSynchronize(stream), "waiting for the GPU");
 }
 
-std::unique_ptr<warpshmem_stream_mark> mark_stream(CUstream stream) {
-  CUcontext context = context_of_stream(stream);
+std::unique_ptr<warpshmem_stream_mark> mark_stream(Resources* resources, CUstream stream) {
+  CUcontext context = context_of_stream(resources, stream);
   if (context == nullptr) return nullptr;
   const ContextScope scope(context);
   auto mark =
@@ -62,16 +61,18 @@ std::unique_ptr<warpshmem_stream_mark> mark_stream(CUstream stream) {
   return mark;
 }
 
-void follow_stream(CUstream stream, CUstream leader) {
-  if (stream == leader || is_stream_captured(stream) != is_stream_captured(leader)) return;
-  const std::unique_ptr<warpshmem_stream_mark> mark = mark_stream(leader);
+void follow_stream(Resources* resources, CUstream stream, CUstream leader) {
+  if (stream == leader ||
+      is_stream_captured(resources, stream) != is_stream_captured(resources, leader))
+    return;
+  const std::unique_ptr<warpshmem_stream_mark> mark = mark_stream(resources, leader);
   if (mark == nullptr) return;
-  const ContextScope scope(context_of_stream(stream));
+  const ContextScope scope(context_of_stream(resources, stream));
   check(driver().cuStreamWaitEvent(stream, mark->event.handle(), 0), "ordering two streams");
 }
 
-bool is_mark_reached(const warpshmem_stream_mark& mark) {
-  const ContextScope scope(context_of_stream(nullptr));
+bool is_mark_reached(Resources* resources, const warpshmem_stream_mark& mark) {
+  const ContextScope scope(context_of_stream(resources, nullptr));
   return mark.event.is_done();
 }
 
@@ -87,11 +88,16 @@ struct warpshmem_stream_mark {};
 namespace warpshmem {
 namespace {
 
-bool is_stream_captured(cudaStream_t /*stream*/) { return false; }
-void follow_stream(cudaStream_t /*stream*/, cudaStream_t /*leader*/) {}
-void wait_for_stream(cudaStream_t /*stream*/) {}
-std::unique_ptr<warpshmem_stream_mark> mark_stream(cudaStream_t /*stream*/) { return nullptr; }
-bool is_mark_reached(const warpshmem_stream_mark& /*mark*/) { return true; }
+bool is_stream_captured(Resources* /*resources*/, cudaStream_t /*stream*/) { return false; }
+void follow_stream(Resources* /*resources*/, cudaStream_t /*stream*/, cudaStream_t /*leader*/) {}
+void wait_for_stream(Resources* /*resources*/, cudaStream_t /*stream*/) {}
+std::unique_ptr<warpshmem_stream_mark> mark_stream(Resources* /*resources*/,
+                                                   cudaStream_t /*stream*/) {
+  return nullptr;
+}
+bool is_mark_reached(Resources* /*resources*/, const warpshmem_stream_mark& /*mark*/) {
+  return true;
+}
 bool is_pinned(const void* /*address*/, std::size_t /*bytes*/) { return false; }
 
 }  // namespace
@@ -102,27 +108,33 @@ bool is_pinned(const void* /*address*/, std::size_t /*bytes*/) { return false; }
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
 
 int warpshmem_wait_for_stream(cudaStream_t stream) {
-  return or_code(__func__, [&] { wait_for_stream(stream); });
+  const ApiCall call = on_default_job(__func__);
+  return or_code(call, [&] { wait_for_stream(call.resources(), stream); });
 }
 
 int warpshmem_stream_follow(cudaStream_t stream, cudaStream_t leader) {
-  return or_code(__func__, [&] { follow_stream(stream, leader); });
+  const ApiCall call = on_default_job(__func__);
+  return or_code(call, [&] { follow_stream(call.resources(), stream, leader); });
 }
 
 int warpshmem_stream_is_captured(cudaStream_t stream) {
-  return or_end_job(__func__, [&] { return is_stream_captured(stream) ? 1 : 0; });
+  const ApiCall call = on_default_job(__func__);
+  return or_abort(call, [&] { return is_stream_captured(call.resources(), stream) ? 1 : 0; });
 }
 
 warpshmem_stream_mark* warpshmem_mark_stream(cudaStream_t stream) {
-  return or_end_job(__func__, [&] { return mark_stream(stream).release(); });
+  const ApiCall call = on_default_job(__func__);
+  return or_abort(call, [&] { return mark_stream(call.resources(), stream).release(); });
 }
 
 int warpshmem_mark_is_reached(const warpshmem_stream_mark* mark) {
-  return or_end_job(__func__, [&] { return mark == nullptr || is_mark_reached(*mark) ? 1 : 0; });
+  const ApiCall call = on_default_job(__func__);
+  return or_abort(
+      call, [&] { return mark == nullptr || is_mark_reached(call.resources(), *mark) ? 1 : 0; });
 }
 
 void warpshmem_release_mark(warpshmem_stream_mark* mark) { delete mark; }
 
 int warpshmem_is_pinned(const void* address, size_t bytes) {
-  return or_end_job(__func__, [&] { return is_pinned(address, bytes) ? 1 : 0; });
+  return or_abort(on_default_job(__func__), [&] { return is_pinned(address, bytes) ? 1 : 0; });
 }

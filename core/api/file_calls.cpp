@@ -70,7 +70,7 @@ __attribute__((constructor)) void list_transfers_for_each_process() {
 }
 
 /// Runs `action`, and reports on `transfer` whether that throws or not.
-int reported(const char* call, const storage::Transfer& transfer, warpshmem_file_report* report,
+int reported(const ApiCall& call, const storage::Transfer& transfer, warpshmem_file_report* report,
              const std::function<void()>& action) {
   int os_error = 0;
   const int code = or_code(call, [&] {
@@ -90,8 +90,8 @@ int reported(const char* call, const storage::Transfer& transfer, warpshmem_file
 
 class FileCall {
  public:
-  FileCall(const char* name, const FileRequest& request, const warpshmem_file_options* options)
-      : name_(name), request_(request) {
+  FileCall(const ApiCall& call, const FileRequest& request, const warpshmem_file_options* options)
+      : call_(call), request_(request) {
     if (options != nullptr) options_ = *options;
     request_.engine = static_cast<FileEngine>(options_.engine);
     request_.header = {static_cast<const char*>(options_.header), options_.header_bytes};
@@ -99,7 +99,7 @@ class FileCall {
 
   [[nodiscard]] int run() const {
     storage::Transfer transfer(watcher());
-    return reported(name_, transfer, options_.report, [&] {
+    return reported(call_, transfer, options_.report, [&] {
       transfer.open(request_);
       transfer.run();
     });
@@ -107,16 +107,18 @@ class FileCall {
 
   [[nodiscard]] int run_with(nvshmem_team_t team) const {
     storage::Transfer transfer(watcher());
-    return reported(name_, transfer, options_.report, [&] {
-      Resources& resources = Process::instance().started();
-      OobGroup& members = *Process::instance().job().teams().at(team).members;
-      storage::transfer_as_team(resources, members, request_, transfer);
+    return reported(call_, transfer, options_.report, [&] {
+      const auto as_team = [&](Job& job) {
+        Resources& resources = job.started();
+        storage::transfer_as_team(resources, *job.teams().at(team).members, request_, transfer);
+      };
+      call_.run(as_team);
     });
   }
 
   [[nodiscard]] int start(warpshmem_file_transfer** handle) const {
     std::unique_ptr<warpshmem_file_transfer> started;
-    const int code = reported(name_, storage::Transfer(), options_.report, [&] {
+    const int code = reported(call_, storage::Transfer(), options_.report, [&] {
       required(handle, "transfer") = nullptr;
       started = std::make_unique<warpshmem_file_transfer>();
       started->report = options_.report;
@@ -146,7 +148,7 @@ class FileCall {
     };
   }
 
-  const char* name_;
+  ApiCall call_;
   FileRequest request_;
   warpshmem_file_options options_{};
 };
@@ -168,72 +170,83 @@ using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry poi
 
 int warpshmem_file_read(const char* path, uint64_t offset, void* dest, size_t bytes,
                         cudaStream_t stream, const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileRead, path, offset, dest, bytes, stream}, options).run();
+  return FileCall(on_default_job(__func__), {kFileRead, path, offset, dest, bytes, stream}, options)
+      .run();
 }
 
 int warpshmem_file_write(const char* path, uint64_t offset, const void* source, size_t bytes,
                          cudaStream_t stream, const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileWrite, path, offset, source, bytes, stream}, options).run();
+  return FileCall(on_default_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
+                  options)
+      .run();
 }
 
 int warpshmem_file_save(const char* path, const void* source, size_t bytes, cudaStream_t stream,
                         const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileSave, path, 0, source, bytes, stream}, options).run();
+  return FileCall(on_default_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
+      .run();
 }
 
 int warpshmem_file_append(const char* path, const void* source, size_t bytes, cudaStream_t stream,
                           const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileAppend, path, 0, source, bytes, stream}, options).run();
+  return FileCall(on_default_job(__func__), {kFileAppend, path, 0, source, bytes, stream}, options)
+      .run();
 }
 
 int warpshmem_file_read_async(const char* path, uint64_t offset, void* dest, size_t bytes,
                               cudaStream_t stream, const warpshmem_file_options* options,
                               warpshmem_file_transfer** transfer) {
-  return FileCall(__func__, {kFileRead, path, offset, dest, bytes, stream}, options)
+  return FileCall(on_default_job(__func__), {kFileRead, path, offset, dest, bytes, stream}, options)
       .start(transfer);
 }
 
 int warpshmem_file_write_async(const char* path, uint64_t offset, const void* source, size_t bytes,
                                cudaStream_t stream, const warpshmem_file_options* options,
                                warpshmem_file_transfer** transfer) {
-  return FileCall(__func__, {kFileWrite, path, offset, source, bytes, stream}, options)
+  return FileCall(on_default_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
+                  options)
       .start(transfer);
 }
 
 int warpshmem_file_save_async(const char* path, const void* source, size_t bytes,
                               cudaStream_t stream, const warpshmem_file_options* options,
                               warpshmem_file_transfer** transfer) {
-  return FileCall(__func__, {kFileSave, path, 0, source, bytes, stream}, options).start(transfer);
+  return FileCall(on_default_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
+      .start(transfer);
 }
 
 int warpshmem_file_team_read(nvshmem_team_t team, const char* path, uint64_t offset, void* dest,
                              size_t bytes, cudaStream_t stream,
                              const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileRead, path, offset, dest, bytes, stream}, options).run_with(team);
+  return FileCall(on_default_job(__func__), {kFileRead, path, offset, dest, bytes, stream}, options)
+      .run_with(team);
 }
 
 int warpshmem_file_team_write(nvshmem_team_t team, const char* path, uint64_t offset,
                               const void* source, size_t bytes, cudaStream_t stream,
                               const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileWrite, path, offset, source, bytes, stream}, options)
+  return FileCall(on_default_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
+                  options)
       .run_with(team);
 }
 
 int warpshmem_file_team_save(nvshmem_team_t team, const char* path, const void* source,
                              size_t bytes, cudaStream_t stream,
                              const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileSave, path, 0, source, bytes, stream}, options).run_with(team);
+  return FileCall(on_default_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
+      .run_with(team);
 }
 
 int warpshmem_file_team_append(nvshmem_team_t team, const char* path, const void* source,
                                size_t bytes, cudaStream_t stream,
                                const warpshmem_file_options* options) {
-  return FileCall(__func__, {kFileAppend, path, 0, source, bytes, stream}, options).run_with(team);
+  return FileCall(on_default_job(__func__), {kFileAppend, path, 0, source, bytes, stream}, options)
+      .run_with(team);
 }
 
 int warpshmem_file_team_notes(nvshmem_team_t team, const void* note, size_t bytes, void* all) {
-  return or_code(__func__, [&] {
-    storage::share_notes(*Process::instance().job().teams().at(team).members, note, bytes, all);
+  return or_code(on_default_job(__func__), [&](Job& job) {
+    storage::share_notes(*job.teams().at(team).members, note, bytes, all);
   });
 }
 
@@ -248,9 +261,10 @@ void warpshmem_file_cancel(warpshmem_file_transfer* transfer) {
 }
 
 int warpshmem_file_wait(warpshmem_file_transfer* transfer) {
-  if (transfer == nullptr) return or_code(__func__, [&] { required(transfer, "transfer"); });
+  if (transfer == nullptr)
+    return or_code(on_default_job(__func__), [&] { required(transfer, "transfer"); });
   const std::unique_ptr<warpshmem_file_transfer> owned(transfer);
-  return reported(__func__, owned->transfer, owned->report, [&] {
+  return reported(on_default_job(__func__), owned->transfer, owned->report, [&] {
     owned->thread.join();
     if (owned->failure) std::rethrow_exception(owned->failure);
   });

@@ -1,15 +1,15 @@
 // The `caller` of warpshmem/api/calls.h for the host and for streams: it checks the arguments, and
-// hands the call to the backend.
+// hands the call to its job's backend.
 #pragma once
 
-#include "core/backend/backend.h"
+#include "core/api/boundary.h"
 
 namespace warpshmem {
 
 class HostCaller {
  public:
   /// `has_result` says whether the entry point `call` can return a code.
-  HostCaller(const char* call, OptionalStream on_stream, bool has_result)
+  HostCaller(const ApiCall& call, OptionalStream on_stream, bool has_result)
       : call_(call), on_stream_(on_stream), has_result_(has_result) {}
 
   void put(void* to, const void* from, Extent extent, Target target,
@@ -40,11 +40,16 @@ class HostCaller {
   [[nodiscard]] int team_rank(int team) const noexcept;
   [[nodiscard]] int team_size(int team) const noexcept;
   [[nodiscard]] int translate(int from_team, int rank, int to_team) const noexcept;
-  static void* peer_pointer(const void* address, int pe) noexcept;
-  [[noreturn]] static void global_exit(int status) noexcept;
+  void* peer_pointer(const void* address, int pe) const noexcept;
+  void global_exit(int status) const noexcept;
 
  private:
-  const char* call_;
+  /// Gives `action(operations, checks)` for a call that takes a symmetric address.
+  template <class Action>
+  auto on_heap(Action action) const noexcept;
+  [[nodiscard]] Team* find_team(int handle) const noexcept;
+
+  ApiCall call_;
   OptionalStream on_stream_;
   bool has_result_;
 };

@@ -4,7 +4,6 @@
 
 #include "core/api/boundary.h"
 #include "core/api/file_calls.h"
-#include "core/backend/module_registry.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "warpshmem.h"
 
@@ -41,13 +40,10 @@ InitRequest request_for(unsigned flags, const nvshmemx_init_attr_t* attributes) 
   return request;
 }
 
-void init(unsigned flags, const nvshmemx_init_attr_t* attributes) {
-  Process::instance().init(request_for(flags, attributes));
-  ModuleRegistry::instance().settle();
-}
-
 int init_or_exit(const char* call, unsigned flags, const nvshmemx_init_attr_t* attributes) {
-  or_end_job(call, [&] { init(flags, attributes); });
+  // A failed init leaves no job to abort.
+  or_abort({call, nullptr}, [&] { default_job().init(request_for(flags, attributes)); });
+  or_abort(on_default_job(call), [] { default_job().modules().settle(); });
   return NVSHMEMX_SUCCESS;
 }
 
@@ -65,24 +61,27 @@ int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
 }
 
 int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t* attributes) {
-  return or_code(__func__, [&] { init(flags, attributes); });
+  return or_code(on_default_job(__func__), [&] {
+    default_job().init(request_for(flags, attributes));
+    default_job().modules().settle();
+  });
 }
 
 void nvshmem_finalize() {
   await_file_transfers();
-  or_end_job(__func__, [] { Process::instance().finalize(); });
+  or_abort(on_default_job(__func__), [] { default_job().finalize(); });
 }
 
 void nvshmemx_hostlib_finalize() { nvshmem_finalize(); }
 
-int nvshmemx_init_status() { return Process::instance().status(); }
+int nvshmemx_init_status() { return default_job().status(); }
 
 void nvshmem_query_thread(int* provided) {
   if (provided != nullptr) *provided = NVSHMEM_THREAD_SERIALIZED;
 }
 
 int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id) {
-  return or_code(__func__, [&] {
+  return or_code(on_default_job(__func__), [&] {
     nvshmemx_uniqueid_t& result = required(id, "id");
     // Init reports any setting that cannot be read, to all PEs.
     std::vector<std::string> problems;
@@ -95,7 +94,7 @@ int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id) {
 
 int nvshmemx_set_attr_uniqueid_args(int rank, int nranks, const nvshmemx_uniqueid_t* id,
                                     nvshmemx_init_attr_t* attributes) {
-  return or_code(__func__, [&] {
+  return or_code(on_default_job(__func__), [&] {
     required(attributes, "attributes").args.uid_args = {
         kFreshAttributes.args.uid_args.version,
         const_cast<nvshmemx_uniqueid_t*>(&required(id, "id")), rank, nranks};
@@ -103,20 +102,19 @@ int nvshmemx_set_attr_uniqueid_args(int rank, int nranks, const nvshmemx_uniquei
 }
 
 int nvshmemx_set_attr_mpi_comm_args(void* mpi_comm, nvshmemx_init_attr_t* attributes) {
-  return or_code(__func__, [&] { required(attributes, "attributes").mpi_comm = mpi_comm; });
+  return or_code(on_default_job(__func__),
+                 [&] { required(attributes, "attributes").mpi_comm = mpi_comm; });
 }
 
 const char* warpshmem_backend() {
-  Resources* resources = Process::instance().resources();
-  return resources == nullptr ? "" : resources->backend().name();
+  Resources* resources = on_default_job(__func__).resources();
+  return resources == nullptr ? "" : resources->device().name();
 }
 
 const char* warpshmem_route(int pe) {
-  const Resources* resources = Process::instance().resources();
+  const Resources* resources = on_default_job(__func__).resources();
   if (resources == nullptr || pe < 0 || pe >= resources->state().n_pes) return "";
   if (pe == resources->state().my_pe) return "self";
   const Network& network = resources->network();
   return network.name_of(network.routes()[static_cast<std::size_t>(pe)].data);
 }
-
-const char* warpshmem_last_error() { return last_error(); }

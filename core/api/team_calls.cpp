@@ -20,23 +20,28 @@ nvshmem_team_config_t masked(const nvshmem_team_config_t* given, long mask) {
   return config;
 }
 
-OobGroup& members_of(nvshmem_team_t team) {
-  Process::instance().started();
-  return *Process::instance().job().teams().at(team).members;
+/// A call that fails gives no team.
+void clear(nvshmem_team_t* team) {
+  if (team != nullptr) *team = NVSHMEM_TEAM_INVALID;
 }
 
-TeamMaker& maker() { return Process::instance().started().team_maker(); }
+OobGroup& members_of(Job& job, nvshmem_team_t team) {
+  job.started();
+  return *job.teams().at(team).members;
+}
 
 }  // namespace
 
 int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int size,
                                const nvshmem_team_config_t* config, long config_mask,
                                nvshmem_team_t* team) {
-  const char* const call = __func__;
-  return or_code(call, [&] {
-    required(team, "team") = NVSHMEM_TEAM_INVALID;
+  const ApiCall call = on_default_job(__func__);
+  clear(team);
+  return or_code(call, [&](Job& job) {
+    required(team, "team");
     const TeamMaker::Request request = {{start, stride, size}, masked(config, config_mask)};
-    *team = maker().split(call, members_of(parent), {&request, 1}).front();
+    *team =
+        job.started().team_maker().split(call.name, members_of(job, parent), {&request, 1}).front();
   });
 }
 
@@ -44,12 +49,14 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
                           long x_mask, nvshmem_team_t* x_team,
                           const nvshmem_team_config_t* y_config, long y_mask,
                           nvshmem_team_t* y_team) {
-  const char* const call = __func__;
-  return or_code(call, [&] {
-    required(x_team, "x_team") = NVSHMEM_TEAM_INVALID;
-    required(y_team, "y_team") = NVSHMEM_TEAM_INVALID;
-    OobGroup& members = members_of(parent);
-    members.agree_on_value(call, "xrange", [&] {
+  const ApiCall call = on_default_job(__func__);
+  clear(x_team);
+  clear(y_team);
+  return or_code(call, [&](Job& job) {
+    required(x_team, "x_team");
+    required(y_team, "y_team");
+    OobGroup& members = members_of(job, parent);
+    members.agree_on_value(call.name, "xrange", [&] {
       if (xrange < 1)
         throw Error(Status::invalid_value, "xrange is ", xrange, ", but must be at least 1");
       return concat(xrange);
@@ -61,38 +68,39 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
     const std::array<TeamMaker::Request, 2> requests = {
         {{{row_start, 1, std::min(width, size - row_start)}, masked(x_config, x_mask)},
          {{column, width, (size - column + width - 1) / width}, masked(y_config, y_mask)}}};
-    const std::vector<int> handles = maker().split(call, members, requests);
+    const std::vector<int> handles = job.started().team_maker().split(call.name, members, requests);
     *x_team = handles[0];
     *y_team = handles[1];
   });
 }
 
 int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t* id) {
-  return or_code(__func__, [&] { required(id, "id") = random_word(); });
+  return or_code(on_default_job(__func__), [&] { required(id, "id") = random_word(); });
 }
 
 int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long config_mask,
                        int npes, int my_index) {
-  return or_code(__func__, [&] {
-    required(team, "team") = NVSHMEM_TEAM_INVALID;
+  clear(team);
+  return or_code(on_default_job(__func__), [&](Job& job) {
+    required(team, "team");
     if ((config_mask & NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID) == 0) {
       throw Error(Status::invalid_value,
                   "the members find each other by config->uniqueid; take one from "
                   "nvshmemx_team_get_uniqueid "
                   "and set NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID");
     }
-    *team = maker().join(masked(&required(config, "config"), config_mask), npes, my_index);
+    *team = job.started().team_maker().join(masked(&required(config, "config"), config_mask), npes,
+                                            my_index);
   });
 }
 
 void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config) {
   if (team == NVSHMEM_TEAM_INVALID) return;
-  or_end_job(__func__, [&] {
-    required(config, "config") = Process::instance().job().teams().at(team).config;
-  });
+  or_abort(on_default_job(__func__),
+           [&](Job& job) { required(config, "config") = job.teams().at(team).config; });
 }
 
 void nvshmem_team_destroy(nvshmem_team_t team) {
   if (team == NVSHMEM_TEAM_INVALID) return;
-  or_end_job(__func__, [&] { maker().destroy(team); });
+  or_abort(on_default_job(__func__), [&](Job& job) { job.started().team_maker().destroy(team); });
 }

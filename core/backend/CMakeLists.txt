@@ -1,4 +1,4 @@
-warpshmem_add_layer(backend SOURCES cpu_backend.cpp module_registry.cpp selection.cpp
+warpshmem_add_layer(backend SOURCES cpu_device.cpp module_registry.cpp selection.cpp
   USES warpshmem_transports)
 if(NOT WARPSHMEM_CUDA)
   target_sources(warpshmem_backend PRIVATE gpu_absent.cpp)
@@ -37,8 +37,8 @@ add_custom_command(OUTPUT ${image}
   COMMAND_EXPAND_LISTS VERBATIM)
 
 target_sources(warpshmem_backend PRIVATE
-  gpu_copy_queue.cpp gpu_device_code.cpp gpu_backend.cpp gpu_nic_access.cpp gpu_operations.cpp
-  gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
+  gpu_copy_queue.cpp gpu_device_code.cpp gpu_device.cpp gpu_nic_access.cpp gpu_operations.cpp
+  gpu_requests.cpp gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
   team_order.cpp)
 set_source_files_properties(kernel_set.cpp PROPERTIES
   OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS WARPSHMEM_KERNEL_IMAGE="${image}")

@@ -1,4 +1,4 @@
-#include "core/backend/gpu_backend.h"
+#include "core/backend/gpu_device.h"
 
 namespace warpshmem {
 namespace {
@@ -11,7 +11,7 @@ Error built_without_cuda() {
 
 void require_gpu() { throw built_without_cuda(); }
 bool select_gpu(int /*device*/) { throw built_without_cuda(); }
-std::unique_ptr<Backend> make_gpu_backend(const Settings& /*settings*/) {
+std::unique_ptr<Device> make_gpu_device(const Settings& /*settings*/) {
   throw built_without_cuda();
 }
 

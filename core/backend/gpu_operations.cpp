@@ -6,7 +6,6 @@
 #include "core/backend/stream_scope.h"
 #include "transports/proxy/rings.h"
 #include "warpshmem/collectives/small.h"
-#include "warpshmem/transport/router.h"
 
 namespace warpshmem {
 namespace {
@@ -19,8 +18,6 @@ constexpr std::size_t kSingleBlockReduceBytes = std::size_t{64} << 10;
 constexpr unsigned kSharingThreads = 128;
 constexpr std::size_t kBytesPerBlock = std::size_t{8} << 10;
 constexpr std::size_t kMostBlocks = 1 << 16;
-
-constexpr unsigned kWarpThreads = 32;
 
 Grid grid_for(std::size_t bytes) {
   return {static_cast<unsigned>(smaller(divide_up(bytes, kBytesPerBlock), kMostBlocks)),
@@ -72,26 +69,15 @@ class Snapshot {
 
 }  // namespace
 
-GpuOperations::GpuOperations(const Gpu& gpu, const Settings& settings)
-    : gpu_(gpu),
-      orders_graphs_(settings.order_graphs),
-      writes_64_bits_(gpu.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0),
-      host_(gpu),
-      kernels_(gpu),
-      queued_(gpu.context()) {
-  gpu.make_memory_operations_synchronous();
-}
-
-void GpuOperations::write(void* to, const void* from, std::size_t bytes) {
-  const ContextScope scope(gpu_.context());
-  host_.write(to, from, bytes);
-}
-
-void GpuOperations::zero(void* to, std::size_t bytes) {
-  const ContextScope scope(gpu_.context());
-  check(driver().cuMemsetD8Async(to_device(to), 0, bytes, host_.handle()), "clearing memory");
-  HostStream::synchronize(host_.handle());
-}
+GpuOperations::GpuOperations(const GpuParts& parts, bool orders_graphs)
+    : gpu_(parts.gpu),
+      host_(parts.host),
+      kernels_(parts.kernels),
+      heap_on_host_(parts.heap_on_host),
+      orders_graphs_(orders_graphs),
+      writes_64_bits_(gpu_.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0),
+      queued_(gpu_.context()),
+      requests_(parts, state_) {}
 
 void GpuOperations::start(const DeviceState& state, const DeviceState& host_state) {
   state_ = state;
@@ -100,14 +86,14 @@ void GpuOperations::start(const DeviceState& state, const DeviceState& host_stat
 }
 
 void GpuOperations::await_proxy() {
-  Router(host_state_).drain();
+  router_.drain();
   proxy::await_published(state_.proxy);
 }
 
 // The host can see what kernels have asked of the proxy, but not of a NIC.
 void GpuOperations::settle() {
   if (gpu_.context().is_gone()) return await_proxy();
-  if (has_ibgda()) {
+  if (router_.has_ibgda()) {
     quiet(host_.handle());
     finish({}, Completion::at_quiet);
   }
@@ -115,90 +101,8 @@ void GpuOperations::settle() {
 }
 
 void GpuOperations::stop() {
-  if (queued_.await() && has_ibgda()) settle();
+  if (queued_.await() && router_.has_ibgda()) settle();
   await_proxy();
-}
-
-std::ptrdiff_t GpuOperations::distance_to(Target target) const {
-  return host_state_.routes[target.pe].heap_distance;
-}
-
-bool GpuOperations::is_mapped(Target target) const {
-  return host_state_.routes[target.pe].data == TransportId::p2p;
-}
-
-Link GpuOperations::host_link(Target target) const {
-  return {host_state_, target, false, P2p(0), is_mapped(target)};
-}
-
-void GpuOperations::request(OptionalStream on_stream, RequestWork work) {
-  const bool signals = work.signal.address != nullptr;
-  if (work.bytes == 0 && !signals) return;
-  const bool is_symmetric = state_.is_symmetric(work.local);
-  work.local_on_host = is_symmetric ? heap_kind() == HeapKind::host : is_host_memory(work.local);
-  const bool by_threads = !is_symmetric && !work.local_on_host;
-  if (on_stream && by_threads && work.bytes != 0) gpu_.require_reach(work.local);
-  if (on_stream && has_ibgda()) {
-    if (!is_symmetric && work.bytes != 0 && !is_gpu_accessible(work.local)) {
-      return request_on_stream_by_bounce(*on_stream, work);
-    }
-    work.local_on_host = false;
-    return kernels_.request.launch(*on_stream, {1, is_symmetric ? kWarpThreads : kBulkThreads},
-                                   state_, work);
-  }
-  if (on_stream) {
-    return kernels_.request.launch(*on_stream, {1, by_threads ? kBulkThreads : kWarpThreads},
-                                   state_, work);
-  }
-  const Link link = host_link(work.target);
-  if (by_threads) {
-    request_by_bounce(work);
-  } else if (work.puts && (work.local_on_host || has_ibgda())) {
-    link.put(HostThread{}, work.remote, work.local, work.bytes, work.completion);
-  } else if (has_ibgda()) {
-    link.get(HostThread{}, work.local, work.remote, work.bytes, work.completion);
-  } else {
-    Proxy(host_state_, work.target.pe, false)
-        .by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
-                      work.bytes, work.completion, work.local_on_host);
-  }
-  if (signals) link.atomic(work.signal.after_puts());
-}
-
-/// The proxy must not touch the memory of the program's context, where CUDA could hold it up,
-/// and a NIC has no key for it.
-void GpuOperations::request_by_bounce(const RequestWork& work) {
-  const Link link = host_link(work.target);
-  const HostStream::Bounce bounce = host_.bounce();
-  for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {
-    const std::size_t bytes = smaller(work.bytes - done, HostStream::kBounceBytes);
-    char* const local = static_cast<char*>(work.local) + done;
-    char* const remote = static_cast<char*>(work.remote) + done;
-    if (!work.puts) link.get(HostThread{}, bounce.bytes, remote, bytes, Completion::blocking);
-    HostStream::copy(host_.handle(), work.puts ? bounce.bytes : local,
-                     work.puts ? local : bounce.bytes, bytes);
-    HostStream::synchronize(host_.handle());
-    if (work.puts) link.put(HostThread{}, remote, bounce.bytes, bytes, Completion::blocking);
-  }
-}
-
-/// Neither a kernel nor a NIC reaches plain host memory, so the host copies it, and has to wait.
-void GpuOperations::request_on_stream_by_bounce(CUstream stream, const RequestWork& work) {
-  HostStream::synchronize(stream);
-  const HostStream::Bounce bounce = host_.bounce();
-  for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {
-    RequestWork piece = work;
-    piece.remote = static_cast<char*>(work.remote) + done;
-    piece.local = bounce.bytes;
-    piece.bytes = smaller(work.bytes - done, HostStream::kBounceBytes);
-    piece.local_on_host = false;
-    if (done + piece.bytes < work.bytes) piece.signal = {};
-    char* const local = static_cast<char*>(work.local) + done;
-    if (work.puts) std::memcpy(bounce.bytes, local, piece.bytes);
-    kernels_.request.launch(stream, {1, kBulkThreads}, state_, piece);
-    HostStream::synchronize(stream);
-    if (!work.puts) std::memcpy(local, bounce.bytes, piece.bytes);
-  }
 }
 
 void GpuOperations::finish(OptionalStream on_stream, Completion completion) {
@@ -210,7 +114,7 @@ void GpuOperations::finish(OptionalStream on_stream, Completion completion) {
 void GpuOperations::transfer(OptionalStream on_stream, const CopyWork& work, const void* local) {
   if (work.bytes == 0) return;
   // CUDA makes the host wait for a copy from host memory to host memory.
-  if (on_stream && heap_kind() == HeapKind::host && is_gpu_accessible(local)) {
+  if (on_stream && heap_on_host_ && is_gpu_accessible(local)) {
     kernels_.copy.launch(*on_stream, grid_for(work.bytes), state_, work);
   } else if (!on_stream && work.bytes <= HostStream::kRelayBytes && gpu_.holds(work.from) &&
              gpu_.holds(work.to)) {
@@ -222,36 +126,38 @@ void GpuOperations::transfer(OptionalStream on_stream, const CopyWork& work, con
 
 void GpuOperations::put(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
                         Target target, Completion completion) {
-  const StreamScope scope(gpu_, on_stream);
-  if (!is_mapped(target)) {
-    return request(on_stream,
-                   {to, const_cast<void*>(from), bytes, target, true, false, completion, {}});
-  }
-  transfer(on_stream, {advance(to, distance_to(target)), from, bytes}, from);
-  finish(on_stream, completion);
+  put_signal(on_stream, to, from, bytes, {}, target, completion);
 }
 
 void GpuOperations::get(OptionalStream on_stream, void* to, const void* from, std::size_t bytes,
                         Target target, Completion completion) {
   const StreamScope scope(gpu_, on_stream);
-  if (!is_mapped(target)) {
-    return request(on_stream,
-                   {const_cast<void*>(from), to, bytes, target, false, false, completion, {}});
+  const Link link = router_.data(target);
+  if (!link.is_p2p()) {
+    return requests_.post(
+        on_stream, link,
+        {const_cast<void*>(from), to, bytes, target, false, false, completion, {}});
   }
-  transfer(on_stream, {to, advance(from, distance_to(target)), bytes}, to);
+  transfer(on_stream, {to, link.p2p().address_of(from), bytes}, to);
   finish(on_stream, completion);
 }
 
+/// With no address for the signal, it is a plain put.
 void GpuOperations::put_signal(OptionalStream on_stream, void* to, const void* from,
                                std::size_t bytes, const Signal& signal, Target target,
                                Completion completion) {
   const StreamScope scope(gpu_, on_stream);
-  if (!is_mapped(target)) {
-    return request(on_stream,
-                   {to, const_cast<void*>(from), bytes, target, true, false, completion, signal});
+  const Link link = router_.data(target);
+  if (!link.is_p2p()) {
+    return requests_.post(
+        on_stream, link,
+        {to, const_cast<void*>(from), bytes, target, true, false, completion, signal});
   }
-  put(on_stream, to, from, bytes, target, Completion::at_quiet);
-  atomic(on_stream, signal.as_atomic(), target);
+  transfer(on_stream, {link.p2p().address_of(to), from, bytes}, from);
+  if (signal.address != nullptr) {
+    finish(on_stream, Completion::at_quiet);
+    atomic(on_stream, signal.as_atomic(), target);
+  }
   finish(on_stream, completion);
 }
 
@@ -267,9 +173,10 @@ void GpuOperations::move_strided(OptionalStream on_stream, const StridedWork& wo
   const StreamScope scope(gpu_, on_stream);
   const Strided& strided = work.strided;
   if (strided.extent.count == 0) return;
+  const Link link = router_.data(work.target);
   // The kernel's requests take other rings than the host's, so the two are kept apart.
-  const bool changes_rings = !on_stream && !is_mapped(work.target);
-  if (changes_rings) Router(host_state_).drain();
+  const bool changes_rings = !on_stream && !link.is_p2p();
+  if (changes_rings) router_.drain();
   const void* const local = work.puts ? strided.source : strided.destination;
   if (!is_gpu_accessible(local)) {
     gpu_.require_reach(local);
@@ -280,7 +187,7 @@ void GpuOperations::move_strided(OptionalStream on_stream, const StridedWork& wo
     if (!on_stream && work.puts) kernel.function.overlaps = false;
     // Each element costs a whole sector of traffic. Over IBGDA, only the first block's requests
     // stay in order with the stream's other calls.
-    const bool takes_one_pair = has_ibgda() && !is_mapped(work.target);
+    const bool takes_one_pair = !link.is_p2p() && link.is_nic();
     const Grid grid = takes_one_pair ? Grid{1, kBulkThreads} : grid_for(strided.extent.count * 32);
     kernel.launch(stream_of(on_stream), grid, state_, work);
   }
@@ -320,48 +227,52 @@ void GpuOperations::move_strided_by_bounce(CUstream stream, const StridedWork& w
 void GpuOperations::store(OptionalStream on_stream, void* to, std::uint64_t bits, unsigned width,
                           Target target) {
   const StreamScope scope(gpu_, on_stream);
-  void* const mapped = advance(to, distance_to(target));
-  if (is_mapped(target) && width == 8 && writes_64_bits_) {
+  const Link link = router_.data(target);
+  if (!link.is_p2p()) {
+    if (!on_stream) return link.store(to, bits, width);
+    return kernels_.store.launch(*on_stream, {}, state_, {to, bits, width, target});
+  }
+  char* const mapped = link.p2p().address_of(to);
+  if (width == 8 && writes_64_bits_) {
     check(driver().cuStreamWriteValue64(stream_of(on_stream), to_device(mapped), bits, 0),
           "storing");
-  } else if (is_mapped(target) && width == 4) {
+  } else if (width == 4) {
     check(driver().cuStreamWriteValue32(stream_of(on_stream), to_device(mapped),
                                         static_cast<std::uint32_t>(bits), 0),
           "storing");
   } else if (on_stream) {
     kernels_.store.launch(*on_stream, {}, state_, {to, bits, width, target});
-  } else if (is_mapped(target)) {
-    host_.write(mapped, &bits, width);
   } else {
-    host_link(target).store(to, bits, width);
+    host_.write(mapped, &bits, width);
   }
-  if (is_mapped(target)) finish(on_stream, Completion::at_quiet);
+  finish(on_stream, Completion::at_quiet);
 }
 
 std::uint64_t GpuOperations::load(OptionalStream on_stream, const void* from, unsigned width,
                                   Target target) {
   const StreamScope scope(gpu_, on_stream);
-  if (!is_mapped(target)) {
+  const Link link = router_.data(target);
+  if (!link.is_p2p()) {
     if (on_stream) HostStream::synchronize(*on_stream);
-    return host_link(target).load(from, width);
+    return link.load(from, width);
   }
   std::uint64_t bits = 0;
-  host_.read(stream_of(on_stream), &bits, advance(from, distance_to(target)), width);
+  host_.read(stream_of(on_stream), &bits, link.p2p().address_of(from), width);
   return bits;
 }
 
 // Over P2P the GPU does the host's atomics: the CPU's would not be atomic against those of kernels.
 std::uint64_t GpuOperations::atomic(OptionalStream on_stream, const Atomic& atomic, Target target) {
   const StreamScope scope(gpu_, on_stream);
-  const TransportId transport = host_state_.routes[target.pe].transport_for(atomic);
-  const bool by_network = transport == TransportId::proxy || transport == TransportId::ibgda;
-  if (by_network && !on_stream) {
-    if (is_mapped(target)) HostStream::synchronize(host_.handle());  // a signal's put may be there
-    const std::uint64_t before = host_link(target).atomic(atomic);
-    if (atomic.is_set() && target.pe == state_.my_pe) host_link(target).drain();  // see Caller
+  const Link link = router_.atomics(target, atomic);
+  const bool is_mapped = router_.data(target).is_p2p();
+  if (!link.is_p2p() && !on_stream) {
+    if (is_mapped) HostStream::synchronize(host_.handle());  // a signal's put may be there
+    const std::uint64_t before = link.atomic(atomic);
+    if (atomic.is_set() && target.pe == state_.my_pe) link.drain();  // see Caller
     return before;
   }
-  if (!by_network && atomic.is_plain()) {
+  if (link.is_p2p() && atomic.is_plain()) {
     if (atomic.fetches) return load(on_stream, atomic.address, atomic.width, target);
     // The kernel that store() would fall back to has no fence.
     if (!on_stream || atomic.width == 4 || writes_64_bits_) {
@@ -371,7 +282,7 @@ std::uint64_t GpuOperations::atomic(OptionalStream on_stream, const Atomic& atom
   }
   // The kernel before may have stored to the target's heap, be it ours or the program's, and an
   // overlapped launch shows those stores only to this GPU.
-  const Atomic ordered = is_mapped(target) ? atomic.after_puts() : atomic;
+  const Atomic ordered = is_mapped ? atomic.after_puts() : atomic;
   if (!atomic.fetches) {
     kernels_.atomic.launch(stream_of(on_stream), {}, state_, {ordered, target, nullptr});
     finish(on_stream, Completion::at_quiet);
@@ -398,7 +309,7 @@ std::uint64_t GpuOperations::wait(OptionalStream on_stream, const WaitCondition&
 }
 
 // One stream keeps the host's P2P calls in order, and an atomic by the network waits for it.
-void GpuOperations::fence() { Router(host_state_).fence(); }
+void GpuOperations::fence() { router_.fence(); }
 
 void GpuOperations::quiet(OptionalStream on_stream) {
   const StreamScope scope(gpu_, on_stream);
@@ -416,7 +327,7 @@ void GpuOperations::collective(OptionalStream on_stream, const Collective& call,
   for (const void* buffer : {static_cast<const void*>(call.destination), call.source}) {
     if (!state_.is_symmetric(buffer)) require_accessible(gpu_, buffer, "a buffer");
   }
-  if (!on_stream && call.kind == Collective::Kind::barrier) Router(host_state_).drain();
+  if (!on_stream && call.kind == Collective::Kind::barrier) router_.drain();
   std::unique_ptr<TeamOrder>& order = team_orders_[static_cast<std::size_t>(call.team)];
   if (!order) order = std::make_unique<TeamOrder>(gpu_.context(), orders_graphs_);
   order->begin(stream_of(on_stream));

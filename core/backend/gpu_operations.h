@@ -4,29 +4,22 @@
 // Puts, gets, signal-sets and the host's waits use the copy engines and stream memory operations,
 // so they go on while kernels fill the GPU. The rest needs a kernel, and so does a stream's
 // signal-set where atomics take the network.
-//
-// Towards a PE that is not mapped, the host writes requests to the proxy or the NIC itself, and a
-// stream has a kernel do so.
 #pragma once
 
 #include <atomic>
 #include <vector>
 
-#include "core/backend/backend.h"
-#include "core/backend/host_stream.h"
-#include "core/backend/kernel_set.h"
+#include "core/backend/gpu_requests.h"
 #include "core/backend/queued_work.h"
 #include "core/backend/team_order.h"
-#include "warpshmem/transport/link.h"
+#include "warpshmem/transport/router.h"
 
 namespace warpshmem {
 
-class GpuOperations : public Backend {
+class GpuOperations final : public Operations {
  public:
-  GpuOperations(const Gpu& gpu, const Settings& settings);
+  GpuOperations(const GpuParts& parts, bool orders_graphs);
 
-  void write(void* to, const void* from, std::size_t bytes) override;
-  void zero(void* to, std::size_t bytes) override;
   void start(const DeviceState& state, const DeviceState& host_state) override;
   void await_proxy() override;
   void settle() override;
@@ -53,23 +46,12 @@ class GpuOperations : public Backend {
   void collective(OptionalStream on_stream, const Collective& call,
                   const TeamShape& shape) override;
 
- protected:
-  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
-  [[nodiscard]] HostStream& host_stream() { return host_; }
-  [[nodiscard]] const KernelSet& kernels() const { return kernels_; }
   [[nodiscard]] bool has_captured_collectives() const { return has_captured_collectives_; }
 
  private:
   [[nodiscard]] CUstream stream_of(OptionalStream on_stream) const {
     return on_stream.value_or(host_.handle());
   }
-  [[nodiscard]] std::ptrdiff_t distance_to(Target target) const;
-  [[nodiscard]] bool is_mapped(Target target) const;
-  [[nodiscard]] bool has_ibgda() const { return state_.ibgda.pairs_per_pe != 0; }
-  [[nodiscard]] Link host_link(Target target) const;
-  void request(OptionalStream on_stream, RequestWork work);
-  void request_by_bounce(const RequestWork& work);
-  void request_on_stream_by_bounce(CUstream stream, const RequestWork& work);
   /// Ends every host call that may have work on our stream, or a quiet would not wait for it.
   void finish(OptionalStream on_stream, Completion completion);
   void transfer(OptionalStream on_stream, const CopyWork& work, const void* local);
@@ -77,16 +59,19 @@ class GpuOperations : public Backend {
   void move_strided_by_bounce(CUstream stream, const StridedWork& work);
   void launch_collective(CUstream stream, const Collective& call, const TeamShape& shape);
 
-  Gpu gpu_;
+  const Gpu& gpu_;
+  HostStream& host_;
+  const KernelSet& kernels_;
+  bool heap_on_host_;
   bool orders_graphs_;
   bool writes_64_bits_;
-  HostStream host_;
-  KernelSet kernels_;
   QueuedWork queued_;
   std::vector<std::unique_ptr<TeamOrder>> team_orders_;  ///< by handle, each made at first use
   std::atomic<bool> has_captured_collectives_ = false;
   DeviceState state_;
   DeviceState host_state_;
+  Router router_{host_state_};  ///< chooses the host's routes as it does the kernels'
+  GpuRequests requests_;
   // Asking the driver about an idle stream is not free, so a quiet does only if these differ.
   std::atomic<std::uint64_t> calls_left_queued_ = 0;
   std::atomic<std::uint64_t> calls_waited_for_ = 0;

@@ -11,6 +11,7 @@ namespace warpshmem {
 
 /// The threads of each block of a kernel that moves much data.
 constexpr unsigned kBulkThreads = 512;
+constexpr unsigned kWarpThreads = 32;
 
 struct CopyWork {
   void* to;

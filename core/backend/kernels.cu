@@ -21,12 +21,11 @@ __device__ void run_copy_kernel(const Router& /*router*/, const CopyWork& work) 
 }
 
 __device__ void run_request_kernel(const Router& router, const RequestWork& work) {
-  const Link link(router.state(), work.target, false, P2p(0), false);
+  const Link link = router.unmapped(work.target);
   if (work.local_on_host) {
     if (Block::rank() == 0) {
-      Proxy(router.state(), work.target.pe, false)
-          .by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote, work.local,
-                        work.bytes, work.completion, true);
+      link.proxy().by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote,
+                                work.local, work.bytes, work.completion, true);
     }
   } else if (work.puts) {
     link.put(Block{}, work.remote, work.local, work.bytes, work.completion);

@@ -23,12 +23,6 @@ void give_state(DeviceCode& code, void* address, const DeviceState& state,
   }
 }
 
-ModuleRegistry& ModuleRegistry::instance() {
-  // Never destroyed: modules leave while the process ends.
-  static auto* const registry = new ModuleRegistry;
-  return *registry;
-}
-
 void ModuleRegistry::add(const warpshmem_module* module) {
   const std::lock_guard lock(mutex_);
   entries_.push_back({module, false});

@@ -17,8 +17,6 @@ void give_state(DeviceCode& code, void* address, const DeviceState& state, std::
 
 class ModuleRegistry {
  public:
-  [[nodiscard]] static ModuleRegistry& instance();
-
   void add(const warpshmem_module* module);
   void remove(const warpshmem_module* module);
   [[nodiscard]] bool has_device_code();

@@ -1,15 +1,15 @@
 #include "core/backend/selection.h"
 
-#include "core/backend/gpu_backend.h"
+#include "core/backend/gpu_device.h"
 #include "runtime/base/log.h"
 
 namespace warpshmem {
 
-BackendKind choose_backend(const Settings& settings, bool has_device_code) {
-  if (settings.backend == "cpu") return BackendKind::cpu;
+Backend choose_backend(const Settings& settings, bool has_device_code) {
+  if (settings.backend == "cpu") return Backend::cpu;
   try {
     require_gpu();
-    return BackendKind::cuda;
+    return Backend::cuda;
   } catch (const Error& error) {
     if (settings.backend == "cuda") {
       throw Error(Status::not_supported,
@@ -21,12 +21,12 @@ BackendKind choose_backend(const Settings& settings, bool has_device_code) {
                   "; WARPSHMEM_BACKEND=cpu runs its host calls without one");
     }
     log_info("using the CPU backend, since no GPU can be used: ", error.what());
-    return BackendKind::cpu;
+    return Backend::cpu;
   }
 }
 
-bool select_processor(BackendKind backend, int device) {
-  return backend == BackendKind::cpu || select_gpu(device);
+bool select_processor(Backend backend, int device) {
+  return backend == Backend::cpu || select_gpu(device);
 }
 
 HeapKind gpu_heap_kind(const Settings& settings) {
@@ -38,8 +38,8 @@ bool proxy_owns_context(const Settings& settings) {
   return settings.proxy_context == "own" && gpu_heap_kind(settings) != HeapKind::gpu_fixed;
 }
 
-std::unique_ptr<Backend> make_backend(BackendKind backend, const Settings& settings) {
-  return backend == BackendKind::cpu ? make_cpu_backend() : make_gpu_backend(settings);
+std::unique_ptr<Device> make_device(Backend backend, const Settings& settings) {
+  return backend == Backend::cpu ? make_cpu_device() : make_gpu_device(settings);
 }
 
 }  // namespace warpshmem

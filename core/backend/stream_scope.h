@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/backend/backend.h"
+#include "core/backend/operations.h"
 #include "runtime/cuda/gpu.h"
 
 namespace warpshmem {

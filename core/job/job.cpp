@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/backend/module_registry.h"
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/process_exit.h"
 
@@ -15,11 +14,27 @@ constexpr const char* kFinalize = "nvshmem_finalize or exit";
 
 }  // namespace
 
-Job::Job(Settings settings, std::unique_ptr<Control> control)
-    : settings_(std::move(settings)), control_(std::move(control)) {
+ErrorHandler ErrorHandler::exit_process() {
+  return {[](Job& job, const Abort& abort) { exit_on_abort(&job.control(), abort); }, true};
+}
+
+Job::Job(Settings settings, std::unique_ptr<Control> control, ErrorHandler handler,
+         ModuleRegistry* modules)
+    : settings_(std::move(settings)),
+      handler_(std::move(handler)),
+      modules_(modules),
+      control_(std::move(control)) {
   std::vector<int> everyone(static_cast<std::size_t>(control_->size()));
   std::iota(everyone.begin(), everyone.end(), 0);
   teams_.insert_predefined(*control_, NVSHMEM_TEAM_WORLD, std::move(everyone));
+}
+
+// A transport that cannot be released may still have to abort.
+Job::~Job() {
+  deadlock_detector_.reset();
+  set_resources(nullptr);
+  const std::lock_guard lock(abort_mutex_);
+  takes_aborts_ = false;
 }
 
 Undo Job::within_deadlines() {
@@ -30,7 +45,7 @@ Undo Job::within_deadlines() {
 void Job::bootstrap(const std::vector<std::string>& problems) {
   const Undo deadlines = within_deadlines();
   peers_ = exchange_peer_info(world(), settings_, problems,
-                              ModuleRegistry::instance().has_device_code());
+                              modules_ != nullptr && modules_->has_device_code());
   const Place& own = peers_.places[static_cast<std::size_t>(control_->rank())];
   teams_.insert_predefined(*control_, NVSHMEMX_TEAM_NODE, peers_.pes_where([&](const Place& place) {
     return place.node == own.node;
@@ -50,28 +65,40 @@ void Job::start_if_ready(int device) {
   if (std::ranges::all_of(ready, from_wire<bool>)) make_resources();
 }
 
-void Job::start() {
-  if (resources_) return;
-  world().agree_on_status("the first collective call after init");
-  const Undo deadlines = within_deadlines();
-  make_resources();
+Resources& Job::started() {
+  if (resources_) return *resources_;
+  try {
+    world().agree_on_status("the first collective call after init");
+    const Undo deadlines = within_deadlines();
+    make_resources();
+  } catch (const Error& error) {
+    abort(error.after("finishing init: "));
+    throw;
+  }
+  return *resources_;
+}
+
+std::unique_ptr<Resources> Job::set_resources(std::unique_ptr<Resources> resources) {
+  const std::lock_guard lock(abort_mutex_);
+  if (resources && failure_) resources->abort_waits();
+  return std::exchange(resources_, std::move(resources));
 }
 
 void Job::make_resources() {
-  resources_ = std::make_unique<Resources>(settings_, *control_, world(), peers_, teams_);
-  if (control_->size() > 1)
-    world().agree_on_status("init (threads)", [&] { watch_for_deadlocks(); });
+  set_resources(std::make_unique<Resources>(
+      Resources::Context{settings_, *control_, world(), peers_, teams_, modules_,
+                         [this](const Abort& cause) { abort(cause); }, !handler_.ends_process}));
+  if (control_->size() > 1) world().agree_on_status("init (threads)", [&] { detect_deadlocks(); });
 }
 
-void Job::watch_for_deadlocks() {
-  DeadlockDetector::Plan plan = {
-      .end_job = [this](const Error& error) { end_with(&control(), error); }};
+void Job::detect_deadlocks() {
+  DeadlockDetector::Plan plan = {.abort = [this](const Error& error) { abort(error); }};
   plan.survey_period = std::min(plan.survey_period, settings_.timeout);
-  if (Backend& backend = resources_->backend(); backend.device_code() != nullptr) {
-    plan.await_kernels = [&backend] { backend.stop(); };
-    plan.kernels = [&backend] {
+  if (Device& device = resources_->device(); device.device_code() != nullptr) {
+    plan.await_kernels = [&device] { device.operations().stop(); };
+    plan.kernels = [&device] {
       using enum DeadlockDetector::Kernels;
-      if (!backend.may_hide_collectives()) return make_no_calls;
+      if (!device.may_hide_collectives()) return make_no_calls;
       // CUDA's wait for all kernels would invalidate a graph that another thread is capturing.
       return program_has_threads() ? cannot_be_awaited : can_be_awaited;
     };
@@ -80,16 +107,37 @@ void Job::watch_for_deadlocks() {
   deadlock_detector_ = std::make_unique<DeadlockDetector>(*control_, teams_, std::move(plan));
 }
 
-std::string Job::current_call() const {
+Abort Job::explained(Abort abort) const {
+  if (abort.kind == FailureKind::global_exit) return abort;
+  std::string call;
   for (const auto& [handle, members] : teams_.groups()) {
-    if (const auto call = members->call_log().open_call()) return call->name;
+    if (const auto open = members->call_log().open_call(); open && call.empty()) call = open->name;
   }
-  return {};
+  abort.report = explain_abort(abort.as_error(), call);
+  return abort;
+}
+
+void Job::abort(const Abort& abort) {
+  const std::lock_guard lock(abort_mutex_);
+  if (!std::exchange(takes_aborts_, false)) return;
+  // An error of this PE alone is likely to follow from an abort that has reached it already.
+  const bool is_own_error = abort.report && !abort.report->is_shared();
+  const std::optional<Abort> earlier = is_own_error ? control_->first_abort() : std::nullopt;
+  const Abort first = earlier ? explained(*earlier) : abort;
+  handler_.on_abort(*this, first);
+  failure_ = first.as_error();
+  has_failed_.store(true, std::memory_order_release);
+  if (resources_) resources_->abort_waits();
+  control_->broadcast_abort(first);
+}
+
+void Job::follow_remote_aborts() {
+  control_->on_abort([this](const Abort& remote) { abort(explained(remote)); });
 }
 
 void Job::finalize() {
   world().agree_on_status(kFinalize, [&] {
-    if (resources_) resources_->backend().stop();
+    if (resources_) resources_->operations().stop();
   });
   if (deadlock_detector_) deadlock_detector_->part();
   deadlock_detector_.reset();
@@ -97,12 +145,12 @@ void Job::finalize() {
     if (resources_) resources_->disconnect();
   });
   control_->leave();
-  resources_.reset();
+  set_resources(nullptr);
 }
 
 void Job::depart() {
   world().agree_on_status(kFinalize, [&] {
-    if (resources_) resources_->backend().await_proxy();
+    if (resources_) resources_->operations().await_proxy();
   });
   if (deadlock_detector_) deadlock_detector_->part();
   world().agree_on_status(kFinalize);

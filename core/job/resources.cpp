@@ -1,33 +1,29 @@
 #include "core/job/resources.h"
 
 #include <algorithm>
-#include <tuple>
 
-#include "core/backend/module_registry.h"
 #include "runtime/base/log.h"
-#include "runtime/bootstrap/process_exit.h"
 #include "runtime/control/shm_allgather_setup.h"
 #include "transports/p2p/p2p_transport.h"
 
 namespace warpshmem {
 
-Resources::Resources(const Settings& settings, Control& control, OobGroup& world,
-                     const PeerInfo& peers, TeamTable& teams) {
-  const HeapLayout layout = open_processors(settings, world, peers);
-  assess_sharing(control.rank(), peers);
-  Undo first_offer = open_heap(settings, control, world, peers, layout);
+Resources::Resources(Context job) : job_(std::move(job)) {
+  const HeapLayout layout = open_processors();
+  assess_sharing();
+  Undo first_offer = open_heap(layout);
   try {
-    network_->connect(world, HeapLayout::kFirstSegment, backend_->p2p_gpu_access().get());
+    network_->connect(job_.world, HeapLayout::kFirstSegment, device_->p2p_gpu_access().get());
     first_offer = {};
-    start(settings, control, world, teams, layout);
+    start(layout);
   } catch (const CollectiveError&) {
-    leave_after_collective_error(world);
+    leave_after_collective_error();
     throw;
   } catch (const std::exception&) {
     abandon();
     throw;
   }
-  log_info("ready on the ", backend_->name(), " backend; the heap can hold ",
+  log_info("ready on the ", device_->name(), " backend; the heap can hold ",
            format_bytes(layout.allocations.bytes));
 }
 
@@ -36,74 +32,73 @@ Resources::~Resources() {
 }
 
 /// Gives the offer of the first segment.
-Undo Resources::open_heap(const Settings& settings, Control& control, OobGroup& world,
-                          const PeerInfo& peers, const HeapLayout& layout) {
-  const int me = control.rank();
-  const Place& place = peers.places[static_cast<std::size_t>(me)];
+Undo Resources::open_heap(const HeapLayout& layout) {
+  const int me = job_.control.rank();
+  const Place& place = job_.peers.places[static_cast<std::size_t>(me)];
   Undo offer;
-  world.agree_on_status("init (heap)", [&] {
-    const auto slots = static_cast<int>(std::ranges::count(peers.places, place.node, &Place::node));
-    memory_ = backend_->make_heap_memory({place.slot, slots, layout.span()});
-    if (wrap_memory != nullptr) memory_ = wrap_memory(std::move(memory_));
-    first_segment_ = memory_->commit(HeapLayout::kFirstSegment);
-    offer = memory_->offer(HeapLayout::kFirstSegment);
+  job_.world.agree_on_status("init (heap)", [&] {
+    const auto slots =
+        static_cast<int>(std::ranges::count(job_.peers.places, place.node, &Place::node));
+    mappings_ = std::make_shared<HeapMappings>(
+        device_->make_heap_memory({place.slot, slots, layout.span()}), layout.span());
+    mappings_->commit(HeapLayout::kFirstSegment, PageUse::library);
+    offer = mappings_->memory().offer(HeapLayout::kFirstSegment);
     const auto link_to = [this](int pe) {
-      return backend_->link_to(processors_[static_cast<std::size_t>(pe)].gpu);
+      return device_->link_to(processors_[static_cast<std::size_t>(pe)].gpu);
     };
-    const auto fail = [&control](const Error& error) {
-      end_from_here(&control, failure_here(&control, error.status(), error.what()), error.what());
-    };
-    const bool on_host = backend_->heap_kind() == HeapKind::host;
+    const auto fail = [this, me](const Error& error) { job_.abort(Abort::for_error(error, me)); };
+    const bool on_host = device_->heap_kind() == HeapKind::host;
     const Audience readers =
-        !settings.disable_p2p && other_gpus_may_map(me, peers.places, link_to, on_host)
+        !job_.settings.disable_p2p && other_gpus_may_map(me, job_.peers.places, link_to, on_host)
             ? Audience::all_gpus
             : Audience::own_gpu;
     network_ = std::make_unique<Network>(TransportContext{
-        settings, me, peers.places, *memory_, layout.span(), on_host, backend_->gpu_access(readers),
-        backend_->nic_gpu_access(), link_to, fail, [&control] { return control.has_ended(); },
-        [&control] { return control.ping_all(); }});
+        job_.settings, me, job_.peers.places, *mappings_, layout.span(), on_host,
+        device_->gpu_access(readers), device_->nic_gpu_access(), link_to, fail,
+        [this] { return job_.control.has_ended(); }, [this] { return job_.control.ping_all(); }});
   });
   return offer;
 }
 
-void Resources::start(const Settings& settings, Control& control, OobGroup& world, TeamTable& teams,
-                      const HeapLayout& layout) {
-  const int me = control.rank();
+void Resources::start(const HeapLayout& layout) {
+  const int me = job_.control.rank();
   state_ = network_->publication().state;
 
   // PEs that map each other's heaps have passed descriptors, unless they use CUDA IPC.
   const std::vector<int>& domains = network_->domains();
-  const bool pass_descriptors = std::ranges::count(domains, domains.front()) == control.size() &&
-                                backend_->heap_kind() != HeapKind::gpu_fixed;
-  world.set_shm_allgather(make_shm_allgather(world, pass_descriptors, settings.timeout));
+  const bool pass_descriptors =
+      std::ranges::count(domains, domains.front()) == job_.control.size() &&
+      device_->heap_kind() != HeapKind::gpu_fixed;
+  job_.world.set_shm_allgather(
+      make_shm_allgather(job_.world, pass_descriptors, job_.settings.timeout));
 
-  world.agree_on_status("init (teams and modules)", [&] {
-    heap_ =
-        std::make_unique<SymmetricHeap>(settings, layout, world, *backend_, *memory_, *network_);
-    team_maker_ = std::make_unique<TeamMaker>(settings.max_teams, control, teams, *backend_,
-                                              *memory_, *network_);
-    local_buffers_ = std::make_unique<LocalBuffers>(backend_->device_code());
-    std::vector<int> shared = world.pes();
+  job_.world.agree_on_status("init (teams and modules)", [&] {
+    heap_ = std::make_unique<SymmetricHeap>(job_.settings, layout, job_.world, *device_, *mappings_,
+                                            *network_);
+    team_maker_ = std::make_unique<TeamMaker>(job_.settings.max_teams, job_.control, job_.teams,
+                                              *device_, *mappings_, *network_);
+    local_buffers_ = std::make_unique<LocalBuffers>(device_->device_code());
+    std::vector<int> shared = job_.world.pes();
     std::erase_if(shared, [&](int pe) {
       return domains[static_cast<std::size_t>(pe)] != domains[static_cast<std::size_t>(me)];
     });
-    teams.insert_predefined(control, NVSHMEM_TEAM_SHARED, std::move(shared));
-    for (const int handle : teams.handles()) team_maker_->install(handle);
-    publish_state(settings, layout);
+    job_.teams.insert_predefined(job_.control, NVSHMEM_TEAM_SHARED, std::move(shared));
+    for (const int handle : job_.teams.handles()) team_maker_->install(handle);
+    publish_state(layout);
     if (state_.reports != nullptr)
-      monitor_ = std::make_unique<DeviceErrorMonitor>(state_, control, *network_);
+      monitor_ = std::make_unique<DeviceErrorMonitor>(state_, *network_, job_.abort);
   });
 }
 
 /// The heap's limit is the least that any PE allows.
-HeapLayout Resources::open_processors(const Settings& settings, OobGroup& world,
-                                      const PeerInfo& peers) {
-  const std::vector<Bytes> all = world.allgather("init (GPU)", [&] {
-    backend_ = make_backend(peers.backend, settings);
-    const Processor processor = backend_->processor();
+HeapLayout Resources::open_processors() {
+  const std::vector<Bytes> all = job_.world.allgather("init (GPU)", [&] {
+    device_ = make_device(job_.peers.backend, job_.settings);
+    operations_ = &device_->operations();
+    const Processor processor = device_->processor();
     std::size_t limit = processor.memory_bytes;
-    if (settings.max_heap_size != 0) limit = std::min(limit, settings.max_heap_size);
-    if (backend_->heap_kind() == HeapKind::gpu_fixed) limit = settings.symmetric_size;
+    if (job_.settings.max_heap_size != 0) limit = std::min(limit, job_.settings.max_heap_size);
+    if (device_->heap_kind() == HeapKind::gpu_fixed) limit = job_.settings.symmetric_size;
     return WireWriter().put(processor).put(limit).take();
   });
   std::size_t limit = SIZE_MAX;
@@ -112,11 +107,12 @@ HeapLayout Resources::open_processors(const Settings& settings, OobGroup& world,
     processors_.push_back(reader.get<Processor>());
     limit = std::min(limit, reader.get<std::size_t>());
   }
-  return {settings.max_teams, limit, backend_->heap_kind() == HeapKind::gpu_growing};
+  return {job_.settings.max_teams, limit, device_->heap_kind() == HeapKind::gpu_growing};
 }
 
-void Resources::assess_sharing(int my_pe, const PeerInfo& peers) {
-  if (peers.backend == BackendKind::cpu) return;
+void Resources::assess_sharing() {
+  const int my_pe = job_.control.rank();
+  if (job_.peers.backend == Backend::cpu) return;
   std::map<GpuId, std::vector<int>> pes_by_gpu;
   for (int pe = 0; const Processor& processor : processors_)
     pes_by_gpu[processor.gpu].push_back(pe++);
@@ -144,29 +140,39 @@ void Resources::assess_sharing(int my_pe, const PeerInfo& peers) {
   }
 }
 
-void Resources::publish_state(const Settings& settings, const HeapLayout& layout) {
-  char* const base = memory_->base();
+void Resources::publish_state(const HeapLayout& layout) {
+  char* const base = mappings_->base();
   const std::vector<PeerRoute>& routes = network_->routes();
-  backend_->write(base + HeapLayout::kRouteTable, routes.data(), routes.size() * sizeof(PeerRoute));
+  device_->write(base + HeapLayout::kRouteTable, routes.data(), routes.size() * sizeof(PeerRoute));
   state_.routes = reinterpret_cast<const PeerRoute*>(base + HeapLayout::kRouteTable);
   state_.heap = base;
   state_.heap_span = layout.span();
   state_.teams = base + HeapLayout::kTeams;
-  state_.team_handles = static_cast<std::uint32_t>(settings.max_teams);
-  state_.channels = static_cast<std::uint16_t>(std::max(settings.pairs_per_pe, 1));
-  state_.watchdog_ticks = Watchdog::ticks_in(settings.watchdog);
-  if (backend_->device_code() != nullptr || state_.watchdog_ticks != 0)
-    state_.reports = backend_->reports();
-  DeviceState host_state = state_;
-  host_state.routes = routes.data();
-  host_state.proxy = network_->publication().host_queues;
-  host_state.ibgda = network_->publication().host_ibgda;
-  backend_->start(state_, host_state);
-  if (DeviceCode* code = backend_->device_code())
-    modules_ = ModuleRegistry::instance().serve(*code, state_);
+  state_.team_handles = static_cast<std::uint32_t>(job_.settings.max_teams);
+  state_.channels = static_cast<std::uint16_t>(std::max(job_.settings.pairs_per_pe, 1));
+  state_.watchdog_ticks = Watchdog::ticks_in(job_.settings.watchdog);
+  if (device_->device_code() != nullptr || state_.watchdog_ticks != 0)
+    state_.reports = device_->reports();
+  host_state_ = state_;
+  host_state_.routes = routes.data();
+  host_state_.proxy = network_->publication().host_queues;
+  host_state_.ibgda = network_->publication().host_ibgda;
+  host_state_.pages = state_.pages = mappings_->pages().table();
+  state_.pages.words = reinterpret_cast<const std::uint32_t*>(base + HeapLayout::kPageTable);
+  if (job_.has_abort_flag) {
+    for (DeviceState* each : {&state_, &host_state_}) {
+      each->abort_flag = each->proxy.abort_flag = each->ibgda.abort_flag =
+          &device_->reports()->is_aborted;
+    }
+  }
+  operations_->start(state_, host_state_);
+  if (DeviceCode* code = device_->device_code(); code != nullptr && job_.modules != nullptr) {
+    modules_ = job_.modules->serve(*code, state_);
+  }
   if (state_.watchdog_ticks != 0) {
-    watchdog_ = std::make_unique<Watchdog>(settings.watchdog, *backend_, *team_maker_, state_,
-                                           host_state, layout.allocations.offset);
+    watchdog_ =
+        std::make_unique<Watchdog>(job_.settings.watchdog, *device_, *network_, *team_maker_,
+                                   state_, host_state_, layout.allocations.offset);
   }
 }
 
@@ -178,13 +184,14 @@ void Resources::disconnect() {
   team_maker_.reset();
   heap_.reset();
   network_.reset();
+  if (mappings_.use_count() == 1) mappings_->unmap_peers();
 }
 
 /// All PEs have met the same refusal, so they can still meet, as at finalize.
-void Resources::leave_after_collective_error(OobGroup& world) noexcept {
-  if (backend_->heap_kind() != HeapKind::gpu_fixed) return;
+void Resources::leave_after_collective_error() noexcept {
+  if (device_->heap_kind() != HeapKind::gpu_fixed) return;
   try {
-    world.agree_on_status("init (closing the heaps)", [&] { disconnect(); });
+    job_.world.agree_on_status("init (closing the heaps)", [&] { disconnect(); });
   } catch (const std::exception&) {
     abandon();
   }
@@ -193,7 +200,10 @@ void Resources::leave_after_collective_error(OobGroup& world) noexcept {
 /// CUDA IPC forbids freeing memory that a peer may still have open, so the process keeps it.
 void Resources::abandon() noexcept {
   disconnect();
-  if (backend_->heap_kind() == HeapKind::gpu_fixed) std::ignore = memory_.release();
+  if (device_->heap_kind() == HeapKind::gpu_fixed) {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks)
+    new std::shared_ptr(mappings_);
+  }
 }
 
 }  // namespace warpshmem

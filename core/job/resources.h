@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/backend/module_registry.h"
 #include "core/memory/local_buffers.h"
 #include "core/memory/symmetric_heap.h"
 #include "core/monitor/device_error_monitor.h"
@@ -15,46 +16,61 @@ namespace warpshmem {
 
 class Resources {
  public:
-  /// Collective, in phases with a vote after each. The arguments outlive the object.
-  Resources(const Settings& settings, Control& control, OobGroup& world, const PeerInfo& peers,
-            TeamTable& teams);
+  /// What the job has by then. All of it outlives the Resources.
+  struct Context {
+    const Settings& settings;
+    Control& control;
+    OobGroup& world;
+    const PeerInfo& peers;
+    TeamTable& teams;
+    ModuleRegistry* modules;  ///< or null
+    std::function<void(const Abort&)> abort;
+    bool has_abort_flag;
+  };
+
+  /// Collective, in phases. The PEs agree on the status of each.
+  explicit Resources(Context job);
   Resources(const Resources&) = delete;
   Resources& operator=(const Resources&) = delete;
   ~Resources();
 
-  /// If set, the job uses its heap's memory through what this gives.
-  static inline std::unique_ptr<HeapMemory> (*wrap_memory)(std::unique_ptr<HeapMemory>) = nullptr;
-
   /// Drops everything that refers to a peer's heap, so that the peers can free theirs.
   void disconnect();
 
+  /// Raises the abort flag. Any thread may.
+  void abort_waits() { store_after_fence(&device_->reports()->is_aborted, 1, 4); }
+
   /// NVSHMEM_STATUS_IS_INITIALIZED, or one of the two that say how PEs share our GPU.
   [[nodiscard]] int status() const { return status_; }
+  /// The kernels' state, and one whose tables and queues a host thread can use.
   [[nodiscard]] const DeviceState& state() const { return state_; }
-  [[nodiscard]] Backend& backend() { return *backend_; }
+  [[nodiscard]] const DeviceState& host_state() const { return host_state_; }
+  [[nodiscard]] Operations& operations() { return *operations_; }
+  [[nodiscard]] const std::shared_ptr<HeapMappings>& mappings() const { return mappings_; }
+  [[nodiscard]] Device& device() { return *device_; }
   [[nodiscard]] const Network& network() const { return *network_; }
   [[nodiscard]] SymmetricHeap& heap() { return *heap_; }
   [[nodiscard]] TeamMaker& team_maker() { return *team_maker_; }
   [[nodiscard]] LocalBuffers& local_buffers() { return *local_buffers_; }
 
  private:
-  HeapLayout open_processors(const Settings& settings, OobGroup& world, const PeerInfo& peers);
-  void assess_sharing(int my_pe, const PeerInfo& peers);
-  Undo open_heap(const Settings& settings, Control& control, OobGroup& world, const PeerInfo& peers,
-                 const HeapLayout& layout);
-  void start(const Settings& settings, Control& control, OobGroup& world, TeamTable& teams,
-             const HeapLayout& layout);
-  void publish_state(const Settings& settings, const HeapLayout& layout);
-  void leave_after_collective_error(OobGroup& world) noexcept;
+  HeapLayout open_processors();
+  void assess_sharing();
+  Undo open_heap(const HeapLayout& layout);
+  void start(const HeapLayout& layout);
+  void publish_state(const HeapLayout& layout);
+  void leave_after_collective_error() noexcept;
   void abandon() noexcept;
 
   // In the order of their making, since each uses those before it.
+  Context job_;
   int status_ = NVSHMEM_STATUS_IS_INITIALIZED;
   DeviceState state_;
+  DeviceState host_state_;
   std::vector<Processor> processors_;
-  std::unique_ptr<Backend> backend_;
-  std::unique_ptr<HeapMemory> memory_;
-  Undo first_segment_;
+  std::unique_ptr<Device> device_;
+  Operations* operations_ = nullptr;
+  std::shared_ptr<HeapMappings> mappings_;
   std::unique_ptr<Network> network_;
   std::unique_ptr<SymmetricHeap> heap_;
   std::unique_ptr<TeamMaker> team_maker_;

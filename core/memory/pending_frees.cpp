@@ -11,13 +11,13 @@ constexpr Seconds kPromptWork{1};
 
 // Kernels that have ended may have left requests with a transport.
 bool PendingFrees::completes_work(Deadline deadline) {
-  const bool has_ended = backend_.await_marked_work(deadline);
-  backend_.settle();
+  const bool has_ended = operations_.await_marked_work(deadline);
+  operations_.settle();
   return has_ended;
 }
 
 bool PendingFrees::mark_work() {
-  backend_.mark_queued_work();
+  operations_.mark_queued_work();
   return completes_work(Deadline::after(Seconds(0)));
 }
 

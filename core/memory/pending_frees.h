@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "core/backend/backend.h"
+#include "core/backend/operations.h"
 #include "runtime/control/oob_group.h"
 #include "runtime/heap/offset_allocator.h"
 
@@ -13,8 +13,8 @@ namespace warpshmem {
 
 class PendingFrees {
  public:
-  PendingFrees(OobGroup& world, Backend& backend, OffsetAllocator& allocator, Seconds timeout)
-      : world_(world), backend_(backend), allocator_(allocator), timeout_(timeout) {}
+  PendingFrees(OobGroup& world, Operations& operations, OffsetAllocator& allocator, Seconds timeout)
+      : world_(world), operations_(operations), allocator_(allocator), timeout_(timeout) {}
 
   [[nodiscard]] bool holds(std::size_t offset) const { return offsets_.contains(offset); }
 
@@ -36,7 +36,7 @@ class PendingFrees {
   void release();
 
   OobGroup& world_;
-  Backend& backend_;
+  Operations& operations_;
   OffsetAllocator& allocator_;
   Seconds timeout_;
   std::set<std::size_t> offsets_;

@@ -19,34 +19,38 @@ constexpr const char* kGrowing = "growing the heap";
 }  // namespace
 
 SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world,
-                             Backend& backend, HeapMemory& memory, Network& network)
+                             Device& device, HeapMappings& mappings, Network& network)
     : growth_step_(round_up(settings.growth_step, kHeapPage)),
       layout_(layout),
       world_(world),
-      backend_(backend),
-      memory_(memory),
+      device_(device),
+      mappings_(mappings),
+      memory_(mappings.memory()),
       network_(network),
-      freed_(world, backend, allocations_, settings.timeout),
+      freed_(world, device.operations(), allocations_, settings.timeout),
       grown_to_(layout.allocations.offset) {
   buffers_.add(layout.buffers.offset, layout.buffers.bytes);
-  publish_bounds();
+  publish_pages({0, layout.span()});
 }
 
-void SymmetricHeap::publish_bounds() {
-  const HeapBounds bounds = {layout_.allocations.offset, grown_to_, layout_.buffers.offset};
-  backend_.write(memory_.base() + HeapBounds::kOffset, &bounds, sizeof bounds);
+void SymmetricHeap::publish_pages(Segment changed) {
+  constexpr std::size_t kBytesPerWord = kHeapPage * HeapPageTable::kPagesPerWord;
+  const std::size_t start = changed.offset / kBytesPerWord * sizeof(std::uint32_t);
+  const std::size_t end = divide_up(changed.end(), kBytesPerWord) * sizeof(std::uint32_t);
+  device_.write(memory_.base() + HeapLayout::kPageTable + start, &mappings_.pages().bytes()[start],
+                end - start);
 }
 
 void* SymmetricHeap::allocate(const Request& request) {
   // With all operations complete, this meeting is also the barrier that the API promises.
   world_.agree_on_value(request.call, "size", [&] {
-    backend_.settle();
+    device_.operations().settle();
     return concat(
         request.bytes, " bytes",
         request.alignment == kDefaultAlignment ? "" : concat(" aligned to ", request.alignment));
   });
   const std::size_t most_alignment =
-      backend_.heap_kind() == HeapKind::gpu_fixed ? kHeapPage : kSlotAlignment;
+      device_.heap_kind() == HeapKind::gpu_fixed ? kHeapPage : kSlotAlignment;
   if (!std::has_single_bit(request.alignment) || request.alignment > most_alignment) {
     throw CollectiveError(Status::invalid_value, "the alignment must be a power of two up to ",
                           format_bytes(most_alignment), ", not ", request.alignment);
@@ -56,7 +60,7 @@ void* SymmetricHeap::allocate(const Request& request) {
   char* const address = memory_.base() + offset;
   if (request.zeroed) {
     Undo allocation([&] { allocations_.free(offset); });
-    world_.agree_on_status_quickly(request.call, [&] { backend_.zero(address, request.bytes); });
+    world_.agree_on_status_quickly(request.call, [&] { device_.zero(address, request.bytes); });
     allocation.dismiss();
   }
   return address;
@@ -89,7 +93,7 @@ void SymmetricHeap::free(void* address) {
 void* SymmetricHeap::register_buffer(void* buffer, std::size_t bytes) {
   world_.agree_on_value("nvshmemx_buffer_register_symmetric", "size",
                         [&] { return concat(bytes, " bytes"); });
-  if (backend_.heap_kind() != HeapKind::gpu_growing) {
+  if (device_.heap_kind() != HeapKind::gpu_growing) {
     throw CollectiveError(Status::not_supported,
                           "only a heap in GPU memory made by CUDA VMM can take in a buffer");
   }
@@ -101,9 +105,8 @@ void* SymmetricHeap::register_buffer(void* buffer, std::size_t bytes) {
   if (!offset) throw beyond_limit(bytes);
   Undo range([&] { buffers_.free(*offset); });
   const Segment segment = {*offset, bytes};
-  add_segment(segment, [&] { return memory_.register_buffer(segment, buffer); });
+  add_segment(segment, [&] { mappings_.register_buffer(segment, buffer); });
   range.dismiss();
-  committed_[segment.offset] = segment.end();
   return memory_.base() + segment.offset;
 }
 
@@ -114,20 +117,12 @@ void SymmetricHeap::unregister_buffer(void* address, std::size_t bytes) {
       throw Error(Status::invalid_value, "the ", bytes, " bytes at ", address,
                   " are not what nvshmemx_buffer_register_symmetric returned");
     }
-    backend_.stop();
+    device_.operations().stop();
     return concat("the one at offset ", offset - layout_.buffers.offset);
   });
-  committed_.erase(offset);
-  segments_.erase(offset);
+  network_.release({offset, bytes});
+  publish_pages({offset, bytes});
   buffers_.free(offset);
-}
-
-bool SymmetricHeap::contains(const void* address, std::size_t bytes) const {
-  const std::size_t offset = offset_of(address);
-  const auto after = committed_.upper_bound(offset);
-  if (after == committed_.begin()) return false;
-  const std::size_t end = std::prev(after)->second;
-  return offset <= end && bytes <= end - offset;
 }
 
 std::size_t SymmetricHeap::offset_of(const void* address) const {
@@ -135,7 +130,7 @@ std::size_t SymmetricHeap::offset_of(const void* address) const {
 }
 
 CollectiveError SymmetricHeap::beyond_limit(std::size_t bytes) const {
-  const bool is_fixed = backend_.heap_kind() == HeapKind::gpu_fixed;
+  const bool is_fixed = device_.heap_kind() == HeapKind::gpu_fixed;
   const std::size_t free = layout_.allocations.end() - allocations_.free_until(grown_to_);
   return CollectiveError(
       Status::out_of_memory, "cannot allocate ", format_bytes(bytes), "; ", format_bytes(free),
@@ -166,27 +161,25 @@ void SymmetricHeap::grow_for(std::size_t bytes, std::size_t alignment) {
 }
 
 void SymmetricHeap::grow(Segment segment) {
-  if (backend_.heap_kind() == HeapKind::host) {
+  if (device_.heap_kind() == HeapKind::host) {
     require_host_memory(world_, kGrowing, memory_, segment.bytes);
   }
   Undo in_vain([&] { memory_.discard(segment); });
-  add_segment(segment, [&] { return memory_.commit(segment); });
+  const bool continues = segment.offset == grown_to_ && grown_to_ != layout_.allocations.offset;
+  add_segment(segment,
+              [&] { mappings_.commit(segment, continues ? PageUse::next : PageUse::first); });
   in_vain.dismiss();
   allocations_.add(segment.offset, segment.bytes);
-  const bool continues = segment.offset == grown_to_ && grown_to_ != layout_.allocations.offset;
-  (continues ? std::prev(committed_.lower_bound(segment.offset))->second
-             : committed_[segment.offset]) = segment.end();
   grown_to_ = segment.end();
-  publish_bounds();
   log_info(Topic::mem, "the heap grew by ", format_bytes(segment.bytes), " to ",
            format_bytes(grown_to_ - layout_.allocations.offset));
 }
 
-void SymmetricHeap::add_segment(Segment segment, const std::function<Undo()>& place) {
-  Undo held;
+void SymmetricHeap::add_segment(Segment segment, const std::function<void()>& place) {
+  Undo in_vain([&] { network_.release(segment); });
   Undo offer;
   const std::vector<Bytes> keys = world_.allgather(kGrowing, [&] {
-    held = place().then(Undo([this, segment] { network_.withdraw(segment); }));
+    place();
     offer = memory_.offer(segment);
     return network_.expose(segment);
   });
@@ -196,7 +189,8 @@ void SymmetricHeap::add_segment(Segment segment, const std::function<Undo()>& pl
       network_.attach(static_cast<int>(pe), segment, keys[pe]);
     }
   });
-  segments_[segment.offset] = std::move(held);
+  in_vain.dismiss();
+  publish_pages(segment);
 }
 
 }  // namespace warpshmem

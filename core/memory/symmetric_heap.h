@@ -1,9 +1,7 @@
 // The program's part of the heap. Every change is collective, and leaves all PEs alike.
 #pragma once
 
-#include <map>
-
-#include "core/backend/backend.h"
+#include "core/backend/device.h"
 #include "core/memory/pending_frees.h"
 #include "core/routing/network.h"
 #include "runtime/heap/heap_layout.h"
@@ -22,8 +20,8 @@ class SymmetricHeap {
     bool zeroed = false;
   };
 
-  SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world,
-                Backend& backend, HeapMemory& memory, Network& network);
+  SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world, Device& device,
+                HeapMappings& mappings, Network& network);
 
   /// Throws a CollectiveError if the memory cannot be had, which changes nothing.
   [[nodiscard]] void* allocate(const Request& request);
@@ -37,31 +35,26 @@ class SymmetricHeap {
   [[nodiscard]] void* register_buffer(void* buffer, std::size_t bytes);
   void unregister_buffer(void* address, std::size_t bytes);
 
-  /// Whether the whole range has memory behind it.
-  [[nodiscard]] bool contains(const void* address, std::size_t bytes) const;
-
  private:
   [[nodiscard]] std::size_t offset_of(const void* address) const;
   [[nodiscard]] CollectiveError beyond_limit(std::size_t bytes) const;
-  void publish_bounds();
+  void publish_pages(Segment changed);
   [[nodiscard]] std::size_t place(const Request& request);
   void grow_for(std::size_t bytes, std::size_t alignment);
   void grow(Segment segment);
-  void add_segment(Segment segment, const std::function<Undo()>& place);
+  void add_segment(Segment segment, const std::function<void()>& place);
 
   std::size_t growth_step_;
   HeapLayout layout_;
   OobGroup& world_;
-  Backend& backend_;
+  Device& device_;
+  HeapMappings& mappings_;
   HeapMemory& memory_;
   Network& network_;
   OffsetAllocator allocations_{kDefaultAlignment};
   PendingFrees freed_;
   OffsetAllocator buffers_{kHeapPage};
   std::size_t grown_to_;
-  std::map<std::size_t, Undo> segments_;
-  std::map<std::size_t, std::size_t>
-      committed_;  // start to end, with the allocations' segments joined
 };
 
 }  // namespace warpshmem

@@ -7,7 +7,6 @@
 
 #include "runtime/base/log.h"
 #include "runtime/base/thread.h"
-#include "runtime/bootstrap/process_exit.h"
 
 namespace warpshmem {
 namespace {
@@ -92,7 +91,7 @@ DeadlockDetector::DeadlockDetector(Control& control, const TeamTable& teams, Pla
       run();
     } catch (const JobIsOver&) {  // NOLINT(bugprone-empty-catch): whoever ended it says why
     } catch (const std::exception&) {
-      plan_.end_job(current_error().after("comparing collective calls: "));
+      plan_.abort(current_error().after("comparing collective calls: "));
     }
   });
 }
@@ -104,7 +103,8 @@ DeadlockDetector::~DeadlockDetector() {
   lock.unlock();
   changed_.notify_all();
   if (must_be_released) {
-    control_.end_job(failure_here(&control_, Status::internal, "it left without finalize"));
+    control_.broadcast_abort(
+        Abort::for_error(Error(Status::internal, "it left without finalize"), control_.rank()));
   }
   if (thread_.joinable()) thread_.join();
   if (prober_.joinable()) prober_.join();
@@ -130,7 +130,7 @@ void DeadlockDetector::run() {
     if (deadlock && plan_.await_kernels) {
       deadlock = find_deadlock(survey, own, !kernels_end_in_time(own, *deadlock));
     }
-    if (deadlock) plan_.end_job(*deadlock);
+    if (deadlock) plan_.abort(*deadlock);
   }
 }
 

@@ -26,7 +26,7 @@ class DeadlockDetector {
 
   struct Plan {
     /// Gets the error that names the calls, on every PE.
-    std::function<void(const Error&)> end_job;
+    std::function<void(const Error&)> abort;
     /// Returns once the program's kernels have ended, any of which may yet make a call for its PE.
     /// Null where there are none. It is used only once the host calls alone form a cycle.
     std::function<void()> await_kernels = {};

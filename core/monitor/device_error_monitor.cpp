@@ -1,19 +1,7 @@
 #include "core/monitor/device_error_monitor.h"
 
-#include "runtime/bootstrap/process_exit.h"
-
 namespace warpshmem {
 namespace {
-
-std::string describe_bad_argument(DeviceError error, const BadCall& call) {
-  if (error == DeviceError::null_buffer) return "a buffer is null";
-  if (error == DeviceError::misaligned) {
-    return concat("the address ", call.address, " is not aligned to ", call.bytes, " bytes");
-  }
-  return concat("the ", call.bytes, " bytes at ", call.address,
-                " are not all in the symmetric heap; the address must come from nvshmem_malloc on "
-                "this PE");
-}
 
 std::string triple(const std::uint32_t (&index)[3]) {
   return concat("(", index[0], ", ", index[1], ", ", index[2], ")");
@@ -21,35 +9,47 @@ std::string triple(const std::uint32_t (&index)[3]) {
 
 }  // namespace
 
-DeviceErrorMonitor::DeviceErrorMonitor(const DeviceState& state, Control& control,
-                                       const Network& network)
+DeviceErrorMonitor::DeviceErrorMonitor(const DeviceState& state, const Network& network,
+                                       std::function<void(const Abort&)> abort)
     : state_(state),
-      control_(control),
       network_(network),
-      thread_("warpshmem-alarm", std::chrono::milliseconds(20), [this] { look(); }) {}
+      abort_(std::move(abort)),
+      thread_("warpshmem-error", std::chrono::milliseconds(20), [this] { look(); }) {}
 
 void DeviceErrorMonitor::look() const {
   const Reports& reports = *state_.reports;
   const std::uint64_t word = load_acquire(&reports.error, sizeof reports.error);
-  const auto error = static_cast<DeviceError>(word >> 32);
-  const int detail = from_bits<int>(word);
-  if (error == DeviceError::none) return;
-  if (error == DeviceError::global_exit) exit_globally(&control_, detail);
-
-  const BadCall& call = reports.bad_call.content;
-  const bool is_about_address = error >= DeviceError::outside_heap;
-  std::string message = "in a kernel: ";
-  if (reports.bad_call.is_written() && (is_about_address || error == DeviceError::bad_pe)) {
-    message += concat(call.name, " in block ", triple(call.place.block), ", thread ",
-                      triple(call.place.thread), ": ");
+  const Fault raised = {static_cast<DeviceError>(word >> 32), from_bits<int>(word)};
+  if (raised.error == DeviceError::none) return;
+  if (raised.error == DeviceError::global_exit) {
+    return abort_(Abort::for_global_exit(raised.detail, state_.my_pe));
   }
-  message += is_about_address ? describe_bad_argument(error, call)
-                              : describe_fault(error, detail, network_);
-  end_from_here(&control_, failure_here(&control_, Status::invalid_value, message), message);
+  const BadCall& call = reports.bad_call.content;
+  const std::string message =
+      reports.bad_call.is_written()
+          ? concat(call.name, " in block ", triple(call.place.block), ", thread ",
+                   triple(call.place.thread), ": ", describe_fault(call.fault, network_))
+          : describe_fault(raised, network_);
+  abort_(Abort::for_error(Error(Status::invalid_value, "in a kernel: ", message), state_.my_pe));
 }
 
-std::string describe_fault(DeviceError error, int detail, const Network& network) {
+std::string describe_fault(const Fault& fault, const Network& network) {
+  const auto& [error, detail, address, bytes, count] = fault;
   switch (error) {
+    case DeviceError::outside_heap:
+      return concat("the address ", address,
+                    " is outside the symmetric heap; it must come from nvshmem_malloc on this PE");
+    case DeviceError::past_heap_end:
+      return concat("the ", bytes, " bytes at ", address,
+                    " run past the end of the symmetric heap");
+    case DeviceError::too_large:
+      return concat(count, " times ", bytes, " bytes is more than any memory holds");
+    case DeviceError::misaligned:
+      return concat("the address ", address, " is not aligned to ", bytes, " bytes");
+    case DeviceError::null_buffer:
+      return "the local buffer is null";
+    case DeviceError::null_indices:
+      return "the array for the indices is null";
     case DeviceError::bad_pe:
       return concat("there is no PE ", detail, "; the job has PEs 0 to ",
                     network.routes().size() - 1);
@@ -68,7 +68,7 @@ std::string describe_fault(DeviceError error, int detail, const Network& network
           "the route to PE ", detail,
           " is one that the file has left out by WARPSHMEM_NO_IBGDA or WARPSHMEM_NO_PROXY");
     default:
-      return concat("alarm ", static_cast<unsigned>(error));
+      return concat("device error ", static_cast<unsigned>(error));
   }
 }
 

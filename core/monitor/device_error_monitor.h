@@ -8,18 +8,19 @@ namespace warpshmem {
 
 class DeviceErrorMonitor {
  public:
-  DeviceErrorMonitor(const DeviceState& state, Control& control, const Network& network);
+  DeviceErrorMonitor(const DeviceState& state, const Network& network,
+                     std::function<void(const Abort&)> abort);
 
  private:
   void look() const;
 
   const DeviceState& state_;
-  Control& control_;
   const Network& network_;
+  std::function<void(const Abort&)> abort_;
   Periodic thread_;
 };
 
-/// What went wrong, for an alarm that is a fault. Host calls use the same words.
-[[nodiscard]] std::string describe_fault(DeviceError error, int detail, const Network& network);
+/// What went wrong. Host calls use the same words as kernels.
+[[nodiscard]] std::string describe_fault(const Fault& fault, const Network& network);
 
 }  // namespace warpshmem

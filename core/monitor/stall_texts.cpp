@@ -4,19 +4,10 @@
 #include <vector>
 
 #include "runtime/base/text.h"
-#include "transports/proxy/rings.h"
 #include "warpshmem/collectives/ll_protocol.h"
-#include "warpshmem/transport/ibgda_queue.h"
 
 namespace warpshmem {
 namespace {
-
-template <class Word>
-Word value_of(const Word& word, const WordReader& read) {
-  Word copy{};
-  read(&copy, &word, sizeof word);
-  return copy;
-}
 
 /// In a team that is not flat, the one PE on which the next step depends.
 std::vector<int> absent_members(const TeamState& team, const TeamShape& shape,
@@ -34,39 +25,6 @@ std::vector<int> absent_members(const TeamState& team, const TeamShape& shape,
     }
   }
   return absent;
-}
-
-void describe_rings(const ProxyQueues& queues, const WordReader& read, std::string& text) {
-  for (unsigned ring = 0; queues.depth != 0 && ring < proxy::kRings; ++ring) {
-    const std::uint64_t posted = value_of(queues.counters[ring].next_ticket, read);
-    if (posted == proxy::kFirstTicket) continue;
-    const std::uint64_t complete = load_relaxed(&queues.progress[ring].completed, 8);
-    text += concat("; proxy ring ", ring, ": ", posted - proxy::kFirstTicket, " posted, ",
-                   complete - proxy::kFirstTicket, " complete");
-  }
-}
-
-void describe_pairs(const DeviceState& state, const WordReader& read, std::string& text) {
-  constexpr unsigned kMostListed = 8;
-  const IbgdaQueues& queues = state.ibgda;
-  unsigned busy = 0;
-  const std::size_t pairs =
-      std::size_t{queues.pairs_per_pe} * static_cast<std::size_t>(state.n_pes);
-  for (std::size_t index = 0; index < pairs; ++index) {
-    const ibgda::QueuePair& pair = queues.pairs[index];
-    // `progress` keeps 31 bits of its count.
-    const auto count = [](std::uint32_t wqebbs) { return wqebbs << 1 >> 1; };
-    const std::uint32_t reserved = count(value_of(pair.reserved, read));
-    if (reserved == 0) continue;
-    const std::uint32_t known = value_of(pair.progress, read) / 2;
-    const ibgda::CompletionTail tail = {value_of(queues.status[index].completion[15], read)};
-    const std::uint32_t done = count(known + tail.news_since(known));
-    if (done == reserved || ++busy > kMostListed) continue;
-    text += concat("; queue pair ", index % queues.pairs_per_pe, " to PE ",
-                   index / queues.pairs_per_pe, ": ", reserved, " posted, ",
-                   count(value_of(pair.rung, read)), " rung, ", done, " complete");
-  }
-  if (busy > kMostListed) text += concat("; and ", busy - kMostListed, " more");
 }
 
 }  // namespace
@@ -113,13 +71,6 @@ std::string describe_collective(const TeamState& team, const WordReader& read) {
     return value_of(team.inboxes[tag % 2][writer * packets].halves[0].low, read) >> 32 == tag;
   });
   return absent.empty() ? "" : concat(name_pes(absent), " in small collective ", exchanges);
-}
-
-std::string describe_queues(const DeviceState& state, const WordReader& read) {
-  std::string text;
-  describe_rings(state.proxy, read, text);
-  describe_pairs(state, read, text);
-  return text.empty() ? "nothing is queued" : text.substr(2);
 }
 
 }  // namespace warpshmem

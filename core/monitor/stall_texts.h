@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "core/backend/backend.h"
+#include "core/backend/device.h"
 
 namespace warpshmem {
 
@@ -13,8 +13,5 @@ namespace warpshmem {
 
 /// Empty unless a collective of this PE on the team lacks another member's message.
 [[nodiscard]] std::string describe_collective(const TeamState& team, const WordReader& read);
-
-/// The queues of `state` that hold requests which are not known to be complete.
-[[nodiscard]] std::string describe_queues(const DeviceState& state, const WordReader& read);
 
 }  // namespace warpshmem

@@ -15,16 +15,17 @@ Seconds look_period(Seconds timeout) {
 
 }  // namespace
 
-Watchdog::Watchdog(Seconds timeout, Backend& backend, const TeamMaker& teams,
+Watchdog::Watchdog(Seconds timeout, Device& device, const Network& network, const TeamMaker& teams,
                    const DeviceState& state, const DeviceState& host_state,
                    std::size_t first_allocation)
     : timeout_(timeout),
-      backend_(backend),
+      device_(device),
+      network_(network),
       teams_(teams),
       state_(state),
       host_state_(host_state),
       first_allocation_(state.heap + first_allocation),
-      read_(backend.inspector()),
+      read_(device.inspector()),
       wait_thread_("warpshmem-waits", look_period(timeout), [this] { report_waits(); }),
       gpu_thread_("warpshmem-teams", look_period(timeout), [this] { report_teams_and_queues(); }) {}
 
@@ -52,9 +53,10 @@ void Watchdog::report_teams_and_queues() {
   try {
     for (const int handle : teams_.ever_installed()) report_team(handle);
     if (!queues_are_wanted_.exchange(false)) return;
-    std::string queues = describe_queues(host_state_, read_host_word);
-    if (backend_.device_code() != nullptr) {
-      queues = concat("of kernels: ", describe_queues(state_, read_), "; of the host: ", queues);
+    std::string queues = network_.describe_queues(host_state_, read_host_word);
+    if (device_.device_code() != nullptr) {
+      queues = concat("of kernels: ", network_.describe_queues(state_, read_),
+                      "; of the host: ", queues);
     }
     log_warning("watchdog: queues: ", queues);
   } catch (const Error& error) {

@@ -1,7 +1,7 @@
 // Reports waits that last longer than WARPSHMEM_WATCHDOG, and lets them go on.
 //
-// A wait on the program's words reports itself (operations/vigil.h). A collective need not: its
-// team's block shows whose message is missing.
+// A wait on the program's words reports itself (operations/wait_timer.h). A collective need not:
+// its team's block shows whose message is missing.
 #pragma once
 
 #include <array>
@@ -16,8 +16,8 @@ namespace warpshmem {
 class Watchdog {
  public:
   /// `host_state` has the queues of host threads.
-  Watchdog(Seconds timeout, Backend& backend, const TeamMaker& teams, const DeviceState& state,
-           const DeviceState& host_state, std::size_t first_allocation);
+  Watchdog(Seconds timeout, Device& device, const Network& network, const TeamMaker& teams,
+           const DeviceState& state, const DeviceState& host_state, std::size_t first_allocation);
 
   /// The same time in the unit of DeviceState::watchdog_ticks.
   [[nodiscard]] static std::uint32_t ticks_in(Seconds timeout);
@@ -34,7 +34,8 @@ class Watchdog {
   void report_team(int handle);
 
   Seconds timeout_;
-  Backend& backend_;
+  Device& device_;
+  const Network& network_;
   const TeamMaker& teams_;
   DeviceState state_;
   DeviceState host_state_;

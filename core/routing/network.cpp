@@ -4,10 +4,8 @@
 #include <map>
 
 #include "runtime/base/log.h"
-#include "runtime/control/slow_start.h"
 #include "transports/ibgda/ibgda_transport.h"
 #include "transports/p2p/p2p_transport.h"
-#include "transports/proxy/proxy_transport.h"
 
 namespace warpshmem {
 
@@ -61,9 +59,7 @@ Network::Survey Network::survey(OobGroup& world, Segment first) {
   std::vector<Bytes> keys;
   std::vector<std::string> ends;
   const auto introduce = [&] {
-    // A description begins with the device, and goes on to its queues.
-    const std::string own = transports_.back()->description();
-    return WireWriter().put_bytes(expose(first)).put_text(own.substr(0, own.find("; "))).take();
+    return WireWriter().put_bytes(expose(first)).put_text(transports_.back()->endpoint()).take();
   };
   for (const Bytes& introduction : world.allgather("init (transports)", introduce)) {
     WireReader reader(introduction);
@@ -88,118 +84,15 @@ void Network::add_ibgda(OobGroup& world, Segment first, Survey& known) {
   } catch (const CollectiveError& refusal) {
     transports_.resize(others);
     if (context_.settings.require_ibgda) {
-      throw reported_by(
-          0,
-          CollectiveError(
-              Status::not_supported,
-              "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: ", refusal.what()),
-          std::string(refusal.details()));
+      throw reported_by(0,
+                        refusal.as(Status::not_supported,
+                                   "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: "),
+                        std::string(refusal.details()));
     }
     why_no_ibgda_ = refusal.what();
     if (context_.my_pe == 0) {
       log_warning("IBGDA cannot be used, so all PEs fall back to the proxy: ", why_no_ibgda_);
     }
-  }
-}
-
-void Network::add_proxy(OobGroup& world, Segment first, Survey& known) {
-  if (context_.settings.remote_transport == "none") {
-    why_no_proxy_ = "NVSHMEM_REMOTE_TRANSPORT is none; unset it to use the proxy";
-    return;
-  }
-  try {
-    world.agree_on_status("init (preparing the proxy)", [&] { check_proxy_needs(context_); });
-  } catch (const CollectiveError& refusal) {
-    why_no_proxy_ = refusal.what();
-    return;
-  }
-  choose_provider(world, first, known);
-}
-
-/// All PEs go down one list of providers together, and keep the first that works for all.
-void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
-  const std::size_t others = transports_.size();
-  std::string absent;
-  std::string failures;
-  for (const std::string& provider : proxy_providers(context_)) {
-    try {
-      std::optional<Survey> with_proxy = start_proxy(world, first, provider, {});
-      if (with_proxy && !rma_works(world)) {
-        transports_.resize(others);
-        with_proxy = start_proxy(world, first, provider, "RMA failed its test");
-      }
-      if (!with_proxy) {
-        absent += concat(absent.empty() ? "" : ", ", provider);
-        continue;
-      }
-      known = std::move(*with_proxy);
-      if (!failures.empty() && context_.my_pe == 0) {
-        log_warning("the proxy falls back to libfabric's provider ", provider, ". ", failures);
-      }
-      return;
-    } catch (const CollectiveError& refusal) {
-      transports_.resize(others);
-      failures += concat(failures.empty() ? "" : "; ", provider, ": ", refusal.what());
-    }
-  }
-  why_no_proxy_ = failures;
-  if (absent.empty()) return;
-  why_no_proxy_ += concat(failures.empty() ? "" : "; ", "libfabric has no device for ", absent,
-                          "; NVSHMEM_LIBFABRIC_PROVIDER can name ", proxy_providers_present());
-}
-
-/// Nothing if no PE has a device of the provider. Throws on all unless it carries messages for all.
-std::optional<Network::Survey> Network::start_proxy(OobGroup& world, Segment first,
-                                                    const std::string& provider,
-                                                    const std::string& staging_reason) {
-  const std::size_t others = transports_.size();
-  const std::vector<Bytes> opened = world.allgather("init (opening libfabric)", [&] {
-    if (auto proxy = make_proxy_transport(context_, provider, staging_reason)) {
-      transports_.push_back(std::move(proxy));
-    }
-    return to_wire(transports_.size() > others);
-  });
-  const auto lacking = std::ranges::count(opened, to_wire(false));
-  if (lacking == std::ssize(opened)) return std::nullopt;
-  if (lacking != 0) {
-    world.agree_on_status("init (opening libfabric)", [&] {
-      if (transports_.size() > others) return;
-      throw Error(Status::not_supported, "the provider has no device there; libfabric offers ",
-                  proxy_providers_present());
-    });
-  }
-  Survey with_proxy = survey(world, first);
-  test_proxy(world, "init (testing libfabric)", TrafficTest::messages);
-  return with_proxy;
-}
-
-void Network::test_proxy(OobGroup& world, const char* phase, TrafficTest test) {
-  Transport& proxy = *transports_.back();
-  Deadline warning = context_.my_pe == 0 ? Deadline::after(kSlowStartThreshold) : Deadline::never();
-  while (true) {
-    const std::vector<Bytes> passed =
-        world.allgather(phase, [&] { return to_wire(proxy.has_passed(test)); });
-    std::vector<int> waiting = world.pes();
-    std::erase_if(waiting,
-                  [&](int pe) { return from_wire<bool>(passed[static_cast<std::size_t>(pe)]); });
-    if (waiting.empty()) return;
-    if (!warning.passed()) continue;
-    warning = Deadline::never();
-    warn_of_slow_start("the job", phase,
-                       concat("an answer to ", name_pes(waiting), " over ", proxy.description(),
-                              " (NVSHMEM_LIBFABRIC_PROVIDER can name another provider)"),
-                       context_.settings.timeout);
-  }
-}
-
-/// A failed RMA can break its connection, so after false the proxy has to start anew.
-bool Network::rma_works(OobGroup& world) {
-  try {
-    test_proxy(world, "init (testing RMA)", TrafficTest::rma);
-    return true;
-  } catch (const CollectiveError& refusal) {
-    if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", refusal.what());
-    return false;
   }
 }
 
@@ -219,8 +112,20 @@ void Network::attach(int pe, Segment segment, ByteView keys) {
   }
 }
 
-void Network::withdraw(Segment segment) noexcept {
-  for (const auto& transport : transports_) transport->withdraw(segment);
+void Network::release(Segment segment) noexcept {
+  context_.heap.release(segment, [&] {
+    for (const auto& transport : transports_) transport->withdraw(segment);
+  });
+}
+
+std::string Network::describe_queues(const DeviceState& state, const WordReader& read) const {
+  std::string text;
+  for (const auto& transport : transports_) {
+    for (const std::string& queue : transport->busy_queues(state, read)) {
+      text += concat(text.empty() ? "" : "; ", queue);
+    }
+  }
+  return text.empty() ? "nothing is queued" : text;
 }
 
 const char* Network::name_of(TransportId id) const {

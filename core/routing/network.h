@@ -23,7 +23,8 @@ class Network {
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);
   void attach(int pe, Segment segment, ByteView keys);
-  void withdraw(Segment segment) noexcept;
+  /// Closes the segment to all transports, and unmaps it.
+  void release(Segment segment) noexcept;
 
   [[nodiscard]] const Publication& publication() const { return publication_; }
   [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
@@ -35,6 +36,8 @@ class Network {
   [[nodiscard]] std::string limits_towards(int pe) const;
   /// Why the route to `pe` is not P2P throughout; empty if it is.
   [[nodiscard]] std::string explain_route(int pe) const;
+  /// The queues of `state` that hold requests which are not known to be complete.
+  [[nodiscard]] std::string describe_queues(const DeviceState& state, const WordReader& read) const;
 
  private:
   /// Every PE's keys for the first segment, and what the transports can do with them.

@@ -46,7 +46,7 @@ class P2pSelfTest {
     gpu_.write(own, word);
     for (const int pe : peers_) {
       const int slot = context_.places[static_cast<std::size_t>(pe)].slot;
-      gpu_.launch_copy(own + context_.memory.distance_to(slot), own, word.size());
+      gpu_.launch_copy(own + context_.heap.memory().distance_to(slot), own, word.size());
     }
     await_kernels();
     return word;
@@ -77,7 +77,7 @@ class P2pSelfTest {
 
  private:
   [[nodiscard]] char* word_of(int pe) const {
-    return context_.memory.base() + HeapLayout::kTestWords +
+    return context_.heap.base() + HeapLayout::kTestWords +
            static_cast<std::size_t>(pe) * sizeof(std::uint64_t);
   }
 
@@ -91,9 +91,11 @@ class P2pSelfTest {
     } catch (const Error& error) {
       throw Error(error.status(), action, ": ", error.what(), "; ", kBadLinkRemedy);
     }
-    context_.fail(Error(Status::not_supported, "init: ", action, " has not ended within ",
-                        deadline.span().count(), " s. Unless other kernels fill the GPU, ",
-                        kBadLinkRemedy));
+    const Error stuck(Status::not_supported, "init: ", action, " has not ended within ",
+                      deadline.span().count(), " s. Unless other kernels fill the GPU, ",
+                      kBadLinkRemedy);
+    context_.fail(stuck);
+    throw Error(stuck);
   }
 
   const TransportContext& context_;

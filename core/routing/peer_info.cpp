@@ -14,10 +14,10 @@ namespace {
 using Named = std::vector<std::pair<std::string, std::string>>;
 
 /// Everything that must be the same on all PEs, by the name that a user knows it under.
-Named shared_choices(const Settings& settings, BackendKind backend) {
+Named shared_choices(const Settings& settings, Backend backend) {
   Named choices = {
       {"the version of warpshmem", WARPSHMEM_VERSION_STRING},
-      {"the backend (WARPSHMEM_BACKEND)", backend == BackendKind::cpu ? "cpu" : "cuda"},
+      {"the backend (WARPSHMEM_BACKEND)", backend == Backend::cpu ? "cpu" : "cuda"},
       {"NVSHMEM_HEAP_KIND", settings.heap_kind == "sysmem" ? "sysmem" : "vidmem"},
       {"NVSHMEM_REMOTE_TRANSPORT", settings.remote_transport == "none" ? "none" : "libfabric"}};
   for (const SettingSpec& spec : setting_table()) {

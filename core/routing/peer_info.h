@@ -8,7 +8,7 @@
 namespace warpshmem {
 
 struct PeerInfo {
-  BackendKind backend = BackendKind::cpu;
+  Backend backend = Backend::cpu;
   std::vector<Place> places;
 
   /// The PEs, in order, whose place satisfies `wanted`.

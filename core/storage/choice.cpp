@@ -49,10 +49,8 @@ Tuning tuning_of(const Settings& settings, FileEngine engine) {
 
 Tuning read_tuning(FileEngine engine) {
   std::vector<std::string> problems;
-  const Settings settings = read_settings(problems);
-  for (const std::string& problem : problems) {
-    if (problem.starts_with("WARPSHMEM_FILE_")) throw Error(Status::invalid_value, problem);
-  }
+  const Settings settings = read_settings(problems, "WARPSHMEM_FILE_");
+  if (!problems.empty()) throw Error(Status::invalid_value, problems.front());
   return tuning_of(settings, engine);
 }
 

@@ -19,7 +19,7 @@ class TeamTransfer {
     const Range whole = {request_.offset, request_.bytes};
     step("a team's read (opening)", [&] {
       transfer_.accept(request_);
-      if (whole.bytes != 0 && !resources_.heap().contains(request_.memory, whole.bytes)) {
+      if (whole.bytes != 0 && !resources_.host_state().heap_holds(request_.memory, whole.bytes)) {
         throw Error(Status::invalid_value, "the ", whole.bytes, " bytes at ", request_.memory,
                     " are not in the symmetric heap; they must come from nvshmem_malloc");
       }
@@ -175,10 +175,11 @@ class TeamTransfer {
       const Range slice = slice_of(rank);
       if (slice.bytes == 0) continue;
       char* const place = memory() + (slice.offset - request_.offset);
-      resources_.backend().get({}, place, place, slice.bytes,
-                               {team_.pes()[static_cast<std::size_t>(rank)]}, Completion::at_quiet);
+      resources_.operations().get({}, place, place, slice.bytes,
+                                  {team_.pes()[static_cast<std::size_t>(rank)]},
+                                  Completion::at_quiet);
     }
-    resources_.backend().quiet({});
+    resources_.operations().quiet({});
   }
 
   /// Agrees on the file and on `place` in it. Gives the range of all shards, and that of ours.

@@ -8,17 +8,17 @@
 
 namespace warpshmem {
 
-TeamMaker::TeamMaker(int max_teams, Control& control, TeamTable& table, Backend& backend,
-                     HeapMemory& memory, Network& network)
+TeamMaker::TeamMaker(int max_teams, Control& control, TeamTable& table, Device& device,
+                     HeapMappings& heap, Network& network)
     : max_teams_(max_teams),
       control_(control),
       table_(table),
-      backend_(backend),
-      memory_(memory),
+      device_(device),
+      heap_(heap),
       network_(network) {}
 
 char* TeamMaker::state_address(int handle) const {
-  return memory_.base() + HeapLayout::kTeams + static_cast<std::size_t>(handle) * kTeamStateBytes;
+  return heap_.base() + HeapLayout::kTeams + static_cast<std::size_t>(handle) * kTeamStateBytes;
 }
 
 void TeamMaker::install(int handle) {
@@ -26,9 +26,9 @@ void TeamMaker::install(int handle) {
   const auto state = std::make_unique<TeamState>();
   describe_team(*state, team.pes(), team.members->rank(), network_.domains());
   team.shape = state->shape;
-  backend_.write(state_address(handle), state.get(), offsetof(TeamState, stage));
-  backend_.write(state_address(handle) + offsetof(TeamState, members), state->members,
-                 team.pes().size() * sizeof(state->members[0]));
+  device_.write(state_address(handle), state.get(), offsetof(TeamState, stage));
+  device_.write(state_address(handle) + offsetof(TeamState, members), state->members,
+                team.pes().size() * sizeof(state->members[0]));
   const std::lock_guard lock(installed_mutex_);
   installed_.insert(handle);
 }
@@ -80,17 +80,18 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup&
 
 Bytes TeamMaker::expose_page(int handle) {
   const Segment segment = HeapLayout::team_page(handle);
-  if (!pages_.contains(segment.offset)) {
-    Undo held = memory_.commit(segment).then(Undo([this, segment] { network_.withdraw(segment); }));
+  if (!page_keys_.contains(segment.offset)) {
+    heap_.commit(segment, PageUse::library);
+    Undo in_vain([&] { network_.release(segment); });
     // Device code takes a block with no members for no team.
     const TeamShape none = {};
     for (std::size_t offset = 0; offset < segment.bytes; offset += kTeamStateBytes) {
-      backend_.write(memory_.base() + segment.offset + offset, &none, sizeof none);
+      device_.write(heap_.base() + segment.offset + offset, &none, sizeof none);
     }
-    Bytes keys = network_.expose(segment);
-    pages_[segment.offset] = {std::move(held), std::move(keys)};
+    page_keys_.emplace(segment.offset, network_.expose(segment));
+    in_vain.dismiss();
   }
-  return pages_[segment.offset].keys;
+  return page_keys_[segment.offset];
 }
 
 std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
@@ -101,17 +102,17 @@ std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
     for (const int handle : handles) table_.erase(handle);
   });
   for (const Planned& team : planned) {
-    if (backend_.heap_kind() == HeapKind::host) {
+    if (device_.heap_kind() == HeapKind::host) {
       const bool grows =
-          team.handle >= 0 && !pages_.contains(HeapLayout::team_page(team.handle).offset);
-      require_host_memory(parent, call, memory_, grows ? kHeapPage : 0);
+          team.handle >= 0 && !page_keys_.contains(HeapLayout::team_page(team.handle).offset);
+      require_host_memory(parent, call, heap_.memory(), grows ? kHeapPage : 0);
     }
     // A page outlasts its teams, and each new team may have members that have not mapped it.
     Undo offer;
     const std::vector<Bytes> keys = parent.allgather(call, [&] {
       if (team.handle < 0) return Bytes{};
       Bytes own = expose_page(team.handle);
-      offer = memory_.offer(HeapLayout::team_page(team.handle));
+      offer = heap_.memory().offer(HeapLayout::team_page(team.handle));
       return own;
     });
     handles.push_back(team.handle);
@@ -161,9 +162,9 @@ void TeamMaker::destroy(int handle) {
   if (handle < TeamTable::kFirstFree) {
     throw Error(Status::invalid_value, "team ", handle, " is predefined and cannot be destroyed");
   }
-  team.members->agree_on_status("nvshmem_team_destroy", [&] { backend_.stop(); });
+  team.members->agree_on_status("nvshmem_team_destroy", [&] { device_.operations().stop(); });
   const TeamShape none = {};
-  backend_.write(state_address(handle), &none, sizeof none);
+  device_.write(state_address(handle), &none, sizeof none);
   table_.erase(handle);
 }
 

@@ -6,7 +6,7 @@
 #include <set>
 #include <span>
 
-#include "core/backend/backend.h"
+#include "core/backend/device.h"
 #include "core/routing/network.h"
 #include "core/team/team_split.h"
 #include "core/team/team_table.h"
@@ -20,7 +20,7 @@ class TeamMaker {
     nvshmem_team_config_t config;
   };
 
-  TeamMaker(int max_teams, Control& control, TeamTable& table, Backend& backend, HeapMemory& memory,
+  TeamMaker(int max_teams, Control& control, TeamTable& table, Device& device, HeapMappings& heap,
             Network& network);
 
   /// Gives a team in the table its block. The memory must be there already.
@@ -56,14 +56,10 @@ class TeamMaker {
   int max_teams_;
   Control& control_;
   TeamTable& table_;
-  Backend& backend_;
-  HeapMemory& memory_;
+  Device& device_;
+  HeapMappings& heap_;
   Network& network_;
-  struct Page {
-    Undo memory;
-    Bytes keys;
-  };
-  std::map<std::size_t, Page> pages_;  // kept for later teams
+  std::map<std::size_t, Bytes> page_keys_;  // by offset; a page is kept for later teams
   mutable std::mutex installed_mutex_;
   std::set<int> installed_;
 };

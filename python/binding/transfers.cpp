@@ -24,15 +24,17 @@ class Heap {
  public:
   Heap(int device, int n_pes) : device_(device), n_pes_(n_pes) {}
 
-  void add(Address start, Address end) { ends_[start] = end; }
-  void remove(Address start) { ends_.erase(start); }
+  void add(Address start, Address end, nb::object allocation) {
+    allocations_[start] = {end, std::move(allocation)};
+  }
+  void remove(Address start) { allocations_.erase(start); }
 
-  /// The start of the array that holds all of `span`, or 0.
-  [[nodiscard]] Address start_of(const Span& span) const {
-    auto found = ends_.upper_bound(span.address);
-    if (found == ends_.begin()) return 0;
-    --found;
-    return span.address + span.nbytes() <= found->second ? found->first : 0;
+  /// The allocation that holds all of `span`, or None.
+  [[nodiscard]] nb::handle find(const Span& span) const {
+    auto found = allocations_.upper_bound(span.address);
+    if (found == allocations_.begin()) return Py_None;
+    const auto& [end, allocation] = std::prev(found)->second;
+    return span.address + span.nbytes() <= end ? allocation.ptr() : Py_None;
   }
 
   [[nodiscard]] int put(const Span& to, const Span& from, int pe, Streams streams) const {
@@ -69,7 +71,7 @@ class Heap {
     if (to->dtype != from->dtype || to->size != from->size) return kNotMade;
     const int local_device = puts ? from->device : to->device;
     if (local_device != device_ && local_device != Span::kHost) return kNotMade;
-    if (start_of(puts ? *to : *from) == 0) return kNotMade;
+    if (find(puts ? *to : *from).is_none()) return kNotMade;
     return puts ? put(*to, *from, pe, streams) : get(*to, *from, pe, streams);
   }
 
@@ -79,7 +81,7 @@ class Heap {
   template <class Action>
   [[nodiscard]] int transfer(const Span& local, bool puts, Streams streams, Action action) const {
     if (local.device == device_) {
-      const bool may_be_freed = device_ != Span::kHost && local.size != 0 && start_of(local) == 0;
+      const bool may_be_freed = device_ != Span::kHost && local.size != 0 && find(local).is_none();
       call(action);
       return may_be_freed ? kUsesGpuMemory : kNeedsNoCare;
     }
@@ -98,7 +100,7 @@ class Heap {
 
   int device_;
   int n_pes_;
-  std::map<Address, Address> ends_;
+  std::map<Address, std::pair<Address, nb::object>> allocations_;  ///< by start, with the end
 };
 
 }  // namespace
@@ -108,7 +110,7 @@ void bind_transfers(nb::module_& module) {
       .def(nb::init<int, int>())
       .def("add", &Heap::add)
       .def("remove", &Heap::remove)
-      .def("start_of", &Heap::start_of)
+      .def("find", &Heap::find)
       .def("put", &Heap::put)
       .def("get", &Heap::get)
       .def("put_signal", &Heap::put_signal)

@@ -12,7 +12,7 @@ from typing import Any, Protocol, SupportsIndex
 from . import _core, _dtypes, _job, _tensors
 from ._core import Span
 from ._errors import Error, integer
-from ._job import HOST, Block, Job, current
+from ._job import HOST, Allocation, Job, current
 from ._streams import CUPY, LEGACY, OWNERS, TORCH, add_users, current_streams, main_of
 
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13
@@ -35,10 +35,10 @@ class Array:
     takes those views, and contiguous parts of them, in its place. Dropping it frees nothing.
     """
 
-    __slots__ = ("_block", "_job", "_shape", "_span")
+    __slots__ = ("_allocation", "_job", "_shape", "_span")
 
-    def __init__(self, job: Job, block: Block, span: Span, shape: tuple[int, ...]) -> None:
-        self._job, self._block, self._span, self._shape = job, block, span, shape
+    def __init__(self, job: Job, allocation: Allocation, span: Span, shape: tuple[int, ...]) -> None:
+        self._job, self._allocation, self._span, self._shape = job, allocation, span, shape
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,12 +101,12 @@ class Array:
         importlib.import_module("warpshmem").tofile(self, file, *arguments, **options)
 
     def _is_live(self) -> bool:
-        return self._job is _job.running and not self._block.is_freed
+        return self._job is _job.running and not self._allocation.is_freed
 
     def _live_span(self) -> Span:
         if self._job is not _job.running:
             raise Error("this array belongs to a job that has been finalized")
-        if self._block.is_freed:
+        if self._allocation.is_freed:
             raise Error("this array has been freed")
         return self._span
 
@@ -210,7 +210,7 @@ def _not_symmetric(name: str) -> ValueError:
 def symmetric(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
     """An argument that stands for the same place on every PE. Empty arrays have no address."""
     span = read(array, name, may_be_lazy=may_be_lazy)
-    if job.block_of(span) is None and span.size != 0:
+    if job.heap.find(span) is None and span.size != 0:
         raise _not_symmetric(name)
     return span
 
@@ -244,9 +244,9 @@ def _allocate(shape: Shape, dtype: object, *, zeroed: bool) -> Array:
     nbytes = size * _dtypes.itemsize(code)
     # The runtime would skip the meeting for 0 bytes, and so miss that PEs disagree.
     start = _core.allocate(max(nbytes, 1), zeroed)
-    block = Block(start, start + nbytes)
-    job.add(block)
-    return Array(job, block, Span(start, size, code, job.device, True), lengths)
+    allocation = Allocation(start, start + nbytes)
+    job.heap.add(allocation.start, allocation.end, allocation)
+    return Array(job, allocation, Span(start, size, code, job.device, True), lengths)
 
 
 def empty(shape: Shape, dtype: object = "float32") -> Array:
@@ -259,12 +259,12 @@ def zeros(shape: Shape, dtype: object = "float32") -> Array:
     return _allocate(shape, dtype, zeroed=True)
 
 
-def _locate(job: Job, array: ArrayLike) -> tuple[Span, Block]:
+def _locate(job: Job, array: ArrayLike) -> tuple[Span, Allocation]:
     span = read(array, "array")
-    block = job.block_of(span)
-    if block is None:
+    allocation = job.heap.find(span)
+    if allocation is None:
         raise _not_symmetric("array")
-    return span, block
+    return span, allocation
 
 
 def free(array: ArrayLike) -> None:
@@ -274,21 +274,22 @@ def free(array: ArrayLike) -> None:
     later arrays.
     """
     job = current()
-    span, block = _locate(job, array)
-    if (span.address, span.address + span.nbytes) != (block.start, block.end):
+    span, allocation = _locate(job, array)
+    if (span.address, span.address + span.nbytes) != (allocation.start, allocation.end):
         raise ValueError("array is only a part of a symmetric array; pass the whole")
-    _core.free(block.start)
-    job.remove(block)
+    _core.free(allocation.start)
+    allocation.is_freed = True
+    job.heap.remove(allocation.start)
 
 
 def peer_view(array: ArrayLike, pe: int) -> Array | None:
     """The copy of `array` on `pe`, for plain loads and stores; None if a network lies between."""
     job = current()
-    span, block = _locate(job, array)
+    span, allocation = _locate(job, array)
     address = _core.peer_address(span.address, job.peer(pe))
     if address == 0:
         return None
     shape = _lengths(getattr(array, "shape", span.size))
     if math.prod(shape) != span.size:
         shape = (span.size,)
-    return Array(job, block, Span(address, span.size, span.dtype, job.device, True), shape)
+    return Array(job, allocation, Span(address, span.size, span.dtype, job.device, True), shape)

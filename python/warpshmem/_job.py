@@ -15,7 +15,7 @@ WORLD = 0
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class Allocation:
     """One allocation of the symmetric heap."""
 
     start: int
@@ -38,19 +38,6 @@ class Job:
         self.lease = _core.Lease()
         self.teams: dict[object, tuple[int, int]] = {}  # our rank in each, and its size
         self.heap = _core.Heap(self.device, self.n_pes)
-        self._blocks: dict[int, Block] = {}
-
-    def add(self, block: Block) -> None:
-        self._blocks[block.start] = block
-        self.heap.add(block.start, block.end)
-
-    def remove(self, block: Block) -> None:
-        block.is_freed = True
-        self.heap.remove(block.start)
-        del self._blocks[block.start]
-
-    def block_of(self, span: _core.Span) -> Block | None:
-        return self._blocks.get(self.heap.start_of(span))
 
     def peer(self, pe: int) -> int:
         if type(pe) is int and 0 <= pe < self.n_pes:

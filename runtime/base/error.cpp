@@ -16,6 +16,7 @@ std::string_view Error::details() const {
 
 Error Error::after(std::string_view context) const {
   Error longer(status_, context, what());
+  longer.set_origin(kind_, origin_);
   longer.reporting_ = reporting_;
   return longer;
 }

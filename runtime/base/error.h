@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -23,6 +24,18 @@ enum class Status : int {
   internal = 7,
 };
 
+/// How a failure came about. The values travel between PEs.
+enum class FailureKind : std::uint8_t {
+  error,        ///< a PE met an error, which it reports itself
+  global_exit,  ///< a PE called nvshmem_global_exit
+  pe_died,      ///< a PE's connections closed without a goodbye
+  unreachable,  ///< a PE's host does not answer
+  timeout,      ///< a PE gave up waiting for others in init
+};
+
+/// The origin of a failure whose PE is unknown, or of an error that has not left its PE.
+inline constexpr int kNoPe = -1;
+
 /// The message gives the cause and, if known, the remedy. Whoever prints it adds PE and call.
 class Error : public std::runtime_error {
  public:
@@ -31,6 +44,13 @@ class Error : public std::runtime_error {
       : std::runtime_error(concat(parts...)), status_(status) {}
 
   [[nodiscard]] Status status() const { return status_; }
+  [[nodiscard]] FailureKind kind() const { return kind_; }
+  /// The PE at which the failure began.
+  [[nodiscard]] int origin() const { return origin_; }
+  void set_origin(FailureKind kind, int pe) {
+    kind_ = kind;
+    origin_ = pe;
+  }
 
   /// The teller of an error that has been told in full already.
   static constexpr int kNobody = -2;
@@ -57,6 +77,8 @@ class Error : public std::runtime_error {
   };
 
   Status status_;
+  FailureKind kind_ = FailureKind::error;
+  int origin_ = kNoPe;
   std::shared_ptr<const Reporting> reporting_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/base/text.h"
 
@@ -251,14 +252,28 @@ Settings default_settings() {
   return settings;
 }
 
-Settings read_settings(std::vector<std::string>& problems) {
+Settings read_settings(std::vector<std::string>& problems, std::string_view prefix) {
   Settings settings = default_settings();
   for (const SettingSpec& spec : setting_table()) {
+    if (!std::string_view(spec.name).starts_with(prefix)) continue;
     const auto text = environment(spec.name);
     if (text && !is_release_number(spec.name, *text) && !assign(spec, *text, settings)) {
       problems.push_back(
           concat(spec.name, "=", *text, " is not understood; it takes ", spec.accepted()));
     }
+  }
+  return settings;
+}
+
+Settings load_settings(std::vector<std::string>& problems) {
+  Settings settings = read_settings(problems);
+  const bool verbose =
+      settings.debug == "info" || settings.debug == "abort" || settings.debug == "trace";
+  try {
+    const LogLevel otherwise = settings.debug == "none" ? LogLevel::error : LogLevel::notice;
+    configure_log(verbose ? LogLevel::info : otherwise, settings.debug_file, settings.debug_topics);
+  } catch (const Error& error) {
+    problems.emplace_back(error.what());
   }
   return settings;
 }

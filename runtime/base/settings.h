@@ -90,7 +90,12 @@ struct SettingSpec {
 
 /// Reads the environment. A variable that cannot be understood keeps its default and adds a
 /// sentence to `problems`, so that the caller can still reach its peers to tell them.
-[[nodiscard]] Settings read_settings(std::vector<std::string>& problems);
+/// It reads only those whose names begin with `prefix`.
+[[nodiscard]] Settings read_settings(std::vector<std::string>& problems,
+                                     std::string_view prefix = {});
+
+/// All of them, with the log set up by them.
+[[nodiscard]] Settings load_settings(std::vector<std::string>& problems);
 
 /// One sentence for each variable in the environment that looks like a misspelt setting.
 [[nodiscard]] std::vector<std::string> misspelt_settings();

@@ -2,12 +2,11 @@
 
 #include "runtime/base/parse.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/bootstrap/process_exit.h"
 
 namespace warpshmem {
 
-LauncherMonitor::LauncherMonitor(bool asks_launcher)
-    : launcher_(LauncherProcess::find(asks_launcher)) {
+LauncherMonitor::LauncherMonitor(bool asks_launcher, std::function<void(const Error&)> fail)
+    : launcher_(LauncherProcess::find(asks_launcher)), fail_(std::move(fail)) {
   constexpr Seconds kPeriod{0.25};
   // A container's PE may see none of the host's processes, and yet be a client of its PMIx server.
   if (launcher_ || environment("PMIX_NAMESPACE")) {
@@ -18,12 +17,10 @@ LauncherMonitor::LauncherMonitor(bool asks_launcher)
 void LauncherMonitor::look() const {
   if (!(launcher_ && launcher_->has_abandoned_us()) && !has_lost_pmix_server()) return;
   if (launcher_) launcher_->inherit_stderr();
-  const std::string cause =
-      concat("the launcher", launcher_ ? " " + launcher_->name() : "'s PMIx server",
-             " has ended, so the job ends too; it was killed or has crashed. For a job that is to "
-             "outlive its terminal, start the launcher with nohup");
-  Control* const control = control_;
-  end_from_here(control, failure_here(control, Status::internal, cause), cause);
+  fail_(Error(Status::internal, "the launcher",
+              launcher_ ? " " + launcher_->name() : "'s PMIx server",
+              " has ended, so the job ends too; it was killed or has crashed. For a job that is to "
+              "outlive its terminal, start the launcher with nohup"));
 }
 
 }  // namespace warpshmem

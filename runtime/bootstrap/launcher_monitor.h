@@ -2,29 +2,26 @@
 // and nobody reads their output.
 #pragma once
 
-#include <atomic>
+#include <functional>
 #include <optional>
 
+#include "runtime/base/error.h"
 #include "runtime/base/periodic.h"
 #include "runtime/bootstrap/launcher_process.h"
-#include "runtime/control/control.h"
 
 namespace warpshmem {
 
 class LauncherMonitor {
  public:
-  /// The argument is that of LauncherProcess::find().
-  explicit LauncherMonitor(bool asks_launcher);
+  /// `asks_launcher` is the argument of LauncherProcess::find(). `fail` ends the process.
+  LauncherMonitor(bool asks_launcher, std::function<void(const Error&)> fail);
 
-  /// From now on the other PEs are told too. `control` must outlive this object.
-  void set_control(Control& control) { control_ = &control; }
-
-  /// Does not return if the launcher has ended. A thread of the watch calls it at intervals.
+  /// Fails if the launcher has ended. The monitor's thread calls it at intervals.
   void look() const;
 
  private:
   std::optional<LauncherProcess> launcher_;
-  std::atomic<Control*> control_ = nullptr;
+  std::function<void(const Error&)> fail_;
   std::optional<Periodic> thread_;
 };
 

@@ -28,9 +28,6 @@ constexpr Seconds kGraceForOthersOutput{0.2};
 constexpr Seconds kGraceForDyingPe{0.2};
 
 std::atomic<bool> is_exiting = false;
-std::atomic<bool> has_ended_elsewhere = false;
-
-bool is_first_to_end() { return !is_exiting.exchange(true); }
 
 [[noreturn]] void stand_by() {
   while (true) pause();
@@ -51,14 +48,14 @@ void tell_the_others(Control& control, const Abort& abort) {
     flushed.wait_for(kGraceForOwnOutput);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the news matters more
   }
-  control.end_job(abort);
+  control.broadcast_abort(abort);
 }
 
 /// Exit handlers do not run: other threads and kernels still use what they would destroy.
 ///
 /// A PE that leaves without a word to the launcher gets the others killed. That suits a failure. At
 /// a global exit all leave by themselves, and hydra would report its own kill as the job's status.
-[[noreturn]] void flush_and_exit(int status, Abort::Kind kind, std::string_view cause) {
+[[noreturn]] void flush_and_exit(int status, FailureKind kind) {
   try {
     // Another thread may hold a stream's lock for good.
     start_thread("warpshmem-exit", [status] {
@@ -66,67 +63,41 @@ void tell_the_others(Control& control, const Abort& abort) {
       _exit(status);
     }).detach();
     flush_output();
-    const bool is_global = kind == Abort::Kind::global_exit;
+    const bool is_global = kind == FailureKind::global_exit;
     if (status == 0 || is_global) release_launcher();
     if (status != 0 && is_global) std::this_thread::sleep_for(kGraceForOthersOutput);
-    if (is_death(cause)) std::this_thread::sleep_for(kGraceForDyingPe);
+    if (kind == FailureKind::pe_died) std::this_thread::sleep_for(kGraceForDyingPe);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the exit matters more
   }
   _exit(status);
 }
 
-std::string name_this_pe(const Control* control) {
-  return concat("PE ", control == nullptr ? 0 : control->rank(), " on ", host_name());
+/// A launcher kills the other PEs when this one exits, so the reporter of a shared error goes
+/// first.
+void await_reporter(Control* control, const Error& error) {
+  if (control == nullptr) {
+    if (error.is_reported_by_other_than(log_pe()))
+      std::this_thread::sleep_for(kBlindGraceForReporter);
+    return;
+  }
+  const Deadline grace = Deadline::after(kGraceForReporter);
+  while (!error.is_reported_by(control->rank()) && !control->has_ended() && !grace.passed()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
 }
 
 }  // namespace
 
-Abort failure_here(const Control* control, Status status, std::string_view cause) {
-  return {Abort::Kind::failure, 1, status, concat(name_this_pe(control), " failed: ", cause)};
-}
-
-void end_from_here(Control* control, const Abort& abort, std::string_view message) {
-  if (control != nullptr && !message.empty()) {
-    if (const std::optional<Abort> earlier = control->abort()) follow_abort(*earlier, {});
-  }
-  if (!is_first_to_end()) stand_by();
-  if (!message.empty()) log(LogLevel::error, message);
-  if (control != nullptr) tell_the_others(*control, abort);
-  flush_and_exit(abort.exit_status, abort.kind, abort.cause);
-}
-
-void end_with(Control* control, const Error& error) {
-  if (!is_first_to_end()) stand_by();
-  log_error(error);
-  if (control != nullptr) {
-    const Deadline grace = Deadline::after(kGraceForReporter);
-    while (!error.is_reported_by(control->rank()) && !has_ended_elsewhere && !grace.passed()) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
-    tell_the_others(*control, error.is_shared()
-                                  ? Abort{Abort::Kind::failure, 1, error.status(), error.what()}
-                                  : failure_here(control, error.status(), error.what()));
-  } else if (error.is_reported_by_other_than(log_pe())) {
-    std::this_thread::sleep_for(kBlindGraceForReporter);
-  }
-  flush_and_exit(1, Abort::Kind::failure, error.what());
-}
-
-void exit_globally(Control* control, int status) {
-  const std::string cause =
-      concat(name_this_pe(control), " called nvshmem_global_exit(", status, ")");
-  end_from_here(control, {Abort::Kind::global_exit, status, Status::success, cause}, {});
-}
-
-void follow_abort(const Abort& abort, std::string_view call) {
-  has_ended_elsewhere = true;
-  if (!is_first_to_end()) return;
-  if (abort.kind == Abort::Kind::failure) {
-    log_error(explain_abort(abort.status, abort.cause, call));
+void exit_on_abort(Control* control, const Abort& abort) {
+  if (is_exiting.exchange(true)) stand_by();
+  if (abort.report) {
+    log_error(*abort.report);
+    await_reporter(control, *abort.report);
   } else {
     log_info(abort.cause);
   }
-  flush_and_exit(abort.exit_status, abort.kind, abort.cause);
+  if (control != nullptr && !control->has_ended()) tell_the_others(*control, abort);
+  flush_and_exit(abort.exit_status, abort.kind);
 }
 
 void stand_by_if_exiting() {

@@ -17,7 +17,7 @@ bool settle(FramedSocket& link, const Token& token, std::vector<AcceptedPeer>& a
     if (!message) return false;
     Hello hello = decode_hello(*message);
     if (hello.token.matches(token)) {
-      link.identify(hello.name, kChildLimit);
+      link.identify(hello.rank, hello.name, kChildLimit);
       admitted.push_back({std::move(link), std::move(hello)});
     }
     return true;
@@ -71,9 +71,9 @@ HelloReply TreeBuilder::place(const Hello& peer) {
   }
   const std::size_t parent = (by_arrival_.size() - 1) / kFanOut;
   by_arrival_.emplace_back(peer.rank, peer.address);
-  if (parent == 0) return {root_.name, std::nullopt, {}};
+  if (parent == 0) return {root_.rank, root_.name, std::nullopt, {}};
   const auto& [rank, address] = by_arrival_[parent];
-  return {root_.name, address, name_by_rank_.at(rank)};
+  return {root_.rank, root_.name, address, name_by_rank_.at(rank)};
 }
 
 }  // namespace warpshmem

@@ -49,13 +49,13 @@ class Control {
 
   /// Ends the job on all PEs, and returns once the news has left this process or cannot. Only the
   /// first ending that a PE hears of counts there.
-  virtual void end_job(const Abort& abort) = 0;
+  virtual void broadcast_abort(const Abort& abort) = 0;
 
   /// For a wait outside a meeting, which no ending breaks off.
   [[nodiscard]] virtual bool has_ended() = 0;
 
   /// Why the job has ended early, if it has.
-  [[nodiscard]] virtual std::optional<Abort> abort() = 0;
+  [[nodiscard]] virtual std::optional<Abort> first_abort() = 0;
 
   /// Begins a round of pings unless one is under way, and gives the number of rounds that every PE
   /// has answered. It does not wait. The count stands still while any PE is stopped or cut off.

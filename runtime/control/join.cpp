@@ -23,8 +23,7 @@ struct Admission {
 
 void throw_if_abort(const Bytes& message) {
   if (kind_of(message) != MessageKind::abort) return;
-  const Abort abort = decode_abort(message);
-  throw Error(abort.status, abort.cause);
+  throw decode_abort(message).as_error();
 }
 
 /// Presents `hello` to the PE `host_name` at `address` until it answers. A connection that closes
@@ -38,19 +37,22 @@ Admission handshake(const Address& address, const std::string& host_name, bool m
       if (const std::optional<Bytes> answer = link.await(deadline)) {
         throw_if_abort(*answer);
         HelloReply hello_reply = decode_hello_reply(*answer);
-        link.identify(hello_reply.name, kParentLimit);
+        link.identify(hello_reply.rank, hello_reply.name, kParentLimit);
         return {std::move(link), std::move(hello_reply)};
       }
     } else if (!may_be_late) {
-      throw Error(Status::internal, hello.name, " finds nobody listening at ", address.text(), ": ",
-                  host_name, " is gone, or the job has already started or failed, or another host ",
-                  "cannot use that address (see NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME)");
+      throw Abort{FailureKind::pe_died, kNoPe,
+                  concat(hello.name, " finds nobody listening at ", address.text(), ": ", host_name,
+                         " is gone, or the job has already started or failed, or another host ",
+                         "cannot use that address (see NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME)")}
+          .as_error();
     }
     if (deadline.passed()) {
-      const std::string cause = waited_in_vain(hello.name, deadline.span(), "init", host_name);
+      const Abort abort = {FailureKind::timeout, hello.rank,
+                           waited_in_vain(hello.name, deadline.span(), "init", host_name)};
       // A host that comes late reads this, and does not take the closed connection for a death.
-      link.send(encode(failure(Status::internal, cause)));
-      throw Error(Status::internal, cause);
+      link.send(encode(abort));
+      throw abort.as_error();
     }
   }
 }
@@ -78,7 +80,7 @@ FramedSocket find_parent(const JoinInfo& join_info, const Hello& hello, Deadline
   } catch (const Error& error) {
     // The parent may have gone because the job has ended, and then that is the first cause.
     if (const auto news = root.await(Deadline::after(kNewsDelay))) throw_if_abort(*news);
-    root.send(encode(failure(error.status(), error.what())));
+    root.send(encode(Abort::quoting(error)));
     throw;
   }
 }
@@ -130,8 +132,7 @@ std::unique_ptr<Control> join(const Settings& settings, const JoinInfo& join_inf
     return control;
   } catch (const Error& error) {
     if (join_info.listener) {
-      turn_away(Acceptor(join_info.listener, join_info.root_handle.token),
-                failure(error.status(), error.what()));
+      turn_away(Acceptor(join_info.listener, join_info.root_handle.token), Abort::quoting(error));
     }
     throw;
   }

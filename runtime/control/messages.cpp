@@ -48,8 +48,6 @@ void require_place(int place, int count) {
 
 }  // namespace
 
-std::string own_name(int rank) { return concat("PE ", rank, " on ", host_name()); }
-
 Hello Hello::own(const Token& token, int rank, int size) {
   return {token, own_version(), own_library(), own_name(rank), rank, size, {}, {}};
 }
@@ -82,30 +80,35 @@ Hello decode_hello(ByteView message) {
 Bytes encode(const Abort& abort) {
   WireWriter out = begin(MessageKind::abort);
   out.put(abort.kind).put(abort.exit_status).put(abort.status).put_text(clipped(abort.cause));
-  return out.take();
+  return out.put(abort.origin).take();
 }
 
 Abort decode_abort(ByteView message) {
   WireReader in = expect(MessageKind::abort, message);
-  Abort abort{in.get<Abort::Kind>(), in.get<int>(), in.get<Status>(), in.get_text()};
-  if (abort.kind > Abort::Kind::global_exit) {
-    throw Error(Status::internal, "an ending is of no known kind");
-  }
+  Abort abort;
+  abort.kind = in.get<FailureKind>();
+  abort.exit_status = in.get<int>();
+  abort.status = in.get<Status>();
+  abort.cause = in.get_text();
+  if (!in.done()) abort.origin = in.get<int>();  // the head ends before it
+  if (abort.kind > FailureKind::timeout)
+    throw Error(Status::internal, "an abort is of no known kind");
   return abort;
 }
 
 Bytes encode(const HelloReply& hello_reply) {
   WireWriter out = begin(MessageKind::hello_reply);
-  out.put_text(hello_reply.name);
+  out.put(hello_reply.rank).put_text(hello_reply.name);
   if (hello_reply.parent) out.put(*hello_reply.parent).put_text(hello_reply.parent_name);
   return out.take();
 }
 
 HelloReply decode_hello_reply(ByteView message) {
   WireReader in = expect(MessageKind::hello_reply, message);
+  const int rank = in.get<int>();
   std::string name = in.get_text();
-  if (in.done()) return {std::move(name), std::nullopt, {}};
-  return {std::move(name), in.get<Address>(), in.get_text()};
+  if (in.done()) return {rank, std::move(name), std::nullopt, {}};
+  return {rank, std::move(name), in.get<Address>(), in.get_text()};
 }
 
 Bytes encode(const AllgatherRequest& request) {
@@ -148,13 +151,14 @@ AllgatherReply decode_reply(ByteView message) {
 
 Bytes encode(const Overdue& overdue) {
   WireWriter out = begin(MessageKind::overdue);
-  out.put(overdue.key).put_text(overdue.name).put(overdue.seconds);
+  out.put(overdue.key).put(overdue.pe).put_text(overdue.name).put(overdue.seconds);
   return out.put(static_cast<std::uint8_t>(overdue.gives_up)).take();
 }
 
 Overdue decode_overdue(ByteView message) {
   WireReader in = expect(MessageKind::overdue, message);
-  return {in.get<AllgatherKey>(), in.get_text(), in.get<double>(), in.get<std::uint8_t>() != 0};
+  return {in.get<AllgatherKey>(), in.get<int>(), in.get_text(), in.get<double>(),
+          in.get<std::uint8_t>() != 0};
 }
 
 Bytes encode(Goodbye /*farewell*/) { return begin(MessageKind::goodbye).take(); }

@@ -15,8 +15,8 @@
 
 namespace warpshmem {
 
-/// A message's first byte. So that any two versions can tell each other that they differ, `abort`
-/// and the head of `hello` never change; for any other change, raise kProtocol.
+/// A message's first byte. So that any two versions can tell each other that they differ, the heads
+/// of `hello` and `abort` never change; for any other change, raise kProtocol.
 enum class MessageKind : std::uint8_t {
   hello = 1,
   abort,
@@ -27,15 +27,12 @@ enum class MessageKind : std::uint8_t {
   goodbye,
   ping,
 };
-inline constexpr int kProtocol = 3;
+inline constexpr int kProtocol = 4;
 
 /// The longest message from a stranger, from a child in the tree, and from the parent.
 inline constexpr std::size_t kUnidentifiedLimit = std::size_t{16} << 10;
 inline constexpr std::size_t kChildLimit = 2 * kMaxContribution;
 inline constexpr std::size_t kParentLimit = (kMaxContribution + 16) * kMaxPes;
-
-/// "PE 3 on node7", for this process as PE `rank`.
-[[nodiscard]] std::string own_name(int rank);
 
 /// The first message on a connection.
 struct Hello {
@@ -55,7 +52,8 @@ struct Hello {
 
 /// The answer to a Hello.
 struct HelloReply {
-  std::string name;  ///< of the sender
+  int rank = 0;  ///< of the sender
+  std::string name;
   /// The newcomer's parent, unless that is the sender.
   std::optional<Address> parent;
   std::string parent_name;
@@ -88,6 +86,7 @@ struct AllgatherReply {
 /// A PE has waited long. Travels to the root, which knows who is missing.
 struct Overdue {
   AllgatherKey key;
+  int pe = 0;
   std::string name;
   double seconds = 0;    ///< its time limit
   bool gives_up = true;  ///< the limit has passed; otherwise the wait is only slow
@@ -120,9 +119,5 @@ struct Ping {
 [[nodiscard]] AllgatherRequest decode_request(ByteView message);
 [[nodiscard]] AllgatherReply decode_reply(ByteView message);
 [[nodiscard]] Overdue decode_overdue(ByteView message);
-
-[[nodiscard]] inline Abort failure(Status status, std::string cause) {
-  return {Abort::Kind::failure, 1, status, std::move(cause)};
-}
 
 }  // namespace warpshmem

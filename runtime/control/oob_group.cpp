@@ -59,12 +59,12 @@ CollectiveError collective_error_of(const std::vector<Failure>& failures,
   if (failures.size() > kMostCauses) {
     details += concat("and ", failures.size() - kMostCauses, " more causes");
   }
-  return reported_by(
-      first.pes.front(),
-      CollectiveError(first.status, "PE ", first.pes.front(), " on ", first.hosts.front(),
-                      " failed in ", purpose, ": ", first.cause,
-                      others.empty() ? "" : concat(" (", name_pes(others), " failed too)")),
-      others.empty() ? "" : details);
+  CollectiveError error(first.status, "PE ", first.pes.front(), " on ", first.hosts.front(),
+                        " failed in ", purpose, ": ", first.cause,
+                        others.empty() ? "" : concat(" (", name_pes(others), " failed too)"));
+  error.set_origin(FailureKind::error, first.pes.front());
+  error.set_first_cause(first.cause);
+  return reported_by(first.pes.front(), std::move(error), others.empty() ? "" : details);
 }
 
 std::vector<Bytes> results_of(const std::vector<Bytes>& attempts, std::string_view purpose) {
@@ -117,7 +117,7 @@ std::vector<Bytes> OobGroup::exchange(std::string_view purpose, const std::funct
     attempts = by_shm ? std::move(*by_shm) : control_.allgather(call, outcome, deadline);
   } catch (const Error& error) {
     if (error.status() == Status::symmetry) throw reported_by(pes_.front(), error, kSameOrderRule);
-    throw explain_abort(error.status(), error.what(), purpose);
+    throw explain_abort(error, purpose);
   }
   return results_of(attempts, purpose);
 }

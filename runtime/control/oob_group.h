@@ -18,6 +18,21 @@ namespace warpshmem {
 class CollectiveError : public Error {
  public:
   using Error::Error;
+
+  /// What the origin itself met, with no PE or phase in it.
+  [[nodiscard]] const char* first_cause() const { return first_cause_.what(); }
+  void set_first_cause(const std::string& cause) { first_cause_ = std::runtime_error(cause); }
+
+  /// The same error with another status, and with `context` before its message.
+  [[nodiscard]] CollectiveError as(Status status, std::string_view context) const {
+    CollectiveError longer(status, context, what());
+    longer.set_origin(kind(), origin());
+    longer.first_cause_ = first_cause_;
+    return longer;
+  }
+
+ private:
+  std::runtime_error first_cause_{what()};  ///< a text whose copy cannot throw
 };
 
 class OobGroup {

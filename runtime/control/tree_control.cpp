@@ -61,15 +61,15 @@ class Driver {
     const Deadline warning_time = Deadline::after(kSlowStartThreshold);
     if (!deadline.is_never() && warning_time.is_before(deadline) &&
         !wait(lock, warning_time, decided)) {
-      node_.report({request.key, name, deadline.span().count(), false});
+      node_.report({request.key, request.pe, name, deadline.span().count(), false});
     }
     if (!wait(lock, deadline, decided)) {
-      node_.report({request.key, name, deadline.span().count()});
+      node_.report({request.key, request.pe, name, deadline.span().count()});
       if (!wait(lock, Deadline::after(kGrace), decided)) {
-        node_.end(failure(Status::internal,
-                          concat(name, " waited ", deadline.span().count(), " s in ",
-                                 request.purpose, ", and cannot learn who is missing: ",
-                                 node_.parent_name(), " or a PE beyond it does not answer")));
+        node_.end({FailureKind::timeout, request.pe,
+                   concat(name, " waited ", deadline.span().count(), " s in ", request.purpose,
+                          ", and cannot learn who is missing: ", node_.parent_name(),
+                          " or a PE beyond it does not answer")});
         wake_all();
       }
     }
@@ -77,7 +77,7 @@ class Driver {
     throw explain_end(std::move(lock));
   }
 
-  void end_job(const Abort& abort) {
+  void broadcast_abort(const Abort& abort) {
     std::unique_lock lock(mutex_);
     if (!node_.is_over()) ended_here_ = true;
     node_.end(abort);
@@ -89,9 +89,9 @@ class Driver {
     return node_.is_over();
   }
 
-  std::optional<Abort> abort() {
+  std::optional<Abort> first_abort() {
     const std::lock_guard lock(mutex_);
-    return node_.abort();
+    return node_.first_abort();
   }
 
   std::uint64_t ping_all() {
@@ -124,14 +124,14 @@ class Driver {
   /// The handler goes first: it knows the whole ending, such as the status of a global exit, where
   /// a meeting's caller sees only an error.
   Error explain_end(std::unique_lock<std::mutex> lock) {
-    const std::optional<Abort> abort = node_.abort();
+    const std::optional<Abort> abort = node_.first_abort();
     if (!abort) return Error(Status::internal, "this PE has left the job");
     if (handled_.valid() && !ended_here_ && thread_.get_id() != std::this_thread::get_id()) {
       const std::shared_future<void> handled = handled_;
       lock.unlock();
       handled.wait();
     }
-    return Error(abort->status, abort->cause);
+    return abort->as_error();
   }
 
   void wake_all() {
@@ -170,10 +170,11 @@ class Driver {
       const Deadline limit = node_.has_left() ? Deadline::never() : Deadline::after(kGrace);
       while (!stopping_ && !node_.flushed() && !limit.passed()) serve_once(lock, limit);
     } catch (const std::exception& error) {
-      node_.end(failure(Status::internal, concat(node_.self().name, " failed: ", error.what())));
+      node_.end({FailureKind::error, node_.self().rank,
+                 concat(node_.self().name, " failed: ", error.what())});
     }
     changed_.notify_all();
-    const std::optional<Abort> abort = node_.abort();
+    const std::optional<Abort> abort = node_.first_abort();
     if (!abort || ended_here_) return;
     changed_.wait(lock, [&] { return stopping_ || handler_; });
     if (stopping_) return;
@@ -233,11 +234,13 @@ class TreeControl final : public Control {
     return std::move(reply.contributions);
   }
 
-  void end_job(const Abort& abort) override {
-    if (!forked()) driver_->end_job(abort);
+  void broadcast_abort(const Abort& abort) override {
+    if (!forked()) driver_->broadcast_abort(abort);
   }
   bool has_ended() override { return forked() || driver_->has_ended(); }
-  std::optional<Abort> abort() override { return forked() ? std::nullopt : driver_->abort(); }
+  std::optional<Abort> first_abort() override {
+    return forked() ? std::nullopt : driver_->first_abort();
+  }
   std::uint64_t ping_all() override { return forked() ? 0 : driver_->ping_all(); }
   void on_abort(std::function<void(const Abort&)> handler) override {
     if (!forked()) driver_->on_abort(std::move(handler));

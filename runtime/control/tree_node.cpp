@@ -100,11 +100,11 @@ void TreeNode::check_for_silence() {
     const Seconds silence = link->socket().silence();
     if (!is_lost(link, silence)) continue;
     link->close();
-    end(failure(Status::internal,
-                concat(link->peer(), " is out of reach: ", self_.name, " has had no answer for ",
-                       std::chrono::round<std::chrono::seconds>(silence).count(),
-                       " s, so that host is down or the network between them is cut; ",
-                       "WARPSHMEM_TIMEOUT sets the wait")));
+    end({FailureKind::unreachable, link->pe(),
+         concat(link->peer(), " is out of reach: ", self_.name, " has had no answer for ",
+                std::chrono::round<std::chrono::seconds>(silence).count(),
+                " s, so that host is down or the network between them is cut; ",
+                "WARPSHMEM_TIMEOUT sets the wait")});
   }
 }
 
@@ -130,10 +130,10 @@ void TreeNode::admit() {
       continue;
     }
     try {
-      link->send(
-          encode(parent_ ? HelloReply{self_.name, std::nullopt, {}} : tree_builder_.place(hello)));
+      link->send(encode(parent_ ? HelloReply{self_.rank, self_.name, std::nullopt, {}}
+                                : tree_builder_.place(hello)));
     } catch (const Error& misfit) {
-      end(failure(misfit.status(), misfit.what()));
+      end({FailureKind::error, link->pe(), misfit.what(), misfit.status()});
     }
     handle_received(link);
   }
@@ -145,8 +145,8 @@ void TreeNode::read(const LinkPointer& link) {
     return;
   }
   link->close();
-  end(failure(Status::internal,
-              link->peer() + " is gone: it died, or exited without leaving the job"));
+  end({FailureKind::pe_died, link->pe(),
+       link->peer() + " is gone: it died, or exited without leaving the job"});
 }
 
 void TreeNode::handle_received(const LinkPointer& link) {
@@ -155,7 +155,8 @@ void TreeNode::handle_received(const LinkPointer& link) {
       if (!is_over()) handle(link, *message);
     }
   } catch (const Error& error) {
-    end(failure(Status::internal, concat(link->peer(), " broke the protocol: ", error.what())));
+    end({FailureKind::error, link->pe(),
+         concat(link->peer(), " broke the protocol: ", error.what())});
     link->close();
   }
 }
@@ -209,8 +210,8 @@ void TreeNode::answer(const Overdue& overdue) {
   if (!absence) return;
   const Seconds limit(overdue.seconds);
   if (overdue.gives_up) {
-    end(failure(Status::internal,
-                waited_in_vain(overdue.name, limit, absence->purpose, absence->missing)));
+    end({FailureKind::timeout, overdue.pe,
+         waited_in_vain(overdue.name, limit, absence->purpose, absence->missing)});
   } else {
     warn_of_slow_start(overdue.name, absence->purpose, absence->missing, limit);
   }
@@ -233,7 +234,8 @@ void TreeNode::pass_down(const Bytes& reply) {
 
 void TreeNode::end_if_stranded() {
   if (!parent_ || parent_->is_open() || waiting_.empty()) return;
-  end(failure(Status::internal, parent_->peer() + " has left the job while others still meet"));
+  end({FailureKind::error, parent_->pe(),
+       parent_->peer() + " has left the job while others still wait for it"});
 }
 
 }  // namespace warpshmem

@@ -44,7 +44,7 @@ class TreeNode {
   /// Does nothing once the job is over here.
   void end(const Abort& abort);
   void leave();
-  [[nodiscard]] const std::optional<Abort>& abort() const { return abort_; }
+  [[nodiscard]] const std::optional<Abort>& first_abort() const { return abort_; }
   [[nodiscard]] bool has_left() const { return left_; }
   [[nodiscard]] bool is_over() const { return left_ || abort_; }
 

@@ -1,5 +1,5 @@
 warpshmem_add_layer(heap
-  SOURCES host_mapper.cpp offset_allocator.cpp peer_va_range.cpp
+  SOURCES heap_mappings.cpp host_mapper.cpp offset_allocator.cpp peer_va_range.cpp
   USES warpshmem_net warpshmem_topology warpshmem_cuda warpshmem_plain_headers)
 if(WARPSHMEM_CUDA)
   target_sources(warpshmem_heap PRIVATE ipc_memory.cpp pinned_mapper.cpp vmm_mapper.cpp)

@@ -1,7 +1,7 @@
 // What lies where in a PE's heap. Offsets are the same on all PEs.
 //
-//   route table, bounds, test words | team blocks | the program's allocations | buffers taken in
-//   from the program
+//   route table, page table, test words | team blocks | the program's allocations | buffers taken
+//   in from the program
 //
 // Memory is put behind each part only as it is used.
 #pragma once
@@ -13,6 +13,8 @@ namespace warpshmem {
 
 struct HeapLayout {
   static constexpr std::size_t kRouteTable = 0;
+  /// The kernels' copy of the HeapPageTable.
+  static constexpr std::size_t kPageTable = NVSHMEMX_PE_ANY * sizeof(PeerRoute);
   /// A word for each PE, which that PE writes in the self-test of P2P. Nothing else is ever put
   /// here, since a bad link may deliver a word late.
   static constexpr std::size_t kTestWords = kHeapPage - NVSHMEMX_PE_ANY * sizeof(std::uint64_t);
@@ -20,11 +22,14 @@ struct HeapLayout {
   /// Backed at init: the route table and the predefined teams.
   static constexpr Segment kFirstSegment = {0, kTeams + kHeapPage};
 
+  /// The most that the page table has room for, with as much again for registered buffers.
+  static constexpr std::size_t kMostLimit = std::size_t{4} << 40;
+
   /// `limit` is the most that the program's allocations may take.
   HeapLayout(int max_teams, std::size_t limit, bool takes_buffers)
       : allocations{kTeams +
                         round_up(static_cast<std::size_t>(max_teams) * kTeamStateBytes, kHeapPage),
-                    round_up(limit, kHeapPage)},
+                    round_up(smaller(limit, kMostLimit), kHeapPage)},
         buffers{allocations.end(), takes_buffers ? allocations.bytes : 0} {}
 
   /// The page that holds a team's block.
@@ -39,8 +44,9 @@ struct HeapLayout {
   Segment buffers;
 };
 
-static_assert(NVSHMEMX_PE_ANY * sizeof(PeerRoute) <= HeapBounds::kOffset);
-static_assert(HeapBounds::kOffset + sizeof(HeapBounds) <= HeapLayout::kTestWords);
+// The span, with 1 TiB for the teams, in pages of two bits.
+static_assert((2 * HeapLayout::kMostLimit + (std::size_t{1} << 40)) / kHeapPage / 4 <=
+              HeapLayout::kTestWords - HeapLayout::kPageTable);
 static_assert((NVSHMEMX_TEAM_SAME_MYPE_NODE + 1) * kTeamStateBytes <= kHeapPage);
 
 }  // namespace warpshmem

@@ -18,10 +18,12 @@ class FramedSocket {
   FramedSocket(Socket socket, std::size_t limit) : socket_(std::move(socket)), limit_(limit) {}
 
   /// Records who the other end has proved to be, such as "PE 3 on node7".
-  void identify(std::string peer, std::size_t limit) {
+  void identify(int pe, std::string peer, std::size_t limit) {
+    pe_ = pe;
     peer_ = std::move(peer);
     limit_ = limit;
   }
+  [[nodiscard]] int pe() const { return pe_; }
   [[nodiscard]] const std::string& peer() const { return peer_; }
 
   /// Writes what the socket takes and queues the rest. A broken connection shows only in receive(),
@@ -46,6 +48,7 @@ class FramedSocket {
  private:
   Socket socket_;
   std::size_t limit_;
+  int pe_ = kNoPe;
   std::string peer_;
   Bytes input_;
   std::size_t taken_ = 0;  ///< bytes of input_ that next() has given out

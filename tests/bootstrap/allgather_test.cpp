@@ -156,7 +156,7 @@ TEST(Allgather, ADeadlineInASubsetNamesWhoCame) {
 }
 
 /// The ending that a PE's handler gets.
-std::future<Abort> ending_at(Control& control) {
+std::future<Abort> abort_at(Control& control) {
   auto promise = std::make_shared<std::promise<Abort>>();
   std::future<Abort> future = promise->get_future();
   control.on_abort([promise](const Abort& abort) { promise->set_value(abort); });
@@ -170,16 +170,17 @@ Abort await(std::future<Abort> future) {
 
 TEST(Abort, ReachesEveryOtherPeAlsoIfItsHandlerIsSetLater) {
   auto job = Venue(kTwoLevels).fill();
-  auto own = ending_at(*job[5]);
-  job[5]->end_job({Abort::Kind::global_exit, 42, Status::success, "PE 5 said so"});
+  auto own = abort_at(*job[5]);
+  job[5]->broadcast_abort({FailureKind::global_exit, 5, "PE 5 said so", Status::internal, 42});
   job[5].reset();
   EXPECT_THROW(own.get(), std::future_error) << "the handler is for endings from elsewhere";
   for (const auto& control : job) {
     if (!control) continue;
     EXPECT_EQ(error_of([&] { control->allgather(of_all(*control, 0), {}, soon()); }),
               "PE 5 said so");
-    const Abort abort = await(ending_at(*control));
-    EXPECT_EQ(abort.kind, Abort::Kind::global_exit);
+    const Abort abort = await(abort_at(*control));
+    EXPECT_EQ(abort.kind, FailureKind::global_exit);
+    EXPECT_EQ(abort.origin, 5);
     EXPECT_EQ(abort.exit_status, 42);
   }
 }
@@ -190,7 +191,10 @@ TEST(Abort, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
     job[victim].reset();
     for (auto& control : job) {
       if (!control) continue;
-      EXPECT_THAT(await(ending_at(*control)).cause,
+      const Abort abort = await(abort_at(*control));
+      EXPECT_EQ(abort.kind, FailureKind::pe_died);
+      EXPECT_EQ(abort.origin, victim);
+      EXPECT_THAT(abort.cause,
                   AllOf(HasSubstr(concat("PE ", victim, " on ")), HasSubstr("is gone")));
       control.reset();  // a survivor's own end must not become the cause elsewhere
     }

@@ -64,7 +64,7 @@ void feed_message(ByteView message) {
     const Hello hello = decode_hello(message);
     promise(hello.size == 0 || (hello.rank >= 0 && hello.rank < hello.size), "a rank in the job");
   } else if (kind == MessageKind::abort) {
-    promise(decode_abort(message).kind <= Abort::Kind::global_exit, "a known ending");
+    promise(decode_abort(message).kind <= FailureKind::timeout, "a known kind");
   } else if (kind == MessageKind::hello_reply) {
     promise(!decode_hello_reply(message).parent.value_or(Address{}).text().empty(), "an address");
   } else if (kind == MessageKind::request) {
@@ -133,9 +133,9 @@ std::vector<FuzzTarget> make_targets() {
   const Bytes hello = encode(hello_of(1));
   const Bytes request = encode(arrival_of(1));
   const Bytes reply = encode(AllgatherReply{{}, "", {to_wire(7), to_wire(7), {}}});
-  const Bytes slow = encode(Overdue{{}, "PE 1", 2.5, false});
-  const Bytes abort = encode(failure(Status::internal, "cause"));
-  const Bytes hello_reply = encode(HelloReply{"root", Address{}, "parent"});
+  const Bytes slow = encode(Overdue{{}, 1, "PE 1", 2.5, false});
+  const Bytes abort = encode(Abort{.cause = "cause"});
+  const Bytes hello_reply = encode(HelloReply{0, "root", Address{}, "parent"});
   const Bytes goodbye = encode(Goodbye{});
   return {
       {"message", {hello, request, reply, slow, abort, hello_reply}, feed_message},

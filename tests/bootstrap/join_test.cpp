@@ -131,7 +131,7 @@ TEST(Join, StrangersAreDroppedUnansweredAndTheJobGoesOn) {
   strangers.push_back(call_by_tcp(venue, to_wire(std::uint32_t{0xffffffff})));
   strangers.push_back(call_by_tcp(venue, to_wire(std::uint32_t{100})));
   strangers.emplace_back(call(venue)).send(encode(Hello::own(Token::random(), 1, 2)));
-  strangers.emplace_back(call(venue)).send(encode(failure(Status::internal, "forged")));
+  strangers.emplace_back(call(venue)).send(encode(Abort{.cause = "forged"}));
   strangers.emplace_back(call(venue)).send({});
   std::mt19937 random(1);
   for (int i = 0; i < 50; ++i) {

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "runtime/heap/heap_mappings.h"
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
 #include "tests/unit/expect_error.h"
@@ -40,10 +41,12 @@ class Target {
   static constexpr Segment kHole = {1024, 1024};
 
   explicit Target(GpuAccess* gpu = nullptr)
-      : map_({heap(), gpu == nullptr}), mover_(gpu), responder_(map_, mover_, gpu, 1, 1 << 30) {
-    map_.add({0, kHole.offset});
-    map_.add({kHole.end(), 1024});
-    map_.add({kHole.end() + 1024, kFramedHeapBytes - kHole.end() - 1024});
+      : map_({heap(), gpu == nullptr}, pages_.table()),
+        mover_(gpu),
+        responder_(map_, mover_, gpu, 1, 1 << 30) {
+    pages_.mark({0, kHole.offset}, PageUse::library);
+    pages_.mark({kHole.end(), 1024}, PageUse::first);
+    pages_.mark({kHole.end() + 1024, kFramedHeapBytes - kHole.end() - 1024}, PageUse::first);
   }
 
   void expect_nic_writes() { responder_.expect_nic_writes(); }
@@ -65,6 +68,7 @@ class Target {
 
  private:
   Image memory_ = Image(3 * kFramedHeapBytes);
+  HeapPages pages_{kFramedHeapBytes, kHole.bytes};
   HeapMap map_;
   Mover mover_;
   Responder responder_;

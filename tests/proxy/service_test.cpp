@@ -10,6 +10,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "runtime/heap/heap_mappings.h"
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
 #include "transports/progress_thread.h"
@@ -31,9 +32,16 @@ DeviceInfo loopback() {
   return find_device({.provider = "tcp", .interface = "lo", .gpu = {}}, Machine());
 }
 
+HeapPageTable whole_heap() {
+  static HeapPages pages(kHeapBytes);
+  if (!pages.table().is_committed(0, 1)) pages.mark({0, kHeapBytes}, PageUse::first);
+  return pages.table();
+}
+
 struct Pe {
   Pe(int pe, std::uint32_t depth, Seconds timeout)
-      : service(loopback(), {pe, kPes, {heap.data(), false}, &gpu, depth, "", timeout}) {
+      : service(loopback(),
+                {pe, kPes, {heap.data(), false}, whole_heap(), &gpu, depth, "", timeout}) {
     EXPECT_FALSE(service.expose({0, kHeapBytes})) << "tcp cannot reach a GPU";
     state.heap = heap.data();
     state.heap_span = kHeapBytes;
@@ -249,7 +257,8 @@ TEST(Staging, AGpuThatCannotFlushANicsWritesGetsNone) {
   Image heap(kHeapBytes);
   SlowGpu gpu;
   const auto reason = [&](bool heap_on_host) {
-    const Service::Setup setup = {0, 1, {heap.data(), heap_on_host}, &gpu, 8, "", Seconds(60)};
+    const Service::Setup setup = {
+        0, 1, {heap.data(), heap_on_host}, whole_heap(), &gpu, 8, "", Seconds(60)};
     return std::string(Service(loopback(), setup).staging_reason());
   };
   EXPECT_THAT(reason(false), HasSubstr("the provider cannot reach GPU memory"));
@@ -306,8 +315,10 @@ class NicWrites : public ::testing::Test {
 
   Image here_ = Image(kHeapBytes);
   Image there_ = Image(kHeapBytes);
-  Service origin_{loopback(), {0, 2, {here_.data(), true}, nullptr, 8, "", Seconds(60), true}};
-  Service target_{loopback(), {1, 2, {there_.data(), true}, nullptr, 8, "", Seconds(60), true}};
+  Service origin_{loopback(),
+                  {0, 2, {here_.data(), true}, whole_heap(), nullptr, 8, "", Seconds(60), true}};
+  Service target_{loopback(),
+                  {1, 2, {there_.data(), true}, whole_heap(), nullptr, 8, "", Seconds(60), true}};
   DeviceState state_;
 };
 

@@ -1,4 +1,4 @@
-"""Jobs whose waits last too long, and kernels that pass bad arguments. BIN holds the programs."""
+"""Waits that last too long or give up, and kernels with bad arguments. BIN holds the programs."""
 
 import os
 import secrets
@@ -11,6 +11,7 @@ from pathlib import Path
 BIN = Path(os.environ["BIN"])
 WATCHED = {"WARPSHMEM_WATCHDOG": "0.3"}
 PROXY = {"NVSHMEM_DISABLE_P2P": "1", "NVSHMEM_LIBFABRIC_PROVIDER": "shm"}
+TCP = {"NVSHMEM_DISABLE_P2P": "1", "NVSHMEM_LIBFABRIC_PROVIDER": "tcp"}
 IBGDA = {"NVSHMEM_DISABLE_P2P": "1", "WARPSHMEM_REQUIRE_IBGDA": "1"}
 SECONDS_ALLOWED = 30
 
@@ -67,8 +68,27 @@ class Case(unittest.TestCase):
             self.assertRegex(first, rf"for PE {pes - 1} in {what} of team 0 \(NVSHMEM_TEAM_WORLD\)")
         self.assertNotIn("watchdog", outcomes[-1].stderr)
 
+    def check_survivor(self, backend, settings, wait):
+        """PE 1 vanishes while PE 0 waits, in a job whose error handler returns."""
+        settings = {"WARPSHMEM_BACKEND": backend, **settings}
+        survivor, _ = run_job(2, [BIN / "survivor_pe", wait], settings)
+        self.assertEqual(
+            (survivor.returncode, survivor.stdout),
+            (0, "handler: PE 1 died\ncall: PE 1 died\nlater call: PE 1 died\nreleased\n"),
+            f"{wait}: {survivor.stderr}",
+        )
+
+    def check_survivors(self, backend):
+        cases = [({}, wait) for wait in ("word", "any_word", "barrier", "small_sum", "large_sum")]
+        cases += [(TCP, wait) for wait in ("barrier", "small_sum", "get", "full_ring")]
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda case: self.check_survivor(backend, *case), cases))
+
 
 class Cpu(Case):
+    def test_an_abort_ends_every_kind_of_wait_and_not_the_process(self):
+        self.check_survivors("cpu")
+
     def test_the_watchdog_names_words_values_and_absent_pes(self):
         self.check_late_job("stuck_pe_cpu", 3, {}, "nothing is queued")
 
@@ -101,6 +121,9 @@ class Gpu(Case):
         if not (BIN / "stuck_pe_gpu").exists() or not Path("/dev/nvidiactl").exists():
             self.skipTest("no GPU")
 
+    def test_an_abort_ends_the_waits_of_kernels_and_leaves_the_gpu_usable(self):
+        self.check_survivors("cuda")
+
     def test_the_watchdog_hears_from_kernels(self):
         queues = "of kernels: proxy ring 1: 1 posted, 1 complete; of the host: proxy ring"
         self.check_late_job("stuck_pe_gpu", 2, PROXY, queues)
@@ -110,15 +133,15 @@ class Gpu(Case):
             self.assertEqual((outcome.returncode, outcome.stdout), (0, "done\n"), outcome.stderr)
 
     def test_a_checked_build_names_the_call_the_thread_and_the_mistake(self):
-        outside = r"the {} bytes at 0x\w+ are not all in the symmetric heap"
+        outside = r"the address 0x\w+ is outside the symmetric heap"
         mistakes = [
             ("int_p", "there is no PE 9; the job has PEs 0 to 1"),
-            ("int_p", outside.format(4)),
+            ("int_p", outside),
             ("int_atomic_add", r"the address 0x\w+2 is not aligned to 4 bytes"),
-            ("putmem", outside.format(1 << 30)),
-            ("putmem", "a buffer is null"),
-            ("int_iput", outside.format(244)),
-            ("int_broadcast", outside.format(4)),
+            ("putmem", rf"the {1 << 30} bytes at 0x\w+ run past the end of the symmetric heap"),
+            ("putmem", "the local buffer is null"),
+            ("int_iput", outside),
+            ("int_broadcast", outside),
         ]
 
         def run(number):
@@ -133,7 +156,7 @@ class Gpu(Case):
                     place = r"in block \(1, 0, 0\), thread \(5, 0, 0\)"
                     self.assertRegex(outcome.stderr, rf"PE 1 .*nvshmem_{call} {place}: {cause}")
 
-    def test_only_shared_memory_can_be_lent(self):
+    def test_only_shared_memory_can_be_given(self):
         for outcome in run_job(2, [BIN / "stuck_pe_gpu", "8"], {}):
             self.assertEqual(outcome.returncode, 1, outcome.stderr)
             self.assertRegex(outcome.stderr, "PE 1 .*give_smem was given memory that is not")

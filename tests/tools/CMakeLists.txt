@@ -14,3 +14,6 @@ set(long "*.DeliversCtrlCOnce*:*.WaitsForASlowPe*:*.EndsADaemonThatDoesNotQuit")
 gtest_discover_tests(launcher_test NO_PRETTY_VALUES TEST_FILTER "-${long}"
   PROPERTIES LABELS sanitize)
 gtest_discover_tests(launcher_test NO_PRETTY_VALUES TEST_FILTER "${long}" PROPERTIES LABELS full)
+
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+add_test(NAME Layers COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/layers_test.py)

@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <set>
 
-#include "core/backend/gpu_backend.h"
+#include "core/backend/gpu_device.h"
 #include "runtime/base/parse.h"
 #include "tools/doctor/section.h"
 #include "transports/ibgda/nic.h"

@@ -31,31 +31,32 @@ class RouteTest {
  public:
   RouteTest(Resources& resources, OobGroup& world)
       : resources_(resources),
-        backend_(resources.backend()),
+        device_(resources.device()),
         me_(world.rank()),
         pes_(world.pes().size()) {
     allocate();
   }
 
   void prepare() {
-    backend_.write(source(), pattern_of(me_, words_).data(), bytes());
-    backend_.write(counters(), pattern_of(me_, pes_).data(), pes_ * sizeof(std::uint64_t));
+    device_.write(source(), pattern_of(me_, words_).data(), bytes());
+    device_.write(counters(), pattern_of(me_, pes_).data(), pes_ * sizeof(std::uint64_t));
   }
 
   void visit(int pe) {
     const PeerRoute& route = route_to(pe);
-    backend_.put({}, inbox(me_), source(), bytes(), {pe}, Completion::at_quiet);
-    backend_.get({}, landing(), source(), bytes(), {pe}, Completion::blocking);
+    device_.operations().put({}, inbox(me_), source(), bytes(), {pe}, Completion::at_quiet);
+    device_.operations().get({}, landing(), source(), bytes(), {pe}, Completion::blocking);
     ++traffic_.transfers;
     if (read(landing(), words_) != pattern_of(pe, words_)) note("its get from", pe, route.data);
     if (route.atomics != TransportId::none) {
       const Atomic add = fetching(AtomicOp::add, counters() + me_, kAddend);
       ++traffic_.atomics;
-      if (backend_.atomic({}, add, {pe}) != word_of(pe, static_cast<std::size_t>(me_))) {
+      if (device_.operations().atomic({}, add, {pe}) !=
+          word_of(pe, static_cast<std::size_t>(me_))) {
         note("its fetch-add on", pe, route.atomics);
       }
     }
-    backend_.quiet({});
+    device_.operations().quiet({});
   }
 
   /// Once all PEs have visited. `added` has the transport of each one's atomics on our heap.
@@ -112,8 +113,8 @@ class RouteTest {
   /// Our own heap may be in GPU memory.
   Words read(const std::uint64_t* from, std::size_t count) {
     Words words(count);
-    backend_.get({}, words.data(), from, count * sizeof(std::uint64_t), {me_},
-                 Completion::blocking);
+    device_.operations().get({}, words.data(), from, count * sizeof(std::uint64_t), {me_},
+                             Completion::blocking);
     return words;
   }
 
@@ -122,7 +123,7 @@ class RouteTest {
   }
 
   Resources& resources_;
-  Backend& backend_;
+  Device& device_;
   int me_;
   std::size_t pes_;
   std::size_t words_ = 0;

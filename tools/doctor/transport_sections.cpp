@@ -75,16 +75,14 @@ void open_ports(const Subject& subject, Json& choices) {
 void test_in_loopback(Settings settings, const Json& gpus) {
   settings.require_ibgda = true;
   settings.backend = gpus.empty() ? "cpu" : "cuda";
-  Job job(settings, join(settings, {}, Deadline::after(settings.timeout)));
+  Job job(settings, join(settings, {}, Deadline::after(settings.timeout)),
+          ErrorHandler::exit_process());
   job.bootstrap({});
   try {
     job.start_if_ready(0);
-  } catch (const Error& error) {
-    // What comes before the cause speaks of a PE and a setting that the user did not choose.
-    const std::string speaker = concat("PE 0 on ", host_name());
-    const std::string_view text = error.what();
-    const std::size_t colon = text.find(": ", text.find(speaker));
-    throw Error(error.status(), text.substr(colon == text.npos ? 0 : colon + 2));
+  } catch (const CollectiveError& error) {
+    // Its message speaks of a PE and a setting that the user did not choose.
+    throw Error(error.status(), error.first_cause());
   }
   job.finalize();
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/api/process.h"
+#include "core/job/job.h"
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/topology/host.h"
@@ -150,7 +150,7 @@ Json exercise(Resources& resources, OobGroup& world, int gpu, const Tell& tell) 
   if (gpu >= 0) {
     own["gpu"] = {{"ordinal", gpu},
                   {"shared", resources.status() != NVSHMEM_STATUS_IS_INITIALIZED},
-                  {"mps", resources.backend().processor().under_mps}};
+                  {"mps", resources.device().processor().under_mps}};
   }
   std::vector<Json> results;
   for (const std::string& text : gather_texts(world, "the doctor's results", encode(own))) {
@@ -177,7 +177,7 @@ Json exercise(Resources& resources, OobGroup& world, int gpu, const Tell& tell) 
 /// As a program would, by the PE's rank on its node. -1 on the CPU backend.
 int choose_gpu(Job& job, const Subject& subject) {
   const auto count = static_cast<int>(gpus_in_use(subject).size());
-  if (choose_backend(subject.settings, false) == BackendKind::cpu) return -1;
+  if (choose_backend(subject.settings, false) == Backend::cpu) return -1;
   return job.teams().at(NVSHMEMX_TEAM_NODE).members->rank() % std::max(count, 1);
 }
 
@@ -204,13 +204,10 @@ void take_part(Job& job, const Subject& subject, std::vector<std::string> proble
   tell({{"stage", "the second stage of init"}});
   const int gpu = choose_gpu(job, subject);
   job.start_if_ready(gpu);
-  job.start();
-  tell({{"backend", job.resources()->backend().name()}});
+  job.started();
+  tell({{"backend", job.resources()->device().name()}});
   // From here on this thread may spin on a route that is dead.
-  control.on_abort([&tell](const Abort& abort) {
-    tell({{"errors", Json::array({abort.cause})}});
-    _exit(1);
-  });
+  job.follow_remote_aborts();
   tell(exercise(*job.resources(), world, gpu, tell));
 
   tell({{"stage", "finalize"}});
@@ -225,13 +222,18 @@ void be_pe(const Json& host, Seconds timeout, const Tell& tell) {
   std::optional<Job> job;
   try {
     tell({{"stage", "finding the other PEs"}});
-    job.emplace(settings, join_by_launcher(settings));
+    const auto on_abort = [&tell](Job& aborted, const Abort& abort) {
+      tell({{"errors", Json::array({abort.cause})}});
+      aborted.control().broadcast_abort(abort);
+      _exit(1);
+    };
+    job.emplace(settings, join_by_launcher(settings), ErrorHandler{on_abort, true});
     take_part(*job, {settings, host}, problems, tell);
   } catch (const Error& error) {
     if (job) problems.clear();
     problems.emplace_back(error.what());
     tell({{"errors", problems}});
-    if (job) job->control().end_job({Abort::Kind::failure, 1, error.status(), error.what()});
+    if (job) job->control().broadcast_abort(Abort::quoting(error));
   }
 }
 

@@ -66,15 +66,23 @@ class IbgdaTransport final : public Transport {
   [[nodiscard]] TransportId id() const override { return TransportId::ibgda; }
   [[nodiscard]] const char* name() const override { return "ibgda"; }
 
-  [[nodiscard]] std::string description() const override {
+  [[nodiscard]] std::string endpoint() const override {
     std::string text;
     for (const Nic& nic : nics_) text += concat(text.empty() ? "" : ", ", nic.description());
+    return text;
+  }
+  [[nodiscard]] std::string description() const override {
+    std::string text = endpoint();
     for (const QueueSet& set : sets_) text += concat("; ", set.description());
     return text;
   }
+  [[nodiscard]] std::vector<std::string> busy_queues(const DeviceState& state,
+                                                     const WordReader& read) const override {
+    return ibgda::describe_busy_pairs(state, read);
+  }
 
   Bytes expose(Segment segment) override {
-    const ibgda::Range range = {context_.memory.base() + segment.offset, segment.bytes,
+    const ibgda::Range range = {context_.heap.base() + segment.offset, segment.bytes,
                                 context_.heap_in_host_memory ? nullptr : context_.gpu};
     withdraw(segment);
     Keys local;

@@ -173,4 +173,29 @@ void QueueSet::post(std::uint32_t pair, const Wqe& wqe) const {
   SendQueue(queues_, pair).post(wqe, false);
 }
 
+std::vector<std::string> describe_busy_pairs(const DeviceState& state, const WordReader& read) {
+  std::vector<std::string> texts;
+  constexpr unsigned kMostListed = 8;
+  const IbgdaQueues& queues = state.ibgda;
+  unsigned busy = 0;
+  const std::size_t pairs =
+      std::size_t{queues.pairs_per_pe} * static_cast<std::size_t>(state.n_pes);
+  for (std::size_t index = 0; index < pairs; ++index) {
+    const QueuePair& pair = queues.pairs[index];
+    // `progress` keeps 31 bits of its count.
+    const auto count = [](std::uint32_t wqebbs) { return wqebbs << 1 >> 1; };
+    const std::uint32_t reserved = count(value_of(pair.reserved, read));
+    if (reserved == 0) continue;
+    const std::uint32_t known = value_of(pair.progress, read) / 2;
+    const CompletionTail tail = {value_of(queues.status[index].completion[15], read)};
+    const std::uint32_t done = count(known + tail.news_since(known));
+    if (done == reserved || ++busy > kMostListed) continue;
+    texts.push_back(concat("queue pair ", index % queues.pairs_per_pe, " to PE ",
+                           index / queues.pairs_per_pe, ": ", reserved, " posted, ",
+                           count(value_of(pair.rung, read)), " rung, ", done, " complete"));
+  }
+  if (busy > kMostListed) texts.push_back(concat("and ", busy - kMostListed, " more"));
+  return texts;
+}
+
 }  // namespace warpshmem::ibgda

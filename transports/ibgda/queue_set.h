@@ -4,6 +4,7 @@
 #include "transports/ibgda/connection.h"
 #include "transports/ibgda/doorbells.h"
 #include "transports/ibgda/key_table.h"
+#include "transports/transport.h"
 #include "warpshmem/transport/ibgda_memory.h"
 
 namespace warpshmem::ibgda {
@@ -82,5 +83,9 @@ class QueueSet {
   std::optional<NicBuffer> books_;  // what only the posters touch
   std::unique_ptr<ProgressThread> relay_;
 };
+
+/// As Transport::busy_queues().
+[[nodiscard]] std::vector<std::string> describe_busy_pairs(const DeviceState& state,
+                                                           const WordReader& read);
 
 }  // namespace warpshmem::ibgda

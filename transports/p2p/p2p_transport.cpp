@@ -1,7 +1,6 @@
 #include "transports/p2p/p2p_transport.h"
 
 #include <algorithm>
-#include <map>
 
 namespace warpshmem {
 namespace {
@@ -16,9 +15,9 @@ class P2pTransport final : public Transport {
 
   [[nodiscard]] TransportId id() const override { return TransportId::p2p; }
   [[nodiscard]] const char* name() const override { return "p2p"; }
-  [[nodiscard]] std::string description() const override { return "loads and stores"; }
+  [[nodiscard]] std::string endpoint() const override { return "loads and stores"; }
 
-  Bytes expose(Segment /*segment*/) override { return context_.memory.export_handle(); }
+  Bytes expose(Segment /*segment*/) override { return context_.heap.memory().export_handle(); }
 
   Reach probe(int pe, Segment first, ByteView key) override {
     if (pe == context_.my_pe) return {true, true, {}};
@@ -42,11 +41,10 @@ class P2pTransport final : public Transport {
     map(pe, segment, key, Deadline::never());
   }
 
-  void withdraw(Segment segment) noexcept override { mappings_.erase(segment.offset); }
-
   void publish(Publication& to) override {
     for (int pe = 0; PeerRoute& route : to.routes) {
-      if (route.data == id()) route.heap_distance = context_.memory.distance_to(place(pe).slot);
+      if (route.data == id())
+        route.heap_distance = context_.heap.memory().distance_to(place(pe).slot);
       ++pe;
     }
     find_va_range(to.state, to.routes);
@@ -54,9 +52,7 @@ class P2pTransport final : public Transport {
 
  private:
   void map(int pe, Segment segment, ByteView key, Deadline deadline) {
-    auto& mapped = mappings_[segment.offset];
-    if (pe == context_.my_pe || mapped.contains(pe)) return;
-    mapped.emplace(pe, context_.memory.map_peer(place(pe).slot, key, segment, deadline));
+    if (pe != context_.my_pe) context_.heap.map_peer(place(pe).slot, key, segment, deadline);
   }
 
   [[nodiscard]] const Place& place(int pe) const {
@@ -64,7 +60,6 @@ class P2pTransport final : public Transport {
   }
 
   TransportContext context_;
-  std::map<std::size_t, std::map<int, Undo>> mappings_;  // by segment offset, then PE
 };
 
 }  // namespace

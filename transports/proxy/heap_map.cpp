@@ -23,13 +23,6 @@ const HeapMap::Entry* HeapMap::find(std::uint64_t offset) const {
   return offset < entry.segment.end() ? &entry : nullptr;
 }
 
-bool HeapMap::contains(std::uint64_t offset, std::uint64_t bytes) const {
-  for (const Entry* entry = find(offset); entry != nullptr; entry = find(entry->segment.end())) {
-    if (bytes <= entry->segment.end() - offset) return true;
-  }
-  return false;
-}
-
 std::optional<HeapMap::Stretch<void*>> HeapMap::descriptor(std::uint64_t offset) const {
   const Entry* const entry = find(offset);
   if (entry == nullptr || !entry->region.handle) return std::nullopt;

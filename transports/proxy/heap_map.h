@@ -1,4 +1,4 @@
-// The parts of the heap that have memory behind them, and the keys for direct access to them.
+// The proxy's view of the heap: its valid pages, and the keys for direct access to its segments.
 #pragma once
 
 #include <map>
@@ -6,6 +6,7 @@
 #include "runtime/heap/heap_memory.h"
 #include "transports/proxy/endpoint.h"
 #include "transports/proxy/mover.h"
+#include "warpshmem/state/heap_page_table.h"
 
 namespace warpshmem::proxy {
 
@@ -18,16 +19,18 @@ class HeapMap {
     std::size_t bytes;
   };
 
-  explicit HeapMap(Location base) : base_(base) {}
+  HeapMap(Location base, HeapPageTable pages) : base_(base), pages_(pages) {}
 
   /// `region` is empty for a segment that only staged copies reach.
-  void add(Segment segment, Region region = {});
+  void add(Segment segment, Region region);
   void add_key(int pe, Segment segment, RemoteKey key);
   void remove(Segment segment) { segments_.erase(segment.offset); }
 
   [[nodiscard]] Location at(std::uint64_t offset) const { return base_ + offset; }
   [[nodiscard]] std::uint64_t offset_of(const void* address) const;
-  [[nodiscard]] bool contains(std::uint64_t offset, std::uint64_t bytes) const;
+  [[nodiscard]] bool contains(std::uint64_t offset, std::uint64_t bytes) const {
+    return pages_.is_committed(offset, bytes);
+  }
 
   [[nodiscard]] std::optional<Stretch<void*>> descriptor(std::uint64_t offset) const;
   [[nodiscard]] std::optional<Stretch<RemoteKey>> key(int pe, std::uint64_t offset) const;
@@ -42,6 +45,7 @@ class HeapMap {
   [[nodiscard]] const Entry* find(std::uint64_t offset) const;
 
   Location base_;
+  HeapPageTable pages_;
   std::map<std::uint64_t, Entry> segments_;
 };
 

@@ -46,7 +46,8 @@ class ProxyTransport final : public Transport {
         service_(device,
                  {.my_pe = context.my_pe,
                   .pes = static_cast<int>(context.places.size()),
-                  .heap = {context.memory.base(), context.heap_in_host_memory},
+                  .heap = {context.heap.base(), context.heap_in_host_memory},
+                  .pages = context.heap.pages().table(),
                   .gpu = context.gpu,
                   .ring_depth = std::bit_ceil(static_cast<unsigned>(context.settings.proxy_depth)),
                   .staging_reason = std::move(staging_reason),
@@ -71,10 +72,23 @@ class ProxyTransport final : public Transport {
   [[nodiscard]] TransportId id() const override { return TransportId::proxy; }
   [[nodiscard]] const char* name() const override { return "proxy"; }
 
-  [[nodiscard]] std::string description() const override {
+  [[nodiscard]] std::string endpoint() const override {
     const std::string& reason = service_.staging_reason();
     return concat("libfabric ", service_.endpoint().description(), ", ",
                   reason.empty() ? "direct" : concat("staged since ", reason));
+  }
+
+  [[nodiscard]] std::vector<std::string> busy_queues(const DeviceState& state,
+                                                     const WordReader& read) const override {
+    std::vector<std::string> texts;
+    for (unsigned ring = 0; ring < proxy::kRings; ++ring) {
+      const std::uint64_t posted = value_of(state.proxy.counters[ring].next_ticket, read);
+      if (posted == proxy::kFirstTicket) continue;
+      const std::uint64_t complete = load_relaxed(&state.proxy.progress[ring].completed, 8);
+      texts.push_back(concat("proxy ring ", ring, ": ", posted - proxy::kFirstTicket, " posted, ",
+                             complete - proxy::kFirstTicket, " complete"));
+    }
+    return texts;
   }
 
   Bytes expose(Segment segment) override {

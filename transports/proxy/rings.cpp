@@ -53,7 +53,7 @@ void await_published(const ProxyQueues& queues) {
     for (PackedRequest packed{}; end - first < queues.depth; ++end) {
       if (!read_if_published(ring, end, packed) && !is_complete(end)) break;
     }
-    for (Backoff backoff; !is_complete(end - 1);) backoff.pause();
+    spin_until(queues.abort_flag, [&] { return is_complete(end - 1); });
   }
 }
 

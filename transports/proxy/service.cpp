@@ -37,7 +37,7 @@ Service::Service(DeviceInfo device, const Setup& setup)
     : setup_(setup),
       endpoint_(std::move(device), setup.pes, setup.shm_share),
       staging_reason_(why_staged(endpoint_, setup)),
-      heap_(setup.heap),
+      heap_(setup.heap, setup.pages),
       host_rings_(setup.ring_depth, nullptr),
       messenger_(endpoint_, setup.gpu, setup.my_pe, setup.pes, *this),
       direct_(endpoint_, heap_),

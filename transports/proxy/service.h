@@ -14,6 +14,7 @@ class Service final : private Messenger::Listener {
     int my_pe;
     int pes;
     Location heap;
+    HeapPageTable pages;
     GpuAccess* gpu;  ///< null on the CPU backend
     std::uint32_t ring_depth;
     std::string staging_reason;  ///< empty if transfers may go direct

@@ -7,7 +7,7 @@
 
 #include "../copy/partial.h"
 #include "../operations/requests.h"
-#include "../primitives/waiting.h"
+#include "../primitives/spin.h"
 #include "team.h"
 
 namespace warpshmem {
@@ -54,10 +54,12 @@ class LlExchange {
   }
 
   WARPSHMEM_INLINE Vector receive(unsigned mailbox, unsigned offset) const {
-    for (Backoff backoff;; backoff.pause()) {
-      const Packet packet = load_packet(mailbox, offset);
-      if (has_arrived(packet)) return payload_of(packet);
-    }
+    Packet packet;
+    spin_until(member_.abort_flag(), [&] {
+      packet = load_packet(mailbox, offset);
+      return has_arrived(packet);
+    });
+    return payload_of(packet);
   }
 
  private:

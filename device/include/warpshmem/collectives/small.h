@@ -59,22 +59,20 @@ WARPSHMEM_INLINE Vector reduce_mailboxes(const Member& member, const LlExchange<
   constexpr unsigned kBatch = 4;
   const unsigned mailboxes = mailboxes_of_member(member.shape.size);
   Vector total = {};
-  Backoff backoff;
   WARPSHMEM_NO_UNROLL
   for (unsigned first = 0; first < member.size();) {
     Vector payloads[kBatch];
-    bool complete = true;
-    WARPSHMEM_UNROLL
-    for (unsigned k = 0; k < kBatch; ++k) {
-      const Packet packet =
-          exchange.load_packet(smaller(first + k, member.size() - 1) * mailboxes, offset);
-      complete &= exchange.has_arrived(packet);
-      payloads[k] = exchange.payload_of(packet);
-    }
-    if (!complete) {
-      backoff.pause();
-      continue;
-    }
+    spin_until(member.abort_flag(), [&] {
+      bool complete = true;
+      WARPSHMEM_UNROLL
+      for (unsigned k = 0; k < kBatch; ++k) {
+        const Packet packet =
+            exchange.load_packet(smaller(first + k, member.size() - 1) * mailboxes, offset);
+        complete &= exchange.has_arrived(packet);
+        payloads[k] = exchange.payload_of(packet);
+      }
+      return complete;
+    });
     // The payloads move up a place each turn, so that the operator is inlined once.
     WARPSHMEM_NO_UNROLL
     for (const unsigned end = smaller(first + kBatch, member.size()); first < end; ++first) {

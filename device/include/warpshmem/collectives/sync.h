@@ -3,20 +3,21 @@
 
 #include "../operations/requests.h"
 #include "../primitives/group.h"
-#include "../primitives/waiting.h"
+#include "../primitives/spin.h"
 #include "team.h"
 
 namespace warpshmem {
 
 /// Pairs with the release_fence() before the store of the flag.
-WARPSHMEM_INLINE void await_flag(const uint64_t& flag, uint64_t number) {
-  for (Backoff backoff; load_acquire(&flag, 8) < number;) backoff.pause();
+template <class Member>
+WARPSHMEM_INLINE void await_count(const Member& member, const uint64_t& flag, uint64_t number) {
+  spin_until(member.abort_flag(), [&] { return load_acquire(&flag, 8) >= number; });
 }
 
 /// The same for a member of a flat team.
 template <class Member>
 WARPSHMEM_INLINE void await_flag(const Member& member, unsigned rank, uint64_t number) {
-  await_flag(member.team.flags[0][rank], number);
+  await_count(member, member.team.flags[0][rank], number);
 }
 
 /// A thread that polls alone may part from its warp for good, which halves the warp's speed (the
@@ -34,7 +35,8 @@ WARPSHMEM_INLINE void await_flags_as_one(const Member& member, uint64_t number) 
   for (unsigned first = 1; first < member.size(); first += member.group.size()) {
     const unsigned place = smaller(first + member.group.rank(), member.size() - 1);
     const uint64_t* const flag = &member.team.flags[0][member.rank_after(place)];
-    for (Backoff backoff; member.group.any(load_acquire(flag, 8) < number);) backoff.pause();
+    spin_until(member.abort_flag(),
+               [&] { return !member.group.any(load_acquire(flag, 8) < number); });
   }
 }
 
@@ -81,7 +83,7 @@ WARPSHMEM_INLINE void sync_by_schedule(const Member& member) {
       if (has_news) release_fence();
       member.routes.here().data({step.pe}).store(&flag, number, 8);
     } else {
-      await_flag(flag, number);
+      await_count(member, flag, number);
     }
     has_news = step.action != Step::Action::send;
   }

@@ -128,6 +128,9 @@ struct Member {
   [[nodiscard]] WARPSHMEM_INLINE unsigned size() const {
     return no_hoist(static_cast<unsigned>(shape.size));
   }
+  [[nodiscard]] WARPSHMEM_INLINE const uint32_t* const& abort_flag() const {
+    return routes.state().abort_flag;
+  }
   [[nodiscard]] WARPSHMEM_INLINE bool is_flat() const { return shape.steps == 0; }
   [[nodiscard]] WARPSHMEM_INLINE int pe(unsigned of_rank) const {
     return team.pe_of(shape, static_cast<int>(of_rank));

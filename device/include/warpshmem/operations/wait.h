@@ -104,15 +104,18 @@ template <class Read>
 WARPSHMEM_INLINE uint64_t wait_for_all(const WaitCondition& condition, const DeviceState& state,
                                        Read read) {
   uint64_t seen = 0;
-  Backoff backoff;
   for (size_t i = 0; i < condition.count; ++i) {
     if (!condition.includes(i)) continue;
     WaitTimer timer(state);
-    for (seen = read(i, false); !condition.accepts(i, seen); seen = read(i, true)) {
-      if (!condition.blocks) return 0;
-      timer.note(condition.word(i), [&] { return condition.stuck_at(i, seen, 1); });
-      backoff.pause();
-    }
+    seen = read(i, false);
+    if (!condition.blocks && !condition.accepts(i, seen)) return 0;
+    spin_until(
+        state.abort_flag, [&] { return condition.accepts(i, seen); },
+        [&](Backoff& backoff) {
+          timer.note(condition.word(i), [&] { return condition.stuck_at(i, seen, 1); });
+          backoff.pause();
+          seen = read(i, true);
+        });
   }
   return condition.goal == WaitCondition::Goal::value ? seen : 1;
 }
@@ -124,8 +127,8 @@ WARPSHMEM_INLINE uint64_t wait_for_any(const WaitCondition& condition, const Dev
   // A search that always began at 0 would starve the later words.
   const auto starts = static_cast<uint32_t>(smaller<size_t>(condition.count, 0xffffffff));
   const size_t start = wants_one ? uint64_t{arbitrary_number()} * starts >> 32 : 0;
-  WaitTimer timer(state);
-  for (Backoff backoff;; backoff.pause()) {
+  uint64_t result = 0;
+  const auto scan = [&] {
     size_t found = 0;
     bool is_empty = true;
     for (size_t step = 0; step < condition.count; ++step) {
@@ -134,14 +137,22 @@ WARPSHMEM_INLINE uint64_t wait_for_any(const WaitCondition& condition, const Dev
       if (!condition.includes(i)) continue;
       const bool holds = condition.accepts(i, read(i, is_empty));
       is_empty = false;
-      if (holds && wants_one) return i;
+      if (holds && wants_one) {
+        result = i;
+        return true;
+      }
       if (holds) condition.indices[found++] = i;
     }
-    if (found != 0 || is_empty || !condition.blocks)
-      return wants_one ? WaitCondition::kNoIndex : found;
+    result = wants_one ? WaitCondition::kNoIndex : found;
+    return found != 0 || is_empty || !condition.blocks;
+  };
+  WaitTimer timer(state);
+  spin_until(state.abort_flag, scan, [&](Backoff& backoff) {
     timer.note(condition.words,
                [&] { return condition.stuck_at(0, read(0, false), condition.count); });
-  }
+    backoff.pause();
+  });
+  return result;
 }
 
 /// `read(i, afresh)` gives word i. A reader that works on a copy of the words takes a new one when

@@ -1,7 +1,7 @@
 // The waiter's half of the watchdog.
 #pragma once
 
-#include "../primitives/waiting.h"
+#include "../primitives/spin.h"
 #include "../state/state.h"
 
 namespace warpshmem {

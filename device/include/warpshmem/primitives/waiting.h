@@ -72,17 +72,6 @@ WARPSHMEM_INLINE uint32_t clock_ticks() {
   return static_cast<uint32_t>(nanoseconds >> kTickShift);
 }
 
-/// Stops this thread until another ends the process.
-[[noreturn]] WARPSHMEM_INLINE void halt() {
-  while (true) {
-#ifdef __CUDA_ARCH__
-    asm volatile("nanosleep.u32 1000000;");
-#else
-    pause();
-#endif
-  }
-}
-
 WARPSHMEM_INLINE void trap() {
 #ifdef __CUDA_ARCH__
   asm volatile("trap;");

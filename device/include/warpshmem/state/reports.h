@@ -16,10 +16,13 @@ enum class DeviceError : uint32_t {
   bad_comparison,
   dropped_transport,
   not_shared,
-  // These three, and a bad PE in a checked build, come with a BadCall.
+  // Only argument checks find these.
   outside_heap,
+  past_heap_end,
+  too_large,
   misaligned,
   null_buffer,
+  null_indices,
 };
 
 /// A report of several words, which one thread at a time writes.
@@ -44,11 +47,19 @@ struct alignas(128) Report {
   WARPSHMEM_INLINE void clear() { store_after_fence(&stage, kEmpty, 4); }
 };
 
+/// A DeviceError with the values that its message names.
+struct Fault {
+  DeviceError error;
+  int detail = 0;
+  const void* address = nullptr;
+  uint64_t bytes = 0;  ///< of the range, of the alignment, or of each of `count` elements
+  uint64_t count = 0;
+};
+
 /// A call that a checked build has refused.
 struct BadCall {
   char name[64];
-  const void* address;
-  uint64_t bytes;  ///< of the range, or of the alignment
+  Fault fault;
   GridPlace place;
 };
 
@@ -69,6 +80,7 @@ struct Reports {
   /// An DeviceError in the high half, its detail in the low. A single store raises it, so racing
   /// threads cannot mix their reports.
   uint64_t error;
+  uint32_t is_aborted;  ///< the library's answer, for DeviceState::abort_flag
   Report<BadCall> bad_call;
   Report<StuckWait> waits[kWaits];  ///< by the word's address
 };

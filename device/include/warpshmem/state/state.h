@@ -2,12 +2,13 @@
 #pragma once
 
 #include "../primitives/atomic.h"
+#include "heap_page_table.h"
 #include "reports.h"
 
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
-constexpr uint32_t kDeviceLayoutVersion = 5;
+constexpr uint32_t kDeviceLayoutVersion = 6;
 
 enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
 
@@ -37,15 +38,6 @@ constexpr uint16_t kDroppedTransports = 0
 #endif
     ;
 
-/// The offsets in the heap that a program may name. It lies in the heap, and changes as that grows.
-struct HeapBounds {
-  static constexpr size_t kOffset = size_t{1} << 20;
-
-  uint64_t allocations;
-  uint64_t allocations_end;
-  uint64_t buffers;  ///< from here on, those taken in from the program
-};
-
 namespace proxy {
 struct PackedRequest;
 struct Receipt;
@@ -61,7 +53,8 @@ struct ProxyQueues {
   char* payloads = nullptr;
   proxy::RingProgress* progress = nullptr;
   proxy::RingCounters* counters = nullptr;
-  uint32_t depth = 0;  ///< a power of two, or 0 in a job that needs no proxy
+  uint32_t depth = 0;                    ///< a power of two, or 0 in a job that needs no proxy
+  const uint32_t* abort_flag = nullptr;  ///< the job's
 };
 
 namespace ibgda {
@@ -85,9 +78,10 @@ struct IbgdaQueues {
   uint32_t depth = 0;
   uint32_t bounce_groups = 0;
   uint32_t slot_bytes = 0;
-  uint8_t activity_shift = 0;           ///< 2 to this power pairs share a bit of `activity`
-  bool has_big_endian_replies = false;  ///< to 8-byte atomics
-  bool can_read_heap = false;           ///< whether a host thread can, by loads
+  uint8_t activity_shift = 0;            ///< 2 to this power pairs share a bit of `activity`
+  bool has_big_endian_replies = false;   ///< to 8-byte atomics
+  bool can_read_heap = false;            ///< whether a host thread can, by loads
+  const uint32_t* abort_flag = nullptr;  ///< the job's
 };
 
 struct DeviceState {
@@ -118,21 +112,19 @@ struct DeviceState {
   ProxyQueues proxy;
   IbgdaQueues ibgda;  ///< a job has these or the proxy, never both
 
+  const uint32_t* abort_flag = nullptr;  ///< see primitives/spin.h
+  HeapPageTable pages;
+
   [[nodiscard]] WARPSHMEM_INLINE bool is_symmetric(const void* address) const {
     return address_bits(address) - address_bits(heap) < heap_span;
   }
 
-  /// Whether the range lies in what the heap has grown to.
-  [[nodiscard]] WARPSHMEM_INLINE bool is_in_use(const void* address, size_t bytes) const {
-    if (!is_symmetric(address)) return false;
-    const auto& bounds = *reinterpret_cast<const HeapBounds*>(heap + HeapBounds::kOffset);
-    const uint64_t offset = address_bits(address) - address_bits(heap);
-    const uint64_t end =
-        offset >= bounds.buffers ? heap_span : load_relaxed(&bounds.allocations_end, 8);
-    return offset >= bounds.allocations && offset <= end && bytes <= end - offset;
+  /// Whether the program may name the whole range in a call.
+  [[nodiscard]] WARPSHMEM_INLINE bool heap_holds(const void* address, size_t bytes) const {
+    return pages.serves_program(address_bits(address) - address_bits(heap), bytes);
   }
 };
-static_assert(sizeof(DeviceState) == 216,
+static_assert(sizeof(DeviceState) == 256,
               "every file of a program holds a copy in constant memory");
 
 }  // namespace warpshmem

@@ -46,10 +46,12 @@ class BounceSlots {
     if (!needed) return;
     if (lanes.is_first()) {
       index_ = arbitrary_number();
-      for (Backoff backoff;; backoff.pause_behind(kPause)) {
+      const auto takes_next = [&] {
         index_ = (index_ + 1) & (queues.bounce_groups - 1);
-        if (exchange(queues.bounce_locks[index_], 1U) == 0) break;
-      }
+        return exchange(queues.bounce_locks[index_], 1U) == 0;
+      };
+      spin_until(queues.abort_flag, takes_next,
+                 [](Backoff& backoff) { backoff.pause_behind(kPause); });
     }
     index_ = static_cast<uint32_t>(lanes.from_first(index_));
   }

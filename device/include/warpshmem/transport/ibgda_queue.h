@@ -13,7 +13,7 @@
 #include "../operations/requests.h"
 #include "../primitives/coalesced_group.h"
 #include "../primitives/counter.h"
-#include "../primitives/waiting.h"
+#include "../primitives/spin.h"
 #include "../state/state.h"
 #include "ibgda_wqe.h"
 
@@ -161,11 +161,19 @@ class SendQueue {
     uint64_t seen = load_acquire(root, 8);
     const uint32_t goal = ((static_cast<uint32_t>(seen >> 32) + 1) & ~1U) +
                           (static_cast<uint32_t>(seen) != 0 ? 2 : 0);
-    for (Backoff backoff;; seen = load_acquire(root, 8)) {
-      if (static_cast<int32_t>(static_cast<uint32_t>(seen >> 32) - goal) >= 0) return;
-      if ((seen & kStep) == 0 && compare_exchange(*root, seen, (seen + kStep) & (0 - kStep))) break;
-      backoff.pause_behind(kBriefPause);
-    }
+    const auto is_swept = [&] {
+      return static_cast<int32_t>(static_cast<uint32_t>(seen >> 32) - goal) >= 0;
+    };
+    const auto takes_turn = [&] {
+      return (seen & kStep) == 0 && compare_exchange(*root, seen, (seen + kStep) & (0 - kStep));
+    };
+    spin_until(
+        queues.abort_flag, [&] { return is_swept() || takes_turn(); },
+        [&](Backoff& backoff) {
+          backoff.pause_behind(kBriefPause);
+          seen = load_acquire(root, 8);
+        });
+    if (is_swept()) return;
     sweep(queues, static_cast<uint32_t>(seen));
     release_fence();  // pairs with the acquires of `root` above
     increase(no_hoist(queues.activity)->root, kStep);
@@ -212,10 +220,10 @@ class SendQueue {
   [[nodiscard]] WARPSHMEM_INLINE bool await_turn(uint32_t first, unsigned wqebbs) const {
     const QueuePair& shared = pair();
     uint32_t reserved = 0;
-    for (Backoff backoff;; backoff.pause()) {
+    spin_until(queues_.abort_flag, [&] {
       reserved = load_relaxed(shared.reserved);
-      if (load_acquire(shared.ready) == first) break;
-    }
+      return load_acquire(shared.ready) == first;
+    });
     return reserved == first + wqebbs || ends_batch(first, wqebbs);
   }
 
@@ -251,8 +259,8 @@ class SendQueue {
   /// library's watch finds the entry and ends the job. One thread looks at a time, since the entry
   /// may be in host memory, where a GPU's reads queue up and hold back all its fences.
   WARPSHMEM_INLINE void await(uint32_t end, uint32_t seen) const {
-    for (Backoff backoff; static_cast<int32_t>(2 * end - seen) > 0;
-         seen = load_acquire(pair().progress)) {
+    const auto is_done = [&] { return static_cast<int32_t>(2 * end - seen) <= 0; };
+    spin_until(queues_.abort_flag, is_done, [&](Backoff& backoff) {
       uint32_t news = 0;
       if (seen % 2 == 0 && compare_exchange(pair().progress, seen, seen + 1)) {
         const CompletionTail tail = {load_acquire(queues_.status[no_hoist(index_)].completion[15])};
@@ -261,7 +269,8 @@ class SendQueue {
         store_after_fence(&pair().progress, seen + 2 * news, 4);
       }
       if (news == 0) backoff.pause_behind((2 * end - seen) / 8);
-    }
+      seen = load_acquire(pair().progress);
+    });
   }
 
   const IbgdaQueues& queues_;

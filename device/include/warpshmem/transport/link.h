@@ -67,7 +67,10 @@ class Link {
 #undef WARPSHMEM_BY_TRANSPORT
 #undef WARPSHMEM_BY_NETWORK
 
- private:
+  /// For what only one transport offers.
+  [[nodiscard]] WARPSHMEM_INLINE const P2p& p2p() const { return p2p_; }
+  [[nodiscard]] WARPSHMEM_INLINE const Proxy& proxy() const { return proxy_; }
+
   // The router gives no link by a transport that has been left out.
   [[nodiscard]] WARPSHMEM_INLINE bool is_p2p() const {
     return (!kHasIbgda && !kHasProxy) || by_p2p_;
@@ -76,6 +79,7 @@ class Link {
     return kHasIbgda && (!kHasProxy || by_nic_);
   }
 
+ private:
   bool by_p2p_;
   bool by_nic_;
   P2p p2p_;

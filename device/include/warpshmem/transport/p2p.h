@@ -15,6 +15,11 @@ class P2p {
  public:
   explicit WARPSHMEM_INLINE P2p(ptrdiff_t heap_distance) : distance_(heap_distance) {}
 
+  /// Our mapping of the target's copy.
+  [[nodiscard]] WARPSHMEM_INLINE char* address_of(const void* symmetric) const {
+    return advance(const_cast<void*>(symmetric), distance_);
+  }
+
   template <class Group>
   WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
                             Completion /*copies end with the call*/) const {

@@ -7,7 +7,7 @@
 
 #include "../primitives/coalesced_group.h"
 #include "../primitives/counter.h"
-#include "../primitives/waiting.h"
+#include "../primitives/spin.h"
 #include "../state/state.h"
 #include "proxy_request.h"
 
@@ -95,9 +95,11 @@ class Ring {
     return tickets_between(ticket, load_acquire(&receipt(ticket)->answered, 8)) >= 0;
   }
   WARPSHMEM_INLINE void await_answer(uint64_t ticket) const {
-    for (Backoff backoff; !is_answered(ticket);) {
-      backoff.pause_behind(load_relaxed(&counters().next_ticket, 8) - ticket);
-    }
+    spin_until(
+        queues_.abort_flag, [&] { return is_answered(ticket); },
+        [&](Backoff& backoff) {
+          backoff.pause_behind(load_relaxed(&counters().next_ticket, 8) - ticket);
+        });
   }
 
   /// Ends a request that fetches. Pairs with the acquire in RingReader::retire.
@@ -127,11 +129,14 @@ class Ring {
 
   /// Pairs with the release in RingReader::retire, by way of look_at_progress().
   WARPSHMEM_INLINE void await_completion(uint64_t end) const {
-    for (Backoff backoff;;) {
-      const int64_t left = tickets_between(load_acquire(&counters().seen_completed, 8), end);
-      if (left <= 0) return;
+    int64_t left = 0;
+    const auto is_complete = [&] {
+      left = tickets_between(load_acquire(&counters().seen_completed, 8), end);
+      return left <= 0;
+    };
+    spin_until(queues_.abort_flag, is_complete, [&](Backoff& backoff) {
       if (!look_at_progress()) backoff.pause_behind(static_cast<uint64_t>(left));
-    }
+    });
   }
 
   /// Tells whether there was news. One thread looks at a time: a GPU's reads of one word of host

@@ -2,7 +2,7 @@
 // operations and collectives take a router as a type, and see only the links that it gives them.
 #pragma once
 
-#include "../primitives/waiting.h"
+#include "../primitives/spin.h"
 #include "../state/state.h"
 #include "link.h"
 
@@ -34,6 +34,11 @@ class Router {
   /// The link to a PE that the caller knows to be mapped. It spares a kernel the networks' code.
   [[nodiscard]] WARPSHMEM_INLINE P2p mapped(int pe) const {
     return is_near({pe}) ? near({pe}) : P2p(state_.routes[pe].heap_distance);
+  }
+
+  /// The same for a PE that is known not to be, which spares it the code of P2P.
+  [[nodiscard]] WARPSHMEM_INLINE Link unmapped(Target target) const {
+    return {state_, target, false, P2p(0), false};
   }
 
   /// The link that carries data to `target`.
@@ -102,15 +107,16 @@ class Router {
     if (state_.reports == nullptr) trap();  // before init
     store_after_fence(&state_.reports->error, static_cast<uint64_t>(error) << 32 | to_bits(detail),
                       8);
-    halt();
+    halt(state_.abort_flag);
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE bool has_ibgda() const {
+    return kHasIbgda && state_.ibgda.pairs_per_pe != 0;
   }
 
  private:
   [[nodiscard]] WARPSHMEM_INLINE bool has_proxy() const {
     return kHasProxy && state_.proxy.depth != 0;
-  }
-  [[nodiscard]] WARPSHMEM_INLINE bool has_ibgda() const {
-    return kHasIbgda && state_.ibgda.pairs_per_pe != 0;
   }
   [[nodiscard]] WARPSHMEM_INLINE bool has_network() const { return has_proxy() || has_ibgda(); }
   /// Init refuses such a job, but of the files that -rdc links it sees only one's macros.

@@ -1,4 +1,4 @@
-#include "core/api/embedding.h"
+#include "core/api/nvtx_range.h"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
@@ -14,7 +14,7 @@ nvtxDomainHandle_t profiled_domain() {
 
 }  // namespace
 
-CallRange::CallRange(const char* call) noexcept {
+NvtxRange::NvtxRange(const char* call) noexcept {
   if (profiled_domain() == nullptr) return;
   nvtxEventAttributes_t range{};
   range.version = NVTX_VERSION;
@@ -24,12 +24,12 @@ CallRange::CallRange(const char* call) noexcept {
   nvtxDomainRangePushEx(profiled_domain(), &range);
 }
 
-CallRange::~CallRange() {
+NvtxRange::~NvtxRange() {
   if (profiled_domain() != nullptr) nvtxDomainRangePop(profiled_domain());
 }
 
 }  // namespace warpshmem
 #else
-warpshmem::CallRange::CallRange(const char* /*call*/) noexcept {}
-warpshmem::CallRange::~CallRange() = default;
+warpshmem::NvtxRange::NvtxRange(const char* /*call*/) noexcept {}
+warpshmem::NvtxRange::~NvtxRange() = default;
 #endif

@@ -2,7 +2,7 @@
 // streams, so a stream call runs at once.
 #include <cstring>
 
-#include "core/backend/backend.h"
+#include "core/backend/device.h"
 #include "runtime/heap/host_mapper.h"
 #include "runtime/topology/host.h"
 #include "warpshmem/api/caller.h"
@@ -11,27 +11,8 @@
 namespace warpshmem {
 namespace {
 
-class CpuBackend final : public Backend {
+class CpuOperations final : public Operations {
  public:
-  [[nodiscard]] const char* name() const override { return "cpu"; }
-  [[nodiscard]] Processor processor() const override {
-    return {.memory_bytes = host_memory_total()};
-  }
-  [[nodiscard]] GpuLink link_to(const GpuId& /*other*/) const override { return {}; }
-  [[nodiscard]] HeapKind heap_kind() const override { return HeapKind::host; }
-  std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) override {
-    return make_peer_va_memory(std::make_unique<HostMapper>(), va_range);
-  }
-  DeviceCode* device_code() override { return nullptr; }
-  GpuAccess* gpu_access(Audience /*readers*/) override { return nullptr; }
-  NicGpuAccess* nic_gpu_access() override { return nullptr; }
-  Reports* reports() override { return &reports_; }
-  WordReader inspector() override { return read_host_word; }
-
-  void write(void* to, const void* from, std::size_t bytes) override {
-    std::memcpy(to, from, bytes);
-  }
-  void zero(void* to, std::size_t bytes) override { std::memset(to, 0, bytes); }
   void start(const DeviceState& /*state*/, const DeviceState& host_state) override {
     state_ = host_state;
   }
@@ -79,9 +60,36 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  Reports reports_ = {};
   DeviceState state_;
   Caller<HostThread, Router> caller_{{}, Router(state_)};
+};
+
+class CpuDevice final : public Device {
+ public:
+  [[nodiscard]] const char* name() const override { return "cpu"; }
+  [[nodiscard]] Processor processor() const override {
+    return {.memory_bytes = host_memory_total()};
+  }
+  [[nodiscard]] GpuLink link_to(const GpuId& /*other*/) const override { return {}; }
+  [[nodiscard]] HeapKind heap_kind() const override { return HeapKind::host; }
+  std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) override {
+    return make_peer_va_memory(std::make_unique<HostMapper>(), va_range);
+  }
+  Operations& operations() override { return operations_; }
+  DeviceCode* device_code() override { return nullptr; }
+  GpuAccess* gpu_access(Audience /*readers*/) override { return nullptr; }
+  NicGpuAccess* nic_gpu_access() override { return nullptr; }
+  Reports* reports() override { return &reports_; }
+  WordReader inspector() override { return read_host_word; }
+
+  void write(void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+  void zero(void* to, std::size_t bytes) override { std::memset(to, 0, bytes); }
+
+ private:
+  Reports reports_ = {};
+  CpuOperations operations_;
 };
 
 }  // namespace
@@ -94,6 +102,6 @@ void read_host_word(void* to, const void* from, std::size_t bytes) {
   }
 }
 
-std::unique_ptr<Backend> make_cpu_backend() { return std::make_unique<CpuBackend>(); }
+std::unique_ptr<Device> make_cpu_device() { return std::make_unique<CpuDevice>(); }
 
 }  // namespace warpshmem

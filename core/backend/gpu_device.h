@@ -1,7 +1,7 @@
 // The CUDA backend. A build without CUDA has gpu_absent.cpp in its place.
 #pragma once
 
-#include "core/backend/backend.h"
+#include "core/backend/device.h"
 
 namespace warpshmem {
 
@@ -12,6 +12,6 @@ void require_gpu();
 [[nodiscard]] bool select_gpu(int device);
 
 /// On the calling thread's GPU.
-[[nodiscard]] std::unique_ptr<Backend> make_gpu_backend(const Settings& settings);
+[[nodiscard]] std::unique_ptr<Device> make_gpu_device(const Settings& settings);
 
 }  // namespace warpshmem

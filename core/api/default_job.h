@@ -1,8 +1,10 @@
-// The process's one job, shared by all the libraries in it that call init.
+// The job that NVSHMEM's calls act on, shared by all the libraries in the process that call init.
+// It is the only process-wide state of a job, and only the entry points see it.
 #pragma once
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -19,14 +21,12 @@ struct InitRequest {
   int device = -1;
 };
 
-class Process {
+class DefaultJob {
  public:
   struct Identity {
     int pe;
     int pes;
   };
-
-  [[nodiscard]] static Process& instance();
 
   /// Counted. After a failure nothing is held, and later calls repeat the cause.
   void init(const InitRequest& request);
@@ -38,29 +38,27 @@ class Process {
   /// Of the current job, or else of the last.
   [[nodiscard]] Identity identity() const;
 
-  [[nodiscard]] Job& job() const;
-  /// Null unless init has finished.
-  [[nodiscard]] Resources* resources() const { return job_ ? job_->resources() : nullptr; }
-  /// Finishes init if need be, which is collective; a failure there ends the job.
-  Resources& started();
+  /// Null before init and after finalize.
+  [[nodiscard]] Job* get() const { return published_job_; }
+  /// Why there is none.
+  [[nodiscard]] Error absence() const;
 
-  /// Ends the job on all PEs, with `message` as the cause.
-  [[noreturn]] void fail(Status status, std::string_view message);
-  [[noreturn]] void fail(const Error& error);
-  [[noreturn]] void exit_globally(int status);
+  /// The program's device code, whose calls act on this job.
+  [[nodiscard]] ModuleRegistry& modules() { return modules_; }
 
   /// The two halves of an exit without finalize: when exit() is called, and after the program's own
   /// exit handlers and destructors, which may still finalize.
-  void note_exit(int status);
+  void note_exit(int status) { exit_status_ = status & 0xff; }
   void depart() noexcept;
 
  private:
   void begin_job(const InitRequest& request);
-  [[nodiscard]] Control* control() const;
+  void end_job();
 
+  ModuleRegistry modules_;
   std::unique_ptr<Job> job_;
-  std::unique_ptr<LauncherMonitor>
-      launcher_monitor_;  ///< from the start of init, and gone before job_
+  std::atomic<Job*> published_job_ = nullptr;          ///< the same, for other threads
+  std::unique_ptr<LauncherMonitor> launcher_monitor_;  ///< from the start of init
   int references_ = 0;
   pid_t owner_ = 0;  ///< a forked child inherits the job, but is no PE
   bool stays_bootstrapped_ = false;
@@ -69,7 +67,9 @@ class Process {
   int exit_status_ = 0;
 };
 
-/// The settings in the environment now, with the log set up by them.
-[[nodiscard]] Settings load_settings(std::vector<std::string>& problems);
+[[nodiscard]] DefaultJob& default_job();
+
+/// Aborts `job`. With none it ends the process, as the default job would.
+void abort_job(Job* job, const Error& error);
 
 }  // namespace warpshmem

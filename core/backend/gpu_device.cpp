@@ -1,0 +1,105 @@
+#include "core/backend/gpu_device.h"
+
+#include <cstdlib>
+
+#include "core/backend/gpu_device_code.h"
+#include "core/backend/gpu_nic_access.h"
+#include "core/backend/gpu_operations.h"
+#include "core/backend/gpu_transport_access.h"
+#include "core/backend/selection.h"
+#include "runtime/base/parse.h"
+#include "runtime/heap/cuda_memory.h"
+#include "runtime/topology/host.h"
+
+namespace warpshmem {
+namespace {
+
+class GpuDevice final : public Device {
+ public:
+  explicit GpuDevice(const Settings& settings)
+      : kind_(gpu_heap_kind(settings)),
+        proxy_owns_context_(proxy_owns_context(settings)),
+        operations_({gpu_, host_, kernels_, kind_ == HeapKind::host}, settings.order_graphs) {
+    gpu_.make_memory_operations_synchronous();
+  }
+
+  [[nodiscard]] const char* name() const override { return "cuda"; }
+
+  [[nodiscard]] Processor processor() const override {
+    const std::string share = environment("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").value_or("100");
+    return {.gpu = gpu_.id(),
+            .memory_bytes = kind_ == HeapKind::host ? host_memory_total() : gpu_.total_memory(),
+            .under_mps = gpu_.runs_under_mps(),
+            .mps_percentage = std::strtod(share.c_str(), nullptr)};
+  }
+
+  [[nodiscard]] GpuLink link_to(const GpuId& other) const override { return gpu_.link_to(other); }
+  [[nodiscard]] HeapKind heap_kind() const override { return kind_; }
+
+  std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) override {
+    if (kind_ == HeapKind::gpu_fixed) return make_ipc_memory(gpu_, va_range);
+    return make_peer_va_memory(
+        kind_ == HeapKind::host ? make_pinned_mapper(gpu_) : make_vmm_mapper(gpu_), va_range);
+  }
+
+  [[nodiscard]] bool may_hide_collectives() const override {
+    return device_code_.has_served_a_module() || operations_.has_captured_collectives();
+  }
+
+  Operations& operations() override { return operations_; }
+  DeviceCode* device_code() override { return &device_code_; }
+  GpuAccess* gpu_access(Audience readers) override {
+    if (!access_) access_ = make_gpu_access(gpu_, host_, proxy_owns_context_, readers);
+    return access_.get();
+  }
+  NicGpuAccess* nic_gpu_access() override { return nic_access_.get(); }
+  std::unique_ptr<P2pGpuAccess> p2p_gpu_access() override {
+    return make_p2p_gpu_access(gpu_, host_, kernels_);
+  }
+  Reports* reports() override { return host_.reports(); }
+
+  WordReader inspector() override {
+    return [this, own = std::make_shared<HostStream>(gpu_)](void* to, const void* from,
+                                                            std::size_t bytes) {
+      const ContextScope scope(gpu_.context());
+      own->read(own->handle(), to, from, bytes);
+    };
+  }
+
+  void write(void* to, const void* from, std::size_t bytes) override {
+    const ContextScope scope(gpu_.context());
+    host_.write(to, from, bytes);
+  }
+
+  void zero(void* to, std::size_t bytes) override {
+    const ContextScope scope(gpu_.context());
+    check(driver().cuMemsetD8Async(to_device(to), 0, bytes, host_.handle()), "clearing memory");
+    HostStream::synchronize(host_.handle());
+  }
+
+ private:
+  HeapKind kind_;
+  bool proxy_owns_context_;
+  Gpu gpu_ = Gpu::current();
+  HostStream host_{gpu_};
+  KernelSet kernels_{gpu_};
+  GpuOperations operations_;
+  GpuDeviceCode device_code_{gpu_, host_, [this] { operations_.stop(); }};
+  std::unique_ptr<GpuAccess> access_;
+  std::unique_ptr<NicGpuAccess> nic_access_ = make_nic_gpu_access(gpu_, host_, kernels_);
+};
+
+}  // namespace
+
+void require_gpu() { driver(); }
+
+bool select_gpu(int device) {
+  if (device >= 0) Gpu::select(device);
+  return Gpu::is_selected();
+}
+
+std::unique_ptr<Device> make_gpu_device(const Settings& settings) {
+  return std::make_unique<GpuDevice>(settings);
+}
+
+}  // namespace warpshmem

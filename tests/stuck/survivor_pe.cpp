@@ -1,0 +1,99 @@
+// A job of two PEs whose error handler returns. PE 1 stops serving and then vanishes, while PE 0 is
+// in the wait that the argument names. On a GPU that wait is in a kernel.
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <thread>
+
+#include "core/job/job.h"
+#include "runtime/bootstrap/bootstrap.h"
+
+namespace warpshmem {
+namespace {
+
+constexpr std::size_t kWords = 1 << 16;
+
+void print(const char* who, FailureKind kind, int origin) {
+  std::printf("%s: PE %d %s\n", who, origin, kind == FailureKind::pe_died ? "died" : "failed");
+}
+
+void expect_failure(const char* who, Job& job, const std::function<void()>& action) {
+  try {
+    job.unless_aborted(action);
+  } catch (const Error& error) {
+    print(who, error.kind(), error.origin());
+  }
+}
+
+/// A stopped process answers nothing, not even by its proxy.
+[[noreturn]] void stop_and_vanish() {
+  const pid_t pe = getpid();
+  if (fork() == 0) {
+    usleep(700'000);
+    kill(pe, SIGKILL);
+    _exit(0);
+  }
+  raise(SIGSTOP);
+  _exit(1);
+}
+
+void wait_for_peer(Job& job, std::uint64_t* words, const std::string& name) {
+  Operations& operations = job.started().operations();
+  const OptionalStream stream = cudaStream_t{};
+  const auto collective = [&](Collective::Kind kind, std::size_t count) {
+    operations.collective(stream, {kind, NVSHMEM_TEAM_WORLD, words, words, {count, sizeof *words}},
+                          job.teams().at(NVSHMEM_TEAM_WORLD).shape);
+  };
+  const auto wait = [&](WaitCondition::Goal goal, std::size_t count) {
+    operations.wait(stream,
+                    condition_on(true, goal, words, NVSHMEM_CMP_EQ, std::uint64_t{1}, count));
+  };
+  const std::map<std::string, std::function<void()>> waits = {
+      {"word", [&] { wait(WaitCondition::Goal::value, 1); }},
+      {"any_word", [&] { wait(WaitCondition::Goal::any, 4); }},
+      {"barrier", [&] { collective(Collective::Kind::barrier, 0); }},
+      {"small_sum", [&] { collective(Collective::Kind::reduce, 4); }},
+      {"large_sum", [&] { collective(Collective::Kind::reduce, kWords); }},
+      {"get", [&] { operations.get(stream, words + 8, words, 8, {1}, Completion::blocking); }},
+      {"full_ring", [&] {
+         operations.put_strided(stream, {words, words, 2, 2, {kWords / 2, sizeof *words}}, {1});
+       }}};
+  waits.at(name)();
+  operations.stop();
+}
+
+void run(const std::string& name) {
+  std::vector<std::string> problems;
+  const Settings settings = load_settings(problems);
+  const auto on_abort = [](Job& /*job*/, const Abort& abort) {
+    print("handler", abort.kind, abort.origin);
+  };
+  Job job(settings, join_by_launcher(settings), {on_abort});
+  job.bootstrap(problems);
+  job.start_if_ready(settings.backend == "cpu" ? -1 : 0);
+  job.follow_remote_aborts();
+  Resources& resources = job.started();
+  auto* const words = static_cast<std::uint64_t*>(resources.heap().allocate(
+      {"nvshmem_calloc", kWords * sizeof(std::uint64_t), SymmetricHeap::kDefaultAlignment, true}));
+  if (job.control().rank() == 1) stop_and_vanish();
+
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  expect_failure("call", job, [&] { wait_for_peer(job, words, name); });
+  expect_failure("later call", job, [&] { resources.operations().fence(); });
+  resources.device().zero(words, sizeof *words);  // throws if the GPU's context is broken
+}
+
+}  // namespace
+}  // namespace warpshmem
+
+int main(int /*argc*/, char** argv) {
+  try {
+    warpshmem::run(argv[1]);
+  } catch (const std::exception& error) {
+    static_cast<void>(std::fputs(error.what(), stderr));
+    return 1;
+  }
+  std::puts("released");
+}
