@@ -112,7 +112,7 @@ class Wheel(Pip):
     def test_a_built_wheel_installs(self) -> None:
         self.make_repository()
         self.pip("wheel", self.source, "--wheel-dir", "dist")
-        self.pip("install", "--no-index", *self.work.glob("dist/warpshmem-*.whl"))
+        self.pip("install", "--no-index", *self.work.glob("dist/*.whl"))  # ours, and tqdm's
         self.assert_gives_everything()
 
 

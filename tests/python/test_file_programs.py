@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -39,20 +40,39 @@ def test_ctrl_c_ends_a_transfer_and_not_the_program(file):
 
 def test_a_long_transfer_draws_a_bar_on_a_terminal_only(file):
     code = """
+    import multiprocessing
     ws._progress._QUIET_SECONDS = 0
     draw = ws._progress.Bar.__call__
     ws._progress.Bar.__call__ = lambda *arguments: (draw(*arguments), sys.exit())
-    ws.fromfile(path, out=out, engine="cached")
+    try:
+        ws.fromfile(path, out=out, engine="cached")
+    finally:
+        assert ("tqdm" in sys.modules) == sys.stderr.isatty()
+        multiprocessing.set_start_method("spawn")
     """
     command, settings = python(LONG_READ + code), SLOWLY | {"FILE": file, "TERM": "xterm"}
     assert run(command, **settings) == ([], "")
     screen, terminal = pty.openpty()
     subprocess.run(command, env=os.environ | settings, stderr=terminal, timeout=SECONDS, check=True)
     os.close(terminal)
-    bar, wiped, rest = os.read(screen, 1000).decode().split("\r")
+    _, bar, wiped, rest = os.read(screen, 1000).decode().split("\r")
     os.close(screen)
-    assert bar.startswith("a?[2Jfile [") and "% of 8.59 GB" in bar
+    assert bar.startswith("a?[2Jfile: ") and "/8.59G" in bar
     assert (wiped, rest) == (" " * len(bar), "")
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_a_bar_can_be_demanded_or_refused(file, wanted):
+    code = f"""
+    import os, time
+    bar = ws._progress.Bar(os.environ["FILE"], {wanted})
+    bar(1000, 4000)
+    time.sleep(0.2)
+    bar(3000, 4000)
+    bar.close()
+    """
+    shown = re.findall(r"\d+%", run(python(code), FILE=file)[1])
+    assert shown == (["25%", "75%"] if wanted else [])
 
 
 def redirected(redirection, path, command):
