@@ -14,5 +14,5 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # These are loaded at run time, by the jobs that need them.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libfabric1, libpmix2")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, python3")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "ibverbs-providers, python3-matplotlib")
 include(CPack)

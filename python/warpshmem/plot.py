@@ -1,113 +1,188 @@
 #!/usr/bin/env python3
-"""Draw results as one SVG chart: warpshmem-perf's JSON or CSV, or compare-nvshmem's JSON.
+"""Draw results as one chart: the JSON or CSV of warpshmem-perf, or the JSON of `compare run`.
 
 Each file is one run. Sweeps over size become lines, single cases become bars, and a comparison
 becomes bars of how many times as good warpshmem is. Cases whose data was wrong are left out, and
 so are the large stream collectives of a comparison, which are judged by the memory floor alone.
 """
 
-# This file is also installed alone, so it uses only the standard library.
+# This file is also installed alone, so it imports nothing from the package.
 from __future__ import annotations
 
 import argparse
 import csv
 import fnmatch
-import html
+import io
 import json
 import math
+import os
 import re
+import shutil
 import statistics
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 METRICS = {"gb_per_s": "GB/s", "median_us": "µs", "mcalls_per_s": "million calls/s"}
+NUMBERS = ("bytes", *METRICS)
+COLUMNS = ("case", "check", "gpu", "cpu", "pes_on_gpu", "route", *NUMBERS)
+CASE = re.compile(r"init|gpu-memory|[a-z-]+/[a-z]+(/\d[\w+]*){0,2}")
+FORMATS = {"": "svg", ".svg": "svg", ".png": "png", ".pdf": "pdf"}
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
-DASHES = ("none", "7 4", "2 3")
-MOST_SERIES = len(COLOURS) * len(DASHES)
-WIDTH, MARGIN, LINE, LETTER = 900, 20, 18, 6.8  # pixels; a letter's width is an estimate
+DASHES = ("-", "--", ":")
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a label is a dollar sign
+    "svg.fonttype": "none",  # text stays text, and not outlines
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "warpshmem",  # the same results give the same file
+    "axes.axisbelow": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "#dddddd",
+    "font.size": 9,
+}
 
 Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     run: str
     case: str
     value: float
-    size: int = 0
-    note: str = ""
+    size: int
+    note: str
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     label: str
     rows: list[Row]
-    hardware: str
-    is_comparison: bool
+    hardware: list[str]
+    is_comparison: bool = False
 
 
 # Reading
 
 
-def hardware_of(row: Row) -> str:
-    if not row.get("gpu"):
-        return f"CPU backend on {row['cpu']}, route {row['route']}"
-    sharing = "PEs sharing one" if int(row["pes_on_gpu"]) > 1 else "each PE on its own"
-    return f"{sharing} {row['gpu']}, route {row['route']}"
+def hardware_of(rows: Iterable[Row]) -> Iterator[str]:
+    for row in rows:
+        route = f", route {row['route']}" if row.get("route") else ""
+        if row.get("gpu") and row.get("pes_on_gpu"):
+            sharing = "PEs sharing one" if float(row["pes_on_gpu"]) > 1 else "each PE on its own"
+            yield f"{sharing} {row['gpu']}{route}"
+        elif row.get("cpu") and row.get("gpu") == "":
+            yield f"CPU backend on {row['cpu']}{route}"
+
+
+def heading_of(line: str) -> tuple[list[str], str] | None:
+    """The names of the columns and what separates them, if this line is the heading."""
+    for delimiter in ",;\t":
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        names = ["_".join(cell.lower().split()) for cell in cells]
+        if "case" in names and any(name in names for name in NUMBERS):
+            return names, delimiter
+    return None
+
+
+def number(text: str, place: str) -> float | None:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(f"{place} is {text!r}, whose comma is ambiguous; write 1234 or 1.234")
+    try:
+        return float(text.replace(",", ".")) if text else None
+    except ValueError:
+        raise ValueError(f"{place} is {text!r}; write a plain number, such as 1234.5") from None
+
+
+def read_csv(path: Path, lines: list[str], start: int, names: list[str], sep: str) -> Iterator[Row]:
+    """The results below the heading, which is line `start`."""
+    if twice := [name for name in COLUMNS if names.count(name) > 1]:
+        raise ValueError(f"two columns are named {twice[0]}; delete or rename one")
+    reader = csv.reader(lines[start:], delimiter=sep, skipinitialspace=True)
+    last = start
+    for cells in reader:
+        line, last = f"line {last + 1}", start + reader.line_num
+        if any(
+            part.count(sep) >= len(names) - 1 for cell in cells for part in cell.split("\n")[1:]
+        ):
+            raise ValueError(f"{line} opens a quote that takes in the next result")
+        row: Row = {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
+        case = row.get("case", "")
+        if case.lower() == "case":
+            raise ValueError(f"{line} starts a second run; give each run a file of its own")
+        if not CASE.fullmatch(case):
+            # A row of totals has figures, and a launcher's line has none.
+            if any(re.search(r"\d", row.get(name, "")) for name in NUMBERS):
+                print(f"{path}: {line} is left out, as {case!r} is not a case", file=sys.stderr)
+            continue
+        if any(cells[len(names) :]) or set(names[len(cells) :]) & set(COLUMNS):
+            raise ValueError(f"{line} has {len(cells)} cells, but the heading has {len(names)}")
+        if re.fullmatch(r"|\d+\.\d*[1-9]\d*|\d+\.000", row.get("bytes", "0")):
+            raise ValueError(
+                f"{line}: bytes is {row['bytes']!r}; write a whole number, such as 1024"
+            )
+        row |= {name: number(row[name], f"{line}: {name}") for name in NUMBERS if name in row}
+        yield row
+
+
+def read_json(text: str, label: str) -> Run:
+    document, end = json.JSONDecoder().raw_decode(text)
+    if re.search(r'"(results|comparisons)":', text[end:]):
+        raise ValueError("it holds a second run; give each run a file of its own")
+    if "comparisons" not in document:
+        return Run(label, document["results"], list(hardware_of([document["environment"]])))
+    measured = [row for run in document["runs"] for row in run["rows"]]
+    return Run(label, document["comparisons"], list(hardware_of(measured[:1])), True)
 
 
 def read_run(path: Path, label: str) -> Run:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    # A library or a launcher may have printed other lines around the results.
-    start = re.search(r"^\s*(\{|case,)", text, re.MULTILINE)
-    if start is None:
-        raise ValueError("it has no results; run warpshmem-perf with --json or --csv")
-    body = text[start.start(1) :]
-    if start[1] != "{":
-        rows = [row for row in csv.DictReader(body.splitlines()) if None not in row.values()]
-        return Run(label, rows, hardware_of(rows[0]) if rows else "", False)
-    document, _ = json.JSONDecoder().raw_decode(body)
-    if "comparisons" not in document:
-        return Run(label, document["results"], hardware_of(document["environment"]), False)
-    measured = [row for run in document["runs"] for row in run["rows"]]
-    return Run(label, document["comparisons"], hardware_of(measured[0]) if measured else "", True)
+    """A library, a launcher or a person may have put other lines around the results."""
+    lines = io.StringIO(path.read_text(encoding="utf-8-sig", errors="replace")).readlines()
+    for index, line in enumerate(lines):
+        if line.lstrip().startswith("{"):
+            return read_json("".join(lines[index:]).lstrip(), label)
+        if heading := heading_of(line):
+            rows = list(read_csv(path, lines, index + 1, *heading))
+            return Run(label, rows, list(hardware_of(rows)))
+    raise ValueError(
+        "it has no results: it must be UTF-8 text from warpshmem-perf --json, or from --csv with "
+        "the columns case and bytes"
+    )
+
+
+# Choosing
 
 
 def positive(value: str | float | None) -> float | None:
-    number = float(value or 0)
-    return number if 0 < number < math.inf else None
+    return float(value) if value and 0 < float(value) < math.inf else None
 
 
 def is_chosen(row: Row, patterns: Sequence[str]) -> bool:
-    if "WRONG" in str(row.get("check") or row.get("verdict")):
+    if "WRONG" in str(row.get("check") or row.get("verdict")).upper():
         return False
     case = f"{row['case']}/".lower()
     return not patterns or any(fnmatch.fnmatchcase(case, f"{p}/*") for p in patterns)
 
 
-def figure(value: float) -> str:
+def rounded(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def ratios(run: Run, rows: Iterable[Row]) -> Iterable[Point]:
-    for row in rows:
+def points_of(run: Run, metric: str) -> Iterator[Point]:
+    for row in run.rows:
+        case, value = row["case"], positive(row[metric])
+        if value and not run.is_comparison:
+            yield Point(run.label, case, value, int(row["bytes"]), rounded(value))
         # These have a floor because NVSHMEM would use NCCL for them, were the GPU not shared.
-        if row.get("floor") and row["case"].startswith(("reduce", "alltoall", "fcollect")):
-            continue
-        if ratio := positive(row["ratio"]):
-            unit = row["unit"].replace("us", "µs")
-            note = f"{figure(ratio)}\N{MULTIPLICATION SIGN}  ({figure(row['ours'])} against "
-            note += f"{figure(row['nvshmem'])} {unit})"
-            yield Point(run.label, f"{row['case']}, {row['pes']} PEs", ratio, note=note)
-
-
-def measurements(run: Run, rows: Iterable[Row], metric: str) -> Iterable[Point]:
-    for row in rows:
-        if value := positive(row[metric]):
-            yield Point(run.label, row["case"], value, int(row["bytes"]), figure(value))
+        elif value and not (row.get("floor") and re.match("reduce|alltoall|fcollect", case)):
+            note = f"{rounded(value)}\N{MULTIPLICATION SIGN} ({rounded(row['ours'])} against "
+            note += f"{rounded(row['nvshmem'])} {row['unit'].replace('us', 'µs')})"
+            yield Point(run.label, f"{case}, {row['pes']} PEs", value, 0, note)
 
 
 def sweep_of(point: Point) -> str:
@@ -118,171 +193,151 @@ def sweep_of(point: Point) -> str:
 # Drawing
 
 
-def linear_scale(high: float, start: float, end: float) -> Callable[[float], float]:
-    return lambda value: start + (end - start) * value / high
-
-
-def log_scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
-    return lambda value: start + (end - start) * math.log(value / low) / math.log(high / low)
-
-
-def ticks_around(values: Sequence[float]) -> list[float]:
-    """Round numbers, from below the least value to at least the greatest."""
-    low, high = min(values), max(values)
-    steps = (1, 2, 5) if high / low <= 1000 else (1,)
-    powers = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
-    ticks = [step * 10.0**power for power in powers for step in steps]
-    first, last = max(t for t in ticks if t < low), min(t for t in ticks if t >= high)
-    return [tick for tick in ticks if first <= tick <= last]
-
-
-def size_name(size: int) -> str:
-    power = min((size.bit_length() - 1) // 10, 4)
+def size_name(size: float, _position: float) -> str:
+    power = min(max(int(size).bit_length() - 1, 0) // 10, 4)
     return f"{size / 1024**power:g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
-def escaped(text: str) -> str:
-    return html.escape("".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text))
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text)
 
 
-class Chart:
-    """Drawn from the top down; `y` is the height used so far."""
-
-    def __init__(self, title: str, subtitle: str) -> None:
-        self.title, self.y = title, MARGIN + 3.0 * LINE
-        self.parts: list[str] = []
-        self.text(MARGIN, MARGIN + 8, title, style='font-size="16" font-weight="bold"')
-        self.text(MARGIN, MARGIN + 10 + LINE, subtitle, style='fill="#555"')
-
-    def text(self, x: float, y: float, text: str, anchor: str = "start", style: str = "") -> None:
-        place = f'x="{x:.1f}" y="{y + 4:.1f}" text-anchor="{anchor}"'
-        self.parts.append(f"<text {place} {style}>{escaped(text)}</text>")
-
-    def line(self, points: Iterable[tuple[float, float]], style: str = 'stroke="#ddd"') -> None:
-        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        self.parts.append(f'<polyline points="{path}" fill="none" {style}/>')
-
-    def legend(self, styles: dict[str, str]) -> None:
-        for name, style in styles.items():
-            self.line([(MARGIN, self.y), (MARGIN + 28, self.y)], style)
-            self.text(MARGIN + 36, self.y, name)
-            self.y += LINE
-
-    def svg(self) -> str:
-        size = f'width="{WIDTH}" height="{self.y + MARGIN:.0f}"'
-        return "\n".join([
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" '
-            f'font-size="12" viewBox="0 0 {WIDTH} {self.y + MARGIN:.0f}" role="img">',
-            f"<title>{escaped(self.title)}</title>",
-            f'<rect {size} fill="#fff"/>',
-            *self.parts,
-            "</svg>\n",
-        ])  # fmt: skip
+def grouped(pairs: Iterable[tuple[Any, Any]], most: float = math.inf) -> dict[Any, list[Any]]:
+    groups: dict[Any, list[Any]] = {}
+    for key, item in pairs:
+        groups.setdefault(key, []).append(item)
+    if len(groups) > most:
+        raise ValueError(f"a chart holds {most} series, not {len(groups)}; choose with --case")
+    return groups
 
 
-def styles_for(names: Iterable[str], width: int, most: int) -> dict[str, str]:
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > most:
-        raise ValueError(f"a chart holds {most} series, not {len(distinct)}; choose with --case")
-    return {
-        name: f'stroke="{COLOURS[i % len(COLOURS)]}" stroke-width="{width}" '
-        f'stroke-dasharray="{DASHES[i // len(COLOURS)]}"'
-        for i, name in enumerate(distinct)
-    }
+def mark_log_axis(axis: Axis) -> None:
+    from matplotlib.ticker import LogLocator
+
+    low, high = axis.get_view_interval()
+    steps = (1,) if high > 1000 * low else (1, 2, 5) if high > 5 * low else range(1, 10)
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
 
 
-def draw_lines(chart: Chart, points: Sequence[Point], unit: str) -> None:
-    series: dict[str, dict[int, list[float]]] = {}
-    for point in points:
-        sizes = series.setdefault(f"{point.run}: {sweep_of(point)}", {})
-        sizes.setdefault(point.size, []).append(point.value)
-    styles = styles_for(series, 2, MOST_SERIES)
-    left, right, top, bottom = 80, WIDTH - 50, chart.y + LINE, chart.y + 380
-    least, most = min(p.size for p in points), max(p.size for p in points)
-    ticks = ticks_around([point.value for point in points])
-    x, y = log_scale(least, most, left, right), log_scale(ticks[0], ticks[-1], bottom, top)
-    chart.text(MARGIN, chart.y, unit)
-    for tick in ticks:
-        chart.line([(left, y(tick)), (right, y(tick))])
-        chart.text(left - 8, y(tick), f"{tick:g}", "end")
-    powers = range((least - 1).bit_length(), most.bit_length())
-    for size in [2**power for power in powers[:: len(powers) // 12 + 1]] or [least, most]:
-        chart.line([(x(size), top), (x(size), bottom)])
-        chart.text(x(size), bottom + 14, size_name(size), "middle")
-    for name, sizes in series.items():
-        path = [(x(size), y(statistics.median(sizes[size]))) for size in sorted(sizes)]
-        chart.line(path, styles[name])
-        chart.parts += [
-            f'<circle cx="{cx:.1f}" cy="{cy:.1f}" r="1.5" {styles[name]}/>' for cx, cy in path
-        ]
-    chart.y = bottom + 2.5 * LINE
-    chart.legend(styles)
+def add_legend(axes: Axes, handles: Sequence[Any], names: Iterable[str]) -> None:
+    # The names go in afterwards, since matplotlib drops an entry whose name starts with "_".
+    legend = axes.legend(
+        handles, ["-"] * len(handles), loc="upper left", bbox_to_anchor=(0, 0), frameon=False
+    )
+    legend.borderaxespad = 4  # in font sizes: room for the axis
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(printable(name))
 
 
-def draw_bars(chart: Chart, points: Sequence[Point], unit: str, origin: float | None) -> None:
-    """Bars start at `origin` on a logarithmic axis, or else at zero on a linear one."""
-    styles = styles_for((point.run for point in points), 12, len(COLOURS))
-    left = MARGIN + min(LETTER * max(len(point.case) for point in points), WIDTH / 3) + 8
-    right = WIDTH - MARGIN - LETTER * max(len(point.note) for point in points)
-    values = [point.value for point in points]
-    if origin is None:
-        step = ticks_around([max(values) / 6])[-1]
-        ticks = [step * i for i in range(math.ceil(max(values) / step) + 1)]
-        origin, x = 0, linear_scale(ticks[-1], left, right)
-    else:
-        ticks = ticks_around([origin, *values])
-        x = log_scale(ticks[0], ticks[-1], left, right)
-    cases = list(dict.fromkeys(point.case for point in points))
-    bottom = chart.y + 15 * len(points) + 5 * len(cases)
-    for tick in ticks:
-        style = 'stroke="#555"' if tick == origin else 'stroke="#ddd"'
-        chart.line([(x(tick), chart.y - 10), (x(tick), bottom)], style)
-        chart.text(x(tick), bottom + 10, f"{tick:g}", "middle")
-    for case in cases:
-        chart.text(left - 8, chart.y, case, "end")
-        for point in (point for point in points if point.case == case):
-            chart.line([(x(origin), chart.y), (x(point.value), chart.y)], styles[point.run])
-            chart.text(x(max(point.value, origin)) + 6, chart.y, point.note)
-            chart.y += 15
-        chart.y += 5
-    chart.text((left + right) / 2, bottom + 10 + LINE, unit, "middle")
-    chart.y = bottom + 2.5 * LINE
-    if len(styles) > 1:
-        chart.legend(styles)
+def draw_lines(axes: Axes, points: Sequence[Point], unit: str) -> None:
+    series = grouped(((f"{p.run}: {sweep_of(p)}", p) for p in points), len(COLOURS) * len(DASHES))
+    for index, members in enumerate(series.values()):
+        sizes = grouped(sorted((point.size, point.value) for point in members))
+        dash, colour = divmod(index, len(COLOURS))
+        medians = [statistics.median(values) for values in sizes.values()]
+        axes.plot(list(sizes), medians, color=COLOURS[colour], linestyle=DASHES[dash], marker=".")
+    axes.set_xscale("log", base=2)
+    axes.set(yscale="log", ylabel=unit)
+    least, most = min(point.size for point in points), max(point.size for point in points)
+    if most < 4 * least:  # too narrow to be sure of two powers of two
+        axes.set_xticks([least, most])
+    axes.xaxis.set_major_formatter(size_name)
+    low, high = axes.get_ylim()
+    axes.set_ylim(low / 1.5, high * 1.5)  # so that even a flat line has ticks around it
+    mark_log_axis(axes.yaxis)
+    axes.grid()
+    add_legend(axes, list(axes.lines), series)
 
 
-def draw(runs: Sequence[Run], patterns: Sequence[str], metric: str | None, title: str) -> str:
+def draw_bars(axes: Axes, points: Sequence[Point], unit: str, origin: float) -> None:
+    """Bars start at zero on a linear axis, or at another `origin` on a logarithmic one."""
+    runs = list(grouped(((point.run, point) for point in points), len(COLOURS)))
+    y, bars, ticks = 0.0, {}, {}
+    for case, members in grouped((point.case, point) for point in points).items():
+        ticks[y + (len(members) - 1) / 2] = printable(case)
+        for point in members:
+            colour = COLOURS[runs.index(point.run)]
+            bars[point.run] = axes.barh(y, point.value - origin, left=origin, color=colour)
+            end = (max(point.value, origin), y)
+            axes.annotate(point.note, end, (4, 0), textcoords="offset points", va="center")
+            y += 1
+        y += 0.3
+    axes.set_yticks(list(ticks), list(ticks.values()))
+    axes.set(ylim=(y - 0.3, -1), xlabel=unit)
+    if origin:
+        values = [origin, *(point.value for point in points)]
+        axes.set(xscale="log", xlim=(min(values) / 1.5, max(values) * 2))
+        mark_log_axis(axes.xaxis)
+        axes.axvline(origin, color="#555555", linewidth=1)
+    axes.grid(axis="x")
+    if len(runs) > 1:
+        add_legend(axes, [bars[run] for run in runs], runs)
+
+
+def draw(runs: Sequence[Run], metric: str | None, title: str) -> Axes:
+    from matplotlib.figure import Figure
+
     if len({run.is_comparison for run in runs}) > 1:
         raise ValueError("comparisons and plain results cannot share a chart")
-    chosen = [(run, [row for row in run.rows if is_chosen(row, patterns)]) for run in runs]
-    hardware = "; ".join(dict.fromkeys(run.hardware for run in runs))
     if runs[0].is_comparison:
-        points = [point for run, rows in chosen for point in ratios(run, rows)]
-    else:
-        moves_data = all(positive(row["gb_per_s"]) for _, rows in chosen for row in rows)
-        metric = metric or ("gb_per_s" if moves_data else "median_us")
-        points = [point for run, rows in chosen for point in measurements(run, rows, metric)]
-    if not points:
+        metric = "ratio"
+    elif metric is None:
+        moves_data = all(positive(row["gb_per_s"]) for run in runs for row in run.rows)
+        metric = "gb_per_s" if moves_data else "median_us"
+    if not (points := [point for run in runs for point in points_of(run, metric)]):
         raise ValueError("no case that was chosen has a figure to draw")
+    sweeps = grouped((sweep_of(point), point.size) for point in points)
+    has_lines = all(len(set(sizes)) > 1 for sizes in sweeps.values())
 
-    if runs[0].is_comparison or metric is None:
-        chart = Chart(title or "warpshmem against NVSHMEM", hardware)
-        draw_bars(chart, points, "times as good as NVSHMEM (logarithmic)", origin=1)
-        return chart.svg()
-    chart = Chart(title or "warpshmem-perf", hardware)
-    sweeps = {sweep_of(point) for point in points}
-    if all(len({p.size for p in points if sweep_of(p) == sweep}) > 1 for sweep in sweeps):
-        draw_lines(chart, points, METRICS[metric])
+    # The figure is the plotting area alone. Saving widens it to take in the text around.
+    inches = (8, 4) if has_lines else (6, 0.3 + 0.2 * len(points))
+    axes = Figure(figsize=inches).add_axes((0, 0, 1, 1))
+    if has_lines:
+        draw_lines(axes, points, METRICS[metric])
+    elif metric == "ratio":
+        draw_bars(axes, points, "times as good as NVSHMEM (logarithmic)", origin=1)
     else:
-        draw_bars(chart, points, METRICS[metric], origin=None)
-    return chart.svg()
+        draw_bars(axes, points, METRICS[metric], origin=0)
+    axes.minorticks_off()
+    title = title or ("warpshmem against NVSHMEM" if metric == "ratio" else "warpshmem-perf")
+    axes.set_title(printable(title), loc="left", pad=24, fontsize=12, fontweight="bold")
+    hardware = printable("; ".join(dict.fromkeys(each for run in runs for each in run.hardware)))
+    axes.annotate(hardware, (0, 1), (0, 8), "axes fraction", "offset points", color="#555555")
+    return axes
+
+
+def render(runs: Sequence[Run], metric: str | None, title: str, form: str) -> bytes:
+    import matplotlib.style
+
+    image, undated = io.BytesIO(), {"CreationDate" if form == "pdf" else "Date": None}
+    if form == "svg":  # whose viewer has fonts of its own
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.style.context(["default", STYLE]):
+        figure: Any = draw(runs, metric, title).figure
+        figure.savefig(image, format=form, dpi=150, bbox_inches="tight", metadata=undated)
+    return image.getvalue()
+
+
+def save(path: Path, image: bytes) -> None:
+    """Replace a file as a whole or not at all."""
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        path.write_bytes(image)  # a pipe or a device takes it, and the rest refuse it
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(image)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="warpshmem-plot", description=__doc__)
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE")
-    add("-o", "--output", type=Path, help="the SVG file [standard output]")
+    add("-o", "--output", type=Path, help="a .svg, .png or .pdf file [SVG on standard output]")
     add("--case", action="append", default=[], help="as for warpshmem-perf: put/block,get/*/1MiB")
     add("--metric", choices=METRICS, help="[gb_per_s if every case moves data, else median_us]")
     add("--label", action="append", default=[], help="one for each file [its name]")
@@ -294,23 +349,34 @@ def main() -> int:
         parser.error("give one --label for each file")
     if args.output and args.output.resolve() in [path.resolve() for path in args.files]:
         parser.error("the output would overwrite an input")
+    if not (form := FORMATS.get(args.output.suffix.lower() if args.output else "")):
+        parser.error(f"the output must end in .svg, .png or .pdf, not {args.output.suffix}")
     patterns = [p.strip().rstrip("/").lower() for listed in args.case for p in listed.split(",")]
     runs, place = [], ""
     try:
         for path, label in zip(args.files, labels, strict=True):
             place = f"{path}: "
-            runs.append(read_run(path, label))
+            run = read_run(path, label)
+            runs.append(run._replace(rows=[row for row in run.rows if is_chosen(row, patterns)]))
         place = ""
-        svg = draw(runs, patterns, args.metric, args.title).encode()
+        image = render(runs, args.metric, args.title, form)
         if args.output:
-            args.output.write_bytes(svg)
+            place = f"{args.output}: "
+            save(args.output, image)
         else:
-            sys.stdout.buffer.write(svg)
-    except (KeyError, TypeError, AttributeError) as error:
-        parser.exit(2, f"{parser.prog}: {place}these are not results that it knows ({error!r})\n")
+            sys.stdout.buffer.write(image)
+    except ImportError as error:
+        problem = f"it needs matplotlib: pip install 'warpshmem[plot]' ({error})"
+    except KeyError as error:
+        problem = f"these are not results that it knows: there is no column or field {error}"
+    except (TypeError, AttributeError) as error:
+        problem = f"these are not results that it knows ({error!r})"
     except (OSError, ValueError, csv.Error) as error:
-        parser.exit(2, f"{parser.prog}: {place}{error}\n")
-    return 0
+        problem = getattr(error, "strerror", None) or str(error)
+    else:
+        return 0
+    print(f"{parser.prog}: {place}{problem}", file=sys.stderr)
+    return 2
 
 
 if __name__ == "__main__":
