@@ -55,10 +55,8 @@ int main(int argc, char** argv) {
   using namespace warpshmem::perf;
   try {
     const Options options = parse_options({argv + 1, argv + argc});
-    if (options.action == Options::Action::measure) return run(options);
-    if (options.action == Options::Action::help) std::cout << usage();
-    for (const Case& listed : options.cases) std::cout << listed.name() << "\n";
-    return EXIT_SUCCESS;
+    std::cout << options.answer;
+    return options.answer.empty() ? run(options) : EXIT_SUCCESS;
   } catch (const std::invalid_argument& error) {
     complain(error.what());
     return kBadArguments;

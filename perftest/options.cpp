@@ -3,14 +3,14 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <ranges>
 #include <sstream>
 #include <stdexcept>
 
 #include "perftest/suites.h"
 #include "runtime/base/parse.h"
 #include "runtime/base/text.h"
+#include "tools/command_line.h"
 
 namespace warpshmem::perf {
 namespace {
@@ -34,11 +34,7 @@ std::string joined(const Names& names) {
   return text;
 }
 
-std::vector<std::string_view> operation_names() {
-  std::vector<std::string_view> names(kOperations.size());
-  std::ranges::transform(kOperations, names.begin(), &OperationInfo::name);
-  return names;
-}
+constexpr auto kOperationNames = kOperations | std::views::transform(&OperationInfo::name);
 
 /// The value of one option, or one item of its list.
 struct Value {
@@ -81,6 +77,8 @@ struct Value {
   }
 };
 
+Operation parse_operation(const Value& value) { return value.one_of<Operation>(kOperationNames); }
+
 Grid parse_grid(const Value& value) {
   const std::vector<Value> sides = Value{value.option, lower_case(value.text)}.split('x');
   if (sides.size() != 2) value.is_not("BLOCKSxTHREADS, such as 16x512");
@@ -96,66 +94,32 @@ void add_sizes(const Value& value, std::vector<std::size_t>& sizes) {
   sizes.push_back(last);
 }
 
-/// Options with their values in the order given. A list may come in several parts.
-using Given = std::map<std::string, std::vector<std::string>>;
-
-Given read_arguments(const std::vector<std::string>& arguments) {
-  const std::map<std::string, std::pair<std::string, std::string>> switches = {
-      {"-h", {"--action", "help"}},     {"--help", {"--action", "help"}},
-      {"--list", {"--action", "list"}}, {"--quick", {"--suite", "quick"}},
-      {"--csv", {"--format", "csv"}},   {"--json", {"--format", "json"}}};
-  const std::set<std::string> with_value = {
-      "--op",   "--scope",  "--size",        "--grid", "--window",     "--misalign", "--suite",
-      "--case", "--format", "--repetitions", "--time", "--rendezvous", "--exact"};
-  Given given;
-  for (auto next = arguments.begin(); next != arguments.end();) {
-    const std::string& argument = *next++;
-    const std::size_t equals = argument.find('=');
-    const std::string option = argument.substr(0, equals);
-    if (const auto found = switches.find(argument); found != switches.end()) {
-      given[found->second.first].push_back(found->second.second);
-    } else if (!with_value.contains(option)) {
-      refuse("unknown argument \"", argument, "\"; --help lists the options");
-    } else if (equals != std::string::npos) {
-      given[option].push_back(argument.substr(equals + 1));
-    } else if (next == arguments.end()) {
-      refuse(option, " needs a value");
-    } else {
-      given[option].push_back(*next++);
-    }
-  }
-  return given;
-}
+using Given = decltype(CommandLine::given);
 
 std::optional<Value> last_of(const Given& given, const std::string& option) {
   if (!given.contains(option)) return std::nullopt;
   return Value{option, given.at(option).back()};
 }
 
+/// A list may come in several parts.
 std::vector<Value> list_of(const Given& given, const std::string& option) {
   if (!given.contains(option)) return {};
   return Value{option, joined(given.at(option))}.split(',');
 }
 
 Sweep read_sweep(const Given& given) {
+  const auto read = [&](const char* option, auto& list, auto parse) {
+    if (given.contains(option)) list.clear();
+    std::ranges::transform(list_of(given, option), std::back_inserter(list), parse);
+  };
   Sweep sweep;
+  read("--op", sweep.operations, parse_operation);
+  read("--scope", sweep.scopes, [](const Value& v) { return v.one_of<Scope>(kScopeNames); });
   if (given.contains("--size")) sweep.sizes.clear();
-  if (given.contains("--window")) sweep.windows.clear();
-  if (given.contains("--misalign")) sweep.misalignments.clear();
-  for (const Value& value : list_of(given, "--op")) {
-    sweep.operations.push_back(value.one_of<Operation>(operation_names()));
-  }
-  for (const Value& value : list_of(given, "--scope")) {
-    sweep.scopes.push_back(value.one_of<Scope>(kScopeNames));
-  }
   for (const Value& value : list_of(given, "--size")) add_sizes(value, sweep.sizes);
-  for (const Value& value : list_of(given, "--grid")) sweep.grids.push_back(parse_grid(value));
-  for (const Value& value : list_of(given, "--window")) {
-    sweep.windows.push_back(value.integer(1, kMostWindow));
-  }
-  for (const Value& value : list_of(given, "--misalign")) {
-    sweep.misalignments.push_back(value.integer(0, kMostMisalignment));
-  }
+  read("--grid", sweep.grids, parse_grid);
+  read("--window", sweep.windows, [](const Value& v) { return v.integer(1, kMostWindow); });
+  read("--misalign", sweep.misalignments, [](auto& v) { return v.integer(0, kMostMisalignment); });
   return sweep;
 }
 
@@ -163,7 +127,7 @@ Sweep read_sweep(const Given& given) {
 Case parse_case(const Value& name) {
   const std::vector<Value> parts = Value{name.option, lower_case(name.text)}.split('/');
   Sweep sweep;
-  sweep.operations = {parts[0].one_of<Operation>(operation_names())};
+  sweep.operations = {parse_operation(parts[0])};
   sweep.scopes = {parts.size() > 1 ? parts[1].one_of<Scope>(kScopeNames) : Scope::host};
   const std::size_t size_part = runs_in_kernel(sweep.scopes[0]) ? 3 : 2;
   if (size_part == 3 && parts.size() > 2) sweep.grids = {parse_grid(parts[2])};
@@ -182,27 +146,26 @@ Case parse_case(const Value& name) {
   return cases[0];
 }
 
-std::vector<Case> read_exact_cases(const Given& given) {
-  for (const char* option :
-       {"--op", "--scope", "--size", "--grid", "--window", "--misalign", "--suite"}) {
-    if (given.contains(option)) refuse(option, " does not go with --exact, which names the cases");
-  }
-  std::vector<Case> cases;
-  for (const Value& name : list_of(given, "--exact")) cases.push_back(parse_case(name));
-  return cases;
-}
-
 std::vector<Case> read_cases(const Given& given) {
-  if (given.contains("--exact")) return read_exact_cases(given);
+  const auto exclude = [&](std::initializer_list<const char*> options, const char* other) {
+    for (const char* option : options) {
+      if (given.contains(option)) refuse(option, " does not go with ", other);
+    }
+  };
+  std::vector<Case> cases;
+  if (given.contains("--exact")) {
+    exclude({"--op", "--scope", "--size", "--grid", "--window", "--misalign", "--suite"},
+            "--exact, which names the cases");
+    for (const Value& name : list_of(given, "--exact")) cases.push_back(parse_case(name));
+    return cases;
+  }
   const Sweep sweep = read_sweep(given);
   const auto suite = last_of(given, "--suite");
   if (!suite) return expand(sweep);
-  for (const char* option : {"--size", "--grid", "--window", "--misalign"}) {
-    if (given.contains(option)) refuse(option, " does not go with a suite, whose cases are fixed");
-  }
+  exclude({"--size", "--grid", "--window", "--misalign"}, "a suite, whose cases are fixed");
   constexpr std::array<std::string_view, 3> kNames = {"quick", "targets", "proxy"};
   constexpr std::array kSuites = {quick_suite, targets_suite, proxy_suite};
-  std::vector<Case> cases = kSuites[suite->one_of<std::size_t>(kNames)]();
+  cases = kSuites[suite->one_of<std::size_t>(kNames)]();
   const auto allows = [](const auto& chosen, auto value) {
     return chosen.empty() || std::ranges::count(chosen, value) != 0;
   };
@@ -239,20 +202,58 @@ void validate(const Case& one) {
   }
 }
 
+constexpr const char* kUsage = R"(Usage: warpshmem-run -n PES warpshmem-perf [OPTION]...
+Measures latency, bandwidth and message rate, and checks the data that it moved.
+
+A sweep runs every combination of these lists, which have commas between their items:
+  --op LIST         put, get, iput, iget, p, g, atomic-add, fetch-add, compare-swap, ping-pong,
+                    barrier, sync, broadcast, fcollect, alltoall, reduce, reducescatter,
+                    tma-put, tma-get, plain-put, plain-get, moe, file-read, file-save,
+                    file-team-read, malloc-free, init, gpu-memory [all]
+  --scope LIST      host, stream, thread, warp, block, or memcpy for the floor [all]
+  --size LIST       bytes per call, up to 4G; 8:1M doubles from 8 to 1M [8,1K,64K,1M]
+  --grid LIST       BLOCKSxTHREADS [one thread, one warp, or one block of 256 threads]
+  --window LIST     calls of each thread, warp or block between two quiets [1]
+  --misalign LIST   bytes by which the source is off its alignment, up to 255 [0]
+
+Fixed cases:
+  --quick           a tour of a few seconds
+  --suite targets   the cases of scripts/compare run
+  --suite proxy     the cases of scripts/compare fabric
+  --exact LIST      the cases with these full names, in this order
+
+  --case LIST       only the cases whose names start with these parts; * stands for any text
+  --list            print the names of the cases and stop
+  --repetitions N   timed batches per case [5]
+  --time TIME       the length of a batch [5ms]
+  --format FORMAT   table, csv or json; also --csv and --json [table]
+  --rendezvous DIR  start by a unique id that passes through this folder, on one machine;
+                    init and gpu-memory need it
+
+Exit status: 0 on success, 1 for wrong data or a failed run, 2 for bad arguments.
+)";
+
 }  // namespace
 
 Options parse_options(const std::vector<std::string>& arguments) {
-  const Given given = read_arguments(arguments);
+  std::vector<Flag> flags = {{"--help,-h"}, {"--list"}, {"--quick", "--suite", "quick"}};
+  flags.insert(flags.end(), {{"--csv", "--format", "csv"}, {"--json", "--format", "json"}});
+  const auto [given, rest, lacks_value] =
+      CommandLine(arguments, flags,
+                  {"--op", "--scope", "--size", "--grid", "--window", "--misalign", "--suite",
+                   "--case", "--format", "--repetitions", "--time", "--rendezvous", "--exact"});
+  if (!rest.empty()) refuse("unknown argument \"", rest[0], "\"; --help lists the options");
+  if (!lacks_value.empty()) refuse(lacks_value, " needs a value");
   Options options;
-  if (given.contains("--action")) {
-    const bool help = std::ranges::count(given.at("--action"), "help") != 0;
-    options.action = help ? Options::Action::help : Options::Action::list;
-    if (help) return options;
-  }
+  if (given.contains("--help")) options.answer = kUsage;
+  if (!options.answer.empty()) return options;
   options.cases = read_cases(given);
   if (options.cases.empty()) refuse("no case has that operation and scope; --list names the cases");
   keep_matching(options.cases, list_of(given, "--case"));
   std::ranges::for_each(options.cases, validate);
+  if (given.contains("--list")) {
+    for (const Case& listed : options.cases) options.answer += listed.name() + "\n";
+  }
 
   if (const auto value = last_of(given, "--format")) {
     options.format = value->one_of<Format>(kFormatNames);
@@ -271,39 +272,6 @@ Options parse_options(const std::vector<std::string>& arguments) {
     options.rendezvous = value->text;
   }
   return options;
-}
-
-std::string usage() {
-  return R"(Usage: warpshmem-run -n PES warpshmem-perf [OPTION]...
-Measures latency, bandwidth and message rate, and checks the data that it moved.
-
-A sweep runs every combination of these lists, which have commas between their items:
-  --op LIST         put, get, iput, iget, p, g, atomic-add, fetch-add, compare-swap, ping-pong,
-                    barrier, sync, broadcast, fcollect, alltoall, reduce, reducescatter,
-                    tma-put, tma-get, plain-put, plain-get, moe, file-read, file-save,
-                    file-team-read, malloc-free, init, gpu-memory [all]
-  --scope LIST      host, stream, thread, warp, block, or memcpy for the floor [all]
-  --size LIST       bytes per call, up to 4G; 8:1M doubles from 8 to 1M [8,1K,64K,1M]
-  --grid LIST       BLOCKSxTHREADS [one thread, one warp, or one block of 256 threads]
-  --window LIST     calls of each thread, warp or block between two quiets [1]
-  --misalign LIST   bytes by which the source is off its alignment, up to 255 [0]
-
-Fixed cases:
-  --quick           a tour of a few seconds
-  --suite targets   the cases of scripts/compare-nvshmem
-  --suite proxy     the cases of scripts/compare-fabric
-  --exact LIST      the cases with these full names, in this order
-
-  --case LIST       only the cases whose names start with these parts; * stands for any text
-  --list            print the names of the cases and stop
-  --repetitions N   timed batches per case [5]
-  --time TIME       the length of a batch [5ms]
-  --format FORMAT   table, csv or json; also --csv and --json [table]
-  --rendezvous DIR  start by a unique id that passes through this folder, on one machine;
-                    init and gpu-memory need it
-
-Exit status: 0 on success, 1 for wrong data or a failed run, 2 for bad arguments.
-)";
 }
 
 }  // namespace warpshmem::perf

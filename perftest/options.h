@@ -11,9 +11,7 @@
 namespace warpshmem::perf {
 
 struct Options {
-  enum class Action { measure, list, help };
-
-  Action action = Action::measure;
+  std::string answer;  ///< what to print in place of measuring
   std::vector<Case> cases;
   Effort effort;
   Format format = Format::table;
@@ -22,7 +20,5 @@ struct Options {
 
 /// Throws std::invalid_argument, with a message for the user.
 [[nodiscard]] Options parse_options(const std::vector<std::string>& arguments);
-
-[[nodiscard]] std::string usage();
 
 }  // namespace warpshmem::perf

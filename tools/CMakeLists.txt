@@ -1,7 +1,11 @@
+find_package(CLI11 2.1 REQUIRED)
+warpshmem_add_layer(command_line SOURCES command_line.cpp USES CLI11::CLI11)
+target_compile_options(warpshmem_command_line PRIVATE $<$<CONFIG:Release>:-Os>)
+
 add_executable(warpshmem-run
   run/main.cpp run/mps.cpp run/options.cpp run/process.cpp run/relay.cpp run/supervisor.cpp)
 target_compile_definitions(warpshmem-run PRIVATE WARPSHMEM_PROJECT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(warpshmem-run PRIVATE warpshmem_base)
+target_link_libraries(warpshmem-run PRIVATE warpshmem_base warpshmem_command_line)
 
 # The doctor runs the library's own layers, which tell it more than the API does.
 find_package(nlohmann_json 3.9 REQUIRED)
@@ -13,7 +17,7 @@ target_compile_definitions(warpshmem-doctor PRIVATE
   WARPSHMEM_SONAME="$<TARGET_SONAME_FILE_NAME:warpshmem>"
   WARPSHMEM_GPU_ARCHITECTURES="$<$<BOOL:${WARPSHMEM_CUDA}>:$<JOIN:${CMAKE_CUDA_ARCHITECTURES},$<COMMA> >>")
 target_link_libraries(warpshmem-doctor PRIVATE
-  warpshmem_job warpshmem_storage nlohmann_json::nlohmann_json)
+  warpshmem_command_line warpshmem_job warpshmem_storage nlohmann_json::nlohmann_json)
 target_compile_options(warpshmem-doctor PRIVATE $<$<CONFIG:Release>:-O1>) # -O3 only slows the build
 # It opens libwarpshmem by its soname, to find the copy that a program would.
 add_dependencies(warpshmem-doctor warpshmem)

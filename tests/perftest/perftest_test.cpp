@@ -165,6 +165,8 @@ TEST(Perftest, RefusesBadArgumentsWithTheReason) {
   const std::vector<std::pair<Arguments, std::string>> mistakes = {
       {{"--sise=8"}, "unknown argument \"--sise=8\""},
       {{"--size"}, "--size needs a value"},
+      {{"--json=no"}, "unknown argument \"--json=no\""},
+      {{"--rendezvous=", "--csv"}, "is not a folder"},
       {{"--size=0"}, "\"0\" is not a size"},
       {{"--size=5G"}, "is not a size from 1 to 4G"},
       {{"--size=1M:8"}, "is not a rising range"},

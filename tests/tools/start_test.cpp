@@ -27,7 +27,8 @@ TEST_F(LauncherStart, GivesEachJobItsOwnRandomName) {
 }
 
 TEST_F(LauncherStart, TakesTheCountAsPeopleTypeIt) {
-  for (const char* count : {"-n 2", "-n2", "-n=2", "-np 2", "--np=2", "--no-mps -n 2 --"}) {
+  for (const char* count : {"-n 2", "-n2", "-n=2", "-np 2", "-np2", "--np 2", "--np=2", "-n 5 -n 2",
+                            "--no-mps -n 2 --"}) {
     EXPECT_EQ(shell(concat(R"("$RUN" )", count, " echo x")).out, "x\nx\n") << count;
   }
 }
@@ -35,6 +36,8 @@ TEST_F(LauncherStart, TakesTheCountAsPeopleTypeIt) {
 TEST_F(LauncherStart, PassesArgumentsUntouched) {
   EXPECT_EQ(shell(R"("$RUN" -n 1 printf '[%s]' -n 5 --help '' 'a b' '$HOME;*')").out,
             "[-n][5][--help][][a b][$HOME;*]");
+  EXPECT_EQ(shell(R"("$RUN" -n 1 -- printf '<%s>' -np 2 -- --np= a= '[a,b]' '{}' ++)").out,
+            "<-np><2><--><--np=><a=><[a,b]><{}><++>");
 }
 
 TEST_F(LauncherStart, RefusesAMistakeAndNamesIt) {
@@ -47,6 +50,9 @@ TEST_F(LauncherStart, RefusesAMistakeAndNamesIt) {
       {"-n 1025 echo x", "not '1025'"},
       {"-n two echo x", "not 'two'"},
       {"-n 2 --hosts a echo x", "unknown option --hosts"},
+      {"-n 2 -no-mps echo x", "unknown option -no-mps"},
+      {"-n 2 --no-mps=no echo x", "unknown option --no-mps=no"},
+      {"--np= 2 echo x", "not ''"},
       {"-n 4294967298 echo x", "1 to 1024"}};
   for (const auto& [words, message] : mistakes) {
     const Outcome outcome = shell(R"("$RUN" )" + words);

@@ -4,12 +4,14 @@
 // All of that happens in children, so the first process is always there to print what is known.
 #include <fcntl.h>
 
+#include <algorithm>
 #include <iostream>
 #include <thread>
 
 #include "runtime/base/error.h"
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
+#include "tools/command_line.h"
 #include "tools/doctor/report.h"
 #include "tools/doctor/section.h"
 #include "warpshmem/api/types.h"
@@ -42,47 +44,27 @@ over every route:  mpirun -n 16 warpshmem-doctor
 The exit status is 0 if a job can run, 1 if not, and 2 for a wrong argument.
 )";
 
-struct Options {
-  bool json = false;
-  std::string letters;
-  std::vector<std::string> paths;
+/// Whether any of the flags with these letters was given.
+bool has(const CommandLine& line, std::string_view letters) {
+  return std::ranges::any_of(letters, [&](char one) { return line.given.contains({'-', one}); });
+}
 
-  [[nodiscard]] bool has(std::string_view any) const {
-    return letters.find_first_of(any) != std::string::npos;
+CommandLine parse_options(const std::vector<std::string>& words) {
+  CommandLine line(words,
+                   {{"--json"}, {"-h,--help"}, {"-n,--version"}, {"-a"}, {"-b"}, {"-d"}, {"-e"}},
+                   {"--file"});
+  if (!line.rest.empty()) {
+    const std::string& word = line.rest[0];
+    const auto hint = concat("; for several PEs, run warpshmem-run -n ", word, " warpshmem-doctor");
+    throw Error(Status::invalid_value, "unknown argument ", word,
+                has(line, "n") && parse_integer(word) ? hint : "");
   }
-};
-
-Options parse_options(const std::vector<std::string>& words) {
-  Options options;
-  bool wants_path = false;
-  for (const std::string& word : words) {
-    if (std::exchange(wants_path, false)) {
-      options.paths.push_back(word);
-    } else if (word == "--file") {
-      wants_path = true;
-    } else if (word.starts_with("--file=")) {
-      options.paths.push_back(word.substr(word.find('=') + 1));
-    } else if (word == "--json") {
-      options.json = true;
-    } else if (word == "--help" || word == "--version") {
-      options.letters += word == "--help" ? 'h' : 'n';
-    } else if (word.size() > 1 && word[0] == '-' &&
-               word.find_first_not_of("abdehn", 1) == word.npos) {
-      options.letters += word.substr(1);
-    } else {
-      const bool is_count = options.has("n") && parse_integer(word);
-      throw Error(
-          Status::invalid_value, "unknown argument ", word,
-          is_count ? concat("; for several PEs, run warpshmem-run -n ", word, " warpshmem-doctor")
-                   : "");
-    }
-  }
-  if (wants_path) throw Error(Status::invalid_value, "--file needs a path");
-  if (options.json && options.has("nbe")) {
+  if (!line.lacks_value.empty()) throw Error(Status::invalid_value, "--file needs a path");
+  if (line.given.contains("--json") && has(line, "nbe")) {
     throw Error(Status::invalid_value,
                 "--json is for the report, and does not go with -n, -b or -e");
   }
-  return options;
+  return line;
 }
 
 std::string format_build() {
@@ -106,25 +88,24 @@ void print(const std::string& text) {
   if (!(std::cout << text << std::flush)) throw system_failure("writing the report");
 }
 
-int run(const Options& options) {
+int run(CommandLine line) {
   std::vector<std::string> problems;
   Settings settings = read_settings(problems);
-  const std::string preface = (options.has("ab") ? format_build() : "") +
-                              (options.has("ae") ? format_manual(settings) : "");
-  if (options.has("h") || (options.has("nbe") && !options.has("a"))) {
-    print(options.has("h") ? kUsage
-                           : (options.has("n") ? NVSHMEM_VENDOR_STRING "\n" : "") + preface);
+  const std::string preface =
+      (has(line, "ab") ? format_build() : "") + (has(line, "ae") ? format_manual(settings) : "");
+  if (has(line, "h") || (has(line, "nbe") && !has(line, "a"))) {
+    print(has(line, "h") ? kUsage : (has(line, "n") ? NVSHMEM_VENDOR_STRING "\n" : "") + preface);
     return 0;
   }
   if (!environment("WARPSHMEM_TIMEOUT")) settings.timeout = kDefaultTimeout;
 
   Apart apart;
   const Trial trial =
-      run_trial(apart, examine_host(apart, settings, options.paths), settings.timeout);
+      run_trial(apart, examine_host(apart, settings, line.given["--file"]), settings.timeout);
   // Where no job formed, each host speaks for itself.
   if (trial.pe < 0 ? is_first_on_host() : trial.pe == 0) {
     const Json report = make_report(trial);
-    print(options.json ? encode(report) + "\n" : preface + format_report(report));
+    print(line.given.contains("--json") ? encode(report) + "\n" : preface + format_report(report));
   } else if (!trial.errors.empty()) {
     set_log_pe(trial.pe);
     log(LogLevel::error, plain(trial.errors.front()));

@@ -127,21 +127,15 @@ int launch(const Options& options) {
   return ending.status == 0 && !complete ? kLauncherFailed : ending.status;
 }
 
-int run(const std::vector<std::string>& words) {
-  const Options options = parse_options(words);
-  if (options.action == Options::Action::run) return launch(options);
-  const bool help = options.action == Options::Action::help;
-  std::cout << (help ? usage() : "warpshmem-run " WARPSHMEM_PROJECT_VERSION "\n");
-  return 0;
-}
-
 }  // namespace
 }  // namespace warpshmem::launcher
 
 int main(int argc, char** argv) {
   using namespace warpshmem;
   try {
-    return launcher::run({argv + 1, argv + argc});
+    const launcher::Options options = launcher::parse_options({argv + 1, argv + argc});
+    std::cout << options.answer;
+    return options.answer.empty() ? launcher::launch(options) : 0;
   } catch (const std::exception& failure) {
     const auto* error = dynamic_cast<const Error*>(&failure);
     const bool mistake = error != nullptr && error->status() == Status::invalid_value;

@@ -1,37 +1,28 @@
 #include "tools/run/options.h"
 
-#include <optional>
+#include <algorithm>
 
 #include "runtime/base/error.h"
 #include "runtime/base/parse.h"
+#include "tools/command_line.h"
 
 namespace warpshmem::launcher {
 namespace {
 
 constexpr long kMostPes = 1024;
+constexpr const char* kVersion = "warpshmem-run " WARPSHMEM_PROJECT_VERSION "\n";
 
-int parse_pes(std::string_view text) {
-  const auto count = parse_integer(strip(text));
-  if (!count || *count < 1 || *count > kMostPes) {
-    throw Error(Status::invalid_value, "-n takes a number of PEs from 1 to ", kMostPes, ", not '",
-                text, "'");
+/// mpirun's spellings of the count, such as -np 2 and -n2, in the one form that CLI11 knows.
+std::string in_long_form(const std::string& word) {
+  for (const std::string name : {"--np", "-np", "-n"}) {
+    if (word == name) return "--np";
+    if (!word.starts_with(name) || word.starts_with("-no")) continue;  // --no-mps, a dash short
+    return "--np=" + word.substr(name.size() + (word[name.size()] == '=' ? 1 : 0));
   }
-  return static_cast<int>(*count);
+  return word;
 }
 
-// What follows -n, or its spelling under mpirun, in the same word.
-std::optional<std::string_view> after_pes_option(std::string_view word) {
-  if (word.starts_with("-no")) return std::nullopt;  // --no-mps with a dash too few
-  for (const std::string_view name : {"--np", "-np", "-n"}) {
-    if (word.starts_with(name)) return word.substr(name.size());
-  }
-  return std::nullopt;
-}
-
-}  // namespace
-
-std::string_view usage() {
-  return R"(Usage: warpshmem-run -n N [--no-mps] [--] PROGRAM [ARGUMENT...]
+constexpr const char* kUsage = R"(Usage: warpshmem-run -n N [--no-mps] [--] PROGRAM [ARGUMENT...]
 
 Runs N copies of PROGRAM on this machine as the PEs of one job.
 
@@ -52,29 +43,32 @@ Each gets an equal share of the SMs, unless CUDA_MPS_ACTIVE_THREAD_PERCENTAGE is
 The exit status is that of the first PE to fail (128 plus the number of a fatal signal), 2 for a
 mistake in the options, 125 if the launcher fails, 126 or 127 if PROGRAM cannot be run or found.
 )";
-}
 
-Options parse_options(std::span<const std::string> words) {
+}  // namespace
+
+Options parse_options(const std::vector<std::string>& words) {
+  std::vector<std::string> respelt(words.size());
+  std::ranges::transform(words, respelt.begin(), in_long_form);
+  CommandLine line(respelt, {{"-h,--help"}, {"--version"}, {"--no-mps"}}, {"--np"});
   Options options;
-  auto next = words.begin();
-  while (next != words.end() && next->starts_with('-')) {
-    const std::string& word = *next++;
-    if (word == "--") break;
-    if (word == "-h" || word == "--help" || word == "--version") {
-      options.action = word == "--version" ? Options::Action::version : Options::Action::help;
-      return options;
+  if (line.given.contains("--version")) options.answer = kVersion;
+  if (line.given.contains("-h")) options.answer = kUsage;
+  if (!options.answer.empty()) return options;
+  options.use_mps = !line.given.contains("--no-mps");
+  if (!line.lacks_value.empty()) line.given["--np"].emplace_back();
+  for (const std::string& text : line.given["--np"]) {
+    const long count = parse_integer(strip(text)).value_or(0);
+    if (count < 1 || count > kMostPes) {
+      throw Error(Status::invalid_value, "-n takes a number of PEs from 1 to ", kMostPes, ", not '",
+                  text, "'");
     }
-    if (word == "--no-mps") {
-      options.use_mps = false;
-    } else if (const auto attached = after_pes_option(word); !attached) {
-      throw Error(Status::invalid_value, "unknown option ", word);
-    } else if (!attached->empty()) {
-      options.pes = parse_pes(attached->substr(attached->starts_with('=') ? 1 : 0));
-    } else {
-      options.pes = parse_pes(next == words.end() ? "" : *next++);
-    }
+    options.pes = static_cast<int>(count);
   }
-  options.command.assign(next, words.end());
+  const bool has_dashes = !line.rest.empty() && line.rest[0].starts_with('-');
+  if (has_dashes && line.rest[0] != "--") {
+    throw Error(Status::invalid_value, "unknown option ", line.rest[0]);
+  }
+  options.command.assign(words.end() - std::ssize(line.rest) + (has_dashes ? 1 : 0), words.end());
   if (options.pes == 0) {
     throw Error(Status::invalid_value, "give the number of PEs before the program, as in -n 2");
   }

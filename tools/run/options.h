@@ -1,7 +1,6 @@
 // The command line of warpshmem-run.
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,17 +8,13 @@
 namespace warpshmem::launcher {
 
 struct Options {
-  enum class Action { run, help, version };
-
-  Action action = Action::run;
+  std::string_view answer;  ///< what to print in place of running a job
   int pes = 0;
   bool use_mps = true;
   std::vector<std::string> command;
 };
 
-[[nodiscard]] std::string_view usage();
-
 /// Options end at the first word that is not one. Throws Status::invalid_value on a mistake.
-[[nodiscard]] Options parse_options(std::span<const std::string> words);
+[[nodiscard]] Options parse_options(const std::vector<std::string>& words);
 
 }  // namespace warpshmem::launcher
