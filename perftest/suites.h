@@ -25,10 +25,10 @@ struct Sweep {
 /// A short tour, for either backend.
 [[nodiscard]] std::vector<Case> quick_suite();
 
-/// The cases that scripts/compare-nvshmem holds against their targets, and their floors.
+/// The cases that scripts/compare holds against their targets, and their floors.
 [[nodiscard]] std::vector<Case> targets_suite();
 
-/// The cases that scripts/compare-fabric runs over the proxy, for either backend.
+/// The cases that scripts/compare fabric runs over the proxy, for either backend.
 [[nodiscard]] std::vector<Case> proxy_suite();
 
 }  // namespace warpshmem::perf

@@ -1,1 +1,1 @@
-"""The parts of scripts/compare-nvshmem."""
+"""The parts of scripts/compare."""

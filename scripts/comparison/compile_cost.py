@@ -7,12 +7,10 @@ import re
 import statistics
 import tempfile
 import time
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from benchmarks import ROOT, print_table, write_json
-
-from .building import OURS, THEIRS, find_nvshmem, nvcc, nvshmem_libraries
+from .libraries import NVSHMEM, OURS, ROOT, nvcc
+from .results import Record, print_table, write_json
 
 SMALL_PROGRAM = """#include <nvshmem.h>
 #include <nvshmemx.h>
@@ -23,13 +21,6 @@ __global__ void await(uint64_t* flag) { nvshmem_signal_wait_until(flag, NVSHMEM_
 __global__ void barrier() { nvshmemx_barrier_all_block(); }
 int main() { nvshmem_init(); nvshmem_finalize(); }
 """
-
-
-@dataclass
-class CompileCost:
-    seconds: list[float] = field(default_factory=list)
-    registers: int = 0
-    stack_bytes: int = 0
 
 
 def int_p_resources(usage: str) -> tuple[int, int]:
@@ -44,28 +35,25 @@ def int_p_resources(usage: str) -> tuple[int, int]:
 def command_compile(args: argparse.Namespace) -> int:
     flags = {OURS: [f"-I{ROOT}/device/include", f"-L{args.build}/lib", "-lwarpshmem"]}
     if not args.ours_only:
-        home = find_nvshmem()
-        flags[THEIRS] = ["-rdc=true", f"-I{home}/include", *nvshmem_libraries(home)]
-    costs = {library: CompileCost() for library in flags}
+        flags[NVSHMEM.name] = NVSHMEM.flags()
+    costs: dict[str, Record] = {library: {"seconds": []} for library in flags}
     with tempfile.TemporaryDirectory() as scratch:
         source, program = Path(scratch, "small.cu"), Path(scratch, "small")
         source.write_text(SMALL_PROGRAM)
         for library in list(flags) * args.rounds:
-            start = time.monotonic()
+            start, cost = time.monotonic(), costs[library]
             usage = nvcc(args.arch, "--resource-usage", source, *flags[library], "-o", program)
-            costs[library].seconds.append(time.monotonic() - start)
-            costs[library].registers, costs[library].stack_bytes = int_p_resources(usage)
+            cost["seconds"].append(time.monotonic() - start)
+            cost["registers"], cost["stack_bytes"] = int_p_resources(usage)
+    write_json(args.json, costs)
 
-    seconds = [statistics.median(cost.seconds) for cost in costs.values()]
-    registers = [cost.registers for cost in costs.values()]
-    stack = [cost.stack_bytes for cost in costs.values()]
-    fast = "?" if args.ours_only else "yes" if seconds[0] <= 0.4 * seconds[1] else "NO"
+    seconds = {name: round(statistics.median(cost["seconds"]), 2) for name, cost in costs.items()}
+    registers, stack = ({n: costs[n][key] for n in costs} for key in ("registers", "stack_bytes"))
+    fast = "?" if args.ours_only else seconds[OURS] <= 0.4 * seconds[NVSHMEM.name]
     table = [
-        [args.arch, *costs, "target", "holds"],
-        ["compile and link, s", *(f"{each:.2f}" for each in seconds), "<= 0.4x", fast],
-        ["int_p registers", *map(str, registers), "<= 32", "yes" if registers[0] <= 32 else "NO"],
-        ["int_p stack, B", *map(str, stack), "0", "yes" if stack[0] == 0 else "NO"],
+        {"what": "compile and link, s", **seconds, "target": "<= 0.4x", "holds": fast},
+        {"what": "int_p registers", **registers, "target": "<= 32", "holds": registers[OURS] <= 32},
+        {"what": "int_p stack, B", **stack, "target": "0", "holds": stack[OURS] == 0},
     ]
-    print_table(table)
-    write_json(args.json, {library: asdict(cost) for library, cost in costs.items()})
+    print_table(table, what=args.arch, **{n: n for n in costs}, target="target", holds="holds")
     return 0

@@ -75,11 +75,6 @@ class Point:
             return None
         return replace(self, operation=f"plain-{self.operation}")
 
-    @property
-    def stalls_nvshmem(self) -> bool:
-        """On one H100, NVSHMEM 3.4.5 gave no result in 20 s for those of these that were tried."""
-        return self.operation == "reducescatter" and self.size >= (64 if self.pes < 8 else 16) * MIB
-
     def likely_seconds(self) -> float:
         """A rough guess at one iteration in the slower library, to keep the sweep short."""
         _, blocks, threads = self.shape

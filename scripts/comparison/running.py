@@ -1,4 +1,4 @@
-"""Running the two builds of the perftest, past hangs and crashes."""
+"""Running each library's build of the perftest, past hangs and crashes."""
 
 from __future__ import annotations
 
@@ -6,55 +6,69 @@ import argparse
 import fnmatch
 import math
 import os
+import signal
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import Row, log, parse_rows, run_job
-
-from .building import OURS, THEIRS, build_against_nvshmem, find_nvshmem
+from .libraries import OURS, PEER_NAMED, PEERS
+from .results import Row, Series, log, parse_rows
 
 MOST_FAILURES = 3  # of one library at one PE count, before it is given up there
 
 
-@dataclass
-class Series:
-    """The runs of one library at one PE count."""
-
-    library: str
-    pes: int
-    rows: list[Row] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
-    given_up: list[str] = field(default_factory=list)  # cases, after a hang or a crash
+def run_job(
+    command: Sequence[str], env: dict[str, str], silence: float, end: float = math.inf
+) -> tuple[list[Row] | None, str]:
+    """Give the job's rows and, if it failed, why. It may print nothing for `silence` seconds."""
+    # Files, since a PE that cannot be ended would keep a pipe open.
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
+        job = subprocess.Popen(command, env=env, stdout=out, stderr=err, start_new_session=True)
+        try:
+            heard, printed = time.monotonic(), 0
+            while job.poll() is None and time.monotonic() < min(heard + silence, end):
+                time.sleep(0.05)
+                if (size := os.fstat(out.fileno()).st_size) != printed:
+                    heard, printed = time.monotonic(), size
+            status = job.returncode
+        finally:
+            job.terminate()  # the launcher then ends its PEs and its MPS daemon
+            try:
+                job.wait(15)
+            except subprocess.TimeoutExpired:
+                os.killpg(job.pid, signal.SIGKILL)
+                job.wait()
+        out.seek(0)
+        err.seek(0)
+        problem = f"no result for {silence:g} s" if status is None else f"exit status {status}"
+        problem = "\n  ".join([problem, *err.read().splitlines()[-8:]])
+        return parse_rows(out.read()), "" if status == 0 else problem
 
 
 def find_programs(args: argparse.Namespace) -> dict[str, Path]:
-    """The perftest of each library. NVSHMEM's is built if it is missing."""
+    """The perftest of each library. A peer's is built if it is missing."""
     programs = {OURS: args.program or args.build / "bin/warpshmem-perf"}
-    if not args.ours_only:
-        find_nvshmem()
-        programs[THEIRS] = args.nvshmem_program or args.build / "bin/warpshmem-perf-nvshmem"
-        if args.nvshmem_program or programs[THEIRS].exists():
-            log(f"using {programs[THEIRS]}; after a change to perftest/, build it again")
+    for peer in () if args.ours_only else PEERS:
+        given = getattr(args, f"{peer.key}_program")
+        program = programs[peer.name] = given or args.build / f"bin/warpshmem-perf-{peer.key}"
+        if given or program.exists():
+            log(f"using {program} on {peer.home()}; after a change to either, build it again")
         else:
-            build_against_nvshmem(programs[THEIRS], args.arch)
+            peer.build_perftest(program, args.arch)
     return programs
 
 
-def patterns_of(args: argparse.Namespace) -> list[str]:
-    return [pattern for listed in args.case for pattern in listed.split(",")]
-
-
-def matches(case: str, pattern: str) -> bool:
-    return fnmatch.fnmatchcase(f"{case}/".lower(), f"{pattern.strip().rstrip('/')}/*".lower())
+def matches(case: str, *patterns: str) -> bool:
+    return any(fnmatch.fnmatchcase(f"{case}/".lower(), f"{p.rstrip('/')}/*") for p in patterns)
 
 
 def job_environment(library: str) -> dict[str, str]:
     env = dict(os.environ, NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME="lo", NVSHMEM_REMOTE_TRANSPORT="none")
-    if library == THEIRS:
-        paths = [str(find_nvshmem() / "lib"), env.get("LD_LIBRARY_PATH", "")]
+    if peer := PEER_NAMED.get(library):
+        paths = [str(peer.home() / "lib"), env.get("LD_LIBRARY_PATH", "")]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
     return env
 
@@ -70,7 +84,8 @@ class Runner:
     def run(self, series: Series, cases: Sequence[str]) -> None:
         """Run every case once. After a hang or a crash, go on without the family that caused it."""
         start = time.monotonic()
-        pending = [case for case in cases if case not in series.given_up]
+        lacks = PEER_NAMED[series.library].lacks if series.library != OURS else ()
+        pending = [c for c in cases if c not in series.given_up and not c.startswith(lacks)]
         while pending and time.monotonic() < self.end:
             rows, problem = self.run_one_job(series, pending)
             series.rows += rows or []
@@ -96,9 +111,7 @@ class Runner:
             command = [str(self.args.build / "bin/warpshmem-run"), "-n", str(series.pes)]
             command += [str(self.programs[series.library]), *self.options(",".join(cases))]
             command += ["--csv", f"--rendezvous={rendezvous}", f"--time={self.args.time}"]
-            env = job_environment(series.library)
-            output, problem = run_job(command, env, self.end - time.monotonic(), self.args.timeout)
-        return parse_rows(output), problem
+            return run_job(command, job_environment(series.library), self.args.timeout, self.end)
 
 
 def print_machines(everything: Sequence[Series]) -> None:
@@ -106,3 +119,7 @@ def print_machines(everything: Sequence[Series]) -> None:
     for series in everything:
         for line in sorted({template.format_map(row) for row in series.rows}):
             print(line if series.rows[0]["gpu"] else f"{series.library}: {series.pes} PEs, no GPU")
+    for peer in PEERS:
+        ran = {row["library"] for s in everything if s.library == peer.name for row in s.rows}
+        for other in ran - {f"{peer.name} {peer.version}"}:
+            log(f"this was {other}, but our peer is {peer.version}; set {peer.name}_HOME")

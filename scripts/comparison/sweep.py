@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import statistics
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 
-from benchmarks import figure, print_table, write_json
-
-from .building import OURS, THEIRS, tool
+from .libraries import HEADINGS, OURS, PEER_NAMED, PEERS, tool
 from .points import Point, exact_size, points_for
-from .running import (
-    Runner,
-    Series,
-    find_programs,
-    job_environment,
-    matches,
-    patterns_of,
-    print_machines,
-)
+from .results import Figures, Record, Series, advantage, print_table, write_json
+from .running import Runner, find_programs, job_environment, matches, print_machines
 
 MISALIGNMENTS = (0, 1, 4)
 LEAST_SHARE_OF_FLOOR = 0.95
@@ -29,47 +18,26 @@ MAY_BE_SLOWER = ("g",)  # ours must see a peer's later writes, so it cannot come
 REPETITIONS = 3
 
 
-@dataclass(frozen=True)
-class Finding:
-    """Times are in microseconds. In both ratios, more is better for us."""
+def judge(point: Point, figures: Figures, noise: float) -> Record:
+    """Times are in microseconds. In both ratios, more is better for us.
 
-    case: str
-    pes: int
-    rounds: int
-    ours: float | None
-    nvshmem: float | None
-    floor: float | None
-    ratio: float | None
-    share_of_floor: float | None
-    slower: bool
-    under_floor: bool
-
-
-class Times:
-    """The median of each run whose data was right."""
-
-    def __init__(self, everything: Sequence[Series]) -> None:
-        self.runs: defaultdict[tuple[str, int, str], list[float]] = defaultdict(list)
-        for series in everything:
-            for row in series.rows:
-                if row["check"] != "WRONG":
-                    key = (series.library, series.pes, row["case"])
-                    self.runs[key].append(float(row["median_us"]))
-
-    def of(self, library: str, point: Point | None) -> list[float]:
-        return self.runs[library, point.pes, point.case] if point else []
-
-
-def judge(point: Point, times: Times, noise: float) -> Finding:
-    """We are slower if by more than `noise`, and if no run of ours was as fast as any of theirs."""
-    runs = (times.of(OURS, point), times.of(THEIRS, point), times.of(OURS, point.floor))
-    ours, theirs, floor = (statistics.median(each) if each else None for each in runs)
-    ratio, share = (other / ours if ours and other else None for other in (theirs, floor))
-    behind = ratio is not None and ratio * (1 + noise) < 1 and min(runs[0]) > max(runs[1])
-    slower = behind and point.operation not in MAY_BE_SLOWER
-    under = share is not None and share < LEAST_SHARE_OF_FLOOR
-    rounds = len(runs[0])
-    return Finding(point.case, point.pes, rounds, ours, theirs, floor, ratio, share, slower, under)
+    We are slower if by more than `noise`, and if no run of ours was as fast as any of a peer's.
+    """
+    place = (point.pes, point.case)
+    runs, ours = figures.of(OURS, *place), figures.median(OURS, *place)
+    theirs = {peer.key: figures.median(peer.name, *place) for peer in PEERS}
+    floor = figures.median(OURS, point.pes, point.floor.case) if point.floor else None
+    ratio, share = (advantage(ours, others, "median_us") for others in (theirs.values(), [floor]))
+    slower = ratio is not None and ratio * (1 + noise) < 1 and point.operation not in MAY_BE_SLOWER
+    their_runs = filter(None, (figures.of(peer.name, *place) for peer in PEERS))
+    found = {"case": point.case, "pes": point.pes, "rounds": len(runs), "ours": ours, **theirs}
+    return found | {
+        "floor": floor,
+        "ratio": ratio,
+        "share_of_floor": share,
+        "slower": slower and min(runs) > min(map(max, their_runs)),
+        "under_floor": share is not None and share < LEAST_SHARE_OF_FLOOR,
+    }
 
 
 def choose_points(args: argparse.Namespace) -> list[Point]:
@@ -79,12 +47,10 @@ def choose_points(args: argparse.Namespace) -> list[Point]:
         for pes in dict.fromkeys(args.pes)
         for point in points_for(pes, args.misalign or (MISALIGNMENTS if pes <= 2 else [0]))
     ]
-    patterns = patterns_of(args)
-    for pattern in patterns:
+    for pattern in args.case:
         if not any(matches(point.case, pattern) for point in points):
             raise ValueError(f"no point matches {pattern!r}; --list names them")
-    chosen = (p for p in points if not patterns or any(matches(p.case, each) for each in patterns))
-    return list(dict.fromkeys(chosen))
+    return list(dict.fromkeys(p for p in points if not args.case or matches(p.case, *args.case)))
 
 
 def points_of(series: Series, points: Sequence[Point]) -> list[Point]:
@@ -114,23 +80,16 @@ def print_gap(reason: str, points: Sequence[Point]) -> None:
         print(f"  {shape}: {', '.join(describe(*each) for each in by_pes.items())}")
 
 
-def losses(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """Against NVSHMEM and against the floor, each with the worst first."""
-    return (
-        sorted((f for f in findings if f.slower), key=lambda f: f.ratio or 0),
-        sorted((f for f in findings if f.under_floor), key=lambda f: f.share_of_floor or 0),
-    )
+def losses(findings: Sequence[Record], kind: str, ratio: str) -> list[Record]:
+    return sorted((found for found in findings if found[kind]), key=lambda found: found[ratio])
 
 
-def print_losses(heading: str, lost: Sequence[Finding], judged: int) -> None:
-    print(f"\n{heading}: {len(lost)} of {judged}")
-    table = [["case, in us", "PEs", "rounds", OURS, THEIRS, "ratio", "floor", "of floor"]]
-    for f in lost:
-        figures = map(figure, (f.ours, f.nvshmem, f.ratio and round(f.ratio, 2), f.floor))
-        share = f"{f.share_of_floor:.1%}" if f.share_of_floor else "-"
-        table.append([f.case, str(f.pes), str(f.rounds), *figures, share])
+def print_losses(heading: str, findings: Sequence[Record], kind: str, ratio: str) -> None:
+    lost = losses(findings, kind, ratio)
+    print(f"\n{heading}: {len(lost)} of {sum(found[ratio] is not None for found in findings)}")
     if lost:
-        print_table(table)
+        labels = {"case": "case, in us", "pes": "PEs", "rounds": "rounds", **HEADINGS}
+        print_table(lost, **labels, ratio="ratio", floor="floor", share_of_floor="of floor")
 
 
 class Sweep:
@@ -140,12 +99,13 @@ class Sweep:
         counts = dict.fromkeys(point.pes for point in points)
         self.everything = [Series(library, pes) for pes in counts for library in self.programs]
 
-    def findings(self) -> list[Finding]:
-        times = Times(self.everything)
-        return [judge(point, times, self.args.noise / 100) for point in self.points]
+    def findings(self) -> list[Record]:
+        figures = Figures(self.everything)
+        return [judge(point, figures, self.args.noise / 100) for point in self.points]
 
     def is_spared(self, series: Series, point: Point) -> bool:
-        return series.library == THEIRS and point.stalls_nvshmem and not self.args.risk_stalls
+        peer = PEER_NAMED.get(series.library)
+        return peer is not None and peer.stalls(point) and not self.args.risk_stalls
 
     def cases_for(self, series: Series, points: Sequence[Point]) -> list[str]:
         return [p.case for p in points_of(series, points) if not self.is_spared(series, p)]
@@ -154,20 +114,20 @@ class Sweep:
         """The points that lack a figure, by the reason."""
         too_slow = f"Left out, as likely to exceed --slowest {self.args.slowest} ms an iteration"
         gaps = defaultdict(list, {too_slow: self.slow} if self.slow else {})
+        figures = Figures(self.everything)
         for series in self.everything:
-            wrong = {row["case"] for row in series.rows if row["check"] == "WRONG"}
-            measured = {row["case"] for row in series.rows}
+            name = series.library
             for point in points_of(series, self.points):
-                if point.case in wrong:
-                    gaps[f"WRONG DATA from {series.library}"].append(point)
-                elif point.case in measured:
+                if (name, point.pes, point.case) in figures.wrong:
+                    gaps[f"WRONG DATA from {name}"].append(point)
+                elif figures.of(name, point.pes, point.case):
                     continue
                 elif self.is_spared(series, point):
-                    gaps[f"Not run by {THEIRS}, which stalls there (--risk-stalls)"].append(point)
+                    gaps[f"Not run by {name}, which stalls there (--risk-stalls)"].append(point)
                 elif point.case in series.given_up:
-                    gaps[f"Given up after a failure of {series.library}"].append(point)
+                    gaps[f"Given up after a failure of {name}"].append(point)
                 else:
-                    gaps[f"Not run by {series.library}, for lack of time or of a GPU"].append(point)
+                    gaps[f"Not run by {name}, for lack of time or of a GPU"].append(point)
         return gaps
 
     def run(self) -> None:
@@ -190,21 +150,20 @@ class Sweep:
                     runner.run(series, cases)
                     self.save()
             judged = zip(self.points, self.findings(), strict=True)
-            doubtful = [point for point, found in judged if found.slower or found.under_floor]
+            doubtful = [point for point, found in judged if found["slower"] or found["under_floor"]]
 
     def save(self) -> None:
         findings = self.findings()
-        slower, under_floor = losses(findings)
         document = {
-            "slower": [asdict(finding) for finding in slower],
-            "under_floor": [asdict(finding) for finding in under_floor],
+            "slower": losses(findings, "slower", "ratio"),
+            "under_floor": losses(findings, "under_floor", "share_of_floor"),
             "left_out": [
                 {"case": point.case, "pes": point.pes, "reason": reason}
                 for reason, points in self.gaps().items()
                 for point in points
             ],
-            "comparisons": [asdict(finding) for finding in findings],
-            "runs": [asdict(series) for series in self.everything],
+            "comparisons": findings,
+            "runs": self.everything,
         }
         write_json(self.args.json, document)
 
@@ -213,11 +172,10 @@ class Sweep:
         for reason, points in self.gaps().items():
             print_gap(reason, points)
         findings = self.findings()
-        slower, under_floor = losses(findings)
-        heading = f"Slower than {THEIRS} by more than {self.args.noise}%"
-        print_losses(heading, slower, sum(f.ratio is not None for f in findings))
+        heading = f"Slower than {' or '.join(PEER_NAMED)} by more than {self.args.noise}%"
+        print_losses(heading, findings, "slower", "ratio")
         heading = f"Under {LEAST_SHARE_OF_FLOOR:.0%} of the floor"
-        print_losses(heading, under_floor, sum(f.share_of_floor is not None for f in findings))
+        print_losses(heading, findings, "under_floor", "share_of_floor")
 
 
 def command_sweep(args: argparse.Namespace) -> int:

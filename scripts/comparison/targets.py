@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from benchmarks import UNITS, figure, median, print_table, write_json
-
-from .building import OURS, THEIRS, tool
-from .running import Runner, Series, find_programs, matches, patterns_of, print_machines
+from .libraries import HEADINGS, OURS, PEERS, tool
+from .results import UNITS, Figures, Record, Series, advantage, print_table, write_json
+from .running import Runner, find_programs, matches, print_machines
 
 COLLECTIVES = ("barrier", "reduce", "alltoall", "fcollect", "moe")
 
 
 @dataclass(frozen=True)
 class Target:
-    """Our figure must be `factor` times as good as NVSHMEM's or the floor's, or at most a limit."""
+    """Ours must be `factor` times as good as the best peer or the floor, or at most a limit."""
 
     case: str
     column: Literal["median_us", "gb_per_s", "mcalls_per_s", "gpu_mib"]
     factor: float = 0
-    against: Literal["nvshmem", "floor", "limit", "nothing"] = "nvshmem"
+    against: Literal["peers", "floor", "limit", "nothing"] = "peers"
     floor: str = ""
 
 
@@ -67,7 +66,7 @@ TARGETS = (
 def chosen_targets(patterns: Sequence[str], pes: int) -> list[Target]:
     """Beyond two PEs, only the collectives have targets."""
     if patterns:
-        return [t for t in TARGETS if any(matches(t.case, pattern) for pattern in patterns)]
+        return [t for t in TARGETS if matches(t.case, *patterns)]
     return [t for t in TARGETS if pes <= 2 or t.case.startswith(COLLECTIVES)]
 
 
@@ -76,77 +75,46 @@ def cases_in_running_order(targets: Sequence[Target], program: Path) -> list[str
     return tool(program, "--suite=targets", "--list", f"--case={','.join(sorted(wanted))}").split()
 
 
-@dataclass(frozen=True)
-class Comparison:
-    case: str
-    pes: int
-    unit: str
-    ours: float | None
-    nvshmem: float | None
-    ratio: float | None  # above 1, ours is better
-    floor: float | None
-    target: str
-    verdict: str
-
-
-def advantage(ours: float | None, other: float | None, column: str) -> float | None:
-    if not ours or not other:
-        return None
-    return ours / other if column.endswith("_per_s") else other / ours
-
-
-def judge(target: Target, pes: int, everything: Sequence[Series]) -> Comparison:
-    our_rows, their_rows = (
-        [row for s in everything if (s.library, s.pes) == (library, pes) for row in s.rows]
-        for library in (OURS, THEIRS)
-    )
-    ours = median(our_rows, target.case, target.column)
-    theirs = median(their_rows, target.case, target.column)
-    floor = median(our_rows, target.floor, target.column)
-    ratio = advantage(ours, theirs, target.column)
+def judge(target: Target, pes: int, figures: Figures) -> Record:
+    """Above a ratio of 1, ours is better."""
+    case, column = target.case, target.column
+    ours, floor = (figures.median(OURS, pes, name, column) for name in (case, target.floor))
+    theirs = {peer.key: figures.median(peer.name, pes, case, column) for peer in PEERS}
+    ratio = advantage(ours, theirs.values(), column)
     if target.against == "limit":
         goal, reached = f"<= {target.factor:g}", ours
         holds = ours is not None and ours <= target.factor
     else:
         to_floor = target.against == "floor"
         goal = f"{target.factor:.0%} of floor" if to_floor else f"{target.factor:g}x"
-        reached = advantage(ours, floor, target.column) if to_floor else ratio
+        reached = advantage(ours, [floor], column) if to_floor else ratio
         holds = reached is not None and reached >= target.factor
     verdict = "?" if reached is None else "yes" if holds else "NO"
     if target.against == "nothing":
         goal, verdict = "-", "-"
-    if any(row["case"] == target.case and row["check"] == "WRONG" for row in our_rows):
+    if (OURS, pes, case) in figures.wrong:
         verdict = "WRONG DATA"
-    unit = UNITS[target.column]
-    return Comparison(target.case, pes, unit, ours, theirs, ratio, floor, goal, verdict)
-
-
-def print_comparisons(comparisons: Sequence[Comparison]) -> None:
-    table = [["case", "PEs", "unit", OURS, THEIRS, "ratio", "floor", "target", "holds"]]
-    for c in comparisons:
-        figures = map(figure, (c.ours, c.nvshmem, c.ratio and round(c.ratio, 2), c.floor))
-        table.append([c.case, str(c.pes), c.unit, *figures, c.target, c.verdict])
-    print_table(table)
+    found = {"case": case, "pes": pes, "unit": UNITS[column], "ours": ours, **theirs}
+    return found | {"ratio": ratio, "floor": floor, "target": goal, "verdict": verdict}
 
 
 def command_run(args: argparse.Namespace) -> int:
-    patterns = patterns_of(args)
-    for pattern in patterns:
+    for pattern in args.case:
         if not chosen_targets([pattern], 2):
             raise ValueError(f"no target matches {pattern!r}")
     programs = find_programs(args)
     runner = Runner(args, programs, lambda cases: ["--suite=targets", f"--case={cases}"])
-    targets = {pes: chosen_targets(patterns, pes) for pes in args.pes}
+    targets = {pes: chosen_targets(args.case, pes) for pes in args.pes}
     cases = {pes: cases_in_running_order(targets[pes], programs[OURS]) for pes in targets}
     everything = [Series(library, pes) for pes in targets for library in programs]
     write_json(args.json, {})  # a bad path shows before the runs
 
     for series in everything * args.rounds:
-        known = (c for c in cases[series.pes] if series.library == OURS or not c.startswith("tma-"))
-        runner.run(series, list(known))
-        results = [judge(target, pes, everything) for pes in targets for target in targets[pes]]
-        runs = [asdict(each) for each in everything]
-        write_json(args.json, {"comparisons": [asdict(r) for r in results], "runs": runs})
+        runner.run(series, cases[series.pes])
+        figures = Figures(everything)
+        results = [judge(target, pes, figures) for pes in targets for target in targets[pes]]
+        write_json(args.json, {"comparisons": results, "runs": everything})
     print_machines(everything)
-    print_comparisons(results)
+    labels = {"case": "case", "pes": "PEs", "unit": "unit", **HEADINGS, "ratio": "ratio"}
+    print_table(results, **labels, floor="floor", target="target", verdict="holds")
     return int(any(series.failures for series in everything))

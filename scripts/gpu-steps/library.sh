@@ -119,9 +119,9 @@ library_step() {
         doctor) run_doctor ;;
         ibgda-bench) limited 60 "$stage/bin/ibgda_sink_bench" ;;
         perftest) limited 180 "$stage/bin/perftest_test" '--gtest_filter=GpuPerftest.*' ;;
-        compare) limited 360 scripts/compare-nvshmem run --build "$stage" --json "$logs/compare.json" ;;
-        sweep) limited 420 scripts/compare-nvshmem sweep --build "$stage" --json "$logs/sweep.json" ;;
-        fabric) limited 240 scripts/compare-fabric --build "$stage" --json "$logs/fabric.json" ;;
+        compare) limited 360 scripts/compare run --build "$stage" --json "$logs/compare.json" ;;
+        sweep) limited 420 scripts/compare sweep --build "$stage" --json "$logs/sweep.json" ;;
+        fabric) limited 240 scripts/compare fabric --build "$stage" --json "$logs/fabric.json" ;;
       esac
       ;;
   esac

@@ -1,4 +1,4 @@
-"""Tests of scripts/compare-nvshmem. The argument is the build folder."""
+"""Tests of scripts/compare. The argument is the build folder."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-SCRIPT = HERE.parent.parent / "scripts/compare-nvshmem"
+SCRIPT = HERE.parent.parent / "scripts/compare"
 BUILD = sys.argv.pop()
 
 Figures = dict[str, float | str | list[float]]
@@ -24,12 +24,15 @@ class ScriptTest(unittest.TestCase):
         self.output = self.folder / "results.json"
         self.env = {**os.environ, "WARPSHMEM_BACKEND": "cpu"}
 
-    def script(self, command: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def script(
+        self, command: str, *arguments: str, errors: int | None = None
+    ) -> subprocess.CompletedProcess[str]:
         common = [f"--build={BUILD}", f"--json={self.output}", "--pes=2"]
         return subprocess.run(
             [sys.executable, str(SCRIPT), command, *common, *arguments],
             env=self.env,
             stdout=subprocess.PIPE,
+            stderr=errors,
             text=True,
             timeout=100,
             check=False,
@@ -80,6 +83,12 @@ class TargetsTest(ScriptTest):
                 stream: (10, "NO"),
             },
         )
+
+    def test_a_peer_of_another_version_is_named(self) -> None:
+        programs = self.fakes({"init": 1}, {"init": 2})
+        done = self.script("run", *programs, "--case=init", "--rounds=1", errors=subprocess.STDOUT)
+        self.assertIn("this was fake, but our peer is 3.9.1; set NVSHMEM_HOME", done.stdout)
+        self.assertRegex(done.stdout, r"NVSHMEM +ratio .*\ninit +2 +us +1 +2 +2 +- +2x +yes\n")
 
     def test_a_hang_or_crash_costs_only_its_own_case(self) -> None:
         first, hangs, crashes, last = (

@@ -1,4 +1,4 @@
-"""Tests of scripts/compare-fabric, on the CPU backend. The argument is the build folder."""
+"""Tests of scripts/compare fabric, on the CPU backend. The argument is the build folder."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-SCRIPT = Path(__file__).resolve().parent.parent.parent / "scripts/compare-fabric"
+SCRIPT = Path(__file__).resolve().parent.parent.parent / "scripts/compare"
 BUILD = sys.argv.pop()
 
 
@@ -17,7 +17,7 @@ class FabricTest(unittest.TestCase):
         with tempfile.NamedTemporaryFile("r") as output:
             options = [f"--build={BUILD}", f"--json={output.name}", "--rounds=1", "--time=1ms"]
             done = subprocess.run(
-                [sys.executable, SCRIPT, *options, "--providers=pigeon, TCP"],
+                [sys.executable, SCRIPT, "fabric", *options, "--providers=pigeon, TCP"],
                 env={**os.environ, "WARPSHMEM_BACKEND": "cpu"},
                 capture_output=True,
                 text=True,
