@@ -102,7 +102,7 @@ CUresult write_word(CUstream stream, CUdeviceptr to, std::uint64_t bits, std::si
   cuDeviceGetAttribute(&has_64_bits, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 0);
   if (width == 8 && has_64_bits == 0) return CUDA_ERROR_NOT_SUPPORTED;
   if (!is_usable(to) || to % width != 0) return CUDA_ERROR_INVALID_VALUE;
-  store_released(bytes_at(to), bits, static_cast<unsigned>(width));
+  store_after_fence(bytes_at(to), bits, static_cast<unsigned>(width));
   return enqueue(stream);
 }
 

@@ -39,10 +39,10 @@ __global__ void sink(IbgdaQueues queues, Tally* tally) {
   const long long start = clock64();
   uint32_t done = 0;
   for (bool is_last = false; !is_last;) {
-    is_last = acquire(tally->stop) != 0;
+    is_last = load_acquire(tally->stop) != 0;
     if (clock64() - start > kPatienceCycles) __trap();
     for (int look = 0; look < 64; ++look) {
-      const uint32_t news = (big_endian(acquire(status.records[1])) - done) & 0xffff;
+      const uint32_t news = (big_endian(load_acquire(status.records[1])) - done) & 0xffff;
       if (news == 0) continue;
       done += news;
       const Vector control = load_pair_relaxed(ring + (done - 1) % kDepth * kWqebbBytes);
