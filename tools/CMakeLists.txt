@@ -10,7 +10,7 @@ target_link_libraries(warpshmem-run PRIVATE warpshmem_base warpshmem_command_lin
 # The doctor runs the library's own layers, which tell it more than the API does.
 find_package(nlohmann_json 3.9 REQUIRED)
 add_executable(warpshmem-doctor
-  doctor/apart.cpp doctor/device_sections.cpp doctor/host_sections.cpp doctor/main.cpp
+  doctor/child_runner.cpp doctor/device_sections.cpp doctor/host_sections.cpp doctor/main.cpp
   doctor/report.cpp doctor/section.cpp doctor/storage_section.cpp doctor/traffic.cpp
   doctor/transport_sections.cpp doctor/trial.cpp)
 target_compile_definitions(warpshmem-doctor PRIVATE

@@ -99,9 +99,9 @@ int run(CommandLine line) {
   }
   if (!environment("WARPSHMEM_TIMEOUT")) settings.timeout = kDefaultTimeout;
 
-  Apart apart;
+  ChildRunner runner;
   const Trial trial =
-      run_trial(apart, examine_host(apart, settings, line.given["--file"]), settings.timeout);
+      run_trial(runner, examine_host(runner, settings, line.given["--file"]), settings.timeout);
   // Where no job formed, each host speaks for itself.
   if (trial.pe < 0 ? is_first_on_host() : trial.pe == 0) {
     const Json report = make_report(trial);

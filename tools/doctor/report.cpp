@@ -90,18 +90,20 @@ std::string format_hosts(const Json& hosts) {
 }
 
 std::string format_section(const Section& section, const Json& hosts) {
-  Holders forms;
+  Holders variants;
   for (const Json& host : hosts) {
     const Json& facts = host.at(section.key);
-    forms.add(format_rows(facts.contains("error")
-                              ? Rows{{"unknown", "the examination " + text_of(facts.at("error"))}}
-                              : section.describe(facts)),
-              host);
+    variants.add(
+        format_rows(facts.contains("error")
+                        ? Rows{{"unknown", "the examination " + text_of(facts.at("error"))}}
+                        : section.describe(facts)),
+        host);
   }
   std::string text;
-  for (const auto& [rows, pes] : forms.entries()) {
-    text += concat("\n", section.title,
-                   forms.entries().size() == 1 ? "" : concat(" (", name_pes(pes), ")"), "\n", rows);
+  for (const auto& [rows, pes] : variants.entries()) {
+    text +=
+        concat("\n", section.title,
+               variants.entries().size() == 1 ? "" : concat(" (", name_pes(pes), ")"), "\n", rows);
   }
   return text;
 }

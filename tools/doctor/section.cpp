@@ -13,14 +13,16 @@ std::span<const Section* const> sections() {
   return kAll;
 }
 
-Json examine_host(Apart& apart, const Settings& settings, const std::vector<std::string>& paths) {
+Json examine_host(ChildRunner& runner, const Settings& settings,
+                  const std::vector<std::string>& paths) {
   // Half, so that the other PEs still wait for one whose driver hangs.
   const Seconds silence_limit = settings.timeout / 2;
   Json host = {{"name", host_name()}};
   for (const Section* section : sections()) {
-    const auto examine = [&](const Tell& tell) { tell(section->examine({settings, host, paths})); };
-    const Outcome outcome = apart.run(examine, silence_limit, Apart::Output::kept);
-    host[section->key] = outcome.failure.empty() ? outcome.told : Json{{"error", outcome.failure}};
+    const auto examine = [&](const Emit& emit) { emit(section->examine({settings, host, paths})); };
+    const Outcome outcome = runner.run(examine, silence_limit, ChildRunner::Output::kept);
+    host[section->key] =
+        outcome.failure.empty() ? outcome.fields : Json{{"error", outcome.failure}};
   }
   return host;
 }

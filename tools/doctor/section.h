@@ -9,7 +9,7 @@
 
 #include "runtime/base/settings.h"
 #include "runtime/topology/pci_address.h"
-#include "tools/doctor/apart.h"
+#include "tools/doctor/child_runner.h"
 
 namespace warpshmem::doctor {
 
@@ -40,7 +40,7 @@ extern const Section kLibrary, kSystem, kLauncher, kSettings, kGpus, kNics, kP2p
 [[nodiscard]] std::span<const Section* const> sections();
 
 /// This host's name, and the facts of every section.
-[[nodiscard]] Json examine_host(Apart& apart, const Settings& settings,
+[[nodiscard]] Json examine_host(ChildRunner& runner, const Settings& settings,
                                 const std::vector<std::string>& paths);
 
 /// Whether the launcher's variables, if there are any, make this process the first of its host.

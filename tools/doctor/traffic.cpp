@@ -134,8 +134,8 @@ class RouteTest {
 
 }  // namespace
 
-Traffic try_every_route(Resources& resources, OobGroup& world, const Tell& tell) {
-  tell({{"stage", "allocating on the heap"}});
+Traffic try_every_route(Resources& resources, OobGroup& world, const Emit& emit) {
+  emit({{"stage", "allocating on the heap"}});
   RouteTest test(resources, world);
   world.agree_on_status("the doctor's preparation", [&] { test.prepare(); });
   const std::size_t pes = world.pes().size();
@@ -146,12 +146,12 @@ Traffic try_every_route(Resources& resources, OobGroup& world, const Tell& tell)
     for (std::size_t step = 0; step < pes; ++step) {
       const auto pe = static_cast<int>((me + step) % pes);
       const PeerRoute& route = test.route_to(pe);
-      tell({{"stage",
+      emit({{"stage",
              concat("moving data to PE ", pe, " by ", resources.network().name_of(route.data))}});
       test.visit(pe);
       towards[static_cast<std::size_t>(pe)].atomics = set_of(route.atomics);
     }
-    tell({{"stage", "waiting for the other PEs' transfers"}});
+    emit({{"stage", "waiting for the other PEs' transfers"}});
     return ReachMap::encode(towards);
   });
   const ReachMap map(adders);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/job/resources.h"
-#include "tools/doctor/apart.h"
+#include "tools/doctor/child_runner.h"
 
 namespace warpshmem::doctor {
 
@@ -17,8 +17,8 @@ struct Traffic {
   std::vector<std::string> faults;
 };
 
-/// Collective. Every PE puts to, gets from and adds to every PE, itself included. `world` meets
-/// over the control connections, so that a broken route cannot hide itself.
-[[nodiscard]] Traffic try_every_route(Resources& resources, OobGroup& world, const Tell& tell);
+/// Collective. Every PE puts to, gets from and adds to every PE, itself included. `world`
+/// synchronizes over the control connections, so that a broken route cannot hide itself.
+[[nodiscard]] Traffic try_every_route(Resources& resources, OobGroup& world, const Emit& emit);
 
 }  // namespace warpshmem::doctor

@@ -120,22 +120,22 @@ Rows describe_ibgda(const Json& facts) {
 Json find_provider(const Subject& subject, bool one_node) {
   const Settings& settings = subject.settings;
   const Json gpus = gpus_in_use(subject);
-  proxy::DeviceWish wish;
-  wish.interface = subject.host.at(kSystem.key).value("interface", "");
-  if (wish.interface.empty() || (one_node && settings.socket_interface.empty())) {
-    wish.interface = "lo";
+  proxy::DeviceHints hints;
+  hints.interface = subject.host.at(kSystem.key).value("interface", "");
+  if (hints.interface.empty() || (one_node && settings.socket_interface.empty())) {
+    hints.interface = "lo";
   }
-  wish.ipv6 = settings.socket_family == "af_inet6";
+  hints.ipv6 = settings.socket_family == "af_inet6";
   if (!gpus.empty()) {
-    wish.prefers_gpu_memory = settings.heap_kind != "sysmem" && settings.proxy_path != "staged";
-    wish.gpu = parse_pci(gpus[0].at("pci"));
+    hints.prefers_gpu_memory = settings.heap_kind != "sysmem" && settings.proxy_path != "staged";
+    hints.gpu = parse_pci(gpus[0].at("pci"));
   }
   const Machine machine;
   Json choice = {{"provider", ""}, {"device", ""}, {"passed_over", Json::array()}};
   for (const std::string& name : proxy::providers_to_try(lower_case(settings.provider), one_node)) {
-    wish.provider = name;
+    hints.provider = name;
     try {
-      if (const proxy::DeviceInfo device = proxy::find_device(wish, machine)) {
+      if (const proxy::DeviceInfo device = proxy::find_device(hints, machine)) {
         choice["provider"] = device->fabric_attr->prov_name;
         choice["device"] = device->domain_attr->name;
         break;

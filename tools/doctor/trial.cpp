@@ -13,7 +13,7 @@
 namespace warpshmem::doctor {
 namespace {
 
-/// Far from the series of teams, and from the runtime's own at the top of the range.
+/// Far from the context ids of teams, and from the runtime's own at the top of the range.
 constexpr std::uint64_t kDoctorContextId = std::uint64_t{0xd0c} << 52;
 constexpr std::size_t kMostFaults = 16;
 
@@ -37,9 +37,8 @@ std::vector<std::string> gather_texts(OobGroup& world, const char* purpose, std:
 /// Of a node's PEs that see the same facts, only the first sends them. PE 0 gets the result.
 Json gather_hosts(OobGroup& world, const Json& host) {
   const std::string facts = encode(host);
-  const std::vector<std::string> marks =
-      gather_texts(world, "the doctor's roll call",
-                   concat(std::hash<std::string>()(facts), " ", node_identity()));
+  const std::vector<std::string> marks = gather_texts(
+      world, "the doctor's survey", concat(std::hash<std::string>()(facts), " ", node_identity()));
   std::map<std::string, std::vector<int>> alike;
   for (int pe = 0; const std::string& mark : marks) alike[mark].push_back(pe++);
   const bool sends = alike[marks[static_cast<std::size_t>(world.rank())]].front() == world.rank();
@@ -140,10 +139,10 @@ Json summarize(const std::vector<Json>& results, std::size_t bytes) {
            {{"puts", transfers}, {"gets", transfers}, {"bytes", bytes}, {"atomics", atomics}}}};
 }
 
-/// Moves the data, and gives what there is to tell. Every PE learns of every fault.
-Json exercise(Resources& resources, OobGroup& world, int gpu, const Tell& tell) {
-  const Traffic traffic = try_every_route(resources, world, tell);
-  tell({{"stage", "gathering the results"}});
+/// Moves the data, and gives what there is to report. Every PE learns of every fault.
+Json exercise(Resources& resources, OobGroup& world, int gpu, const Emit& emit) {
+  const Traffic traffic = try_every_route(resources, world, emit);
+  emit({{"stage", "gathering the results"}});
   Json own = {{"routes", own_routes(resources.network(), world.rank())},
               {"transfers", traffic.transfers},
               {"atomics", traffic.atomics}};
@@ -156,22 +155,22 @@ Json exercise(Resources& resources, OobGroup& world, int gpu, const Tell& tell) 
   for (const std::string& text : gather_texts(world, "the doctor's results", encode(own))) {
     if (world.rank() == 0) results.push_back(Json::parse(text));
   }
-  Json told = summarize(results, traffic.bytes);
+  Json fields = summarize(results, traffic.bytes);
 
   std::vector<std::string> errors;
   const std::string faults =
       traffic.faults.empty()
           ? ""
           : concat("PE ", world.rank(), " on ", host_name(), ": ", list_of(traffic.faults));
-  for (std::string& text : gather_texts(world, "the doctor's verdict", faults)) {
+  for (std::string& text : gather_texts(world, "the doctor's faults", faults)) {
     if (!text.empty()) errors.push_back(std::move(text));
   }
   if (const std::size_t count = errors.size(); count > kMostFaults) {
     errors.resize(kMostFaults);
     errors.push_back(concat(count - kMostFaults, " more PEs found wrong data"));
   }
-  told["errors"] = errors;
-  return told;
+  fields["errors"] = errors;
+  return fields;
 }
 
 /// As a program would, by the PE's rank on its node. -1 on the CPU backend.
@@ -182,17 +181,17 @@ int choose_gpu(Job& job, const Subject& subject) {
 }
 
 void take_part(Job& job, const Subject& subject, std::vector<std::string> problems,
-               const Tell& tell) {
+               const Emit& emit) {
   Control& control = job.control();
   set_log_pe(control.rank());
-  tell({{"stage", "gathering the hosts' facts"}, {"pe", control.rank()}, {"pes", control.size()}});
+  emit({{"stage", "gathering the hosts' facts"}, {"pe", control.rank()}, {"pes", control.size()}});
   OobGroup world(control, kDoctorContextId, job.teams().at(NVSHMEM_TEAM_WORLD).pes());
   world.set_timeout(subject.settings.timeout);
   // Before init can fail, since that is when the other hosts' facts matter most.
   const Json hosts = gather_hosts(world, subject.host);
-  if (!hosts.empty()) tell({{"hosts", hosts}});
+  if (!hosts.empty()) emit({{"hosts", hosts}});
 
-  tell({{"stage", "the first stage of init"}});
+  emit({{"stage", "the first stage of init"}});
   // Init would hang or crash where the examination did.
   const std::string driver_failure = subject.host.at(kGpus.key).value("error", "");
   if (!driver_failure.empty() && subject.settings.backend != "cpu") {
@@ -201,38 +200,38 @@ void take_part(Job& job, const Subject& subject, std::vector<std::string> proble
   }
   job.bootstrap(problems);
 
-  tell({{"stage", "the second stage of init"}});
+  emit({{"stage", "the second stage of init"}});
   const int gpu = choose_gpu(job, subject);
   job.start_if_ready(gpu);
   job.started();
-  tell({{"backend", job.resources()->device().name()}});
+  emit({{"backend", job.resources()->device().name()}});
   // From here on this thread may spin on a route that is dead.
   job.follow_remote_aborts();
-  tell(exercise(*job.resources(), world, gpu, tell));
+  emit(exercise(*job.resources(), world, gpu, emit));
 
-  tell({{"stage", "finalize"}});
+  emit({{"stage", "finalize"}});
   job.finalize();
   release_launcher();
 }
 
-void be_pe(const Json& host, Seconds timeout, const Tell& tell) {
+void be_pe(const Json& host, Seconds timeout, const Emit& emit) {
   std::vector<std::string> problems;
   Settings settings = load_settings(problems);
   settings.timeout = timeout;
   std::optional<Job> job;
   try {
-    tell({{"stage", "finding the other PEs"}});
-    const auto on_abort = [&tell](Job& aborted, const Abort& abort) {
-      tell({{"errors", Json::array({abort.cause})}});
+    emit({{"stage", "finding the other PEs"}});
+    const auto on_abort = [&emit](Job& aborted, const Abort& abort) {
+      emit({{"errors", Json::array({abort.cause})}});
       aborted.control().broadcast_abort(abort);
       _exit(1);
     };
     job.emplace(settings, join_by_launcher(settings), ErrorHandler{on_abort, true});
-    take_part(*job, {settings, host}, problems, tell);
+    take_part(*job, {settings, host}, problems, emit);
   } catch (const Error& error) {
     if (job) problems.clear();
     problems.emplace_back(error.what());
-    tell({{"errors", problems}});
+    emit({{"errors", problems}});
     if (job) job->control().broadcast_abort(Abort::quoting(error));
   }
 }
@@ -251,25 +250,25 @@ std::vector<std::string> logged(const std::string& output, const char* level) {
 
 }  // namespace
 
-Trial run_trial(Apart& apart, const Json& host, Seconds timeout) {
+Trial run_trial(ChildRunner& runner, const Json& host, Seconds timeout) {
   // The library's own deadlines come first, since it can say who is missing.
   const Seconds silence_limit = 2 * timeout + Seconds(5);
-  Outcome outcome = apart.run([&](const Tell& tell) { be_pe(host, timeout, tell); }, silence_limit,
-                              Apart::Output::also_shown);
-  const Json& told = outcome.told;
-  Trial trial = {.pe = told.value("pe", -1),
-                 .hosts = told.value("hosts", Json::array({host})),
+  Outcome outcome = runner.run([&](const Emit& emit) { be_pe(host, timeout, emit); }, silence_limit,
+                               ChildRunner::Output::also_shown);
+  const Json& fields = outcome.fields;
+  Trial trial = {.pe = fields.value("pe", -1),
+                 .hosts = fields.value("hosts", Json::array({host})),
                  .job = Json::object(),
-                 .errors = told.value("errors", std::vector<std::string>()),
+                 .errors = fields.value("errors", std::vector<std::string>()),
                  .warnings = logged(outcome.output, "warning")};
   for (const char* key : {"pes", "backend", "gpus", "routes", "checked"}) {
-    if (told.contains(key)) trial.job[key] = told.at(key);
+    if (fields.contains(key)) trial.job[key] = fields.at(key);
   }
   if (trial.errors.empty() && !outcome.failure.empty()) {
     trial.errors = logged(outcome.output, "error");
     trial.errors.push_back(concat(trial.pe < 0 ? "the process" : concat("PE ", trial.pe), " on ",
                                   host_name(), " ", outcome.failure,
-                                  "; it was at: ", told.value("stage", "its start")));
+                                  "; it was at: ", fields.value("stage", "its start")));
   }
   if (trial.pe < 0 && host.at(kLauncher.key).value("name", "") == "torchrun") {
     trial.errors.emplace_back(

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/base/settings.h"
-#include "tools/doctor/apart.h"
+#include "tools/doctor/child_runner.h"
 
 namespace warpshmem::doctor {
 
@@ -19,6 +19,6 @@ struct Trial {
 };
 
 /// Collective. `host` has this host's facts.
-[[nodiscard]] Trial run_trial(Apart& apart, const Json& host, Seconds timeout);
+[[nodiscard]] Trial run_trial(ChildRunner& runner, const Json& host, Seconds timeout);
 
 }  // namespace warpshmem::doctor

@@ -25,7 +25,7 @@ namespace warpshmem::launcher {
 namespace {
 
 constexpr int kUsageMistake = 2;
-constexpr Seconds kPatienceWithReader{1};
+constexpr Seconds kReaderTimeout{1};
 
 // A closed standard stream would lend its number to one of our pipes.
 void open_standard_streams() {
@@ -84,22 +84,22 @@ pid_t start_keeper(const Options& options, Relay& relay, Pipe& lifeline) {
   });
 }
 
-struct Ending {
+struct JobExit {
   int status = 0;
   int signal = 0;  ///< the one by which the user ended the job, if any
 };
 
-Ending forward_signals(const sigset_t& awaited, pid_t keeper, const FileDescriptor& lifeline) {
+JobExit forward_signals(const sigset_t& awaited, pid_t keeper, const FileDescriptor& lifeline) {
   int ending_signal = 0;
   int wait_status = 0;
   while (waitpid(keeper, &wait_status, WNOHANG) == 0) {
     siginfo_t info{};
     const int signal = sigwaitinfo(&awaited, &info);
     if (signal < 0 || signal == SIGCHLD) continue;
-    const Notice notice = {signal, info.si_code == SI_KERNEL && signal != SIGHUP};
-    if (notice.ends_job()) ending_signal = signal;
+    const ForwardedSignal forwarded = {signal, info.si_code == SI_KERNEL && signal != SIGHUP};
+    if (forwarded.ends_job()) ending_signal = signal;
     // This fails only when no PE is left to tell.
-    [[maybe_unused]] const ssize_t sent = write(lifeline.get(), &notice, sizeof notice);
+    [[maybe_unused]] const ssize_t sent = write(lifeline.get(), &forwarded, sizeof forwarded);
   }
   return {exit_status(wait_status), ending_signal};
 }
@@ -113,18 +113,18 @@ int launch(const Options& options) {
   const pid_t keeper = start_keeper(options, relay, lifeline);
 
   std::future<bool> relayed = std::async(std::launch::async, [&] { return relay.run(); });
-  const Ending ending = forward_signals(awaited, keeper, lifeline.writer);
+  const JobExit outcome = forward_signals(awaited, keeper, lifeline.writer);
   lifeline.writer.reset();
 
   // Nothing is left to clean up, so a signal may now cut short the wait for a slow reader.
   pthread_sigmask(SIG_UNBLOCK, &awaited, nullptr);
-  if (ending.signal != 0 && relayed.wait_for(kPatienceWithReader) != std::future_status::ready) {
-    _exit(128 + ending.signal);
+  if (outcome.signal != 0 && relayed.wait_for(kReaderTimeout) != std::future_status::ready) {
+    _exit(128 + outcome.signal);
   }
   const bool complete = relayed.get();
   // A shell leaves a loop only if its command died of the interrupt.
-  if (ending.signal == SIGINT && ending.status == 128 + SIGINT) std::raise(SIGINT);
-  return ending.status == 0 && !complete ? kLauncherFailed : ending.status;
+  if (outcome.signal == SIGINT && outcome.status == 128 + SIGINT) std::raise(SIGINT);
+  return outcome.status == 0 && !complete ? kLauncherFailed : outcome.status;
 }
 
 }  // namespace

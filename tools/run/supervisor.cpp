@@ -85,22 +85,22 @@ class Supervisor {
     if (poll(watched.data(), watched.size(), deadline_.poll_timeout()) < 0 && errno != EINTR) {
       throw system_failure("poll");
     }
-    if (watched[0].revents != 0) take_notice();
+    if (watched[0].revents != 0) take_signal();
     if (watched[1].revents != 0) reap();
   }
 
-  void take_notice() {
-    Notice notice;
-    if (read(job_.lifeline.get(), &notice, sizeof notice) != sizeof notice) {
+  void take_signal() {
+    ForwardedSignal forwarded;
+    if (read(job_.lifeline.get(), &forwarded, sizeof forwarded) != sizeof forwarded) {
       deadline_ = Deadline::after(Seconds(0));
       is_orphaned_ = true;
       return;
     }
-    if (!notice.reached_pes) {
-      for (const auto& [pid, pe] : running_) kill(pid, notice.signal);
+    if (!forwarded.reached_pes) {
+      for (const auto& [pid, pe] : running_) kill(pid, forwarded.signal);
     }
-    if (notice.ends_job()) {
-      ending_signal_ = notice.signal;
+    if (forwarded.ends_job()) {
+      ending_signal_ = forwarded.signal;
       end_within(kGraceAfterSignal);
     }
   }

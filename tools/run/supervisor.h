@@ -13,7 +13,7 @@
 namespace warpshmem::launcher {
 
 /// A signal that the launcher received. These travel through `Job::lifeline`.
-struct Notice {
+struct ForwardedSignal {
   int signal = 0;
   bool reached_pes = false;  ///< the terminal sent it to the whole process group
 

@@ -12,26 +12,26 @@
 namespace warpshmem::doctor {
 
 /// Hands the members of an object to the parent, from any thread.
-using Tell = std::function<void(const Json&)>;
+using Emit = std::function<void(const Json&)>;
 
 struct Outcome {
-  /// The last value that the child told of each member.
-  Json told = Json::object();
+  /// The last value that the child emitted for each member.
+  Json fields = Json::object();
   /// Why the work did not return, as in "crashed (Aborted)"; empty if it did.
   std::string failure;
   /// The end of what the child printed.
   std::string output;
 };
 
-class Apart {
+class ChildRunner {
  public:
   enum class Output { kept, also_shown };
 
   /// Takes over SIGINT and SIGTERM. Either cuts short all work, and the report is still printed.
-  Apart();
+  ChildRunner();
 
-  /// The child is killed once it has told nothing for `timeout`.
-  [[nodiscard]] Outcome run(const std::function<void(const Tell&)>& work, Seconds timeout,
+  /// The child is killed once it has emitted nothing for `timeout`.
+  [[nodiscard]] Outcome run(const std::function<void(const Emit&)>& work, Seconds timeout,
                             Output output);
 
  private:

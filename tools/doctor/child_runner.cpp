@@ -1,4 +1,4 @@
-#include "tools/doctor/apart.h"
+#include "tools/doctor/child_runner.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -22,11 +22,11 @@ constexpr std::size_t kKeptOutput = std::size_t{64} << 10;
 constexpr Seconds kTimeToDie{1};
 
 /// A pipe from the child. Its reader never waits.
-struct Channel {
+struct ChildPipe {
   FileDescriptor reader;
   FileDescriptor writer;
 
-  Channel() {
+  ChildPipe() {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw system_failure("pipe");
     reader.reset(ends[0]);
@@ -51,7 +51,7 @@ sigset_t awaited_signals() {
   return signals;
 }
 
-[[noreturn]] void be_child(const std::function<void(const Tell&)>& work, pid_t parent, int news,
+[[noreturn]] void be_child(const std::function<void(const Emit&)>& work, pid_t parent, int messages,
                            int output) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
@@ -65,7 +65,7 @@ sigset_t awaited_signals() {
     const std::string line = encode(message) + "\n";
     const std::lock_guard lock(mutex);
     for (std::string_view rest = line; !rest.empty();) {
-      const ssize_t count = write(news, rest.data(), rest.size());
+      const ssize_t count = write(messages, rest.data(), rest.size());
       if (count < 0 && errno != EINTR) _exit(1);
       if (count > 0) rest.remove_prefix(static_cast<std::size_t>(count));
     }
@@ -79,10 +79,10 @@ sigset_t awaited_signals() {
   _exit(0);
 }
 
-/// The child's lines: objects to tell, and at last null if the work returned, or else why not.
-class News {
+/// The child's lines: emitted objects, and at last null if the work returned, or else why not.
+class MessageReader {
  public:
-  explicit News(Outcome& outcome) : outcome_(outcome) {}
+  explicit MessageReader(Outcome& outcome) : outcome_(outcome) {}
 
   [[nodiscard]] bool has_ended() const { return has_ended_; }
 
@@ -91,7 +91,7 @@ class News {
     for (std::size_t end = 0; (end = unread_.find('\n')) != std::string::npos;) {
       const Json message = Json::parse(unread_.substr(0, end));
       unread_.erase(0, end + 1);
-      if (message.is_object()) outcome_.told.update(message);
+      if (message.is_object()) outcome_.fields.update(message);
       if (message.is_string()) outcome_.failure = text_of(message);
       has_ended_ = has_ended_ || !message.is_object();
     }
@@ -111,7 +111,7 @@ std::string describe_death(int wait_status) {
 
 }  // namespace
 
-Apart::Apart() {
+ChildRunner::ChildRunner() {
   std::signal(SIGCHLD, SIG_DFL);
   const sigset_t signals = awaited_signals();
   sigprocmask(SIG_BLOCK, &signals, nullptr);
@@ -119,38 +119,39 @@ Apart::Apart() {
   if (!signals_) throw system_failure("signalfd");
 }
 
-void Apart::take_signals() {
+void ChildRunner::take_signals() {
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
     if (info.ssi_signo != SIGCHLD) interruption_ = static_cast<int>(info.ssi_signo);
   }
 }
 
-Outcome Apart::run(const std::function<void(const Tell&)>& work, Seconds timeout, Output output) {
+Outcome ChildRunner::run(const std::function<void(const Emit&)>& work, Seconds timeout,
+                         Output output) {
   Outcome outcome;
   const auto interrupted = [&] { return concat("was stopped (", strsignal(interruption_), ")"); };
-  if (interruption_ != 0) return {outcome.told, interrupted(), {}};
-  Channel told;
-  Channel printed;
+  if (interruption_ != 0) return {outcome.fields, interrupted(), {}};
+  ChildPipe emitted;
+  ChildPipe printed;
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child < 0) throw system_failure("fork");
-  if (child == 0) be_child(work, parent, told.writer.get(), printed.writer.get());
-  told.writer.reset();
+  if (child == 0) be_child(work, parent, emitted.writer.get(), printed.writer.get());
+  emitted.writer.reset();
   printed.writer.reset();
 
-  News news(outcome);
+  MessageReader reader(outcome);
   std::string why_killed;
   int wait_status = 0;
   Deadline deadline = Deadline::after(timeout);
   for (bool is_over = false; !is_over;) {
     std::array<pollfd, 3> watched = {{{signals_.get(), POLLIN, 0},
-                                      {told.reader.get(), POLLIN, 0},
+                                      {emitted.reader.get(), POLLIN, 0},
                                       {printed.reader.get(), POLLIN, 0}}};
     poll(watched.data(), watched.size(), deadline.poll_timeout());
     take_signals();
     is_over = waitpid(child, &wait_status, WNOHANG) != 0;
-    const std::string lines = told.take();
-    news.add(lines);
+    const std::string lines = emitted.take();
+    reader.add(lines);
     const std::string text = printed.take();
     if (output == Output::also_shown) std::cerr << text;
     outcome.output += text;
@@ -166,7 +167,7 @@ Outcome Apart::run(const std::function<void(const Tell&)>& work, Seconds timeout
       deadline = Deadline::after(timeout);
     }
   }
-  if (news.has_ended()) return outcome;
+  if (reader.has_ended()) return outcome;
   outcome.failure = why_killed.empty() ? describe_death(wait_status) : why_killed;
   if (interruption_ != 0) outcome.failure = interrupted();
   return outcome;
