@@ -83,7 +83,7 @@ class GroupCopy : public ::testing::TestWithParam<unsigned> {
     if (may_be_short && is_short_awaited_copy(group, to, from, bytes)) {
       return short_copy<CheckedAccess>(group, to, from, bytes);
     }
-    copy<CheckedAccess>(Frugal<ThreadGroup, Loads>{group}, to, from, bytes);
+    copy<CheckedAccess>(FewLoads<ThreadGroup, Loads>{group}, to, from, bytes);
   }
 
   template <unsigned Loads = kLoadsInFlight<ThreadGroup>>

@@ -147,8 +147,8 @@ class Caller {
     group_.sync();
   }
 
-  /// Lends the block's shared memory to later puts and gets; no bytes end the loan. The first
-  /// thread acts for all, and the program synchronises the block.
+  /// Gives the block's shared memory to later puts and gets as TMA scratch; 0 bytes release it. The
+  /// first thread acts for all, and the program synchronises the block.
   template <class Unit = Tma>
   WARPSHMEM_INLINE void give_smem(void* memory, size_t bytes) const {
     if (group_.rank() != 0) return;

@@ -1,4 +1,4 @@
-/* Every call that device code can make, with its host and stream forms: one table, from which come
+/* Every call that device code can make, also in host and stream scope: one table, from which come
  * the declarations, the inline device definitions and the library's entry points.
  *
  * Before it expands WARPSHMEM_ALL_CALLS, a user of the table defines
@@ -13,24 +13,24 @@
 /* clang-format off */
 #define WARPSHMEM_UNWRAP(...) __VA_ARGS__
 
-/* The sets of forms that a call comes in: Thread, Groups (warp and block) and Stream. */
+/* The sets of scopes that a call comes in: Thread, Groups (warp and block) and Stream. */
 #define WARPSHMEM_T(R, name, ...) WARPSHMEM_THREAD_SCOPE(R, nvshmem_##name, __VA_ARGS__)
 #define WARPSHMEM_TX(R, name, ...) WARPSHMEM_THREAD_SCOPE(R, nvshmemx_##name, __VA_ARGS__)
 #define WARPSHMEM_G(R, name, ...)                                                                  \
-  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_##name##_warp, __VA_ARGS__)                               \
+  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_##name##_warp, __VA_ARGS__)                              \
   WARPSHMEM_GROUP_SCOPE(Block, R, nvshmemx_##name##_block, __VA_ARGS__)
 #define WARPSHMEM_S(R, name, parameters, ...)                                                      \
-  WARPSHMEM_STREAM_SCOPE(R, nvshmemx_##name##_on_stream,                                            \
+  WARPSHMEM_STREAM_SCOPE(R, nvshmemx_##name##_on_stream,                                           \
                         (WARPSHMEM_UNWRAP parameters, cudaStream_t stream), __VA_ARGS__)
 #define WARPSHMEM_S_VOID(name, ...)                                                                \
   WARPSHMEM_STREAM_SCOPE(void, nvshmemx_##name##_on_stream, (cudaStream_t stream), __VA_ARGS__)
 #define WARPSHMEM_TS(...) WARPSHMEM_T(__VA_ARGS__) WARPSHMEM_S(__VA_ARGS__)
 /* Most calls come this way, and each level of macros that they pass costs every file time. */
 #define WARPSHMEM_TGS(R, name, parameters, ...)                                                    \
-  WARPSHMEM_THREAD_SCOPE(R, nvshmem_##name, parameters, __VA_ARGS__)                                \
-  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_##name##_warp, parameters, __VA_ARGS__)                   \
-  WARPSHMEM_GROUP_SCOPE(Block, R, nvshmemx_##name##_block, parameters, __VA_ARGS__)                 \
-  WARPSHMEM_STREAM_SCOPE(R, nvshmemx_##name##_on_stream,                                            \
+  WARPSHMEM_THREAD_SCOPE(R, nvshmem_##name, parameters, __VA_ARGS__)                               \
+  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_##name##_warp, parameters, __VA_ARGS__)                  \
+  WARPSHMEM_GROUP_SCOPE(Block, R, nvshmemx_##name##_block, parameters, __VA_ARGS__)                \
+  WARPSHMEM_STREAM_SCOPE(R, nvshmemx_##name##_on_stream,                                           \
                         (WARPSHMEM_UNWRAP parameters, cudaStream_t stream), __VA_ARGS__)
 
 /* Remote memory access */
@@ -73,14 +73,14 @@
   WARPSHMEM_STRIDED(iput##bits, put_strided, void, (bits) / 8)                                     \
   WARPSHMEM_STRIDED(iget##bits, get_strided, void, (bits) / 8)
 
-#define WARPSHMEM_LENDING                                                                          \
-  WARPSHMEM_TX(int, ask_smem, (nvshmemx_smem_amount_t amount), warpshmem::smem_bytes_for(amount))   \
-  WARPSHMEM_GROUP_SCOPE(Block, void, nvshmemx_give_smem, (void* smem, size_t size),                 \
-    caller.give_smem(smem, size))                                                                       \
+#define WARPSHMEM_SMEM_CALLS                                                                       \
+  WARPSHMEM_TX(int, ask_smem, (nvshmemx_smem_amount_t amount), warpshmem::smem_bytes_for(amount))  \
+  WARPSHMEM_GROUP_SCOPE(Block, void, nvshmemx_give_smem, (void* smem, size_t size),                \
+    caller.give_smem(smem, size))                                                                  \
   WARPSHMEM_GROUP_SCOPE(Block, void, nvshmemx_release_smem, (void), caller.give_smem(nullptr, 0))
 
 #define WARPSHMEM_RMA_CALLS                                                                        \
-  WARPSHMEM_LENDING                                                                                \
+  WARPSHMEM_SMEM_CALLS                                                                             \
   WARPSHMEM_RMA_TYPES(WARPSHMEM_TYPED_RMA)                                                         \
   WARPSHMEM_ELEMENT_BITS(WARPSHMEM_SIZED_RMA)                                                      \
   WARPSHMEM_CONTIGUOUS(putmem, getmem, void, 1)
@@ -94,9 +94,9 @@
   warpshmem::from_bits<T>(caller.atomic(                                                           \
       warpshmem::fetching<T>(warpshmem::AtomicOp::op, __VA_ARGS__), {pe}))
 
-#define WARPSHMEM_ATOMIC_PAIR(FORM, update_name, fetch_name, op, T)                                \
-  FORM(void, update_name, (T* dest, T value, int pe), WARPSHMEM_UPDATE(op, T, dest, value))        \
-  FORM(T, fetch_name, (T* dest, T value, int pe), WARPSHMEM_FETCH(op, T, dest, value))
+#define WARPSHMEM_ATOMIC_PAIR(SCOPES, update_name, fetch_name, op, T)                              \
+  SCOPES(void, update_name, (T* dest, T value, int pe), WARPSHMEM_UPDATE(op, T, dest, value))      \
+  SCOPES(T, fetch_name, (T* dest, T value, int pe), WARPSHMEM_FETCH(op, T, dest, value))
 
 #define WARPSHMEM_STANDARD_ATOMICS(name, T)                                                        \
   WARPSHMEM_ATOMIC_PAIR(WARPSHMEM_T, name##_atomic_add, name##_atomic_fetch_add, add, T)           \
@@ -126,36 +126,36 @@
 
 /* Waits, tests, signals and ordering */
 
-#define WARPSHMEM_WAIT(R, T, blocks, goal, ...)                                                   \
-  static_cast<R>(caller.wait(warpshmem::condition_on<T>(blocks, warpshmem::WaitCondition::Goal::goal,         \
-                                                     __VA_ARGS__)))
+#define WARPSHMEM_WAIT(R, T, blocks, goal, ...)                                                    \
+  static_cast<R>(caller.wait(                                                                      \
+    warpshmem::condition_on<T>(blocks, warpshmem::WaitCondition::Goal::goal, __VA_ARGS__)))
 
-#define WARPSHMEM_WAIT_SETS(ALL_FORMS, AllResult, stem, suffix, T, blocks, Operand)               \
-  ALL_FORMS(AllResult, stem##_all##suffix,                                                         \
+#define WARPSHMEM_WAIT_SETS(ALL_SCOPES, AllResult, stem, suffix, T, blocks, Operand)               \
+  ALL_SCOPES(AllResult, stem##_all##suffix,                                                        \
     (T* ivars, size_t nelems, const int* status, int cmp, Operand operand),                        \
-    WARPSHMEM_WAIT(AllResult, T, blocks, all, ivars, cmp, operand, nelems, status))               \
+    WARPSHMEM_WAIT(AllResult, T, blocks, all, ivars, cmp, operand, nelems, status))                \
   WARPSHMEM_T(size_t, stem##_any##suffix,                                                          \
     (T* ivars, size_t nelems, const int* status, int cmp, Operand operand),                        \
-    WARPSHMEM_WAIT(size_t, T, blocks, any, ivars, cmp, operand, nelems, status))                  \
+    WARPSHMEM_WAIT(size_t, T, blocks, any, ivars, cmp, operand, nelems, status))                   \
   WARPSHMEM_T(size_t, stem##_some##suffix,                                                         \
     (T* ivars, size_t nelems, size_t* indices, const int* status, int cmp, Operand operand),       \
     WARPSHMEM_WAIT(size_t, T, blocks, some, ivars, cmp, operand, nelems, status, indices))
 
 #define WARPSHMEM_TYPED_WAITS(name, T)                                                             \
   WARPSHMEM_TS(void, name##_wait_until, (T* ivar, int cmp, T value),                               \
-    WARPSHMEM_WAIT(void, T, true, value, ivar, cmp, value))                                       \
+    WARPSHMEM_WAIT(void, T, true, value, ivar, cmp, value))                                        \
   WARPSHMEM_T(int, name##_test, (T* ivar, int cmp, T value),                                       \
-    WARPSHMEM_WAIT(int, T, false, all, ivar, cmp, value))                                         \
-  WARPSHMEM_WAIT_SETS(WARPSHMEM_TS, void, name##_wait_until, , T, true, T)                        \
-  WARPSHMEM_WAIT_SETS(WARPSHMEM_TS, void, name##_wait_until, _vector, T, true, const T*)          \
-  WARPSHMEM_WAIT_SETS(WARPSHMEM_T, int, name##_test, , T, false, T)                               \
+    WARPSHMEM_WAIT(int, T, false, all, ivar, cmp, value))                                          \
+  WARPSHMEM_WAIT_SETS(WARPSHMEM_TS, void, name##_wait_until, , T, true, T)                         \
+  WARPSHMEM_WAIT_SETS(WARPSHMEM_TS, void, name##_wait_until, _vector, T, true, const T*)           \
+  WARPSHMEM_WAIT_SETS(WARPSHMEM_T, int, name##_test, , T, false, T)                                \
   WARPSHMEM_WAIT_SETS(WARPSHMEM_T, int, name##_test, _vector, T, false, const T*)
 
-#define WARPSHMEM_SIGNAL_OP(FORM)                                                                  \
-  FORM(void, signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe),                 \
+#define WARPSHMEM_SIGNAL_OP(SCOPES)                                                                \
+  SCOPES(void, signal_op, (uint64_t* sig_addr, uint64_t signal, int sig_op, int pe),               \
     caller.signal({sig_addr, signal, sig_op}, {pe}))
-#define WARPSHMEM_SIGNAL_WAIT(FORM, R)                                                             \
-  FORM(R, signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t value),                        \
+#define WARPSHMEM_SIGNAL_WAIT(SCOPES, R)                                                           \
+  SCOPES(R, signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t value),                      \
     WARPSHMEM_WAIT(R, uint64_t, true, value, sig_addr, cmp, value))
 
 #define WARPSHMEM_SYNCHRONIZATION_CALLS                                                            \
@@ -165,7 +165,7 @@
   WARPSHMEM_SIGNAL_WAIT(WARPSHMEM_T, uint64_t)                                                     \
   WARPSHMEM_SIGNAL_WAIT(WARPSHMEM_S, void)                                                         \
   WARPSHMEM_T(uint64_t, signal_fetch, (const uint64_t* sig_addr),                                  \
-    WARPSHMEM_WAIT(uint64_t, uint64_t, false, value, sig_addr, NVSHMEM_CMP_GE, uint64_t{0}))      \
+    WARPSHMEM_WAIT(uint64_t, uint64_t, false, value, sig_addr, NVSHMEM_CMP_GE, uint64_t{0}))       \
   WARPSHMEM_T(void, fence, (void), caller.fence())                                                 \
   WARPSHMEM_T(void, quiet, (void), caller.quiet())                                                 \
   WARPSHMEM_S_VOID(quiet, caller.quiet())                                                          \
@@ -176,12 +176,12 @@
 /* Channels, which NVSHMEM calls queue pairs */
 
 #define WARPSHMEM_QP(R, name, ...)                                                                 \
-  WARPSHMEM_THREAD_SCOPE(R, nvshmemx_qp_##name, __VA_ARGS__)                                        \
-  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_qp_##name##_warp, __VA_ARGS__)                            \
+  WARPSHMEM_THREAD_SCOPE(R, nvshmemx_qp_##name, __VA_ARGS__)                                       \
+  WARPSHMEM_GROUP_SCOPE(Warp, R, nvshmemx_qp_##name##_warp, __VA_ARGS__)                           \
   WARPSHMEM_GROUP_SCOPE(Block, R, nvshmemx_qp_##name##_block, __VA_ARGS__)
 
-#define WARPSHMEM_QP_TRANSFER(FORMS, name, verb, T, width, completion)                             \
-  FORMS(void, name, (T* dest, const T* source, size_t nelems, int pe, nvshmemx_qp_handle_t qp),    \
+#define WARPSHMEM_QP_TRANSFER(SCOPES, name, verb, T, width, completion)                            \
+  SCOPES(void, name, (T* dest, const T* source, size_t nelems, int pe, nvshmemx_qp_handle_t qp),   \
     caller.verb(dest, source, {nelems, width}, {pe, qp}, warpshmem::Completion::completion))
 
 #define WARPSHMEM_QP_PUT_SIGNAL(name, T, width, completion)                                        \
@@ -210,11 +210,11 @@
   WARPSHMEM_QP(void, name, (int pe, const nvshmemx_qp_handle_t* qps, int count),                   \
     caller.quiet({pe, qps, count}))
 
-/* Our own, in the same forms. */
+/* Our own, in the same scopes. */
 #define WARPSHMEM_OWN_T(R, name, ...) WARPSHMEM_THREAD_SCOPE(R, warpshmem_##name, __VA_ARGS__)
 #define WARPSHMEM_OWN_TG(R, name, ...)                                                             \
   WARPSHMEM_OWN_T(R, name, __VA_ARGS__)                                                            \
-  WARPSHMEM_GROUP_SCOPE(Warp, R, warpshmem_##name##_warp, __VA_ARGS__)                              \
+  WARPSHMEM_GROUP_SCOPE(Warp, R, warpshmem_##name##_warp, __VA_ARGS__)                             \
   WARPSHMEM_GROUP_SCOPE(Block, R, warpshmem_##name##_block, __VA_ARGS__)
 
 #define WARPSHMEM_QP_ADD(name, T)                                                                  \
@@ -240,10 +240,10 @@
 #define WARPSHMEM_COLLECT(kind, ...)                                                               \
   caller.collective({warpshmem::Collective::Kind::kind, __VA_ARGS__})
 
-#define WARPSHMEM_MEET(kind, team) caller.synchronize({warpshmem::Collective::Kind::kind, team})
+#define WARPSHMEM_SYNC(kind, team) caller.synchronize({warpshmem::Collective::Kind::kind, team})
 
-#define WARPSHMEM_ON_BUFFERS(FORMS, name, T, ...)                                                  \
-  FORMS(int, name, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), __VA_ARGS__)
+#define WARPSHMEM_ON_BUFFERS(SCOPES, name, T, ...)                                                 \
+  SCOPES(int, name, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), __VA_ARGS__)
 
 #define WARPSHMEM_MOVES(broadcast_name, fcollect_name, alltoall_name, T, width)                    \
   WARPSHMEM_TGS(int, broadcast_name,                                                               \
@@ -278,23 +278,23 @@
   WARPSHMEM_REDUCTIONS(name##_prod_, product, T)
 
 #define WARPSHMEM_OF_WORLD(name, kind)                                                             \
-  WARPSHMEM_T(void, name, (void), static_cast<void>(WARPSHMEM_MEET(kind, NVSHMEM_TEAM_WORLD)))     \
-  WARPSHMEM_G(void, name, (void), static_cast<void>(WARPSHMEM_MEET(kind, NVSHMEM_TEAM_WORLD)))     \
-  WARPSHMEM_S_VOID(name, static_cast<void>(WARPSHMEM_MEET(kind, NVSHMEM_TEAM_WORLD)))
+  WARPSHMEM_T(void, name, (void), static_cast<void>(WARPSHMEM_SYNC(kind, NVSHMEM_TEAM_WORLD)))     \
+  WARPSHMEM_G(void, name, (void), static_cast<void>(WARPSHMEM_SYNC(kind, NVSHMEM_TEAM_WORLD)))     \
+  WARPSHMEM_S_VOID(name, static_cast<void>(WARPSHMEM_SYNC(kind, NVSHMEM_TEAM_WORLD)))
 
 #define WARPSHMEM_COLLECTIVE_CALLS                                                                 \
   WARPSHMEM_OF_WORLD(barrier_all, barrier)                                                         \
   WARPSHMEM_OF_WORLD(sync_all, sync)                                                               \
-  WARPSHMEM_TGS(int, barrier, (nvshmem_team_t team), WARPSHMEM_MEET(barrier, team))                \
-  WARPSHMEM_TGS(int, team_sync, (nvshmem_team_t team), WARPSHMEM_MEET(sync, team))                 \
-  WARPSHMEM_TGS(int, sync, (nvshmem_team_t team), WARPSHMEM_MEET(sync, team))                      \
-  WARPSHMEM_GROUP_SCOPE(WarpGroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team),          \
-    WARPSHMEM_MEET(barrier, team))                                                                 \
+  WARPSHMEM_TGS(int, barrier, (nvshmem_team_t team), WARPSHMEM_SYNC(barrier, team))                \
+  WARPSHMEM_TGS(int, team_sync, (nvshmem_team_t team), WARPSHMEM_SYNC(sync, team))                 \
+  WARPSHMEM_TGS(int, sync, (nvshmem_team_t team), WARPSHMEM_SYNC(sync, team))                      \
+  WARPSHMEM_GROUP_SCOPE(WarpGroup, int, nvshmemx_barrier_warpgroup, (nvshmem_team_t team),         \
+    WARPSHMEM_SYNC(barrier, team))                                                                 \
   WARPSHMEM_RMA_TYPES(WARPSHMEM_TYPED_MOVES)                                                       \
   WARPSHMEM_MOVES(broadcastmem, fcollectmem, alltoallmem, void, 1)                                 \
   WARPSHMEM_BITWISE_REDUCE_TYPES(WARPSHMEM_BITWISE_REDUCTIONS)                                     \
   WARPSHMEM_REDUCE_TYPES(WARPSHMEM_ARITHMETIC_REDUCTIONS)                                          \
-  WARPSHMEM_GROUP_SCOPE(Block, int, nvshmemx_double2_maxloc_reduce_block,                           \
+  WARPSHMEM_GROUP_SCOPE(Block, int, nvshmemx_double2_maxloc_reduce_block,                          \
     (nvshmem_team_t team, double2* dest, const double2* source, size_t nelems),                    \
     WARPSHMEM_COLLECT(reduce, team, dest, source, {nelems, sizeof(double2)},                       \
                       {warpshmem::ReduceOp::greatest, warpshmem::ElementType::located_double}))

@@ -14,7 +14,7 @@ struct Span {
   size_t offset;
   size_t bytes;
 
-  /// One of `parts` nearly equal parts. They meet at multiples of 128 bytes: no element is cut, and
+  /// One of `parts` nearly equal parts. They end at multiples of 128 bytes: no element is cut, and
   /// two parts of an aligned buffer share no cache line.
   [[nodiscard]] WARPSHMEM_INLINE Span part(unsigned index, unsigned parts) const {
     if (parts == 1) return *this;
@@ -36,7 +36,7 @@ struct Share {
 };
 
 template <class Member, unsigned GivenUp = kLoadsGivenUp, class Group = typename Member::GroupType>
-using MemberBatch = Batch<Group, kLoadsInFlight<Frugal<Group>> - GivenUp>;
+using MemberBatch = Batch<Group, kLoadsInFlight<FewLoads<Group>> - GivenUp>;
 
 /// Loops through the staging buffer are paced by a network, and need the registers for their state.
 constexpr unsigned kStagedLoads = 2;
@@ -47,8 +47,8 @@ WARPSHMEM_INLINE void put_to(const Member& member, int pe, char* to, const char*
   from = no_hoist(from);
   const auto routes = member.routes.here();
   if (FromHeap) assume(routes.state().is_symmetric(from));
-  routes.data({pe}).put(Frugal<typename Member::GroupType, Loads>{member.group}, no_hoist(to), from,
-                        bytes, Completion::at_quiet);
+  routes.data({pe}).put(FewLoads<typename Member::GroupType, Loads>{member.group}, no_hoist(to),
+                        from, bytes, Completion::at_quiet);
   if (Loads <= kStagedLoads) member.reload_shape();
 }
 
@@ -58,8 +58,8 @@ WARPSHMEM_INLINE void get_from(const Member& member, int pe, char* to, const cha
   to = no_hoist(to);
   const auto routes = member.routes.here();
   assume(routes.state().is_symmetric(to));
-  routes.data({pe}).get(Frugal<typename Member::GroupType, Loads>{member.group}, to, no_hoist(from),
-                        bytes, Completion::at_quiet);
+  routes.data({pe}).get(FewLoads<typename Member::GroupType, Loads>{member.group}, to,
+                        no_hoist(from), bytes, Completion::at_quiet);
   if (Loads <= kStagedLoads) member.reload_shape();
 }
 
@@ -102,8 +102,8 @@ WARPSHMEM_INLINE void multicast_store(const Member& member, char* to, const char
   }
 }
 
-/// Each member fetches one slice from the root and spreads it, so that the root's link carries the
-/// data about twice however large the team is.
+/// Each member fetches one slice from the root and stores it to every member, so that the root's
+/// link carries the data about twice however large the team is.
 template <class Member>
 WARPSHMEM_INLINE void broadcast_bulk(const Member& member, const Collective& call, Share share) {
   const Span slice = share.of(Span{0, call.bytes()}.part(member.rank(), member.size()));
@@ -147,27 +147,27 @@ WARPSHMEM_INLINE void swap_with(const Member& member, unsigned rank, char* ours,
   }
 }
 
-/// In place, each pair of members swaps its two blocks, and each of the pair does half.
+/// In place, each pair of members swaps its two slices, and each of the pair does half.
 template <class Member>
 WARPSHMEM_INLINE void alltoall_bulk(const Member& member, const Collective& call, Share share) {
   WARPSHMEM_NO_UNROLL
   for (unsigned place = 1; place <= member.size(); ++place) {
-    const Span block = {0, call.bytes() + zero_here()};
+    const Span slice = {0, call.bytes() + zero_here()};
     const unsigned rank = member.rank_after(place);
-    char* const at_peer = call.to() + member.rank() * block.bytes;
+    char* const at_peer = call.to() + member.rank() * slice.bytes;
     if (call.to() != call.from()) {
-      const Span span = share.of(block);
+      const Span span = share.of(slice);
       put_to(member, member.pe(rank), at_peer + span.offset,
-             call.from() + rank * block.bytes + span.offset, span.bytes);
+             call.from() + rank * slice.bytes + span.offset, span.bytes);
     } else if (rank != member.rank()) {
-      const Span span = share.of(block.part(rank < member.rank() ? 1 : 0, 2));
-      swap_with(member, rank, call.to() + rank * block.bytes + span.offset, at_peer + span.offset,
+      const Span span = share.of(slice.part(rank < member.rank() ? 1 : 0, 2));
+      swap_with(member, rank, call.to() + rank * slice.bytes + span.offset, at_peer + span.offset,
                 span.bytes);
     }
   }
 }
 
-/// In place, the source has already been moved to our own block (see open_bulk).
+/// In place, the source has already been moved to our own slice (see open_bulk).
 template <class Member>
 WARPSHMEM_INLINE void fcollect_bulk(const Member& member, const Collective& call, Share share) {
   const Span span = share.of({0, call.bytes()});

@@ -6,7 +6,7 @@
 
 namespace warpshmem {
 
-/// A fold holds two batches. A block's arguments are uniform, which leaves it room for them.
+/// A reduction holds two batches. A block's arguments are uniform, which leaves it room for them.
 template <class Group>
 constexpr unsigned kReduceLoadsGivenUp = WARPSHMEM_SPARES_REGISTERS ? 1 : kLoadsGivenUp;
 #ifdef __CUDA_ARCH__
@@ -24,7 +24,7 @@ struct ReduceTask {
   bool to_everyone;
 };
 
-/// The aligned part of a fold, by direct loads and stores. They are plain ones, ordered by the
+/// The aligned part of a reduction, by direct loads and stores. They are plain ones, ordered by the
 /// acquire of the sync before and the release of the sync after.
 template <class Member>
 WARPSHMEM_INLINE void reduce_vectors(const Member& member, const ReduceTask& task, Span span) {
@@ -127,7 +127,7 @@ WARPSHMEM_INLINE void reduce_staged(const Member& member, ReduceTask task) {
 }
 
 /// A reduce gives each member one slice to compute for all. A reduce-scatter in place leaves its
-/// result in our own block, since peers are reading the first (see close_bulk).
+/// result in our own slice, since peers are reading the first (see close_bulk).
 template <class Member>
 WARPSHMEM_INLINE void reduce_bulk(const Member& member, const Collective& call, Share share) {
   const Span whole = {0, call.bytes()};

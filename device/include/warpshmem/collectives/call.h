@@ -21,11 +21,11 @@ struct Collective {
   int team;
   void* destination = nullptr;
   const void* source = nullptr;
-  Extent extent = {};  ///< of one member's block, where a buffer holds a block for each
+  Extent extent = {};  ///< of one member's slice, where a buffer holds a slice for each
   Reduction reduction = {};
   int root = 0;
 
-  // These come afresh, so that one algorithm keeps no registers while another runs.
+  // These use no_hoist(), so that one algorithm keeps no registers while another runs.
   [[nodiscard]] WARPSHMEM_INLINE char* to() const {
     return no_hoist(static_cast<char*>(destination));
   }
@@ -42,7 +42,7 @@ struct Collective {
   [[nodiscard]] WARPSHMEM_INLINE bool reduces() const {
     return kind == Kind::reduce || kind == Kind::reduce_scatter;
   }
-  /// Whether the source, or the destination, holds one block for each member.
+  /// Whether the source, or the destination, holds one slice for each member.
   [[nodiscard]] WARPSHMEM_INLINE bool scatters() const {
     return kind == Kind::alltoall || kind == Kind::reduce_scatter;
   }

@@ -39,8 +39,8 @@ WARPSHMEM_INLINE void run_fetched_broadcast(const Member& member, const Collecti
   member.group.sync();
   if (!is_root || call.to() != call.from()) {
     member.routes.mapped(member.pe(root))
-        .get(Frugal<typename Member::GroupType>{member.group}, call.to(), call.from(), call.bytes(),
-             Completion::blocking);
+        .get(FewLoads<typename Member::GroupType>{member.group}, call.to(), call.from(),
+             call.bytes(), Completion::blocking);
   }
   member.group.sync();
   if (!is_root) raise_flags(member, number);

@@ -1,4 +1,4 @@
-// Low-latency messages: payload that carries its own flags, so that no fence is needed.
+// The LL (low-latency) protocol: payload that carries its own flags, so that no fence is needed.
 //
 // Exchanges use a team's two inboxes in turn. That is safe because in every exchange each member
 // hears, directly or not, from every other: nobody can write an inbox for exchange n + 2 before all
@@ -23,8 +23,8 @@ class LlExchange {
     if (tag_ % kTagPeriod >= kTagPeriod - 2) wipe_idle_inbox();
   }
 
-  /// Sends half a vector. `offset` is a multiple of 8, which may run on into those next lanes that
-  /// are the caller's.
+  /// Sends half a vector. `offset` is a multiple of 8, which may run on into those next mailboxes
+  /// that are the caller's.
   WARPSHMEM_INLINE void send(int pe, unsigned mailbox, unsigned offset, uint64_t payload) const {
     member_.routes.here().data({pe}).store_pair(&slot(mailbox, offset).halves[offset / 8 % 2],
                                                 tagged(payload));

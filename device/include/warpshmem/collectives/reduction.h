@@ -119,8 +119,7 @@ struct Reduction {
         a, b, [wants_least](T x, T y) { return (widen(y) < widen(x)) == wants_least ? y : x; });
   }
 
-  /// Signed integers add and multiply as unsigned ones, and compare so with their sign bits
-  /// flipped.
+  /// Signed integers add and multiply as unsigned ones, and compare so with the sign bit flipped.
   template <class Unsigned>
   WARPSHMEM_INLINE Vector apply_integer(Vector a, Vector b, uint64_t sign_bits) const {
     const bool compares = op == ReduceOp::least || op == ReduceOp::greatest;

@@ -1,4 +1,4 @@
-// Small collectives, by low-latency messages. Only inboxes are written remotely, so any overlap of
+// Small collectives, by the LL protocol. Only inboxes are written remotely, so any overlap of
 // source and destination is safe, and no member needs to wait for another before it sends.
 #pragma once
 
@@ -9,12 +9,12 @@
 
 namespace warpshmem {
 
-/// A team that is not flat takes up to this many bytes through its schedule, a lane at a time.
+/// A team that is not flat takes up to this many bytes through its schedule, a mailbox at a time.
 constexpr size_t kScheduledBytes = size_t{8} * kMailboxBytes;
 
-/// The most that a flat team sends as messages, by the form of the call. A thread takes its
+/// The most that a flat team sends as messages, by the scope of the call. A thread takes its
 /// messages in turn, so few threads soon do better with the two syncs of a bulk call. A block may
-/// be narrow, but the library's own kernel is not. Tuned with `compare-nvshmem sweep` on an H100.
+/// be narrow, but the library's own kernel is not. Tuned with `scripts/compare sweep` on an H100.
 template <class Group>
 constexpr size_t kMessageBytes = kMailboxBytes;
 #ifdef __CUDA_ARCH__
@@ -32,8 +32,8 @@ WARPSHMEM_INLINE bool is_small(const Collective& call, const TeamShape& shape,
     return call.bytes() <=
            smaller<size_t>(message_bytes, mailboxes_of_member(shape.size) * kMailboxBytes);
   }
-  const size_t blocks = call.gathers() ? static_cast<size_t>(shape.size) : 1;
-  return !call.scatters() && call.bytes() * blocks <= kScheduledBytes;
+  const size_t slices = call.gathers() ? static_cast<size_t>(shape.size) : 1;
+  return !call.scatters() && call.bytes() * slices <= kScheduledBytes;
 }
 
 /// Calls `visit(rank, offset)` for each member and each vector of `bytes`.

@@ -68,8 +68,7 @@ WARPSHMEM_INLINE void await_flags(const Member& member, uint64_t number) {
   }
 }
 
-/// The thread that has counted the sync reads its number anew for each step, which spares
-/// registers.
+/// The thread that counted the sync reloads its number for each step, which spares registers.
 template <class Member>
 WARPSHMEM_INLINE void sync_by_schedule(const Member& member) {
   if (member.group.rank() != 0) return;

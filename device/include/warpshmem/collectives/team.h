@@ -1,5 +1,5 @@
-// A team as device code sees it: one block of the symmetric heap on each member, which describes
-// the team and holds the flags and inboxes of its collectives. Every shared word has one writer.
+// A team as device code sees it: one TeamState in each member's symmetric heap, which describes the
+// team and holds the flags and inboxes of its collectives. Every shared word has one writer.
 #pragma once
 
 #include "../primitives/memory.h"
@@ -11,15 +11,15 @@ namespace warpshmem {
 /// is flat: every member writes straight to every other.
 constexpr unsigned kMaxCluster = 16;
 
-/// A lane is one writer's flag and inbox. Lanes below kMaxCluster serve a cluster; the others serve
-/// the rounds between cluster leaders, of which a job's 32768 PEs need 15, and one more to fold in
+/// A mailbox is one writer's flag and inbox. Those below kMaxCluster serve a cluster; the others
+/// serve the rounds between cluster leaders, of which a job's 32768 PEs need 15, and one more for
 /// the leaders beyond a power of two.
 constexpr unsigned kTeamMailboxes = 2 * kMaxCluster;
 
-/// The most that one lane carries in one exchange.
+/// The most that one mailbox carries in one exchange.
 constexpr unsigned kMailboxBytes = 2048;
 
-/// The members of a flat team share out all the inboxes: each writes this many neighbouring lanes.
+/// The members of a flat team share out all the mailboxes: each writes this many in a row.
 WARPSHMEM_INLINE constexpr unsigned mailboxes_of_member(int members) {
   return kTeamMailboxes / (members <= 2 ? 2 : members <= 4 ? 4 : members <= 8 ? 8 : kMaxCluster);
 }
@@ -74,7 +74,7 @@ struct TeamState {
   Step schedule[kMaxSteps];
   Fetch last_fetch;  ///< so that the watchdog does not blame those who wait for the same root
 
-  /// The number of the last sync that each lane reached. A flat team uses the first row.
+  /// The number of the last sync that each mailbox reached. A flat team uses the first row.
   alignas(256) uint64_t flags[2][kTeamMailboxes];
   Packet inboxes[2][kTeamMailboxes * kMailboxPackets];
   char stage[kStageBytes];  ///< for data from members that are not mapped

@@ -7,17 +7,16 @@
 namespace warpshmem {
 
 /// The loads that a thread of `Group` keeps in flight. Eight take 32 registers, which leaves a
-/// block of 1024 threads room to launch. Tuned with the block put cases of warpshmem-perf on an
-/// H100.
+/// block of 1024 threads room to launch. Tuned with warpshmem-perf's block puts on an H100.
 constexpr unsigned kFullDepth = 8;
 template <class Group>
 constexpr unsigned kLoadsInFlight = kFullDepth;
 
 /// The same threads, inside a loop that needs many registers of its own.
 template <class Group, unsigned Loads = 4>
-struct Frugal : Group {};
+struct FewLoads : Group {};
 template <class Group, unsigned Loads>
-constexpr unsigned kLoadsInFlight<Frugal<Group, Loads>> = Loads;
+constexpr unsigned kLoadsInFlight<FewLoads<Group, Loads>> = Loads;
 
 /// Up to `Depth` vectors of one thread. A warp takes one stretch of a buffer and interleaves its
 /// threads there, so that accesses coalesce, and a batch's addresses are one register plus

@@ -133,7 +133,7 @@ void copy(const HostThread& /*group*/, void* destination, const void* source, si
   if (bytes != 0) __builtin_memmove(destination, source, bytes);
 }
 template <class Source, unsigned Loads>
-void copy(const Frugal<HostThread, Loads>& /*group*/, void* destination, const void* source,
+void copy(const FewLoads<HostThread, Loads>& /*group*/, void* destination, const void* source,
           size_t bytes) {
   copy<Source>(HostThread{}, destination, source, bytes);
 }

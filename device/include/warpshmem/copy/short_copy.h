@@ -30,8 +30,7 @@ WARPSHMEM_INLINE bool is_short_copy(const Group& group, const void* to, const vo
 }
 
 /// The same where a peer waits for the copy, so that latency counts and the number of accesses does
-/// not. Two rounds of a lone thread's words end before the three trips for a head, a tail and a
-/// body.
+/// not. Two rounds of a lone thread's words end before the three trips for head, tail and body.
 template <class Group>
 WARPSHMEM_INLINE bool is_short_awaited_copy(const Group& group, const void* to, const void* from,
                                             size_t bytes) {

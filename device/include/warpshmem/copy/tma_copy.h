@@ -1,4 +1,4 @@
-// Copies by the TMA, through shared memory that a block has lent for it. One thread then keeps as
+// Copies by the TMA, through shared memory that a block has given for it. One thread then keeps as
 // many bytes in flight as a whole block does by loads. `Unit` has the members of Tma.
 #pragma once
 
@@ -7,7 +7,7 @@
 
 namespace warpshmem {
 
-/// The start of the lent memory. The stages follow it.
+/// The start of the TMA scratch. The stages follow it.
 struct alignas(sizeof(Vector)) Staging {
   /// A stage costs its thread 0.1 to 0.2 us whatever its size, so few large ones do best (the
   /// tma-put cases of warpshmem-perf on an H100).
@@ -28,12 +28,12 @@ WARPSHMEM_INLINE constexpr int smem_bytes_for(nvshmemx_smem_amount_t amount) {
   return static_cast<int>(Staging::kLine + Staging::kStages * stage_bytes);
 }
 
-/// Where a block's threads find the lent memory. Shared memory starts with any contents, so a loan
-/// holds only while it has the block's tag.
+/// Where a block's threads find the TMA scratch. Shared memory starts with any contents, so the
+/// record holds only while it has the block's tag.
 template <class Unit>
 class TmaScratch {
  public:
-  /// In place of any earlier loan. Too few bytes for the barriers lend nothing.
+  /// Replaces any earlier scratch. Too few bytes for the barriers leave the block with none.
   static WARPSHMEM_INLINE void set(void* memory, size_t bytes) {
     const size_t padding = (0 - address_bits(memory)) % alignof(Staging);
     if (bytes < padding + Staging::kLine) {
@@ -47,7 +47,7 @@ class TmaScratch {
     record() = {Unit::block_tag(), staging};
   }
 
-  /// Null without a loan.
+  /// Null if the block has given none.
   static WARPSHMEM_INLINE Staging* find() {
     return record().tag == Unit::block_tag() ? record().staging : nullptr;
   }
@@ -93,7 +93,7 @@ WARPSHMEM_INLINE void pass_through_stages(Staging& staging, char* to, const char
   Unit::await_stores();
 }
 
-/// One thread's whole copy. False, with nothing copied, if there is no loan, another thread is
+/// One thread's whole copy. False, with nothing copied, if there is no scratch, another thread is
 /// using it, or its stages hold less than `least_staged`.
 template <class Unit>
 WARPSHMEM_INLINE bool move_by_tma(char* to, const char* from, size_t bytes, unsigned least_staged) {

@@ -21,8 +21,7 @@ class StridedWords {
     return from(word >> split(), word & split());
   }
 
-  // The same words by element, and by part within it. A pitch is the bytes from one element to the
-  // next.
+  // The same words by element, and by part within it. A pitch is a stride in bytes.
   [[nodiscard]] WARPSHMEM_INLINE size_t elements() const { return strided_.extent.count; }
   [[nodiscard]] WARPSHMEM_INLINE unsigned parts() const { return 1U << split(); }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t to_pitch() const {

@@ -155,7 +155,7 @@ WARPSHMEM_INLINE uint64_t wait_for_any(const WaitCondition& condition, const Dev
   return result;
 }
 
-/// `read(i, afresh)` gives word i. A reader that works on a copy of the words takes a new one when
+/// `read(i, reloads)` gives word i. A reader that works on a copy of the words takes a new one when
 /// `reloads` is set.
 template <class Read>
 WARPSHMEM_INLINE uint64_t evaluate(const WaitCondition& condition, const DeviceState& state,

@@ -64,8 +64,8 @@ WARPSHMEM_INLINE GridPlace grid_place() {
 
 #ifdef __CUDA_ARCH__
 
-/// Ranks and sizes come afresh. In a program's loop, the compiler would otherwise work out each
-/// thread's addresses for every path of a call ahead of the loop, and keep them all in registers.
+/// Ranks and sizes go through no_hoist(). The compiler would otherwise work out each thread's
+/// addresses for every path of a call ahead of a program's loop, and keep them all in registers.
 struct Block {
   static constexpr unsigned kLanes = 32;
   [[nodiscard]] static WARPSHMEM_INLINE unsigned rank() {

@@ -1,5 +1,4 @@
-// Lets a kernel be launched while the one before it in its stream is still ending (sm_90 and
-// later).
+// Lets a kernel start while the one before it in its stream is still ending, from sm_90 on.
 #pragma once
 
 #include "basics.h"

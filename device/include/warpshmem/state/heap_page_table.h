@@ -1,5 +1,4 @@
-// Which offsets of the heap are valid. Host calls, checked kernels and the proxy all ask this
-// table.
+// Which offsets of the heap are valid. Host calls, checked kernels and the proxy all ask here.
 #pragma once
 
 #include "../primitives/memory.h"

@@ -1,4 +1,4 @@
-// How device code tells the library that something is wrong: host memory that a thread watches.
+// How device code tells the library that something is wrong: host memory that a thread polls.
 #pragma once
 
 #include "../primitives/counter.h"
@@ -63,7 +63,7 @@ struct BadCall {
   GridPlace place;
 };
 
-/// A wait that has outlasted the watchdog's patience.
+/// A wait that has outlasted the watchdog's timeout.
 struct StuckWait {
   const void* word;
   uint64_t wanted;
@@ -77,7 +77,7 @@ struct StuckWait {
 struct Reports {
   static constexpr unsigned kWaits = 64;
 
-  /// An DeviceError in the high half, its detail in the low. A single store raises it, so racing
+  /// A DeviceError in the high half, its detail in the low. A single store raises it, so racing
   /// threads cannot mix their reports.
   uint64_t error;
   uint32_t is_aborted;  ///< the library's answer, for DeviceState::abort_flag

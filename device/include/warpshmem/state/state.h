@@ -17,7 +17,7 @@ struct PeerRoute {
   TransportId data;
   TransportId atomics;
 
-  /// With no route for atomics, only a GPU's own can meet a plain access, and those keep it whole.
+  /// With no route for atomics, only a GPU's own can race with a plain access, and none tears it.
   [[nodiscard]] WARPSHMEM_INLINE TransportId transport_for(const Atomic& atomic) const {
     return atomics == TransportId::none && atomic.is_plain() ? data : atomics;
   }
@@ -66,7 +66,7 @@ struct Activity;
 /// The queues by which threads reach the NICs (transport/ibgda_queue.h and ibgda_memory.h).
 struct IbgdaQueues {
   ibgda::QueuePair* pairs = nullptr;    ///< `pairs_per_pe` for each PE
-  char* rings = nullptr;                ///< `depth` blocks for each pair
+  char* rings = nullptr;                ///< `depth` WQEBBs for each pair
   ibgda::StatusPage* status = nullptr;  ///< one for each pair
   ibgda::Activity* activity = nullptr;
   const uint64_t* chunks = nullptr;

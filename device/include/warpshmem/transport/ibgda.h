@@ -1,8 +1,8 @@
 // The device half of the IBGDA transport: the caller itself posts each operation to the NIC. The
 // members are those of P2p.
 //
-// A peer has several queue pairs, its lanes. A block keeps to one, and so does a host thread or a
-// channel. On one lane a read or an atomic runs after the writes before it, and an atomic after the
+// A peer has several queue pairs. A block keeps to one, and so does a host thread or a channel. On
+// one queue pair a read or an atomic runs after the writes before it, and an atomic after the
 // atomics. Writes land in any order, since adaptive routing lets their packets pass each other, so
 // a signal is always an atomic.
 #pragma once
@@ -58,7 +58,7 @@ class Ibgda {
     }
   }
 
-  /// Collectives' words are few, so they take the first lane and spare their kernels the choice.
+  /// Collectives' words are few, so they take the first queue pair, and spare kernels the choice.
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
     post_word(0, to, {Verb::write_inline, {}, width, {bits, 0}}, false);
   }
@@ -119,7 +119,7 @@ class Ibgda {
   using Wqe = ibgda::Wqe;
   using Verb = Wqe::Verb;
 
-  // Manners of posting (SendQueue::coalesce). A Completion is one too.
+  // Modes of posting (SendQueue::coalesce). A Completion is one too.
   static constexpr auto kWithoutWait = static_cast<unsigned>(Completion::at_quiet);
   static constexpr unsigned kWithBounce = 3;
 
@@ -133,7 +133,7 @@ class Ibgda {
     return static_cast<uint32_t>(uint64_t{worker_number() * 0x9e3779b9} * queues().pairs_per_pe >>
                                  32);
   }
-  /// Lanes take the PE's NICs, its rails, in turn.
+  /// Queue pairs take the PE's NICs, its rails, in turn.
   [[nodiscard]] WARPSHMEM_INLINE uint32_t rail(uint32_t qp) const {
     return qp & (no_hoist(queues().rails) - 1);
   }
@@ -197,7 +197,7 @@ class Ibgda {
     }
   }
 
-  /// The threads carry the local buffer to or from the NIC, inline or through staging slots, and
+  /// The threads carry the local buffer to or from the NIC, inline or through bounce slots, and
   /// wait for their slots' requests. Pieces end at remote multiples of a slot, as every chunk does.
   WARPSHMEM_INLINE void move_by_bounce(GroupPlace group, Verb verb, const void* there, void* here,
                                        size_t bytes, bool is_inline) const {

@@ -35,7 +35,7 @@ class Chunk {
 };
 
 /// A slot of the staging area for each of a warp's threads, held while their requests run. The
-/// first tray is never lent: it takes the replies that nobody wants.
+/// first group of slots is never handed out: it takes the replies that nobody wants.
 class BounceSlots {
  public:
   static constexpr unsigned kGpuSlots = 32;

@@ -1,9 +1,9 @@
 // The send queue of a queue pair, which any number of threads fill and the NIC empties.
 //
-// Counters count blocks: reserved >= ready >= rung >= done. Posters reserve blocks, write them in
-// any order, and then take turns, in the order of their blocks, to declare them ready. Only the one
-// whose turn it is rings, so the NIC never sees an index go back. A deferred request
-// leaves the ringing to the next poster.
+// Counters count WQEBBs: reserved >= ready >= rung >= done. Posters reserve WQEBBs, write them in
+// any order, and then take turns, in the order of their WQEBBs, to declare them ready. Only the one
+// whose turn it is rings, so the NIC never sees an index go back. A deferred request leaves the
+// ringing to the next poster.
 //
 // A write or an atomic completes when the target's NIC has it, which may be before its memory has.
 // A read runs after all earlier requests of its pair, and pushes their stores ahead of it over the
@@ -63,14 +63,14 @@ struct CompletionTail {
   [[nodiscard]] WARPSHMEM_INLINE unsigned opcode() const { return bits >> 28; }
   [[nodiscard]] WARPSHMEM_INLINE bool is_success() const { return opcode() == 0; }
   [[nodiscard]] WARPSHMEM_INLINE bool is_error() const { return opcode() != 0 && opcode() != 15; }
-  /// How many blocks it shows to be done beyond `done`, a count that was known before it was read.
+  /// How many WQEBBs it shows to be done beyond `done`, a count that was known before it was read.
   [[nodiscard]] WARPSHMEM_INLINE uint32_t news_since(uint32_t done) const {
     return is_success() ? ((big_endian(bits) >> 16) + 1 - done) & 0xffff : 0;
   }
 };
 
 /// Stands for the CoalescedGroup of a thread that posts by itself, and takes no registers.
-struct Alone {
+struct LoneThread {
   static WARPSHMEM_INLINE unsigned count() { return 1; }
   static WARPSHMEM_INLINE unsigned place() { return 0; }
   static WARPSHMEM_INLINE bool is_first() { return true; }
@@ -88,9 +88,9 @@ class SendQueue {
   /// The threads of this warp that can post together. They pass the same arguments, and are few
   /// enough to leave a quarter of the ring to others.
   [[nodiscard]] WARPSHMEM_INLINE CoalescedGroup coalesce(unsigned wqebbs_each,
-                                                         unsigned manner) const {
+                                                         unsigned mode) const {
     const unsigned part = CoalescedGroup::own_number() * 4 & (0 - queues_.depth);
-    return CoalescedGroup::alike(uint64_t{index_} << 32 | manner << 10 | wqebbs_each << 8 | part);
+    return CoalescedGroup::alike(uint64_t{index_} << 32 | mode << 10 | wqebbs_each << 8 | part);
   }
 
   /// Posts the Wqe that `describe()` gives in each lane, behind all that was posted before.
@@ -107,8 +107,7 @@ class SendQueue {
     if (lanes.is_first()) {
       QueuePair& shared = pair();
       first = fetch_add(shared.reserved, wqebbs());
-      // On a GPU the fence below makes this an acquire, and it shares the latency of its
-      // neighbours.
+      // On a GPU the fence below makes this an acquire, and its latency overlaps the next load's.
       const uint32_t ready = kOnHost ? load_acquire(shared.ready) : load_relaxed(shared.ready);
       const uint32_t progress = load_acquire(shared.progress);
       is_alone = ready == first;
@@ -140,7 +139,7 @@ class SendQueue {
                completion_of(waits), [&] { return wqe; });
   }
 
-  /// Brings every request that has its blocks by now to its target's memory. Unless it `waits`, it
+  /// Brings every request that has its WQEBBs by now to its target's memory. Unless it `waits`, it
   /// only starts that.
   WARPSHMEM_INLINE void drain(bool waits = true) const {
     const uint32_t ready = load_acquire(pair().ready);
@@ -149,7 +148,7 @@ class SendQueue {
       if (waits) await(ready);
       return;
     }
-    post<false, false>(Alone{}, 1, completion_of(waits), [&] {
+    post<false, false>(LoneThread{}, 1, completion_of(waits), [&] {
       return Wqe{Wqe::Verb::read, {0, pair().flush_key}, 8, {}, {0, pair().staging_key}};
     });
   }
@@ -195,8 +194,7 @@ class SendQueue {
     set_bits(*word, uint64_t{1} << bit);
   }
 
-  /// It goes over the leaves twice and waits only the second time, so that the pairs' round trips
-  /// overlap.
+  /// Visits the leaves twice and waits only the second time, so that the round trips overlap.
   static WARPSHMEM_INLINE void sweep(const IbgdaQueues& queues, uint32_t leaves) {
     WARPSHMEM_NO_UNROLL
     for (uint64_t visits = uint64_t{leaves} << 32 | leaves; visits != 0; visits &= visits - 1) {
@@ -232,7 +230,7 @@ class SendQueue {
            smaller(no_hoist(queues_.depth) / 4, kTurnsPerRing * wqebbs);
   }
 
-  /// Tells whether the poster whose turn it is may leave its blocks unrung. It may not if the one
+  /// Tells whether the poster whose turn it is may leave its WQEBBs unrung. It may not if the one
   /// before has left the ringing to it. A stale word only costs a doorbell.
   [[nodiscard]] WARPSHMEM_INLINE bool defer(uint32_t first, unsigned wqebbs) const {
     QueuePair& shared = pair();
@@ -255,9 +253,9 @@ class SendQueue {
 
   WARPSHMEM_INLINE void await(uint32_t end) const { await(end, load_acquire(pair().progress)); }
 
-  /// Waits until the blocks before `end` are done. After an error completion they never are: the
-  /// library's watch finds the entry and ends the job. One thread looks at a time, since the entry
-  /// may be in host memory, where a GPU's reads queue up and hold back all its fences.
+  /// Waits until the WQEBBs before `end` are done. After an error completion they never are: the
+  /// library's error monitor finds the entry and ends the job. One thread looks at a time, since
+  /// the entry may be in host memory, where a GPU's reads queue up and hold back all its fences.
   WARPSHMEM_INLINE void await(uint32_t end, uint32_t seen) const {
     const auto is_done = [&] { return static_cast<int32_t>(2 * end - seen) <= 0; };
     spin_until(queues_.abort_flag, is_done, [&](Backoff& backoff) {

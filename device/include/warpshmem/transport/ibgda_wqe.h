@@ -1,6 +1,6 @@
 // One request to an mlx5 NIC, and its encoding as a work queue entry (WQE).
 //
-// A WQE starts on a block of 64 bytes and is a list of 16-byte segments with big-endian fields.
+// A WQE starts on a 64-byte basic block (WQEBB), and is a list of big-endian 16-byte segments.
 #pragma once
 
 #include "../primitives/atomic.h"
@@ -9,7 +9,7 @@
 namespace warpshmem::ibgda {
 
 constexpr unsigned kWqebbBytes = 64;
-/// The most blocks that one Wqe takes.
+/// The most WQEBBs that one Wqe takes.
 constexpr unsigned kMostWqebbs = 3;
 
 /// Memory as the NIC names it. Regions are registered so that a heap's addresses are its offsets.
@@ -28,7 +28,7 @@ struct Wqe {
   Region local = {};   ///< the payload, or where an atomic's reply goes
   AtomicOp op = AtomicOp::read;
 
-  /// Whether the WQE runs into a second block. A completion names only a WQE's first block, so such
+  /// Whether the WQE runs into a second WQEBB. A completion names only a WQE's first WQEBB, so such
   /// a one is followed by a NOP.
   [[nodiscard]] WARPSHMEM_INLINE bool is_long() const {
     return verb == Verb::atomic && bytes == 8 && replaces_bits() && op != AtomicOp::compare_swap;
@@ -47,7 +47,7 @@ WARPSHMEM_INLINE uint64_t decode_reply(uint64_t bits, unsigned width, bool long_
   return long_ones_are_big ? big_endian(bits) : bits;
 }
 
-// What tells the NIC that the blocks before `end` are written: the record, and then the doorbell,
+// What tells the NIC that the WQEBBs before `end` are written: the record, and then the doorbell,
 // which is the start of a control segment.
 WARPSHMEM_INLINE uint32_t record_for(uint32_t end) { return big_endian(end & 0xffff); }
 WARPSHMEM_INLINE uint64_t doorbell_for(uint32_t pair_number, uint32_t end) {
@@ -63,8 +63,7 @@ class WqeWriter {
   WARPSHMEM_INLINE WqeWriter(char* ring, uint32_t depth, uint32_t pair_number)
       : ring_(ring), depth_(depth), pair_number_(pair_number) {}
 
-  /// Fills `wqe.wqebbs()` blocks from `index` on. With `reports`, the NIC tells when they are
-  /// done.
+  /// Fills `wqe.wqebbs()` WQEBBs from `index` on. With `reports`, the NIC tells when they are done.
   /// A caller that knows it to be no atomic says so, which spares the compiler their encodings.
   template <bool MayBeAtomic = true>
   WARPSHMEM_INLINE void write(uint32_t index, const Wqe& wqe, bool reports) const {
@@ -87,7 +86,7 @@ class WqeWriter {
     store_pair_relaxed(wqebb(index + 2), control(index + 2, kNop, 1, flags));
   }
 
-  /// Whether the WQEs before block `end`, which are all written, are none or end with a read. A
+  /// Whether the WQEs before WQEBB `end`, which are all written, are none or end with a read. A
   /// ring starts out as zeros.
   [[nodiscard]] WARPSHMEM_INLINE bool is_empty_or_ends_with_read(uint32_t end) const {
     const uint64_t found = load_relaxed(wqebb(end - 1), 8);

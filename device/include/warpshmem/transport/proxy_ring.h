@@ -76,8 +76,7 @@ class Ring {
     return first + lanes.place();
   }
 
-  /// Whatever else the proxy is to read needs a release_fence() first. Pairs with the acquires in
-  /// RingReader::next.
+  /// Pairs with the acquires in RingReader::next. Any payload needs a release_fence() first.
   WARPSHMEM_INLINE void publish(uint64_t ticket, const Request& content) const {
     const PackedRequest packed = PackedRequest::pack(content, lap(ticket));
     store_pair_after_fence(&request(ticket)->halves[0], packed.halves[0]);

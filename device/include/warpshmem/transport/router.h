@@ -77,7 +77,7 @@ class Router {
   /// Orders earlier puts and atomics before later ones.
   WARPSHMEM_INLINE void fence() const {
     if (has_proxy()) Proxy::fence(state_.proxy);
-    // Later operations may take another lane, or P2P.
+    // Later operations may take another queue pair, or P2P.
     if (has_ibgda()) ibgda::SendQueue::drain_all(state_.ibgda);
     full_fence();
   }
@@ -101,8 +101,8 @@ class Router {
     Link(state_, target, false, P2p(0), state_.routes[target.pe].data == TransportId::p2p).drain();
   }
 
-  /// Ends the job from device code. The library's monitor reports the alarm and ends the process;
-  /// a trap would lose the reason, and under MPS hit other processes too.
+  /// Ends the job from device code. The library's monitor reports the error and aborts the job; a
+  /// trap would lose the reason, and under MPS hit other processes too.
   [[noreturn]] WARPSHMEM_INLINE void raise(DeviceError error, int detail) const {
     if (state_.reports == nullptr) trap();  // before init
     store_after_fence(&state_.reports->error, static_cast<uint64_t>(error) << 32 | to_bits(detail),
@@ -132,7 +132,7 @@ class Router {
     return static_cast<uint32_t>(pe) - static_cast<uint32_t>(state_.range_first) < pes;
   }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t range_distance(int pe) const {
-    // Unsigned, since the product for a PE outside the window may wrap.
+    // Unsigned, since the product for a PE outside the peer VA range may wrap.
     return static_cast<ptrdiff_t>(static_cast<uint64_t>(int64_t{pe} - state_.my_pe) *
                                   static_cast<uint64_t>(state_.range_stride));
   }
