@@ -108,13 +108,13 @@ constexpr const OperationInfo& info(Operation operation) {
   return kOperations[static_cast<std::size_t>(operation)];
 }
 
-constexpr bool has_form(Operation operation, Scope scope) {
+constexpr bool has_scope(Operation operation, Scope scope) {
   return (info(operation).scopes & bit(scope)) != 0;
 }
 
 constexpr bool runs_in_kernel(Scope scope) { return (kKernelScopes & bit(scope)) != 0; }
 
-constexpr bool lends(Operation operation) {
+constexpr bool gives_smem(Operation operation) {
   return operation == Operation::tma_put || operation == Operation::tma_get;
 }
 

@@ -28,9 +28,9 @@ void malloc_free_loop(const Work& work) {
 
 bool library_has(Operation operation, Scope scope) {
 #ifndef WARPSHMEM_VERSION
-  if (lends(operation)) return false;
+  if (gives_smem(operation)) return false;
 #endif
-  return has_form(operation, scope) && (scope != Scope::host || host_has(operation));
+  return has_scope(operation, scope) && (scope != Scope::host || host_has(operation));
 }
 
 void issue_from_host(const Case& measured, const Work& work) {
@@ -39,10 +39,10 @@ void issue_from_host(const Case& measured, const Work& work) {
     if constexpr (operation == Operation::malloc_free) {
       malloc_free_loop(work);
     } else if constexpr (!is_startup(operation) && !is_on_files(operation) &&
-                         has_form(operation, Scope::host) && host_has(operation)) {
+                         has_scope(operation, Scope::host) && host_has(operation)) {
       if (measured.scope == Scope::host) run_loop<operation, Scope::host>(work, {});
     }
-    if constexpr (has_form(operation, Scope::stream)) {
+    if constexpr (has_scope(operation, Scope::stream)) {
       if (measured.scope == Scope::stream) run_loop<operation, Scope::stream>(work, {});
     }
   });

@@ -28,7 +28,7 @@ struct Startup {
   double gpu_bytes = 0;  ///< that all PEs on this GPU took meanwhile
 };
 
-/// A block of the symmetric heap. Making and ending one are collective.
+/// An allocation in the symmetric heap. Making and ending one are collective.
 class SymmetricBuffer {
  public:
   explicit SymmetricBuffer(std::size_t bytes);

@@ -11,15 +11,15 @@ __global__ void __launch_bounds__(bound) measured_kernel(const Work work) {
 
 // A plain launch is enough: the kernels that wait for a peer have one block.
 template <Operation operation, Scope scope>
-void launch_form([[maybe_unused]] const Case& measured, [[maybe_unused]] const Work& work) {
+void launch_in_scope([[maybe_unused]] const Case& measured, [[maybe_unused]] const Work& work) {
   [[maybe_unused]] const Grid grid = measured.grid;
   if constexpr (operation == Operation::moe) {
     launch_moe(grid, work);
-  } else if constexpr (lends(operation)) {
-    launch_lending(measured, work);
+  } else if constexpr (gives_smem(operation)) {
+    launch_with_smem(measured, work);
   } else if constexpr (is_plain(operation)) {
     launch_plain(measured, work);
-  } else if constexpr (has_form(operation, scope)) {
+  } else if constexpr (has_scope(operation, scope)) {
     measured_kernel<operation, scope><<<grid.blocks, grid.threads, 0, work.stream>>>(work);
   }
 }
@@ -30,7 +30,7 @@ void launch_kernel(const Case& measured, const Work& work) {
   visit_operation(measured.operation, [&](auto constant) {
     constexpr Operation operation = decltype(constant)::value;
     visit_kernel_scope(measured.scope, [&](auto scope) {
-      launch_form<operation, decltype(scope)::value>(measured, work);
+      launch_in_scope<operation, decltype(scope)::value>(measured, work);
     });
   });
 }

@@ -11,7 +11,7 @@
 #include "perftest/pattern.h"
 #include "perftest/work.h"
 
-// PERF_CALL(name, ...) is the form of nvshmem_name for the `scope` and `work` in sight.
+// PERF_CALL(name, ...) is the variant of nvshmem_name for the `scope` and `work` in sight.
 #ifdef __CUDACC__
 #define PERF_CALLER __device__ __forceinline__
 #define PERF_ROLLED _Pragma("unroll 1")
@@ -36,7 +36,7 @@
 #endif
 
 #if !defined(__CUDACC__) && !defined(WARPSHMEM_VERSION)
-// NVSHMEM has no host form of these, and only discarded branches name them.
+// NVSHMEM has none of these in host scope, and only discarded branches name them.
 void nvshmem_putmem_signal_nbi(...);
 void nvshmem_signal_wait_until(...);
 #endif

@@ -32,7 +32,7 @@ struct Result {
 /// What this job lacks to run the case, if anything. The same on every PE.
 [[nodiscard]] std::optional<std::string> missing_for(const Case& measured, const Job& job);
 
-/// Collective. Every PE gets the same timing and the same verdict.
+/// Collective. Every PE gets the same timing and the same result of the check.
 [[nodiscard]] Result measure(const Case& measured, Effort effort, Job& job);
 
 }  // namespace warpshmem::perf

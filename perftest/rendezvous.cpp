@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Seconds kPatience{60};
+constexpr Seconds kTimeout{60};
 constexpr std::chrono::microseconds kPollInterval{50};
 
 }  // namespace
@@ -77,11 +77,11 @@ void Rendezvous::publish(const std::string& bytes) {
 }
 
 std::string Rendezvous::await(int rank) const {
-  const Deadline deadline = Deadline::after(kPatience);
+  const Deadline deadline = Deadline::after(kTimeout);
   while (!fs::exists(file_of(rank))) {
     if (deadline.passed()) {
       throw std::runtime_error(
-          concat("rank ", rank, " did not reach ", folder_, " in ", kPatience.count(), " s"));
+          concat("rank ", rank, " did not reach ", folder_, " in ", kTimeout.count(), " s"));
     }
     std::this_thread::sleep_for(kPollInterval);
   }

@@ -1,4 +1,4 @@
-// The processes of a job on one machine meet through files, before any library is up.
+// The processes of a job on one machine find each other through files, before any library is up.
 #pragma once
 
 #include <filesystem>

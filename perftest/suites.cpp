@@ -49,7 +49,7 @@ std::vector<Enum> or_all(std::vector<Enum> chosen, std::size_t count) {
 }
 
 /// The combinations of size, grid, window and misalignment.
-std::vector<Case> shapes_of(const Sweep& sweep, std::size_t forms) {
+std::vector<Case> shapes_of(const Sweep& sweep, std::size_t variants) {
   const std::vector<Grid> grids = sweep.grids.empty() ? std::vector{Grid{}} : sweep.grids;
   std::vector<Case> shapes;
   for (const Grid grid : grids) {
@@ -58,7 +58,7 @@ std::vector<Case> shapes_of(const Sweep& sweep, std::size_t forms) {
         for (const std::size_t bytes : sweep.sizes) {
           shapes.push_back({put, host, bytes, grid, window, misalignment});
         }
-        if (shapes.size() * forms > kMostCombinations) {
+        if (shapes.size() * variants > kMostCombinations) {
           throw std::invalid_argument(
               concat("the sweep has more than ", kMostCombinations, " combinations"));
         }
@@ -78,7 +78,7 @@ std::vector<Case> expand(const Sweep& sweep) {
   std::set<std::string> names;
   for (const Operation operation : operations) {
     for (const Scope scope : scopes) {
-      if (!has_form(operation, scope)) continue;
+      if (!has_scope(operation, scope)) continue;
       for (Case shape : shapes) {
         shape.operation = operation;
         shape.scope = scope;

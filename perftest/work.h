@@ -36,7 +36,7 @@ struct Work {
   const moe::Exchange* exchange = nullptr;  ///< in place of the buffers
 };
 
-/// Whether the library that this program is built against has that form of the operation.
+/// Whether the library that this program is built against has the operation in that scope.
 bool library_has(Operation operation, Scope scope);
 
 /// For the host and stream scopes.
@@ -44,7 +44,7 @@ void issue_from_host(const Case& measured, const Work& work);
 
 /// For the thread, warp and block scopes.
 void launch_kernel(const Case& measured, const Work& work);
-void launch_lending(const Case& measured, const Work& work);
+void launch_with_smem(const Case& measured, const Work& work);
 void launch_plain(const Case& measured, const Work& work);
 void launch_moe(Grid grid, const Work& work);
 

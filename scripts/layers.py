@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 DEVICE = "device/include/warpshmem"
-# A folder may include itself, and those of earlier rows. Folders of one row are strangers.
+# A folder may include itself, and those of earlier rows. Those of one row are independent.
 LAYERS = [
     *([f"{DEVICE}/{name}"] for name in ("types", "primitives", "state", "operations", "copy")),
     *([f"{DEVICE}/{name}"] for name in ("transport", "collectives", "api")),

@@ -63,8 +63,7 @@ class GpuAccess {
   virtual void enter_thread() = 0;
   /// Whether flush_nic_writes() works here. If not, no NIC may write into GPU memory.
   [[nodiscard]] virtual bool can_flush_nic_writes() const = 0;
-  /// Lets running kernels, on any GPU that maps the heap, see what a NIC has finished writing to
-  /// it.
+  /// Lets running kernels, on any GPU that maps the heap, see a NIC's finished writes to it.
   virtual void flush_nic_writes() = 0;
 };
 

@@ -19,14 +19,14 @@ constexpr std::chrono::microseconds kPausePoll(20);
 
 }  // namespace
 
-ProgressThread::ProgressThread(const char* name, Duties duties)
-    : duties_(std::move(duties)), thread_(start_thread(name, [this] {
+ProgressThread::ProgressThread(const char* name, Callbacks callbacks)
+    : callbacks_(std::move(callbacks)), thread_(start_thread(name, [this] {
         try {
           run();
         } catch (const Error& error) {
-          duties_.fail(error);
+          callbacks_.fail(error);
         } catch (const std::exception& error) {
-          duties_.fail(Error(Status::internal, error.what()));
+          callbacks_.fail(Error(Status::internal, error.what()));
         }
       })) {}
 
@@ -47,12 +47,12 @@ std::unique_lock<std::mutex> ProgressThread::pause(const std::function<void()>& 
 }
 
 void ProgressThread::run() {
-  duties_.begin();
+  callbacks_.begin();
   Clock::time_point last_work = Clock::now();
   while (!stopping_) {
     // A mutex is not fair, and this thread would take it again at once.
     while (pausers_ != 0) std::this_thread::yield();
-    if (const std::lock_guard lock(mutex_); duties_.step()) {
+    if (const std::lock_guard lock(mutex_); callbacks_.step()) {
       last_work = Clock::now();
       continue;
     }

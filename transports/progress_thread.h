@@ -12,7 +12,7 @@ namespace warpshmem {
 
 class ProgressThread {
  public:
-  struct Duties {
+  struct Callbacks {
     std::function<void()> begin;
     /// Tells whether it did anything.
     std::function<bool()> step;
@@ -20,7 +20,7 @@ class ProgressThread {
     std::function<void(const Error&)> fail;
   };
 
-  ProgressThread(const char* name, Duties duties);
+  ProgressThread(const char* name, Callbacks callbacks);
   ProgressThread(const ProgressThread&) = delete;
   ProgressThread& operator=(const ProgressThread&) = delete;
   ~ProgressThread();
@@ -32,7 +32,7 @@ class ProgressThread {
  private:
   void run();
 
-  Duties duties_;
+  Callbacks callbacks_;
   std::mutex mutex_;
   std::atomic<int> pausers_ = 0;
   std::atomic<bool> stopping_ = false;

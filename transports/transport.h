@@ -1,6 +1,6 @@
 // The host half of a transport. Its device half is a handle that the Router gives out
 // (warpshmem/transport/). Transports know nothing of each other and make no collective call: the
-// job carries their keys between PEs, and votes after each step.
+// job carries their keys between PEs, and agrees on the status of each step.
 #pragma once
 
 #include <chrono>
@@ -41,7 +41,7 @@ struct TransportContext {
   std::function<GpuLink(int pe)> link_to;
   /// Aborts the job, from any thread. It returns unless that ends the process.
   std::function<void(const Error&)> fail;
-  /// Once this is true a trial gives up, with any error: the vote on it tells the real cause.
+  /// Once this is true a trial gives up, with any error: the job's abort has the real cause.
   std::function<bool()> has_job_ended;
   /// As Control::ping_all(), from any thread.
   std::function<std::uint64_t()> ping_all;

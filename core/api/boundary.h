@@ -1,5 +1,4 @@
-// Where exceptions stop. A call that returns a code reports and returns it; any other aborts its
-// job.
+// Where exceptions stop. A call that can return an error code does; any other aborts its job.
 #pragma once
 
 #include <exception>
@@ -37,8 +36,7 @@ struct ApiCall {
 /// Prints the exception in flight as the failure of `call`, and gives its NVSHMEMX_ERROR_* code.
 int report_current_error(const ApiCall& call) noexcept;
 
-/// Aborts the call's job with it. Between warpshmem_try_begin and warpshmem_try_end it only
-/// reports.
+/// Aborts the call's job with that exception. In errors-return mode it only records it.
 void abort_with_current_error(const ApiCall& call) noexcept;
 
 template <class Action>

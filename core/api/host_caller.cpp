@@ -23,7 +23,7 @@ HostChecks checks_for(const Resources& resources) {
   return {resources.host_state(), {resources.network()}};
 }
 
-/// A barrier on one PE may meet a sync on another.
+/// A barrier on one PE may match a sync on another.
 CallSignature signature_of(const Collective& call) {
   if (!call.moves_data()) return {};
   const bool has_root = call.kind == Collective::Kind::broadcast;

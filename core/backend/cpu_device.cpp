@@ -20,41 +20,41 @@ class CpuOperations final : public Operations {
   void settle() override { caller_.quiet(); }
   void stop() override { caller_.quiet(); }
 
-  void put(OptionalStream /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
-           Completion completion) override {
+  void put(OptionalStream /*on_stream*/, void* to, const void* from, std::size_t bytes,
+           Target target, Completion completion) override {
     caller_.put(to, from, {bytes, 1}, target, completion);
   }
-  void get(OptionalStream /*queue*/, void* to, const void* from, std::size_t bytes, Target target,
-           Completion completion) override {
+  void get(OptionalStream /*on_stream*/, void* to, const void* from, std::size_t bytes,
+           Target target, Completion completion) override {
     caller_.get(to, from, {bytes, 1}, target, completion);
   }
-  void put_signal(OptionalStream /*queue*/, void* to, const void* from, std::size_t bytes,
+  void put_signal(OptionalStream /*on_stream*/, void* to, const void* from, std::size_t bytes,
                   const Signal& signal, Target target, Completion completion) override {
     caller_.put_signal(to, from, {bytes, 1}, signal, target, completion);
   }
-  void put_strided(OptionalStream /*queue*/, const Strided& strided, Target target) override {
+  void put_strided(OptionalStream /*on_stream*/, const Strided& strided, Target target) override {
     caller_.put_strided(strided, target);
   }
-  void get_strided(OptionalStream /*queue*/, const Strided& strided, Target target) override {
+  void get_strided(OptionalStream /*on_stream*/, const Strided& strided, Target target) override {
     caller_.get_strided(strided, target);
   }
-  void store(OptionalStream /*queue*/, void* to, std::uint64_t bits, unsigned width,
+  void store(OptionalStream /*on_stream*/, void* to, std::uint64_t bits, unsigned width,
              Target target) override {
     caller_.store(to, bits, width, target);
   }
-  std::uint64_t load(OptionalStream /*queue*/, const void* from, unsigned width,
+  std::uint64_t load(OptionalStream /*on_stream*/, const void* from, unsigned width,
                      Target target) override {
     return caller_.load(from, width, target);
   }
-  std::uint64_t atomic(OptionalStream /*queue*/, const Atomic& atomic, Target target) override {
+  std::uint64_t atomic(OptionalStream /*on_stream*/, const Atomic& atomic, Target target) override {
     return caller_.atomic(atomic, target);
   }
-  std::uint64_t wait(OptionalStream /*queue*/, const WaitCondition& condition) override {
+  std::uint64_t wait(OptionalStream /*on_stream*/, const WaitCondition& condition) override {
     return caller_.wait(condition);
   }
   void fence() override { caller_.fence(); }
-  void quiet(OptionalStream /*queue*/) override { caller_.quiet(); }
-  void collective(OptionalStream /*queue*/, const Collective& call,
+  void quiet(OptionalStream /*on_stream*/) override { caller_.quiet(); }
+  void collective(OptionalStream /*on_stream*/, const Collective& call,
                   const TeamShape& /*shape*/) override {
     caller_.collective(call);
   }
@@ -77,7 +77,7 @@ class CpuDevice final : public Device {
   }
   Operations& operations() override { return operations_; }
   DeviceCode* device_code() override { return nullptr; }
-  GpuAccess* gpu_access(Audience /*readers*/) override { return nullptr; }
+  GpuAccess* gpu_access(GpuScope /*readers*/) override { return nullptr; }
   NicGpuAccess* nic_gpu_access() override { return nullptr; }
   Reports* reports() override { return &reports_; }
   WordReader inspector() override { return read_host_word; }

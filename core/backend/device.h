@@ -1,5 +1,4 @@
-// What a backend gives a PE: its processor, the memory of its heap, and the transports' access to
-// both.
+// What a backend gives a PE: its processor, its heap's memory, and transports' access to both.
 #pragma once
 
 #include <memory>
@@ -45,7 +44,7 @@ class Device {
   [[nodiscard]] virtual DeviceCode* device_code() = 0;
 
   /// For the transports; null likewise. `readers` are the GPUs that map our heap.
-  [[nodiscard]] virtual GpuAccess* gpu_access(Audience readers) = 0;
+  [[nodiscard]] virtual GpuAccess* gpu_access(GpuScope readers) = 0;
   [[nodiscard]] virtual NicGpuAccess* nic_gpu_access() = 0;
   [[nodiscard]] virtual std::unique_ptr<P2pGpuAccess> p2p_gpu_access() { return nullptr; }
 

@@ -48,7 +48,7 @@ class GpuDevice final : public Device {
 
   Operations& operations() override { return operations_; }
   DeviceCode* device_code() override { return &device_code_; }
-  GpuAccess* gpu_access(Audience readers) override {
+  GpuAccess* gpu_access(GpuScope readers) override {
     if (!access_) access_ = make_gpu_access(gpu_, host_, proxy_owns_context_, readers);
     return access_.get();
   }

@@ -6,20 +6,20 @@
 namespace warpshmem {
 namespace {
 
-static_assert(static_cast<int>(Audience::own_gpu) == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER &&
-              static_cast<int>(Audience::all_gpus) ==
+static_assert(static_cast<int>(GpuScope::own_gpu) == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER &&
+              static_cast<int>(GpuScope::all_gpus) ==
                   CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
 
-NicFlush nic_flush_of(const Gpu& gpu, Audience readers) {
+NicFlush nic_flush_of(const Gpu& gpu, GpuScope readers) {
   const int ordering = gpu.attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
   const int options = gpu.attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS);
-  return {static_cast<Audience>(ordering), readers,
+  return {static_cast<GpuScope>(ordering), readers,
           (options & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) != 0};
 }
 
 class DriverGpuAccess final : public GpuAccess {
  public:
-  DriverGpuAccess(const Gpu& gpu, HostStream& stream, bool owns_context, Audience readers)
+  DriverGpuAccess(const Gpu& gpu, HostStream& stream, bool owns_context, GpuScope readers)
       : gpu_(gpu),
         stream_(stream),
         owns_context_(owns_context),
@@ -137,7 +137,7 @@ std::unique_ptr<P2pGpuAccess> make_p2p_gpu_access(const Gpu& gpu, HostStream& st
 }
 
 std::unique_ptr<GpuAccess> make_gpu_access(const Gpu& gpu, HostStream& stream, bool owns_context,
-                                           Audience readers) {
+                                           GpuScope readers) {
   return std::make_unique<DriverGpuAccess>(gpu, stream, owns_context, readers);
 }
 

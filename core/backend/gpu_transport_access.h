@@ -12,7 +12,7 @@ namespace warpshmem {
 
 /// It costs nothing until a transport makes a queue.
 [[nodiscard]] std::unique_ptr<GpuAccess> make_gpu_access(const Gpu& gpu, HostStream& stream,
-                                                         bool owns_context, Audience readers);
+                                                         bool owns_context, GpuScope readers);
 
 [[nodiscard]] std::unique_ptr<P2pGpuAccess> make_p2p_gpu_access(const Gpu& gpu, HostStream& stream,
                                                                 const KernelSet& kernels);

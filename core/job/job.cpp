@@ -9,7 +9,7 @@
 namespace warpshmem {
 namespace {
 
-// A PE that exits without finalize comes to the same meetings as those that call it.
+// A PE that exits without finalize takes part in the same allgathers as those that call it.
 constexpr const char* kFinalize = "nvshmem_finalize or exit";
 
 }  // namespace

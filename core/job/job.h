@@ -39,8 +39,7 @@ class Job {
   /// The second stage, if every PE has chosen a GPU. `device` chooses one unless it is negative.
   void start_if_ready(int device);
 
-  /// The second stage unless it is over, whenever the slowest PE gets here. A failure aborts the
-  /// job.
+  /// Runs the second stage unless it is over, however late any PE is. A failure aborts the job.
   Resources& started();
 
   /// Waits for all PEs, however slow, and releases everything.
@@ -91,7 +90,7 @@ class Job {
   /// Gives the world's allgathers a deadline until the result is dropped.
   Undo within_deadlines();
   void make_resources();
-  /// Gives the earlier ones.
+  /// Gives the resources that it replaces.
   std::unique_ptr<Resources> set_resources(std::unique_ptr<Resources> resources);
   void detect_deadlocks();
   /// `abort`, which the control plane has reported, with what this PE is to print.

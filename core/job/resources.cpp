@@ -48,10 +48,10 @@ Undo Resources::open_heap(const HeapLayout& layout) {
     };
     const auto fail = [this, me](const Error& error) { job_.abort(Abort::for_error(error, me)); };
     const bool on_host = device_->heap_kind() == HeapKind::host;
-    const Audience readers =
+    const GpuScope readers =
         !job_.settings.disable_p2p && other_gpus_may_map(me, job_.peers.places, link_to, on_host)
-            ? Audience::all_gpus
-            : Audience::own_gpu;
+            ? GpuScope::all_gpus
+            : GpuScope::own_gpu;
     network_ = std::make_unique<Network>(TransportContext{
         job_.settings, me, job_.peers.places, *mappings_, layout.span(), on_host,
         device_->gpu_access(readers), device_->nic_gpu_access(), link_to, fail,
@@ -187,7 +187,7 @@ void Resources::disconnect() {
   if (mappings_.use_count() == 1) mappings_->unmap_peers();
 }
 
-/// All PEs have met the same refusal, so they can still meet, as at finalize.
+/// All PEs have the same collective error, so they can still synchronize, as at finalize.
 void Resources::leave_after_collective_error() noexcept {
   if (device_->heap_kind() != HeapKind::gpu_fixed) return;
   try {

@@ -5,8 +5,7 @@
 namespace warpshmem {
 namespace {
 
-/// Stays free for the programs' code and stacks, also when the heaps have touched all they were
-/// given.
+/// Stays free for the programs' code and stacks, even once the heaps have touched all their pages.
 constexpr std::size_t kHeadroom = std::size_t{16} << 20;
 
 /// Each PE that maps a page of 4 KiB needs 8 bytes of page table for it, and the file's own index

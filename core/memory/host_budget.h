@@ -23,8 +23,7 @@ struct HostClaim {
 /// Throws unless `pool` can meet all the `claims` that name it, or they want nothing more.
 void require_room_in(const MemoryPool& pool, std::span<const HostClaim> claims);
 
-/// Collective. Throws a CollectiveError unless the heap of every member can grow by what it has
-/// `wanted`.
+/// Collective. Throws a CollectiveError unless each member's heap can grow by its `wanted` bytes.
 void require_host_memory(OobGroup& members, std::string_view purpose, const HeapMemory& memory,
                          std::size_t wanted);
 

@@ -37,7 +37,7 @@ bool PendingFrees::reclaim(std::string_view call) {
   if (offsets_.empty()) return true;
   throw CollectiveError(
       Status::out_of_memory, "the heap is full, and ", offsets_.size(),
-      " freed blocks cannot be reused: work that some PE queued before their free has "
+      " freed allocations cannot be reused: work that some PE queued before their free has "
       "not ended within WARPSHMEM_TIMEOUT; let kernels that wait for the host end first");
 }
 

@@ -1,4 +1,4 @@
-// Keeps a freed block from being reused while work that any PE queued before the free may touch it.
+// Delays the reuse of a freed allocation while work that any PE queued earlier may touch it.
 //
 // A free cannot just wait for that work, which may itself be waiting for a later call of the host.
 #pragma once
@@ -23,11 +23,10 @@ class PendingFrees {
   /// `is_idle` if that was so on every PE.
   void add(std::size_t offset, bool is_idle);
 
-  /// Collective. Gives the blocks back to the allocator if their work ends soon, so that a heap's
-  /// layout seldom depends on timing.
+  /// Collective. Gives the allocations back to the allocator if their work ends soon, so that a
+  /// heap's layout seldom depends on timing.
   void reclaim_if_prompt(std::string_view call);
-  /// The same with a long wait. False if there were none, and a CollectiveError if the wait is in
-  /// vain.
+  /// The same with a long wait. False if none is pending. A timeout throws a CollectiveError.
   bool reclaim(std::string_view call);
 
  private:

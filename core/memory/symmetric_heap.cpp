@@ -42,7 +42,7 @@ void SymmetricHeap::publish_pages(Segment changed) {
 }
 
 void* SymmetricHeap::allocate(const Request& request) {
-  // With all operations complete, this meeting is also the barrier that the API promises.
+  // With all operations complete, this allgather is also the barrier that the API promises.
   world_.agree_on_value(request.call, "size", [&] {
     device_.operations().settle();
     return concat(
@@ -95,7 +95,7 @@ void* SymmetricHeap::register_buffer(void* buffer, std::size_t bytes) {
                         [&] { return concat(bytes, " bytes"); });
   if (device_.heap_kind() != HeapKind::gpu_growing) {
     throw CollectiveError(Status::not_supported,
-                          "only a heap in GPU memory made by CUDA VMM can take in a buffer");
+                          "only a heap in GPU memory made by CUDA VMM can register a buffer");
   }
   if (bytes == 0 || bytes % kHeapPage != 0) {
     throw CollectiveError(Status::invalid_value, "the size must be a multiple of ",
@@ -164,11 +164,11 @@ void SymmetricHeap::grow(Segment segment) {
   if (device_.heap_kind() == HeapKind::host) {
     require_host_memory(world_, kGrowing, memory_, segment.bytes);
   }
-  Undo in_vain([&] { memory_.discard(segment); });
+  Undo rollback([&] { memory_.discard(segment); });
   const bool continues = segment.offset == grown_to_ && grown_to_ != layout_.allocations.offset;
   add_segment(segment,
               [&] { mappings_.commit(segment, continues ? PageUse::next : PageUse::first); });
-  in_vain.dismiss();
+  rollback.dismiss();
   allocations_.add(segment.offset, segment.bytes);
   grown_to_ = segment.end();
   log_info(Topic::mem, "the heap grew by ", format_bytes(segment.bytes), " to ",
@@ -176,7 +176,7 @@ void SymmetricHeap::grow(Segment segment) {
 }
 
 void SymmetricHeap::add_segment(Segment segment, const std::function<void()>& place) {
-  Undo in_vain([&] { network_.release(segment); });
+  Undo rollback([&] { network_.release(segment); });
   Undo offer;
   const std::vector<Bytes> keys = world_.allgather(kGrowing, [&] {
     place();
@@ -189,7 +189,7 @@ void SymmetricHeap::add_segment(Segment segment, const std::function<void()>& pl
       network_.attach(static_cast<int>(pe), segment, keys[pe]);
     }
   });
-  in_vain.dismiss();
+  rollback.dismiss();
   publish_pages(segment);
 }
 

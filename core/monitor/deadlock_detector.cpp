@@ -11,10 +11,10 @@
 namespace warpshmem {
 namespace {
 
-/// No predefined team has this series, and the others' are random.
+/// No predefined team has this context id, and the others' are random.
 constexpr std::uint64_t kDetectorContextId = UINT64_MAX;
 constexpr int kLooksPerThreshold = 4;
-/// Keeps a PE's testimony within kMaxContribution.
+/// Keeps a PE's list of dependencies within kMaxContribution.
 constexpr std::size_t kMostWithheld = 1024;
 
 struct JobIsOver {};
@@ -149,7 +149,7 @@ std::optional<DeadlockDetector::Wait> DeadlockDetector::await_survey() {
   Deadline threshold = Deadline::never();
   std::unique_lock lock(mutex_);
   while (!changed_.wait_for(lock, plan_.threshold / kLooksPerThreshold,
-                            [&] { return stage_ != Stage::condition_on; })) {
+                            [&] { return stage_ != Stage::running; })) {
     if (std::optional<Wait> now = own_wait(); now != seen) {
       seen = std::move(now);
       threshold = seen ? Deadline::after(plan_.threshold) : Deadline::never();
@@ -171,7 +171,7 @@ std::vector<Bytes> DeadlockDetector::allgather(ByteView contribution) {
   });
   try {
     return control_.allgather(
-        {kDetectorContextId, allgathers_++, control_.size(), control_.rank(), "roll call"},
+        {kDetectorContextId, allgathers_++, control_.size(), control_.rank(), "deadlock survey"},
         contribution, Deadline::never());
   } catch (const Error&) {
     throw JobIsOver{};
@@ -213,12 +213,12 @@ DeadlockDetector::Survey DeadlockDetector::take_survey(const std::optional<Wait>
   return survey;
 }
 
-/// The call, if any, that this PE has made in place of one of the roll's, and then those of the
-/// roll that it cannot make before its own ends. Empty if its own has ended.
+/// The call, if any, that this PE has made in place of one of the survey's, and then those of the
+/// survey that it cannot make before its own ends. Empty if its own has ended.
 Bytes DeadlockDetector::dependencies(const Survey& survey, const std::optional<Wait>& own,
                                      bool kernels_may_run) const {
   if (!own) return {};
-  // A meeting changes the heap or the teams, so no other thread may make a call beside it.
+  // An allgather changes the heap or the teams, so no other thread may make a call beside it.
   const bool is_only_caller =
       !kernels_may_run && (own->call.is_allgather || !program_has_threads());
   const auto teams = teams_.groups();
@@ -287,7 +287,7 @@ bool DeadlockDetector::kernels_end_in_time(const std::optional<Wait>& own, const
   if (probes) start_probe();
   const auto pause = [&](Seconds span) {
     static_cast<void>(Deadline::after(span).wait([&](Seconds slice) {
-      return changed_.wait_for(lock, slice, [&] { return stage_ != Stage::condition_on; });
+      return changed_.wait_for(lock, slice, [&] { return stage_ != Stage::running; });
     }));
   };
   pause(plan_.proof / 3);

@@ -1,9 +1,9 @@
 // Ends a job whose PEs wait for each other in different collective host calls.
 //
-// A thread on each PE comes to a roll call once its PE has waited a while, or else at long
-// intervals. If the waiting PEs are in different calls, each says which of the others' calls it
-// cannot make before its own has ended. A cycle of those is a deadlock however slow any PE is,
-// since it follows from the order of the calls alone.
+// A thread on each PE joins a survey once its PE has waited a while, or else at long intervals. If
+// the waiting PEs are in different calls, each says which of the others' calls it cannot make
+// before its own has ended. A cycle of those is a deadlock however slow any PE is, since it follows
+// from the order of the calls alone.
 #pragma once
 
 #include <condition_variable>
@@ -30,9 +30,9 @@ class DeadlockDetector {
     /// Returns once the program's kernels have ended, any of which may yet make a call for its PE.
     /// Null where there are none. It is used only once the host calls alone form a cycle.
     std::function<void()> await_kernels = {};
-    /// How long a call waits before its PE comes to the roll call.
+    /// How long a call waits before its PE joins the survey.
     Seconds threshold{1};
-    /// How long a PE that is in no call stays away.
+    /// How long a PE that is in no call waits before it joins the survey.
     Seconds survey_period{30};
     /// How long a cycle must last where there are kernels. Their calls are not counted, so a PE
     /// that is slow to leave a call could pass for one that is a call ahead.
@@ -56,7 +56,7 @@ class DeadlockDetector {
  private:
   struct Wait;
   struct Survey;
-  enum class Stage { condition_on, parting, abandoned };
+  enum class Stage { running, parting, abandoned };
 
   void run();
   [[nodiscard]] std::optional<Wait> own_wait() const;
@@ -86,7 +86,7 @@ class DeadlockDetector {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  Stage stage_ = Stage::condition_on;
+  Stage stage_ = Stage::running;
   bool is_in_allgather_ = false;
   enum class Probe { none, waiting, kernels_ended } probe_ = Probe::none;
 

@@ -1,4 +1,4 @@
-// Watches the word by which device code ends the job (Router::raise).
+// Polls the word by which device code ends the job (Router::raise).
 #pragma once
 
 #include "core/routing/network.h"

@@ -1,7 +1,7 @@
 // Reports waits that last longer than WARPSHMEM_WATCHDOG, and lets them go on.
 //
 // A wait on the program's words reports itself (operations/wait_timer.h). A collective need not:
-// its team's block shows whose message is missing.
+// its team's state shows whose message is missing.
 #pragma once
 
 #include <array>

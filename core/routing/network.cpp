@@ -58,11 +58,11 @@ void Network::connect(OobGroup& world, Segment first, P2pGpuAccess* gpu) {
 Network::Survey Network::survey(OobGroup& world, Segment first) {
   std::vector<Bytes> keys;
   std::vector<std::string> ends;
-  const auto introduce = [&] {
+  const auto own_info = [&] {
     return WireWriter().put_bytes(expose(first)).put_text(transports_.back()->endpoint()).take();
   };
-  for (const Bytes& introduction : world.allgather("init (transports)", introduce)) {
-    WireReader reader(introduction);
+  for (const Bytes& connect_info : world.allgather("init (transports)", own_info)) {
+    WireReader reader(connect_info);
     const ByteView key = reader.get_bytes();
     keys.emplace_back(key.begin(), key.end());
     ends.push_back(reader.get_text());
@@ -81,15 +81,15 @@ void Network::add_ibgda(OobGroup& world, Segment first, Survey& known) {
     Survey with_ibgda = survey(world, first);
     world.agree_on_status("init (testing the NICs)", [&] { transports_.back()->verify(); });
     known = std::move(with_ibgda);
-  } catch (const CollectiveError& refusal) {
+  } catch (const CollectiveError& error) {
     transports_.resize(others);
     if (context_.settings.require_ibgda) {
       throw reported_by(0,
-                        refusal.as(Status::not_supported,
-                                   "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: "),
-                        std::string(refusal.details()));
+                        error.as(Status::not_supported,
+                                 "WARPSHMEM_REQUIRE_IBGDA is set, but IBGDA cannot be used: "),
+                        std::string(error.details()));
     }
-    why_no_ibgda_ = refusal.what();
+    why_no_ibgda_ = error.what();
     if (context_.my_pe == 0) {
       log_warning("IBGDA cannot be used, so all PEs fall back to the proxy: ", why_no_ibgda_);
     }

@@ -30,10 +30,10 @@ Named shared_choices(const Settings& settings, Backend backend) {
 
 /// For each of `choices`, its value on every PE.
 std::vector<std::vector<std::string>> read_choices(const Named& choices,
-                                                   std::vector<WireReader>& cards) {
+                                                   std::vector<WireReader>& infos) {
   std::vector<std::vector<std::string>> values(choices.size());
-  for (WireReader& card : cards) {
-    for (auto& of_choice : values) of_choice.push_back(card.get_text());
+  for (WireReader& info : infos) {
+    for (auto& of_choice : values) of_choice.push_back(info.get_text());
   }
   for (auto& of_choice : values) std::ranges::replace(of_choice, std::string(), "unset");
   return values;
@@ -66,22 +66,22 @@ void require_same(const std::string& name, const std::vector<std::string>& value
                         "NAME` or `srun --export=ALL`.");
 }
 
-std::vector<Place> read_places(std::vector<WireReader>& cards) {
+std::vector<Place> read_places(std::vector<WireReader>& infos) {
   std::map<std::string, Place> next_on_node;
   std::vector<Place> places;
-  for (WireReader& card : cards) {
+  for (WireReader& info : infos) {
     const Place first = {{}, static_cast<int>(next_on_node.size()), 0};
-    Place& next = next_on_node.try_emplace(card.get_text(), first).first->second;
-    places.push_back({card.get_text(), next.node, next.slot++});
+    Place& next = next_on_node.try_emplace(info.get_text(), first).first->second;
+    places.push_back({info.get_text(), next.node, next.slot++});
   }
   return places;
 }
 
-/// PE 0 speaks for all, so that each misspelling is reported once.
-void warn_of_misspellings(std::vector<WireReader>& cards) {
+/// PE 0 reports for all, so that each misspelling is reported once.
+void warn_of_misspellings(std::vector<WireReader>& infos) {
   std::set<std::string> warnings;
-  for (WireReader& card : cards) {
-    while (!card.done()) warnings.insert(card.get_text());
+  for (WireReader& info : infos) {
+    while (!info.done()) warnings.insert(info.get_text());
   }
   for (const std::string& warning : warnings) log_warning(warning);
 }
@@ -117,18 +117,18 @@ PeerInfo exchange_peer_info(OobGroup& world, const Settings& settings,
     if (!unreadable.empty()) throw Error(Status::invalid_value, unreadable);
     peers.backend = choose_backend(settings, has_device_code);
     choices = shared_choices(settings, peers.backend);
-    WireWriter card;
-    for (const auto& [name, value] : choices) card.put_text(value);
-    card.put_text(node_identity()).put_text(host_name());
-    for (const std::string& warning : misspelt_settings()) card.put_text(warning);
-    return card.take();
+    WireWriter info;
+    for (const auto& [name, value] : choices) info.put_text(value);
+    info.put_text(node_identity()).put_text(host_name());
+    for (const std::string& warning : misspelt_settings()) info.put_text(warning);
+    return info.take();
   });
-  std::vector<WireReader> cards(all.begin(), all.end());
-  const auto values = read_choices(choices, cards);
-  peers.places = read_places(cards);
+  std::vector<WireReader> infos(all.begin(), all.end());
+  const auto values = read_choices(choices, infos);
+  peers.places = read_places(infos);
   // A misspelling is a likely reason for values to differ, so it comes first.
   if (world.rank() == 0) {
-    warn_of_misspellings(cards);
+    warn_of_misspellings(infos);
     announce(settings);
   }
   for (std::size_t i = 0; i < choices.size(); ++i) {

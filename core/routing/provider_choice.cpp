@@ -15,8 +15,8 @@ void Network::add_proxy(OobGroup& world, Segment first, Survey& known) {
   }
   try {
     world.agree_on_status("init (preparing the proxy)", [&] { check_proxy_needs(context_); });
-  } catch (const CollectiveError& refusal) {
-    why_no_proxy_ = refusal.what();
+  } catch (const CollectiveError& error) {
+    why_no_proxy_ = error.what();
     return;
   }
   choose_provider(world, first, known);
@@ -43,9 +43,9 @@ void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
         log_warning("the proxy falls back to libfabric's provider ", provider, ". ", failures);
       }
       return;
-    } catch (const CollectiveError& refusal) {
+    } catch (const CollectiveError& error) {
       transports_.resize(others);
-      failures += concat(failures.empty() ? "" : "; ", provider, ": ", refusal.what());
+      failures += concat(failures.empty() ? "" : "; ", provider, ": ", error.what());
     }
   }
   why_no_proxy_ = failures;
@@ -103,8 +103,8 @@ bool Network::rma_works(OobGroup& world) {
   try {
     test_proxy(world, "init (testing RMA)", TrafficTest::rma);
     return true;
-  } catch (const CollectiveError& refusal) {
-    if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", refusal.what());
+  } catch (const CollectiveError& error) {
+    if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", error.what());
     return false;
   }
 }

@@ -46,11 +46,10 @@ class ReachMap {
   /// The transport for the atomics of `from` on the heap of `to`, given `to`'s domain.
   [[nodiscard]] TransportId atomic_route(int from, int to, TransportId domain) const;
 
-  /// The best transport by which every PE can do atomics on the heap of `pe`; none if there is
-  /// none.
+  /// The best transport by which every PE can do atomics on the heap of `pe`, or `none`.
   [[nodiscard]] TransportId atomic_domain(int pe) const;
 
-  /// Numbers the islands: sets of PEs that all map each other's heaps. `nodes` has each PE's node.
+  /// Numbers the load/store domains, whose PEs all map each other's heaps. `nodes` is by PE.
   [[nodiscard]] std::vector<int> domains(std::span<const int> nodes) const;
 
  private:

@@ -90,7 +90,7 @@ Undo lock_for_append(const File& file, Progress& progress) {
     // Without the lock nothing is lost either, and an append that is split says so.
     const bool is_held = errno == EAGAIN || errno == EACCES || errno == EINTR;
     if (!is_held || is_locked_by_program(file)) return {};
-    progress.tell();
+    progress.notify();
     if (progress.is_cancelled()) throw file.failure(ECANCELED);
     std::this_thread::sleep_for(nap);
   }
@@ -115,7 +115,7 @@ std::optional<std::uint64_t> append_in_pieces(const Append& append, const Tuning
   }
   Appender appender(append);
   for (std::size_t done = 0; done < append.bytes; done += piece_bytes) {
-    progress.tell();
+    progress.notify();
     if (progress.is_cancelled()) throw append.file.failure(ECANCELED);
     std::string_view piece(append.buffer.address() + done,
                            std::min(piece_bytes, append.bytes - done));

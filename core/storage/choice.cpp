@@ -132,10 +132,10 @@ void Choice::step_down() {
   } catch (const CuFileError& error) {
     cause = error.what();
   } catch (const FileError& error) {
-    const bool is_refusal = error.os_error() == EINVAL || error.os_error() == EOPNOTSUPP;
+    const bool is_unsupported = error.os_error() == EINVAL || error.os_error() == EOPNOTSUPP;
     // O_DIRECT also cannot reach some pinned memory, and needs the file's name to be still there.
     const bool is_beyond_it = error.os_error() == EFAULT || !uncached_;
-    if (decision_.engine == FileEngine::cached || !(is_refusal || is_beyond_it)) throw;
+    if (decision_.engine == FileEngine::cached || !(is_unsupported || is_beyond_it)) throw;
     cause = concat("O_DIRECT fails here (", std::generic_category().message(error.os_error()), ")");
     has_o_direct = false;
   }

@@ -27,7 +27,7 @@ class Mover {
     std::unique_lock lock(mutex_);
     while (!ended_.wait_for(lock, Progress::kPeriod / 4, [&] { return idle_ == workers.size(); })) {
       lock.unlock();
-      progress_.tell();
+      progress_.notify();
       lock.lock();
     }
     lock.unlock();

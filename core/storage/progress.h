@@ -27,9 +27,9 @@ class Progress {
   void cancel() { is_cancelled_ = true; }
 
   /// Calls the watcher if it is due. Only for the thread that leads the transfer.
-  void tell() {
-    if (!watcher_ || is_cancelled() || Clock::now() - told_ < kPeriod) return;
-    told_ = Clock::now();
+  void notify() {
+    if (!watcher_ || is_cancelled() || Clock::now() - notified_ < kPeriod) return;
+    notified_ = Clock::now();
     if (watcher_(done_, total_)) cancel();
   }
 
@@ -37,7 +37,7 @@ class Progress {
   using Clock = std::chrono::steady_clock;
 
   Watcher watcher_;
-  Clock::time_point told_ = Clock::now();
+  Clock::time_point notified_ = Clock::now();
   std::uint64_t total_ = 0;
   std::atomic<std::uint64_t> done_ = 0;
   std::atomic<bool> is_cancelled_ = false;

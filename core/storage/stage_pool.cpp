@@ -38,7 +38,7 @@ StagePool& StagePool::instance() {
   return *pool;
 }
 
-bool StagePool::try_to_lend(std::size_t chunk_bytes, std::list<Stage>& to) {
+bool StagePool::try_acquire(std::size_t chunk_bytes, std::list<Stage>& to) {
   const auto fitting = std::ranges::find(idle_, chunk_bytes, &Stage::chunk_bytes);
   if (fitting != idle_.end()) {
     to.splice(to.end(), idle_, fitting);
@@ -61,7 +61,7 @@ StagePool::Lease::Lease(std::size_t chunk_bytes) {
     pool_.changed_.notify_all();
   });
   pool_.changed_.wait(
-      lock, [&] { return pool_.served_ == turn && pool_.try_to_lend(chunk_bytes, held_); });
+      lock, [&] { return pool_.served_ == turn && pool_.try_acquire(chunk_bytes, held_); });
 }
 
 StagePool::Lease::~Lease() {

@@ -52,7 +52,7 @@ class StagePool {
 
  private:
   [[nodiscard]] static StagePool& instance();
-  bool try_to_lend(std::size_t chunk_bytes, std::list<Stage>& to);
+  bool try_acquire(std::size_t chunk_bytes, std::list<Stage>& to);
 
   std::mutex mutex_;
   std::condition_variable changed_;

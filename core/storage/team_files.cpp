@@ -37,7 +37,7 @@ class TeamTransfer {
       const Range own = slice_of(team_.rank());
       transfer_.move(*file_, own, own.offset - whole.offset);
     });
-    // This vote keeps each slice unchanged until all have fetched it.
+    // Agreeing on this step keeps each slice unchanged until all have fetched it.
     step("a team's read (sharing)", [&] { fetch_slices(); });
   }
 
@@ -107,7 +107,7 @@ class TeamTransfer {
  private:
   using Action = std::function<void()>;
 
-  /// As OobGroup::gather, but the failure keeps its errno. `clean_up` runs on all before it.
+  /// As OobGroup::allgather, but the failure keeps its errno. `clean_up` runs on all before it.
   std::vector<Bytes> gather(std::string_view purpose, const std::function<Bytes()>& action,
                             const Action& clean_up = {}) {
     constexpr int kNoFailure = -1;
@@ -138,8 +138,8 @@ class TeamTransfer {
       team_.agree_on_status(purpose, [&] {
         if (own) std::rethrow_exception(own);
       });
-    } catch (const CollectiveError& refusal) {
-      throw FileError(os_error, refusal);
+    } catch (const CollectiveError& error) {
+      throw FileError(os_error, error);
     }
   }
 
@@ -155,7 +155,7 @@ class TeamTransfer {
     return static_cast<char*>(const_cast<void*>(request_.memory));
   }
 
-  /// Slices meet at whole MiB of the file, so no block is read twice, and a small file has one.
+  /// Slices end at whole MiB of the file, so no disk block is read twice. A small file is one.
   [[nodiscard]] Range slice_of(int rank) const {
     constexpr std::uint64_t kGrain = 1 << 20;
     const std::uint64_t end = request_.offset + request_.bytes;

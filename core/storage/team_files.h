@@ -1,5 +1,5 @@
-// Transfers that the members of a team make together. Every step ends in a vote, so that a failure
-// on one member is the same failure on all.
+// Transfers that the members of a team make together. They agree on the status of every step, so
+// that a failure on one member is the same failure on all.
 #pragma once
 
 #include "core/job/resources.h"

@@ -67,7 +67,7 @@ void Transfer::await_stream(const File& file) {
   const Undo entered = buffer_->enter();
   for (std::chrono::microseconds nap{10}; !buffer_->is_ready();
        nap = std::min(2 * nap, kLongestNap)) {
-    progress_.tell();
+    progress_.notify();
     stop_if_cancelled(file);
     std::this_thread::sleep_for(nap);
   }

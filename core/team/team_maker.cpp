@@ -41,13 +41,13 @@ std::set<int> TeamMaker::ever_installed() const {
 std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup& parent,
                                                 std::span<const Request> requests) {
   const std::vector<Bytes> all = parent.allgather(call, [&] {
-    WireWriter wish;
-    for (const Request& request : requests) wish.put(request.triplet).put(random_word());
-    for (const int handle : table_.handles()) wish.put(static_cast<std::uint16_t>(handle));
-    return wish.take();
+    WireWriter own;
+    for (const Request& request : requests) own.put(request.triplet).put(random_word());
+    for (const int handle : table_.handles()) own.put(static_cast<std::uint16_t>(handle));
+    return own.take();
   });
 
-  std::vector<SplitWish> wishes(all.size());
+  std::vector<SplitRequest> splits(all.size());
   std::vector<std::vector<std::pair<Triplet, std::uint64_t>>> asked(all.size());
   for (std::size_t rank = 0; rank < all.size(); ++rank) {
     WireReader reader(all[rank]);
@@ -55,7 +55,7 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup&
       const auto triplet = reader.get<Triplet>();
       asked[rank].emplace_back(triplet, reader.get<std::uint64_t>());
     }
-    std::vector<bool>& taken = wishes[rank].taken;
+    std::vector<bool>& taken = splits[rank].taken;
     taken.assign(TeamTable::kFirstFree, true);
     taken.resize(static_cast<std::size_t>(max_teams_));
     while (!reader.done()) taken.at(reader.get<std::uint16_t>()) = true;
@@ -64,11 +64,11 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup&
   std::vector<Planned> planned;
   for (std::size_t i = 0; i < requests.size(); ++i) {
     for (std::size_t rank = 0; rank < all.size(); ++rank)
-      wishes[rank].triplet = asked[rank][i].first;
+      splits[rank].triplet = asked[rank][i].first;
     const int handle =
-        assign_handles(wishes, parent.pes())[static_cast<std::size_t>(parent.rank())];
+        assign_handles(splits, parent.pes())[static_cast<std::size_t>(parent.rank())];
     const auto [start, stride, size] = requests[i].triplet;
-    // The new team's meetings take the random number of its first member.
+    // The new team's context id is the random number of its first member.
     Planned team = {
         handle, {}, asked[static_cast<std::size_t>(start)][i].second, requests[i].config};
     for (int rank = 0; handle >= 0 && rank < size; ++rank)
@@ -82,14 +82,14 @@ Bytes TeamMaker::expose_page(int handle) {
   const Segment segment = HeapLayout::team_page(handle);
   if (!page_keys_.contains(segment.offset)) {
     heap_.commit(segment, PageUse::library);
-    Undo in_vain([&] { network_.release(segment); });
-    // Device code takes a block with no members for no team.
+    Undo rollback([&] { network_.release(segment); });
+    // Device code takes a team state with no members for no team.
     const TeamShape none = {};
     for (std::size_t offset = 0; offset < segment.bytes; offset += kTeamStateBytes) {
       device_.write(heap_.base() + segment.offset + offset, &none, sizeof none);
     }
     page_keys_.emplace(segment.offset, network_.expose(segment));
-    in_vain.dismiss();
+    rollback.dismiss();
   }
   return page_keys_[segment.offset];
 }
@@ -116,7 +116,7 @@ std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
       return own;
     });
     handles.push_back(team.handle);
-    // After this vote every member's block is ready for its peers to write.
+    // Once this is agreed, every member's team state is ready for its peers to write.
     parent.agree_on_status(call, [&] {
       if (team.handle < 0) return;
       std::vector<int> pes;
@@ -141,8 +141,8 @@ int TeamMaker::join(const nvshmem_team_config_t& config, int size, int rank) {
     throw Error(Status::invalid_value, "index ", rank, " of ", size,
                 " is no place in a team of this job of ", control_.size(), " PEs");
   }
-  // The members find each other at a meeting that no assembly's count can reach, and are then the
-  // parent of the new team.
+  // The members find each other in an allgather whose number no OOB group can reach, and are then
+  // the parent of the new team.
   const Allgather call = {config.uniqueid, UINT64_MAX, size, rank, kCall};
   const std::vector<Bytes> all = control_.allgather(
       call, WireWriter().put(random_word()).put(control_.rank()).take(), Deadline::never());

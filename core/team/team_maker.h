@@ -23,7 +23,7 @@ class TeamMaker {
   TeamMaker(int max_teams, Control& control, TeamTable& table, Device& device, HeapMappings& heap,
             Network& network);
 
-  /// Gives a team in the table its block. The memory must be there already.
+  /// Gives a team in the table its TeamState. The memory must be there already.
   void install(int handle);
 
   /// Collective over `parent`. Makes all the requested teams or none, and gives their handles, or
@@ -37,7 +37,7 @@ class TeamMaker {
   /// Collective over the team.
   void destroy(int handle);
 
-  /// The handles whose blocks have memory behind them. Any thread may ask.
+  /// The handles whose team states have memory behind them. Any thread may ask.
   [[nodiscard]] std::set<int> ever_installed() const;
 
  private:

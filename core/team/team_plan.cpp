@@ -11,7 +11,7 @@ namespace {
 using Cluster = std::vector<int>;  // its PEs, the leader first
 using Action = Step::Action;
 
-// A leader never writes its own lane of the cluster, and no round reaches the last lane.
+// A leader never writes its own mailbox of the cluster, and no round reaches the last mailbox.
 constexpr std::size_t kAnswerMailbox = 0;
 constexpr std::size_t kRemainderMailbox = kTeamMailboxes - 1;
 
@@ -35,8 +35,7 @@ Step step(Action action, std::size_t mailbox, int pe) {
   return {static_cast<std::uint16_t>(pe), static_cast<std::uint8_t>(mailbox), action};
 }
 
-/// Leaders beyond the largest power of two hand their value to one below it, and get the result
-/// back.
+/// Leaders beyond the largest power of two send their value to one below it, and get the result.
 void plan_among_leaders(std::vector<Step>& steps, const std::vector<Cluster>& clusters,
                         std::size_t own) {
   const std::size_t core = std::bit_floor(clusters.size());
@@ -45,8 +44,8 @@ void plan_among_leaders(std::vector<Step>& steps, const std::vector<Cluster>& cl
     steps.push_back(step(Action::replace, kRemainderMailbox, clusters[own - core].front()));
     return;
   }
-  const bool has_guest = own + core < clusters.size();
-  if (has_guest)
+  const bool has_remainder = own + core < clusters.size();
+  if (has_remainder)
     steps.push_back(step(Action::append, kRemainderMailbox, clusters[own + core].front()));
   for (std::size_t bit = 1, mailbox = kMaxCluster; bit < core; bit *= 2, ++mailbox) {
     // Both partners put the lower one's value first, and so compute the same bits.
@@ -54,7 +53,7 @@ void plan_among_leaders(std::vector<Step>& steps, const std::vector<Cluster>& cl
     steps.push_back(step((own & bit) == 0 ? Action::append : Action::prepend, mailbox,
                          clusters[own ^ bit].front()));
   }
-  if (has_guest)
+  if (has_remainder)
     steps.push_back(step(Action::send, kRemainderMailbox, clusters[own + core].front()));
 }
 

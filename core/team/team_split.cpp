@@ -23,27 +23,30 @@ bool Triplet::contains(int rank) const {
   return rank >= start && (rank - start) % stride == 0 && (rank - start) / stride < size;
 }
 
-std::vector<int> assign_handles(std::span<SplitWish> wishes, const std::vector<int>& parent_pes) {
-  std::vector<int> handles(wishes.size(), -1);
-  for (std::size_t rank = 0; rank < wishes.size(); ++rank) {
-    const Triplet triplet = wishes[rank].triplet;
-    if (!triplet.fits(static_cast<int>(wishes.size()))) {
+std::vector<int> assign_handles(std::span<SplitRequest> requests,
+                                const std::vector<int>& parent_pes) {
+  std::vector<int> handles(requests.size(), -1);
+  for (std::size_t rank = 0; rank < requests.size(); ++rank) {
+    const Triplet triplet = requests[rank].triplet;
+    if (!triplet.fits(static_cast<int>(requests.size()))) {
       throw Error(Status::invalid_value, "PE ", parent_pes[rank], " passed ", describe(triplet),
-                  ", which is not a rising run within a team of ", wishes.size());
+                  ", which is not a rising run within a team of ", requests.size());
     }
     if (handles[rank] >= 0 || !triplet.contains(static_cast<int>(rank))) continue;
 
     std::vector<std::size_t> members;
     for (int i = 0; i < triplet.size; ++i) {
       const std::size_t member = members.emplace_back(triplet.start + i * triplet.stride);
-      if (wishes[member].triplet == triplet) continue;
+      if (requests[member].triplet == triplet) continue;
       throw Error(Status::symmetry, "PE ", parent_pes[rank], " passed ", describe(triplet),
                   ", which includes PE ", parent_pes[member], ", but that passed ",
-                  describe(wishes[member].triplet));
+                  describe(requests[member].triplet));
     }
-    const std::size_t most = wishes[rank].taken.size();
+    const std::size_t most = requests[rank].taken.size();
     std::size_t handle = 0;
-    const auto has_taken = [&](std::size_t member) -> bool { return wishes[member].taken[handle]; };
+    const auto has_taken = [&](std::size_t member) -> bool {
+      return requests[member].taken[handle];
+    };
     while (handle < most && std::ranges::any_of(members, has_taken)) ++handle;
     if (handle == most) {
       throw Error(Status::out_of_memory, "all ", most,
@@ -51,7 +54,7 @@ std::vector<int> assign_handles(std::span<SplitWish> wishes, const std::vector<i
                   "; destroy a team or raise NVSHMEM_MAX_TEAMS");
     }
     for (const std::size_t member : members) {
-      wishes[member].taken[handle] = true;
+      requests[member].taken[handle] = true;
       handles[member] = static_cast<int>(handle);
     }
   }

@@ -22,14 +22,14 @@ struct Triplet {
 };
 
 /// One PE's part in a split. PEs may ask for different triplets, which makes disjoint teams.
-struct SplitWish {
+struct SplitRequest {
   Triplet triplet;
   std::vector<bool> taken;  ///< by team handle
 };
 
 /// For each rank of the parent, the handle of its new team, or -1 if it is not in the triplet that
 /// it asked for. Marks the handles as taken. `parent_pes` serves the messages.
-[[nodiscard]] std::vector<int> assign_handles(std::span<SplitWish> wishes,
+[[nodiscard]] std::vector<int> assign_handles(std::span<SplitRequest> requests,
                                               const std::vector<int>& parent_pes);
 
 }  // namespace warpshmem

@@ -14,7 +14,7 @@ namespace warpshmem {
 struct Team {
   std::shared_ptr<OobGroup> members;
   nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
-  TeamShape shape = {};  ///< set once the team has its block
+  TeamShape shape = {};  ///< set once the team has its TeamState
 
   [[nodiscard]] const std::vector<int>& pes() const { return members->pes(); }
 };
@@ -30,8 +30,7 @@ class TeamTable {
     teams_[handle] = std::move(team);
   }
   void insert_predefined(Control& control, int handle, std::vector<int> pes) {
-    // The first member tells apart the teams that share a predefined handle. The world's series is
-    // 0.
+    // The first member tells apart teams that share a predefined handle. The world's id is 0.
     const auto context_id =
         static_cast<std::uint64_t>(handle) << 32 | static_cast<std::uint64_t>(pes.front());
     insert(handle, {std::make_shared<OobGroup>(control, context_id, std::move(pes))});

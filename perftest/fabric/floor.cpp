@@ -26,12 +26,12 @@ constexpr int kRepetitions = 5;
 constexpr Seconds kLongestWait{20};
 
 /// What one process tells the other, in memory that both map.
-struct Notice {
+struct PeerSlot {
   std::array<std::byte, 256> address;
   RemoteKey key;
-  std::atomic<int> arrivals;
+  std::atomic<int> barriers;
 };
-using Board = std::array<Notice, 2>;
+using PeerSlots = std::array<PeerSlot, 2>;
 
 DeviceInfo loopback_device(const std::string& provider) {
   DeviceInfo device = find_device({.provider = provider, .interface = "lo", .gpu = {}}, Machine());
@@ -44,8 +44,8 @@ DeviceInfo loopback_device(const std::string& provider) {
 
 class Side {
  public:
-  Side(const std::string& provider, int rank, Board& board)
-      : rank_(rank), board_(board), endpoint_(loopback_device(provider), 2) {
+  Side(const std::string& provider, int rank, PeerSlots& slots)
+      : rank_(rank), slots_(slots), endpoint_(loopback_device(provider), 2) {
     for (Operation& operation : operations_) {
       operation.done = [this, &operation](std::size_t /*bytes*/, int error) {
         check_fabric(-error, "an operation");
@@ -55,10 +55,10 @@ class Side {
     }
     region_ = endpoint_.expose(buffer_.data(), buffer_.size());
     messages_ = endpoint_.register_buffers(buffer_.data(), buffer_.size());
-    std::ranges::copy(endpoint_.address(), board_[rank_].address.begin());
-    board_[rank_].key = region_.remote;
-    meet();
-    endpoint_.add_peer(peer(), board_[peer()].address);
+    std::ranges::copy(endpoint_.address(), slots_[rank_].address.begin());
+    slots_[rank_].key = region_.remote;
+    barrier();
+    endpoint_.add_peer(peer(), slots_[peer()].address);
   }
 
   /// Prints a row for each figure, as warpshmem-perf --csv does.
@@ -83,9 +83,9 @@ class Side {
     }
   }
 
-  void meet() {
-    const int mine = ++board_[rank_].arrivals;
-    poll_until([&] { return board_[peer()].arrivals >= mine; });
+  void barrier() {
+    const int mine = ++slots_[rank_].barriers;
+    poll_until([&] { return slots_[peer()].barriers >= mine; });
   }
 
   /// `start(operation)` gives false if the provider has no room.
@@ -126,7 +126,7 @@ class Side {
 
   void transfer(decltype(&Endpoint::write) move) {
     for (std::size_t offset = 0; rank_ == 0 && offset < kBufferBytes; offset += kPieceBytes) {
-      const RemoteKey there = {board_[1].key.key, board_[1].key.start + offset};
+      const RemoteKey there = {slots_[1].key.key, slots_[1].key.start + offset};
       post([&](Operation& slot) {
         return (endpoint_.*move)(1, buffer_.subspan(offset, kPieceBytes), region_.descriptor, there,
                                  slot);
@@ -140,11 +140,11 @@ class Side {
     std::ranges::fill(buffer_, pattern_of(rank_));
     std::vector<double> times;
     for (int run = 0; run <= kRepetitions; ++run) {
-      meet();
+      barrier();
       const auto start = Deadline::Clock::now();
       work();
       finish_all();
-      meet();
+      barrier();
       if (run != 0) times.push_back(Seconds(Deadline::Clock::now() - start).count());
     }
     std::ranges::sort(times);
@@ -161,14 +161,14 @@ class Side {
     if (has_received && !std::ranges::all_of(buffer_.first(bytes), is_peers)) {
       throw Error(Status::internal, name, " moved wrong data");
     }
-    meet();
+    barrier();
     if (rank_ != 0) return;
     std::cout << name << ',' << seconds * 1e6 << ',' << static_cast<double>(bytes) / seconds / 1e9
               << ",ok," << endpoint_.description() << '\n';
   }
 
   int rank_;
-  Board& board_;
+  PeerSlots& slots_;
   HostPages pages_{kBufferBytes, nullptr};  ///< of the kind that the proxy has
   std::span<std::byte> buffer_{pages_.data(), pages_.size()};
   std::array<Operation, kWindow> operations_;
@@ -180,13 +180,13 @@ class Side {
 
 int run(const std::string& provider) {
   void* const shared =
-      mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, sizeof(PeerSlots), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) throw Error(Status::out_of_memory, "no shared memory");
-  Board& board = *new (shared) Board{};
+  PeerSlots& slots = *new (shared) PeerSlots{};
   const pid_t child = fork();
   if (child < 0) throw Error(Status::internal, "cannot start a second process");
   if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
-  Side(provider, child == 0 ? 1 : 0, board).measure();
+  Side(provider, child == 0 ? 1 : 0, slots).measure();
   int status = 0;
   if (child != 0) waitpid(child, &status, 0);
   return status == 0 ? 0 : 1;

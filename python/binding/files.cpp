@@ -20,7 +20,7 @@ struct FileWatcher {
   nb::handle function;
   std::exception_ptr raised = nullptr;
 
-  static int tell(void* context, std::uint64_t done, std::uint64_t total) noexcept {
+  static int notify(void* context, std::uint64_t done, std::uint64_t total) noexcept {
     auto& self = *static_cast<FileWatcher*>(context);
     const nb::gil_scoped_acquire held;
     try {
@@ -69,13 +69,13 @@ nb::tuple move_file(int kind, nb::handle team, const nb::bytes& path, std::uint6
                     const nb::bytes& header, nb::handle watch) {
   FileWatcher watcher = {watch};
   warpshmem_file_report report{};
-  const warpshmem_file_options options = {engine,   &report,        FileWatcher::tell,
+  const warpshmem_file_options options = {engine,   &report,        FileWatcher::notify,
                                           &watcher, header.c_str(), header.size()};
   const FileArguments arguments = {kind,  path.c_str(),      offset,  span.data(),
                                    bytes, stream_at(stream), &options};
   int code = NVSHMEMX_SUCCESS;
   if (team.is_none()) {
-    // Past the gate, so that other threads can make calls during a long transfer.
+    // Not by run_without_gil(), whose lock would hold up other threads during a long transfer.
     const nb::gil_scoped_release released;
     warpshmem_try_begin();
     code = arguments.move();
@@ -83,7 +83,7 @@ nb::tuple move_file(int kind, nb::handle team, const nb::bytes& path, std::uint6
   } else {
     call([&, handle = nb::cast<int>(team)] {
       code = arguments.move_with(handle);
-      warpshmem_try_begin();  // forgets the failure, which the gate would raise without its errno
+      warpshmem_try_begin();  // forgets the failure, which would be raised without its errno
     });
   }
   if (watcher.raised) std::rethrow_exception(watcher.raised);

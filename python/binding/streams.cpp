@@ -32,7 +32,7 @@ void bind_streams(nb::module_& module) {
   def_without_gil(
       module, "is_captured",
       +[](Address stream) { return warpshmem_stream_is_captured(stream_at(stream)) != 0; });
-  // Past the gate, like the file transfers that ask.
+  // Without the lock of run_without_gil(), like the file transfers that ask.
   module.def("is_pinned",
              [](const Span& span) { return warpshmem_is_pinned(span.data(), span.nbytes()) != 0; });
 }

@@ -16,8 +16,8 @@ struct Streams {
 
 inline cudaStream_t stream_at(Address handle) { return reinterpret_cast<cudaStream_t>(handle); }
 
-/// As an argument of a call behind the gate, it gives the main stream. It lives until the call has
-/// returned, and so orders the other stream on both sides of it.
+/// As an argument of a call that releases the GIL, it gives the main stream. It lives until the
+/// call has returned, and so orders the other stream on both sides of it.
 class OnStreams {
  public:
   explicit OnStreams(Streams streams)

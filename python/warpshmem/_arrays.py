@@ -37,7 +37,9 @@ class Array:
 
     __slots__ = ("_allocation", "_job", "_shape", "_span")
 
-    def __init__(self, job: Job, allocation: Allocation, span: Span, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, job: Job, allocation: Allocation, span: Span, shape: tuple[int, ...]
+    ) -> None:
         self._job, self._allocation, self._span, self._shape = job, allocation, span, shape
 
     @property
@@ -242,7 +244,7 @@ def _allocate(shape: Shape, dtype: object, *, zeroed: bool) -> Array:
     if math.prod(filter(None, lengths)) * _dtypes.itemsize(code) > _MOST_BYTES:
         raise ValueError(f"an array of shape {lengths} is larger than any memory")
     nbytes = size * _dtypes.itemsize(code)
-    # The runtime would skip the meeting for 0 bytes, and so miss that PEs disagree.
+    # The runtime would skip the allgather for 0 bytes, and so miss that PEs disagree.
     start = _core.allocate(max(nbytes, 1), zeroed)
     allocation = Allocation(start, start + nbytes)
     job.heap.add(allocation.start, allocation.end, allocation)

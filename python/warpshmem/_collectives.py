@@ -50,11 +50,11 @@ def _buffers(dest: ArrayLike, source: ArrayLike, stream: Stream) -> _Buffers:
     return _Buffers(to, origin, source, streams_of(job, stream, dest, source))
 
 
-def _require_blocks(whole: Span, whole_name: str, block: Span, block_name: str, team: Team) -> None:
-    if whole.size != block.size * team.size:
+def _require_slices(whole: Span, whole_name: str, part: Span, part_name: str, team: Team) -> None:
+    if whole.size != part.size * team.size:
         raise ValueError(
-            f"{whole_name} must have {block.size * team.size} elements, the {block.size} of "
-            f"{block_name} for each of {team.size} PEs, not {whole.size}"
+            f"{whole_name} must have {part.size * team.size} elements, the {part.size} of "
+            f"{part_name} for each of {team.size} PEs, not {whole.size}"
         )
 
 
@@ -91,14 +91,14 @@ def fcollect(
 ) -> None:
     """All-gather: fill `dest` with the `source` of every member, in order of rank."""
     to, origin, *_ = buffers = _buffers(dest, source, stream)
-    _require_blocks(to, "dest", origin, "source", checked(team))
+    _require_slices(to, "dest", origin, "source", checked(team))
     buffers.run(_core.fcollect, team, origin.nbytes)
 
 
 def alltoall(
     dest: ArrayLike, source: ArrayLike, team: Team = TEAM_WORLD, *, stream: Stream = None
 ) -> None:
-    """Block j of member i's `source` becomes block i of member j's `dest`."""
+    """Slice j of member i's `source` becomes slice i of member j's `dest`."""
     to, origin, *_ = buffers = _buffers(dest, source, stream)
     require_alike(to, origin)
     if to.size % checked(team).size != 0:
@@ -128,7 +128,7 @@ def reduce_scatter(
     *,
     stream: Stream = None,
 ) -> None:
-    """Member i's `dest` gets the reduction of block i of every member's `source`."""
+    """Member i's `dest` gets the reduction of slice i of every member's `source`."""
     to, origin, *_ = buffers = _buffers(dest, source, stream)
-    _require_blocks(origin, "source", to, "dest", checked(team))
+    _require_slices(origin, "source", to, "dest", checked(team))
     _reduce("reduce_scatter", op, team, buffers)

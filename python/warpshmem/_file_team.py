@@ -29,14 +29,14 @@ def _share(team: Team, value: object) -> list[Any]:
 
 
 def together(
-    team: Team | None, step: Callable[[], T], tell: Callable[[T], object] = lambda result: None
+    team: Team | None, step: Callable[[], T], share: Callable[[T], object] = lambda result: None
 ) -> tuple[T, list[Any]]:
-    """The result of `step`, and what `tell` makes of it on each member, by way of JSON."""
+    """The result of `step`, and what `share` makes of it on each member, by way of JSON."""
     if team is None:
         return step(), []
     try:
         result = step()
-        note = {"told": tell(result)}
+        note = {"shared": share(result)}
     except BaseException as error:  # Ctrl-C too, after which a program may go on
         os_error = error.errno if isinstance(error, OSError) else None
         cause = str(error) or type(error).__name__
@@ -49,7 +49,7 @@ def together(
             if other["errno"]:
                 raise OSError(other["errno"], message)
             raise _KINDS.get(other["kind"], Error)(message)
-    return result, [other["told"] for other in notes]
+    return result, [other["shared"] for other in notes]
 
 
 def require_equal(told: list[Any], what: str) -> None:

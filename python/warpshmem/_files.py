@@ -263,11 +263,11 @@ def save(
             raise ValueError("the arrays of a team need an axis to be joined on")
         return options.transfer(place, owner, span), shape
 
-    def tell(prepared: tuple[Transfer, tuple[int, ...]]) -> object:
+    def share(prepared: tuple[Transfer, tuple[int, ...]]) -> object:
         transfer, shape = prepared
         return _manner(transfer.place), _dtypes.name_of(transfer.span.dtype), *shape
 
-    (transfer, shape), shards = together(team, prepare, tell)
+    (transfer, shape), shards = together(team, prepare, share)
     if shards:
         require_equal([shard[0] for shard in shards], "how they write")
         require_equal([[name, *rest] for _, name, _, *rest in shards], "dtype or later axes")

@@ -36,7 +36,7 @@ _NOT_MADE, _NEEDS_NO_CARE, _USES_GPU_MEMORY, _USES_PINNED_MEMORY = range(4)
 _SIGNALS = ("int64", "uint64")
 _INTEGERS = ("int32", "uint32", *_SIGNALS)
 _NUMBERS = (*_INTEGERS, "float32", "float64")
-_WATCHED = ("int16", "uint16", *_INTEGERS)
+_WAITABLE = ("int16", "uint16", *_INTEGERS)
 _ATOMICS = {
     "set": (1, _NUMBERS),
     "add": (3, (*_NUMBERS, "float16")),
@@ -170,8 +170,8 @@ def signal_op(
     _core.signal_op(flag, bits, update, job.peer(pe), streams_of(job, stream, signal))
 
 
-def _watch(verb: str, words: ArrayLike, comparison: str, value: int, *streams: Streams) -> Any:  # noqa: ANN401
-    span = _typed(current(), words, "words", _WATCHED, reads=True)
+def _evaluate(verb: str, words: ArrayLike, comparison: str, value: int, *streams: Streams) -> Any:  # noqa: ANN401
+    span = _typed(current(), words, "words", _WAITABLE, reads=True)
     function: Callable[..., Any] = getattr(_core, f"{verb}_{name_of(span.dtype)}")
     test = choose(_COMPARISONS, comparison, "comparison")
     value = fitted(value, span.dtype, "value")
@@ -184,12 +184,12 @@ def wait_until(
     words: ArrayLike, comparison: Comparison, value: int, *, stream: Stream = None
 ) -> None:
     """Hold the stream until each of this PE's symmetric `words` has compared so with `value`."""
-    _watch("wait", words, comparison, value, streams_of(current(), stream, words))
+    _evaluate("wait", words, comparison, value, streams_of(current(), stream, words))
 
 
 def test(words: ArrayLike, comparison: Comparison, value: int) -> bool:
     """Whether all of this PE's symmetric `words` compare so now. It waits for no stream."""
-    return bool(_watch("test", words, comparison, value))
+    return bool(_evaluate("test", words, comparison, value))
 
 
 def _update(

@@ -27,8 +27,7 @@ class Deadline {
 
   /// How long to block before the next look.
   [[nodiscard]] Seconds slice() const;
-  /// The same, as poll(2) takes it. A poll that times out does not mean that the deadline has
-  /// passed.
+  /// The same, as poll(2) takes it. A poll that times out does not mean that the time is up.
   [[nodiscard]] int poll_timeout() const;
 
   /// Repeats `wait_for(slice())` until that gives true. False if the deadline passes first.

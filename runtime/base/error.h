@@ -52,7 +52,7 @@ class Error : public std::runtime_error {
     origin_ = pe;
   }
 
-  /// The teller of an error that has been told in full already.
+  /// The reporter of an error that has been reported in full already.
   static constexpr int kNobody = -2;
 
   /// Marks an error that many PEs get alike. Only PE `reporter` prints it in full, with the lines

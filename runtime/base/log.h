@@ -14,9 +14,8 @@ enum class LogLevel { error, warning, notice, info };
 /// What an info message is about, in the order of the words that NVSHMEM_DEBUG_SUBSYS takes.
 enum class Topic { init, bootstrap, transport, p2p, proxy, mem, coll, topo, util };
 
-/// Errors and warnings go to stderr. `file`, if not empty, takes the rest and a copy of
-/// those; %h and %p in it stand for the host name and the process id. `topics` has one bit for
-/// each Topic to print.
+/// Errors and warnings go to stderr. `file`, if not empty, takes the rest and a copy of those; %h
+/// and %p in it stand for the host name and process id. `topics` has a bit for each Topic shown.
 void configure_log(LogLevel most_verbose, const std::string& file, unsigned topics = ~0U);
 
 /// The PE that later messages name; -1 for none.
@@ -27,7 +26,7 @@ void set_log_pe(int pe);
 void log(LogLevel level, std::string_view message);
 void log(Topic topic, std::string_view message);
 
-/// In full if this PE is the one to tell it, and otherwise as one line of bounded length.
+/// In full if this PE is its reporter, and otherwise as one line of bounded length.
 void log_error(const Error& error);
 
 template <class... Parts>

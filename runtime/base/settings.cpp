@@ -158,7 +158,7 @@ std::span<const SettingSpec> setting_table() {
       {"WARPSHMEM_IBGDA_NICS_PER_PE", Count{&Settings::nics_per_pe, 1, 8}, "1", kSame,
        "The NICs over which each PE spreads those, rounded down to a power of two."},
       {"NVSHMEM_QP_DEPTH", Count{&Settings::queue_depth, 8, 32768}, "1024", kFree,
-       "The requests that each of them holds, rounded up to a power of two."},
+       "The 64-byte WQEBBs in each queue pair's send queue, rounded up to a power of two."},
       {"NVSHMEM_IBGDA_NIC_HANDLER",
        Choice{&Settings::nic_handler, {"auto", "gpu", "cpu", "cpu_host_memory"}}, "auto", kFree,
        "Who rings the NIC's doorbell. `auto` takes a CPU thread only if the driver will not let "

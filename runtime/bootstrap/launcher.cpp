@@ -31,7 +31,7 @@ void refuse_if_one_of_several() {
 }
 
 /// A launcher is asked once in a process's life, since a key or fence cannot be repeated. Each
-/// later init uses the same ticket, or gets the same error; the root keeps its listener for that.
+/// later init uses the same join info, or gets the same error, so the root keeps its listener.
 class Launcher {
  public:
   using Opener = std::unique_ptr<RankSource> (*)(Deadline);

@@ -93,29 +93,29 @@ class MpiSource final : public RankSource {
     if (is_inter != 0) throw Error(Status::invalid_value, "an MPI intercommunicator is no job");
     mpi_.call("MPI_Comm_rank", comm_, &rank_);
     mpi_.call("MPI_Comm_size", comm_, &size_);
-    lobby_.emplace(job_name(), rank_, size_);
+    presence_.emplace(job_name(), rank_, size_);
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
 
-  Announcement broadcast(const Announcement& own, Deadline deadline) override {
-    auto buffer = std::make_unique<Announcement>(own);
-    Handle spread{};
+  RootMessage broadcast(const RootMessage& own, Deadline deadline) override {
+    auto buffer = std::make_unique<RootMessage>(own);
+    Handle delivered{};
     Handle all_here{};
     mpi_.call("MPI_Ibcast", static_cast<void*>(buffer.get()), int{sizeof own}, abi_.byte, 0, comm_,
-              &spread);
+              &delivered);
     // A broadcast alone would pass on some ranks and stall on others that did arrive.
     mpi_.call("MPI_Ibarrier", comm_, &all_here);
-    if (await(spread, deadline) && await(all_here, deadline)) return *buffer;
+    if (await(delivered, deadline) && await(all_here, deadline)) return *buffer;
     std::ignore = buffer.release();  // a collective cannot be cancelled, and may yet write there
     const std::vector<int> missing = find_missing_ranks();
     throw absence(missing.empty() ? "" : name_pes(missing), deadline);
   }
 
-  /// No roll call: the job may yet start, and the program would receive its messages.
+  /// Not find_missing_ranks(): the job may yet start, and the program would get its messages.
   std::optional<std::string> awaited() override {
-    return lobby_->claim_reporter() ? std::optional(lobby_->name_unseen()) : std::nullopt;
+    return presence_->claim_reporter() ? std::optional(presence_->name_unseen()) : std::nullopt;
   }
 
  private:
@@ -136,9 +136,9 @@ class MpiSource final : public RankSource {
   /// Room for an MPI_Status of either ABI.
   using StatusSpace = std::array<long, 8>;
 
-  /// False at the deadline, or when a rank whose deadline came sooner calls the roll.
+  /// False at the deadline, or when a rank whose deadline came sooner looks for the missing ranks.
   bool await(Handle& request, Deadline deadline) const {
-    for (const RetryBackoff backoff; !deadline.passed() && !has_called(abi_.any_source);) {
+    for (const RetryBackoff backoff; !deadline.passed() && !has_message_from(abi_.any_source);) {
       int done = 0;
       StatusSpace status{};
       mpi_.call("MPI_Test", &request, &done, static_cast<void*>(&status));
@@ -148,14 +148,14 @@ class MpiSource final : public RankSource {
     return false;
   }
 
-  [[nodiscard]] bool has_called(int source) const {
+  [[nodiscard]] bool has_message_from(int source) const {
     int found = 0;
     StatusSpace status{};
     mpi_.call("MPI_Iprobe", source, kPresenceTag, comm_, &found, static_cast<void*>(&status));
     return found != 0;
   }
 
-  /// The ranks that stay silent while all who arrived call each other.
+  /// The ranks that stay silent while all that arrived send each other a message.
   [[nodiscard]] std::vector<int> find_missing_ranks() const {
     std::vector<int> missing;
     for (int peer = 0; peer < size_; ++peer) {
@@ -168,7 +168,7 @@ class MpiSource final : public RankSource {
     }
     const Deadline deadline = Deadline::after(kMissingRanksWait);
     for (const RetryBackoff backoff; !missing.empty() && !deadline.passed(); backoff.pause()) {
-      std::erase_if(missing, [&](int peer) { return has_called(peer); });
+      std::erase_if(missing, [&](int peer) { return has_message_from(peer); });
     }
     return missing;
   }
@@ -178,7 +178,7 @@ class MpiSource final : public RankSource {
   Handle comm_;
   int rank_ = 0;
   int size_ = 0;
-  std::optional<LocalPresence> lobby_;
+  std::optional<LocalPresence> presence_;
 };
 
 }  // namespace

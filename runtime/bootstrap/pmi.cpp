@@ -16,7 +16,7 @@ namespace warpshmem {
 namespace {
 
 /// Slurm takes lines of about 1024 bytes, and the store's name is part of them.
-static_assert(2 * sizeof(Announcement) <= 800);
+static_assert(2 * sizeof(RootMessage) <= 800);
 constexpr std::size_t kLongestStoreName = 256;
 constexpr std::string_view kPmiKey = "warpshmem-1";
 
@@ -54,13 +54,13 @@ class PmiSource final : public RankSource {
       throw Error(Status::internal, "the launcher's PMI store has a name of more than ",
                   kLongestStoreName, " characters");
     }
-    lobby_ = std::make_unique<LocalPresence>(store_, rank, size);
+    presence_ = std::make_unique<LocalPresence>(store_, rank, size);
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
   [[nodiscard]] int size() const override { return size_; }
 
-  Announcement broadcast(const Announcement& own, Deadline deadline) override {
+  RootMessage broadcast(const RootMessage& own, Deadline deadline) override {
     const std::string entry = concat("kvsname=", store_, " key=", kPmiKey);
     const std::string value = to_hex(to_wire(own));
     const PmiAnswer limits = ask("cmd=get_maxes", "maxes", deadline);
@@ -69,13 +69,13 @@ class PmiSource final : public RankSource {
     if (rank_ == 0) ask(concat("cmd=put ", entry, " value=", value), "put_result", deadline);
     // The store shows nothing before the barrier is over, so it cannot tell who is missing.
     if (!server_->ask("cmd=barrier_in", "barrier_out", deadline)) {
-      const std::string missing = lobby_->name_unseen();
+      const std::string missing = presence_->name_unseen();
       // The others look a moment later, and must find that this PE did come.
       std::this_thread::sleep_for(kMissingRanksWait);
       throw absence(missing, deadline);
     }
     const PmiAnswer answer = ask("cmd=get " + entry, "get_result", deadline);
-    const auto heard = from_wire<Announcement>(from_hex(answer.field("value"), sizeof own));
+    const auto heard = from_wire<RootMessage>(from_hex(answer.field("value"), sizeof own));
     idle_session = server_.release();
     idle_session_owner = getpid();
     std::atexit(close_pmi);
@@ -83,7 +83,7 @@ class PmiSource final : public RankSource {
   }
 
   std::optional<std::string> awaited() override {
-    return lobby_->claim_reporter() ? std::optional(lobby_->name_unseen()) : std::nullopt;
+    return presence_->claim_reporter() ? std::optional(presence_->name_unseen()) : std::nullopt;
   }
 
  private:
@@ -99,7 +99,7 @@ class PmiSource final : public RankSource {
   int size_;
   std::unique_ptr<PmiConnection> server_;
   std::string store_;
-  std::unique_ptr<LocalPresence> lobby_;
+  std::unique_ptr<LocalPresence> presence_;
 };
 
 }  // namespace

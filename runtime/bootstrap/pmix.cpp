@@ -122,19 +122,18 @@ class PmixSource final : public RankSource {
   [[nodiscard]] int rank() const override { return static_cast<int>(self_.rank); }
   [[nodiscard]] int size() const override { return size_; }
 
-  Announcement broadcast(const Announcement& own, Deadline deadline) override {
-    // The other ranks put one byte, by which a roll call finds them.
+  RootMessage broadcast(const RootMessage& own, Deadline deadline) override {
+    // The other ranks put one byte, by which the missing ones can be found.
     put(rank() == 0 ? to_wire(own) : Bytes(1));
-    // A fence can pass without all ranks. Then the root's first meeting names the missing.
+    // A fence can pass without all ranks. Then the root's first allgather names the missing.
     if (await(fence(), deadline)) {
-      if (const auto heard = await(get(0, kKey), deadline)) return from_wire<Announcement>(*heard);
+      if (const auto heard = await(get(0, kKey), deadline)) return from_wire<RootMessage>(*heard);
     }
     const std::vector<int> missing = find_missing_ranks();
     throw absence(missing.empty() ? "" : name_pes(missing), deadline);
   }
 
-  /// The lowest rank that has come reports. Most others learn from one question that it is not
-  /// they.
+  /// The lowest rank that has come reports. Most others need one query to find a lower one.
   std::optional<std::string> awaited() override {
     if (rank() > 0 && await(get(self_.rank - 1, kKey), Deadline::after(kMissingRanksWait))) {
       return std::nullopt;

@@ -14,12 +14,11 @@
 namespace warpshmem {
 namespace {
 
-/// How long a PE waits for the teller of a shared error, whom a launcher would kill at its exit.
+/// How long a PE waits for the reporter of a shared error, whom a launcher would kill at its exit.
 constexpr Seconds kGraceForReporter{1};
 /// The same once the job has been left, as after a failed init, where that wait cannot end early.
 constexpr Seconds kBlindGraceForReporter{0.2};
-/// How long an ending waits for the program's streams, whose locks another thread may hold for
-/// good.
+/// How long an abort waits for the program's streams, whose locks may never be released.
 constexpr Seconds kGraceForOwnOutput{2};
 /// The others' time to flush at a global exit, before a status that has the launcher kill them.
 constexpr Seconds kGraceForOthersOutput{0.2};
@@ -72,8 +71,7 @@ void tell_the_others(Control& control, const Abort& abort) {
   _exit(status);
 }
 
-/// A launcher kills the other PEs when this one exits, so the reporter of a shared error goes
-/// first.
+/// A launcher kills the other PEs when this one exits, so a shared error's reporter goes first.
 void await_reporter(Control* control, const Error& error) {
   if (control == nullptr) {
     if (error.is_reported_by_other_than(log_pe()))

@@ -30,7 +30,7 @@ JoinInfo join_info_from(RankSource& source, const Settings& settings, Deadline d
   check_rank(join_info.rank, join_info.size);
   if (join_info.size == 1) return join_info;
 
-  Announcement own;
+  RootMessage own;
   if (join_info.rank == 0) {
     try {
       join_info.listener = std::make_shared<Listener>(settings);
@@ -42,7 +42,7 @@ JoinInfo join_info_from(RankSource& source, const Settings& settings, Deadline d
   }
   const SlowWaitWarning warning(own_name(join_info.rank), deadline,
                                 [&] { return source.awaited(); });
-  Announcement heard = source.broadcast(own, deadline);
+  RootMessage heard = source.broadcast(own, deadline);
   heard.problem.back() = '\0';
   if (heard.problem.front() != '\0') throw Error(Status::internal, heard.problem.data());
   join_info.root_handle = heard.root_handle;

@@ -10,8 +10,8 @@
 
 namespace warpshmem {
 
-/// Rank 0's message: an invitation, or why it could not make one.
-struct Announcement {
+/// Rank 0's message: its root handle, or why it could not make one.
+struct RootMessage {
   RootHandle root_handle;
   std::array<char, 336> problem{};  ///< in hex, the whole fits a value of the smallest PMI store
 };
@@ -24,7 +24,7 @@ class RankSource {
   [[nodiscard]] virtual int size() const = 0;
 
   /// Gives every rank what rank 0 passed. All ranks call it, once. Throws at the deadline.
-  [[nodiscard]] virtual Announcement broadcast(const Announcement& own, Deadline deadline) = 0;
+  [[nodiscard]] virtual RootMessage broadcast(const RootMessage& own, Deadline deadline) = 0;
 
   /// Whom a slow broadcast waits for; nothing if another rank reports that. It is called at most
   /// once, on another thread, while broadcast() runs.
@@ -38,7 +38,7 @@ class RankSource {
   [[nodiscard]] Error absence(const std::string& missing, Deadline deadline) const;
 };
 
-/// Makes rank 0 the root, and spreads its invitation.
+/// Makes rank 0 the root, and broadcasts its root handle.
 [[nodiscard]] JoinInfo join_info_from(RankSource& source, const Settings& settings,
                                       Deadline deadline);
 
@@ -60,7 +60,7 @@ void close_pmi() noexcept;
 /// Null unless the program has initialised MPI. A null `communicator` means MPI_COMM_WORLD.
 [[nodiscard]] std::unique_ptr<RankSource> open_mpi(const void* communicator);
 
-/// Nothing unless warpshmem-run started this process. Its variables hold the invitation itself.
+/// Nothing unless warpshmem-run started this process. Its variables hold the root handle itself.
 [[nodiscard]] std::optional<JoinInfo> join_info_from_warpshmem_run();
 
 }  // namespace warpshmem

@@ -1,4 +1,4 @@
-// Ranks from the program, which carries the invitation to its processes by its own means.
+// Ranks from the program, which carries the root handle to its processes by its own means.
 
 #include <algorithm>
 #include <deque>
@@ -11,7 +11,7 @@
 namespace warpshmem {
 namespace {
 
-/// The bytes of a UniqueId. The layout never changes, so that differing versions meet and say so.
+/// The bytes of a UniqueId. The layout never changes, so that PEs can report differing versions.
 struct IdLayout {
   std::uint64_t checksum = 0;  ///< of the rest
   RootHandle root_handle;

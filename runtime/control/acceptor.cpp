@@ -3,8 +3,8 @@
 namespace warpshmem {
 namespace {
 
-/// Beyond this, the oldest silent connection is dropped. If it was a slow PE, that knocks again.
-constexpr std::size_t kMostStrangers = 64;
+/// Beyond this, the oldest silent connection is dropped. If it was a slow PE, that reconnects.
+constexpr std::size_t kMostUnidentified = 64;
 
 /// Per socket and call, so that a flood of connections cannot starve the job's own.
 constexpr int kAcceptsAtOnce = 8;
@@ -30,7 +30,7 @@ bool settle(FramedSocket& link, const Token& token, std::vector<AcceptedPeer>& a
 
 void Acceptor::watch(std::vector<pollfd>& watched) const {
   for (const Socket& socket : listener_->sockets()) watched.push_back({socket.fd(), POLLIN, 0});
-  for (const FramedSocket& stranger : unidentified_) watched.push_back(stranger.watch());
+  for (const FramedSocket& link : unidentified_) watched.push_back(link.watch());
 }
 
 std::vector<AcceptedPeer> Acceptor::admit() {
@@ -45,7 +45,7 @@ std::vector<AcceptedPeer> Acceptor::admit() {
   for (auto link = unidentified_.begin(); link != unidentified_.end();) {
     link = settle(*link, token_, admitted) ? unidentified_.erase(link) : std::next(link);
   }
-  while (unidentified_.size() > kMostStrangers) unidentified_.pop_front();
+  while (unidentified_.size() > kMostUnidentified) unidentified_.pop_front();
   return admitted;
 }
 

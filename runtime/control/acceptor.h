@@ -16,7 +16,7 @@
 
 namespace warpshmem {
 
-/// Children per PE. Up to nine PEs, a meeting is one hop to the root and one back.
+/// Children per PE. Up to nine PEs, an allgather is one hop to the root and one back.
 inline constexpr int kFanOut = 8;
 
 struct AcceptedPeer {
@@ -47,7 +47,7 @@ class TreeBuilder {
  public:
   explicit TreeBuilder(const Hello& root);
 
-  /// Throws if the newcomer cannot be of the same job as the others.
+  /// Throws if the new peer cannot be of the same job as the others.
   [[nodiscard]] HelloReply place(const Hello& peer);
 
  private:

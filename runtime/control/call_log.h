@@ -32,7 +32,7 @@ struct CallSignature {
   bool operator==(const CallSignature&) const = default;
 };
 
-/// A team's calls are of two sorts, which are numbered apart from 0: meetings, which go over the
+/// A team's calls are of two sorts, which are numbered apart from 0: allgathers, which go over the
 /// control connections, and collectives, which go through the heap.
 struct TeamCall {
   bool is_allgather = false;

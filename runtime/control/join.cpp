@@ -10,11 +10,11 @@
 namespace warpshmem {
 namespace {
 
-/// How long the news of an ending may take to reach the root and come back.
-constexpr Seconds kNewsDelay{1};
+/// How long an abort may take to reach the root and come back.
+constexpr Seconds kAbortDelay{1};
 
-/// How long the root of a job that failed to start goes on telling latecomers why.
-constexpr Seconds kLastCall{0.25};
+/// How long the root of a job that failed to start goes on telling late PEs why.
+constexpr Seconds kLingerTime{0.25};
 
 struct Admission {
   FramedSocket link;
@@ -27,7 +27,7 @@ void throw_if_abort(const Bytes& message) {
 }
 
 /// Presents `hello` to the PE `host_name` at `address` until it answers. A connection that closes
-/// unanswered was dropped in a crowd or outlived its listener; the next try tells which.
+/// unanswered was dropped under load or outlived its listener; the next try tells which.
 Admission handshake(const Address& address, const std::string& host_name, bool may_be_late,
                     const Hello& hello, Deadline deadline) {
   for (const RetryBackoff backoff;; backoff.pause()) {
@@ -79,7 +79,7 @@ FramedSocket find_parent(const JoinInfo& join_info, const Hello& hello, Deadline
     return parent;
   } catch (const Error& error) {
     // The parent may have gone because the job has ended, and then that is the first cause.
-    if (const auto news = root.await(Deadline::after(kNewsDelay))) throw_if_abort(*news);
+    if (const auto message = root.await(Deadline::after(kAbortDelay))) throw_if_abort(*message);
     root.send(encode(Abort::quoting(error)));
     throw;
   }
@@ -103,8 +103,8 @@ TreeNode enter_tree(const Settings& settings, const JoinInfo& join_info, Deadlin
   return {hello, find_parent(join_info, hello, deadline), std::move(listener), settings.timeout};
 }
 
-void turn_away(Acceptor acceptor, const Abort& abort) {
-  for (const Deadline closing = Deadline::after(kLastCall); !closing.passed();) {
+void reject_late_peers(Acceptor acceptor, const Abort& abort) {
+  for (const Deadline closing = Deadline::after(kLingerTime); !closing.passed();) {
     std::vector<pollfd> watched;
     acceptor.watch(watched);
     poll(watched.data(), watched.size(), closing.poll_timeout());
@@ -132,7 +132,8 @@ std::unique_ptr<Control> join(const Settings& settings, const JoinInfo& join_inf
     return control;
   } catch (const Error& error) {
     if (join_info.listener) {
-      turn_away(Acceptor(join_info.listener, join_info.root_handle.token), Abort::quoting(error));
+      reject_late_peers(Acceptor(join_info.listener, join_info.root_handle.token),
+                        Abort::quoting(error));
     }
     throw;
   }

@@ -22,11 +22,11 @@ struct JoinInfo {
   int rank = 0;
   int size = 1;
   RootHandle root_handle;
-  /// Whoever holds the invitation's listener is the root.
+  /// Whoever holds the root handle's listener is the root.
   std::shared_ptr<const Listener> listener;
   /// The root, for messages.
   std::string root_name = "PE 0";
-  /// The invitation is older than the listener, so a refused connection means "not yet".
+  /// The root handle is older than the listener, so a refused connection means "not yet".
   bool root_may_be_late = false;
   bool one_machine = false;
 };
@@ -34,7 +34,7 @@ struct JoinInfo {
 /// Throws unless `rank` is a PE of a job of `size` that we can run.
 void check_rank(long rank, long size);
 
-/// Returns once every PE of the job has joined. A ticket serves again after all have left.
+/// Returns once every PE of the job has joined. `join_info` serves again after all have left.
 [[nodiscard]] std::unique_ptr<Control> join(const Settings& settings, const JoinInfo& join_info,
                                             Deadline deadline);
 

@@ -41,25 +41,25 @@ AllgatherReply conclude(const AllgatherKey& key, std::map<int, AllgatherRequest>
 std::optional<AllgatherReply> Matcher::add(AllgatherRequest request) {
   const AllgatherKey key = request.key;
   const int group_size = request.group_size;
-  Table& table = tables_[key];
-  if (table.rank_conflict.empty()) {
-    table.rank_conflict = find_rank_conflict(table.by_rank, request);
+  Pending& entry = pending_[key];
+  if (entry.rank_conflict.empty()) {
+    entry.rank_conflict = find_rank_conflict(entry.by_rank, request);
   }
-  if (!table.rank_conflict.empty()) return AllgatherReply{key, table.rank_conflict, {}};
-  table.by_rank.emplace(request.rank, std::move(request));
-  if (std::ssize(table.by_rank) < group_size) return std::nullopt;
-  AllgatherReply reply = conclude(key, table.by_rank);
-  tables_.erase(key);
+  if (!entry.rank_conflict.empty()) return AllgatherReply{key, entry.rank_conflict, {}};
+  entry.by_rank.emplace(request.rank, std::move(request));
+  if (std::ssize(entry.by_rank) < group_size) return std::nullopt;
+  AllgatherReply reply = conclude(key, entry.by_rank);
+  pending_.erase(key);
   return reply;
 }
 
 std::optional<Matcher::Absence> Matcher::explain(const Overdue& overdue) {
-  const auto table = tables_.find(overdue.key);
-  if (table == tables_.end() || !table->second.rank_conflict.empty()) return std::nullopt;
-  if (std::exchange(table->second.explained, true) && !overdue.gives_up) return std::nullopt;
+  const auto entry = pending_.find(overdue.key);
+  if (entry == pending_.end() || !entry->second.rank_conflict.empty()) return std::nullopt;
+  if (std::exchange(entry->second.explained, true) && !overdue.gives_up) return std::nullopt;
   std::set<int> present;
-  for (const auto& [rank, request] : table->second.by_rank) present.insert(request.pe);
-  const AllgatherRequest& first = table->second.by_rank.begin()->second;
+  for (const auto& [rank, request] : entry->second.by_rank) present.insert(request.pe);
+  const AllgatherRequest& first = entry->second.by_rank.begin()->second;
 
   std::string missing;
   if (first.group_size == job_size_) {

@@ -1,4 +1,4 @@
-// The root's record of open meetings.
+// The root's record of open allgathers.
 #pragma once
 
 #include <map>
@@ -14,8 +14,8 @@ class Matcher {
  public:
   explicit Matcher(int job_size) : job_size_(job_size) {}
 
-  /// The verdict, once there is one. PEs that disagree on the seats cannot be counted, so they get
-  /// theirs at once, and each later arrival gets it again.
+  /// The reply, once there is one. PEs that disagree on the ranks cannot be counted, so they get
+  /// theirs at once, and each later request gets it again.
   [[nodiscard]] std::optional<AllgatherReply> add(AllgatherRequest request);
 
   struct Absence {
@@ -23,18 +23,18 @@ class Matcher {
     std::string missing;
   };
 
-  /// Nothing if the meeting has its verdict, or is only slow and has been explained before.
+  /// Nothing if the allgather has its reply, or is only slow and has been explained before.
   [[nodiscard]] std::optional<Absence> explain(const Overdue& overdue);
 
  private:
-  struct Table {
+  struct Pending {
     std::map<int, AllgatherRequest> by_rank;
     std::string rank_conflict;
     bool explained = false;
   };
 
   int job_size_;
-  std::map<AllgatherKey, Table> tables_;
+  std::map<AllgatherKey, Pending> pending_;
 };
 
 /// "`waiter` waited 5 s in `purpose`, but `missing` did not arrive", and what to change.

@@ -126,7 +126,7 @@ AllgatherRequest decode_request(ByteView message) {
   return request;
 }
 
-// A run of equal contributions travels once, so a unanimous vote has one size for any job.
+// A run of equal contributions travels once, so agreeing on success takes one size in any job.
 Bytes encode(const AllgatherReply& reply) {
   WireWriter out = begin(MessageKind::reply);
   out.put(reply.key).put_text(clipped(reply.disagreement));
@@ -143,7 +143,7 @@ AllgatherReply decode_reply(ByteView message) {
   AllgatherReply reply{in.get<AllgatherKey>(), in.get_text(), {}};
   while (!in.done()) {
     const std::size_t group_size = reply.contributions.size() + in.get<std::uint32_t>();
-    if (group_size > kMaxPes) throw Error(Status::internal, "a verdict has too many seats");
+    if (group_size > kMaxPes) throw Error(Status::internal, "a reply has too many ranks");
     reply.contributions.resize(group_size, get_contribution(in));
   }
   return reply;
@@ -161,7 +161,7 @@ Overdue decode_overdue(ByteView message) {
           in.get<std::uint8_t>() != 0};
 }
 
-Bytes encode(Goodbye /*farewell*/) { return begin(MessageKind::goodbye).take(); }
+Bytes encode(Goodbye /*goodbye*/) { return begin(MessageKind::goodbye).take(); }
 
 Bytes encode(const Ping& ping) { return begin(MessageKind::ping).put(ping.key).take(); }
 

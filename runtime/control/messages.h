@@ -29,7 +29,7 @@ enum class MessageKind : std::uint8_t {
 };
 inline constexpr int kProtocol = 4;
 
-/// The longest message from a stranger, from a child in the tree, and from the parent.
+/// The longest message from an unidentified peer, from a child in the tree, and from the parent.
 inline constexpr std::size_t kUnidentifiedLimit = std::size_t{16} << 10;
 inline constexpr std::size_t kChildLimit = 2 * kMaxContribution;
 inline constexpr std::size_t kParentLimit = (kMaxContribution + 16) * kMaxPes;
@@ -54,7 +54,7 @@ struct Hello {
 struct HelloReply {
   int rank = 0;  ///< of the sender
   std::string name;
-  /// The newcomer's parent, unless that is the sender.
+  /// The new peer's parent, unless that is the sender.
   std::optional<Address> parent;
   std::string parent_name;
 };
@@ -66,7 +66,7 @@ struct AllgatherKey {
   auto operator<=>(const AllgatherKey&) const = default;
 };
 
-/// A PE has come to a meeting. Travels to the root.
+/// A PE's part in an allgather. Travels to the root.
 struct AllgatherRequest {
   AllgatherKey key;
   int pe = 0;
@@ -76,7 +76,7 @@ struct AllgatherRequest {
   Bytes contribution;
 };
 
-/// How a meeting came out. Travels back along the ways of its arrivals.
+/// The result of an allgather. Travels back along the links that its requests came by.
 struct AllgatherReply {
   AllgatherKey key;
   std::string disagreement;  ///< empty if there was none
@@ -95,7 +95,7 @@ struct Overdue {
 /// The sender is about to close the connection, and is not dead.
 struct Goodbye {};
 
-/// Floods the tree. The control thread of each PE answers by coming to the meeting that it names.
+/// Floods the tree. The control thread of each PE answers by joining the allgather that it names.
 struct Ping {
   AllgatherKey key;
 };
@@ -111,7 +111,7 @@ struct Ping {
 
 // Each of these throws if the message is malformed or of another kind.
 [[nodiscard]] MessageKind kind_of(ByteView message);
-/// Of an arrival, a verdict, an overdue or a ping, without decoding the rest.
+/// Of a request, a reply, an overdue or a ping, without decoding the rest.
 [[nodiscard]] AllgatherKey key_of(ByteView message);
 [[nodiscard]] Hello decode_hello(ByteView message);
 [[nodiscard]] Abort decode_abort(ByteView message);

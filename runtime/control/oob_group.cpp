@@ -8,7 +8,7 @@
 namespace warpshmem {
 namespace {
 
-/// What one PE brings to a meeting: the result of a step, or why it failed.
+/// What one PE contributes to an allgather: the result of a step, or why it failed.
 Bytes attempt(const std::function<Bytes()>& step, int pe) {
   const auto failure = [pe](Status status, std::string_view cause) {
     constexpr std::size_t kLongestCause = 4096;

@@ -1,4 +1,4 @@
-// A set of PEs that make the same host calls in the same order, and vote on each step.
+// An out-of-band group: PEs that make the same host calls in order, and agree on each one's status.
 #pragma once
 
 #include <functional>
@@ -37,7 +37,7 @@ class CollectiveError : public Error {
 
 class OobGroup {
  public:
-  /// `context_id` is the same on all of `pes`, and differs from that of every other assembly.
+  /// `context_id` is the same on all of `pes`, and differs from that of every other group.
   OobGroup(Control& control, std::uint64_t context_id, std::vector<int> pes);
 
   [[nodiscard]] const std::vector<int>& pes() const { return pes_; }
@@ -45,21 +45,20 @@ class OobGroup {
   [[nodiscard]] std::uint64_t context_id() const { return context_id_; }
   [[nodiscard]] CallLog& call_log() { return call_log_; }
 
-  /// Bounds each later meeting. With no timeout only a PE's death ends the wait.
+  /// Bounds each later allgather. With no timeout only a PE's death ends the wait.
   void set_timeout(std::optional<Seconds> timeout) { timeout_ = timeout; }
 
-  /// Lets agree_on_status_quickly() and agree() try `shm`, which may be null, before the control
-  /// connections.
+  /// Lets agree_on_status_quickly() and agree_on_value() try `shm` first. It may be null.
   void set_shm_allgather(std::unique_ptr<ShmAllgather> shm) { shm_ = std::move(shm); }
 
   /// Runs `step`, and gives its result from every member. If it throws on any, all throw the
-  /// Refusal of the first.
+  /// CollectiveError of the first.
   std::vector<Bytes> allgather(std::string_view purpose, const std::function<Bytes()>& step);
 
   /// The same for a step with no result.
   void agree_on_status(std::string_view purpose, const std::function<void()>& step = {});
 
-  /// A vote on a step that is short on every member.
+  /// The same for a step that is short on every member.
   void agree_on_status_quickly(std::string_view purpose, const std::function<void()>& step);
 
   /// Throws on every member unless `step` gives all the same text, which describes `what`. Gives

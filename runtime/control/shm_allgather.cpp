@@ -9,30 +9,30 @@
 namespace warpshmem {
 namespace {
 
-constexpr std::uint64_t kLongestRest = 1024;
+constexpr std::uint64_t kMostSkipped = 1024;
 
-/// A tally is the meeting's number above the count of those who came, or above kCalledOff.
+/// A counter is the allgather's number above the count of PEs that entered it, or above kCancelled.
 constexpr int kCountBits = 16;
-constexpr std::uint64_t kCalledOff = (std::uint64_t{1} << kCountBits) - 1;
-static_assert(kMaxPes < kCalledOff);
+constexpr std::uint64_t kCancelled = (std::uint64_t{1} << kCountBits) - 1;
+static_assert(kMaxPes < kCancelled);
 
-/// The board is two tallies, then two notes for each seat, a line each. Odd and even meetings use
-/// different ones, since a PE may enter the next meeting while another still reads the last.
+/// The memory is two counters, then two payloads for each rank, a line each. Odd and even
+/// allgathers use different ones, since a PE may enter the next while another still reads the last.
 struct alignas(128) ShmLine {
-  std::uint64_t word;  ///< a tally, or the length of a note
-  std::array<std::byte, 120> note;
+  std::uint64_t word;  ///< a counter, or the length of a payload
+  std::array<std::byte, 120> payload;
 };
 static_assert(sizeof(ShmLine) == 128);
 static_assert(std::atomic_ref<std::uint64_t>::is_always_lock_free);
 
-ShmLine& note_line(void* memory, const Allgather& call, int rank) {
+ShmLine& payload_line(void* memory, const Allgather& call, int rank) {
   return static_cast<ShmLine*>(memory)[2 * static_cast<std::size_t>(1 + rank) + call.number % 2];
 }
 
-/// Decides a meeting in one word: once it is full or called off, it stays so.
-class Tally {
+/// Decides an allgather in one word: once it is full or cancelled, it stays so.
+class ShmCounter {
  public:
-  Tally(void* memory, const Allgather& call)
+  ShmCounter(void* memory, const Allgather& call)
       : word_(static_cast<ShmLine*>(memory)[call.number % 2].word),
         empty_(call.number << kCountBits),
         group_size_(static_cast<std::uint64_t>(call.group_size)) {}
@@ -40,8 +40,8 @@ class Tally {
   void count_in() const {
     change([](std::uint64_t count) { return count + 1; });
   }
-  void call_off() const {
-    change([](std::uint64_t /*count*/) { return kCalledOff; });
+  void cancel() const {
+    change([](std::uint64_t /*count*/) { return kCancelled; });
   }
 
   [[nodiscard]] bool is_open() const { return count() < group_size_; }
@@ -49,10 +49,10 @@ class Tally {
 
  private:
   [[nodiscard]] std::uint64_t count_of(std::uint64_t word) const {
-    return (word & ~kCalledOff) == empty_ ? word & kCalledOff : 0;
+    return (word & ~kCancelled) == empty_ ? word & kCancelled : 0;
   }
 
-  /// Acquires the note of each PE that is counted, and all that it wrote before.
+  /// Acquires the payload of each PE that is counted, and all that it wrote before.
   [[nodiscard]] std::uint64_t count() const {
     return count_of(word_.load(std::memory_order_acquire));
   }
@@ -79,47 +79,47 @@ std::size_t ShmAllgather::bytes_for(int group_size) {
 
 std::optional<std::vector<Bytes>> ShmAllgather::allgather(const Allgather& call,
                                                           ByteView contribution) {
-  // A forked child must not take its parent's seat.
+  // A forked child must not take its parent's rank.
   if (getpid() != process_) return std::nullopt;
-  const Tally tally(memory_, call);
-  const Bytes note = WireWriter().put_text(call.purpose).put_bytes(contribution).take();
-  ShmLine& own = note_line(memory_, call, call.rank);
-  if (note.size() > own.note.size()) {
-    tally.call_off();
+  const ShmCounter counter(memory_, call);
+  const Bytes payload = WireWriter().put_text(call.purpose).put_bytes(contribution).take();
+  ShmLine& own = payload_line(memory_, call, call.rank);
+  if (payload.size() > own.payload.size()) {
+    counter.cancel();
     return std::nullopt;
   }
-  own.word = note.size();
-  std::ranges::copy(note, own.note.begin());
-  tally.count_in();
+  own.word = payload.size();
+  std::ranges::copy(payload, own.payload.begin());
+  counter.count_in();
   if (!await_all(call)) return std::nullopt;
 
   std::vector<Bytes> all;
   all.reserve(static_cast<std::size_t>(call.group_size));
   for (int rank = 0; rank < call.group_size; ++rank) {
-    const ShmLine& line = note_line(memory_, call, rank);
-    WireReader reader(ByteView(line.note).first(line.word));
+    const ShmLine& line = payload_line(memory_, call, rank);
+    WireReader reader(ByteView(line.payload).first(line.word));
     // If any two purposes differ, every PE finds one that is not its own.
     if (reader.get_text() != call.purpose) return std::nullopt;
-    const ByteView brought = reader.get_bytes();
-    all.emplace_back(brought.begin(), brought.end());
+    const ByteView contributed = reader.get_bytes();
+    all.emplace_back(contributed.begin(), contributed.end());
   }
   return all;
 }
 
 bool ShmAllgather::await_all(const Allgather& call) {
-  const Tally tally(memory_, call);
-  if (call.number >= rests_until_ && tally.is_open()) {
+  const ShmCounter counter(memory_, call);
+  if (call.number >= skips_until_ && counter.is_open()) {
     const Deadline deadline = Deadline::after(timeout_);
-    for (Backoff backoff; tally.is_open() && !deadline.passed();) backoff.pause();
+    for (Backoff backoff; counter.is_open() && !deadline.passed();) backoff.pause();
     if (deadline.passed()) {
-      rests_until_ = call.number + 1 + rest_;
-      rest_ = std::min(2 * rest_ + 1, kLongestRest);
-    } else if (tally.is_full()) {
-      rest_ /= 2;
+      skips_until_ = call.number + 1 + skips_;
+      skips_ = std::min(2 * skips_ + 1, kMostSkipped);
+    } else if (counter.is_full()) {
+      skips_ /= 2;
     }
   }
-  tally.call_off();
-  return tally.is_full();
+  counter.cancel();
+  return counter.is_full();
 }
 
 }  // namespace warpshmem

@@ -8,7 +8,7 @@
 namespace warpshmem {
 namespace {
 
-constexpr const char* kShmPhase = "init (meeting board)";
+constexpr const char* kShmPhase = "init (shared-memory allgather)";
 constexpr std::uint64_t kShmKey = 0;
 
 /// A file beyond `ulimit -f` would cost the process its life.
@@ -19,7 +19,7 @@ bool may_make_file(std::size_t bytes) {
 
 std::unique_ptr<ShmAllgather> map_shm(const FileDescriptor& file, std::size_t bytes) {
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  if (memory == MAP_FAILED) throw system_failure("mapping the meeting board");
+  if (memory == MAP_FAILED) throw system_failure("mapping the shared memory for allgathers");
   return std::make_unique<ShmAllgather>(memory, Undo([memory, bytes] { munmap(memory, bytes); }));
 }
 
@@ -35,9 +35,9 @@ std::unique_ptr<ShmAllgather> make_shm_allgather(OobGroup& members, bool is_poss
   Undo offer;
   const std::vector<Bytes> export_handles = members.allgather(kShmPhase, [&] {
     if (members.rank() != 0 || !is_possible || !may_make_file(bytes)) return Bytes{};
-    FileDescriptor file(memfd_create("warpshmem-board", MFD_CLOEXEC));
+    FileDescriptor file(memfd_create("warpshmem-allgather", MFD_CLOEXEC));
     if (!file || ftruncate(file.get(), static_cast<off_t>(bytes)) != 0) {
-      throw system_failure("making the meeting board");
+      throw system_failure("making the shared memory for allgathers");
     }
     shm = map_shm(file, bytes);
     offer = server.emplace().offer(kShmKey, std::move(file));

@@ -7,7 +7,7 @@
 
 namespace warpshmem {
 
-/// Collective. Gives a board to every member or to none. The first member decides by `is_possible`,
+/// Collective. Gives one to every member or to none. The first member decides by `is_possible`,
 /// which says that all the others can take descriptors from it.
 [[nodiscard]] std::unique_ptr<ShmAllgather> make_shm_allgather(OobGroup& members, bool is_possible,
                                                                Seconds timeout);

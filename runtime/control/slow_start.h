@@ -23,8 +23,7 @@ void warn_of_slow_start(std::string_view waiter, std::string_view purpose, std::
 /// Reports a wait that lasts for as long as this object. It has a thread, so the wait may block.
 class SlowWaitWarning {
  public:
-  /// `awaited` runs on that thread after kSlowStartThreshold, and gives nothing if another PE
-  /// reports.
+  /// `awaited` runs on that thread after kSlowStartThreshold. It is empty if another PE reports.
   SlowWaitWarning(std::string waiter, Deadline deadline,
                   std::function<std::optional<std::string>()> awaited);
   SlowWaitWarning(const SlowWaitWarning&) = delete;

@@ -19,14 +19,13 @@ namespace {
 /// How long a peer's control thread may take to answer or to read, once something has gone wrong.
 constexpr Seconds kGrace{5};
 
-/// A caller drives the node on its own thread, so a meeting costs one hand-off: that of the
-/// verdict.
+/// A caller drives the node on its own thread, so an allgather hands off only its reply.
 class Driver {
  public:
   explicit Driver(TreeNode node) : node_(std::move(node)) {
     if (node_.self().size == 1) return;
-    bell_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!bell_) throw system_failure("eventfd");
+    wakeup_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!wakeup_) throw system_failure("eventfd");
     thread_ = start_thread("warpshmem-ctl", [this] { run(); });
   }
   Driver(const Driver&) = delete;
@@ -39,7 +38,7 @@ class Driver {
       stopping_ = true;
       wake_all();
     }
-    // The ending handler may call exit(), whose handlers may destroy this object.
+    // The abort handler may call exit(), whose handlers may destroy this object.
     if (thread_.get_id() == std::this_thread::get_id()) {
       thread_.detach();
     } else {
@@ -47,7 +46,7 @@ class Driver {
     }
   }
 
-  /// The encoded verdict.
+  /// The encoded reply.
   Bytes allgather(const AllgatherRequest& request, Deadline deadline) {
     std::unique_lock lock(mutex_);
     std::optional<Bytes> reply;
@@ -55,7 +54,7 @@ class Driver {
       if (!reply) reply = node_.take_reply(request.key);
       return reply || node_.is_over();
     };
-    node_.arrive(request);
+    node_.submit(request);
     const std::string& name = node_.self().name;
     // Only init sets deadlines. Later, a long wait is the program's own affair.
     const Deadline warning_time = Deadline::after(kSlowStartThreshold);
@@ -115,14 +114,14 @@ class Driver {
   void leave() {
     std::unique_lock lock(mutex_);
     node_.leave();
-    // The last verdict may still be on its way to a slow child; only that child's death ends this.
+    // The last reply may still be on its way to a slow child; only that child's death ends this.
     const Deadline deadline = node_.has_left() ? Deadline::never() : Deadline::after(kGrace);
     wait(lock, deadline, [&] { return node_.flushed(); });
   }
 
  private:
-  /// The handler goes first: it knows the whole ending, such as the status of a global exit, where
-  /// a meeting's caller sees only an error.
+  /// The handler goes first: it knows the whole abort, such as the status of a global exit, where
+  /// an allgather's caller sees only an error.
   Error explain_end(std::unique_lock<std::mutex> lock) {
     const std::optional<Abort> abort = node_.first_abort();
     if (!abort) return Error(Status::internal, "this PE has left the job");
@@ -135,7 +134,7 @@ class Driver {
   }
 
   void wake_all() {
-    if (bell_) eventfd_write(bell_.get(), 1);
+    if (wakeup_) eventfd_write(wakeup_.get(), 1);
     changed_.notify_all();
   }
 
@@ -149,13 +148,13 @@ class Driver {
   void serve_once(std::unique_lock<std::mutex>& lock, Deadline deadline) {
     std::vector<pollfd> watched = node_.watch();
     if (node_.next_check().is_before(deadline)) deadline = node_.next_check();
-    watched.push_back({bell_.get(), POLLIN, 0});
+    watched.push_back({wakeup_.get(), POLLIN, 0});
     lock.unlock();
     // Waking a caller only now spares it a wait for the mutex.
     if (std::exchange(has_news_, false)) changed_.notify_all();
     const int error = poll(watched.data(), watched.size(), deadline.poll_timeout()) < 0 ? errno : 0;
-    eventfd_t rings = 0;
-    if (watched.back().revents != 0) eventfd_read(bell_.get(), &rings);
+    eventfd_t wakeups = 0;
+    if (watched.back().revents != 0) eventfd_read(wakeup_.get(), &wakeups);
     watched.pop_back();
     lock.lock();
     if (error != 0 && error != EINTR) throw system_failure("poll", error);
@@ -191,7 +190,7 @@ class Driver {
   bool ended_here_ = false;
   bool stopping_ = false;
   bool has_news_ = false;  ///< the control thread's own
-  FileDescriptor bell_;    ///< interrupts the control thread's poll
+  FileDescriptor wakeup_;  ///< interrupts the control thread's poll
   std::thread thread_;
 };
 

@@ -8,7 +8,7 @@
 namespace warpshmem {
 namespace {
 
-/// A newcomer stays linked to the root until its parent has taken it, so that its death is never
+/// A new peer stays linked to the root until its parent has taken it, so that its death is never
 /// missed. With this many links the root lets the rest wait in the listen queue.
 constexpr std::size_t kMostLinks = 4 * std::size_t{kFanOut};
 
@@ -24,12 +24,12 @@ TreeNode::TreeNode(const Hello& self, std::optional<FramedSocket> parent,
     : self_(self), timeout_(timeout), tree_builder_(self), matcher_(self.size) {
   if (listener) acceptor_.emplace(std::move(listener), self.token);
   if (parent) {
-    parent_ = adopt(std::move(*parent));
+    parent_ = add_link(std::move(*parent));
     handle_received(parent_);
   }
 }
 
-void TreeNode::arrive(const AllgatherRequest& request) {
+void TreeNode::submit(const AllgatherRequest& request) {
   if (is_over()) return;
   waiting_[request.key].insert(nullptr);
   pass_up(encode(request));
@@ -45,7 +45,7 @@ std::optional<Bytes> TreeNode::take_reply(const AllgatherKey& key) {
 }
 
 std::uint64_t TreeNode::ping_all() {
-  if (!is_over()) spread_ping(pings_answered_, nullptr);
+  if (!is_over()) flood_ping(pings_answered_, nullptr);
   return pings_answered_;
 }
 
@@ -89,7 +89,7 @@ void TreeNode::serve(std::span<const pollfd> watched) {
   if (next_check_.passed()) check_for_silence();
 }
 
-TreeNode::LinkPointer TreeNode::adopt(FramedSocket link) {
+TreeNode::LinkPointer TreeNode::add_link(FramedSocket link) {
   if (link.socket().keep_alive(timeout_)) next_check_ = Deadline::after(kCheckPeriod);
   return links_.emplace_back(std::make_shared<FramedSocket>(std::move(link)));
 }
@@ -124,7 +124,7 @@ bool TreeNode::is_lost(const LinkPointer& link, Seconds silence) {
 
 void TreeNode::admit() {
   for (auto& [accepted, hello] : acceptor_.value().admit()) {
-    const LinkPointer link = adopt(std::move(accepted));
+    const LinkPointer link = add_link(std::move(accepted));
     if (abort_) {
       link->send(encode(*abort_));
       continue;
@@ -132,8 +132,8 @@ void TreeNode::admit() {
     try {
       link->send(encode(parent_ ? HelloReply{self_.rank, self_.name, std::nullopt, {}}
                                 : tree_builder_.place(hello)));
-    } catch (const Error& misfit) {
-      end({FailureKind::error, link->pe(), misfit.what(), misfit.status()});
+    } catch (const Error& error) {
+      end({FailureKind::error, link->pe(), error.what(), error.status()});
     }
     handle_received(link);
   }
@@ -170,7 +170,7 @@ void TreeNode::handle(const LinkPointer& from, const Bytes& message) {
     from->close();
     end_if_stranded();
   } else if (kind == MessageKind::ping) {
-    spread_ping(key_of(message).number, from);
+    flood_ping(key_of(message).number, from);
   } else if (kind == MessageKind::reply && from_above) {
     pass_down(message);
   } else if (kind == MessageKind::request && !from_above) {
@@ -184,14 +184,14 @@ void TreeNode::handle(const LinkPointer& from, const Bytes& message) {
 }
 
 /// Several PEs may begin one round.
-void TreeNode::spread_ping(std::uint64_t round, const LinkPointer& from) {
+void TreeNode::flood_ping(std::uint64_t round, const LinkPointer& from) {
   if (round < pings_begun_) return;
   pings_begun_ = round + 1;
   const Ping ping = {{kPingContextId, round}};
   for (const LinkPointer& link : links_) {
     if (link != from) link->send(encode(ping));
   }
-  arrive({ping.key, self_.rank, self_.size, self_.rank, "ping", {}});
+  submit({ping.key, self_.rank, self_.size, self_.rank, "ping", {}});
 }
 
 void TreeNode::pass_up(const Bytes& message) {

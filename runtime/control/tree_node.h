@@ -1,7 +1,7 @@
 // One PE's part in the tree of control connections.
 //
-// Arrivals travel up to the root, which matches them; each node remembers the links they came by,
-// and the verdict returns along those. An ending floods the tree from wherever it begins.
+// Requests travel up to the root, which matches them; each node remembers the links they came by,
+// and the reply returns along those. An abort floods the tree from wherever it begins.
 #pragma once
 
 #include <poll.h>
@@ -25,7 +25,7 @@ namespace warpshmem {
 class TreeNode {
  public:
   /// The root has no `parent`. Children come through `listener`, which may be null, until the first
-  /// meeting is over; that must be a meeting of all. A host that is out of reach for longer than
+  /// allgather is over; that must be one over all PEs. A host that is out of reach for longer than
   /// `timeout` ends the job.
   TreeNode(const Hello& self, std::optional<FramedSocket> parent,
            std::shared_ptr<const Listener> listener, Seconds timeout);
@@ -33,9 +33,9 @@ class TreeNode {
   [[nodiscard]] const Hello& self() const { return self_; }
   [[nodiscard]] std::string parent_name() const { return parent_ ? parent_->peer() : self_.name; }
 
-  void arrive(const AllgatherRequest& request);
+  void submit(const AllgatherRequest& request);
   void report(const Overdue& overdue);
-  /// The encoded verdict of a meeting that this PE has arrived at, once.
+  /// The encoded reply to a request that this PE has submitted, once.
   [[nodiscard]] std::optional<Bytes> take_reply(const AllgatherKey& key);
 
   /// As Control::ping_all().
@@ -69,14 +69,14 @@ class TreeNode {
     Deadline recovery;  ///< if the host answers the probe
   };
 
-  LinkPointer adopt(FramedSocket link);
+  LinkPointer add_link(FramedSocket link);
   void check_for_silence();
   [[nodiscard]] bool is_lost(const LinkPointer& link, Seconds silence);
   void admit();
   void read(const LinkPointer& link);
   void handle_received(const LinkPointer& link);
   void handle(const LinkPointer& from, const Bytes& message);
-  void spread_ping(std::uint64_t round, const LinkPointer& from);
+  void flood_ping(std::uint64_t round, const LinkPointer& from);
   void pass_up(const Bytes& message);
   void answer(const Overdue& overdue);
   void pass_down(const Bytes& reply);
@@ -95,7 +95,7 @@ class TreeNode {
   TreeBuilder tree_builder_;
   Matcher matcher_;
 
-  /// Who waits for each verdict. Null stands for this PE.
+  /// Who waits for each reply. Null stands for this PE.
   std::map<AllgatherKey, std::set<LinkPointer>> waiting_;
   std::map<AllgatherKey, Bytes> replies_;
   std::uint64_t pings_begun_ = 0;

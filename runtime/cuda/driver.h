@@ -43,7 +43,7 @@ struct Driver {
 #define WARPSHMEM_DECLARE(name) decltype(::name)* name = nullptr;
   WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_DECLARE)
 #undef WARPSHMEM_DECLARE
-  // The forms that every driver has. The headers of CUDA 13 name only later ones.
+  // The versions that every driver has. The headers of CUDA 13 name only later ones.
   CUresult (*create_context)(CUcontext* context, unsigned flags, CUdevice device) = nullptr;
   CUresult (*capture_info)(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
                            CUgraph* graph, const CUgraphNode** last_nodes,

@@ -78,8 +78,7 @@ std::vector<Gpu> Gpu::visible() {
   return gpus;
 }
 
-// The call's first version, which CUDA 12 names by default, gives all MIG instances of a card one
-// UUID.
+// The call's first version, CUDA 12's default, gives all MIG instances of a GPU one UUID.
 GpuId Gpu::id() const {
   CUuuid uuid{};
   check(driver().cuDeviceGetUuid_v2(&uuid, device_), "reading a GPU's UUID");

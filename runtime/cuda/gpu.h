@@ -25,8 +25,7 @@ class Gpu {
   /// green context it gives the primary one, of which that is a part.
   [[nodiscard]] static Gpu current();
 
-  /// The GPUs that this process sees, by ordinal. None is opened, so they have no context, and no
-  /// free_memory().
+  /// The GPUs that this process sees, by ordinal. They have no context and no free_memory().
   [[nodiscard]] static std::vector<Gpu> visible();
 
   [[nodiscard]] const Context& context() const { return context_; }

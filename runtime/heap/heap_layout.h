@@ -1,9 +1,8 @@
 // What lies where in a PE's heap. Offsets are the same on all PEs.
 //
-//   route table, page table, test words | team blocks | the program's allocations | buffers taken
-//   in from the program
+//   route table, page table, test words | team states | allocations | registered buffers
 //
-// Memory is put behind each part only as it is used.
+// Memory is committed to each part only as it is used.
 #pragma once
 
 #include "runtime/heap/heap_memory.h"
@@ -19,7 +18,7 @@ struct HeapLayout {
   /// here, since a bad link may deliver a word late.
   static constexpr std::size_t kTestWords = kHeapPage - NVSHMEMX_PE_ANY * sizeof(std::uint64_t);
   static constexpr std::size_t kTeams = kHeapPage;
-  /// Backed at init: the route table and the predefined teams.
+  /// Committed at init: the route table and the predefined teams.
   static constexpr Segment kFirstSegment = {0, kTeams + kHeapPage};
 
   /// The most that the page table has room for, with as much again for registered buffers.
@@ -32,7 +31,7 @@ struct HeapLayout {
                     round_up(smaller(limit, kMostLimit), kHeapPage)},
         buffers{allocations.end(), takes_buffers ? allocations.bytes : 0} {}
 
-  /// The page that holds a team's block.
+  /// The page that holds a team's state.
   [[nodiscard]] static Segment team_page(int handle) {
     return {kTeams + static_cast<std::size_t>(handle) * kTeamStateBytes / kHeapPage * kHeapPage,
             kHeapPage};

@@ -41,8 +41,7 @@ class HeapMappings {
   /// As HeapMemory::map_peer, unless it is mapped already.
   void map_peer(int slot, ByteView export_handle, Segment segment, Deadline deadline);
 
-  /// Unmaps ours and the peers'. `stop_traffic` runs first, when no new request can name the
-  /// segment.
+  /// Unmaps ours and the peers'. `stop_traffic` runs first, once no new request can name it.
   void release(Segment segment, const std::function<void()>& stop_traffic);
 
   void unmap_peers() { peers_.clear(); }

@@ -11,10 +11,10 @@
 
 namespace warpshmem {
 
-/// The unit in which memory is put behind the heap.
+/// The unit in which memory is committed to the heap.
 inline constexpr std::size_t kHeapPage = std::size_t{2} << 20;
 
-/// A range of heap offsets, in whole pages, that is backed and mapped as one.
+/// A range of heap offsets, in whole pages, that is committed and mapped as one.
 struct Segment {
   std::size_t offset = 0;
   std::size_t bytes = 0;
@@ -46,13 +46,13 @@ class HeapMemory {
   /// Puts the memory of the program's `buffer` behind `segment`.
   [[nodiscard]] virtual Undo register_buffer(Segment /*segment*/, void* /*buffer*/) {
     throw Error(Status::not_supported,
-                "only a heap in GPU memory made by CUDA VMM can take in a buffer");
+                "only a heap in GPU memory made by CUDA VMM can register a buffer");
   }
 
-  /// Frees the memory of a segment that was backed in vain, and is unmapped again.
+  /// Frees the memory of a segment whose commit was rolled back, and which is unmapped again.
   virtual void discard(Segment /*segment*/) noexcept {}
 
-  /// The host memory that is backed, but that the kernel will provide only at its first use.
+  /// The host memory that is committed, but that the kernel will provide only at its first use.
   [[nodiscard]] virtual std::size_t untouched_bytes() const { return 0; }
 
   /// Lets the node's other PEs map a segment until the result is dropped. Their mappings stay.

@@ -12,7 +12,7 @@ struct IpcExportHandle {
   std::size_t heap_offset;
 };
 
-/// The whole span is backed from the start, so segments only mark which parts are in use.
+/// The whole span is committed from the start, so segments only mark which parts are in use.
 class IpcMemory final : public HeapMemory {
  public:
   IpcMemory(const Gpu& gpu, PeerVaRange va_range) : gpu_(gpu) {

@@ -1,4 +1,4 @@
-// Hands out ranges of offsets. Its books are kept outside the memory, which may be a GPU's, and it
+// Hands out ranges of offsets. Its bookkeeping is outside the memory, which may be a GPU's, and it
 // is deterministic: PEs that make the same calls get the same offsets.
 //
 // The free ranges are indexed once for each alignment in use, so a call takes logarithmic time

@@ -29,7 +29,7 @@ class Mapper {
   /// Maps the memory of the program's `buffer` there too.
   [[nodiscard]] virtual Undo register_buffer(char* /*address*/, Segment /*segment*/,
                                              void* /*buffer*/) {
-    throw Error(Status::not_supported, "a heap in host memory cannot take in a buffer");
+    throw Error(Status::not_supported, "a heap in host memory cannot register a buffer");
   }
 
   /// A new descriptor of the memory that commit() or register_buffer() has mapped at `address`.

@@ -15,7 +15,7 @@ namespace warpshmem {
 /// How long a TCP connection may stay silent after the end of an outage of this length.
 [[nodiscard]] Seconds longest_backoff(Seconds outage);
 
-/// It sends no data, and takes a refusal for an answer.
+/// It sends no data, and takes a refused connection for an answer.
 class HostProbe {
  public:
   enum class Result { pending, answered, unanswered };

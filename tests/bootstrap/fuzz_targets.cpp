@@ -90,7 +90,7 @@ void feed_frames(ByteView stream) {
 
 /// Lets the node, which has come to a meeting, hear all. It accepts if that gives it a verdict.
 void serve_to_the_end(TreeNode node) {
-  node.arrive(arrival_of(node.self().rank));
+  node.submit(arrival_of(node.self().rank));
   const Deadline deadline = Deadline::after(kEnough);
   for (auto watched = node.watch(); !node.is_over(); watched = node.watch()) {
     if (poll(watched.data(), watched.size(), 0) <= 0) break;

@@ -206,7 +206,7 @@ class TheProgramsWork(GpusTest):
         logs = self.job(
             "freed-under-work", on(0, 1), WARPSHMEM_MAX_HEAP_SIZE="8M", WARPSHMEM_TIMEOUT="4"
         )
-        self.assertIn("freed blocks cannot be reused", "".join(logs))
+        self.assertIn("freed allocations cannot be reused", "".join(logs))
 
     def test_after_a_reset_the_job_ends_cleanly_or_names_it(self) -> None:
         for heap in {}, IPC, SYSMEM:

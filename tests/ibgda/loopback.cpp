@@ -33,7 +33,7 @@ struct End {
     const Keys remote = {big_endian(other.region->rkey)};
     set.keys().add({0, kHeapPage}, {big_endian(region->lkey)});
     set.keys().set_remote({0, kHeapPage}, 0, remote);
-    set.connect(0, 0, {&path, 1}, remote, other.set.introduction());
+    set.connect(0, 0, {&path, 1}, remote, other.set.connect_info());
   }
 
   Settings settings = default_settings();

@@ -35,7 +35,7 @@ class DeviceList {
     return &entry.info;
   }
 
-  [[nodiscard]] std::vector<const fi_info*> suitable(const DeviceWish& wish = {}) const {
+  [[nodiscard]] std::vector<const fi_info*> suitable(const DeviceHints& wish = {}) const {
     return suitable_devices(&entries_.front().info, wish);
   }
 
@@ -106,7 +106,7 @@ TEST(Provider, TcpTakesOnlyTheWantedInterfaceAndFamily) {
   list.add("tcp", "fe80::/64", "eth0", "fe80::1");
   list.add("tcp", "10.0.0.0/8", "eth1", "10.0.0.2");
   const fi_info* const wanted = list.add("tcp", "10.0.0.0/8", "eth0", "10.0.0.1");
-  DeviceWish wish = {.provider = "tcp", .interface = "eth0", .gpu = {}};
+  DeviceHints wish = {.provider = "tcp", .interface = "eth0", .gpu = {}};
   EXPECT_EQ(list.suitable(wish), std::vector{wanted});
   wish.ipv6 = true;
   testing::expect_error(Status::not_supported, "does not offer the interface eth0",

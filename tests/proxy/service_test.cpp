@@ -49,7 +49,7 @@ struct Pe {
   }
 
   void start() {
-    thread.emplace("proxy", ProgressThread::Duties{
+    thread.emplace("proxy", ProgressThread::Callbacks{
                                 [] {}, [this] { return service.step(); },
                                 [this](const Error& error) { failure.set_value(error.what()); }});
   }
@@ -83,7 +83,7 @@ class Proxies : public ::testing::TestWithParam<std::uint32_t> {
   void connect(int running = kPes, Seconds timeout = Seconds(60)) {
     for (int pe = 0; pe < kPes; ++pe) pes_.emplace_back(pe, GetParam(), timeout);
     for (Pe& each : pes_) {
-      for (int pe = 0; pe < kPes; ++pe) each.service.add_peer(pe, pes_[pe].service.introduction());
+      for (int pe = 0; pe < kPes; ++pe) each.service.add_peer(pe, pes_[pe].service.connect_info());
     }
     for (int pe = 0; pe < running; ++pe) pes_[pe].start();
   }
@@ -275,8 +275,8 @@ class NicWrites : public ::testing::Test {
 
   void SetUp() override {
     alarm(kSecondsForEachTest);
-    origin_.add_peer(1, target_.introduction());
-    target_.add_peer(0, origin_.introduction());
+    origin_.add_peer(1, target_.connect_info());
+    target_.add_peer(0, origin_.connect_info());
     ASSERT_TRUE(origin_.expose({0, kHeapBytes}));
     origin_.attach(1, {0, kHeapBytes}, target_.expose({0, kHeapBytes}).value());
     state_.heap = here_.data();

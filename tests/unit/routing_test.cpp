@@ -264,7 +264,7 @@ TEST(OtherGpusMayMap, OnlyFromOurNodeAndOverALink) {
 }
 
 TEST(NicFlush, IsNeededForReadersThatTheGpuDoesNotOrderFor) {
-  using enum Audience;
+  using enum GpuScope;
   for (const auto& [ordered_for, readers, needed] :
        {std::tuple(nobody, own_gpu, true), std::tuple(nobody, all_gpus, true),
         std::tuple(own_gpu, own_gpu, false), std::tuple(own_gpu, all_gpus, true),

@@ -171,7 +171,7 @@ class AssignHandles : public ::testing::Test {
     return assign_handles(wishes, {10, 11, 12, 13});
   }
 
-  std::vector<SplitWish> wishes{4, SplitWish{{}, std::vector<bool>(3)}};
+  std::vector<SplitRequest> wishes{4, SplitRequest{{}, std::vector<bool>(3)}};
 };
 
 TEST_F(AssignHandles, MembersGetTheFirstHandleThatIsFreeOnAllOfThem) {

@@ -69,11 +69,11 @@ void Command::modify(const Made& target) {
 }
 
 void Command::fail(const Bits& reply, int error_number) const {
-  const std::string verdict = reply.get(kStatus) == 0
-                                  ? ""
-                                  : concat(std::hex, " (status 0x", reply.get(kStatus),
-                                           ", syndrome 0x", reply.get(kSyndrome), ")");
-  throw system_failure(concat("the NIC's command ", name_, verdict), std::abs(error_number));
+  const std::string status_text = reply.get(kStatus) == 0
+                                      ? ""
+                                      : concat(std::hex, " (status 0x", reply.get(kStatus),
+                                               ", syndrome 0x", reply.get(kSyndrome), ")");
+  throw system_failure(concat("the NIC's command ", name_, status_text), std::abs(error_number));
 }
 
 }  // namespace warpshmem::ibgda

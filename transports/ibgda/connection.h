@@ -16,10 +16,10 @@ struct UmemPlace {
   std::uint64_t offset;
 };
 
-/// The blocks of a ring that holds `requests`. Rings lie side by side, and each must start at a
+/// The depth of a ring of at least `wqebbs`. Rings lie side by side, and each must start at a
 /// multiple of 1/64 of the NIC's page, which may have to be the kernel's.
-constexpr std::uint32_t ring_depth(std::uint32_t requests, std::uint32_t page_bytes) {
-  return std::max(std::bit_ceil(requests), page_bytes / 64 / kWqebbBytes);
+constexpr std::uint32_t ring_depth(std::uint32_t wqebbs, std::uint32_t page_bytes) {
+  return std::max(std::bit_ceil(wqebbs), page_bytes / 64 / kWqebbBytes);
 }
 
 class Connection {

@@ -17,7 +17,7 @@ void* page_holding(void* address) { return static_cast<char*>(address) - place_i
 
 }  // namespace
 
-Doorbells::Doorbells(std::span<const Nic> nics, std::size_t pairs, Posters posters,
+Doorbells::Doorbells(std::span<const Nic> nics, std::size_t pairs, Initiator initiator,
                      std::string_view handler)
     : pairs_(pairs), near_(nics.front().port().pci) {
   for (const Nic& nic : nics) {
@@ -31,7 +31,7 @@ Doorbells::Doorbells(std::span<const Nic> nics, std::size_t pairs, Posters poste
   }
   bool relays = handler.starts_with("cpu");
   try {
-    if (posters.are_kernels() && !relays) map_for_kernels(*posters.kernels);
+    if (initiator.is_gpu() && !relays) map_for_kernels(*initiator.kernels);
   } catch (const Error& error) {
     const std::string problem = concat(error.what(), "; that needs the NVIDIA driver's option ",
                                        "NVreg_RegistryDwords=\"PeerMappingOverride=1;\"");
@@ -41,7 +41,7 @@ Doorbells::Doorbells(std::span<const Nic> nics, std::size_t pairs, Posters poste
     relays = true;
   }
   if (!relays) return;
-  relay_.emplace(relay_records(pairs), posters, NicBuffer::Where::on_host);
+  relay_.emplace(relay_records(pairs), initiator, NicBuffer::Where::on_host);
   relayed_.resize(pairs);
 }
 
@@ -79,10 +79,10 @@ std::unique_ptr<ProgressThread> Doorbells::start_relay(std::function<void(const 
   };
   return std::make_unique<ProgressThread>(
       "warpshmem-bell",
-      ProgressThread::Duties{begin, [this] { return relay_news(); }, std::move(fail)});
+      ProgressThread::Callbacks{begin, [this] { return relay_news(); }, std::move(fail)});
 }
 
-// A doorbell has 16 bits of index and a ring at most 2^15 blocks, so news always changes the word.
+// A doorbell has 16 bits of index and a ring at most 2^15 WQEBBs, so news always changes the word.
 bool Doorbells::relay_news() {
   bool had_news = false;
   for (std::size_t pair = 0; pair < pairs_; ++pair) {

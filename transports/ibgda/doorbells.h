@@ -13,7 +13,7 @@ namespace warpshmem::ibgda {
 class Doorbells {
  public:
   /// `handler` is the value of NVSHMEM_IBGDA_NIC_HANDLER.
-  Doorbells(std::span<const Nic> nics, std::size_t pairs, Posters posters,
+  Doorbells(std::span<const Nic> nics, std::size_t pairs, Initiator initiator,
             std::string_view handler);
 
   [[nodiscard]] std::uint32_t page_of(std::size_t pair) const { return register_of(pair).page_id; }

@@ -12,12 +12,12 @@ constexpr Seconds kPeriod{0.1};
 constexpr Seconds kCopyTime{0.001};
 
 /// A stretch of a StatusPage.
-struct Glimpse {
+struct StatusSnapshot {
   CompletionEntry completion;
   char gap[64];
   std::uint32_t records[2];
 };
-static_assert(offsetof(Glimpse, records) + 4 * CompletionEntry::kFirstWord ==
+static_assert(offsetof(StatusSnapshot, records) + 4 * CompletionEntry::kFirstWord ==
               offsetof(StatusPage, records));
 
 }  // namespace
@@ -27,8 +27,8 @@ ErrorMonitor::ErrorMonitor(std::vector<const QueueSet*> sets, Seconds timeout, R
   for (const QueueSet* set : sets_) {
     silences_[set].resize(set->size());
     if (!set->rings().is_on_gpu()) continue;
-    gpu_ = set->posters().gpu;
-    copies_.emplace(set->size() * sizeof(Glimpse), gpu_);
+    gpu_ = set->initiator().gpu;
+    copies_.emplace(set->size() * sizeof(StatusSnapshot), gpu_);
     queue_ = gpu_->make_queue();
   }
   thread_ = start_thread("warpshmem-nic", [this] { run(); });
@@ -66,16 +66,16 @@ void ErrorMonitor::look_at(const QueueSet& set) {
   };
   const bool is_on_gpu = set.rings().is_on_gpu();
   if (is_on_gpu) {
-    queue_->copy({copies_->data(), entry(0), sizeof(Glimpse), set.size(), sizeof(Glimpse),
-                  sizeof(StatusPage)});
+    queue_->copy({copies_->data(), entry(0), sizeof(StatusSnapshot), set.size(),
+                  sizeof(StatusSnapshot), sizeof(StatusPage)});
     for (const std::uint64_t copied = queue_->mark(); !queue_->reached(copied);) {
       if (!rest(kCopyTime)) return;
     }
   }
   for (std::uint32_t pair = 0; pair < set.size(); ++pair) {
-    Glimpse seen = {};
+    StatusSnapshot seen = {};
     if (is_on_gpu) {
-      seen = reinterpret_cast<const Glimpse*>(copies_->data())[pair];
+      seen = reinterpret_cast<const StatusSnapshot*>(copies_->data())[pair];
     } else {
       seen.completion.words[3] = load_acquire(entry(pair)[3]);
       seen.records[1] = load_relaxed(set.queues().status[pair].records[1]);

@@ -1,5 +1,5 @@
-// Turns the NIC's error completions, and its silence, into messages. Posters cannot: one that waits
-// for its peer's answer never looks at a completion.
+// Turns the NIC's error completions, and its silence, into messages. Threads that post cannot: one
+// that waits for its peer's answer never looks at a completion.
 #pragma once
 
 #include <condition_variable>
@@ -13,7 +13,7 @@ namespace warpshmem::ibgda {
 
 class ErrorMonitor {
  public:
-  /// Gets the pair that has failed and the cause, on the watch's thread.
+  /// Gets the pair that has failed and the cause, on the monitor's thread.
   using Report = std::function<void(const QueueSet&, std::uint32_t pair, const std::string&)>;
 
   /// The sets outlive it.
@@ -31,7 +31,7 @@ class ErrorMonitor {
 
   void run();
   void look_at(const QueueSet& set);
-  /// False if the watch is to end.
+  /// False if the monitor is to end.
   bool rest(Seconds span);
 
   std::vector<const QueueSet*> sets_;

@@ -37,7 +37,7 @@ class IbgdaTransport final : public Transport {
       : context_(context), nics_(open_nics(context)) {
     const Settings& settings = context.settings;
     QueueSet::Plan plan = {
-        .posters = {context.gpu, context.kernels},
+        .initiator = {context.gpu, context.kernels},
         .nics = nics_,
         .pes = context.places.size(),
         .pairs_per_pe = static_cast<std::uint32_t>(
@@ -48,13 +48,13 @@ class IbgdaTransport final : public Transport {
         .heap_span = context.heap_span,
         .heap_in_host_memory = context.heap_in_host_memory,
         .fail = context.fail};
-    if (plan.posters.are_kernels()) {
+    if (plan.initiator.is_gpu()) {
       if (!context.kernels->orders_nic_writes()) {
         throw Error(Status::not_supported,
                     "this GPU does not show a running kernel a NIC's writes in their order");
       }
       sets_.emplace_back(plan);
-      plan.posters = {};
+      plan.initiator = {};
       plan.nics = plan.nics.first(1);
       plan.pairs_per_pe = 1;
       plan.depth = std::min(plan.depth, kMostHostDepth);
@@ -94,9 +94,9 @@ class IbgdaTransport final : public Transport {
       writer.put(big_endian(region->rkey));
     }
     for (QueueSet& set : sets_) set.keys().add(segment, of_rails(set, local));
-    if (watch_) return writer.take();
+    if (monitor_) return writer.take();
     for (const Nic& nic : nics_) writer.put(nic.address());
-    for (const QueueSet& set : sets_) writer.put_bytes(set.introduction());
+    for (const QueueSet& set : sets_) writer.put_bytes(set.connect_info());
     return writer.take();
   }
 
@@ -118,7 +118,7 @@ class IbgdaTransport final : public Transport {
     return {true, true, {}};
   }
 
-  /// The host greets every PE, and each set of posters tries everything on the next.
+  /// The host reads from every PE, and each queue set tests every verb on the next PE.
   void verify() override {
     const Deadline deadline = Deadline::after(context_.settings.timeout * kSelfTestShare);
     const auto next = static_cast<std::uint32_t>(context_.my_pe + 1) %
@@ -130,13 +130,13 @@ class IbgdaTransport final : public Transport {
       };
       ibgda::SelfTest test(set, deadline, context_.has_job_ended,
                            [this](int pe) { return name_of(pe); });
-      test.greet_all(scratch);
+      test.read_from_all(scratch);
       for (std::uint32_t rail = 0; rail < set.queues().rails; ++rail) {
         const std::uint32_t pair = next * set.queues().pairs_per_pe + rail;
         ibgda::Region place = scratch(pair);
         // Apart from the others' trials, whose results must not pass for this one's.
         place.address += ++trials_ * ibgda::SelfTest::kScratchBytes;
-        test.try_out(pair, place, rail == 0);
+        test.test_verbs(pair, place, rail == 0);
       }
     }
     first_keys_.clear();
@@ -158,14 +158,14 @@ class IbgdaTransport final : public Transport {
     to.host_ibgda = sets_.back().queues();
     std::vector<const QueueSet*> sets;
     for (const QueueSet& set : sets_) sets.push_back(&set);
-    watch_.emplace(std::move(sets), context_.settings.timeout,
-                   [this](const QueueSet& set, std::uint32_t pair, const std::string& cause) {
-                     std::this_thread::sleep_for(kGraceForOtherCause);
-                     context_.fail(Error(Status::internal, "ibgda: a request of ",
-                                         set.posters().are_kernels() ? "a kernel" : "the host",
-                                         " through ", set.nic_of(pair).port().name(), " to ",
-                                         name_of(set.peer_of(pair)), " failed: ", cause));
-                   });
+    monitor_.emplace(std::move(sets), context_.settings.timeout,
+                     [this](const QueueSet& set, std::uint32_t pair, const std::string& cause) {
+                       std::this_thread::sleep_for(kGraceForOtherCause);
+                       context_.fail(Error(Status::internal, "ibgda: a request of ",
+                                           set.initiator().is_gpu() ? "a kernel" : "the host",
+                                           " through ", set.nic_of(pair).port().name(), " to ",
+                                           name_of(set.peer_of(pair)), " failed: ", cause));
+                     });
   }
 
  private:
@@ -191,7 +191,7 @@ class IbgdaTransport final : public Transport {
   Segment first_;
   std::map<int, Keys> first_keys_;  // until the self-test has run
   std::size_t trials_ = 0;
-  std::optional<ibgda::ErrorMonitor> watch_;  // once it is in use
+  std::optional<ibgda::ErrorMonitor> monitor_;  // once it is in use
 };
 
 }  // namespace

@@ -12,16 +12,16 @@ constexpr std::size_t kRowsPerSlab = 64;
 
 }  // namespace
 
-KeyTable::KeyTable(Posters posters, std::size_t heap_span, std::size_t pes, std::size_t rails)
-    : posters_(posters),
+KeyTable::KeyTable(Initiator initiator, std::size_t heap_span, std::size_t pes, std::size_t rails)
+    : initiator_(initiator),
       rails_(rails),
       row_keys_((pes + 1) * rails),
-      pages_(divide_up(heap_span, kHeapPage) * sizeof(std::uint64_t), posters) {}
+      pages_(divide_up(heap_span, kHeapPage) * sizeof(std::uint64_t), initiator) {}
 
 void KeyTable::add(Segment segment, const Keys& local) {
   if (free_rows_.empty()) {
     const std::size_t row_bytes = row_keys_ * sizeof(std::uint32_t);
-    const NicBuffer& slab = slabs_.emplace_back(kRowsPerSlab * row_bytes, posters_);
+    const NicBuffer& slab = slabs_.emplace_back(kRowsPerSlab * row_bytes, initiator_);
     const std::size_t rows = slab.range().bytes / row_bytes;
     free_rows_.reserve(rows_.size() + rows);  // so that remove() needs no memory
     for (std::size_t row = rows; row-- > 0;) {

@@ -14,7 +14,7 @@ using Keys = std::vector<std::uint32_t>;
 
 class KeyTable {
  public:
-  KeyTable(Posters posters, std::size_t heap_span, std::size_t pes, std::size_t rails);
+  KeyTable(Initiator initiator, std::size_t heap_span, std::size_t pes, std::size_t rails);
 
   [[nodiscard]] const std::uint64_t* chunks() const {
     return reinterpret_cast<const std::uint64_t*>(pages_.data());
@@ -29,7 +29,7 @@ class KeyTable {
  private:
   [[nodiscard]] const NicBuffer& slab_of(const std::uint32_t* row) const;
 
-  Posters posters_;
+  Initiator initiator_;
   std::size_t rails_;
   std::size_t row_keys_;
   NicBuffer pages_;

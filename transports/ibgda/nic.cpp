@@ -132,8 +132,8 @@ void Nic::open() {
   const auto found = std::ranges::find_if(
       list.devices(), [&](const ibv_device* device) { return device->name == port_.device; });
   if (found == list.devices().end()) throw Error(Status::not_supported, "the device has gone");
-  mlx5dv_context_attr wish = {MLX5DV_CONTEXT_FLAGS_DEVX, 0};
-  context_.reset(made(verbs().mlx5dv_open_device(*found, &wish), "opening it for DevX"));
+  mlx5dv_context_attr attributes = {MLX5DV_CONTEXT_FLAGS_DEVX, 0};
+  context_.reset(made(verbs().mlx5dv_open_device(*found, &attributes), "opening it for DevX"));
   domain_.reset(made(verbs().ibv_alloc_pd(context()), "making a protection domain"));
 
   mlx5dv_pd inside = {};
@@ -224,14 +224,14 @@ Path Nic::path_to(const PortAddress& remote) const {
                 "one port has an IPv4 address and the other IPv6; set NVSHMEM_IB_GID_INDEX");
   }
   // The kernel finds the next hop's MAC when it makes an address handle.
-  ibv_ah_attr wish = {};
-  std::ranges::copy(remote.gid.bytes, wish.grh.dgid.raw);
-  wish.grh.sgid_index = static_cast<std::uint8_t>(address_.gid.index);
-  wish.grh.hop_limit = kHopLimit;
-  wish.is_global = 1;
-  wish.port_num = static_cast<std::uint8_t>(port_.number);
+  ibv_ah_attr attributes = {};
+  std::ranges::copy(remote.gid.bytes, attributes.grh.dgid.raw);
+  attributes.grh.sgid_index = static_cast<std::uint8_t>(address_.gid.index);
+  attributes.grh.hop_limit = kHopLimit;
+  attributes.is_global = 1;
+  attributes.port_num = static_cast<std::uint8_t>(port_.number);
   const Owned<ibv_ah, &Verbs::ibv_destroy_ah> handle(
-      made(verbs().ibv_create_ah(domain_.get(), &wish), "finding a route"));
+      made(verbs().ibv_create_ah(domain_.get(), &attributes), "finding a route"));
   mlx5dv_ah inside = {};
   mlx5dv_obj request = {};
   request.ah = {handle.get(), &inside};
@@ -259,17 +259,18 @@ Umem Nic::register_queues(Range range) const {
   // A queue must start at a multiple of 1/64 of the page, so small pages leave the layout free.
   constexpr std::uint64_t kPageBytes = 4096;
   return Umem(by_dma_buf_or_address(range, [&](int dma_buf) {
-    mlx5dv_devx_umem_in wish = {range.start, range.bytes, IBV_ACCESS_LOCAL_WRITE, kPageBytes, 0, 0};
+    mlx5dv_devx_umem_in attributes = {range.start, range.bytes, IBV_ACCESS_LOCAL_WRITE,
+                                      kPageBytes,  0,           0};
     if (dma_buf >= 0) {
-      wish.addr = nullptr;  // now an offset
-      wish.comp_mask = MLX5DV_UMEM_MASK_DMABUF;
-      wish.dmabuf_fd = dma_buf;
+      attributes.addr = nullptr;  // now an offset
+      attributes.comp_mask = MLX5DV_UMEM_MASK_DMABUF;
+      attributes.dmabuf_fd = dma_buf;
     }
-    mlx5dv_devx_umem* const umem = verbs().mlx5dv_devx_umem_reg_ex(context(), &wish);
+    mlx5dv_devx_umem* const umem = verbs().mlx5dv_devx_umem_reg_ex(context(), &attributes);
     // Before Linux 6.7 a NIC's page cannot be smaller than the kernel's.
-    wish.pgsz_bitmap = static_cast<std::uint64_t>(getpagesize());
-    if (umem != nullptr || wish.pgsz_bitmap == kPageBytes) return umem;
-    return verbs().mlx5dv_devx_umem_reg_ex(context(), &wish);
+    attributes.pgsz_bitmap = static_cast<std::uint64_t>(getpagesize());
+    if (umem != nullptr || attributes.pgsz_bitmap == kPageBytes) return umem;
+    return verbs().mlx5dv_devx_umem_reg_ex(context(), &attributes);
   }));
 }
 

@@ -8,14 +8,15 @@
 
 namespace warpshmem::ibgda {
 
-NicBuffer::NicBuffer(std::size_t bytes, Posters posters, Where where) : kernels_(posters.kernels) {
-  if (posters.are_kernels() && where == Where::with_posters) {
+NicBuffer::NicBuffer(std::size_t bytes, Initiator initiator, Where where)
+    : kernels_(initiator.kernels) {
+  if (initiator.is_gpu() && where == Where::with_initiator) {
     bytes = round_up(bytes, kHeapPage);
     auto [address, release] = kernels_->allocate(bytes);
-    range_ = {address, bytes, posters.gpu};
+    range_ = {address, bytes, initiator.gpu};
     release_ = std::move(release);
   } else {
-    pages_.emplace(round_up(bytes, static_cast<std::size_t>(getpagesize())), posters.gpu);
+    pages_.emplace(round_up(bytes, static_cast<std::size_t>(getpagesize())), initiator.gpu);
     range_ = {pages_->data(), pages_->size(), nullptr};
   }
 }

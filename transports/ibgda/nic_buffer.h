@@ -8,12 +8,12 @@
 
 namespace warpshmem::ibgda {
 
-/// The GPU whose kernels post requests. Both are null where host threads do.
-struct Posters {
+/// Who posts the WQEs: the kernels of a GPU, or host threads if both members are null.
+struct Initiator {
   GpuAccess* gpu = nullptr;
   NicGpuAccess* kernels = nullptr;
 
-  [[nodiscard]] bool are_kernels() const { return kernels != nullptr; }
+  [[nodiscard]] bool is_gpu() const { return kernels != nullptr; }
 };
 
 /// Memory as a NIC must be told of it.
@@ -26,15 +26,15 @@ struct Range {
 /// Zeroed memory that the posters can address.
 class NicBuffer {
  public:
-  enum class Where { with_posters, on_host };
+  enum class Where { with_initiator, on_host };
 
-  NicBuffer(std::size_t bytes, Posters posters, Where where = Where::with_posters);
+  NicBuffer(std::size_t bytes, Initiator initiator, Where where = Where::with_initiator);
 
   [[nodiscard]] char* data() const { return static_cast<char*>(range_.start); }
   [[nodiscard]] const Range& range() const { return range_; }
   [[nodiscard]] bool is_on_gpu() const { return range_.gpu != nullptr; }
 
-  /// From the host, to or from an address in the block. A read is of whole 4-byte words.
+  /// From the host, to or from an address in the buffer. A read is of whole 4-byte words.
   void write(void* to, ByteView bytes) const;
   void read(void* to, const void* from, std::size_t bytes) const;
 

@@ -14,7 +14,7 @@ constexpr std::uint32_t kKernelSlotBytes = 512;
 constexpr std::uint32_t kHostBounceGroups = 16;
 constexpr std::uint32_t kHostSlotBytes = 128 << 10;
 
-/// Numbers that rise by one. A NIC mostly hands them out so, which keeps introductions short.
+/// Numbers that rise by one. A NIC mostly hands them out so, which keeps connect_info() short.
 struct Run {
   std::uint32_t first;
   std::uint32_t count;
@@ -24,9 +24,9 @@ struct Run {
 
 QueueSet::QueueSet(Plan plan)
     : plan_(std::move(plan)),
-      keys_(plan_.posters, plan_.heap_span, plan_.pes, plan_.nics.size()),
-      doorbells_(plan_.nics, size(), plan_.posters, plan_.handler) {
-  const bool for_kernels = plan_.posters.are_kernels();
+      keys_(plan_.initiator, plan_.heap_span, plan_.pes, plan_.nics.size()),
+      doorbells_(plan_.nics, size(), plan_.initiator, plan_.handler) {
+  const bool for_kernels = plan_.initiator.is_gpu();
   queues_ = {
       .chunks = keys_.chunks(),
       .pairs_per_pe = plan_.pairs_per_pe,
@@ -45,7 +45,7 @@ QueueSet::QueueSet(Plan plan)
   queues_.staging = staging().data();
   make_rings();
   make_connections();
-  make_books();
+  make_bookkeeping();
   relay_ = doorbells_.start_relay(plan_.fail);
 }
 
@@ -54,14 +54,14 @@ std::unique_ptr<QueueSet::Shared<Registration>> QueueSet::share(std::size_t byte
                                                                 Register register_on) const {
   const auto attempt = [&](NicBuffer::Where where) {
     auto shared = std::make_unique<Shared<Registration>>(
-        Shared<Registration>{NicBuffer(bytes, plan_.posters, where), {}});
+        Shared<Registration>{NicBuffer(bytes, plan_.initiator, where), {}});
     for (const Nic& nic : plan_.nics) {
       shared->on_rail.push_back(register_on(nic, shared->buffer.range()));
     }
     return shared;
   };
   try {
-    if (plan_.posters.are_kernels()) return attempt(NicBuffer::Where::with_posters);
+    if (plan_.initiator.is_gpu()) return attempt(NicBuffer::Where::with_initiator);
   } catch (const Error& error) {
     log_info("the kernels' ", what, " go to host memory: ", error.what());
   }
@@ -106,7 +106,7 @@ void QueueSet::make_connections() {
   }
 }
 
-void QueueSet::make_books() {
+void QueueSet::make_bookkeeping() {
   std::vector<QueuePair> pairs(padded_size());
   for (std::uint32_t pair = 0; pair < size(); ++pair) {
     pairs[pair].doorbell = doorbells_.target_of(pair);
@@ -114,14 +114,14 @@ void QueueSet::make_books() {
     pairs[pair].staging_key = staging_key(pair);
   }
   const ByteView image = std::as_bytes(std::span(pairs));
-  books_.emplace(
+  bookkeeping_.emplace(
       image.size() + sizeof(Activity) + queues_.bounce_groups * sizeof(*queues_.bounce_locks),
-      plan_.posters);
-  queues_.pairs = reinterpret_cast<QueuePair*>(books_->data());
+      plan_.initiator);
+  queues_.pairs = reinterpret_cast<QueuePair*>(bookkeeping_->data());
   queues_.activity = reinterpret_cast<Activity*>(queues_.pairs + pairs.size());
   queues_.bounce_locks = reinterpret_cast<std::uint32_t*>(queues_.activity + 1);
-  books_->write(queues_.pairs, image);
-  books_->write(queues_.bounce_locks, to_wire(std::uint32_t{1}));  // see BounceSlots
+  bookkeeping_->write(queues_.pairs, image);
+  bookkeeping_->write(queues_.bounce_locks, to_wire(std::uint32_t{1}));  // see BounceSlots
 }
 
 std::uint32_t QueueSet::staging_key(std::uint32_t pair) const {
@@ -129,14 +129,14 @@ std::uint32_t QueueSet::staging_key(std::uint32_t pair) const {
 }
 
 std::string QueueSet::description() const {
-  const bool for_kernels = plan_.posters.are_kernels();
+  const bool for_kernels = plan_.initiator.is_gpu();
   return concat(for_kernels ? "kernels" : "host threads", " have ", plan_.pairs_per_pe, " x ",
                 plan_.depth, " requests for each PE, ", format_bytes(rings().range().bytes), " of ",
                 rings().is_on_gpu() ? "GPU" : "host", " memory, and ",
                 doorbells_.are_relayed() ? "a CPU thread rings for them" : "ring by themselves");
 }
 
-Bytes QueueSet::introduction() const {
+Bytes QueueSet::connect_info() const {
   WireWriter writer;
   for (std::size_t rail = 0; rail < plan_.nics.size(); ++rail) {
     std::vector<Run> runs;
@@ -152,9 +152,9 @@ Bytes QueueSet::introduction() const {
 }
 
 void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, const Keys& heap_start,
-                       ByteView its_introduction) {
+                       ByteView peer_info) {
   const std::uint32_t rails = queues_.rails;
-  WireReader by_rail(its_introduction);
+  WireReader by_rail(peer_info);
   for (std::uint32_t rail = 0; rail < rails; ++rail) {
     WireReader runs(by_rail.get_bytes());
     Run run = {};
@@ -163,13 +163,13 @@ void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, const Key
       for (; place >= run.count; run = runs.get<Run>()) place -= run.count;
       const std::size_t pair = static_cast<std::size_t>(pe) * plan_.pairs_per_pe + qp;
       connections_[pair].connect(paths[rail], run.first + place);
-      books_->write(&queues_.pairs[pair].flush_key, to_wire(heap_start[rail]));
+      bookkeeping_->write(&queues_.pairs[pair].flush_key, to_wire(heap_start[rail]));
     }
   }
 }
 
 void QueueSet::post(std::uint32_t pair, const Wqe& wqe) const {
-  if (plan_.posters.are_kernels()) return plan_.posters.kernels->post(queues_, pair, wqe);
+  if (plan_.initiator.is_gpu()) return plan_.initiator.kernels->post(queues_, pair, wqe);
   SendQueue(queues_, pair).post(wqe, false);
 }
 

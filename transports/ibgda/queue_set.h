@@ -1,4 +1,4 @@
-// The queue pairs of one kind of posters, kernels or host threads, towards every PE.
+// The queue pairs of one initiator, kernels or host threads, towards every PE.
 #pragma once
 
 #include "transports/ibgda/connection.h"
@@ -12,7 +12,7 @@ namespace warpshmem::ibgda {
 class QueueSet {
  public:
   struct Plan {
-    Posters posters;
+    Initiator initiator;
     std::span<const Nic> nics;  ///< the rails; they outlive the set
     std::size_t pes;
     std::uint32_t pairs_per_pe;  ///< a multiple of the rails
@@ -26,7 +26,7 @@ class QueueSet {
   explicit QueueSet(Plan plan);
 
   [[nodiscard]] const IbgdaQueues& queues() const { return queues_; }
-  [[nodiscard]] Posters posters() const { return plan_.posters; }
+  [[nodiscard]] Initiator initiator() const { return plan_.initiator; }
   [[nodiscard]] KeyTable& keys() { return keys_; }
   [[nodiscard]] std::string description() const;
 
@@ -40,12 +40,12 @@ class QueueSet {
   [[nodiscard]] std::size_t rail_of(std::uint32_t pair) const { return pair % plan_.nics.size(); }
 
   /// The numbers of our pairs, for each peer's connect().
-  [[nodiscard]] Bytes introduction() const;
+  [[nodiscard]] Bytes connect_info() const;
   /// `paths` has one for each rail, and so have the keys of the start of the peer's heap.
   void connect(int my_pe, int pe, std::span<const Path> paths, const Keys& heap_start,
-               ByteView its_introduction);
+               ByteView peer_info);
 
-  // For the self-test and the watch.
+  // For the self-test and the error monitor.
   [[nodiscard]] const NicBuffer& rings() const { return rings_->buffer; }
   [[nodiscard]] const NicBuffer& staging() const { return staging_->buffer; }
   [[nodiscard]] std::uint32_t staging_key(std::uint32_t pair) const;
@@ -69,7 +69,7 @@ class QueueSet {
   }
   void make_rings();
   void make_connections();
-  void make_books();
+  void make_bookkeeping();
 
   // In the order of their making. The NIC lets go of memory before that is freed.
   Plan plan_;
@@ -80,7 +80,7 @@ class QueueSet {
   std::unique_ptr<Shared<MemoryRegion>> staging_;
   std::vector<Umem> relay_records_;
   std::vector<Connection> connections_;
-  std::optional<NicBuffer> books_;  // what only the posters touch
+  std::optional<NicBuffer> bookkeeping_;  // what only the posters touch
   std::unique_ptr<ProgressThread> relay_;
 };
 

@@ -36,7 +36,7 @@ SelfTest::SelfTest(const QueueSet& set, Deadline deadline, std::function<bool()>
       name_of_(std::move(name_of)),
       posted_(set.size()) {}
 
-void SelfTest::greet_all(const std::function<Region(std::uint32_t pair)>& readable) {
+void SelfTest::read_from_all(const std::function<Region(std::uint32_t pair)>& readable) {
   std::vector<std::uint32_t> pairs;
   for (std::uint32_t pair = 0; pair < set_.size(); ++pair) {
     if (pair % set_.queues().pairs_per_pe < set_.queues().rails) pairs.push_back(pair);
@@ -45,7 +45,7 @@ void SelfTest::greet_all(const std::function<Region(std::uint32_t pair)>& readab
   for (const std::uint32_t pair : pairs) await(pair, "a read");
 }
 
-void SelfTest::try_out(std::uint32_t pair, Region scratch, bool has_atomics) {
+void SelfTest::test_verbs(std::uint32_t pair, Region scratch, bool has_atomics) {
   try_copies(pair, scratch);
   if (!has_atomics) return;
   for (const unsigned width : {4U, 8U}) {
@@ -146,7 +146,7 @@ void SelfTest::run(std::uint32_t pair, const Wqe& wqe, std::string_view what) {
 
 Error SelfTest::failure(std::uint32_t pair, std::string_view what, std::string_view how) const {
   return Error(Status::not_supported, "the self-test failed at ", what, " by ",
-               set_.posters().are_kernels() ? "a kernel" : "the host", " through ",
+               set_.initiator().is_gpu() ? "a kernel" : "the host", " through ",
                set_.nic_of(pair).description(), " to ", name_of_(set_.peer_of(pair)), ": ", how);
 }
 

@@ -17,12 +17,12 @@ class SelfTest {
   SelfTest(const QueueSet& set, Deadline deadline, std::function<bool()> is_called_off,
            std::function<std::string(int pe)> name_of);
 
-  /// A read through every pair of the first lanes, one for each rail, all under way at once.
+  /// A read through each PE's first queue pair on each rail, all under way at once.
   /// `readable(pair)` gives a word in that peer's heap.
-  void greet_all(const std::function<Region(std::uint32_t pair)>& readable);
+  void read_from_all(const std::function<Region(std::uint32_t pair)>& readable);
 
   /// Writes, inline writes and reads. With `has_atomics`, also each atomic at both widths.
-  void try_out(std::uint32_t pair, Region scratch, bool has_atomics);
+  void test_verbs(std::uint32_t pair, Region scratch, bool has_atomics);
 
  private:
   void try_copies(std::uint32_t pair, Region scratch);
@@ -39,7 +39,7 @@ class SelfTest {
   Deadline deadline_;
   std::function<bool()> is_called_off_;
   std::function<std::string(int pe)> name_of_;
-  std::vector<std::uint32_t> posted_;  // blocks, by pair
+  std::vector<std::uint32_t> posted_;  // WQEBBs, by pair
 };
 
 }  // namespace warpshmem::ibgda

@@ -18,7 +18,7 @@ namespace warpshmem {
                                       const std::function<GpuLink(int pe)>& link_to,
                                       bool heap_in_host_memory);
 
-/// Sets the state's window: the longest run of PEs around ours that are mapped evenly apart.
+/// Sets the state's peer VA range: the longest run of PEs around ours that are mapped evenly.
 void find_va_range(DeviceState& state, std::span<const PeerRoute> routes);
 
 }  // namespace warpshmem

@@ -15,8 +15,7 @@ class DescriptorMonitor {
   /// The provider has found no descriptor with which to connect to a peer.
   void note_failed_connect() { wants_to_connect_ = true; }
 
-  /// Call it often. It raises the soft limit for a connection that waits, and throws if that is
-  /// not enough.
+  /// Call it often. It raises the soft limit for a waiting connection, and throws if that fails.
   void look();
 
  private:

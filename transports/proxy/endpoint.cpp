@@ -34,7 +34,7 @@ bool is_outage(ssize_t result) {
 void* context_of(Operation& operation) { return &operation.provider_scratch; }
 Operation& operation_of(void* context) { return *static_cast<Operation*>(context); }
 
-/// The key is all that keeps a stranger from the heap.
+/// The key is all that keeps other processes from the heap.
 std::uint64_t random_key(std::size_t key_bytes) {
   const std::size_t bits = key_bytes == 0 || key_bytes >= 8 ? 63 : 8 * key_bytes;
   return random_word() >> (64 - bits);
@@ -244,7 +244,7 @@ bool Endpoint::finish_failed_operation() {
   fi_cq_err_entry failure{};
   const ssize_t read = fi_cq_readerr(completions_.get(), &failure, 0);
   if (!was_accepted(read, "reading a failed completion")) return false;
-  // With no context, it is a peer's or a stranger's operation that failed.
+  // With no context, it is a peer's or an unknown sender's operation that failed.
   if (failure.op_context == nullptr) return true;
   const int error = failure.err == 0 ? FI_EIO : std::abs(failure.err);
   // A NIC's faults all share a few general codes.

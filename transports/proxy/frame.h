@@ -75,7 +75,7 @@ class FrameWriter {
   std::size_t size_ = sizeof(FrameHeader);
 };
 
-/// The header, if the frame comes from one of the job's `pes` PEs. Anything else is a stranger's.
+/// The header, if the frame comes from one of the job's `pes` PEs. Anything else gives nothing.
 [[nodiscard]] std::optional<FrameHeader> authenticate(ByteView frame, const Token& token, int pes);
 
 /// Takes an authenticated frame apart, and throws at a record that is not well formed. Whether an

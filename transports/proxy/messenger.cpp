@@ -88,8 +88,8 @@ void Messenger::on_completion(Buffer& buffer, std::size_t bytes, int error) {
     return;
   }
   buffer.home->push_back(&buffer);
-  // A failed receive may be a stranger's, and a peer that has finished needs no acknowledgement.
-  // If either mattered, the peer's deadline will tell.
+  // A failed receive may be foreign, and a peer that has finished needs no acknowledgement. If
+  // either mattered, the peer's deadline will tell.
   if (error != 0 && buffer.home == &free_for_frames_) {
     throw endpoint_.link_failure(buffer.pe, error);
   }

@@ -45,8 +45,8 @@ class Messenger {
   /// The number that the next frame to `pe` gets.
   [[nodiscard]] std::uint32_t next_sequence(int pe) { return peers_[pe].next_sequence; }
 
-  /// Room for one frame to `pe`, unless its window or our buffers are used up. Nothing is taken
-  /// until send(), which must come before any other call.
+  /// Room for one frame to `pe`, unless it has kMostInFlight already or our buffers are used up.
+  /// Nothing is taken until send(), which must come before any other call.
   [[nodiscard]] std::optional<FrameWriter> draft(int pe);
   /// The frame leaves once `filled` is reached.
   void send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, bool urgent, Mark filled);

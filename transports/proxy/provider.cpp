@@ -140,7 +140,7 @@ std::string usable_providers() {
   return join(names);
 }
 
-std::vector<const fi_info*> suitable_devices(const fi_info* list, const DeviceWish& wish) {
+std::vector<const fi_info*> suitable_devices(const fi_info* list, const DeviceHints& hints) {
   const std::string_view provider = list->fabric_attr->prov_name;
   std::vector<const fi_info*> entries;
   std::set<std::string> names;
@@ -159,13 +159,13 @@ std::vector<const fi_info*> suitable_devices(const fi_info* list, const DeviceWi
 
   // An entry stands for one address of a device, and PEs connect only within one family.
   const auto is_unwanted = [&](const fi_info* info) {
-    return !has_wanted_address(*info, wish.ipv6) ||
-           (runs_over_sockets(provider) && info->domain_attr->name != wish.interface);
+    return !has_wanted_address(*info, hints.ipv6) ||
+           (runs_over_sockets(provider) && info->domain_attr->name != hints.interface);
   };
   if (!std::ranges::all_of(entries, is_unwanted)) {
     std::erase_if(entries, is_unwanted);
   } else if (runs_over_sockets(provider)) {
-    throw Error(Status::not_supported, "it does not offer the interface ", wish.interface, " but ",
+    throw Error(Status::not_supported, "it does not offer the interface ", hints.interface, " but ",
                 join(names), "; choose one with NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME");
   }
 
@@ -185,20 +185,20 @@ bool has_dma_engine(std::string_view provider) {
   return provider != "shm" && !runs_over_sockets(provider);
 }
 
-DeviceInfo find_device(const DeviceWish& wish, const Machine& machine) {
+DeviceInfo find_device(const DeviceHints& hints, const Machine& machine) {
   DeviceInfo list;
-  if (wish.prefers_gpu_memory && has_dma_engine(wish.provider)) {
-    list = query(wish.provider, FI_RMA | FI_HMEM);
+  if (hints.prefers_gpu_memory && has_dma_engine(hints.provider)) {
+    list = query(hints.provider, FI_RMA | FI_HMEM);
   }
-  if (!list) list = query(wish.provider, FI_RMA);
-  if (!list) list = query(wish.provider, 0);
-  if (!list && wish.provider == "shm") require_room_for_shm_provider();
+  if (!list) list = query(hints.provider, FI_RMA);
+  if (!list) list = query(hints.provider, 0);
+  if (!list && hints.provider == "shm") require_room_for_shm_provider();
   if (!list) return nullptr;
-  const std::vector<const fi_info*> devices = suitable_devices(list.get(), wish);
+  const std::vector<const fi_info*> devices = suitable_devices(list.get(), hints);
   std::vector<std::optional<PciAddress>> addresses;
   addresses.reserve(devices.size());
   for (const fi_info* device : devices) addresses.push_back(pci_address_of(*device));
-  return own(libfabric().dupinfo(devices[machine.nearest(addresses, wish.gpu, wish.slot)]));
+  return own(libfabric().dupinfo(devices[machine.nearest(addresses, hints.gpu, hints.slot)]));
 }
 
 void name_file(fi_info& device, const std::string& name) {

@@ -39,7 +39,7 @@ void check_fabric(long result, std::string_view action);
 /// The providers to try, best first. `named` is NVSHMEM_LIBFABRIC_PROVIDER.
 [[nodiscard]] std::vector<std::string> providers_to_try(const std::string& named, bool one_node);
 
-struct DeviceWish {
+struct DeviceHints {
   std::string provider;
   /// The interface for a provider that runs over sockets.
   std::string interface;
@@ -54,10 +54,9 @@ using DeviceInfo = std::shared_ptr<fi_info>;
 /// For a message.
 [[nodiscard]] std::string usable_providers();
 
-/// One entry of `list` for each device, in the provider's own order of preference. Throws if none
-/// will do.
+/// One entry of `list` for each device, in the provider's order. Throws if none will do.
 [[nodiscard]] std::vector<const fi_info*> suitable_devices(const fi_info* list,
-                                                           const DeviceWish& wish);
+                                                           const DeviceHints& hints);
 
 [[nodiscard]] bool runs_over_tcp(std::string_view provider);
 
@@ -66,7 +65,7 @@ using DeviceInfo = std::shared_ptr<fi_info>;
 [[nodiscard]] bool has_dma_engine(std::string_view provider);
 
 /// Null if the provider has no device here. Throws if it has some, and none will do.
-[[nodiscard]] DeviceInfo find_device(const DeviceWish& wish, const Machine& machine);
+[[nodiscard]] DeviceInfo find_device(const DeviceHints& hints, const Machine& machine);
 
 /// Chooses the name of the file that an endpoint of `device`, of the provider shm, makes.
 void name_file(fi_info& device, const std::string& name);

@@ -96,7 +96,7 @@ class ProxyTransport final : public Transport {
     const std::optional<proxy::RemoteKey> key = service_.expose(segment);
     WireWriter writer;
     writer.put(key.has_value()).put(key.value_or(proxy::RemoteKey{}));
-    if (!is_in_use_) writer.put_text(provider()).put_bytes(service_.introduction());
+    if (!is_in_use_) writer.put_text(provider()).put_bytes(service_.connect_info());
     return writer.take();
   }
 

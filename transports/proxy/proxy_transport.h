@@ -1,5 +1,4 @@
-// The proxy transport: a CPU thread carries this PE's requests over libfabric, and serves its
-// peers'.
+// The proxy transport: a CPU thread sends this PE's requests over libfabric, and serves peers'.
 #pragma once
 
 #include <memory>

@@ -10,7 +10,7 @@ namespace {
 using Kind = RecordHeader::Kind;
 
 constexpr std::size_t kScratchBytes = 4096;
-/// Apart from a borrowed word.
+/// Apart from a cached word.
 constexpr std::size_t kFlushOffset = 64;
 
 }  // namespace
@@ -32,7 +32,7 @@ void Responder::execute(int pe, FrameReader& frame) {
     }
     execute(pe, *record);
   }
-  return_borrowed();
+  write_back();
 }
 
 void Responder::execute(int pe, const Record& record) {
@@ -44,8 +44,8 @@ void Responder::execute(int pe, const Record& record) {
     return;
   }
   if (record.kind == Kind::read) return owe(pe, {record.offset, record.extent(), 0});
-  const bool overlaps = borrowed_ && record.offset < borrowed_->offset + borrowed_->width &&
-                        borrowed_->offset < record.offset + record.bytes;
+  const bool overlaps = cached_ && record.offset < cached_->offset + cached_->width &&
+                        cached_->offset < record.offset + record.bytes;
   if (overlaps) order();
   if (record.kind == Kind::words) {
     mover_.write_words(heap_.at(record.offset), record.payload, record.bytes);
@@ -55,7 +55,7 @@ void Responder::execute(int pe, const Record& record) {
 }
 
 void Responder::order() {
-  return_borrowed();
+  write_back();
   if (flushes_) gpu_->flush_nic_writes();
   mover_.order();
 }
@@ -89,27 +89,27 @@ std::uint64_t Responder::apply(const Record& record) {
     order();
     return read_modify_write(atomic, word.address);
   }
-  if (!borrowed_ || borrowed_->offset != record.offset || borrowed_->width != record.width) {
+  if (!cached_ || cached_->offset != record.offset || cached_->width != record.width) {
     order();
     if (record.op == AtomicOp::swap && record.kind == Kind::atomic) {
       mover_.store(word, atomic.operand, record.width);
       return 0;
     }
-    borrow(record.offset, record.width);
+    cache_word(record.offset, record.width);
   }
-  const std::uint64_t before = read_modify_write(atomic, &borrowed_->bits);
-  borrowed_->changed |= borrowed_->bits != before;
+  const std::uint64_t before = read_modify_write(atomic, &cached_->bits);
+  cached_->changed |= cached_->bits != before;
   return before;
 }
 
-void Responder::borrow(std::uint64_t offset, unsigned width) {
+void Responder::cache_word(std::uint64_t offset, unsigned width) {
   mover_.read(scratch_.data(), heap_.at(offset), width);
   for (const Mark copied = mover_.mark(); !copied.reached();) sched_yield();
-  borrowed_ = {offset, width, PlainAccess::load(scratch_.data(), width), false};
+  cached_ = {offset, width, PlainAccess::load(scratch_.data(), width), false};
 }
 
-void Responder::return_borrowed() {
-  const std::optional<Borrowed> word = std::exchange(borrowed_, std::nullopt);
+void Responder::write_back() {
+  const std::optional<CachedWord> word = std::exchange(cached_, std::nullopt);
   if (!word || !word->changed) return;
   if (flushes_) gpu_->flush_nic_writes();
   mover_.store(heap_.at(word->offset), word->bits, word->width);

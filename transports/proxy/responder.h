@@ -30,9 +30,8 @@ class Responder {
   using Replies = std::deque<Reply>;
 
   /// A word of GPU memory that atomics are working on. It is copied out once and back once for a
-  /// run of them, which is atomic because every atomic and signal on this heap comes here, sets
-  /// included.
-  struct Borrowed {
+  /// run of them, which is atomic because all atomics, sets and signals on this heap come here.
+  struct CachedWord {
     std::uint64_t offset;
     unsigned width;
     std::uint64_t bits;
@@ -44,8 +43,8 @@ class Responder {
   void flush();
   void owe(int pe, const Reply& reply);
   std::uint64_t apply(const Record& record);
-  void borrow(std::uint64_t offset, unsigned width);
-  void return_borrowed();
+  void cache_word(std::uint64_t offset, unsigned width);
+  void write_back();
   void fill(FrameWriter& frame, Replies& replies);
 
   const HeapMap& heap_;
@@ -54,7 +53,7 @@ class Responder {
   bool flushes_ = false;
   std::size_t most_replies_;
   HostPages scratch_;
-  std::optional<Borrowed> borrowed_;
+  std::optional<CachedWord> cached_;
   PeerTable<Replies> replies_;
 };
 

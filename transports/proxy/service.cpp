@@ -13,7 +13,7 @@ constexpr int kRequestsPerRing = 4096;
 /// A signal follows its put within this time, and should leave in the same frame.
 constexpr std::chrono::microseconds kLinger(2);
 
-constexpr std::chrono::milliseconds kWatchPeriod(1);
+constexpr std::chrono::milliseconds kTimeoutCheckPeriod(1);
 /// A longer gap means that we were stopped ourselves, perhaps with the whole job.
 constexpr Seconds kLongestCountedGap{0.25};
 
@@ -58,12 +58,12 @@ const ProxyQueues& Service::kernel_queues() const {
   return kernel_rings_ ? kernel_rings_->queues() : host_queues();
 }
 
-Bytes Service::introduction() const {
+Bytes Service::connect_info() const {
   return WireWriter().put(messenger_.token()).put_bytes(endpoint_.address()).take();
 }
 
-void Service::add_peer(int pe, ByteView introduction) {
-  WireReader reader(introduction);
+void Service::add_peer(int pe, ByteView connect_info) {
+  WireReader reader(connect_info);
   messenger_.add_peer(pe, reader.get<Token>());
   if (pe != setup_.my_pe) endpoint_.add_peer(pe, reader.get_bytes());
 }
@@ -130,10 +130,10 @@ bool Service::take_requests() {
   return took_any;
 }
 
-void Service::watch_clock() {
+void Service::check_timeouts() {
   const Clock::time_point now = Clock::now();
-  if (now - last_watch_ < kWatchPeriod) return;
-  const Seconds elapsed = now - std::exchange(last_watch_, now);
+  if (now - last_check_ < kTimeoutCheckPeriod) return;
+  const Seconds elapsed = now - std::exchange(last_check_, now);
   endpoint_.watch_descriptors();
   link_monitor_.look(requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout));
 }
@@ -145,7 +145,7 @@ bool Service::step() {
   progressed |= messenger_.receive();
   progressed |= responder_.reply(messenger_);
   for (RingReader& ring : readers_) progressed |= ring.retire();
-  watch_clock();
+  check_timeouts();
   return progressed;
 }
 

@@ -39,8 +39,8 @@ class Service final : private Messenger::Listener {
   [[nodiscard]] Requester::Traffic traffic() const { return requester_.traffic(); }
 
   /// What a peer needs to talk to us. It is a secret of the job.
-  [[nodiscard]] Bytes introduction() const;
-  void add_peer(int pe, ByteView introduction);
+  [[nodiscard]] Bytes connect_info() const;
+  void add_peer(int pe, ByteView connect_info);
 
   /// Once every peer has made an operation towards us.
   void remove_file() { endpoint_.remove_file(); }
@@ -62,7 +62,7 @@ class Service final : private Messenger::Listener {
   Mark on_frame(int pe, ByteView frame) override;
   void on_landed(int pe, std::uint32_t sequence) override { requester_.on_landed(pe, sequence); }
   bool take_requests();
-  void watch_clock();
+  void check_timeouts();
 
   Setup setup_;
   Endpoint endpoint_;
@@ -79,7 +79,7 @@ class Service final : private Messenger::Listener {
   Mover outbound_;
   Requester requester_;
   LinkMonitor link_monitor_;
-  Clock::time_point last_watch_ = Clock::now();
+  Clock::time_point last_check_ = Clock::now();
 };
 
 }  // namespace warpshmem::proxy

@@ -14,8 +14,7 @@ namespace warpshmem::proxy {
 /// How much of /dev/shm a job may take. Its other users, such as a data loader, crash if it fills.
 enum class ShmShare { half, all };
 
-/// Throws if /dev/shm has too little room for libfabric to offer the provider, which it does not
-/// say.
+/// Throws if /dev/shm is so full that libfabric would hide the provider without saying why.
 void require_room_for_shm_provider();
 
 /// The file's name goes with this object or with the process, however that ends. Those who have
