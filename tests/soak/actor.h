@@ -190,20 +190,20 @@ class Actor {
     const unsigned offset = place(shape, alignment);
     Common* const side = either_side();
     unsigned char* const noise = side->noise + (dice_.below(kNoiseStarts) & -alignment);
-    const bool blocks = kind != Kind::put_nbi && kind != Kind::qp_put_deferred;
+    const bool is_blocking = kind != Kind::put_nbi && kind != Kind::qp_put_deferred;
     unsigned char* const source =
-        blocks ? buffer(side, Cast::scratch) + (dice_.below(16) & -alignment) : noise;
+        is_blocking ? buffer(side, Cast::scratch) + (dice_.below(16) & -alignment) : noise;
     const unsigned bytes = shape.count * shape.width;
     unsigned char* const model = shadow(cell) + offset;
     for (unsigned i = Group::rank(); i < bytes; i += Group::size()) {
       const unsigned char byte = noise[i];
       model[spread(i, shape.remote_stride)] = byte;
-      if (blocks) source[spread(i, shape.local_stride)] = byte;
+      if (is_blocking) source[spread(i, shape.local_stride)] = byte;
     }
     if (job_.fault == Fault::lost_puts && kind == Kind::put && job_.me == 0) return;
     call_together(kind, source, remote(cell) + offset, shape, path_to(cell));
     // The source of a blocking put is free again.
-    if (blocks) poison(source, bytes * shape.local_stride);
+    if (is_blocking) poison(source, bytes * shape.local_stride);
   }
 
   /// Where byte `i` of a payload lies. Strided elements have 4 bytes.
@@ -227,12 +227,12 @@ class Actor {
   }
 
   /// The bytes of the destination that `check` looks at: the gaps and the byte after it too.
-  static SOAK_CODE unsigned watched_bytes(Shape shape) {
+  static SOAK_CODE unsigned checked_bytes(Shape shape) {
     return shape.count * shape.width * shape.local_stride + 1;
   }
 
   SOAK_CODE void fetch(const Reading& reading) {
-    poison(reading.into, watched_bytes(reading.shape));
+    poison(reading.into, checked_bytes(reading.shape));
     call_together(reading.kind, reading.into, remote(reading.cell) + reading.offset, reading.shape,
                   path_to(reading.cell));
     if (reading.kind == Kind::get_nbi) {
@@ -245,7 +245,7 @@ class Actor {
   SOAK_CODE void check(const Reading& reading) const {
     const Shape shape = reading.shape;
     const unsigned char* const model = shadow(reading.cell) + reading.offset;
-    const unsigned bytes = watched_bytes(shape);
+    const unsigned bytes = checked_bytes(shape);
     const unsigned pitch = 4 * shape.local_stride;
     for (unsigned i = Group::rank(); i < bytes; i += Group::size()) {
       const bool is_payload = i + 1 < bytes && i % pitch < 4;

@@ -3,7 +3,7 @@
 #include <initializer_list>
 
 #include "actor.h"
-#include "rendezvous.h"
+#include "collective_phase.h"
 
 namespace soak {
 
@@ -29,10 +29,10 @@ void start_actors(const Job& job) {
   }
 }
 
-void start_meeting(const Job& job, const Meeting& meeting) {
-  if (meeting.scope != Scope::stream) return meet<Thread>(job, meeting);
-  prepare<Thread>(job, meeting);
-  verify<Thread>(job, meeting, enqueue(job, meeting, nullptr));
+void start_phase(const Job& job, const Phase& phase) {
+  if (phase.scope != Scope::stream) return run_phase<Thread>(job, phase);
+  prepare<Thread>(job, phase);
+  verify<Thread>(job, phase, enqueue(job, phase, nullptr));
 }
 
 void finish() {}

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "actor.h"
-#include "rendezvous.h"
+#include "collective_phase.h"
 
 namespace soak {
 namespace {
@@ -40,21 +40,19 @@ __global__ __launch_bounds__(kBlockThreads) void play(const Job job) {
   }
 }
 
-__global__ __launch_bounds__(kBlockThreads) void attend(const Job job, const Meeting meeting) {
-  if (meeting.scope == Scope::thread) meet<Thread>(job, meeting);
-  if (meeting.scope == Scope::warp) meet<Warp>(job, meeting);
-  if (meeting.scope == Scope::block) meet<Block>(job, meeting);
+__global__ __launch_bounds__(kBlockThreads) void phase_kernel(const Job job, const Phase phase) {
+  if (phase.scope == Scope::thread) run_phase<Thread>(job, phase);
+  if (phase.scope == Scope::warp) run_phase<Warp>(job, phase);
+  if (phase.scope == Scope::block) run_phase<Block>(job, phase);
 }
 
-__global__ void before_stream_call(const Job job, const Meeting meeting) {
-  prepare<Block>(job, meeting);
+__global__ void before_stream_call(const Job job, const Phase phase) { prepare<Block>(job, phase); }
+
+__global__ void after_stream_call(const Job job, const Phase phase, int code) {
+  verify<Block>(job, phase, code);
 }
 
-__global__ void after_stream_call(const Job job, const Meeting meeting, int code) {
-  verify<Block>(job, meeting, code);
-}
-
-cudaStream_t actor_stream, meeting_stream;
+cudaStream_t actor_stream, phase_stream;
 
 void require(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -67,11 +65,11 @@ void require(cudaError_t status) {
 bool open_device() {
   if (cudaSetDevice(0) != cudaSuccess) return false;
   require(cudaStreamCreateWithFlags(&actor_stream, cudaStreamNonBlocking));
-  require(cudaStreamCreateWithFlags(&meeting_stream, cudaStreamNonBlocking));
+  require(cudaStreamCreateWithFlags(&phase_stream, cudaStreamNonBlocking));
   // Loading a kernel at its first launch would wait for the kernels that run.
   cudaFuncAttributes attributes;
   require(cudaFuncGetAttributes(&attributes, play));
-  require(cudaFuncGetAttributes(&attributes, attend));
+  require(cudaFuncGetAttributes(&attributes, phase_kernel));
   require(cudaFuncGetAttributes(&attributes, before_stream_call));
   require(cudaFuncGetAttributes(&attributes, after_stream_call));
   // So would making room for a larger stack.
@@ -106,22 +104,22 @@ void start_actors(const Job& job) {
   require(cudaGetLastError());
 }
 
-void start_meeting(const Job& job, const Meeting& meeting) {
-  if (meeting.scope == Scope::stream) {
-    before_stream_call<<<1, kBlockThreads, 0, meeting_stream>>>(job, meeting);
-    const int code = enqueue(job, meeting, meeting_stream);
-    after_stream_call<<<1, kBlockThreads, 0, meeting_stream>>>(job, meeting, code);
+void start_phase(const Job& job, const Phase& phase) {
+  if (phase.scope == Scope::stream) {
+    before_stream_call<<<1, kBlockThreads, 0, phase_stream>>>(job, phase);
+    const int code = enqueue(job, phase, phase_stream);
+    after_stream_call<<<1, kBlockThreads, 0, phase_stream>>>(job, phase, code);
   } else {
     const unsigned threads =
-        meeting.scope == Scope::thread ? 1 : (meeting.scope == Scope::warp ? 32 : kBlockThreads);
-    attend<<<1, threads, 0, meeting_stream>>>(job, meeting);
+        phase.scope == Scope::thread ? 1 : (phase.scope == Scope::warp ? 32 : kBlockThreads);
+    phase_kernel<<<1, threads, 0, phase_stream>>>(job, phase);
   }
   require(cudaGetLastError());
 }
 
 void finish() {
   require(cudaStreamSynchronize(actor_stream));
-  require(cudaStreamSynchronize(meeting_stream));
+  require(cudaStreamSynchronize(phase_stream));
 }
 
 }  // namespace soak

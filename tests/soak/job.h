@@ -34,7 +34,7 @@ SOAK_ANYWHERE bool between(Kind kind, Kind first, Kind last) {
 }
 
 enum class Scope { thread, warp, block, stream, count };
-constexpr int kForms = static_cast<int>(Scope::count);
+constexpr int kScopes = static_cast<int>(Scope::count);
 
 /// Collectives that move data cost nvcc the most, so threads and warps get only some of them.
 SOAK_ANYWHERE constexpr bool kernels_have(Kind kind, Scope scope) {
@@ -98,7 +98,7 @@ struct Mismatch {
 
 /// Only sums, so that those of the PEs add up word by word.
 struct Tally {
-  uint64_t calls[kKinds], scopes[kForms];
+  uint64_t calls[kKinds], scopes[kScopes];
   uint64_t wrong, late;
   uint64_t added, tickets, ticket_hashes;  ///< what went to the contended words, and came back
 };
@@ -136,8 +136,8 @@ struct Job {
   unsigned round, steps;
 };
 
-/// One collective with the sync before it. Members agree on all but `rank`.
-struct Meeting {
+/// A collective phase: a sync, then one collective. Members agree on all but `rank`.
+struct Phase {
   unsigned step;
   Kind kind;
   Scope scope;
@@ -157,7 +157,7 @@ void release(void* memory);
 void copy(void* to, const void* from, size_t bytes);
 /// These two may run side by side until `finish`.
 void start_actors(const Job& job);
-void start_meeting(const Job& job, const Meeting& meeting);
+void start_phase(const Job& job, const Phase& phase);
 void finish();
 
 }  // namespace soak

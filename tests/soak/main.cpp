@@ -21,13 +21,13 @@ constexpr const char* kUsage =
     "usage: soak [--operations N] [--seed N] [--deadline SECONDS] [--blocks N]\n"
     "            [--plant lost-puts|no-ordering]\n"
     "Numbers are whole, in digits. At most 8 PEs, 24 blocks and 86400 seconds.\n";
-constexpr unsigned kMeetingsPerRound = 12;
+constexpr unsigned kPhasesPerRound = 12;
 /// How long after the deadline a round may go on before it counts as stuck.
 constexpr unsigned kGraceSeconds = 20;
 
 #define SOAK_NAME(name) #name,
 constexpr const char* kKindNames[] = {SOAK_KINDS(SOAK_NAME)};
-constexpr const char* kFormNames[] = {"thread", "warp", "block", "stream"};
+constexpr const char* kScopeNames[] = {"thread", "warp", "block", "stream"};
 
 struct Options {
   uint64_t operations = 100000, seed = 1, deadline = 120, blocks = 20;
@@ -71,7 +71,7 @@ T read_from(int pe, const T& symmetric) {
 
 void add_to(Tally& sum, const Tally& more) {
   for (int i = 0; i < kKinds; ++i) sum.calls[i] += more.calls[i];
-  for (int i = 0; i < kForms; ++i) sum.scopes[i] += more.scopes[i];
+  for (int i = 0; i < kScopes; ++i) sum.scopes[i] += more.scopes[i];
   sum.wrong += more.wrong;
   sum.late += more.late;
   sum.added += more.added;
@@ -102,7 +102,7 @@ Job make_job(const Options& options) {
     actors += cast->actors;
     bytes += cast->actors * cast->area_bytes(job.pes);
   }
-  // Some twenty rounds or more, unless they would be too short for calls to meet on a cell.
+  // Some twenty rounds or more, unless they would be too short for calls to collide on a cell.
   job.steps = static_cast<unsigned>(
       std::clamp<uint64_t>(options.operations / actors / job.pes / 32, 32, 200));
   job.heap = static_cast<Common*>(nvshmem_calloc(1, bytes));
@@ -117,45 +117,45 @@ void make_noise(const Job& job) {
   for (Common* side : {job.heap, job.local}) copy(side->noise, noise.data(), kNoiseBytes);
 }
 
-Meeting plan_meeting(const Job& job, unsigned step, nvshmem_team_t split_team) {
+Phase plan_phase(const Job& job, unsigned step, nvshmem_team_t split_team) {
   Dice dice(job.seed, job.round, ~uint64_t{step});
-  Meeting meeting{};
-  meeting.step = step;
-  meeting.kind = dice.among(Kind::barrier, Kind::reducescatter);
-  meeting.scope = static_cast<Scope>(dice.below(kForms));
+  Phase phase{};
+  phase.step = step;
+  phase.kind = dice.among(Kind::barrier, Kind::reducescatter);
+  phase.scope = static_cast<Scope>(dice.below(kScopes));
   const bool is_cpu = std::strcmp(warpshmem_backend(), "cpu") == 0;
-  if (is_cpu && meeting.scope != Scope::stream) meeting.scope = Scope::thread;
-  if (!is_cpu && !kernels_have(meeting.kind, meeting.scope)) meeting.scope = Scope::block;
-  meeting.team = dice.one_in(2) ? split_team : NVSHMEM_TEAM_WORLD;
-  meeting.rank = nvshmem_team_my_pe(meeting.team);
-  meeting.size = nvshmem_team_n_pes(meeting.team);
-  meeting.root = static_cast<int>(dice.below(meeting.size));
-  meeting.next_pe = nvshmem_team_translate_pe(meeting.team, (meeting.rank + 1) % meeting.size,
-                                              NVSHMEM_TEAM_WORLD);
-  const unsigned alignment = meeting.kind >= Kind::reduce ? 4 << dice.below(3) : 1 << dice.below(5);
+  if (is_cpu && phase.scope != Scope::stream) phase.scope = Scope::thread;
+  if (!is_cpu && !kernels_have(phase.kind, phase.scope)) phase.scope = Scope::block;
+  phase.team = dice.one_in(2) ? split_team : NVSHMEM_TEAM_WORLD;
+  phase.rank = nvshmem_team_my_pe(phase.team);
+  phase.size = nvshmem_team_n_pes(phase.team);
+  phase.root = static_cast<int>(dice.below(phase.size));
+  phase.next_pe =
+      nvshmem_team_translate_pe(phase.team, (phase.rank + 1) % phase.size, NVSHMEM_TEAM_WORLD);
+  const unsigned alignment = phase.kind >= Kind::reduce ? 4 << dice.below(3) : 1 << dice.below(5);
   // A lone GPU thread would take longer over more than all the actors take over their round.
-  const unsigned most = meeting.scope == Scope::thread && !is_cpu ? 512 : kMostCollectiveBytes;
-  meeting.bytes = (dice.up_to(most - alignment) + alignment) & -alignment;
-  meeting.source_offset = dice.below(16) & -alignment;
-  meeting.destination_offset = dice.below(16) & -alignment;
+  const unsigned most = phase.scope == Scope::thread && !is_cpu ? 512 : kMostCollectiveBytes;
+  phase.bytes = (dice.up_to(most - alignment) + alignment) & -alignment;
+  phase.source_offset = dice.below(16) & -alignment;
+  phase.destination_offset = dice.below(16) & -alignment;
   // The two halves of the split must not pass for each other.
-  meeting.noise_start =
-      dice.below(kNoiseStarts) + nvshmem_team_translate_pe(meeting.team, 0, NVSHMEM_TEAM_WORLD);
-  return meeting;
+  phase.noise_start =
+      dice.below(kNoiseStarts) + nvshmem_team_translate_pe(phase.team, 0, NVSHMEM_TEAM_WORLD);
+  return phase;
 }
 
 void play_round(const Job& job, nvshmem_team_t split_team, Tally& of_host) {
   start_actors(job);
-  for (unsigned step = 0; step < kMeetingsPerRound; ++step) {
-    const Meeting meeting = plan_meeting(job, step, split_team);
-    start_meeting(job, meeting);
+  for (unsigned step = 0; step < kPhasesPerRound; ++step) {
+    const Phase phase = plan_phase(job, step, split_team);
+    start_phase(job, phase);
     const auto count = [&](Kind kind) {
       ++of_host.calls[static_cast<int>(kind)];
-      ++of_host.scopes[static_cast<int>(meeting.scope)];
+      ++of_host.scopes[static_cast<int>(phase.scope)];
     };
     count(Kind::sync);
-    count(meeting.kind);
-    if (meeting.kind == Kind::barrier) count(Kind::put_nbi);
+    count(phase.kind);
+    if (phase.kind == Kind::barrier) count(Kind::put_nbi);
   }
   finish();
 }
@@ -198,7 +198,7 @@ void report_own(const Job& job, const Options& options) {
       "PE %d: first mismatch: round %u, step %u, %s (%s), %s with PE %d, byte %u: expected "
       "%#" PRIx64 ", saw %#" PRIx64 "; replay with %d PEs and --seed %" PRIu64
       " --operations %" PRIu64 " --blocks %" PRIu64 "\n",
-      job.me, first.round, first.step, who.c_str(), kFormNames[static_cast<int>(first.scope)],
+      job.me, first.round, first.step, who.c_str(), kScopeNames[static_cast<int>(first.scope)],
       kKindNames[static_cast<int>(first.kind)], first.pe, first.byte, first.expected, first.seen,
       job.pes, options.seed, options.operations, options.blocks);
 }
@@ -236,7 +236,7 @@ bool run(Job& job, const Options& options) {
       ++sum.wrong;
     }
     print_counts("by kind", kKindNames, sum.calls, kKinds);
-    print_counts("by form", kFormNames, sum.scopes, kForms);
+    print_counts("by scope", kScopeNames, sum.scopes, kScopes);
     std::printf("soak: %" PRIu64 " operations, %" PRIu64 " wrong; %d PEs, %s, seed %" PRIu64
                 ", %u rounds, %.1f s%s\n",
                 operations_in(sum), sum.wrong, job.pes, warpshmem_backend(), job.seed, job.round,
