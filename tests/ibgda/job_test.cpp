@@ -224,7 +224,7 @@ TEST(Ibgda, ThreadsTakeTurnsOnOneTinyRing) {
       .expect_ibgda();
 }
 
-TEST(Ibgda, KeepsOrderAcrossLanesAndNicsWithATinyRing) {
+TEST(Ibgda, KeepsOrderAcrossQueuePairsAndNicsWithATinyRing) {
   const std::string log = scenario("messages", {{"NIC_MODEL_NICS", "ib,ib"},
                                                 {"NIC_MODEL_HOSTILITY", "50"},
                                                 {"NIC_MODEL_DELAY_US", "2000"},

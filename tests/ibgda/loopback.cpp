@@ -13,9 +13,9 @@ namespace {
 
 using Verb = Wqe::Verb;
 
-constexpr std::uint64_t kWords = 64'000;  // with the long atomics, many rings past 2^16 blocks
+constexpr std::uint64_t kWords = 64'000;  // with the long atomics, many rings past 2^16 WQEBBs
 /// How far posts may run ahead of their landing. It is many rings, so an overrun shows, yet so few
-/// blocks that the NIC cannot take the 16-bit record for one that went back.
+/// WQEBBs that the NIC cannot take the 16-bit record for one that went back.
 constexpr std::uint64_t kLongestLead = 4096;
 constexpr std::uint64_t kRounds = 300;
 constexpr std::uint64_t kPayload = kWords;  // its index
@@ -51,7 +51,7 @@ class Loopback {
     state_.ibgda = origin_.set.queues();
   }
 
-  const char* verdict() {
+  const char* result() {
     for (std::uint64_t round = 1; round <= kRounds; ++round) {
       post(Verb::write_inline, kPayload, round);
       set_signal(state_, reinterpret_cast<std::uint64_t*>(heap_.data()), round);
@@ -102,6 +102,6 @@ class Loopback {
 int main() {
   alarm(warpshmem::ibgda::kDeadlineSeconds);
   warpshmem::ibgda::Loopback loopback;
-  std::puts(loopback.verdict());
+  std::puts(loopback.result());
   std::fflush(stdout);
 }

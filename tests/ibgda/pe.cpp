@@ -44,7 +44,7 @@ void greeting() {
   require(nvshmem_uint64_atomic_fetch_inc(words + 1, next()) == stamp(nvshmem_my_pe(), 1));
 }
 
-/// Requests of one block and of three, from PE 0 to PE 1.
+/// Requests of one WQEBB and of three, from PE 0 to PE 1.
 template <size_t kThreads, size_t kEach>
 void stream() {
   uint64_t* const words = new_words(kThreads * kEach);
@@ -59,7 +59,7 @@ void stream() {
   }
 }
 
-/// Each thread has its own lane, and talks to its like on the next PE in three ways.
+/// Each thread has its own queue pair, and talks to its twin on the next PE in three ways.
 void messages() {
   constexpr size_t kThreads = 4;
   constexpr size_t kWords = 64;

@@ -42,7 +42,7 @@ function(plant name file sound broken symptom)
   add_test(NAME ibgda.planted.${name} COMMAND ${with_nic_model} $<TARGET_FILE:${program}>)
   set_tests_properties(ibgda.planted.${name} PROPERTIES
     PASS_REGULAR_EXPRESSION "${symptom}" TIMEOUT 60
-    ENVIRONMENT "NIC_MODEL_NICS=ib,ib;NIC_MODEL_DELAY_US=2000;NIC_MODEL_PATIENCE_MS=1000")
+    ENVIRONMENT "NIC_MODEL_NICS=ib,ib;NIC_MODEL_DELAY_US=2000;NIC_MODEL_TIMEOUT_MS=1000")
 endfunction()
 
 plant(nothing "" "" "" "^sound\n$")

@@ -16,7 +16,7 @@ constexpr int kPeer = 1;
 constexpr uint32_t kDepth = 1024;
 constexpr size_t kHeapBytes = size_t{1} << Chunk::kPageShift;
 constexpr int kRepeats = 5;
-constexpr long long kPatienceCycles = 20'000'000'000;
+constexpr long long kTimeoutCycles = 20'000'000'000;
 
 void check(cudaError_t status) {
   if (status == cudaSuccess) return;
@@ -25,13 +25,13 @@ void check(cudaError_t status) {
 }
 
 struct Tally {
-  unsigned long long blocks;
+  unsigned long long wqebbs;
   unsigned malformed;
   unsigned stop;
 };
 
 /// A warp for each of the peer's pairs. Like a NIC it follows the record, and it looks at the WQE
-/// that it reports. It traps when its patience ends, which frees posters that are stuck.
+/// that it reports. It traps at its timeout, which frees posters that are stuck.
 __global__ void sink(IbgdaQueues queues, Tally* tally) {
   const uint32_t pair = kPeer * queues.pairs_per_pe + blockIdx.x;
   StatusPage& status = queues.status[pair];
@@ -40,7 +40,7 @@ __global__ void sink(IbgdaQueues queues, Tally* tally) {
   uint32_t done = 0;
   for (bool is_last = false; !is_last;) {
     is_last = load_acquire(tally->stop) != 0;
-    if (clock64() - start > kPatienceCycles) __trap();
+    if (clock64() - start > kTimeoutCycles) __trap();
     for (int look = 0; look < 64; ++look) {
       const uint32_t news = (big_endian(load_acquire(status.records[1])) - done) & 0xffff;
       if (news == 0) continue;
@@ -53,7 +53,7 @@ __global__ void sink(IbgdaQueues queues, Tally* tally) {
       store_relaxed(&status.completion[15], big_endian(index << 16), 4);
     }
   }
-  atomicAdd(&tally->blocks, done);
+  atomicAdd(&tally->wqebbs, done);
 }
 
 /// Threads store far apart, and each store is a request of its own.
@@ -79,7 +79,7 @@ __device__ uint64_t nanoseconds() {
 
 /// One warp's thread puts, and another's times how soon it can read the doorbell.
 template <bool kScalar>
-__global__ void watched_puts(int* heap, int count) {
+__global__ void timed_puts(int* heap, int count) {
   const IbgdaQueues& queues = warpshmem_module_state.ibgda;
   const uint64_t* const doorbell = queues.pairs[kPeer * queues.pairs_per_pe].doorbell;
   __shared__ uint64_t start;
@@ -121,7 +121,7 @@ struct Case {
   unsigned blocks = 1;
   unsigned threads = 1;
   bool rings_over_pcie = false;
-  bool is_watched = false;  ///< one thread posts, and the kernel takes the time
+  bool times_itself = false;  ///< one thread posts, and the kernel takes the time
 };
 
 /// The state of PE 0 in a job of `pes`, laid out as the library does.
@@ -142,9 +142,9 @@ class Stage {
 
     check(cudaMallocHost(&pinned_, pairs * kWqebbBytes));
     uint64_t* const doorbells = measured.rings_over_pcie ? pinned_ : make<uint64_t>(8 * pairs);
-    std::vector<QueuePair> books(pairs);
-    for (uint32_t pair = 0; pair < pairs; ++pair) books[pair].doorbell = doorbells + 8 * pair;
-    queues.pairs = upload(books);
+    std::vector<QueuePair> host_pairs(pairs);
+    for (uint32_t pair = 0; pair < pairs; ++pair) host_pairs[pair].doorbell = doorbells + 8 * pair;
+    queues.pairs = upload(host_pairs);
 
     state_.my_pe = 0;
     state_.n_pes = static_cast<int>(measured.pes);
@@ -207,12 +207,12 @@ double measure(const Case& measured) {
     check(cudaEventRecord(events[1], posting));
     check(cudaEventSynchronize(events[1]));
     check(cudaEventElapsedTime(&time, events[0], events[1]));
-    if (!measured.is_watched) continue;
-    unsigned long long watched = 0;
-    check(cudaMemcpyFromSymbolAsync(&watched, nanoseconds_to_ring, sizeof watched, 0,
+    if (!measured.times_itself) continue;
+    unsigned long long to_ring = 0;
+    check(cudaMemcpyFromSymbolAsync(&to_ring, nanoseconds_to_ring, sizeof to_ring, 0,
                                     cudaMemcpyDeviceToHost, posting));
     check(cudaStreamSynchronize(posting));
-    time = static_cast<float>(watched) / 1e6F;
+    time = static_cast<float>(to_ring) / 1e6F;
   }
   Tally seen = {0, 0, 1};
   check(cudaMemcpyAsync(&tally->stop, &seen.stop, sizeof seen.stop, cudaMemcpyDefault, posting));
@@ -222,15 +222,15 @@ double measure(const Case& measured) {
   for (cudaStream_t stream : {posting, sinking}) check(cudaStreamDestroy(stream));
 
   const unsigned long long calls =
-      1ULL * measured.count * (measured.is_watched ? 1 : measured.blocks * measured.threads);
+      1ULL * measured.count * (measured.times_itself ? 1 : measured.blocks * measured.threads);
   const unsigned long long posted = measured.kernel == quiets ? 0 : calls * milliseconds.size();
   // A quiet adds up to two reads to each pair.
   const unsigned long long quiets_made =
       measured.kernel == puts_and_quiets ? measured.count : measured.blocks;
   const unsigned long long reads = quiets_made * 2 * measured.pairs_per_pe * milliseconds.size();
-  if (seen.blocks < posted || seen.blocks > posted + smaller(reads, 2 * posted) ||
+  if (seen.wqebbs < posted || seen.wqebbs > posted + smaller(reads, 2 * posted) ||
       seen.malformed != 0) {
-    std::fprintf(stderr, "the sink saw %llu of %llu requests, %u of them malformed\n", seen.blocks,
+    std::fprintf(stderr, "the sink saw %llu of %llu requests, %u of them malformed\n", seen.wqebbs,
                  posted, seen.malformed);
     std::exit(1);
   }
@@ -244,8 +244,8 @@ void measure_all() {
   std::printf("%s; no NIC: a kernel completes the requests. Medians of %d runs.\n", card.name,
               kRepeats);
   std::printf("from the call until the doorbell is seen: int_p %.2f us, put_nbi %.2f us\n",
-              measure({watched_puts<true>, 5000, 2, 2, 1, 64, false, true}),
-              measure({watched_puts<false>, 5000, 2, 2, 1, 64, false, true}));
+              measure({timed_puts<true>, 5000, 2, 2, 1, 64, false, true}),
+              measure({timed_puts<false>, 5000, 2, 2, 1, 64, false, true}));
   for (const bool over_pcie : {false, true}) {
     std::printf("call after call, doorbell in %s memory: int_p %.2f us, put_nbi %.2f us\n",
                 over_pcie ? "host" : "GPU", measure({scalar_puts, 5000, 2, 2, 1, 1, over_pcie}),

@@ -18,14 +18,14 @@ using Verb = Wqe::Verb;
 constexpr std::uint32_t kDepth = 8;
 constexpr std::uint8_t kStale = 0xa5;
 
-/// The segments that `wqe` leaves from block `index` on, in a ring of stale bytes.
+/// The segments that `wqe` leaves from WQEBB `index` on, in a ring of stale bytes.
 Octets encode(const Wqe& wqe, std::uint32_t index, std::uint32_t pair, bool reports,
-              unsigned block = 0) {
+              unsigned wqebb = 0) {
   alignas(kWqebbBytes) char ring[kDepth * kWqebbBytes];
   std::memset(ring, kStale, sizeof ring);
   WqeWriter(ring, kDepth, pair).write(index, wqe, reports);
   const auto byte = [&](unsigned offset) {
-    return static_cast<std::uint8_t>(ring[((index + block) * kWqebbBytes + offset) % sizeof ring]);
+    return static_cast<std::uint8_t>(ring[((index + wqebb) * kWqebbBytes + offset) % sizeof ring]);
   };
   Octets bytes(16U * byte(7));
   for (unsigned offset = 0; offset < bytes.size(); ++offset) bytes[offset] = byte(offset);

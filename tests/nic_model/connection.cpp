@@ -15,8 +15,8 @@ bool overlap(Place one, std::uint64_t one_bytes, Place other, std::uint64_t othe
 }
 
 void check_queue_memory(const char* kind, const QueueMemory& memory) {
-  const std::uint64_t ring_bytes = memory.entries * kBlockBytes;
-  if (memory.ring.address % kBlockBytes != 0 || memory.record.address % kRecordBytes != 0) {
+  const std::uint64_t ring_bytes = memory.entries * kWqebbBytes;
+  if (memory.ring.address % kWqebbBytes != 0 || memory.record.address % kRecordBytes != 0) {
     broken("command", "a new %s has a misaligned ring or record", kind);
   }
   if (overlap(memory.ring, ring_bytes, memory.record, kRecordBytes)) {
@@ -27,7 +27,7 @@ void check_queue_memory(const char* kind, const QueueMemory& memory) {
     if (other == nullptr) continue;
     for (const auto& [start, bytes] :
          {std::pair(memory.ring, ring_bytes), std::pair(memory.record, kRecordBytes)}) {
-      if (overlap(start, bytes, other->ring, other->entries * kBlockBytes) ||
+      if (overlap(start, bytes, other->ring, other->entries * kWqebbBytes) ||
           overlap(start, bytes, other->record, kRecordBytes)) {
         broken("command", "a new %s shares memory with %s %#x", kind, other->kind, other->id);
       }
@@ -115,8 +115,8 @@ Qp& create_qp(Context& context, const QueueMemory& memory, Pd& pd, Cq& cq, Uar& 
   qp.use(pd);
   qp.use(cq);
   qp.use(uar);
-  qp.ring_as_fetched.resize(memory.entries * kBlockBytes + kMostWqeBytes);
-  qp.ring_now.resize(memory.entries * kBlockBytes);
+  qp.ring_as_fetched.resize(memory.entries * kWqebbBytes + kMostWqeBytes);
+  qp.ring_now.resize(memory.entries * kWqebbBytes);
   qp.card = &model().fabric.station.card(qpn);
   qp.card->exists = true;
   qp.card->nic = context.nic->index;

@@ -92,9 +92,9 @@ Object& create_devx_cq(const Call& call, CommandReader& command) {
 
 Object& create_devx_qp(const Call& call, CommandReader& command) {
   command.expect("CREATE_QP", kLongCommandBytes);
-  const std::uint32_t blocks = 1U << command.take(qpc::log_sq_size);
+  const std::uint32_t wqebbs = 1U << command.take(qpc::log_sq_size);
   const UmemPart ring(call, command, cmd::wq_umem_valid, cmd::wq_umem_id, cmd::wq_umem_offset,
-                      blocks * kBlockBytes);
+                      wqebbs * kWqebbBytes);
   const UmemPart record(call, command, qpc::dbr_umem_valid, qpc::dbr_umem_id, qpc::dbr_addr,
                         kRecordBytes);
   Pd& pd = model().by_id<Pd>(call.context, command.take(qpc::pd));
@@ -113,7 +113,7 @@ Object& create_devx_qp(const Call& call, CommandReader& command) {
   const std::uint32_t user_index = command.take(qpc::user_index);
   command.finish();
   call.begin("create_qp");
-  Qp& qp = create_qp(call.context, {ring.place, record.place, blocks}, pd, cq, uar);
+  Qp& qp = create_qp(call.context, {ring.place, record.place, wqebbs}, pd, cq, uar);
   qp.user_index = user_index;
   qp.use(*ring.umem);
   qp.use(*record.umem);
@@ -234,7 +234,7 @@ void describe_general(std::span<std::byte> reply, const Nic& nic) {
   for (const Field flag : {cap::num_ports, cap::cqe_version, cap::cq_oi, cap::rc, cap::bf}) {
     set_field(reply, flag, 1);
   }
-  set_field(reply, cap::log_max_qp_sz, kLogMostRingBlocks);
+  set_field(reply, cap::log_max_qp_sz, kLogMostRingWqebbs);
   set_field(reply, cap::log_max_qp, std::countr_zero(kQpsPerStation));
   set_field(reply, cap::log_max_cq_sz, kLogMostCqEntries);
   set_field(reply, cap::log_max_cq, 20);

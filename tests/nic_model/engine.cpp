@@ -27,11 +27,11 @@ void run(Model& model) {
   for (;;) {
     const std::uint32_t wakes = station.wakes();
     std::unique_lock lock = model.lock_after_callers();
-    bool busy = fetch_work(model);
-    busy |= issue_work(model);
+    bool busy = fetch_wqes(model);
+    busy |= issue_wqes(model);
     busy |= serve_requests(model);
     busy |= take_replies(model);
-    busy |= complete_work(model);
+    busy |= complete_wqes(model);
     const Clock::time_point now = Clock::now();
     if (now >= next_audit) {
       audit_records(model);

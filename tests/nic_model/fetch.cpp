@@ -1,4 +1,4 @@
-// From doorbells to decoded work.
+// From doorbells to decoded WQEs.
 #include <endian.h>
 #include <infiniband/mlx5dv.h>
 
@@ -26,7 +26,7 @@ void read_record(Model& model, Qp& qp) {
   model.dma.read(&qp.record_seen, qp.record + MLX5_SND_DBR * sizeof(std::uint32_t), 4);
 }
 
-std::uint16_t blocks_unfetched(const Qp& qp) { return be32toh(qp.record_seen) - qp.fetched; }
+std::uint16_t wqebbs_unfetched(const Qp& qp) { return be32toh(qp.record_seen) - qp.fetched; }
 
 bool take_doorbells(Model& model, const Uar& uar, std::vector<Doorbell>& doorbells) {
   bool rung = false;
@@ -60,50 +60,49 @@ void check_doorbell(const Doorbell& doorbell) {
 
 void check_record(const Qp& qp) {
   const std::uint32_t record = be32toh(qp.record_seen);
-  const std::uint16_t blocks = blocks_unfetched(qp);
+  const std::uint16_t wqebbs = wqebbs_unfetched(qp);
   if (record > 0xffff) broken("doorbell", "QP %#x has %#x in its 16-bit record", qp.id, record);
-  if (blocks > 0x8000) {
+  if (wqebbs > 0x8000) {
     broken("doorbell", "the record of QP %#x went back from %lu to %u", qp.id, qp.fetched % 0x10000,
            record);
   }
-  if (qp.fetched + blocks - qp.freed > qp.entries) {
-    broken("ring-overrun", "QP %#x has %lu blocks outstanding in a ring of %u", qp.id,
-           qp.fetched + blocks - qp.freed, qp.entries);
+  if (qp.fetched + wqebbs - qp.freed > qp.entries) {
+    broken("ring-overrun", "QP %#x has %lu WQEBBs outstanding in a ring of %u", qp.id,
+           qp.fetched + wqebbs - qp.freed, qp.entries);
   }
-  if (blocks != 0 && qp.state() < QpState::rts) {
-    broken("state", "QP %#x has work before it is ready to send", qp.id);
+  if (wqebbs != 0 && qp.state() < QpState::rts) {
+    broken("state", "QP %#x has WQEs before it is ready to send", qp.id);
   }
 }
 
-void plan_faults(Model& model, Work& work) {
+void plan_faults(Model& model, PendingWqe& pending) {
   const Settings& all = settings();
   const std::uint64_t position = ++model.counts.wqes;
   if (const Clock::duration delay = hostile_delay(all.delay_us); delay.count() != 0) {
-    work.start_after = Clock::now() + delay;
+    pending.start_after = Clock::now() + delay;
   }
-  work.completion_delay = hostile_delay(all.delay_us);
-  work.muted = all.mute_at != 0 && position >= all.mute_at;
-  work.dropped = position == all.drop_at && work.wqe.operation.action == Action::write;
-  if (position == all.error_at) work.syndrome = all.error_syndrome;
+  pending.completion_delay = hostile_delay(all.delay_us);
+  pending.muted = all.mute_at != 0 && position >= all.mute_at;
+  pending.dropped = position == all.drop_at && pending.wqe.operation.action == Action::write;
+  if (position == all.error_at) pending.syndrome = all.error_syndrome;
 }
 
 void decode_fetched(Model& model, Qp& qp) {
-  const std::size_t ring_bytes = qp.entries * kBlockBytes;
+  const std::size_t ring_bytes = qp.entries * kWqebbBytes;
   std::byte* const ring = qp.ring_as_fetched.data();
   // A WQE that wraps is contiguous once the ring's start is repeated after its end.
   std::memcpy(ring + ring_bytes, ring, std::min(ring_bytes, kMostWqeBytes));
-  for (const std::uint64_t end = qp.fetched + blocks_unfetched(qp); qp.fetched != end;) {
-    const std::byte* bytes = ring + qp.fetched % qp.entries * kBlockBytes;
-    Work& work =
-        qp.work.emplace_back(Work{.wqe = decode_wqe(bytes, qp.id, qp.fetched, end - qp.fetched),
-                                  .index = qp.fetched,
-                                  .serial = qp.next_serial++});
-    qp.fetched += work.wqe.blocks;
-    plan_faults(model, work);
+  for (const std::uint64_t end = qp.fetched + wqebbs_unfetched(qp); qp.fetched != end;) {
+    const std::byte* bytes = ring + qp.fetched % qp.entries * kWqebbBytes;
+    const Wqe wqe = decode_wqe(bytes, qp.id, qp.fetched, end - qp.fetched);
+    qp.pending.push_back({.wqe = wqe, .index = qp.fetched, .serial = qp.next_serial++});
+    PendingWqe& pending = qp.pending.back();
+    qp.fetched += wqe.wqebbs;
+    plan_faults(model, pending);
     if (settings().trace >= 2) {
-      note("work", "%lu, QP %#x, index %lu, opcode %#x, %u bytes at %#lx%s%s", model.counts.wqes,
-           qp.id, work.index, work.wqe.opcode, work.wqe.operation.bytes, work.wqe.operation.address,
-           work.wqe.signalled ? ", signalled" : "", work.wqe.fenced ? ", fenced" : "");
+      note("wqe", "%lu, QP %#x, index %lu, opcode %#x, %u bytes at %#lx%s%s", model.counts.wqes,
+           qp.id, pending.index, wqe.opcode, wqe.operation.bytes, wqe.operation.address,
+           wqe.signalled ? ", signalled" : "", wqe.fenced ? ", fenced" : "");
     }
   }
 }
@@ -114,13 +113,13 @@ void read_ring(Model& model, const Qp& qp, std::vector<std::byte>& copy, std::ui
                std::uint64_t end) {
   while (first != end) {
     const std::uint64_t slot = first % qp.entries;
-    const std::uint64_t blocks = std::min(end - first, qp.entries - slot);
-    model.dma.read(&copy[slot * kBlockBytes], qp.ring + slot * kBlockBytes, blocks * kBlockBytes);
-    first += blocks;
+    const std::uint64_t wqebbs = std::min(end - first, qp.entries - slot);
+    model.dma.read(&copy[slot * kWqebbBytes], qp.ring + slot * kWqebbBytes, wqebbs * kWqebbBytes);
+    first += wqebbs;
   }
 }
 
-bool fetch_work(Model& model) {
+bool fetch_wqes(Model& model) {
   std::vector<Doorbell> doorbells;
   std::vector<Qp*> rung;
   for (const Uar* uar : model.uars) {
@@ -134,10 +133,10 @@ bool fetch_work(Model& model) {
   model.dma.finish();
   for (const Qp* qp : rung) check_record(*qp);
   for (const Doorbell& doorbell : doorbells) check_doorbell(doorbell);
-  std::erase_if(rung, [](const Qp* qp) { return blocks_unfetched(*qp) == 0; });
+  std::erase_if(rung, [](const Qp* qp) { return wqebbs_unfetched(*qp) == 0; });
   for (Qp* qp : rung) {
     qp->audits_unrung = 0;
-    read_ring(model, *qp, qp->ring_as_fetched, qp->fetched, qp->fetched + blocks_unfetched(*qp));
+    read_ring(model, *qp, qp->ring_as_fetched, qp->fetched, qp->fetched + wqebbs_unfetched(*qp));
   }
   model.dma.finish();
   for (Qp* qp : rung) decode_fetched(model, *qp);
@@ -148,10 +147,10 @@ void audit_records(Model& model) {
   for (const auto& [qpn, qp] : model.qps) read_record(model, *qp);
   model.dma.finish();
   for (const auto& [qpn, qp] : model.qps) {
-    if (blocks_unfetched(*qp) == 0) continue;
-    if (qp->audits_unrung++ * kAuditPeriod > std::chrono::milliseconds(settings().patience_ms)) {
+    if (wqebbs_unfetched(*qp) == 0) continue;
+    if (qp->audits_unrung++ * kAuditPeriod > std::chrono::milliseconds(settings().timeout_ms)) {
       broken("doorbell", "the record of QP %#x moved to %u, and no doorbell followed in %lu ms",
-             qpn, be32toh(qp->record_seen), settings().patience_ms);
+             qpn, be32toh(qp->record_seen), settings().timeout_ms);
     }
   }
 }

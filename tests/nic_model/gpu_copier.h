@@ -43,7 +43,7 @@ class GpuCopier {
   std::vector<cuda::WriteValue> words_;
 };
 
-/// The lane that reaches `address`, or null if that is not GPU memory. It never loads CUDA.
+/// The copier that reaches `address`, or null if that is not GPU memory. It never loads CUDA.
 GpuCopier* copier_for(std::uint64_t address);
 
 }  // namespace warpshmem::nic_model

@@ -16,7 +16,7 @@ namespace warpshmem::nic_model {
 
 using Clock = std::chrono::steady_clock;
 
-inline constexpr unsigned kLogMostRingBlocks = 15;
+inline constexpr unsigned kLogMostRingWqebbs = 15;
 inline constexpr unsigned kLogMostCqEntries = 22;
 inline constexpr unsigned kLogMostReads = 4;
 inline constexpr std::size_t kCqeBytes = 64;
@@ -123,7 +123,7 @@ struct Cq : Queue {
 };
 
 /// A WQE on its way from the ring to its completion.
-struct Work {
+struct PendingWqe {
   Wqe wqe;
   std::uint64_t index = 0;
   std::uint64_t serial = 0;
@@ -164,12 +164,12 @@ struct Qp : Queue {
   bool path_checked = false;
 
   std::uint32_t record_seen = 0;  ///< big-endian
-  std::uint64_t fetched = 0;      ///< blocks
-  std::uint64_t freed = 0;        ///< blocks that a CQE has given back
-  std::uint64_t executed = 0;     ///< blocks
+  std::uint64_t fetched = 0;      ///< WQEBBs
+  std::uint64_t freed = 0;        ///< WQEBBs that a CQE has given back
+  std::uint64_t executed = 0;     ///< WQEBBs
   std::vector<std::byte> ring_as_fetched;
   std::vector<std::byte> ring_now;
-  std::deque<Work> work;
+  std::deque<PendingWqe> pending;
   std::uint64_t next_serial = 0;
   std::uint64_t first_unissued = 0;  ///< a serial
   unsigned fetches_in_flight = 0;

@@ -77,7 +77,7 @@ Settings read_settings() {
   all.hostility = number("HOSTILITY", 10, 100);
   all.delay_us = number("DELAY_US", 50, 60'000'000);
   all.bus_us = number("BUS_US", all.delay_us, 60'000'000);
-  all.patience_ms = number("PATIENCE_MS", 3000, 3'600'000);
+  all.timeout_ms = number("TIMEOUT_MS", 3000, 3'600'000);
   all.atomic_reply = AtomicReply(choice("ATOMIC_REPLY", {"host", "big", "lying"}));
   all.atomics = Atomics(choice("ATOMICS", {"masked", "standard", "none"}));
   all.gpu_doorbell = GpuDoorbell(choice("GPU_DOORBELL", {"pin", "refuse", "driver"}));

@@ -18,7 +18,7 @@ struct Settings {
   std::uint64_t hostility;
   std::uint64_t delay_us;
   std::uint64_t bus_us;
-  std::uint64_t patience_ms;
+  std::uint64_t timeout_ms;
   AtomicReply atomic_reply;
   Atomics atomics;
   GpuDoorbell gpu_doorbell;

@@ -30,7 +30,7 @@ void get_context(const Call& call) {
   driver.cache_line_size = 64;
   driver.max_sq_desc_sz = kMostWqeBytes;
   driver.max_rq_desc_sz = 512;
-  driver.max_send_wqebb = driver.max_recv_wr = driver.max_srq_recv_wr = 1 << kLogMostRingBlocks;
+  driver.max_send_wqebb = driver.max_recv_wr = driver.max_srq_recv_wr = 1 << kLogMostRingWqebbs;
   driver.num_ports = driver.cqe_version = driver.num_uars_per_page = 1;
   driver.log_uar_size = 12;
   driver.cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_CREATE_AH;
@@ -52,7 +52,7 @@ void query_device(const Call& call) {
   device.max_mr_size = UINT64_MAX;
   device.page_size_cap = ~std::uint64_t{0xfff};
   device.max_qp = kQpsPerStation;
-  device.max_qp_wr = 1 << kLogMostRingBlocks;
+  device.max_qp_wr = 1 << kLogMostRingWqebbs;
   device.max_cqe = (1 << kLogMostCqEntries) - 1;
   device.max_cq = device.max_mr = device.max_pd = device.max_ah = 1 << 20;
   device.max_sge = device.max_sge_rd = device.max_pkeys = device.phys_port_cnt = 1;

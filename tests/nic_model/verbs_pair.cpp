@@ -126,7 +126,7 @@ std::vector<std::uint8_t> VerbsPair::post(const VerbsRequest& request) {
 
   const auto byte_at = [&](std::size_t offset) {
     return static_cast<const std::uint8_t*>(
-        ring_.sq.buf)[(start + offset) % (ring_blocks() * MLX5_SEND_WQE_BB)];
+        ring_.sq.buf)[(start + offset) % (ring_wqebbs() * MLX5_SEND_WQE_BB)];
   };
   std::vector<std::uint8_t> wqe(16 * std::size_t{byte_at(7)});
   for (std::size_t offset = 0; offset < wqe.size(); ++offset) wqe[offset] = byte_at(offset);

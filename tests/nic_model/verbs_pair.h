@@ -42,7 +42,7 @@ class VerbsPair {
   [[nodiscard]] std::uint32_t lkey() const { return region_->lkey; }
   [[nodiscard]] std::uint32_t rkey() const { return region_->rkey; }
   [[nodiscard]] std::uint32_t qpn() const { return qps_[0]->qp_num; }
-  [[nodiscard]] std::uint32_t ring_blocks() const { return ring_.sq.wqe_cnt; }
+  [[nodiscard]] std::uint32_t ring_wqebbs() const { return ring_.sq.wqe_cnt; }
   /// The 16-bit index that the next WQE will get.
   [[nodiscard]] std::uint32_t next_index() const;
 

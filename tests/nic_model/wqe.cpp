@@ -21,8 +21,8 @@ class Decoder {
   Decoder(const std::byte* bytes, std::uint32_t qpn, std::uint64_t index)
       : bytes_(bytes), qpn_(qpn), index_(index) {}
 
-  Wqe decode(std::uint64_t blocks_posted) {
-    control(blocks_posted);
+  Wqe decode(std::uint64_t wqebbs_posted) {
+    control(wqebbs_posted);
     const bool masked =
         wqe_.opcode == MLX5_OPCODE_ATOMIC_MASKED_CS || wqe_.opcode == MLX5_OPCODE_ATOMIC_MASKED_FA;
     if (masked ? (modifier_ & ~1U) != kExtendedAtomic : modifier_ != 0) {
@@ -77,7 +77,7 @@ class Decoder {
     return width == 4 ? be32toh(take<std::uint32_t>()) : be64toh(take<std::uint64_t>());
   }
 
-  void control(std::uint64_t blocks_posted) {
+  void control(std::uint64_t wqebbs_posted) {
     const auto segment = take<mlx5_wqe_ctrl_seg>();
     const std::uint32_t first = be32toh(segment.opmod_idx_opcode);
     const std::uint32_t second = be32toh(segment.qpn_ds);
@@ -87,8 +87,8 @@ class Decoder {
     if ((first >> 8 & 0xffff) != index_ % 0x10000) refuse("a wrong index", first >> 8 & 0xffff);
     size_ = (second & 0xff) * kSegmentBytes;
     if (size_ == 0 || size_ >= kMostWqeBytes) refuse("a wrong segment count", second & 0xff);
-    wqe_.blocks = (size_ + kBlockBytes - 1) / kBlockBytes;
-    if (wqe_.blocks > blocks_posted) refuse("blocks beyond the record", wqe_.blocks, "doorbell");
+    wqe_.wqebbs = (size_ + kWqebbBytes - 1) / kWqebbBytes;
+    if (wqe_.wqebbs > wqebbs_posted) refuse("WQEBBs beyond the record", wqe_.wqebbs, "doorbell");
     const unsigned fence = segment.fm_ce_se & kFenceBits;
     if ((segment.fm_ce_se & ~(kFenceBits | MLX5_WQE_CTRL_CQ_UPDATE)) != 0 ||
         fence > MLX5_WQE_CTRL_FENCE) {
@@ -171,8 +171,8 @@ class Decoder {
 }  // namespace
 
 Wqe decode_wqe(const std::byte* wqe, std::uint32_t qpn, std::uint64_t index,
-               std::uint64_t blocks_posted) {
-  return Decoder(wqe, qpn, index).decode(blocks_posted);
+               std::uint64_t wqebbs_posted) {
+  return Decoder(wqe, qpn, index).decode(wqebbs_posted);
 }
 
 }  // namespace warpshmem::nic_model

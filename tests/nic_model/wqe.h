@@ -6,7 +6,7 @@
 
 namespace warpshmem::nic_model {
 
-inline constexpr std::size_t kBlockBytes = 64;
+inline constexpr std::size_t kWqebbBytes = 64;
 inline constexpr std::size_t kMostWqeBytes = 1024;
 inline constexpr unsigned kLogMostMessageBytes = 30;
 
@@ -31,7 +31,7 @@ struct Operation {
 struct Wqe {
   Operation operation;
   std::uint8_t opcode;
-  std::uint8_t blocks;
+  std::uint8_t wqebbs;
   bool signalled;
   bool fenced;
   bool is_inline;
@@ -42,9 +42,9 @@ struct Wqe {
 /// Where the payload of an inline write starts in its WQE.
 inline constexpr std::size_t kInlinePayloadOffset = 36;
 
-/// Decodes the WQE at `index` of a QP, of which `blocks_posted` are within the doorbell record.
+/// Decodes the WQE at `index` of a QP, of which `wqebbs_posted` are within the doorbell record.
 /// Ends the process if it is malformed.
 Wqe decode_wqe(const std::byte* wqe, std::uint32_t qpn, std::uint64_t index,
-               std::uint64_t blocks_posted);
+               std::uint64_t wqebbs_posted);
 
 }  // namespace warpshmem::nic_model

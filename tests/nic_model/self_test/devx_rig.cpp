@@ -68,7 +68,7 @@ DevxRig::DevxRig(RigOptions chosen)
 
   command = {};
   command.set(0, 16, 0x500).set(0x840, 32, id).set(0x860, 1, 1).set(kQpc + 0x13, 2, 3);
-  command.set(kQpc + 0x28, 24, pd_numbers.pdn).set(kQpc + 0x51, 4, options.log_blocks);
+  command.set(kQpc + 0x28, 24, pd_numbers.pdn).set(kQpc + 0x51, 4, options.log_wqebbs);
   command.set(kQpc + 0x68, 24, uar->page_id).set(kQpc + 0x3e8, 24, cqn).set(kQpc + 0x565, 3, 3);
   command.set(kQpc + 0x500, 64, kRecordOffset).set(kQpc + 0x683, 1, 1).set(kQpc + 0x720, 32, id);
   send(command, qp, &qpn);
@@ -176,7 +176,7 @@ void DevxRig::write(std::uint32_t opcode, const Words& segments, std::uint32_t f
   const std::uint32_t first = opcode >> 8 << 24 | (next_index & 0xffff) << 8 | (opcode & 0xff);
   std::size_t position = 16 * next_index;
   for (const std::uint32_t value : Words{first, qpn << 8 | count, flags, 0} + segments) {
-    reinterpret_cast<std::uint32_t*>(memory)[position++ % (16 << options.log_blocks)] =
+    reinterpret_cast<std::uint32_t*>(memory)[position++ % (16 << options.log_wqebbs)] =
         htobe32(value);
   }
   last_index = next_index;

@@ -27,7 +27,7 @@ struct FirmwareCommand {
 
 struct RigOptions {
   int nic = 0;
-  unsigned log_blocks = 4;
+  unsigned log_wqebbs = 4;
   bool collapsed = true;
   /// Sees each command before it is sent.
   std::function<void(unsigned opcode, FirmwareCommand&)> tamper = {};

@@ -128,7 +128,7 @@ TEST(Rules, Doorbells) {
         rig.write(0, {});
         rig.set_record();
       },
-      "PATIENCE_MS=100");
+      "TIMEOUT_MS=100");
   expect_misuse("doorbell", "went back", [](DevxRig& rig) {
     rig.run(0, {});
     rig.next_index = 0;
@@ -141,7 +141,7 @@ TEST(Rules, Doorbells) {
 }
 
 TEST(Rules, Overruns) {
-  expect_misuse("ring-overrun", "17 blocks", [](DevxRig& rig) {
+  expect_misuse("ring-overrun", "17 WQEBBs", [](DevxRig& rig) {
     for (int i = 0; i < 17; ++i) rig.write(0, {});
     rig.ring();
   });
@@ -155,7 +155,7 @@ TEST(Rules, Overruns) {
 }
 
 TEST(Rules, AWqeBelongsToTheNicUntilItsCqe) {
-  expect_misuse("wqe-changed", "byte 40 of block 0", [](DevxRig& rig) {
+  expect_misuse("wqe-changed", "byte 40 of WQEBB 0", [](DevxRig& rig) {
     rig.word(1) = 1;
     rig.write(0x08, rig.remote(0) + rig.local(1), 0);
     rig.ring();
