@@ -26,14 +26,14 @@ Bytes pattern(int seed, std::size_t size) {
   return bytes;
 }
 
-class MeetingOfSize : public ::testing::TestWithParam<int> {};
-INSTANTIATE_TEST_SUITE_P(Pes, MeetingOfSize, ::testing::Values(1, 2, 9, 10, 80),
+class AllgatherOfSize : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Pes, AllgatherOfSize, ::testing::Values(1, 2, 9, 10, 80),
                          ::testing::PrintToStringParamName());
 
-TEST_P(MeetingOfSize, GivesEveryContributionBySeat) {
+TEST_P(AllgatherOfSize, GivesEveryContributionByRank) {
   const int size = GetParam();
-  const auto job = Venue(size).fill();
-  // Seats in reverse, with runs of equal contributions and empty ones among them.
+  const auto job = LocalJob(size).join_all();
+  // Ranks in reverse, with runs of equal contributions and empty ones among them.
   const auto brought = [](int rank, int round) {
     return pattern(rank / 3, (rank / 3 + round) % 4);
   };
@@ -50,8 +50,8 @@ TEST_P(MeetingOfSize, GivesEveryContributionBySeat) {
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Allgather, TheLargestVerdictArrivesThoughTheRootLeavesAtOnce) {
-  auto job = Venue(kTwoLevels).fill();
+TEST(Allgather, TheLargestReplyArrivesThoughTheRootLeavesAtOnce) {
+  auto job = LocalJob(kTwoLevels).join_all();
   const auto errors = in_parallel(kTwoLevels, [&](int pe) {
     const auto all = job[pe]->allgather(of_all(*job[pe], 0), pattern(pe, kMaxContribution), soon());
     job[pe]->leave();
@@ -61,9 +61,9 @@ TEST(Allgather, TheLargestVerdictArrivesThoughTheRootLeavesAtOnce) {
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Allgather, RandomSubsetsMeetAtOnceFromSeveralThreadsOfEachPe) {
+TEST(Allgather, RandomSubsetsGatherAtOnceFromSeveralThreadsOfEachPe) {
   constexpr int kContextId = 3;
-  const auto job = Venue(kTwoLevels).fill();
+  const auto job = LocalJob(kTwoLevels).join_all();
   const auto errors = in_parallel(kTwoLevels * kContextId, [&](int thread) {
     const int pe = thread % kTwoLevels;
     const auto context_id = static_cast<std::uint64_t>(thread / kTwoLevels);
@@ -85,7 +85,7 @@ TEST(Allgather, RandomSubsetsMeetAtOnceFromSeveralThreadsOfEachPe) {
 }
 
 TEST(Allgather, DifferentPurposesAreNamedOnEveryPeAndTheJobGoesOn) {
-  const auto job = Venue(4).fill();
+  const auto job = LocalJob(4).join_all();
   const auto errors = in_parallel(4, [&](int pe) {
     EXPECT_THAT(error_of([&] {
                   job[pe]->allgather(of_all(*job[pe], 0, pe == 3 ? "free" : "malloc"), {}, soon());
@@ -96,8 +96,8 @@ TEST(Allgather, DifferentPurposesAreNamedOnEveryPeAndTheJobGoesOn) {
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
-TEST(Allgather, ADisputeOverSeatsAlsoReachesAPeThatComesLater) {
-  const auto job = Venue(3).fill();
+TEST(Allgather, ADisputeOverRanksAlsoReachesAPeThatComesLater) {
+  const auto job = LocalJob(3).join_all();
   const auto come = [&](int pe) {
     job[pe]->allgather({0, 0, pe == 1 ? 2 : 3, pe, "split"}, {}, soon());
   };
@@ -107,15 +107,15 @@ TEST(Allgather, ADisputeOverSeatsAlsoReachesAPeThatComesLater) {
   EXPECT_THAT(error_of([&] { come(2); }), named);
 }
 
-TEST(Allgather, TwoPesInOneSeatAreNamed) {
-  const auto job = Venue(2).fill();
+TEST(Allgather, TwoPesWithOneRankAreNamed) {
+  const auto job = LocalJob(2).join_all();
   EXPECT_THAT(
       in_parallel(2, [&](int pe) { job[pe]->allgather({0, 0, 2, 1, "split"}, {}, soon()); }),
       Each(AllOf(HasSubstr("PE 0 came to split as member 1"), HasSubstr("PE 1 came"))));
 }
 
 TEST(Allgather, BadArgumentsAreRefusedAtOnce) {
-  const auto control = Venue(1).enter(0);
+  const auto control = LocalJob(1).join_as(0);
   EXPECT_THAT(error_of([&] { control->allgather({0, 0, 2, 0, "test"}, {}, soon()); }),
               HasSubstr("no member 0 of 2"));
   EXPECT_THAT(error_of([&] {
@@ -125,7 +125,7 @@ TEST(Allgather, BadArgumentsAreRefusedAtOnce) {
 }
 
 TEST(Ping, IsAnsweredWithoutTheProgramWhoeverAsks) {
-  const auto controls = Venue(kTwoLevels).fill();
+  const auto controls = LocalJob(kTwoLevels).join_all();
   const auto errors = in_parallel(kTwoLevels, [&](int pe) {
     Control& control = *controls[pe];
     for (const Deadline deadline = soon(); pe % 5 == 1 && control.ping_all() < 20;) {
@@ -138,7 +138,7 @@ TEST(Ping, IsAnsweredWithoutTheProgramWhoeverAsks) {
 }
 
 TEST(Allgather, OneDeadlineTellsEveryPeWhoIsMissingAndWhere) {
-  const auto job = Venue(kTwoLevels).fill();
+  const auto job = LocalJob(kTwoLevels).join_all();
   const auto errors = in_parallel(kTwoLevels - 2, [&](int pe) {
     const Deadline deadline = pe == 4 ? Deadline::after(Seconds(0.5)) : soon();
     job[pe]->allgather(of_all(*job[pe], 0, "mapping heaps"), {}, deadline);
@@ -148,14 +148,14 @@ TEST(Allgather, OneDeadlineTellsEveryPeWhoIsMissingAndWhere) {
 }
 
 TEST(Allgather, ADeadlineInASubsetNamesWhoCame) {
-  const auto job = Venue(4).fill();
+  const auto job = LocalJob(4).join_all();
   EXPECT_THAT(error_of([&] {
                 job[2]->allgather({7, 0, 3, 0, "split"}, {}, Deadline::after(Seconds(0.05)));
               }),
               HasSubstr("2 of its 3 PEs (all but PE 2) did not arrive"));
 }
 
-/// The ending that a PE's handler gets.
+/// The abort that a PE's handler gets.
 std::future<Abort> abort_at(Control& control) {
   auto promise = std::make_shared<std::promise<Abort>>();
   std::future<Abort> future = promise->get_future();
@@ -165,15 +165,15 @@ std::future<Abort> abort_at(Control& control) {
 
 Abort await(std::future<Abort> future) {
   if (is_ready_by(future, soon())) return future.get();
-  throw Error(Status::internal, "no ending came");
+  throw Error(Status::internal, "no abort came");
 }
 
 TEST(Abort, ReachesEveryOtherPeAlsoIfItsHandlerIsSetLater) {
-  auto job = Venue(kTwoLevels).fill();
+  auto job = LocalJob(kTwoLevels).join_all();
   auto own = abort_at(*job[5]);
   job[5]->broadcast_abort({FailureKind::global_exit, 5, "PE 5 said so", Status::internal, 42});
   job[5].reset();
-  EXPECT_THROW(own.get(), std::future_error) << "the handler is for endings from elsewhere";
+  EXPECT_THROW(own.get(), std::future_error) << "the handler is for aborts from elsewhere";
   for (const auto& control : job) {
     if (!control) continue;
     EXPECT_EQ(error_of([&] { control->allgather(of_all(*control, 0), {}, soon()); }),
@@ -185,9 +185,9 @@ TEST(Abort, ReachesEveryOtherPeAlsoIfItsHandlerIsSetLater) {
   }
 }
 
-TEST(Abort, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
+TEST(Abort, EveryPeNamesTheOneThatVanishedWhereverItWasInTheTree) {
   for (int victim = 0; victim < kTwoLevels; ++victim) {
-    auto job = Venue(kTwoLevels).fill();
+    auto job = LocalJob(kTwoLevels).join_all();
     job[victim].reset();
     for (auto& control : job) {
       if (!control) continue;
@@ -201,8 +201,8 @@ TEST(Abort, EveryPeNamesTheOneThatVanishedWhereverItSatInTheTree) {
   }
 }
 
-TEST(Abort, TheHandlerRunsBeforeAMeetingThrows) {
-  auto job = Venue(2).fill();
+TEST(Abort, TheHandlerRunsBeforeAnAllgatherThrows) {
+  auto job = LocalJob(2).join_all();
   bool handled = false;
   job[1]->on_abort([&](const Abort&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
@@ -215,7 +215,7 @@ TEST(Abort, TheHandlerRunsBeforeAMeetingThrows) {
 }
 
 TEST(Abort, TheHandlerMayDestroyItsControl) {
-  auto job = Venue(2).fill();
+  auto job = LocalJob(2).join_all();
   std::promise<Abort> done;
   auto finished = done.get_future();
   job[1]->on_abort([&job, &done](const Abort& abort) {
@@ -227,7 +227,7 @@ TEST(Abort, TheHandlerMayDestroyItsControl) {
 }
 
 TEST(Abort, APeThatHasLeftIsNotTakenForDead) {
-  auto job = Venue(3).fill();
+  auto job = LocalJob(3).join_all();
   job[2]->leave();
   job[2].reset();
   for (std::uint64_t number = 0; number < 3; ++number) {
@@ -237,8 +237,8 @@ TEST(Abort, APeThatHasLeftIsNotTakenForDead) {
   }
 }
 
-TEST(Abort, MeetingWithoutTheRootFailsRatherThanHangs) {
-  auto job = Venue(2).fill();
+TEST(Abort, AnAllgatherWithoutTheRootFailsRatherThanHangs) {
+  auto job = LocalJob(2).join_all();
   job[0]->leave();
   EXPECT_THAT(error_of([&] { job[1]->allgather(of_all(*job[1], 0), {}, soon()); }),
               HasSubstr("has left the job"));

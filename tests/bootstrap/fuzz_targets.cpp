@@ -56,7 +56,7 @@ Hello hello_of(int rank) {
   return {{}, Hello::own({}, 0, 1).version, "l", "n", rank, kPes, {}, {}};
 }
 
-AllgatherRequest arrival_of(int rank) { return {{}, rank, kPes, rank, "init", to_wire(rank)}; }
+AllgatherRequest request_of(int rank) { return {{}, rank, kPes, rank, "init", to_wire(rank)}; }
 
 void feed_message(ByteView message) {
   const MessageKind kind = kind_of(message);
@@ -70,10 +70,10 @@ void feed_message(ByteView message) {
   } else if (kind == MessageKind::request) {
     const AllgatherRequest request = decode_request(message);
     promise(request.rank >= 0 && request.rank < request.group_size && request.group_size <= kMaxPes,
-            "a seat at the meeting");
+            "a rank in the group");
   } else if (kind == MessageKind::reply) {
     const AllgatherReply reply = decode_reply(message);
-    promise(std::ssize(reply.contributions) <= kMaxPes, "no more seats than PEs");
+    promise(std::ssize(reply.contributions) <= kMaxPes, "no more ranks than PEs");
     promise(decode_reply(encode(reply)).contributions == reply.contributions, "a round trip");
   } else {
     std::ignore = decode_overdue(message);
@@ -88,9 +88,9 @@ void feed_frames(ByteView stream) {
   }
 }
 
-/// Lets the node, which has come to a meeting, hear all. It accepts if that gives it a verdict.
+/// Lets the node, which is in an allgather, read all its input. Throws unless it gets a reply.
 void serve_to_the_end(TreeNode node) {
-  node.arrive(arrival_of(node.self().rank));
+  node.arrive(request_of(node.self().rank));
   const Deadline deadline = Deadline::after(kEnough);
   for (auto watched = node.watch(); !node.is_over(); watched = node.watch()) {
     if (poll(watched.data(), watched.size(), 0) <= 0) break;
@@ -98,7 +98,7 @@ void serve_to_the_end(TreeNode node) {
     node.serve(watched);
   }
   const std::optional<Bytes> reply = node.take_reply({});
-  if (!reply) throw Error(Status::internal, "no verdict");
+  if (!reply) throw Error(Status::internal, "no reply");
   std::ignore = decode_reply(*reply);
 }
 
@@ -129,9 +129,9 @@ Bytes line(std::string_view text) {
 }
 
 std::vector<FuzzTarget> make_targets() {
-  configure_log(LogLevel::error, "");  // the root warns of each slow meeting
+  configure_log(LogLevel::error, "");  // the root warns of each slow allgather
   const Bytes hello = encode(hello_of(1));
-  const Bytes request = encode(arrival_of(1));
+  const Bytes request = encode(request_of(1));
   const Bytes reply = encode(AllgatherReply{{}, "", {to_wire(7), to_wire(7), {}}});
   const Bytes slow = encode(Overdue{{}, 1, "PE 1", 2.5, false});
   const Bytes abort = encode(Abort{.cause = "cause"});

@@ -20,8 +20,8 @@ std::ptrdiff_t entries_in(const char* folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
 }
 
-FramedSocket call(const Venue& venue) {
-  return {connect_to(venue.root_handle().root, soon()), kParentLimit};
+FramedSocket dial(const LocalJob& job) {
+  return {connect_to(job.root_handle().root, soon()), kParentLimit};
 }
 
 TEST(Join, OnePeNeedsNoThreadAndNoDescriptor) {
@@ -33,49 +33,49 @@ TEST(Join, OnePeNeedsNoThreadAndNoDescriptor) {
 }
 
 TEST(Join, NamesTheMissingOnEveryPeThatCame) {
-  const Venue venue(16);
+  const LocalJob job(16);
   const auto errors = in_parallel(
-      13, [&](int i) { std::ignore = venue.enter(i == 0 ? 0 : i + 2, i == 7 ? 1 : 30); });
+      13, [&](int i) { std::ignore = job.join_as(i == 0 ? 0 : i + 2, i == 7 ? 1 : 30); });
   EXPECT_THAT(errors, Each(HasSubstr("1 s in init, but PEs 1-2, 15 did not arrive")));
 }
 
 TEST(Join, ARootThatComesTooLateLearnsThatItWasLate) {
-  const Venue venue(3);
-  const std::string cause = error_of([&] { std::ignore = venue.enter(1, 0.05); });
+  const LocalJob job(3);
+  const std::string cause = error_of([&] { std::ignore = job.join_as(1, 0.05); });
   EXPECT_THAT(cause, HasSubstr("PE 0 did not arrive"));
-  EXPECT_EQ(error_of([&] { std::ignore = venue.enter(0); }), cause);
+  EXPECT_EQ(error_of([&] { std::ignore = job.join_as(0); }), cause);
 }
 
-TEST(Join, OneTicketServesAgainAndAgain) {
-  const Venue venue(11);
+TEST(Join, OneJoinInfoServesAgainAndAgain) {
+  const LocalJob job(11);
   const auto errors = in_parallel(11, [&](int pe) {
-    for (int round = 0; round < 20; ++round) venue.enter(pe)->leave();
+    for (int round = 0; round < 20; ++round) job.join_as(pe)->leave();
   });
   EXPECT_THAT(errors, Each(IsEmpty()));
 }
 
 TEST(Join, TwoClaimsToOneRankAreNamedOnAll) {
-  const Venue venue(4);
-  EXPECT_THAT(in_parallel(3, [&](int i) { std::ignore = venue.enter(std::min(i, 1)); }),
+  const LocalJob job(4);
+  EXPECT_THAT(in_parallel(3, [&](int i) { std::ignore = job.join_as(std::min(i, 1)); }),
               Each(HasSubstr("two processes claim rank 1")));
 }
 
 TEST(Join, APeStillWaitingToBeAdmittedHearsWhyTheJobFailed) {
-  const Venue venue(64);
+  const LocalJob job(64);
   std::vector<FramedSocket> waiting;
   for (int pe = 0; pe < 40; ++pe) {
-    waiting.emplace_back(call(venue)).send(encode(Hello::own(venue.root_handle().token, pe, 64)));
+    waiting.emplace_back(dial(job)).send(encode(Hello::own(job.root_handle().token, pe, 64)));
   }
-  const std::string cause = error_of([&] { std::ignore = venue.enter(0); });
+  const std::string cause = error_of([&] { std::ignore = job.join_as(0); });
   EXPECT_THAT(cause, HasSubstr("two processes claim rank 0"));
   for (FramedSocket& link : waiting)
     EXPECT_EQ(decode_abort(link.await(soon()).value()).cause, cause);
 }
 
 TEST(Join, DifferingSizesAreNamedOnAll) {
-  const Venue venue(2);
+  const LocalJob job(2);
   const auto errors = in_parallel(2, [&](int pe) {
-    JoinInfo join_info = venue.join_info(pe);
+    JoinInfo join_info = job.join_info(pe);
     join_info.size += pe;
     std::ignore = join(loopback_settings(), join_info, soon());
   });
@@ -83,87 +83,87 @@ TEST(Join, DifferingSizesAreNamedOnAll) {
 }
 
 TEST(Join, APeThatCannotListenGivesItsReasonToTheRoot) {
-  const Venue venue(10);
+  const LocalJob job(10);
   const auto errors = in_parallel(2, [&](int pe) {
     Settings settings = loopback_settings();
     settings.socket_interface = "nosuch";
-    std::ignore = join(settings, venue.join_info(pe), soon());
+    std::ignore = join(settings, job.join_info(pe), soon());
   });
   EXPECT_THAT(errors, Each(AllOf(HasSubstr("PE 1 on "), HasSubstr("IFNAME=nosuch"))));
 }
 
 TEST(Join, AnotherVersionIsNamedToBothEndsWhateverFollowsTheHeadOfItsHello) {
-  const Venue venue(2);
-  FramedSocket other = call(venue);
+  const LocalJob job(2);
+  FramedSocket other = dial(job);
   WireWriter hello;
-  hello.put(MessageKind::hello).put(venue.root_handle().token).put_text("9.9 (protocol 77)");
+  hello.put(MessageKind::hello).put(job.root_handle().token).put_text("9.9 (protocol 77)");
   other.send(hello.put_text("/opt/libwarpshmem.so").put_text("PE 1 on far").put('?').take());
 
-  const std::string cause = error_of([&] { std::ignore = venue.enter(0); });
+  const std::string cause = error_of([&] { std::ignore = job.join_as(0); });
   EXPECT_THAT(cause, HasSubstr("PE 1 on far has 9.9 (protocol 77) from /opt/libwarpshmem.so"));
   EXPECT_THAT(cause, HasSubstr(Hello::own({}, 0, 1).version));
   EXPECT_EQ(decode_abort(other.await(soon()).value()).cause, cause);
 }
 
 TEST(Join, AMemberThatTalksNonsenseEndsTheJobByName) {
-  const Venue venue(2);
-  FramedSocket member = call(venue);
-  member.send(encode(Hello::own(venue.root_handle().token, 1, 2)));
+  const LocalJob job(2);
+  FramedSocket member = dial(job);
+  member.send(encode(Hello::own(job.root_handle().token, 1, 2)));
   member.send(Bytes(3, std::byte{0xee}));
-  EXPECT_THAT(error_of([&] { std::ignore = venue.enter(0); }),
+  EXPECT_THAT(error_of([&] { std::ignore = job.join_as(0); }),
               AllOf(HasSubstr("PE 1 on "), HasSubstr("broke the protocol")));
 }
 
-/// Connects to the venue's TCP port, which is on loopback, and writes `bytes` as they are.
-FramedSocket call_by_tcp(const Venue& venue, ByteView bytes) {
+/// Connects to the root's TCP port, which is on loopback, and writes `bytes` as they are.
+FramedSocket dial_by_tcp(const LocalJob& job, ByteView bytes) {
   Socket socket = Socket::open(AF_INET);
-  const sockaddr_in to{AF_INET, htons(venue.root_handle().root.port), {htonl(INADDR_LOOPBACK)}, {}};
+  const sockaddr_in to{AF_INET, htons(job.root_handle().root.port), {htonl(INADDR_LOOPBACK)}, {}};
   std::ignore = connect(socket.fd(), reinterpret_cast<const sockaddr*>(&to), sizeof to);
   EXPECT_TRUE(socket.wait(POLLOUT, soon()));
   EXPECT_EQ(send(socket.fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
   return {std::move(socket), kParentLimit};
 }
 
-TEST(Join, StrangersAreDroppedUnansweredAndTheJobGoesOn) {
-  const Venue venue(2);
-  std::vector<FramedSocket> strangers;
-  strangers.push_back(call_by_tcp(venue, std::as_bytes(std::span("GET / HTTP/1.0\r\n\r\n"))));
-  strangers.push_back(call_by_tcp(venue, to_wire(std::uint32_t{0xffffffff})));
-  strangers.push_back(call_by_tcp(venue, to_wire(std::uint32_t{100})));
-  strangers.emplace_back(call(venue)).send(encode(Hello::own(Token::random(), 1, 2)));
-  strangers.emplace_back(call(venue)).send(encode(Abort{.cause = "forged"}));
-  strangers.emplace_back(call(venue)).send({});
+TEST(Join, UnknownClientsAreDroppedUnansweredAndTheJobGoesOn) {
+  const LocalJob job(2);
+  std::vector<FramedSocket> clients;
+  clients.push_back(dial_by_tcp(job, std::as_bytes(std::span("GET / HTTP/1.0\r\n\r\n"))));
+  clients.push_back(dial_by_tcp(job, to_wire(std::uint32_t{0xffffffff})));
+  clients.push_back(dial_by_tcp(job, to_wire(std::uint32_t{100})));
+  clients.emplace_back(dial(job)).send(encode(Hello::own(Token::random(), 1, 2)));
+  clients.emplace_back(dial(job)).send(encode(Abort{.cause = "forged"}));
+  clients.emplace_back(dial(job)).send({});
   std::mt19937 random(1);
   for (int i = 0; i < 50; ++i) {
     Bytes junk(1 + random() % 80, static_cast<std::byte>(MessageKind::hello));
     for (std::byte& byte : std::span(junk).subspan(1)) byte = static_cast<std::byte>(random() % 3);
-    strangers.emplace_back(call(venue)).send(junk);
+    clients.emplace_back(dial(job)).send(junk);
   }
-  for (int silent = 0; silent < 100; ++silent) strangers.push_back(call(venue));
+  for (int silent = 0; silent < 100; ++silent) clients.push_back(dial(job));
 
-  const auto job = venue.fill();
-  EXPECT_THAT(in_parallel(2, [&](int pe) { job[pe]->allgather(of_all(*job[pe], 0), {}, soon()); }),
+  const auto pes = job.join_all();
+  EXPECT_THAT(in_parallel(2, [&](int pe) { pes[pe]->allgather(of_all(*pes[pe], 0), {}, soon()); }),
               Each(IsEmpty()));
   const Deadline deadline = soon();
-  for (FramedSocket& stranger : strangers) EXPECT_FALSE(stranger.await(deadline));
-  EXPECT_FALSE(deadline.passed()) << "a stranger's connection was left open";
+  for (FramedSocket& client : clients) EXPECT_FALSE(client.await(deadline));
+  EXPECT_FALSE(deadline.passed()) << "an unknown client's connection was left open";
 }
 
 TEST(Join, AMemberThatLetsItsTcpBufferFillIsNotTakenForDead) {
-  constexpr std::uint64_t kVerdicts = 16;
-  const Venue venue(2);
-  FramedSocket member = call_by_tcp(venue, {});
-  member.send(encode(Hello::own(venue.root_handle().token, 1, 2)));
+  constexpr std::uint64_t kReplies = 16;
+  const LocalJob job(2);
+  FramedSocket member = dial_by_tcp(job, {});
+  member.send(encode(Hello::own(job.root_handle().token, 1, 2)));
   member.send(encode(AllgatherRequest{{UINT64_MAX, 0}, 1, 2, 1, "init", {}}));
-  for (std::uint64_t i = 0; i < kVerdicts; ++i)
+  for (std::uint64_t i = 0; i < kReplies; ++i)
     member.send(encode(AllgatherRequest{{0, i}, 1, 2, 1, "test", {}}));
-  const auto root = join(loopback_settings(1), venue.join_info(0), soon());
-  for (std::uint64_t i = 0; i < kVerdicts; ++i)
+  const auto root = join(loopback_settings(1), job.join_info(0), soon());
+  for (std::uint64_t i = 0; i < kReplies; ++i)
     root->allgather(of_all(*root, i), Bytes(kMaxContribution), soon());
 
   std::this_thread::sleep_for(Seconds(2));
   EXPECT_EQ(kind_of(member.await(soon()).value()), MessageKind::hello_reply);
-  for (std::uint64_t i = 0; i <= kVerdicts; ++i) {
+  for (std::uint64_t i = 0; i <= kReplies; ++i) {
     EXPECT_EQ(kind_of(member.await(soon()).value()), MessageKind::reply);
   }
 }

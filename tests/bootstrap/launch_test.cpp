@@ -88,7 +88,7 @@ struct IdFile {
   ~IdFile() { unlink(path.c_str()); }
 };
 
-const Variables kImpatient = {{"WARPSHMEM_TIMEOUT", "1.5"}, {"TEST_LINGER", "1"}};
+const Variables kShortTimeout = {{"WARPSHMEM_TIMEOUT", "1.5"}, {"TEST_LINGER", "1"}};
 
 TEST(NoLauncher, GivesAJobOfOnePe) {
   expect_whole_jobs(run(pe("join leave join leave", {{"WORLD_SIZE", "1"}})), 1, 2);
@@ -112,7 +112,7 @@ TEST(WarpshmemRun, JoinsAgainAndOutranksPmix) {
 }
 
 TEST(WarpshmemRun, AJobOf128PesKeepsFewSocketsOnEach) {
-  const Outcome outcome = run_by_hand(128, pe("join meet meet sockets leave"));
+  const Outcome outcome = run_by_hand(128, pe("join allgather allgather sockets leave"));
   expect_whole_jobs(outcome, 128);
   for (int rank = 0; rank < 128; ++rank) {
     const std::string said = said_by(rank, outcome);
@@ -143,7 +143,8 @@ TEST(Deadline, HoldsThoughTheRootIsFrozen) {
   // The shell ends the frozen root once the other PE has given up.
   const char* script =
       R"(WARPSHMEM_RANK=0 "$@" & WARPSHMEM_RANK=1 "$@"; s=$?; kill -9 $!; exit $s)";
-  const Command command = pe("join 0:freeze sleep=0.5 timeout=0.1 meet", {{"WARPSHMEM_SIZE", "2"}});
+  const Command command =
+      pe("join 0:freeze sleep=0.5 timeout=0.1 allgather", {{"WARPSHMEM_SIZE", "2"}});
   expect_errors(run_by_hand(1, prefixed({"sh", "-c", script, "sh"}, command)), {1},
                 "or a PE beyond it does not answer");
 }
@@ -171,7 +172,7 @@ TEST(Pmix, SurvivesTheExitOfAForkedChildAndAQuickExit) {
 }
 
 TEST(Pmix, NamesThePesThatNeverCome) {
-  expect_errors(run(under_mpirun(4, pe("0:sleep=30 3:sleep=30 join", kImpatient))), {1, 2},
+  expect_errors(run(under_mpirun(4, pe("0:sleep=30 3:sleep=30 join", kShortTimeout))), {1, 2},
                 "in init, but PEs 0, 3 did not arrive");
 }
 
@@ -237,8 +238,8 @@ TEST_P(Mpi, PlainInitWorksAfterMpiInitAndMpiGoesOn) {
 }
 
 TEST_P(Mpi, NamesTheRanksThatNeverComeAlsoToThoseThatWouldWaitLonger) {
-  expect_errors(launch(4, "mpi=init 2:sleep=30 3:timeout=30 join_mpi=world", kImpatient), {0, 1, 3},
-                "PE 2 ");
+  expect_errors(launch(4, "mpi=init 2:sleep=30 3:timeout=30 join_mpi=world", kShortTimeout),
+                {0, 1, 3}, "PE 2 ");
 }
 
 TEST_P(Mpi, ABadCommunicatorIsRefused) {
@@ -309,14 +310,14 @@ TEST_F(Namespaces, AJobOnOneMachineSendsNoTcp) {
 TEST_F(Namespaces, TwoNodesWithOneHostNameJoinOverEitherFamily) {
   for (const char* family : {"AF_INET", "AF_INET6"}) {
     const Outcome outcome =
-        run_by_id("*[13579]", "meet leave", {{"NVSHMEM_BOOTSTRAP_UID_SOCK_FAMILY", family}});
+        run_by_id("*[13579]", "allgather leave", {{"NVSHMEM_BOOTSTRAP_UID_SOCK_FAMILY", family}});
     expect_whole_jobs(outcome, 12);
     EXPECT_THAT(outcome.out, ::testing::ContainsRegex("TCP segments: [1-9]"));
   }
 }
 
 TEST_F(Namespaces, ADeathIsSeenOnBothNodes) {
-  expect_errors(run_by_id("*[13579]", "meet 3:die leave"), {0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11},
+  expect_errors(run_by_id("*[13579]", "allgather 3:die leave"), {0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 11},
                 concat("PE 3 on ", host_name(), " is gone"));
 }
 
@@ -325,7 +326,7 @@ TEST_F(Namespaces, MpirunJoinsTwoNodesAgainAndAgain) {
 }
 
 TEST_F(Namespaces, MpirunNamesAPeThatIsMissingOnTheOtherNode) {
-  expect_errors(run_by_mpirun(pe("3:sleep=30 join", kImpatient)), {0, 1, 2}, "but PE 3 did not");
+  expect_errors(run_by_mpirun(pe("3:sleep=30 join", kShortTimeout)), {0, 1, 2}, "but PE 3 did not");
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ struct Pe {
         control->allgather({0, allgathers++, control->size(), control->rank(), "the test"},
                            to_wire(control->rank()), deadline);
     for (int rank = 0; rank < control->size(); ++rank) {
-      if (from_wire<int>(all.at(rank)) != rank) throw Error(Status::internal, "wrong seat");
+      if (from_wire<int>(all.at(rank)) != rank) throw Error(Status::internal, "wrong rank");
     }
   }
 
@@ -105,7 +105,7 @@ void run_step(Pe& pe, const std::string& name, const std::string& argument) {
       {"join_mpi", [&] { pe.control = join_by_mpi(pe.settings, pe.mpi(argument)); }},
       {"join_id", [&] { pe.join_by_id(argument); }},
       {"publish_id", [&] { pe.publish_id(argument); }},
-      {"meet", [&] { pe.allgather(Deadline::after(pe.settings.timeout)); }},
+      {"allgather", [&] { pe.allgather(Deadline::after(pe.settings.timeout)); }},
       {"leave", [&] { pe.leave(); }},
       {"load_mpi", [&] { pe.mpi_scope = dlopen(argument.c_str(), RTLD_NOW | RTLD_LOCAL); }},
       {"mpi", [&] { pe.mpi(argument); }},

@@ -43,9 +43,9 @@ inline std::vector<std::string> in_parallel(int count, const std::function<void(
 }
 
 /// A job that PEs can join, with rank 0 as its root.
-class Venue {
+class LocalJob {
  public:
-  explicit Venue(int size) : size_(size) {}
+  explicit LocalJob(int size) : size_(size) {}
 
   [[nodiscard]] RootHandle root_handle() const { return {listener_->address(), token_}; }
 
@@ -53,14 +53,14 @@ class Venue {
     return {rank, size_, root_handle(), rank == 0 ? listener_ : nullptr};
   }
 
-  [[nodiscard]] std::unique_ptr<Control> enter(int rank, double timeout = 30) const {
+  [[nodiscard]] std::unique_ptr<Control> join_as(int rank, double timeout = 30) const {
     return join(loopback_settings(), join_info(rank), Deadline::after(Seconds(timeout)));
   }
 
   /// Every PE's Control, by rank.
-  [[nodiscard]] std::vector<std::unique_ptr<Control>> fill() const {
+  [[nodiscard]] std::vector<std::unique_ptr<Control>> join_all() const {
     std::vector<std::unique_ptr<Control>> controls(size_);
-    for (const std::string& error : in_parallel(size_, [&](int pe) { controls[pe] = enter(pe); })) {
+    for (const auto& error : in_parallel(size_, [&](int pe) { controls[pe] = join_as(pe); })) {
       if (!error.empty()) throw Error(Status::internal, error);
     }
     return controls;

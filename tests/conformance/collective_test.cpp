@@ -10,8 +10,7 @@ namespace {
 SCOPED_SUITE(CollectiveCalls, scopes_with(Op::broadcast));
 SCOPED_SUITE(CollectiveSync, scopes_with(Op::barrier));
 
-// By the form and the team, algorithms change between 32 B and 16 KiB, and again for a large
-// buffer.
+// Algorithms change between 32 B and 16 KiB, by scope and team, and again for a large buffer.
 constexpr size_t kTiny = 24;
 constexpr size_t kPastSmall = 2100;
 constexpr size_t kPastMedium = 17000;
@@ -150,7 +149,7 @@ TEST_P(CollectiveCalls, WorkInPlace) {
       call.dst_skew = random_below(2);
       call.placement = Placement::same_address;
       calls.push_back(call);
-      call.placement = Placement::own_block;
+      call.placement = Placement::own_slice;
       if (call.op == Op::fcollect || call.op == Op::sum_reducescatter) calls.push_back(call);
     }
     EXPECT_TRUE(Collectives(scope(), world(), calls).check());
@@ -255,8 +254,8 @@ TEST_P(CollectiveCalls, RoundAlikeOnAllPesAndInEveryRun) {
   }
 }
 
-// In each round another member comes late and puts to all, and all read right after `meeting`.
-void check_meeting(Scope scope, const Team& team, Program meeting) {
+// In each round another member comes late and puts to all, and all read right after `sync`.
+void check_sync(Scope scope, const Team& team, Program sync) {
   constexpr size_t kRounds = 10;
   constexpr size_t kBytes = 96;
   Layout layout;
@@ -266,7 +265,7 @@ void check_meeting(Scope scope, const Team& team, Program meeting) {
   Buffer buffer(layout);
   const Noise noise;
   Bytes expected = buffer.reset(noise);
-  meeting.back().team = team.handle;
+  sync.back().team = team.handle;
 
   Program program = {pause(0)};
   for (size_t round = 0; round < kRounds && team.rank() >= 0; ++round) {
@@ -283,7 +282,7 @@ void check_meeting(Scope scope, const Team& team, Program meeting) {
                            .pe = pe});
       }
     }
-    program.insert(program.end(), meeting.begin(), meeting.end());
+    program.insert(program.end(), sync.begin(), sync.end());
     program.push_back(local_copy(buffer.at(log + slot), buffer.at(inbox + slot), kBytes));
     for (const size_t copy : {inbox, log}) {
       paste(expected, copy + slot, noise.bytes(late, messages + slot, kBytes));
@@ -298,18 +297,18 @@ void check_meeting(Scope scope, const Team& team, Program meeting) {
 }
 
 TEST_P(CollectiveSync, BarrierAllCompletesPutsAndWaitsForEveryPe) {
-  check_meeting(scope(), world(), {{.op = Op::barrier_all}});
+  check_sync(scope(), world(), {{.op = Op::barrier_all}});
 }
 
 TEST_P(CollectiveSync, SyncAllWaitsForEveryPe) {
-  check_meeting(scope(), world(), {{.op = Op::quiet}, {.op = Op::sync_all}});
+  check_sync(scope(), world(), {{.op = Op::quiet}, {.op = Op::sync_all}});
 }
 
 TEST_P(CollectiveSync, BarrierAndSyncInvolveOnlyTheirTeam) {
   const int start = pes() > 1 ? 1 : 0;
   const Team team = split(world(), start, 1, pes() - start);
-  check_meeting(scope(), team, {{.op = Op::barrier}});
-  check_meeting(scope(), team, {{.op = Op::quiet}, {.op = Op::team_sync}});
+  check_sync(scope(), team, {{.op = Op::barrier}});
+  check_sync(scope(), team, {{.op = Op::quiet}, {.op = Op::team_sync}});
   nvshmem_team_destroy(team.handle);
 }
 

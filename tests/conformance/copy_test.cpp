@@ -1,4 +1,4 @@
-// put, get, p, g and their strided, non-blocking and signalling forms.
+// put, get, p, g and their strided, non-blocking and signalling variants.
 #include "tests/conformance/harness/copies.h"
 
 namespace conformance {

@@ -139,7 +139,7 @@ TEST_P(MessagePassing, OfTwoStoresToAWordTheOneAfterAFenceStays) {
 }
 
 TEST_P(MessagePassing, FenceOrdersAPutBeforeASignalOrAnAtomic) {
-  if (scope() == Scope::stream) GTEST_SKIP() << "fence has no stream form";
+  if (scope() == Scope::stream) GTEST_SKIP() << "fence has no stream scope";
   pass_messages(scope(), [](const Call& put) {
     const Op raise = put.value % 2 == 0 ? Op::signal_op : Op::atomic_add;
     return Program{as(Op::put_nbi, put), {.op = Op::fence}, as(raise, put)};

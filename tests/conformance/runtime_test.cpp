@@ -78,7 +78,7 @@ TEST(Job, AsksForSharedMemoryThatAPlainLaunchCanGive) {
   const int least = nvshmemx_ask_smem(NVSHMEMX_SMEM_MINIMUM);
   const int recommended = nvshmemx_ask_smem(NVSHMEMX_SMEM_RECOMMENDED);
   EXPECT_TRUE(0 < barriers && barriers < least && least < recommended && recommended < 48 << 10);
-  EXPECT_EQ((barriers | least | recommended) % 16, 0) << "a tile after the loan stays aligned";
+  EXPECT_EQ((barriers | least | recommended) % 16, 0) << "a tile after the scratch stays aligned";
 }
 
 TEST(Job, InitialisersCarryRevisionAndSize) {
@@ -130,49 +130,49 @@ TEST(Heap, NothingIsAllocatedOrFreedWithoutTheOtherPes) {
   nvshmem_free(nullptr);
 }
 
-TEST(Heap, BlocksAreAlignedAndSymmetric) {
-  std::vector<void*> blocks;
+TEST(Heap, AllocationsAreAlignedAndSymmetric) {
+  std::vector<void*> allocations;
   for (const size_t alignment : {0, 8, 0, 4096, 1 << 20, 0}) {
-    auto* block =
+    auto* memory =
         static_cast<int*>(alignment == 0 ? nvshmem_malloc(12) : nvshmem_align(alignment, 12));
-    ASSERT_NE(block, nullptr);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(block) % (alignment == 0 ? 512 : alignment), 0U);
-    const int tag = 1000 * static_cast<int>(blocks.size());
-    nvshmem_int_p(block + 2, tag + me(), neighbour(1));
+    ASSERT_NE(memory, nullptr);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(memory) % (alignment == 0 ? 512 : alignment), 0U);
+    const int tag = 1000 * static_cast<int>(allocations.size());
+    nvshmem_int_p(memory + 2, tag + me(), neighbour(1));
     nvshmem_barrier_all();
     int received = -1;
-    platform::copy(&received, block + 2, sizeof received);
+    platform::copy(&received, memory + 2, sizeof received);
     EXPECT_EQ(received, tag + neighbour(-1));
-    blocks.push_back(block);
+    allocations.push_back(memory);
   }
-  for (void* block : blocks) nvshmem_free(block);
+  for (void* memory : allocations) nvshmem_free(memory);
 }
 
 TEST(Heap, CallocIsZeroOnEveryPeWhenItReturns) {
   constexpr size_t kBytes = 300'000;
   Buffer(2 * kBytes).reset(Noise());
-  void* const block = nvshmem_calloc(kBytes / 3, 3);
-  ASSERT_NE(block, nullptr);
+  void* const memory = nvshmem_calloc(kBytes / 3, 3);
+  ASSERT_NE(memory, nullptr);
   Bytes contents(kBytes, 1);
-  nvshmem_getmem(contents.data(), block, kBytes, neighbour(1));
+  nvshmem_getmem(contents.data(), memory, kBytes, neighbour(1));
   EXPECT_TRUE(contents == Bytes(kBytes));
-  nvshmem_free(block);
+  nvshmem_free(memory);
 }
 
-TEST(Heap, GrowsWithoutMovingOrChangingEarlierBlocks) {
+TEST(Heap, GrowsWithoutMovingOrChangingEarlierAllocations) {
   constexpr size_t kWords = 20 << 20;
   Copies copies(platform::scopes().back(), {{.op = Op::put, .count = 1000}});
   EXPECT_TRUE(copies.check());
-  auto* const block = static_cast<uint64_t*>(nvshmem_malloc(kWords * sizeof(uint64_t)));
-  ASSERT_NE(block, nullptr);
+  auto* const memory = static_cast<uint64_t*>(nvshmem_malloc(kWords * sizeof(uint64_t)));
+  ASSERT_NE(memory, nullptr);
   EXPECT_TRUE(copies.verify());
   run(platform::scopes().back(), {{.op = Op::signal_op,
-                                   .signal = block + kWords - 1,
+                                   .signal = memory + kWords - 1,
                                    .value = static_cast<uint64_t>(me()) + 1,
                                    .how = NVSHMEM_SIGNAL_SET,
                                    .pe = neighbour(1)}});
-  EXPECT_EQ(nvshmem_signal_fetch(block + kWords - 1), neighbour(-1) + 1U);
-  nvshmem_free(block);
+  EXPECT_EQ(nvshmem_signal_fetch(memory + kWords - 1), neighbour(-1) + 1U);
+  nvshmem_free(memory);
 }
 
 TEST(Heap, AnImpossibleSizeGivesNullAndDoesNoHarm) {

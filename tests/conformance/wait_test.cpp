@@ -15,16 +15,16 @@ constexpr int kComparisons = 6;
 
 enum class Quantifier : uint8_t { one, all, any, some };
 
-struct Form {
-  bool blocks;
+struct Kind {
+  bool waits;
   bool vector;
   Quantifier quantifier;
 };
 
-Form form_of(Op op) {
-  const bool blocks = op < Op::test;
-  const int index = static_cast<int>(op) - static_cast<int>(blocks ? Op::wait_until : Op::test);
-  return {blocks, index > 3, Quantifier(index > 3 ? index - 3 : index)};
+Kind kind_of(Op op) {
+  const bool waits = op < Op::test;
+  const int index = static_cast<int>(op) - static_cast<int>(waits ? Op::wait_until : Op::test);
+  return {waits, index > 3, Quantifier(index > 3 ? index - 3 : index)};
 }
 
 bool compares(Element element, uint64_t seen, int how, uint64_t wanted) {
@@ -47,7 +47,7 @@ uint64_t edge_value(Element element) {
 /// One call on random variables, and what the serial model knows about it.
 struct Question {
   Call call;
-  Form form;
+  Kind kind;
   std::vector<uint64_t> variables = {};
   std::vector<uint64_t> operands = {};
   std::vector<int> status = {};  ///< empty for a null pointer
@@ -56,16 +56,16 @@ struct Question {
 
   Question(Name name, int how, size_t count)
       : call{.op = name.op, .element = name.element, .count = count, .how = how},
-        form(form_of(name.op)) {
+        kind(kind_of(name.op)) {
     call.value = edge_value(name.element);
-    const bool masked = form.quantifier != Quantifier::one && random_below(3) != 0;
+    const bool masked = kind.quantifier != Quantifier::one && random_below(3) != 0;
     for (size_t i = 0; i < count; ++i) {
       variables.push_back(edge_value(name.element));
-      operands.push_back(form.vector ? edge_value(name.element) : call.value);
+      operands.push_back(kind.vector ? edge_value(name.element) : call.value);
       const bool holds = compares(name.element, variables[i], how, operands[i]);
       // Any status but 0 excludes. `all` would seldom be true if failures were not masked more
       // often.
-      const bool hide = random_below(3) == 0 || (form.quantifier == Quantifier::all && !holds);
+      const bool hide = random_below(3) == 0 || (kind.quantifier == Quantifier::all && !holds);
       if (masked) status.push_back(hide ? 1 << random_below(20) : 0);
       if (masked && hide) continue;
       ++included;
@@ -74,14 +74,14 @@ struct Question {
   }
 
   bool is_true() const {
-    return form.quantifier <= Quantifier::all ? satisfied.size() == included : !satisfied.empty();
+    return kind.quantifier <= Quantifier::all ? satisfied.size() == included : !satisfied.empty();
   }
-  bool returns() const { return !form.blocks || included == 0 || is_true(); }
+  bool returns() const { return !kind.waits || included == 0 || is_true(); }
 
   /// `indices` is where a `some` call wrote.
   bool accepts(uint64_t result, const size_t* indices) const {
-    if (form.quantifier <= Quantifier::all) return result == (form.blocks ? kVoid : is_true());
-    if (form.quantifier == Quantifier::any) {
+    if (kind.quantifier <= Quantifier::all) return result == (kind.waits ? kVoid : is_true());
+    if (kind.quantifier == Quantifier::any) {
       return is_true() ? satisfied.contains(result) : result == SIZE_MAX;
     }
     return result == satisfied.size() && std::set(indices, indices + result) == satisfied;
@@ -102,7 +102,7 @@ Memory local_memory(Scope scope) {
 std::vector<Question> random_questions(Scope scope) {
   std::vector<Question> questions;
   for (const Name name : names(scope, Op::wait_until, Op::test_some_vector)) {
-    const bool single = form_of(name.op).quantifier == Quantifier::one;
+    const bool single = kind_of(name.op).quantifier == Quantifier::one;
     const auto ask = [&](int how, size_t count) {
       do {
         questions.emplace_back(name, how, count);
@@ -168,7 +168,7 @@ TEST_P(Waits, BlockUntilAPeerSatisfiesThem) {
     if (!less(element, minus_one, 0) && element != Element::uint64_) continue;
     if (op != Op::wait_until && element != Element::uint64_) continue;
     const size_t size = size_of(element);
-    const bool needs_both = form_of(op).quantifier == Quantifier::all;
+    const bool needs_both = kind_of(op).quantifier == Quantifier::all;
     Bytes image(buffer.size());
     if (!needs_both) store(image, 2 * size, minus_one, element);
     buffer.reset(image);

@@ -34,7 +34,7 @@ TEST(DifferentCalls, AreBothNamedOnEveryPe) {
     SCOPED_TRACE(mismatch.steps);
     const auto pes = steps(mismatch.steps, mismatch.variables)
                          .expect_failure({"different collective calls", mismatch.named});
-    expect_told_once(pes, 0, "in the same order");
+    expect_reported_once(pes, 0, "in the same order");
   });
 }
 
@@ -50,7 +50,7 @@ TEST(DifferentCalls, AreNotSeenInAProgramThatIsOnlySlow) {
 /// Two PEs as threads, with a stand-in for a GPU. PE 0 is in a barrier and PE 1 in an allocation.
 class WithKernels : public ::testing::Test {
  protected:
-  void start_watches(Seconds proof = Seconds(0.05)) {
+  void start_detectors(Seconds proof = Seconds(0.05)) {
     for (int pe = 0; pe < 2; ++pe) {
       teams[pe].insert_predefined(*controls[pe], NVSHMEM_TEAM_WORLD, {0, 1});
       const auto await_kernels = [this] {
@@ -58,13 +58,14 @@ class WithKernels : public ::testing::Test {
         kernels_ended.wait_for(Seconds(20));
       };
       const auto accuse = [this](const Error& /*error*/) { ++accusations; };
-      watches[pe].emplace(*controls[pe], teams[pe],
-                          DeadlockDetector::Plan{accuse, await_kernels, Seconds(0.02), Seconds(0.1),
-                                                 proof, [this] { return kernels; }, timeout});
+      detectors[pe].emplace(
+          *controls[pe], teams[pe],
+          DeadlockDetector::Plan{accuse, await_kernels, Seconds(0.02), Seconds(0.1), proof,
+                                 [this] { return kernels; }, timeout});
     }
   }
   void TearDown() override {
-    in_parallel(2, [&](int pe) { watches[pe]->part(); });
+    in_parallel(2, [&](int pe) { detectors[pe]->part(); });
   }
 
   CallLog& call_log(int pe) { return teams[pe].at(NVSHMEM_TEAM_WORLD).members->call_log(); }
@@ -81,13 +82,13 @@ class WithKernels : public ::testing::Test {
   std::atomic<int> accusations = 0;
   std::promise<void> end_kernels;
   std::shared_future<void> kernels_ended = end_kernels.get_future();
-  std::vector<std::unique_ptr<Control>> controls = Venue(2).fill();
+  std::vector<std::unique_ptr<Control>> controls = LocalJob(2).join_all();
   TeamTable teams[2];
-  std::optional<DeadlockDetector> watches[2];
+  std::optional<DeadlockDetector> detectors[2];
 };
 
 TEST_F(WithKernels, NobodyIsAccusedWhileAKernelMayYetMakeTheCall) {
-  start_watches();
+  start_detectors();
   const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
   const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return probes == 1; }));
@@ -99,7 +100,7 @@ TEST_F(WithKernels, NobodyIsAccusedWhileAKernelMayYetMakeTheCall) {
 }
 
 TEST_F(WithKernels, APeHasTimeToLeaveTheCallThatAKernelHasJustMade) {
-  start_watches(Seconds(1.5));
+  start_detectors(Seconds(1.5));
   {
     const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
     const CallLog::OpenAllgather allocation(call_log(1), "malloc");
@@ -113,7 +114,7 @@ TEST_F(WithKernels, APeHasTimeToLeaveTheCallThatAKernelHasJustMade) {
 
 TEST_F(WithKernels, ThatMakeNoCallsTheGpuIsLeftAlone) {
   kernels = DeadlockDetector::Kernels::make_no_calls;
-  start_watches();
+  start_detectors();
   const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
   const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
@@ -124,7 +125,7 @@ TEST_F(WithKernels, ThatCannotBeAwaitedTheCycleMustLastTheTimeout) {
   kernels = DeadlockDetector::Kernels::cannot_be_awaited;
   timeout = Seconds(1);
   const Deadline earliest = Deadline::after(timeout);
-  start_watches();
+  start_detectors();
   const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
   const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
@@ -133,7 +134,7 @@ TEST_F(WithKernels, ThatCannotBeAwaitedTheCycleMustLastTheTimeout) {
 }
 
 TEST_F(WithKernels, ACallQueuedOnAStreamCountsAndTheGpuIsLeftAlone) {
-  start_watches();
+  start_detectors();
   end_kernels.set_value();
   const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
   const CallLog::OpenCollective queued(call_log(1), "barrier_on_stream", {}, false);

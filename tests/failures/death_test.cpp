@@ -23,12 +23,12 @@ TEST(Death, InACollectiveEndsTheOthersAndNamesTheirCall) {
     expect_exit(pes[0], 1, {gone, "(this PE was in nvshmem_barrier_all)"});
     expect_exit(pes[1], 128 + SIGKILL);
     expect_exit(pes[2], 1, {gone, "(this PE was in nvshmem_malloc)"});
-    expect_told_once(pes, 0, "dmesg");
+    expect_reported_once(pes, 0, "dmesg");
   }
   const auto pes = steps("pause die|bulk_sum|").run();
   expect_exit(pes[1], 1, {"PE 0 on ", "is gone", "was in nvshmem_long_sum_reduce"});
   expect_exit(pes[2], 1, {"PE 0 on ", "is gone", "was in nvshmem_finalize"});
-  expect_told_once(pes, 1, "dmesg");
+  expect_reported_once(pes, 1, "dmesg");
 }
 
 std::set<std::string> shared_memory_files() {
@@ -62,7 +62,7 @@ std::string kill_at_each_message(const Variables& variables) {
     EXPECT_THAT(stray_files(files), IsEmpty());
     if (pes[1].status == 0) return printed;
     expect_exit(pes[1], 128 + SIGKILL);
-    // The count cannot tell which message that was: a meeting on the board sends none.
+    // The count cannot tell which message that was: a shared-memory allgather sends none.
     const bool has_finalized = occurrences(pes[1].out, "only the farewell is unsent") != 0;
     for (const int pe : {0, 2}) {
       if (has_finalized && pes[pe].status == 0) continue;

@@ -40,8 +40,8 @@ inline std::string stderr_of(const std::vector<Outcome>& pes) {
 }
 
 /// Expects `reporter` alone to print more than one line, with `details` below the first.
-inline void expect_told_once(const std::vector<Outcome>& pes, int reporter,
-                             const std::string& details) {
+inline void expect_reported_once(const std::vector<Outcome>& pes, int reporter,
+                                 const std::string& details) {
   for (int pe = 0; const Outcome& outcome : pes) {
     if (pe++ == reporter) {
       EXPECT_THAT(outcome.err, ::testing::ContainsRegex("\n    [^\n]*" + details));

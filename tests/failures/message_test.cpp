@@ -28,18 +28,18 @@ TEST(Message, NamesThePeItsHostThePhaseTheCauseAndTheRemedy) {
 
 TEST(Message, IsPrintedInFullOnceAndAsOneLineByTheOthers) {
   const auto sizes = Job{12, {"unequal_sizes"}}.expect_failure({"4096 bytes on PEs 0, 2-11; 8192"});
-  expect_told_once(sizes, 0, "equal on all PEs");
+  expect_reported_once(sizes, 0, "equal on all PEs");
   const auto settings =
       Job{4, {"plain"}, {}, {{"NVSHMEM_LIBFABRIC_PROVIDER", "tcp"}}}.expect_failure(
           {"init (settings): NVSHMEM_LIBFABRIC_PROVIDER", "unset on PEs 0, 2-3; tcp on PE 1"});
-  expect_told_once(settings, 0, "It is tcp on " + host_name());
+  expect_reported_once(settings, 0, "It is tcp on " + host_name());
   EXPECT_THAT(settings[0].err, HasSubstr("mpirun -x"));
 }
 
 // hydra kills all PEs when the first has exited.
 TEST(Message, InFullIsGivenTimeByTheOthers) {
   const auto pes = Job{3, {"init"}, {}, {{"NVSHMEM_DISABLE_P2P", "1"}}}.expect_failure({"P2P"});
-  expect_told_once(pes, 0, "mpirun -x");
+  expect_reported_once(pes, 0, "mpirun -x");
   EXPECT_GE(std::min(pes[1].seconds, pes[2].seconds), 0.2);
 }
 
@@ -49,7 +49,7 @@ TEST(Message, InFullListsTheOtherCausesOfTheSamePhase) {
                 {{"NVSHMEM_MAX_TEAMS", "many"}},
                 {{"NVSHMEM_MAX_TEAMS", ""}, {"NVSHMEM_QP_DEPTH", "deep"}}};
   const auto pes = job.expect_failure({"NVSHMEM_MAX_TEAMS=many", "(PEs 1-3 failed too)"});
-  expect_told_once(pes, 0, "PEs 0, 2-3 on .*the cause above\n    PE 1 on .*QP_DEPTH=deep");
+  expect_reported_once(pes, 0, "PEs 0, 2-3 on .*the cause above\n    PE 1 on .*QP_DEPTH=deep");
 }
 
 TEST(Message, OfGreatLengthKeepsItsBeginningAndEndOnTheOtherPes) {

@@ -71,8 +71,8 @@ TEST(Traffic, FromTheStackAndBeyondTheQueuesDepthLosesNothing) {
   });
 }
 
-TEST(Traffic, GoesOnPastStrangersAtTheProxysSocket) {
-  EXPECT_EQ(stderr_of(Job{2, {"strangers"}, kByTcp}.expect_success()), "");
+TEST(Traffic, GoesOnPastUnknownClientsAtTheProxysSocket) {
+  EXPECT_EQ(stderr_of(Job{2, {"unknown_clients"}, kByTcp}.expect_success()), "");
 }
 
 }  // namespace

@@ -202,7 +202,7 @@ class TheProgramsWork(GpusTest):
     def test_a_teams_calls_wait_for_each_other_only_when_the_stream_changes(self) -> None:
         self.job("barriers", on(0))
 
-    def test_a_block_is_reused_once_every_pe_has_ended_the_work_before_its_free(self) -> None:
+    def test_memory_is_reused_once_every_pe_has_ended_the_work_before_its_free(self) -> None:
         logs = self.job(
             "freed-under-work", on(0, 1), WARPSHMEM_MAX_HEAP_SIZE="8M", WARPSHMEM_TIMEOUT="4"
         )

@@ -17,8 +17,8 @@ namespace {
 
 constexpr std::size_t kPage = std::size_t{2} << 20;
 /// More than the heap first grows by.
-constexpr std::size_t kBlockBytes = 5 * kPage;
-constexpr std::size_t kBlockWords = kBlockBytes / sizeof(std::uint64_t);
+constexpr std::size_t kBufferBytes = 5 * kPage;
+constexpr std::size_t kBufferWords = kBufferBytes / sizeof(std::uint64_t);
 
 void require(bool holds, std::source_location where = std::source_location::current()) {
   if (holds) return;
@@ -29,7 +29,7 @@ void require(bool holds, std::source_location where = std::source_location::curr
 int next_pe() { return (nvshmem_my_pe() + 1) % nvshmem_n_pes(); }
 
 /// The fake driver has no kernel for the barrier, but an allocation is one too.
-void meet() { nvshmem_free(nvshmem_malloc(1)); }
+void barrier() { nvshmem_free(nvshmem_malloc(1)); }
 
 std::uint64_t* new_words(std::size_t count) {
   return static_cast<std::uint64_t*>(nvshmem_calloc(count, sizeof(std::uint64_t)));
@@ -62,20 +62,20 @@ void traffic() {
   const auto me = static_cast<std::uint64_t>(nvshmem_my_pe());
   const int pes = nvshmem_n_pes();
   std::uint64_t* const sum = new_words(1);
-  auto* const block = static_cast<std::uint64_t*>(nvshmem_align(kPage, kBlockBytes));
-  require(block != nullptr && to_device(block) % kPage == 0);
-  std::uint64_t* const words = block + kBlockWords - pes;
+  auto* const buffer = static_cast<std::uint64_t*>(nvshmem_align(kPage, kBufferBytes));
+  require(buffer != nullptr && to_device(buffer) % kPage == 0);
+  std::uint64_t* const words = buffer + kBufferWords - pes;
   for (int pe = 0; pe < pes; ++pe) {
     const std::uint64_t value = 100 * me + pe;
     nvshmem_uint64_put(words + me, &value, 1, pe);
     nvshmem_uint64_atomic_add(sum, me + 1, pe);
   }
-  meet();
+  barrier();
   for (int pe = 0; pe < pes; ++pe) {
     require(own(words + pe) == 100 * static_cast<std::uint64_t>(pe) + me);
     require(nvshmem_uint64_g(sum, pe) == static_cast<std::uint64_t>(pes * (pes + 1) / 2));
   }
-  meet();
+  barrier();
   require(Gpu::current().context().handle() == chosen);
 }
 
@@ -96,7 +96,7 @@ void signals() {
   nvshmem_uint64_atomic_add(&words[4], 5, next_pe());
   nvshmem_fence();
   nvshmem_uint64_iput(&words[5], &words[6], 1, 1, 1, next_pe());
-  meet();
+  barrier();
   require(own(&words[0]) == 4 && own(&words[3]) == 6 && own(&words[4]) == 10);
 }
 
@@ -118,14 +118,14 @@ void require_quiet_to_wait(std::source_location where = std::source_location::cu
 /// only one since the last quiet.
 void completion() {
   std::uint64_t* const words = new_words(8);
-  auto* const block = static_cast<std::uint64_t*>(nvshmem_malloc(kBlockBytes));
+  auto* const buffer = static_cast<std::uint64_t*>(nvshmem_malloc(kBufferBytes));
   const int peer = next_pe();
   require_quiet_to_wait();
-  for (const std::size_t count : {std::size_t{1}, kBlockWords / 2}) {
-    nvshmem_uint64_put_nbi(block, block + count, count, peer);
+  for (const std::size_t count : {std::size_t{1}, kBufferWords / 2}) {
+    nvshmem_uint64_put_nbi(buffer, buffer + count, count, peer);
     require(is_wait_due());
     require_quiet_to_wait();
-    nvshmem_uint64_get_nbi(block + count, block, count, peer);
+    nvshmem_uint64_get_nbi(buffer + count, buffer, count, peer);
     require_quiet_to_wait();
   }
   nvshmem_uint64_p(&words[0], 1, peer);
@@ -154,7 +154,7 @@ void completion() {
   require(!is_wait_due());
   nvshmem_uint64_atomic_fetch_add(&words[2], 1, peer);
   require(!is_wait_due());
-  meet();
+  barrier();
 }
 
 void barriers_on_several_streams() {
@@ -168,20 +168,20 @@ void barriers_on_several_streams() {
   require(call_fake<int>("fake_event_waits") == 3);
 }
 
-/// Only PE 0 has work queued when the block is freed.
+/// Only PE 0 has work queued when the buffer is freed.
 void freed_under_work() {
   const auto toggle_work = [] {
     if (nvshmem_my_pe() == 0) call_fake("fake_toggle_program");
   };
-  void* const block = nvshmem_malloc(kPage);
+  void* const buffer = nvshmem_malloc(kPage);
   toggle_work();
-  nvshmem_free(block);
-  require(nvshmem_malloc(kPage) != block);
+  nvshmem_free(buffer);
+  require(nvshmem_malloc(kPage) != buffer);
   require(nvshmem_malloc(3 * kPage) == nullptr);
   toggle_work();
-  require(nvshmem_malloc(kPage) == block);
-  nvshmem_free(block);
-  require(nvshmem_malloc(kPage) == block);
+  require(nvshmem_malloc(kPage) == buffer);
+  nvshmem_free(buffer);
+  require(nvshmem_malloc(kPage) == buffer);
 }
 
 void reset() {
@@ -202,10 +202,10 @@ void foreign_buffer() {
   change_gpu();
   std::uint64_t* const buffer = new_buffer();
   nvshmem_uint64_p(words, 7, nvshmem_my_pe());
-  meet();
+  barrier();
   nvshmem_uint64_get(buffer, words, 1, next_pe());
   nvshmem_uint64_put(words + 1, buffer, 1, next_pe());
-  meet();
+  barrier();
   require(own(words + 1) == 7);
   require(nvshmem_uint64_fcollect(NVSHMEM_TEAM_WORLD, words, buffer, 1) != 0);
   std::puts(warpshmem_last_error());
@@ -242,19 +242,19 @@ bool is_for_nics(const void* address) {
 }
 
 void original_handles() {
-  void* const block = nvshmem_malloc(kBlockBytes);
-  require(is_for_nics(block) && is_for_nics(register_symmetric()));
-  require(!is_for_nics(nvshmem_ptr(block, next_pe())));
+  void* const buffer = nvshmem_malloc(kBufferBytes);
+  require(is_for_nics(buffer) && is_for_nics(register_symmetric()));
+  require(!is_for_nics(nvshmem_ptr(buffer, next_pe())));
 }
 
 void many_segments() {
   for (int round = 0; round < 12; ++round) {
     nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
     require(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, 2, nullptr, 0, &team) == 0);
-    require(nvshmem_malloc(kBlockBytes) != nullptr);
+    require(nvshmem_malloc(kBufferBytes) != nullptr);
     auto* const word = static_cast<std::uint64_t*>(register_symmetric());
     nvshmem_uint64_p(word, 7, next_pe());
-    meet();
+    barrier();
     require(own(word) == 7);
   }
   for (int fd = fake::kFirstExport; fd < fake::kFirstExport + 64; ++fd)

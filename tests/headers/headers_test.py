@@ -144,7 +144,7 @@ class NvccEveryMode(unittest.TestCase):
         for source in (KERNELS, TMA_KERNELS):
             compile_text(source, *CUDA, "-arch=sm_90", "-c", "-G")
 
-    def test_lending_compiles_with_rdc(self) -> None:
+    def test_give_smem_compiles_with_rdc(self) -> None:
         compile_text(TMA_KERNELS, *CUDA, "-arch=sm_90", "-c", "-rdc=true")
 
 
@@ -195,7 +195,7 @@ class DeviceCode(unittest.TestCase):
                     self.assert_ordered(kernel, ptx[kernel])
             self.assertNotRegex(report, "bytes smem")
 
-    def test_lent_memory_reaches_the_tma_where_there_is_one(self) -> None:
+    def test_given_smem_reaches_the_tma_where_there_is_one(self) -> None:
         fence = r"fence\.proxy\.async"
         copy = rf"(?s){fence}.*cp\.async\.bulk\.global.*wait_group 0.*{fence}"
         for architecture in self.architectures():

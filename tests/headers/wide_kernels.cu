@@ -26,7 +26,7 @@
     }                                                                                            \
   }
 
-/// A bandwidth test: each of `groups` callers has its share, and the grid meets after each round.
+/// A bandwidth test: each of `groups` callers has its share, and the grid syncs after each round.
 #define SHARED(name, Type, group, groups, ...)                                         \
   extern "C" __global__ void name##_shared(Type* all_to, Type* all_from, size_t total, \
                                            uint64_t* flag, int op, int rounds,         \

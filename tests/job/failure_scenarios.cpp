@@ -18,7 +18,7 @@ namespace scenario {
 namespace {
 
 constexpr std::size_t kBulkWords = 8192;
-/// Longer than the deadlock watch lets a call wait.
+/// Longer than the deadlock detector lets a call wait.
 constexpr double kNapSeconds = 2;
 
 /// What the steps work on. Both teams hold every PE.
@@ -145,8 +145,8 @@ std::vector<sockaddr_in> own_tcp_listeners() {
   return listeners;
 }
 
-/// Each PE plays the stranger at its own proxy's socket: with silence, a scrap, text and noise.
-void strangers() {
+/// Each PE connects to its own proxy's socket, and sends nothing, a few bytes, text and noise.
+void unknown_clients() {
   start();
   constexpr std::size_t kWords = 4096;
   auto* const words = static_cast<long*>(nvshmem_calloc(kWords, sizeof(long)));
@@ -182,7 +182,7 @@ Table failure_scenarios() {
       {"sleeping_target", [] { absent_target([] { sleep_for(0.1); }); }},
       {"computing_target", [] { absent_target([] {}); }},
       {"flood", flood},
-      {"strangers", strangers},
+      {"unknown_clients", unknown_clients},
       {"foreign_layout", platform::pose_as_another_layout},
       {"my_pe", [] { nvshmem_my_pe(); }},
       {"barrier", nvshmem_barrier_all},

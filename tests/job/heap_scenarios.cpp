@@ -24,9 +24,9 @@ bool is_aligned(const void* address, std::size_t alignment) {
 void alignment() {
   for (const std::size_t bytes : {1, 513, 8}) require(is_aligned(nvshmem_malloc(bytes), 512));
   for (const std::size_t boundary : {std::size_t{8}, std::size_t{4096}, 2 * kMiB}) {
-    void* block = nvshmem_align(boundary, 24);
-    require(is_aligned(block, boundary) && is_aligned(nvshmem_ptr(block, next()), boundary));
-    exercise(block, 24);
+    void* memory = nvshmem_align(boundary, 24);
+    require(is_aligned(memory, boundary) && is_aligned(nvshmem_ptr(memory, next()), boundary));
+    exercise(memory, 24);
   }
   require(nvshmem_align(48, 8) == nullptr && nvshmem_align(0, 8) == nullptr);
 }
@@ -38,7 +38,7 @@ void zeroing() {
   nvshmem_free(dirty);
   void* clean = nvshmem_calloc(3, 33'333);
   require(clean == dirty);
-  // With no barrier: calloc returns only once every PE's block is zero.
+  // With no barrier: calloc returns only once every PE's allocation is zero.
   platform::copy(bytes.data(), nvshmem_ptr(clean, next()), bytes.size());
   require(std::ranges::count(bytes, 0) == std::ssize(bytes));
   require(nvshmem_calloc(SIZE_MAX / 2 + 2, 2) == nullptr);
@@ -54,25 +54,25 @@ void nothing_is_not_collective() {
 }
 
 void pointers() {
-  long* block = static_cast<long*>(nvshmem_calloc(100, sizeof(long)));
+  long* memory = static_cast<long*>(nvshmem_calloc(100, sizeof(long)));
   long on_stack = 0;
-  require(nvshmem_ptr(block + 7, me()) == block + 7);
-  require(nvshmem_ptr(block, -1) == nullptr && nvshmem_ptr(block, nvshmem_n_pes()) == nullptr);
+  require(nvshmem_ptr(memory + 7, me()) == memory + 7);
+  require(nvshmem_ptr(memory, -1) == nullptr && nvshmem_ptr(memory, nvshmem_n_pes()) == nullptr);
   require(nvshmem_ptr(&on_stack, next()) == nullptr && nvshmem_ptr(nullptr, next()) == nullptr);
-  write(static_cast<long*>(nvshmem_ptr(block + 7, next())), 100 + me());
+  write(static_cast<long*>(nvshmem_ptr(memory + 7, next())), 100 + me());
   nvshmem_barrier_all();
-  require(read(block + 7) == 100 + previous());
+  require(read(memory + 7) == 100 + previous());
 }
 
 void growth() {
   long* oldest = new_word();
   void* const seen_by_previous = nvshmem_ptr(oldest, next());
   write(oldest, 100 + me());
-  std::vector<std::pair<void*, std::size_t>> blocks;
+  std::vector<std::pair<void*, std::size_t>> allocations;
   for (const std::size_t bytes : {3 * kMiB, 7 * kMiB + 8, 40 * kMiB, std::size_t{64}, 70 * kMiB}) {
-    blocks.emplace_back(nvshmem_malloc(bytes), bytes);
+    allocations.emplace_back(nvshmem_malloc(bytes), bytes);
   }
-  for (const auto& [block, bytes] : blocks) exercise(block, bytes);
+  for (const auto& [memory, bytes] : allocations) exercise(memory, bytes);
   require(nvshmem_ptr(oldest, next()) == seen_by_previous);
   require(nvshmem_long_g(oldest, next()) == 100 + next());
 }
@@ -89,7 +89,7 @@ void limit() {
   exercise_heap();
 }
 
-/// The PEs share one memory, which has room for one such block but not for two.
+/// The PEs share one memory, which has room for one such allocation but not for two.
 void memory_for_one_pe_only() {
   require(nvshmem_malloc(platform::memory_size() / 10 * 6) == nullptr);
   exercise_heap(64 * kMiB);
@@ -100,8 +100,8 @@ void untouched_heaps() {
   std::size_t granted = 0;
   void* largest = nullptr;
   for (std::size_t bytes = platform::memory_size() / 16; bytes >= 8 * kMiB; bytes /= 2) {
-    while (void* block = nvshmem_malloc(bytes)) {
-      if (largest == nullptr) largest = block;
+    while (void* memory = nvshmem_malloc(bytes)) {
+      if (largest == nullptr) largest = memory;
       granted += bytes;
     }
   }
@@ -131,8 +131,8 @@ void many_segments() {
 void rdma_capable() {
   if (!platform::supports_rdma()) return say("this GPU has no GPUDirect RDMA");
   for (const std::size_t bytes : {kMiB, 64 * kMiB}) {
-    const auto* const block = static_cast<char*>(nvshmem_malloc(bytes));
-    require(platform::is_rdma_capable(block) && platform::is_rdma_capable(block + bytes - 1));
+    const auto* const memory = static_cast<char*>(nvshmem_malloc(bytes));
+    require(platform::is_rdma_capable(memory) && platform::is_rdma_capable(memory + bytes - 1));
   }
 }
 

@@ -60,7 +60,7 @@ TEST(Mistake, DifferentCollectiveCallsAreBothNamed) {
   Job{3, {"different_calls"}}.expect_failure({"nvshmem_malloc on PEs 0, 2; nvshmem_free on PE 1"});
 }
 
-TEST(Mistake, FreeingDifferentBlocksIsCaught) {
+TEST(Mistake, FreeingDifferentAllocationsIsCaught) {
   Job{3, {"different_frees"}}.expect_failure({"nvshmem_free", "the same allocation", "on PE 1"});
 }
 

@@ -115,7 +115,7 @@ TEST(GlobalExit, EndsEveryPeWithItsStatusAndFlushesTheirOutput) {
 }
 
 // A launcher may kill the job as soon as any PE has exited.
-TEST(Ending, ReachesTheOthersOnlyOnceItsAuthorsOutputIsOut) {
+TEST(Abort, ReachesTheOthersOnlyOnceItsAuthorsOutputIsOut) {
   constexpr double kFlushSeconds = 0.5;
   for (const auto& [scenario, status] :
        {std::pair{"slow_global_exit", 42}, {"slow_exit", 5}, {"slow_mistake", 1}}) {
@@ -129,7 +129,7 @@ TEST(Ending, ReachesTheOthersOnlyOnceItsAuthorsOutputIsOut) {
 }
 
 // A launcher gives the status of the first PE to exit, which should be the one that was killed.
-TEST(Ending, LeavesADyingPeTimeToExitFirst) {
+TEST(Abort, LeavesADyingPeTimeToExitFirst) {
   constexpr double kSecondsToDeath = 0.1;
   constexpr double kGraceSeconds = 0.2;
   const auto pes = Job{3, {"death"}}.run();

@@ -39,9 +39,9 @@ long read(const long* word) {
 
 void write(long* word, long value) { platform::copy(word, &value, sizeof value); }
 
-void exercise(void* block, std::size_t bytes, std::source_location where) {
-  require(block != nullptr, where);
-  long* const first = static_cast<long*>(block);
+void exercise(void* memory, std::size_t bytes, std::source_location where) {
+  require(memory != nullptr, where);
+  long* const first = static_cast<long*>(memory);
   const std::size_t words = bytes / sizeof(long);
   long* const last = first + words - 1;
   // What an earlier call left behind must not pass for this one's.
@@ -55,9 +55,9 @@ void exercise(void* block, std::size_t bytes, std::source_location where) {
 }
 
 void exercise_heap(std::size_t bytes, std::source_location where) {
-  void* block = nvshmem_malloc(bytes);
-  exercise(block, bytes, where);
-  nvshmem_free(block);
+  void* memory = nvshmem_malloc(bytes);
+  exercise(memory, bytes, where);
+  nvshmem_free(memory);
 }
 
 Holdings holdings() {

@@ -43,11 +43,11 @@ long* new_word();
 long read(const long* word);
 void write(long* word, long value);
 
-/// Collective. Each PE writes the first and last word of the block on the next, and checks its own.
-void exercise(void* block, std::size_t bytes,
+/// Collective. Each PE writes the first and last word of `memory` on the next, and checks its own.
+void exercise(void* memory, std::size_t bytes,
               std::source_location where = std::source_location::current());
 
-/// Collective. Allocates a block, exercises it and frees it.
+/// Collective. Allocates memory, exercises it and frees it.
 void exercise_heap(std::size_t bytes = 4096,
                    std::source_location where = std::source_location::current());
 

@@ -23,7 +23,7 @@ endfunction()
 
 add_launcher_test(launchers Each CLASSES Mpirun Hydra SrunPmix SrunPmi2)
 add_launcher_test(launchers SixteenPes)
-add_launcher_test(faults Surroundings CLASSES Environment Locality Strangers)
+add_launcher_test(faults Surroundings CLASSES Environment Locality UnknownClients)
 add_launcher_test(waits Waits CLASSES SlowStart CutLink SlowPes StoppedProxy StoppedJob)
 add_launcher_test(waits Outages CLASSES Outage OutageOfTheInterface CutProxyLink)
 add_launcher_test(orphans Orphans CLASSES KilledLauncher TorchrunAgent)

@@ -93,7 +93,7 @@ class Locality(JobTest):
         self.expect_layout(Layout(2, 2), cluster.on_node_b())
 
 
-class Strangers(JobTest):
+class UnknownClients(JobTest):
     def listeners_of(self, pid: int) -> list[tuple[int, object]]:
         """The family and address of each socket on which that process takes PEs."""
         lines = [
@@ -122,12 +122,12 @@ class Strangers(JobTest):
         with contextlib.ExitStack() as lingering:
             for family, address in self.listeners_of(job.await_files("mark", [0])[0]):
                 for message in [*junk, *[None] * 100]:
-                    stranger = lingering.enter_context(socket.socket(family))
-                    stranger.settimeout(SLACK)
-                    stranger.connect(address)
+                    client = lingering.enter_context(socket.socket(family))
+                    client.settimeout(SLACK)
+                    client.connect(address)
                     if message is not None:
-                        stranger.sendall(message)
-                        self.assertEqual(stranger.recv(1), b"", message)
+                        client.sendall(message)
+                        self.assertEqual(client.recv(1), b"", message)
             job.signal("visited")
             self.expect_success(job, layout.line_of, seconds=SLACK)
 

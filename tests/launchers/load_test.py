@@ -59,9 +59,9 @@ class ShortLoad(JobTest):
     def measure(self, size: int) -> Footprint:
         layout = Layout(size)
         steps = "mark await=go init check mark=ready await=measured init_times finalize"
-        # Left to move its threshold, malloc keeps some large freed blocks, but not in every run.
-        returns_blocks = {"MALLOC_MMAP_THRESHOLD_": str(128 << 10)}
-        job = self.start(jobs.warpshmem_run, layout, steps, hold=False, **returns_blocks)
+        # Left to move its threshold, malloc keeps some large freed chunks, but not in every run.
+        returns_memory = {"MALLOC_MMAP_THRESHOLD_": str(128 << 10)}
+        job = self.start(jobs.warpshmem_run, layout, steps, hold=False, **returns_memory)
         job.await_files("mark", job.ranks)
         job.signal("go")
         pids = job.await_files("ready", job.ranks, seconds=300)

@@ -10,8 +10,8 @@ import cluster
 import jobs
 from jobs import BY_ID, ONE_NODE, SLACK, TWO_NODES, Job, JobTest, Launcher, Layout, Words
 
-# Several periods of the library's watch.
-TIME_FOR_AN_ALARM = 1.5
+# Several periods of the library's orphan monitor.
+TIME_TO_DETECT = 1.5
 
 
 def runs(pid: int) -> bool:
@@ -136,7 +136,7 @@ class TorchrunAgent(OrphanTest):
     steps = f"{BY_ID} mark await=go check finalize mark=done"
 
     def expect_to_go_on(self, job: Job) -> None:
-        time.sleep(TIME_FOR_AN_ALARM)
+        time.sleep(TIME_TO_DETECT)
         job.signal("go")
         job.await_files("done", job.ranks, SLACK)
         self.assertEqual(job.errors(), "")

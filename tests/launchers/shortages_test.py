@@ -103,7 +103,7 @@ class SharedMemory(ProxyTest):
 
 
 class Descriptors(ProxyTest):
-    """At init each PE connects to its neighbours only. PEs 2 and 5 then meet for the first time."""
+    """At init each PE connects to its neighbours only. PEs 2 and 5 then talk for the first time."""
 
     def start_by_tcp(self, steps: str) -> Job:
         words = f"init make_counter {steps} check finalize"

@@ -113,7 +113,7 @@ class Outage(OnTwoNodes):
             yield
 
     def test_one_that_is_shorter_than_the_timeout_is_survived(self) -> None:
-        """Jobs are idle, use an old connection, make a new one, and meet over the control plane."""
+        """Jobs are idle, use an old connection, make a new one, and allgather out of band."""
         jobs_steps = (
             "mark await=over",
             "mark await=cut",

@@ -91,7 +91,7 @@ TEST_P(Collectives, SmallCallsMatchSerialCode) {
   play(machine, every_collective(machine, {0, 1, 8, 43}));
 }
 
-TEST_P(Collectives, CallsAroundTheSizeOfALaneMatchSerialCode) {
+TEST_P(Collectives, CallsAroundTheSizeOfAMailboxMatchSerialCode) {
   play(machine, every_collective(machine, {kMailboxBytes, kMailboxBytes + 24}));
 }
 
@@ -178,7 +178,7 @@ TEST(BulkCollectives, SpanSeveralStagingBuffers) {
   }
 }
 
-TEST(BulkCollectives, FoldMoreMembersThanTheStagingBufferHolds) {
+TEST(BulkCollectives, ReduceMoreMembersThanTheStagingBufferHolds) {
   Machine machine({"TenNodes", equal_nodes(10, 1)});
   Random random(3);
   const Extent extent = {kStageBytes / 8 / 4 + 5, 4};
@@ -276,7 +276,7 @@ TEST(BadCollectives, ReturnAnErrorWithoutWaiting) {
   });
 }
 
-/// Exchanges 1 and 2 leave long messages in both inboxes. Their tags come round again.
+/// LL exchanges 1 and 2 leave long messages in both inboxes. Their tags come round again.
 class TagWrap : public ::testing::TestWithParam<Layout> {
  protected:
   static constexpr Extent kLong = {64, 4};

@@ -39,8 +39,8 @@ Scenario::Scenario(Random& random, std::size_t members, Kind kind, Extent extent
   const auto skew = [&]() -> std::size_t {
     return placement == Placement::aligned ? 0 : random() % 16 / extent.width * extent.width;
   };
-  const std::size_t blocks = call_.gathers() || call_.scatters() ? members : 1;
-  const std::size_t room = round_up(blocks * extent.bytes(), 16) + 2 * kGuardBytes;
+  const std::size_t slices = call_.gathers() || call_.scatters() ? members : 1;
+  const std::size_t room = round_up(slices * extent.bytes(), 16) + 2 * kGuardBytes;
   to_ = kGuardBytes + skew();
   from_ = placement == Placement::in_place ? to_ : room + kGuardBytes + skew();
   const std::size_t image_bytes = from_ == to_ ? room : 2 * room;
@@ -92,7 +92,7 @@ void Scenario::play(const Pe& pe, const std::function<void(const Collective&)>& 
   make_call(call);
   if (!pe.is_last_thread()) return;
 
-  // In place, a reduce-scatter may use the member's own block as scratch space.
+  // In place, a reduce-scatter may use the member's own slice as scratch space.
   if (call.kind == Kind::reduce_scatter && to_ == from_ && pe.rank != 0) {
     const std::size_t own = from_ + pe.rank * call.bytes();
     std::memcpy(pe.data + own, &before[own], call.bytes());

@@ -1,4 +1,4 @@
-// Copies through lent shared memory, on a model of the TMA.
+// Copies through the shared memory of give_smem, on a model of the TMA.
 #include <thread>
 
 #include "tests/protocol/groups.h"
@@ -7,8 +7,8 @@
 namespace warpshmem::testing {
 namespace {
 
-constexpr std::size_t kRecommendedLoan = smem_bytes_for(NVSHMEMX_SMEM_RECOMMENDED);
-constexpr std::size_t kBarriersLoan = smem_bytes_for(NVSHMEMX_SMEM_BARRIERS_ONLY);
+constexpr std::size_t kRecommendedSmem = smem_bytes_for(NVSHMEMX_SMEM_RECOMMENDED);
+constexpr std::size_t kBarriersSmem = smem_bytes_for(NVSHMEMX_SMEM_BARRIERS_ONLY);
 constexpr std::size_t kTileRoom = 16 << 10;
 
 /// A rank of a group that is played in turn, from rank 0.
@@ -26,7 +26,7 @@ class TmaCopy : public ::testing::Test {
     ModelTma::stored_bytes = 0;
   }
 
-  /// The loan ends where shared memory does, so that the model sees any use past its end.
+  /// The TMA scratch ends where shared memory does, so that the model sees any use past its end.
   void give_smem(std::size_t bytes) {
     TmaScratch<ModelTma>::set(shared.data() + shared.size() - bytes, bytes);
   }
@@ -63,7 +63,7 @@ class TmaCopy : public ::testing::Test {
   std::span<char> tile() { return std::span(shared).first(kTileRoom); }
 
   Random random{7};
-  Image shared = noise(random, kTileRoom + kRecommendedLoan);
+  Image shared = noise(random, kTileRoom + kRecommendedSmem);
 };
 
 TEST_F(TmaCopy, MovesEveryCountOfStagesAndEveryEdge) {
@@ -77,9 +77,9 @@ TEST_F(TmaCopy, MovesEveryCountOfStagesAndEveryEdge) {
   }
 }
 
-TEST_F(TmaCopy, StaysInsideALoanOfAnySizeAndAlignment) {
+TEST_F(TmaCopy, StaysInsideScratchOfAnySizeAndAlignment) {
   for (int trial = 0; trial < 60; ++trial) {
-    give_smem(1200 + random() % (kRecommendedLoan - 1200));
+    give_smem(1200 + random() % (kRecommendedSmem - 1200));
     const Image before(tile().begin(), tile().end());
     EXPECT_TRUE(takes_global(512 + random() % 120'000, random() % 16));
     EXPECT_EQ(first_difference(before, tile().data()), kSame);
@@ -87,7 +87,7 @@ TEST_F(TmaCopy, StaysInsideALoanOfAnySizeAndAlignment) {
 }
 
 TEST_F(TmaCopy, ServesAGroupOnlyWithMoreInFlightThanItsThreads) {
-  give_smem(kRecommendedLoan);
+  give_smem(kRecommendedSmem);
   EXPECT_TRUE(takes_global(200'003, 5, 32));
   EXPECT_TRUE(takes_global(200'003, 0, 160));
   EXPECT_FALSE(takes_global(200'003, 0, 256));
@@ -96,7 +96,7 @@ TEST_F(TmaCopy, ServesAGroupOnlyWithMoreInFlightThanItsThreads) {
 }
 
 TEST_F(TmaCopy, MovesATileInSharedMemoryWithNoStages) {
-  give_smem(kBarriersLoan);
+  give_smem(kBarriersSmem);
   for (const std::size_t skew : {0, 3}) {
     Image global = noise(random, kTileRoom);
     EXPECT_TRUE(takes(tile(), 32 + skew, &global[skew], 9001));
@@ -106,7 +106,7 @@ TEST_F(TmaCopy, MovesATileInSharedMemoryWithNoStages) {
 }
 
 TEST_F(TmaCopy, LeavesTheStackAndUnequalAlignmentsToThreads) {
-  give_smem(kRecommendedLoan);
+  give_smem(kRecommendedSmem);
   Image local = noise(random, 5000);
   Image global = noise(random, 5000);
   EXPECT_FALSE(takes(global, 0, &local[8], 4096));
@@ -115,12 +115,12 @@ TEST_F(TmaCopy, LeavesTheStackAndUnequalAlignmentsToThreads) {
   EXPECT_FALSE(takes(local, 0, global.data(), 4096));
 }
 
-TEST_F(TmaCopy, UsesNoLoanThatHasEndedOrIsAnotherBlocks) {
-  give_smem(kRecommendedLoan);
+TEST_F(TmaCopy, UsesNoScratchThatWasReleasedOrIsAnotherBlocks) {
+  give_smem(kRecommendedSmem);
   ++ModelTma::tag;
   EXPECT_FALSE(takes_global(4096));
-  for (const std::size_t too_few : {std::size_t{0}, kBarriersLoan - 1}) {
-    give_smem(kRecommendedLoan);
+  for (const std::size_t too_few : {std::size_t{0}, kBarriersSmem - 1}) {
+    give_smem(kRecommendedSmem);
     give_smem(too_few);
     const Image before = shared;
     EXPECT_FALSE(takes_global(4096));
@@ -129,7 +129,7 @@ TEST_F(TmaCopy, UsesNoLoanThatHasEndedOrIsAnotherBlocks) {
 }
 
 TEST_F(TmaCopy, OneThreadAtATimeHasTheStages) {
-  give_smem(kRecommendedLoan);
+  give_smem(kRecommendedSmem);
   Staging& staging = *TmaScratch<ModelTma>::find();
   ASSERT_TRUE(ModelTma::try_lock(&staging.lock));
   EXPECT_FALSE(takes_global(4096));

@@ -248,8 +248,8 @@ fi_info* relax(const fi_info* info) {
 
 void fill_file_system(const char* path) {
   const int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  const std::vector<char> block(std::size_t{1} << 20);
-  while (write(file, block.data(), block.size()) > 0) continue;
+  const std::vector<char> zeros(std::size_t{1} << 20);
+  while (write(file, zeros.data(), zeros.size()) > 0) continue;
   close(file);
 }
 

@@ -205,7 +205,7 @@ TEST_P(Proxies, AnAddDoesNotUndoTheSetOfAMappedPeerOrOfTheOwner) {
       while (!has_returned || !std::ranges::all_of(pes_, is_done)) {
         for (Pe& each : pes_) each.service.step();
       }
-      EXPECT_EQ(*pes_[1].word(0), kValue) << "form " << &set - sets << " on PE " << setter;
+      EXPECT_EQ(*pes_[1].word(0), kValue) << "variant " << &set - sets << " on PE " << setter;
     }
   }
 }
@@ -225,7 +225,7 @@ TEST_P(Proxies, AtomicsOnTheOwnHeapLeaveRoomForPeers) {
   EXPECT_EQ(*busy.word(0), 1U);
 }
 
-TEST_P(Proxies, AStrangersFramesChangeNothing) {
+TEST_P(Proxies, AnUnknownSendersFramesChangeNothing) {
   connect(0);
   Bytes forged(256);
   FrameWriter writer(forged);
@@ -237,15 +237,15 @@ TEST_P(Proxies, AStrangersFramesChangeNothing) {
   Operation operation;
   bool is_sent = false;
   operation.done = [&](std::size_t /*bytes*/, int error) { is_sent = error == 0; };
-  Endpoint stranger(loopback(), 1);
-  stranger.add_peer(0, pes_[1].service.endpoint().address());
+  Endpoint unknown(loopback(), 1);
+  unknown.add_peer(0, pes_[1].service.endpoint().address());
   for (Pe& each : pes_) each.start();
 
   // More than the target has buffers, so that it must be reusing them.
   for (std::size_t i = 0; i < 100; ++i, is_sent = false) {
     const auto message = ByteView(forged).first(i % 2 == 0 ? writer.size() : i);
-    while (!stranger.send(0, message, nullptr, operation)) stranger.poll();
-    while (!is_sent) stranger.poll();
+    while (!unknown.send(0, message, nullptr, operation)) unknown.poll();
+    while (!is_sent) unknown.poll();
   }
   pes_[0].to(1).store(pes_[0].word(0), 7, 8);
   Proxy::drain_all(pes_[0].state.proxy);

@@ -27,11 +27,11 @@ def file(tmp_path):
 def test_ctrl_c_ends_a_transfer_and_not_the_program(file):
     code = """
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    def watch(done, total):
+    def on_progress(done, total):
         assert 0 <= done < total == 2**33
         signal.setitimer(signal.ITIMER_REAL, 0.01)
     try:
-        ws.fromfile(path, out=out, progress=watch, engine="cached")
+        ws.fromfile(path, out=out, progress=on_progress, engine="cached")
     except KeyboardInterrupt:
         print(ws.fromfile(path, "u1", 2, like=np), ws.last_file_report().engine)
     """

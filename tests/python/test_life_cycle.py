@@ -240,14 +240,14 @@ def test_views_outlive_finalize_and_then_give_the_memory_back():
 
 
 @pytest.mark.parametrize(
-    ("ending", "status", "text"),
+    ("statement", "status", "text"),
     [
         ("1 / 0", 1, "ZeroDivisionError"),
         ("print('last words'); ws.global_exit(7)", 7, "last words"),
     ],
 )
-def test_one_pe_ends_a_blocked_job(ending, status, text):
-    code = f"ws.init()\nflag = ws.zeros(1, int)\nif ws.my_pe() == 1: {ending}\n"
+def test_one_pe_ends_a_blocked_job(statement, status, text):
+    code = f"ws.init()\nflag = ws.zeros(1, int)\nif ws.my_pe() == 1: {statement}\n"
     code += "while not ws.test(flag, '==', 1): pass"
     out, err = run([*RUN, *python(code)], status)
     assert text in "\n".join([*out, err])

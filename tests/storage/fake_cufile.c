@@ -16,7 +16,7 @@ enum { kPage = 4096, kHealthyBytes = 4 << 20, kLongestMove = 1 << 20 };
 
 typedef struct {
   int error, cuda_error;
-} Verdict;
+} CuFileError;
 
 typedef struct {
   int type;
@@ -41,27 +41,27 @@ static bool is(const char* behaviour) {
   return wanted != NULL && strcmp(wanted, behaviour) == 0;
 }
 
-Verdict cuFileDriverOpen(void) {
+CuFileError cuFileDriverOpen(void) {
   if (is("forbidden")) abort();
-  return (Verdict){is("closed") ? 5001 : 0, 0};
+  return (CuFileError){is("closed") ? 5001 : 0, 0};
 }
 
-Verdict cuFileDriverGetProperties(Properties* properties) {
+CuFileError cuFileDriverGetProperties(Properties* properties) {
   *properties =
       (Properties){.status_flags = is("compatible") ? 0 : 1, .control_flags = is("direct") ? 0 : 2};
-  return (Verdict){0, 0};
+  return (CuFileError){0, 0};
 }
 
-Verdict cuFileGetParameterBool(int parameter, bool* value) {
+CuFileError cuFileGetParameterBool(int parameter, bool* value) {
   *value = parameter == 2 && is("forced");
-  return (Verdict){0, 0};
+  return (CuFileError){0, 0};
 }
 
-Verdict cuFileHandleRegister(void** handle, Description* description) {
-  if (is("refusing")) return (Verdict){5027, 0};
+CuFileError cuFileHandleRegister(void** handle, Description* description) {
+  if (is("refusing")) return (CuFileError){5027, 0};
   if (description->type != 1 || (fcntl(description->handle.fd, F_GETFL) & O_DIRECT) == 0) abort();
   *handle = (void*)(long)description->handle.fd;
-  return (Verdict){0, 0};
+  return (CuFileError){0, 0};
 }
 
 void cuFileHandleDeregister(void* handle) {

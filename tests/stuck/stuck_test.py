@@ -95,7 +95,7 @@ class Cpu(Case):
     def test_it_gives_the_positions_of_the_proxys_rings(self):
         self.check_late_job("stuck_pe_cpu", 2, PROXY, ".*proxy ring 1: 1 posted, 1 complete")
 
-    def test_it_is_silent_when_off_or_patient(self):
+    def test_it_is_silent_when_off_or_its_timeout_is_long(self):
         def run(value):
             return run_job(2, [BIN / "stuck_pe_cpu"], {"WARPSHMEM_WATCHDOG": value})
 

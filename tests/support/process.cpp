@@ -30,11 +30,11 @@ FileDescriptor make_capture() {
 
 std::string contents(const FileDescriptor& capture) {
   std::string text;
-  std::array<char, 4096> block{};
+  std::array<char, 4096> chunk{};
   ssize_t count = 0;
-  while ((count = pread(capture.get(), block.data(), block.size(),
+  while ((count = pread(capture.get(), chunk.data(), chunk.size(),
                         static_cast<off_t>(text.size()))) > 0) {
-    text.append(block.data(), static_cast<std::size_t>(count));
+    text.append(chunk.data(), static_cast<std::size_t>(count));
   }
   return text;
 }

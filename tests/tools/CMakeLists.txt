@@ -5,7 +5,7 @@ set_target_properties(launcher_fake_driver PROPERTIES
 configure_file(fake_mps_control.sh ${fakes}/nvidia-cuda-mps-control COPYONLY)
 
 add_executable(launcher_test
-  ending_test.cpp fixture.cpp mps_test.cpp output_test.cpp start_test.cpp)
+  exit_test.cpp fixture.cpp mps_test.cpp output_test.cpp start_test.cpp)
 target_compile_options(launcher_test PRIVATE -O0)
 target_link_libraries(launcher_test PRIVATE test_support GTest::gtest_main)
 add_dependencies(launcher_test warpshmem-run launcher_fake_driver)

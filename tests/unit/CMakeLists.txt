@@ -1,5 +1,5 @@
 add_executable(unit_test
-  descriptor_test.cpp heap_pages_test.cpp host_memory_test.cpp memory_books_test.cpp
+  descriptor_test.cpp heap_pages_test.cpp host_memory_test.cpp memory_bookkeeping_test.cpp
   messages_test.cpp routing_test.cpp settings_test.cpp settings_page_test.cpp shm_allgather_test.cpp
   team_test.cpp)
 target_link_libraries(unit_test PRIVATE warpshmem_job GTest::gmock GTest::gtest_main)
@@ -7,11 +7,11 @@ target_compile_definitions(unit_test PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/
 target_compile_options(unit_test PRIVATE -O0)
 
 # A list of labels does not survive gtest_discover_tests, so these quick tests run in batches.
-add_test(NAME unit_on_one_thread COMMAND unit_test --gtest_filter=-Descriptors.*:Board.*)
+add_test(NAME unit_on_one_thread COMMAND unit_test --gtest_filter=-Descriptors.*:SharedMemory.*)
 set_tests_properties(unit_on_one_thread PROPERTIES LABELS sanitize TIMEOUT 300)
 add_test(NAME unit_descriptors COMMAND unit_test --gtest_filter=Descriptors.*)
 set_tests_properties(unit_descriptors PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
-add_test(NAME unit_shm_allgather COMMAND unit_test --gtest_filter=Board.*)
+add_test(NAME unit_shm_allgather COMMAND unit_test --gtest_filter=SharedMemory.*)
 set_tests_properties(unit_shm_allgather PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
 
 add_library(counted_allocator OBJECT ${PROJECT_SOURCE_DIR}/runtime/heap/offset_allocator.cpp)

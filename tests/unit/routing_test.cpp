@@ -161,13 +161,13 @@ TEST(ReachMap, AReportDoesNotGrowWithTheJob) {
   EXPECT_EQ(report_bytes(32768), report_bytes(24));
 }
 
-TEST(ReachMap, FullLinksMakeOneIslandWithP2pAtomics) {
+TEST(ReachMap, FullLinksMakeOneLoadStoreDomainWithP2pAtomics) {
   const ReachMap map = two_pairs({.same_gpu = false});
   EXPECT_THAT(map.domains(kOneNode), ElementsAre(0, 0, 0, 0));
   EXPECT_EQ(map.atomic_domain(3), TransportId::p2p);
 }
 
-TEST(ReachMap, NoPeerAccessSplitsANodeIntoIslands) {
+TEST(ReachMap, NoPeerAccessSplitsANodeIntoLoadStoreDomains) {
   const ReachMap map = two_pairs({.same_gpu = false, .peer_access = false});
   EXPECT_THAT(map.domains(kOneNode), ElementsAre(0, 0, 2, 2));
   EXPECT_EQ(best_of(map.between(1, 2).data), TransportId::none);
@@ -183,7 +183,7 @@ TEST(ReachMap, NoPeerAtomicsOrHiddenGpusLeaveAtomicsWithinEachPair) {
   }
 }
 
-TEST(ReachMap, OneSidedReachCountsForNeitherSideAndAnIslandNeedsEveryPair) {
+TEST(ReachMap, OneSidedReachCountsForNeitherSideAndADomainNeedsEveryPair) {
   const ReachMap map = map_of(
       4, [](int from, int to) { return from == 1 && to == 2 ? Ability{} : Ability{kP2p, kP2p}; });
   EXPECT_EQ(map.between(1, 2), Ability{});
@@ -211,7 +211,7 @@ ReachMap random_node(std::mt19937& random, int pes, TransportSet network) {
   });
 }
 
-TEST(ReachMap, OnAnyNodeAHeapHasOneAtomicDomainAndAnIslandMapsItself) {
+TEST(ReachMap, OnAnyNodeAHeapHasOneAtomicDomainAndALoadStoreDomainMapsItself) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 500; ++trial) {
     const int pes = 2 + trial % 5;

@@ -1,4 +1,4 @@
-// The seats are threads on one mapping, so that TSan sees what they share.
+// The ranks are threads on one mapping, so that TSan sees what they share.
 #include "runtime/control/shm_allgather.h"
 
 #include <gmock/gmock.h>
@@ -15,15 +15,15 @@
 namespace warpshmem {
 namespace {
 
-/// No test waits this out, unless the board is wrong.
+/// No test waits this out, unless ShmAllgather is wrong.
 constexpr Seconds kAmple{60};
 
-class Board : public ::testing::Test {
+class SharedMemory : public ::testing::Test {
  protected:
   static constexpr int kGroupSize = 3;
   using Outcome = std::optional<std::vector<Bytes>>;
 
-  ~Board() override { munmap(memory_, ShmAllgather::bytes_for(kGroupSize)); }
+  ~SharedMemory() override { munmap(memory_, ShmAllgather::bytes_for(kGroupSize)); }
 
   [[nodiscard]] ShmAllgather view(Seconds timeout) const { return {memory_, {}, timeout}; }
 
@@ -31,12 +31,12 @@ class Board : public ::testing::Test {
     return {0, number, kGroupSize, rank, purpose};
   }
 
-  static Bytes brought_to(std::uint64_t number, int rank) {
+  static Bytes part_of(std::uint64_t number, int rank) {
     return Bytes((number + rank) % 100, static_cast<std::byte>(number * kGroupSize + rank));
   }
 
-  static Outcome all_brought_to(std::uint64_t number) {
-    return {{brought_to(number, 0), brought_to(number, 1), brought_to(number, 2)}};
+  static Outcome all_parts(std::uint64_t number) {
+    return {{part_of(number, 0), part_of(number, 1), part_of(number, 2)}};
   }
 
   void on_each_rank(Seconds timeout, const std::function<void(ShmAllgather&, int)>& body) const {
@@ -55,29 +55,29 @@ class Board : public ::testing::Test {
                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 };
 
-TEST_F(Board, GivesEveryContributionBySeatAndOrdersEarlierWrites) {
+TEST_F(SharedMemory, GivesEveryContributionByRankAndOrdersEarlierWrites) {
   constexpr std::uint64_t kAllgathers = 100;
   std::vector<std::array<int, kGroupSize>> written(kAllgathers);
   on_each_rank(kAmple, [&](ShmAllgather& shm, int rank) {
     for (std::uint64_t number = 0; number < kAllgathers; ++number) {
       written[number][rank] = 1;
-      ASSERT_EQ(shm.allgather(at(number, rank), brought_to(number, rank)), all_brought_to(number));
+      ASSERT_EQ(shm.allgather(at(number, rank), part_of(number, rank)), all_parts(number));
       EXPECT_THAT(written[number], ::testing::Each(1));
     }
   });
 }
 
-TEST_F(Board, AMeetingThatOneHasGivenUpIsOffForThoseWhoComeLater) {
+TEST_F(SharedMemory, AnAllgatherThatOneRankHasGivenUpIsOffForThoseWhoComeLater) {
   EXPECT_FALSE(view(ShmAllgather::kTimeout).allgather(at(0, 0), {}));
   const Deadline limit = Deadline::after(kAmple);
   for (const int rank : {1, 2}) EXPECT_FALSE(view(kAmple).allgather(at(0, rank), {}));
   EXPECT_FALSE(limit.passed());
   on_each_rank(kAmple, [](ShmAllgather& shm, int rank) {
-    EXPECT_EQ(shm.allgather(at(2, rank), brought_to(2, rank)), all_brought_to(2));
+    EXPECT_EQ(shm.allgather(at(2, rank), part_of(2, rank)), all_parts(2));
   });
 }
 
-TEST_F(Board, DifferentPurposesAndLongContributionsAreLeftToTheControlByAll) {
+TEST_F(SharedMemory, DifferentPurposesAndLongContributionsAreLeftToTheControlByAll) {
   const Deadline limit = Deadline::after(kAmple);
   on_each_rank(kAmple, [](ShmAllgather& shm, int rank) {
     EXPECT_FALSE(shm.allgather(at(0, rank, rank == 1 ? "free" : "malloc"), {}));
@@ -86,8 +86,8 @@ TEST_F(Board, DifferentPurposesAndLongContributionsAreLeftToTheControlByAll) {
   EXPECT_FALSE(limit.passed());
 }
 
-TEST_F(Board, APeThatKeepsWaitingInVainSoonWaitsHardlyAtAll) {
-  // Waiting in every meeting would take 100 s, and resting leaves 14 waits.
+TEST_F(SharedMemory, APeThatKeepsWaitingInVainSoonWaitsHardlyAtAll) {
+  // Waiting in every allgather would take 100 s, and resting leaves 14 waits.
   ShmAllgather shm = view(Seconds(0.02));
   const Deadline limit = Deadline::after(kAmple);
   for (std::uint64_t number = 0; number < 5000; ++number) {
@@ -96,7 +96,7 @@ TEST_F(Board, APeThatKeepsWaitingInVainSoonWaitsHardlyAtAll) {
   }
 }
 
-TEST_F(Board, AForkedChildLeavesItsParentsSeatAlone) {
+TEST_F(SharedMemory, AForkedChildLeavesItsParentsSlotAlone) {
   ShmAllgather parents = view(ShmAllgather::kTimeout);
   const pid_t child = fork();
   if (child == 0) _exit(parents.allgather(at(0, 0), {}) ? 1 : 0);
@@ -104,33 +104,33 @@ TEST_F(Board, AForkedChildLeavesItsParentsSeatAlone) {
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
   on_each_rank(kAmple, [](ShmAllgather& shm, int rank) {
-    EXPECT_EQ(shm.allgather(at(0, rank), brought_to(0, rank)), all_brought_to(0));
+    EXPECT_EQ(shm.allgather(at(0, rank), part_of(0, rank)), all_parts(0));
   });
 }
 
-TEST_F(Board, ServesAllOrNoneHoweverPatienceAndArrivalsRace) {
+TEST_F(SharedMemory, ServesAllOrNoneHoweverTimeoutsAndRequestsRace) {
   constexpr std::uint64_t kAllgathers = 1000;
   std::vector<std::array<Outcome, kGroupSize>> outcomes(kAllgathers);
   std::barrier control(kGroupSize);
-  on_each_rank({}, [&](ShmAllgather& /*board*/, int rank) {
+  on_each_rank({}, [&](ShmAllgather& /*shm*/, int rank) {
     std::mt19937 random(rank);
     for (std::uint64_t number = 0; number < kAllgathers; ++number) {
       // A new view has not learnt to rest.
       ShmAllgather shm = view(std::chrono::microseconds(random() % 100));
       Outcome& outcome = outcomes[number][rank];
-      outcome = shm.allgather(at(number, rank), brought_to(number, rank));
+      outcome = shm.allgather(at(number, rank), part_of(number, rank));
       if (!outcome) control.arrive_and_wait();
     }
     control.arrive_and_drop();
   });
   for (std::uint64_t number = 0; number < kAllgathers; ++number) {
-    const Outcome expected = outcomes[number][0] ? all_brought_to(number) : std::nullopt;
+    const Outcome expected = outcomes[number][0] ? all_parts(number) : std::nullopt;
     ASSERT_THAT(outcomes[number], ::testing::Each(expected)) << number;
   }
 }
 
-TEST_F(Board, AnAssemblyNamesUnequalValuesAndFailedStepsWithoutItsControl) {
-  const auto controls = Venue(kGroupSize).fill();
+TEST_F(SharedMemory, AnOobGroupNamesUnequalValuesAndFailedStepsWithoutItsControl) {
+  const auto controls = LocalJob(kGroupSize).join_all();
   for (const auto& control : controls) control->leave();
   on_each_rank(kAmple, [&](ShmAllgather& shm, int rank) {
     OobGroup members(*controls[rank], 0, {0, 1, 2});
@@ -147,21 +147,21 @@ TEST_F(Board, AnAssemblyNamesUnequalValuesAndFailedStepsWithoutItsControl) {
   });
 }
 
-TEST_F(Board, IsSharedAmongAllOrNoneAsTheFirstMemberSays) {
+TEST_F(SharedMemory, IsSharedAmongAllOrNoneAsTheFirstMemberSays) {
   for (const bool is_possible : {false, true}) {
-    const auto controls = Venue(2).fill();
-    std::array<std::unique_ptr<ShmAllgather>, 2> boards;
+    const auto controls = LocalJob(2).join_all();
+    std::array<std::unique_ptr<ShmAllgather>, 2> shms;
     const auto errors = in_parallel(2, [&](int pe) {
       OobGroup members(*controls[pe], 0, {0, 1});
-      boards[pe] = make_shm_allgather(members, pe == 0 ? is_possible : !is_possible, kAmple);
+      shms[pe] = make_shm_allgather(members, pe == 0 ? is_possible : !is_possible, kAmple);
     });
     ASSERT_THAT(errors, ::testing::Each(""));
-    for (const auto& shm : boards) ASSERT_EQ(shm != nullptr, is_possible);
+    for (const auto& shm : shms) ASSERT_EQ(shm != nullptr, is_possible);
     if (!is_possible) continue;
-    // A meeting of one needs no timing, and shows in the other's mapping.
-    const Outcome held = boards[0]->allgather({0, 0, 1, 0, "test"}, to_wire(7));
+    // An allgather of one needs no timing, and shows in the other's mapping.
+    const Outcome held = shms[0]->allgather({0, 0, 1, 0, "test"}, to_wire(7));
     EXPECT_EQ(held, std::vector<Bytes>{to_wire(7)});
-    EXPECT_EQ(boards[1]->allgather({0, 0, 1, 1, "test"}, {}), held);
+    EXPECT_EQ(shms[1]->allgather({0, 0, 1, 1, "test"}, {}), held);
   }
 }
 

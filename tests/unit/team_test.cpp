@@ -18,7 +18,7 @@ namespace {
 using ::testing::ElementsAre;
 using Action = Step::Action;
 using Plans = std::map<int, std::vector<Step>>;  // by PE
-using Mailbox = std::pair<int, int>;             // a PE, and one of its lanes
+using Mailbox = std::pair<int, int>;             // a PE, and the index of a mailbox there
 
 std::vector<int> first_pes(int count) {
   std::vector<int> pes(count);
@@ -32,7 +32,7 @@ std::vector<int> equal_domains(int pes, int pes_per_domain) {
   return domains;
 }
 
-/// The lanes that a plan reads, after a check that it fits a team's block.
+/// The mailboxes that a plan reads, after a check that it fits a team's state.
 std::multiset<int> mailboxes_read(const std::vector<Step>& steps) {
   EXPECT_LE(steps.size(), kMaxSteps);
   std::multiset<int> mailboxes;
@@ -40,7 +40,7 @@ std::multiset<int> mailboxes_read(const std::vector<Step>& steps) {
     EXPECT_LT(step.mailbox, kTeamMailboxes);
     if (step.action != Action::send) mailboxes.insert(step.mailbox);
   }
-  EXPECT_EQ(std::ranges::adjacent_find(mailboxes), mailboxes.end()) << "a lane is read twice";
+  EXPECT_EQ(std::ranges::adjacent_find(mailboxes), mailboxes.end()) << "a mailbox is read twice";
   return mailboxes;
 }
 
@@ -53,7 +53,7 @@ std::map<int, std::vector<int>> concatenate(Plans plans) {
   const auto take_step = [&](int pe, const Step& step) {
     std::vector<int>& value = values[pe];
     if (step.action == Action::send) {
-      EXPECT_TRUE(written.insert({step.pe, step.mailbox}).second) << "a lane is written twice";
+      EXPECT_TRUE(written.insert({step.pe, step.mailbox}).second) << "a mailbox is written twice";
       in_flight[{step.pe, step.mailbox}] = value;
       return true;
     }
@@ -96,7 +96,7 @@ void expect_sound_plans(const std::vector<int>& pes, const std::vector<int>& dom
 TEST(PlanSteps, EveryMemberCombinesAllValuesInOneOrderOnEvenMachines) {
   for (const int pes_per_domain : {1, 3, 8, 16, 17, 40}) {
     for (const int pes : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 100}) {
-      SCOPED_TRACE(concat(pes, " PEs in islands of ", pes_per_domain));
+      SCOPED_TRACE(concat(pes, " PEs in domains of ", pes_per_domain));
       expect_sound_plans(first_pes(pes), equal_domains(pes, pes_per_domain));
     }
   }
@@ -134,7 +134,7 @@ void expect_first_member_matches_its_peers(const std::vector<int>& domains) {
   EXPECT_EQ(mailboxes_written, mailboxes_read(steps));
 }
 
-TEST(PlanSteps, TheLargestJobsFitATeamsBlock) {
+TEST(PlanSteps, TheLargestJobsFitATeamsState) {
   constexpr int kMostPes = NVSHMEMX_PE_ANY;
   expect_first_member_matches_its_peers(equal_domains(kMostPes, 1));
   expect_first_member_matches_its_peers(equal_domains(kMostPes, 72));
@@ -148,15 +148,15 @@ TEST(DescribeTeam, RanksAndPesTranslateBothWays) {
   const std::vector<int> domains = equal_domains(12, 6);
   for (const std::vector<int>& pes : std::vector<std::vector<int>>{
            {4}, {0, 1, 2}, {2, 5, 8, 11}, {5, 3, 1}, {0, 1, 3}, {7, 0, 9}}) {
-    const auto block = std::make_unique<TeamState>();
-    describe_team(*block, pes, 0, domains);
-    EXPECT_EQ(block->shape.size, std::ssize(pes));
-    EXPECT_EQ(block->shape.all_mapped, std::ranges::max(pes) < 6);
+    const auto state = std::make_unique<TeamState>();
+    describe_team(*state, pes, 0, domains);
+    EXPECT_EQ(state->shape.size, std::ssize(pes));
+    EXPECT_EQ(state->shape.all_mapped, std::ranges::max(pes) < 6);
     for (int pe = 0; pe < 12; ++pe) {
       const auto rank = static_cast<int>(std::ranges::find(pes, pe) - pes.begin());
       const bool is_member = rank < std::ssize(pes);
-      EXPECT_EQ(block->rank_of(pe), is_member ? rank : -1);
-      EXPECT_TRUE(!is_member || block->pe_of(block->shape, rank) == pe);
+      EXPECT_EQ(state->rank_of(pe), is_member ? rank : -1);
+      EXPECT_TRUE(!is_member || state->pe_of(state->shape, rank) == pe);
     }
   }
 }

@@ -63,27 +63,27 @@ class Graph {
   cudaGraphExec_t replay_ = nullptr;
 };
 
-enum class Form { host, stream, graph };
+enum class Via { host, stream, graph };
 
 /// On a new team, which no graph has used. The second sum adds up the first one's results.
-class TeamOrder : public testing::TestWithParam<std::tuple<Form, Form>> {};
+class TeamOrder : public testing::TestWithParam<std::tuple<Via, Via>> {};
 
 TEST_P(TeamOrder, TheLaterCallFollowsTheEarlierWhicheverStreamIsLate) {
   const Team team = split(world(), 0, 1, pes());
   for (const size_t count : {size_t{8}, size_t{6000}, size_t{100'000}}) {
     for (const size_t late : {size_t{0}, static_cast<size_t>(me() % 2)}) {
       const Words words[] = {Words(count, 1), Words(count, 0), Words(count, 0)};
-      const Form forms[] = {std::get<0>(GetParam()), std::get<1>(GetParam())};
+      const Via ways[] = {std::get<0>(GetParam()), std::get<1>(GetParam())};
       std::optional<Graph> graphs[2];
       for (const size_t i : {1, 0}) {
-        if (forms[i] != Form::graph) continue;
+        if (ways[i] != Via::graph) continue;
         graphs[i].emplace([&](auto stream) { sum(words[i + 1], words[i], stream, team.handle); });
       }
       linger(gpu::stream(late));
       for (const size_t i : {0, 1}) {
-        if (forms[i] == Form::graph) graphs[i]->launch(gpu::stream(i));
-        if (forms[i] == Form::stream) sum(words[i + 1], words[i], gpu::stream(i), team.handle);
-        if (forms[i] != Form::host) continue;
+        if (ways[i] == Via::graph) graphs[i]->launch(gpu::stream(i));
+        if (ways[i] == Via::stream) sum(words[i + 1], words[i], gpu::stream(i), team.handle);
+        if (ways[i] != Via::host) continue;
         nvshmem_int_sum_reduce(team.handle, words[i + 1].get(), words[i].get(), count);
       }
       EXPECT_TRUE(words[1].are_all(pes()));
@@ -93,10 +93,10 @@ TEST_P(TeamOrder, TheLaterCallFollowsTheEarlierWhicheverStreamIsLate) {
   nvshmem_team_destroy(team.handle);
 }
 
-const auto kForms = testing::Values(Form::stream, Form::host, Form::graph);
-INSTANTIATE_TEST_SUITE_P(, TeamOrder, testing::Combine(kForms, kForms), [](const auto& test) {
-  const auto name = [](Form form) {
-    return std::string(form == Form::host ? "host" : form == Form::stream ? "stream" : "graph");
+const auto kWays = testing::Values(Via::stream, Via::host, Via::graph);
+INSTANTIATE_TEST_SUITE_P(, TeamOrder, testing::Combine(kWays, kWays), [](const auto& test) {
+  const auto name = [](Via way) {
+    return std::string(way == Via::host ? "host" : way == Via::stream ? "stream" : "graph");
   };
   return name(std::get<0>(test.param)) + "_then_" + name(std::get<1>(test.param));
 });
@@ -293,7 +293,7 @@ TEST(DefaultStreams, AreThoseOfAGreenContextWhileItIsCurrent) {
 TEST(GreenContexts, SizeACooperativeLaunchByTheirOwnSms) {
   if (!gpu::GreenContext::is_possible()) GTEST_SKIP() << "needs all the SMs";
   constexpr unsigned kThreads = 512;
-  const void* const kernel = reinterpret_cast<void*>(kernels::meet_in_grid);
+  const void* const kernel = reinterpret_cast<void*>(kernels::sync_in_grid);
   int per_sm = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_sm, kernel, kThreads, 0));
   for (const bool is_current : {false, true}) {

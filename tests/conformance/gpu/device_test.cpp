@@ -148,14 +148,14 @@ TEST(Device, GSeesAPeersLaterWrite) {
   EXPECT_EQ(seen.value(), neighbour(1) + 1);
 }
 
-TEST(Device, WarpgroupsMeetOnTheirOwnTeams) {
+TEST(Device, WarpgroupsSynchronizeOnTheirOwnTeams) {
   constexpr unsigned kThreads = 3 * kWarpgroupThreads;
   constexpr unsigned kRounds = 100;
   const Team other = split(world(), 0, 1, pes());
   Buffer inbox(2 * kThreads * sizeof(unsigned));
   inbox.reset_to_zero();
   const Cell<unsigned> stale;
-  launch(kernels::meet_in_warpgroups, 1, kThreads, inbox.at<unsigned>(), kRounds,
+  launch(kernels::sync_in_warpgroups, 1, kThreads, inbox.at<unsigned>(), kRounds,
          NVSHMEM_TEAM_WORLD, other.handle, stale.get());
   EXPECT_EQ(stale.value(), 0U);
   EXPECT_EQ(nvshmem_uint_g(inbox.at<unsigned>() + kThreads - 1, me()), kRounds);

@@ -54,7 +54,7 @@ __device__ __noinline__ uint64_t out_of_line(Function function, const Call& call
     }                                                                                             \
     break;
 
-/// What one thread does for its warp or block, in calls that have no form for a group.
+/// What one thread does for its warp or block, in calls that have no warp or block scope.
 __device__ uint64_t perform_as_leader(const Call& call) {
   const Arguments<uint64_t> a{call};
   switch (key(call.op, call.element)) {

@@ -12,10 +12,10 @@ constexpr unsigned kBlocksOnAnSm = 2048 / kStressThreads;
 constexpr unsigned kBlocksOnAnSm = 1024 / kStressThreads;
 #endif
 
-class Patience {
+class Timer {
  public:
-  __device__ Patience() { start_ = clock64(); }
-  __device__ bool lasts() const { return clock64() - start_ < kCycles; }
+  __device__ Timer() { start_ = clock64(); }
+  __device__ bool has_time() const { return clock64() - start_ < kCycles; }
 
  private:
   static constexpr long long kCycles = 4'000'000'000;
@@ -71,7 +71,7 @@ __global__ void stress_messages_kernel(Mailbox* mailboxes, uint64_t rounds, unsi
 
 __global__ void poll_with_g_kernel(const int* word, int* seen) {
   int value = 0;
-  for (const Patience patience; value == 0 && patience.lasts();) {
+  for (const Timer timer; value == 0 && timer.has_time();) {
     value = nvshmem_int_g(word, next_pe());
   }
   *seen = value;
@@ -80,9 +80,9 @@ __global__ void poll_with_g_kernel(const int* word, int* seen) {
 __global__ void occupy_kernel(uint64_t* flags, int* started, int* gave_up) {
   if (threadIdx.x == 0) {
     if (blockIdx.x == 0) *static_cast<volatile int*>(started) = 1;
-    const Patience patience;
+    const Timer timer;
     while (nvshmem_uint64_test_all(flags, 2, nullptr, NVSHMEM_CMP_EQ, 1) == 0 &&
-           atomicOr(gave_up, patience.lasts() ? 0 : 1) == 0) {
+           atomicOr(gave_up, timer.has_time() ? 0 : 1) == 0) {
       __nanosleep(10'000);
     }
   }
@@ -98,9 +98,9 @@ __global__ void fill_kernel(int* words, size_t count, int value) {
 }
 
 __device__ void await_or_give_up(uint64_t* flag, int* gave_up) {
-  const Patience patience;
+  const Timer timer;
   while (nvshmem_uint64_test(flag, NVSHMEM_CMP_EQ, 1) == 0 &&
-         atomicOr(gave_up, patience.lasts() ? 0 : 1) == 0) {
+         atomicOr(gave_up, timer.has_time() ? 0 : 1) == 0) {
     __nanosleep(10'000);
   }
 }
@@ -120,10 +120,10 @@ __global__ __launch_bounds__(kStressThreads,
 
 __global__ void never_launched_before_kernel() {}
 
-__global__ void meet_in_grid_kernel(unsigned* counters) {
+__global__ void sync_in_grid_kernel(unsigned* counters) {
   if (threadIdx.x == 0) {
     unsigned arrived = atomicAdd(&counters[0], 1) + 1;
-    for (const Patience patience; arrived < gridDim.x && patience.lasts();) {
+    for (const Timer timer; arrived < gridDim.x && timer.has_time();) {
       arrived = atomicAdd(&counters[0], 0);
     }
     if (arrived == gridDim.x) atomicAdd(&counters[1], 1);
@@ -131,7 +131,7 @@ __global__ void meet_in_grid_kernel(unsigned* counters) {
   __syncthreads();
 }
 
-__global__ void meet_in_warpgroups_kernel(unsigned* inbox, unsigned rounds, nvshmem_team_t first,
+__global__ void sync_in_warpgroups_kernel(unsigned* inbox, unsigned rounds, nvshmem_team_t first,
                                           nvshmem_team_t second, unsigned* stale) {
   const unsigned warpgroup = threadIdx.x / kWarpgroupThreads;
   if (warpgroup == 0) return;
@@ -179,8 +179,8 @@ PUBLISH(converse);
 PUBLISH(linger);
 PUBLISH(fill);
 PUBLISH(never_launched_before);
-PUBLISH(meet_in_grid);
-PUBLISH(meet_in_warpgroups);
+PUBLISH(sync_in_grid);
+PUBLISH(sync_in_warpgroups);
 PUBLISH(maxloc);
 PUBLISH(write_sequence);
 PUBLISH(check_sequence);

@@ -42,7 +42,7 @@ struct Conversation {
 constexpr unsigned kWarpgroupThreads = 128;
 
 /// `groups` threads, warps or blocks each put or get `bytes`, one part after the other.
-struct LentCopy {
+struct TmaCopy {
   Scope scope = Scope::thread;
   bool puts = true;
   unsigned groups = 1;
@@ -51,13 +51,13 @@ struct LentCopy {
   nvshmemx_smem_amount_t amount = NVSHMEMX_SMEM_RECOMMENDED;
   bool releases_first = false;
   char* own = nullptr;  ///< fills that buffer before the calls, and is filled from it after them
-  char* scratch = nullptr;  ///< holds that buffer; if null, shared memory after the loan does
+  char* scratch = nullptr;  ///< that buffer, or null for shared memory after the TMA scratch
   char* remote = nullptr;
   int pe = 0;
 };
 
-/// The parts of a loan that a copy has changed.
-struct LoanUse {
+/// The parts of the TMA scratch that a copy has changed.
+struct TmaScratchUse {
   bool barriers;
   bool stages;
 };
@@ -86,19 +86,19 @@ extern const Kernel<int*, size_t /*count*/, int /*value*/> fill;
 extern const Kernel<> never_launched_before;
 
 /// Each block adds 1 to counters[0], and 1 to counters[1] if it sees all blocks do so.
-extern const Kernel<unsigned* /*counters*/> meet_in_grid;
+extern const Kernel<unsigned* /*counters*/> sync_in_grid;
 
 /// Warpgroups 1 and 2 each put a word per thread and round to the next PE, and read their own after
 /// a barrier on their team. Warpgroup 0 takes no part.
 extern const Kernel<unsigned* /*inbox*/, unsigned /*rounds*/, nvshmem_team_t, nvshmem_team_t,
                     unsigned* /*stale*/>
-    meet_in_warpgroups;
+    sync_in_warpgroups;
 
 extern const Kernel<double2* /*dst*/, const double2* /*src*/, size_t /*count*/, int* /*status*/>
     maxloc;
 
-/// One block, whose dynamic shared memory starts with the loan.
-extern const Kernel<LentCopy, LoanUse*> copy_with_loan;
+/// One block, whose dynamic shared memory starts with the TMA scratch.
+extern const Kernel<TmaCopy, TmaScratchUse*> copy_with_tma;
 
 /// Word i of PE p's sequence differs from every other word of every PE.
 extern const Kernel<uint64_t* /*words*/, size_t /*count*/, int /*pe*/> write_sequence;

@@ -231,7 +231,7 @@ class CooperativeLaunch : public testing::Test {
   gpu::Cell<Counters> counters_;
 
  private:
-  const void* kernel_ = reinterpret_cast<void*>(kernels::meet_in_grid);
+  const void* kernel_ = reinterpret_cast<void*>(kernels::sync_in_grid);
   void* address_ = counters_.get();
   void* arguments_[1] = {&address_};
 };

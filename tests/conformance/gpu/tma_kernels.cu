@@ -13,7 +13,7 @@ __device__ void copy_plainly(char* to, const char* from, size_t bytes) {
   __syncthreads();
 }
 
-__device__ void move_own_part(const LentCopy& copy, char* local, char* remote) {
+__device__ void move_own_part(const TmaCopy& copy, char* local, char* remote) {
   const unsigned width = copy.scope == Scope::thread ? 1
                          : copy.scope == Scope::warp ? 32
                                                      : blockDim.x;
@@ -33,14 +33,14 @@ __device__ void move_own_part(const LentCopy& copy, char* local, char* remote) {
   }
 }
 
-__global__ void copy_with_loan_kernel(LentCopy copy, LoanUse* use) {
+__global__ void copy_with_tma_kernel(TmaCopy copy, TmaScratchUse* use) {
   extern __shared__ __align__(16) char shared[];
-  const size_t lent = nvshmemx_ask_smem(copy.amount);
+  const size_t given = nvshmemx_ask_smem(copy.amount);
   const size_t total = copy.groups * copy.bytes;
-  char* const local = (copy.scratch != nullptr ? copy.scratch : shared + lent) + copy.skew;
-  for (size_t i = threadIdx.x; i < lent; i += blockDim.x) shared[i] = kUntouched;
+  char* const local = (copy.scratch != nullptr ? copy.scratch : shared + given) + copy.skew;
+  for (size_t i = threadIdx.x; i < given; i += blockDim.x) shared[i] = kUntouched;
   __syncthreads();
-  nvshmemx_give_smem(shared, lent);
+  nvshmemx_give_smem(shared, given);
   if (copy.releases_first) nvshmemx_release_smem();
   const uint64_t first_barrier = *reinterpret_cast<volatile uint64_t*>(shared);
 
@@ -53,7 +53,7 @@ __global__ void copy_with_loan_kernel(LentCopy copy, LoanUse* use) {
   copy_plainly(copy.own, local, total);
 
   const size_t stages = nvshmemx_ask_smem(NVSHMEMX_SMEM_BARRIERS_ONLY);
-  for (size_t i = stages + threadIdx.x; i < lent; i += blockDim.x) {
+  for (size_t i = stages + threadIdx.x; i < given; i += blockDim.x) {
     if (shared[i] != kUntouched) use->stages = true;
   }
   if (threadIdx.x != 0) return;
@@ -63,6 +63,6 @@ __global__ void copy_with_loan_kernel(LentCopy copy, LoanUse* use) {
 
 }  // namespace
 
-decltype(kernels::copy_with_loan) kernels::copy_with_loan = copy_with_loan_kernel;
+decltype(kernels::copy_with_tma) kernels::copy_with_tma = copy_with_tma_kernel;
 
 }  // namespace conformance

@@ -81,7 +81,7 @@ struct Call {
   uint64_t value = 0;
   int how = 0;               ///< an NVSHMEM_SIGNAL_ or NVSHMEM_CMP_ constant
   int pe = 0;                ///< the target, or the root
-  int channel = kNoChannel;  ///< any other makes it the nvshmemx_qp_ form
+  int channel = kNoChannel;  ///< any other makes it the nvshmemx_qp_ call
   bool defers = false;       ///< a non-blocking `mem` put on a channel
   uint64_t result = kNoSuchName;
 };

@@ -15,12 +15,12 @@ Operator operator_of(Op op) {
   return Operator((static_cast<int>(op) - static_cast<int>(Op::and_reduce)) % kOperators);
 }
 
-size_t dst_blocks(Op op, int size) { return op == Op::fcollect || op == Op::alltoall ? size : 1; }
-size_t src_blocks(Op op, int size) { return op == Op::alltoall || scatters(op) ? size : 1; }
+size_t dst_slices(Op op, int size) { return op == Op::fcollect || op == Op::alltoall ? size : 1; }
+size_t src_slices(Op op, int size) { return op == Op::alltoall || scatters(op) ? size : 1; }
 
 std::string describe(Scope scope, const Collective& call) {
   using std::to_string;
-  constexpr const char* kPlacements[] = {"", ", dst == src", ", in its own block"};
+  constexpr const char* kPlacements[] = {"", ", dst == src", ", in its own slice"};
   return spelling(scope, call.op, call.element) + "(count " + to_string(call.count) + ", skews " +
          to_string(call.dst_skew) + " and " + to_string(call.src_skew) +
          kPlacements[static_cast<int>(call.placement)] + ")";
@@ -58,11 +58,11 @@ std::vector<Collective> each_family(size_t bytes) {
 }
 
 size_t Collectives::Placed::dst(int rank) const {
-  return dst_slot + (placement == Placement::own_block && scatters(op) ? rank * block() : 0);
+  return dst_slot + (placement == Placement::own_slice && scatters(op) ? rank * slice() : 0);
 }
 
 size_t Collectives::Placed::src(int rank) const {
-  return src_slot + (placement == Placement::own_block && op == Op::fcollect ? rank * block() : 0);
+  return src_slot + (placement == Placement::own_slice && op == Op::fcollect ? rank * slice() : 0);
 }
 
 Collectives::Collectives(Scope scope, Team team, const std::vector<Collective>& calls, Reuse reuse)
@@ -74,8 +74,8 @@ Layout Collectives::place(const std::vector<Collective>& calls) {
   for (const Collective& call : calls) {
     const std::string name = describe(scope_, call);
     const size_t size = size_of(call.element);
-    const size_t dst_bytes = dst_blocks(call.op, pes()) * call.count * size;
-    const size_t src_bytes = src_blocks(call.op, pes()) * call.count * size;
+    const size_t dst_bytes = dst_slices(call.op, pes()) * call.count * size;
+    const size_t src_bytes = src_slices(call.op, pes()) * call.count * size;
     const size_t larger = std::max(dst_bytes, src_bytes);
     const bool apart = call.placement == Placement::apart;
     Placed placed{call, 0, 0, 0, 0};
@@ -112,7 +112,7 @@ void Collectives::prepare() {
   for (const Placed& call : placed_) {
     if (!reduces(call.op) || team_.rank() < 0) continue;
     const size_t size = size_of(call.element);
-    for (size_t i = 0; i < call.count * src_blocks(call.op, team_.size()); ++i) {
+    for (size_t i = 0; i < call.count * src_slices(call.op, team_.size()); ++i) {
       store(image, call.src_slot + i * size, operand(call, me(), i), call.element);
     }
   }
@@ -134,8 +134,8 @@ Program Collectives::program() const {
                        .count = call.count,
                        .pe = static_cast<int>(call.root % team_.size())});
     if (reuse_ == Reuse::never) continue;
-    const size_t dst_bytes = call.block() * dst_blocks(call.op, team_.size());
-    const size_t src_bytes = call.block() * src_blocks(call.op, team_.size());
+    const size_t dst_bytes = call.slice() * dst_slices(call.op, team_.size());
+    const size_t src_bytes = call.slice() * src_slices(call.op, team_.size());
     program.push_back(local_copy(src, buffer_.at(call.junk), src_bytes));
     program.push_back(local_copy(buffer_.at(call.saved), dst, dst_bytes));
     program.push_back(local_copy(dst, buffer_.at(call.junk), dst_bytes));
@@ -144,7 +144,7 @@ Program Collectives::program() const {
 }
 
 Bytes Collectives::reduced(const Placed& call) const {
-  Bytes result(call.block());
+  Bytes result(call.slice());
   const size_t first = scatters(call.op) ? team_.rank() * call.count : 0;
   for (size_t i = 0; i < call.count; ++i) {
     uint64_t total = operand(call, team_.members.front(), first + i);
@@ -158,14 +158,14 @@ Bytes Collectives::reduced(const Placed& call) const {
 
 Bytes Collectives::result_of(const Placed& call) const {
   if (reduces(call.op)) return reduced(call);
-  const size_t block = call.block();
+  const size_t slice = call.slice();
   if (call.op == Op::broadcast) {
-    return noise_.bytes(team_.members[call.root % team_.size()], call.src_slot, block);
+    return noise_.bytes(team_.members[call.root % team_.size()], call.src_slot, slice);
   }
-  Bytes result(block * team_.size());
-  const size_t mine = call.op == Op::alltoall ? team_.rank() * block : 0;
+  Bytes result(slice * team_.size());
+  const size_t mine = call.op == Op::alltoall ? team_.rank() * slice : 0;
   for (int rank = 0; rank < team_.size(); ++rank) {
-    paste(result, rank * block, noise_.bytes(team_.members[rank], call.src(rank) + mine, block));
+    paste(result, rank * slice, noise_.bytes(team_.members[rank], call.src(rank) + mine, slice));
   }
   return result;
 }
@@ -184,13 +184,13 @@ testing::AssertionResult Collectives::verify(const Program& done) const {
     if (scatters(call.op) && call.placement == Placement::same_address) {
       // What follows the result in the source is unspecified.
       platform::copy(&expected[call.src_slot], buffer_.at(call.src_slot),
-                     call.block() * team_.size());
+                     call.slice() * team_.size());
     }
     const Bytes result = result_of(call);
     paste(expected, reuse_ == Reuse::never ? call.dst(rank) : call.saved, result);
     if (reuse_ == Reuse::never) continue;
     const auto junk = std::span(before_).subspan(call.junk);
-    paste(expected, call.src(rank), junk.first(call.block() * src_blocks(call.op, team_.size())));
+    paste(expected, call.src(rank), junk.first(call.slice() * src_slices(call.op, team_.size())));
     paste(expected, call.dst(rank), junk.first(result.size()));
   }
   return buffer_.holds(expected);

@@ -22,7 +22,7 @@ Team split(const Team& parent, int start, int stride, int size);
 enum class Placement : uint8_t {
   apart,
   same_address,  ///< dst == src
-  own_block,     ///< the smaller buffer is this PE's block of the larger
+  own_slice,     ///< the smaller buffer is this PE's slice of the larger
 };
 
 struct Collective {
@@ -65,7 +65,7 @@ class Collectives {
     size_t saved;
     size_t junk;
 
-    size_t block() const { return count * size_of(element); }
+    size_t slice() const { return count * size_of(element); }
     size_t dst(int rank) const;
     size_t src(int rank) const;
   };

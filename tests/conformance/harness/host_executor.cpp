@@ -1,4 +1,4 @@
-// The host and stream form of every name.
+// Every name in host and stream scope.
 #include <chrono>
 #include <thread>
 

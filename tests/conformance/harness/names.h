@@ -66,7 +66,7 @@
   TYPED(X, sum_reduce, name, T, ARGS_TEAM) TYPED(X, sum_reducescatter, name, T, ARGS_TEAM)         \
   TYPED(X, prod_reduce, name, T, ARGS_TEAM) TYPED(X, prod_reducescatter, name, T, ARGS_TEAM)
 
-/// The names with a host, thread, stream, warp and block form.
+/// The names with host, thread, stream, warp and block scope.
 #define NAMES_UP_TO_GROUP(X)                                                                       \
   TYPES_RMA(ROWS_RMA, X) ROWS_CONTIGUOUS(X, mem, mem)                                              \
   ROWS_SIZED(X, 8) ROWS_SIZED(X, 16) ROWS_SIZED(X, 32) ROWS_SIZED(X, 64) ROWS_SIZED(X, 128)        \
@@ -85,7 +85,7 @@
   TYPED(X, wait_until_all, name, T, ARGS_SET(value))                                               \
   TYPED(X, wait_until_all_vector, name, T, ARGS_SET(values))
 
-/// The names with a host, thread and stream form.
+/// The names with host, thread and stream scope.
 #define NAMES_UP_TO_STREAM(X)                                                                      \
   TYPES_RMA(ROWS_SCALAR, X) TYPES_WAIT(ROWS_WAIT_ALL, X) UNTYPED(X, quiet, nvshmem, ())            \
   UNTYPED(X, signal_op, nvshmemx, (call.signal, call.value, call.how, call.pe))                    \
@@ -119,7 +119,7 @@
   TYPED(X, test_some, name, T, ARGS_SOME(value))                                                   \
   TYPED(X, test_some_vector, name, T, ARGS_SOME(values))
 
-/// The names with only a host and a thread form.
+/// The names with only host and thread scope.
 #define NAMES_UP_TO_THREAD(X)                                                                      \
   TYPES_ATOMIC(ROWS_ATOMIC, X) TYPES_ATOMIC_EXTENDED(ROWS_ATOMIC_EXTENDED, X)                      \
   TYPES_ATOMIC_BITWISE(ROWS_ATOMIC_BITWISE, X) TYPES_ATOMIC_REAL(ROWS_ATOMIC_REAL, X)              \
@@ -145,7 +145,7 @@
 #define ROWS_CHANNEL_ADD(X, name, T)                                                               \
   X(atomic_add, name##_, T, warpshmem, qp_##name##_atomic_add, ARGS_CHANNEL(a.dst(), a.value()))
 
-/// The names that take a channel: those with a warp and a block form too, and the others.
+/// The names that take a channel: those with warp and block scope too, and the others.
 #define CHANNEL_NAMES_UP_TO_GROUP(X)                                                               \
   TYPES_RMA(ROWS_CHANNEL_RMA, X) ROWS_CHANNEL_COPIES(X, mem, void, putmem, getmem)                 \
   X(quiet, none, void, nvshmemx, qp_quiet, (call.pe, &call.channel, 1))                            \

@@ -8,26 +8,26 @@
 namespace conformance {
 namespace {
 
-enum class Forms : uint8_t { up_to_thread, up_to_stream, up_to_group };
+enum class Scopes : uint8_t { up_to_thread, up_to_stream, up_to_group };
 
 struct Row {
-  Forms forms;
+  Scopes scopes;
   Name name;
   const char* prefix;
   const char* stem;
 
   bool has_scope(Scope scope) const {
     if (scope == Scope::host || scope == Scope::thread) return true;
-    return forms >= (scope == Scope::stream ? Forms::up_to_stream : Forms::up_to_group);
+    return scopes >= (scope == Scope::stream ? Scopes::up_to_stream : Scopes::up_to_group);
   }
 };
 
 #define GROUP_ROW(op, element, T, prefix, stem, arguments) \
-  {Forms::up_to_group, {Op::op, Element::element}, #prefix, #stem},
+  {Scopes::up_to_group, {Op::op, Element::element}, #prefix, #stem},
 #define STREAM_ROW(op, element, T, prefix, stem, arguments) \
-  {Forms::up_to_stream, {Op::op, Element::element}, #prefix, #stem},
+  {Scopes::up_to_stream, {Op::op, Element::element}, #prefix, #stem},
 #define THREAD_ROW(op, element, T, prefix, stem, arguments) \
-  {Forms::up_to_thread, {Op::op, Element::element}, #prefix, #stem},
+  {Scopes::up_to_thread, {Op::op, Element::element}, #prefix, #stem},
 
 constexpr Row kRows[] = {NAMES_UP_TO_GROUP(GROUP_ROW) NAMES_UP_TO_STREAM(STREAM_ROW)
                              NAMES_UP_TO_THREAD(THREAD_ROW)};

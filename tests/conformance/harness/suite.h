@@ -40,14 +40,14 @@ struct Name {
   Element element;
 };
 
-/// The names from `first` to `last` that have a form in `scope` and code in this program.
+/// The names from `first` to `last` that exist in `scope` and have code in this program.
 std::vector<Name> names(Scope scope, Op first, Op last);
 
 /// The name as a program spells it, such as "nvshmemx_int_put_block".
 std::string spelling(Scope scope, Op op, Element element);
 
 /// Runs the programs at once and returns them with their results. Collective: each program ends
-/// with a quiet and the PEs meet, so that afterwards every PE's calls are complete.
+/// with a quiet and the PEs synchronize, so that afterwards every PE's calls are complete.
 std::vector<Program> run_together(Scope scope, std::vector<Program> programs, Shape shape = {});
 Program run(Scope scope, Program program, Shape shape = {});
 
@@ -67,7 +67,7 @@ class ScopedTest : public testing::TestWithParam<Scope> {
   static Scope scope() { return GetParam(); }
 };
 
-/// The scopes of this program in which `op` has a form.
+/// The scopes of this program in which `op` exists.
 std::vector<Scope> scopes_with(Op op);
 std::string scope_name(const testing::TestParamInfo<Scope>& info);
 

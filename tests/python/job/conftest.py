@@ -93,7 +93,7 @@ def xp(request: pytest.FixtureRequest) -> Library:
     return Library(request.param)
 
 
-def meet() -> None:
+def sync_all() -> None:
     ws.barrier()
     ws.synchronize()
 
@@ -104,10 +104,10 @@ def shared():
     folder = Path(tempfile.gettempdir(), f"warpshmem-files-{os.getppid()}")
     folder.mkdir(exist_ok=True)
     yield folder
-    meet()
+    sync_all()
     if ws.my_pe() == 0:
         shutil.rmtree(folder)
-    meet()
+    sync_all()
 
 
 @pytest.fixture
@@ -122,5 +122,5 @@ def deadline(request: pytest.FixtureRequest) -> Iterator[None]:
     seconds = SECONDS_PER_TEST * (3 if "extension" in request.node.name else 1)
     faulthandler.dump_traceback_later(seconds, exit=True, file=stderr)
     yield
-    meet()
+    sync_all()
     faulthandler.cancel_dump_traceback_later()

@@ -14,7 +14,7 @@ import warpshmem as ws
 ME, N, WORLD = ws.my_pe(), ws.n_pes(), ws.TEAM_WORLD
 
 
-def meet():
+def sync_all():
     ws.barrier()
     ws.synchronize()
 
@@ -60,14 +60,14 @@ def test_pes_that_append_at_once_lose_nothing(xp, shared, opener):
     """Every third record comes from a plain write."""
     records = [np.full((1, 300_000)[i % 2], 100 * ME + i, "int32") for i in range(30)]
     with OPENERS[opener](shared / "log") as file:
-        meet()
+        sync_all()
         for i, record in enumerate(records):
             if i % 3 == 2:
                 np.save(whole := io.BytesIO(), record)
                 os.write(file.fileno(), whole.getvalue())
             else:
                 ws.save(file, xp.local(record, "int32"))
-    meet()
+    sync_all()
     with (shared / "log").open("rb") as file:
         found = [np.load(file) for _ in range(N * len(records))]
         assert file.read() == b""
@@ -81,7 +81,7 @@ def test_a_team_writes_to_open_files(xp, shared, opener):
     own, whole = xp.local(shards[ME], "int32"), np.concatenate(shards)
     if ME == 0:
         (shared / "log").write_bytes(b"old")
-    meet()
+    sync_all()
     with OPENERS.get(opener, lambda path: path.open("r+b"))(shared / "log") as file:
         if opener == "r+b":
             assert file.read(3) == b"old"
@@ -101,17 +101,17 @@ def test_a_team_appends_beside_a_pe_that_is_not_in_it(shared):
             ws.tofile(np.full(5000, ME, "u1"), file, team=team)
     if team is not None:
         team.destroy()
-    meet()
-    blocks = np.fromfile(shared / "log", "u1").reshape(20 * N, 5000)
-    assert (blocks == blocks[:, :1]).all()
-    order = blocks[:, 0].tobytes()
+    sync_all()
+    records = np.fromfile(shared / "log", "u1").reshape(20 * N, 5000)
+    assert (records == records[:, :1]).all()
+    order = records[:, 0].tobytes()
     assert order.replace(bytes(range(N - 1)), b"") == bytes([N - 1] * 20)
 
 
 def test_a_team_that_disagrees_on_the_place_writes_nothing(shared):
     if ME == 0:
         (shared / "log").write_bytes(b"old")
-    meet()
+    sync_all()
     with (shared / "log").open("ab" if ME == 0 else "r+b") as file:
         for write in (ws.save, lambda file, array, team: ws.tofile(array, file, team=team)):
             with pytest.raises(ValueError, match="differ in how they write"):

@@ -15,7 +15,7 @@ import warpshmem as ws
 WORLD = ws.TEAM_WORLD
 
 
-def meet():
+def sync_all():
     ws.barrier()
     ws.synchronize()
 
@@ -37,10 +37,10 @@ def bytes_read():
 
 
 def on_first(action):
-    meet()
+    sync_all()
     if ws.my_pe() == 0:
         action()
-    meet()
+    sync_all()
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "int64", "complex64", "bool"])

@@ -8,14 +8,14 @@ namespace {
 
 using ::testing::HasSubstr;
 using ::testing::UnorderedElementsAre;
-using LauncherEnding = LauncherTest;
+using LauncherExit = LauncherTest;
 
 // Each PE starts a daemon: a grandchild in its own session whose parent has gone.
 constexpr const char* kStartsADaemon = R"(
   (setsid sleep 60 & echo $! >stray$me.pid); echo $$ >pe$me.pid
 )";
 
-TEST_F(LauncherEnding, ReturnsTheFirstFailureAndLetsSurvivorsSpeak) {
+TEST_F(LauncherExit, ReturnsTheFirstFailureAndLetsSurvivorsSpeak) {
   const Outcome outcome = job(3, R"(
     if ((me == 2)); then echo $$ >first; exit 3; fi
     await first; while [ -e /proc/$(<first) ]; do sleep 0.02; done
@@ -25,19 +25,19 @@ TEST_F(LauncherEnding, ReturnsTheFirstFailureAndLetsSurvivorsSpeak) {
                                                        "lost a peer", "lost a peer"));
 }
 
-TEST_F(LauncherEnding, NamesAFatalSignal) {
+TEST_F(LauncherExit, NamesAFatalSignal) {
   const Outcome outcome = job(2, "((me == 0)) || kill -KILL $$");
   EXPECT_EQ(outcome.status, 137);
   EXPECT_EQ(outcome.err, "warpshmem-run: PE 1 was killed by signal 9 (Killed)\n");
 }
 
-TEST_F(LauncherEnding, WaitsForASlowPeAfterOthersSucceeded) {
+TEST_F(LauncherExit, WaitsForASlowPeAfterOthersSucceeded) {
   const Outcome outcome = job(2, "((me == 0)) || { sleep 2.5; echo late; }");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.out, "late\n");
 }
 
-TEST_F(LauncherEnding, SendsTermAndThenKillToSurvivors) {
+TEST_F(LauncherExit, SendsTermAndThenKillToSurvivors) {
   const Outcome outcome = job(2, R"(
     if ((me == 0)); then await pe.pid; exit 5; fi
     trap 'echo got TERM' TERM; echo $$ >pe.pid; while ((SECONDS < 60)); do sleep 0.1; done)");
@@ -47,7 +47,7 @@ TEST_F(LauncherEnding, SendsTermAndThenKillToSurvivors) {
   EXPECT_FALSE(runs("pe.pid"));
 }
 
-TEST_F(LauncherEnding, ForwardsSignalsToEveryPe) {
+TEST_F(LauncherExit, ForwardsSignalsToEveryPe) {
   const Outcome outcome = shell(R"(
     "$RUN" -n 2 bash -c "$PE" &
     await ready0 ready1; kill -USR1 $!; await user0 user1; kill -TERM $!; wait $!)",
@@ -59,7 +59,7 @@ TEST_F(LauncherEnding, ForwardsSignalsToEveryPe) {
   EXPECT_EQ(file("user0") + file("user1"), "\n\n");
 }
 
-TEST_F(LauncherEnding, DeliversCtrlCOnceAndEndsPesThatGoOn) {
+TEST_F(LauncherExit, DeliversCtrlCOnceAndEndsPesThatGoOn) {
   const Outcome outcome = shell(R"(
     { await ready0 ready1; printf '\3'; await over; } | {
       env --default-signal=INT script -qec 'exec "$RUN" -n 2 bash -c "$PE"' /dev/null
@@ -70,7 +70,7 @@ TEST_F(LauncherEnding, DeliversCtrlCOnceAndEndsPesThatGoOn) {
   EXPECT_EQ(file("over"), "130\n");
 }
 
-TEST_F(LauncherEnding, IgnoresAHangupUnderNohup) {
+TEST_F(LauncherExit, IgnoresAHangupUnderNohup) {
   const Outcome outcome = shell(R"(
     nohup "$RUN" -n 1 bash -c "$PE" & await ready; kill -HUP $!; echo >sent; wait $!)",
                                 "echo >ready; await sent; sleep 0.2; echo alive");
@@ -78,7 +78,7 @@ TEST_F(LauncherEnding, IgnoresAHangupUnderNohup) {
   EXPECT_EQ(outcome.out, "alive\n");
 }
 
-TEST_F(LauncherEnding, EndsOnTermThoughNobodyReadsTheOutput) {
+TEST_F(LauncherExit, EndsOnTermThoughNobodyReadsTheOutput) {
   const Outcome outcome = shell(R"(
     mkfifo stuck; exec 3<>stuck
     "$RUN" -n 1 bash -c "$PE" >stuck & await pe.pid; kill $!; wait $!)",
@@ -87,7 +87,7 @@ TEST_F(LauncherEnding, EndsOnTermThoughNobodyReadsTheOutput) {
   EXPECT_FALSE(runs("pe.pid"));
 }
 
-TEST_F(LauncherEnding, LeavesNoGrandchildAfterSuccess) {
+TEST_F(LauncherExit, LeavesNoGrandchildAfterSuccess) {
   EXPECT_EQ(job(2, kStartsADaemon).status, 0);
   EXPECT_FALSE(runs("stray0.pid"));
   EXPECT_FALSE(runs("stray1.pid"));

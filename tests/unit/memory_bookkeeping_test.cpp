@@ -1,4 +1,4 @@
-// The books on memory: heap offsets and registered buffers.
+// The bookkeeping of memory: heap offsets and registered buffers.
 #include <gtest/gtest.h>
 
 #include <algorithm>
