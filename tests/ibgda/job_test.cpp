@@ -260,6 +260,12 @@ TEST(Ibgda, NoAddUndoesASetByAnotherNicOrByP2p) {
   Job(variables, "", {"ibgda_pe", "set_against_adds"}, 3, 2).expect_ibgda();
 }
 
+TEST(Ibgda, AGetByAnotherNicOrByP2pSeesAFetchingAtomic) {
+  scenario("get_after_fetch_add", slow_bus(2)).expect_ibgda();
+  if (!can_make_nodes()) GTEST_SKIP() << "P2P beside IBGDA needs a mount namespace";
+  Job(slow_bus(1), "", {"ibgda_pe", "get_after_fetch_add"}, 3, 2).expect_ibgda();
+}
+
 TEST(Ibgda, ASyncSurvivesTheNextOnesFlagPassingItsOwn) {
   scenario("syncs", {{"NIC_MODEL_HOSTILITY", "20"}, {"NIC_MODEL_DELAY_US", "5000"}}).expect_ibgda();
 }

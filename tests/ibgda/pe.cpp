@@ -241,6 +241,15 @@ void set_against_adds() {
   }
 }
 
+/// Each add is read back at once: on a channel of the second NIC, or by P2P from a neighbour.
+void get_after_fetch_add() {
+  uint64_t* const word = new_words(1);
+  for (uint64_t round = 0; round < 20; ++round) {
+    require(nvshmem_uint64_atomic_fetch_add(word, 1, next()) == round);
+    require(nvshmemx_qp_uint64_g(word, next(), WARPSHMEM_FIRST_CHANNEL + round % 2) == round + 1);
+  }
+}
+
 /// A leader leaves a sync while its own flag is on its way.
 void syncs() {
   for (int round = 0; round < 300; ++round) nvshmem_sync_all();
@@ -287,7 +296,8 @@ int main(int argc, char** argv) {
                                                        {"other_nic", flag_by_another_nic},
                                                        {"third_pe", flag_by_a_third_pe},
                                                        {"set_against_adds", set_against_adds},
-                                                       {"syncs", syncs},
+                                                       {"get_after_fetch_add", get_after_fetch_add},
+{"syncs", syncs},
                                                        {"quiets", quiets}};
   if (argc != 2) return 2;
   nvshmem_init();

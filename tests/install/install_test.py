@@ -164,7 +164,9 @@ class Manual(ConsumerTest):
 
     def test_the_chart_is_drawn(self) -> None:
         (commands,) = manual_blocks("install.md", "sh")
-        settings = {"PATH": f"{PREFIX}/bin:{os.environ['PATH']}", "WARPSHMEM_BACKEND": "cpu"}
+        with_matplotlib = Path(__file__).resolve().parents[2] / ".venv" / "bin"
+        path = f"{PREFIX}/bin:{with_matplotlib}:{os.environ['PATH']}"
+        settings = {"PATH": path, "WARPSHMEM_BACKEND": "cpu"}
         run("sh", "-ec", f'cd "$0"\n{commands}', WORK, **settings)
         for run_name in ("p2p", "proxy"):
             self.assertIn(f">{run_name}: put/", (WORK / "put.svg").read_text())
