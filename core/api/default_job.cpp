@@ -62,7 +62,9 @@ void DefaultJob::begin_job(const InitRequest& request) {
     joined = request.join(settings);
   } catch (const Error& error) {
     if (problems.empty()) throw;
-    throw Error(Status::invalid_value, problems.front(), "; then ", error.what());
+    Error both(Status::invalid_value, problems.front(), "; then ", error.what());
+    both.set_origin(error.kind(), error.origin());
+    throw Error(both);
   }
   set_log_pe(joined->rank());
   identity_ = {joined->rank(), joined->size()};

@@ -161,12 +161,10 @@ int HostCaller::collective(const Collective& call) const noexcept {
 
 // A PE keeps its number after finalize.
 int HostCaller::my_pe() const noexcept {
-  if (call_.job != nullptr) return call_.job->control().rank();
   return or_abort(call_, [] { return default_job().identity().pe; });
 }
 
 int HostCaller::n_pes() const noexcept {
-  if (call_.job != nullptr) return call_.job->control().size();
   return or_abort(call_, [] { return default_job().identity().pes; });
 }
 

@@ -87,7 +87,7 @@ void GpuOperations::start(const DeviceState& state, const DeviceState& host_stat
 
 void GpuOperations::await_proxy() {
   router_.drain();
-  proxy::await_published(state_.proxy);
+  proxy::await_published(state_.proxy, host_state_.abort_flag);
 }
 
 // The host can see what kernels have asked of the proxy, but not of a NIC.

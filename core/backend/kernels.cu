@@ -105,6 +105,7 @@ __device__ void run_alltoall_kernel(const Router& router, const SharedWork& work
   const Collective& call = work.call;
   const size_t bytes = call.bytes();
   sync_team(member);
+  if (is_aborted(member)) return;
   WARPSHMEM_NO_UNROLL
   for (unsigned place = 1; place <= member.size(); ++place) {
     const unsigned rank = member.rank_after(place);
@@ -122,7 +123,8 @@ __device__ BlockMember begin_share(const Router& router, const SharedWork& work)
 }
 
 __device__ void run_move_share_kernel(const Router& router, const SharedWork& work) {
-  move_bulk(begin_share(router, work), work.call, grid_share());
+  const BlockMember member = begin_share(router, work);
+  if (!is_aborted(member)) move_bulk(member, work.call, grid_share());
 }
 
 __device__ __forceinline__ void reduce_share(const BlockMember& member, Collective call,
@@ -141,7 +143,7 @@ __device__ __forceinline__ bool sum_share_of(const BlockMember& member, const Co
 /// The commonest operators get loops of their own, with no choice left to make for each vector.
 __device__ void run_reduce_share_kernel(const Router& router, const SharedWork& work) {
   const BlockMember member = begin_share(router, work);
-  if (sum_share_of<ElementType::f32>(member, work.call) ||
+  if (is_aborted(member) || sum_share_of<ElementType::f32>(member, work.call) ||
       sum_share_of<ElementType::f64>(member, work.call) ||
       sum_share_of<ElementType::f16>(member, work.call) ||
       sum_share_of<ElementType::bf16>(member, work.call)) {

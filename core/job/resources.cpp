@@ -28,7 +28,16 @@ Resources::Resources(Context job) : job_(std::move(job)) {
 }
 
 Resources::~Resources() {
-  if (network_) abandon();
+  if (!network_) return;
+  // Without finalize, kernels may still be using what goes next.
+  if (job_.has_abort_flag) {
+    abort_waits();
+    try {
+      operations_->stop();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its own waits give up too
+    }
+  }
+  abandon();
 }
 
 /// Gives the offer of the first segment.
@@ -160,10 +169,12 @@ void Resources::publish_state(const HeapLayout& layout) {
   host_state_.pages = state_.pages = mappings_->pages().table();
   state_.pages.words = reinterpret_cast<const std::uint32_t*>(base + HeapLayout::kPageTable);
   if (job_.has_abort_flag) {
-    for (DeviceState* each : {&state_, &host_state_}) {
-      each->abort_flag = each->proxy.abort_flag = each->ibgda.abort_flag =
-          &device_->reports()->is_aborted;
-    }
+    host_abort_flag_ = {&device_->reports()->is_aborted, 0};
+    auto* const flag = reinterpret_cast<AbortFlag*>(base + HeapLayout::kAbortFlag);
+    device_->write(flag, &host_abort_flag_, sizeof *flag);
+    state_.abort_flag = state_.proxy.abort_flag = state_.ibgda.abort_flag = flag;
+    host_state_.abort_flag = host_state_.proxy.abort_flag = host_state_.ibgda.abort_flag =
+        &host_abort_flag_;
   }
   operations_->start(state_, host_state_);
   if (DeviceCode* code = device_->device_code(); code != nullptr && job_.modules != nullptr) {

@@ -37,6 +37,11 @@ class Resources {
   /// Drops everything that refers to a peer's heap, so that the peers can free theirs.
   void disconnect();
 
+  /// Gives the number of the first of `count` new channels.
+  unsigned make_channels(unsigned count) {
+    return std::exchange(channels_made_, channels_made_ + count);
+  }
+
   /// Raises the abort flag. Any thread may.
   void abort_waits() { store_after_fence(&device_->reports()->is_aborted, 1, 4); }
 
@@ -65,6 +70,8 @@ class Resources {
   // In the order of their making, since each uses those before it.
   Context job_;
   int status_ = NVSHMEM_STATUS_IS_INITIALIZED;
+  AbortFlag host_abort_flag_ = {};
+  unsigned channels_made_ = 0;
   DeviceState state_;
   DeviceState host_state_;
   std::vector<Processor> processors_;

@@ -123,7 +123,8 @@ std::span<const SettingSpec> setting_table() {
        "launches "
        "with the team's other calls. A graph that a kernel launches cannot have them."},
       {"WARPSHMEM_MAX_HEAP_SIZE", &Settings::max_heap_size, "", kFree,
-       "The most that a growing heap may hold on each PE. Unset: the memory of the GPU or host."},
+       "The most that a growing heap may hold on each PE. Unset: the memory of the GPU or host, up "
+       "to 4 TiB."},
       {"NVSHMEM_SYMMETRIC_SIZE", &Settings::symmetric_size, "1G", kSame,
        "The size of the heap with `NVSHMEM_DISABLE_CUDA_VMM`. Every other heap grows on demand."},
       {"NVSHMEM_CUMEM_GRANULARITY", &Settings::growth_step, "", kSame,

@@ -1,6 +1,5 @@
 #include "runtime/control/join.h"
 
-#include <limits>
 #include <utility>
 
 #include "runtime/control/slow_start.h"
@@ -125,7 +124,7 @@ void check_rank(long rank, long size) {
 
 std::unique_ptr<Control> join(const Settings& settings, const JoinInfo& join_info,
                               Deadline deadline) {
-  constexpr auto kJoinContextId = std::numeric_limits<std::uint64_t>::max();
+  constexpr std::uint64_t kJoinContextId = UINT64_MAX - 2;
   try {
     auto control = make_tree_control(enter_tree(settings, join_info, deadline));
     control->allgather({kJoinContextId, 0, join_info.size, join_info.rank, "init"}, {}, deadline);

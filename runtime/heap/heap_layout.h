@@ -17,6 +17,7 @@ struct HeapLayout {
   /// A word for each PE, which that PE writes in the self-test of P2P. Nothing else is ever put
   /// here, since a bad link may deliver a word late.
   static constexpr std::size_t kTestWords = kHeapPage - NVSHMEMX_PE_ANY * sizeof(std::uint64_t);
+  static constexpr std::size_t kAbortFlag = kTestWords - 128;  ///< that of kernels
   static constexpr std::size_t kTeams = kHeapPage;
   /// Committed at init: the route table and the predefined teams.
   static constexpr Segment kFirstSegment = {0, kTeams + kHeapPage};
@@ -45,7 +46,7 @@ struct HeapLayout {
 
 // The span, with 1 TiB for the teams, in pages of two bits.
 static_assert((2 * HeapLayout::kMostLimit + (std::size_t{1} << 40)) / kHeapPage / 4 <=
-              HeapLayout::kTestWords - HeapLayout::kPageTable);
+              HeapLayout::kAbortFlag - HeapLayout::kPageTable);
 static_assert((NVSHMEMX_TEAM_SAME_MYPE_NODE + 1) * kTeamStateBytes <= kHeapPage);
 
 }  // namespace warpshmem

@@ -71,17 +71,25 @@ class Case(unittest.TestCase):
     def check_survivor(self, backend, settings, wait):
         """PE 1 vanishes while PE 0 waits, in a job whose error handler returns."""
         settings = {"WARPSHMEM_BACKEND": backend, **settings}
-        survivor, _ = run_job(2, [BIN / "survivor_pe", wait], settings)
-        self.assertEqual(
-            (survivor.returncode, survivor.stdout),
-            (0, "handler: PE 1 died\ncall: PE 1 died\nlater call: PE 1 died\nreleased\n"),
-            f"{wait}: {survivor.stderr}",
-        )
+        program = [BIN / "survivor_pe", wait]
+        if "WARPSHMEM_REQUIRE_IBGDA" in settings:
+            both = 'WARPSHMEM_RANK=1 "$@" & WARPSHMEM_RANK=0 "$@"'
+            command = [BIN / "with-nic-model", "sh", "-c", both, "sh", *program]
+            survivors = run_job(1, command, {**settings, "WARPSHMEM_SIZE": "2"})
+        else:
+            survivors = run_job(3 if wait == "large_sum" else 2, program, settings)[::2]
+        for survivor in survivors:
+            self.assertEqual(
+                (survivor.returncode, survivor.stdout),
+                (0, "handler: PE 1 died\ncall: PE 1 died\nlater call: PE 1 died\nreleased\n"),
+                f"{wait} with {settings}: {survivor.stderr}",
+            )
 
     def check_survivors(self, backend):
         cases = [({}, wait) for wait in ("word", "any_word", "barrier", "small_sum", "large_sum")]
         cases += [(TCP, wait) for wait in ("barrier", "small_sum", "get", "full_ring")]
-        with ThreadPoolExecutor(3) as pool:
+        cases += [(IBGDA, wait) for wait in ("barrier", "get", "full_ring")]
+        with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda case: self.check_survivor(backend, *case), cases))
 
 

@@ -1,7 +1,9 @@
-// A job of two PEs whose error handler returns. PE 1 stops serving and then vanishes, while PE 0 is
-// in the wait that the argument names. On a GPU that wait is in a kernel.
+// A job whose error handler returns. PE 1 stops serving and then vanishes, while PE 0 is in the
+// wait that the argument names. On a GPU that wait is in a kernel. A third PE stays out of PE 0's
+// call.
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <map>
@@ -43,7 +45,8 @@ void wait_for_peer(Job& job, std::uint64_t* words, const std::string& name) {
   Operations& operations = job.started().operations();
   const OptionalStream stream = cudaStream_t{};
   const auto collective = [&](Collective::Kind kind, std::size_t count) {
-    operations.collective(stream, {kind, NVSHMEM_TEAM_WORLD, words, words, {count, sizeof *words}},
+    operations.collective(stream,
+                          {kind, NVSHMEM_TEAM_WORLD, words + kWords, words, {count, sizeof *words}},
                           job.teams().at(NVSHMEM_TEAM_WORLD).shape);
   };
   const auto wait = [&](WaitCondition::Goal goal, std::size_t count) {
@@ -75,14 +78,23 @@ void run(const std::string& name) {
   job.start_if_ready(settings.backend == "cpu" ? -1 : 0);
   job.follow_remote_aborts();
   Resources& resources = job.started();
-  auto* const words = static_cast<std::uint64_t*>(resources.heap().allocate(
-      {"nvshmem_calloc", kWords * sizeof(std::uint64_t), SymmetricHeap::kDefaultAlignment, true}));
+  auto* const words = static_cast<std::uint64_t*>(
+      resources.heap().allocate({"nvshmem_calloc", 2 * kWords * sizeof(std::uint64_t),
+                                 SymmetricHeap::kDefaultAlignment, true}));
   if (job.control().rank() == 1) stop_and_vanish();
 
+  const bool takes_part = job.control().rank() == 0;
+  std::vector<std::uint64_t> copy(kWords, 2);
+  resources.device().write(words, copy.data(), kWords * sizeof *words);
+
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  expect_failure("call", job, [&] { wait_for_peer(job, words, name); });
+  expect_failure("call", job, [&] { wait_for_peer(job, words, takes_part ? name : "word"); });
   expect_failure("later call", job, [&] { resources.operations().fence(); });
-  resources.device().zero(words, sizeof *words);  // throws if the GPU's context is broken
+  if (!takes_part) std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  // This also throws if the GPU's context is broken.
+  resources.operations().get({}, copy.data(), words + kWords, kWords * sizeof *words,
+                             {job.control().rank()}, Completion::blocking);
+  if (!takes_part && std::ranges::count(copy, 0) != kWords) std::puts("PE 0 wrote here");
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ RingSet::RingSet(std::uint32_t depth, GpuAccess* gpu)
   }
 }
 
-void await_published(const ProxyQueues& queues) {
+void await_published(const ProxyQueues& queues, AbortFlag* abort_flag) {
   for (unsigned index = 0; queues.depth != 0 && index < kRings; ++index) {
     const Ring ring(queues, index);
     const auto is_complete = [&](std::uint64_t ticket) {
@@ -53,7 +53,7 @@ void await_published(const ProxyQueues& queues) {
     for (PackedRequest packed{}; end - first < queues.depth; ++end) {
       if (!read_if_published(ring, end, packed) && !is_complete(end)) break;
     }
-    spin_until(queues.abort_flag, [&] { return is_complete(end - 1); });
+    spin_until(abort_flag, [&] { return is_complete(end - 1); });
   }
 }
 

@@ -32,7 +32,7 @@ class RingSet {
 
 /// Waits for the requests that have been written by now. Unlike Ring::drain it reads only host
 /// memory, so the host can use it on the kernels' rings.
-void await_published(const ProxyQueues& queues);
+void await_published(const ProxyQueues& queues, AbortFlag* abort_flag);
 
 /// What is left to do for a request is counted in holds. A local one keeps its poster waiting, and
 /// either kind keeps it from being complete.

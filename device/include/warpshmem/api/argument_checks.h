@@ -58,8 +58,9 @@ class ArgumentChecks {
   WARPSHMEM_INLINE void wait(const WaitCondition& condition) const {
     if (!condition.is_valid()) refuse_({DeviceError::bad_comparison, condition.comparison});
     if (condition.count == 0) return;
-    if (kOnHost) symmetric(condition.words, product(condition.count, condition.width));
-    buffer(condition.words);
+    if (kOnHost || condition.words == nullptr) {
+      symmetric(condition.words, product(condition.count, condition.width));
+    }
     aligned(condition.words, condition.width);
     if (condition.goal == WaitCondition::Goal::some && condition.indices == nullptr) {
       refuse_({DeviceError::null_indices});

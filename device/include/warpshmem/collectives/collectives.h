@@ -73,6 +73,7 @@ WARPSHMEM_INLINE void run_large(const Member& member, const Collective& call) {
     if (is_fetched(member, call)) return run_fetched_broadcast(member, call);
   }
   open_bulk(member, call);
+  if (is_aborted(member)) return;
   work_bulk(member, call);
   close_bulk(member, call);
 }

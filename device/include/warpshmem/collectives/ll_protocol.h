@@ -26,6 +26,7 @@ class LlExchange {
   /// Sends half a vector. `offset` is a multiple of 8, which may run on into those next mailboxes
   /// that are the caller's.
   WARPSHMEM_INLINE void send(int pe, unsigned mailbox, unsigned offset, uint64_t payload) const {
+    if (has_given_up(member_.abort_flag())) return;
     member_.routes.here().data({pe}).store_pair(&slot(mailbox, offset).halves[offset / 8 % 2],
                                                 tagged(payload));
   }

@@ -94,7 +94,8 @@ WARPSHMEM_INLINE void run_small_flat(const Member& member, const Collective& cal
 
   // In a broadcast the others send one empty vector, so that everyone still hears from everyone.
   const bool sends_payload = !broadcasts || member.shape.rank == call.root;
-  for_each_message(member, sends_payload ? bytes : 1, [&](unsigned rank, unsigned offset) {
+  const unsigned sent = has_given_up(member.abort_flag()) ? 0 : sends_payload ? bytes : 1;
+  for_each_message(member, sent, [&](unsigned rank, unsigned offset) {
     const char* from = call.from() + (call.scatters() ? rank * bytes : 0) + offset;
     exchange.send_mapped(
         member.pe(rank), member.rank() * mailboxes, offset,

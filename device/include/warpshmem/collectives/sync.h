@@ -35,8 +35,8 @@ WARPSHMEM_INLINE void await_flags_as_one(const Member& member, uint64_t number) 
   for (unsigned first = 1; first < member.size(); first += member.group.size()) {
     const unsigned place = smaller(first + member.group.rank(), member.size() - 1);
     const uint64_t* const flag = &member.team.flags[0][member.rank_after(place)];
-    spin_until(member.abort_flag(),
-               [&] { return !member.group.any(load_acquire(flag, 8) < number); });
+    spin_until<typename Member::GroupType>(
+        member.abort_flag(), [&] { return !member.group.any(load_acquire(flag, 8) < number); });
   }
 }
 
@@ -45,7 +45,7 @@ WARPSHMEM_INLINE void await_flags_as_one(const Member& member, uint64_t number) 
 template <class Member>
 WARPSHMEM_INLINE void raise_flags(const Member& member, uint64_t number) {
   const unsigned first = member.group.rank() + 1;
-  if (first >= member.size()) return;
+  if (first >= member.size() || has_given_up(member.abort_flag())) return;
   release_fence();
   WARPSHMEM_NO_UNROLL
   for (unsigned place = first; place < member.size(); place += member.group.size()) {
@@ -79,6 +79,7 @@ WARPSHMEM_INLINE void sync_by_schedule(const Member& member) {
     const uint64_t number = member.team.syncs;
     uint64_t& flag = member.team.flags[TeamState::row_of(number)][step.mailbox];
     if (step.action == Step::Action::send) {
+      if (has_given_up(member.abort_flag())) return;
       if (has_news) release_fence();
       member.routes.here().data({step.pe}).store(&flag, number, 8);
     } else {
@@ -100,6 +101,17 @@ WARPSHMEM_INLINE void sync_team(const Member& member) {
     member.reload_shape();
   }
   member.group.sync();
+}
+
+/// Whether a wait has given up, as an answer that is the same for the whole group. The peers may
+/// then be outside the call, so their buffers are not to be touched.
+template <class Member>
+WARPSHMEM_INLINE bool is_aborted(const Member& member) {
+  if constexpr (kOnHost) {
+    return false;
+  } else {
+    return member.abort_flag() != nullptr && member.group.any(has_given_up(member.abort_flag()));
+  }
 }
 
 /// Completes the operations that the group's threads have queued.

@@ -128,7 +128,7 @@ struct Member {
   [[nodiscard]] WARPSHMEM_INLINE unsigned size() const {
     return no_hoist(static_cast<unsigned>(shape.size));
   }
-  [[nodiscard]] WARPSHMEM_INLINE const uint32_t* const& abort_flag() const {
+  [[nodiscard]] WARPSHMEM_INLINE AbortFlag* const& abort_flag() const {
     return routes.state().abort_flag;
   }
   [[nodiscard]] WARPSHMEM_INLINE bool is_flat() const { return shape.steps == 0; }

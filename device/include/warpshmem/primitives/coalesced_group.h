@@ -43,12 +43,10 @@ class CoalescedGroup {
 #endif
   }
 
-  /// The `value` of the one in place 0. If that one has given up a wait, the others exit too.
+  /// The `value` of the one in place 0.
   [[nodiscard]] WARPSHMEM_INLINE uint64_t from_first(uint64_t value) const {
 #ifdef __CUDA_ARCH__
-    const int first = __ffs(static_cast<int>(mask_)) - 1;
-    if ((__ballot_sync(mask_, 1) >> first) % 2 == 0) asm volatile("exit;");
-    return __shfl_sync(mask_, value, first);
+    return __shfl_sync(mask_, value, __ffs(static_cast<int>(mask_)) - 1);
 #else
     return value;
 #endif

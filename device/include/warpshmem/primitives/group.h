@@ -1,7 +1,7 @@
 // The threads that make one call together. Algorithms are written once, over a group type with
 //   rank(), size()   the caller's place among the threads
 //   sync()           a barrier among them that also orders their memory accesses
-//   any(holds)       whether it holds for any of them; only copy_by_tma and warps ask
+//   any(holds)       whether it holds for any of them; a warp group lacks it
 //   kLanes           how many neighbouring ranks should touch neighbouring addresses
 #pragma once
 

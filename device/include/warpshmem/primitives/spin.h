@@ -1,9 +1,11 @@
-// The one polling loop of device code, and how a job makes it give up.
+// The one polling loop of device code, and how a job's abort makes it give up.
 //
-// A wait that gives up does not return, so nothing acts on data that never came. A GPU thread
-// exits, which releases the barriers of its warp and block. A CPU thread throws WaitAborted.
+// A CPU thread gives up by throwing. On a GPU the wait returns, so that every thread still reaches
+// the barriers of its kernel, and the kernel ends. From then on the PE's results are undefined, so
+// whatever would vouch for them to a peer, or reuse a slot of a queue, asks has_given_up() first.
 #pragma once
 
+#include "group.h"
 #include "memory.h"
 #include "waiting.h"
 
@@ -13,9 +15,12 @@
 
 namespace warpshmem {
 
-/// A word in host memory that turns nonzero when the job is aborted. It is null in a job whose
-/// abort ends the process, and then costs a wait only the test of a constant.
-using AbortFlag = const uint32_t*;
+/// In the waiting threads' own memory. A job whose abort ends the process has none, which costs its
+/// waits only the test of a constant.
+struct AbortFlag {
+  const uint32_t* request;  ///< in host memory, where the host can set it whatever the GPU does
+  uint32_t is_seen;
+};
 
 #ifndef __CUDA_ARCH__
 struct WaitAborted : std::exception {
@@ -23,50 +28,53 @@ struct WaitAborted : std::exception {
 };
 #endif
 
-WARPSHMEM_INLINE void give_up_if_aborted(AbortFlag flag) {
-  if (flag == nullptr || load_relaxed(flag, 4) == 0) return;
+/// True after any wait that has given up, be it the caller's or one before a barrier of its group.
+WARPSHMEM_INLINE bool has_given_up(const AbortFlag* flag) {
+  return !kOnHost && flag != nullptr && load_relaxed(&flag->is_seen, 4) != 0;
+}
+
+/// A GPU's reads of host memory hold back all its fences, so one poll in 1024 makes one, and one in
+/// 16 looks at what other threads have seen. The clock picks them, since a count takes a register.
+WARPSHMEM_INLINE bool should_give_up(AbortFlag* flag) {
 #ifdef __CUDA_ARCH__
-  asm volatile("exit;");
+  uint32_t dice = 0;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(dice));
+  dice *= 0x9e3779b9;
+  if (dice >> 28 != 0) return false;
+  if (dice >> 22 == 0 && load_relaxed(flag->request, 4) != 0) store_relaxed(&flag->is_seen, 1, 4);
+  return has_given_up(flag);
 #else
-  throw WaitAborted();
+  if (load_relaxed(flag->request, 4) != 0) throw WaitAborted();
+  return false;
 #endif
 }
 
-/// A GPU's reads of host memory hold back all its fences, so only one poll in a thousand looks at
-/// the flag. The clock picks those, since a count would take a register in every wait.
-WARPSHMEM_INLINE bool is_abort_check_due() {
-#ifdef __CUDA_ARCH__
-  uint32_t cycles = 0;
-  asm volatile("mov.u32 %0, %%clock;" : "=r"(cycles));
-  return cycles * 0x9e3779b9 >> 22 == 0;
-#else
-  return true;
-#endif
-}
-
-/// Polls `is_done()`, and calls `pause(backoff)` after each poll that fails.
-template <class IsDone, class Pause>
-WARPSHMEM_INLINE void spin_until(const AbortFlag& flag, IsDone is_done, Pause pause) {
+/// Polls `is_done()`, and calls `pause(backoff)` after each poll that fails. False if it gives up,
+/// which the threads of `Group` do together.
+template <class Group = Thread, class IsDone, class Pause>
+WARPSHMEM_INLINE bool spin_until(AbortFlag* const& flag, IsDone is_done, Pause pause) {
   Backoff backoff;
   WARPSHMEM_NO_UNROLL
   while (!is_done()) {
-    if (flag != nullptr && is_abort_check_due()) give_up_if_aborted(flag);
+    if (flag != nullptr && Group::any(should_give_up(flag))) return false;
     pause(backoff);
   }
+  return true;
 }
 
-template <class IsDone>
-WARPSHMEM_INLINE void spin_until(const AbortFlag& flag, IsDone is_done) {
-  spin_until(flag, is_done, [](Backoff& backoff) { backoff.pause(); });
+template <class Group = Thread, class IsDone>
+WARPSHMEM_INLINE bool spin_until(AbortFlag* const& flag, IsDone is_done) {
+  return spin_until<Group>(flag, is_done, [](Backoff& backoff) { backoff.pause(); });
 }
 
-/// Stops this thread until the job's abort ends it, or the process.
-[[noreturn]] WARPSHMEM_INLINE void halt(const AbortFlag& flag) {
+/// Stops a thread that has reported an error, until the job's abort ends it or the process.
+[[noreturn]] WARPSHMEM_INLINE void halt(const AbortFlag* flag) {
   while (true) {
-    give_up_if_aborted(flag);
 #ifdef __CUDA_ARCH__
+    if (flag != nullptr && load_relaxed(flag->request, 4) != 0) asm volatile("exit;");
     asm volatile("nanosleep.u32 1000000;");
 #else
+    if (flag != nullptr && load_relaxed(flag->request, 4) != 0) throw WaitAborted();
     usleep(1000);
 #endif
   }

@@ -80,7 +80,7 @@ struct Reports {
   /// A DeviceError in the high half, its detail in the low. A single store raises it, so racing
   /// threads cannot mix their reports.
   uint64_t error;
-  uint32_t is_aborted;  ///< the library's answer, for DeviceState::abort_flag
+  uint32_t is_aborted;  ///< the library's answer: AbortFlag::request
   Report<BadCall> bad_call;
   Report<StuckWait> waits[kWaits];  ///< by the word's address
 };

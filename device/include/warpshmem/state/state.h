@@ -38,6 +38,8 @@ constexpr uint16_t kDroppedTransports = 0
 #endif
     ;
 
+struct AbortFlag;
+
 namespace proxy {
 struct PackedRequest;
 struct Receipt;
@@ -53,8 +55,8 @@ struct ProxyQueues {
   char* payloads = nullptr;
   proxy::RingProgress* progress = nullptr;
   proxy::RingCounters* counters = nullptr;
-  uint32_t depth = 0;                    ///< a power of two, or 0 in a job that needs no proxy
-  const uint32_t* abort_flag = nullptr;  ///< the job's
+  uint32_t depth = 0;               ///< a power of two, or 0 in a job that needs no proxy
+  AbortFlag* abort_flag = nullptr;  ///< the job's
 };
 
 namespace ibgda {
@@ -78,10 +80,10 @@ struct IbgdaQueues {
   uint32_t depth = 0;
   uint32_t bounce_groups = 0;
   uint32_t slot_bytes = 0;
-  uint8_t activity_shift = 0;            ///< 2 to this power pairs share a bit of `activity`
-  bool has_big_endian_replies = false;   ///< to 8-byte atomics
-  bool can_read_heap = false;            ///< whether a host thread can, by loads
-  const uint32_t* abort_flag = nullptr;  ///< the job's
+  uint8_t activity_shift = 0;           ///< 2 to this power pairs share a bit of `activity`
+  bool has_big_endian_replies = false;  ///< to 8-byte atomics
+  bool can_read_heap = false;           ///< whether a host thread can, by loads
+  AbortFlag* abort_flag = nullptr;      ///< the job's
 };
 
 struct DeviceState {
@@ -112,7 +114,7 @@ struct DeviceState {
   ProxyQueues proxy;
   IbgdaQueues ibgda;  ///< a job has these or the proxy, never both
 
-  const uint32_t* abort_flag = nullptr;  ///< see primitives/spin.h
+  AbortFlag* abort_flag = nullptr;  ///< see primitives/spin.h
   HeapPageTable pages;
 
   [[nodiscard]] WARPSHMEM_INLINE bool is_symmetric(const void* address) const {

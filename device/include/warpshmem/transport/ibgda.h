@@ -96,7 +96,7 @@ class Ibgda {
       }
       const uint64_t found = integer_atomic(step);
       if (!swaps) return found;
-      if (found == step.expected) return before;
+      if (found == step.expected || has_given_up(queues().abort_flag)) return before;
       step.expected = found;
     }
   }

@@ -50,8 +50,8 @@ class BounceSlots {
         index_ = (index_ + 1) & (queues.bounce_groups - 1);
         return exchange(queues.bounce_locks[index_], 1U) == 0;
       };
-      spin_until(queues.abort_flag, takes_next,
-                 [](Backoff& backoff) { backoff.pause_behind(kPause); });
+      const auto pause = [](Backoff& backoff) { backoff.pause_behind(kPause); };
+      if (!spin_until(queues.abort_flag, takes_next, pause)) index_ = 0;
     }
     index_ = static_cast<uint32_t>(lanes.from_first(index_));
   }

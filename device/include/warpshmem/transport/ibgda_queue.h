@@ -117,6 +117,8 @@ class SendQueue {
     lanes.sync();
     first = static_cast<uint32_t>(lanes.from_first(first));
     const Wqe wqe = describe();
+    if (queues_.abort_flag != nullptr && lanes.from_first(has_given_up(queues_.abort_flag)) != 0)
+      return;
     writer(number).write<MayBeAtomic>(first + lanes.place() * wqebbs_each, wqe,
                                       lanes.place() + 1 == lanes.count());
     lanes.sync();
@@ -124,11 +126,13 @@ class SendQueue {
       device_fence();  // for the payloads and the WQEs of all lanes, and the leaf's bit
       if (Marks) mark(&queues_.activity->root, bit() / 64);
       const bool is_due = (is_alone || await_turn(first, wqebbs()));
-      if (waits || (is_due && !(completion == Completion::deferred && defer(first, wqebbs())))) {
-        ring(first + wqebbs());
+      if (!has_given_up(queues_.abort_flag)) {
+        if (waits || (is_due && !(completion == Completion::deferred && defer(first, wqebbs())))) {
+          ring(first + wqebbs());
+        }
+        increase(pair().ready, wqebbs());
+        if (waits) await(first + wqebbs());
       }
-      increase(pair().ready, wqebbs());
-      if (waits) await(first + wqebbs());
     }
     lanes.sync();
   }
@@ -166,13 +170,13 @@ class SendQueue {
     const auto takes_turn = [&] {
       return (seen & kStep) == 0 && compare_exchange(*root, seen, (seen + kStep) & (0 - kStep));
     };
-    spin_until(
+    const bool goes_on = spin_until(
         queues.abort_flag, [&] { return is_swept() || takes_turn(); },
         [&](Backoff& backoff) {
           backoff.pause_behind(kBriefPause);
           seen = load_acquire(root, 8);
         });
-    if (is_swept()) return;
+    if (!goes_on || is_swept()) return;
     sweep(queues, static_cast<uint32_t>(seen));
     release_fence();  // pairs with the acquires of `root` above
     increase(no_hoist(queues.activity)->root, kStep);

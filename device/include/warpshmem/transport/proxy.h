@@ -74,7 +74,9 @@ class Proxy {
     if (merges) {
       run.sync();
       ticket = run.from_first(ticket);
-      PlainAccess::store(ring().payload(ticket) + size_t{run.place()} * width, bits, width);
+      if (!has_given_up(state_.abort_flag)) {
+        PlainAccess::store(ring().payload(ticket) + size_t{run.place()} * width, bits, width);
+      }
       run.sync();
       release_fence();
     }
@@ -152,6 +154,7 @@ class Proxy {
 
   WARPSHMEM_INLINE void write(void* to, const char* from, unsigned bytes) const {
     const uint64_t ticket = ring().reserve();
+    if (has_given_up(state_.abort_flag)) return;
     const bool needs_payload = bytes > sizeof(Vector);
     Vector last = {};
     for_each_vector(Thread{}, bytes, [&](unsigned offset) {

@@ -78,6 +78,7 @@ class Ring {
 
   /// Pairs with the acquires in RingReader::next. Any payload needs a release_fence() first.
   WARPSHMEM_INLINE void publish(uint64_t ticket, const Request& content) const {
+    if (has_given_up(queues_.abort_flag)) return;
     const PackedRequest packed = PackedRequest::pack(content, lap(ticket));
     store_pair_after_fence(&request(ticket)->halves[0], packed.halves[0]);
     store_pair_after_fence(&request(ticket)->halves[1], packed.halves[1]);
