@@ -1,4 +1,5 @@
 // The kernels behind host and stream calls: thin shells around the operations that programs inline.
+#define WARPSHMEM_ABORTABLE_WAITS
 #define WARPSHMEM_MORE_REGISTERS
 
 #include "core/backend/kernel_table.h"

@@ -163,7 +163,7 @@ class Caller {
                                        team_state(routes_.here().state(), call.team));
     if (static_cast<unsigned>(call.root) >= member.size()) return NVSHMEMX_ERROR_INVALID_VALUE;
     run_collective(member, call);
-    return status();
+    return NVSHMEMX_SUCCESS;
   }
 
   /// The same for a sync or a barrier alone, so that a file with no other collective does not pay
@@ -173,7 +173,7 @@ class Caller {
     const Member<Group, Routes> member(group_, routes_, call.team);
     if (member.size() == 0) return NVSHMEMX_ERROR_INVALID_VALUE;
     run_sync(member, call);
-    return status();
+    return NVSHMEMX_SUCCESS;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE int my_pe() const { return routes_.state().my_pe; }
@@ -232,10 +232,6 @@ class Caller {
   static WARPSHMEM_INLINE bool is_one_word(const void* to, const void* from, size_t bytes) {
     return (bytes == 4 || bytes == 8) &&
            ((address_bits(to) | address_bits(from)) & (bytes - 1)) == 0;
-  }
-
-  [[nodiscard]] WARPSHMEM_INLINE int status() const {
-    return has_given_up(routes_.state().abort_flag) ? NVSHMEMX_ERROR_INTERNAL : NVSHMEMX_SUCCESS;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE bool is_handle(int team) const {

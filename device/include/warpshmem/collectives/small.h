@@ -56,7 +56,7 @@ WARPSHMEM_INLINE void for_each_message(const Member& member, unsigned bytes, Vis
 template <class Member>
 WARPSHMEM_INLINE Vector reduce_mailboxes(const Member& member, const LlExchange<Member>& exchange,
                                          unsigned offset, Reduction reduction) {
-  constexpr unsigned kBatch = 4;
+  constexpr unsigned kBatch = WARPSHMEM_SPARES_REGISTERS ? 4 >> kLoadsGivenUp : 4;
   const unsigned mailboxes = mailboxes_of_member(member.shape.size);
   Vector total = {};
   WARPSHMEM_NO_UNROLL

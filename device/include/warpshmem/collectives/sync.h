@@ -110,7 +110,7 @@ WARPSHMEM_INLINE bool is_aborted(const Member& member) {
   if constexpr (kOnHost) {
     return false;
   } else {
-    return member.abort_flag() != nullptr && member.group.any(has_given_up(member.abort_flag()));
+    return can_give_up(member.abort_flag()) && member.group.any(has_given_up(member.abort_flag()));
   }
 }
 

@@ -15,8 +15,7 @@
 
 namespace warpshmem {
 
-/// In the waiting threads' own memory. A job whose abort ends the process has none, which costs its
-/// waits only the test of a constant.
+/// In the waiting threads' own memory. A job whose abort ends the process has none.
 struct AbortFlag {
   const uint32_t* request;  ///< in host memory, where the host can set it whatever the GPU does
   uint32_t is_seen;
@@ -28,9 +27,19 @@ struct WaitAborted : std::exception {
 };
 #endif
 
+/// A program's kernels act on the default job, which has no flag, so only a file that asks for it
+/// pays the registers: up to 8 in a reduction.
+WARPSHMEM_INLINE bool can_give_up([[maybe_unused]] const AbortFlag* flag) {
+#if defined(__CUDA_ARCH__) && !defined(WARPSHMEM_ABORTABLE_WAITS)
+  return false;
+#else
+  return flag != nullptr;
+#endif
+}
+
 /// True after any wait that has given up, be it the caller's or one before a barrier of its group.
 WARPSHMEM_INLINE bool has_given_up(const AbortFlag* flag) {
-  return !kOnHost && flag != nullptr && load_relaxed(&flag->is_seen, 4) != 0;
+  return !kOnHost && can_give_up(flag) && load_relaxed(&flag->is_seen, 4) != 0;
 }
 
 /// A GPU's reads of host memory hold back all its fences, so one poll in 1024 makes one, and one in
@@ -56,7 +65,7 @@ WARPSHMEM_INLINE bool spin_until(AbortFlag* const& flag, IsDone is_done, Pause p
   Backoff backoff;
   WARPSHMEM_NO_UNROLL
   while (!is_done()) {
-    if (flag != nullptr && Group::any(should_give_up(flag))) return false;
+    if (can_give_up(flag) && Group::any(should_give_up(flag))) return false;
     pause(backoff);
   }
   return true;
@@ -71,10 +80,10 @@ WARPSHMEM_INLINE bool spin_until(AbortFlag* const& flag, IsDone is_done) {
 [[noreturn]] WARPSHMEM_INLINE void halt(const AbortFlag* flag) {
   while (true) {
 #ifdef __CUDA_ARCH__
-    if (flag != nullptr && load_relaxed(flag->request, 4) != 0) asm volatile("exit;");
+    if (can_give_up(flag) && load_relaxed(flag->request, 4) != 0) asm volatile("exit;");
     asm volatile("nanosleep.u32 1000000;");
 #else
-    if (flag != nullptr && load_relaxed(flag->request, 4) != 0) throw WaitAborted();
+    if (can_give_up(flag) && load_relaxed(flag->request, 4) != 0) throw WaitAborted();
     usleep(1000);
 #endif
   }

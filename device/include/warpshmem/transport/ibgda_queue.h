@@ -117,7 +117,7 @@ class SendQueue {
     lanes.sync();
     first = static_cast<uint32_t>(lanes.from_first(first));
     const Wqe wqe = describe();
-    if (queues_.abort_flag != nullptr && lanes.from_first(has_given_up(queues_.abort_flag)) != 0)
+    if (can_give_up(queues_.abort_flag) && lanes.from_first(has_given_up(queues_.abort_flag)) != 0)
       return;
     writer(number).write<MayBeAtomic>(first + lanes.place() * wqebbs_each, wqe,
                                       lanes.place() + 1 == lanes.count());
