@@ -1,6 +1,7 @@
 // The doctor keeps all that it learns as JSON, and makes its text from that.
 #pragma once
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -37,5 +38,38 @@ using Json = nlohmann::ordered_json;
   }
   return numbers;
 }
+
+/// Equal values in the order of their coming, each with the PEs that it is true of.
+class Tally {
+ public:
+  using Group = std::pair<Json, std::vector<int>>;
+
+  void add(const Json& value, const std::vector<int>& pes) {
+    const auto [place, is_new] = places_.try_emplace(encode(value), groups_.size());
+    if (is_new) groups_.emplace_back(value, std::vector<int>());
+    std::vector<int>& holders = groups_[place->second].second;
+    holders.insert(holders.end(), pes.begin(), pes.end());
+  }
+
+  [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
+
+  [[nodiscard]] std::size_t count(const Json& value) const {
+    return groups_[places_.at(encode(value))].second.size();
+  }
+
+  /// The values, which must be objects, each with one more member for its PEs.
+  [[nodiscard]] Json list(const char* key_of_pes) const {
+    Json entries = Json::array();
+    for (const auto& [value, pes] : groups_) {
+      entries.push_back({{key_of_pes, to_ranges(pes)}});
+      entries.back().update(value);
+    }
+    return entries;
+  }
+
+ private:
+  std::map<std::string, std::size_t> places_;
+  std::vector<Group> groups_;
+};
 
 }  // namespace warpshmem::doctor

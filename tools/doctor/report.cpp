@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <iomanip>
+#include <map>
 
 #include "runtime/base/text.h"
 #include "tools/doctor/section.h"
@@ -14,44 +15,29 @@ namespace {
 constexpr int kMostPesInMatrix = 32;
 constexpr std::size_t kMostHostsListed = 64;
 
-/// Texts in the order of their coming, each with the PEs that it is true of.
-class Holders {
- public:
-  void add(const std::string& text, const Json& host) {
-    auto found = std::ranges::find(entries_, text, &Entry::first);
-    if (found == entries_.end()) found = entries_.insert(found, {text, {}});
-    for (const int pe : from_ranges(host.value("pes", Json::array()))) found->second.push_back(pe);
-  }
-
-  using Entry = std::pair<std::string, std::vector<int>>;
-  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
-
- private:
-  std::vector<Entry> entries_;
-};
+/// None for a host that is outside any job.
+std::vector<int> pes_of(const Json& host) { return from_ranges(host.value("pes", Json::array())); }
 
 std::vector<std::string> warnings_of(const Trial& trial) {
-  Holders of_hosts;
+  Tally of_hosts;
   for (const Json& host : trial.hosts) {
-    for (const Section* section : sections()) {
+    const std::vector<int> pes = pes_of(host);
+    for (const Section* section : kSections) {
       const Json& facts = host.at(section->key);
-      for (const Json& text : facts.value("warnings", Json::array())) of_hosts.add(text, host);
+      for (const Json& text : facts.value("warnings", Json::array())) of_hosts.add(text, pes);
       if (!facts.contains("error")) continue;
       of_hosts.add(
-          concat("the examination for \"", section->title, "\" ", text_of(facts.at("error"))),
-          host);
+          concat("the examination for \"", section->title, "\" ", text_of(facts.at("error"))), pes);
     }
   }
   std::vector<std::string> warnings;
-  for (const auto& [text, pes] : of_hosts.entries()) {
+  for (const auto& [text, pes] : of_hosts.groups()) {
     const bool is_of_all = pes.empty() || std::ssize(pes) == trial.job.value("pes", 0);
-    warnings.push_back(is_of_all ? text : concat(name_pes(pes), ": ", text));
+    warnings.push_back((is_of_all ? "" : name_pes(pes) + ": ") + text_of(text));
   }
   for (const std::string& text : trial.warnings) {
-    const auto says_it = [&](const Holders::Entry& entry) {
-      return printable(entry.first) == text;
-    };
-    if (std::ranges::none_of(of_hosts.entries(), says_it)) warnings.push_back(text);
+    const auto says_it = [&](const Tally::Group& group) { return plain(group.first) == text; };
+    if (std::ranges::none_of(of_hosts.groups(), says_it)) warnings.push_back(text);
   }
   for (const Json& route : trial.job.value("routes", Json::array())) {
     if (route.at("atomics") != "none") continue;
@@ -81,29 +67,27 @@ std::string format_hosts(const Json& hosts) {
       break;
     }
     const std::string address = host.at(kSystem.key).value("address", "");
-    const std::string place = host.contains("pes") ? concat(name_pes(from_ranges(host.at("pes"))),
-                                                            " on node ", host.at("node"))
-                                                   : "outside any job";
+    const std::string place = host.contains("pes")
+                                  ? concat(name_pes(pes_of(host)), " on node ", host.at("node"))
+                                  : "outside any job";
     rows.emplace_back(host.at("name"), concat(place, address.empty() ? "" : ", at ", address));
   }
   return "\nHosts\n" + format_rows(rows);
 }
 
 std::string format_section(const Section& section, const Json& hosts) {
-  Holders variants;
+  Tally variants;
   for (const Json& host : hosts) {
     const Json& facts = host.at(section.key);
-    variants.add(
-        format_rows(facts.contains("error")
-                        ? Rows{{"unknown", "the examination " + text_of(facts.at("error"))}}
-                        : section.describe(facts)),
-        host);
+    const Rows rows = facts.contains("error")
+                          ? Rows{{"unknown", "the examination " + text_of(facts.at("error"))}}
+                          : section.describe(facts);
+    variants.add(format_rows(rows), pes_of(host));
   }
   std::string text;
-  for (const auto& [rows, pes] : variants.entries()) {
-    text +=
-        concat("\n", section.title,
-               variants.entries().size() == 1 ? "" : concat(" (", name_pes(pes), ")"), "\n", rows);
+  for (const auto& [rows, pes] : variants.groups()) {
+    const std::string holders = variants.groups().size() == 1 ? "" : " (" + name_pes(pes) + ")";
+    text += concat("\n", section.title, holders, "\n", text_of(rows));
   }
   return text;
 }
@@ -142,30 +126,28 @@ Rows describe_routes(const Json& routes) {
 }
 
 std::string format_matrix(const Json& routes, int pes) {
-  const auto count = static_cast<std::size_t>(pes);
   const auto letter = [](const Json& name) {
     return name == "p2p" ? 'P' : name == "ibgda" ? 'I' : name == "proxy" ? 'X' : '-';
   };
-  std::vector<std::string> cells(count * count, ".");
+  std::map<std::pair<int, int>, std::string> cells;
   for (const Json& route : routes) {
     std::string cell(1, letter(route.at("data")));
     if (route.at("atomics") != route.at("data")) {
       cell += static_cast<char>(std::tolower(letter(route.at("atomics"))));
     }
     for (const int from : from_ranges(route.at("from"))) {
-      for (const int to : from_ranges(route.at("to"))) {
-        if (from != to)
-          cells[static_cast<std::size_t>(from) * count + static_cast<std::size_t>(to)] = cell;
-      }
+      for (const int to : from_ranges(route.at("to"))) cells[{from, to}] = cell;
     }
   }
   std::string text =
       "\nRoute map, from row to column (P p2p, I ibgda, X proxy; a second letter is for atomics)\n "
       "   ";
   for (int to = 0; to < pes; ++to) text += concat(std::setw(3), to);
-  for (std::size_t index = 0; index < cells.size(); ++index) {
-    if (index % count == 0) text += concat("\n", std::setw(4), index / count);
-    text += concat(std::setw(3), cells[index]);
+  for (int from = 0; from < pes; ++from) {
+    text += concat("\n", std::setw(4), from);
+    for (int to = 0; to < pes; ++to) {
+      text += concat(std::setw(3), from == to ? "." : cells[{from, to}]);
+    }
   }
   return text + "\n";
 }
@@ -190,7 +172,7 @@ std::string format_report(const Json& report) {
   const Json& hosts = report.at("hosts");
   const Json& job = report.at("job");
   std::string text = text_of(report.at("version")) + "\n" + format_hosts(hosts);
-  for (const Section* section : sections()) text += format_section(*section, hosts);
+  for (const Section* section : kSections) text += format_section(*section, hosts);
 
   const int pes = job.value("pes", 0);
   if (pes != 0) text += "\nTrial job\n" + format_rows(describe_job(job));

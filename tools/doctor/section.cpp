@@ -1,24 +1,17 @@
 #include "tools/doctor/section.h"
 
-#include <array>
 #include <iomanip>
 
 #include "runtime/base/log.h"
 
 namespace warpshmem::doctor {
 
-std::span<const Section* const> sections() {
-  static constexpr std::array kAll = {&kLibrary, &kSystem, &kLauncher, &kSettings, &kGpus,
-                                      &kNics,    &kP2p,    &kIbgda,    &kProxy,    &kStorage};
-  return kAll;
-}
-
 Json examine_host(ChildRunner& runner, const Settings& settings,
                   const std::vector<std::string>& paths) {
   // Half, so that the other PEs still wait for one whose driver hangs.
   const Seconds silence_limit = settings.timeout / 2;
   Json host = {{"name", host_name()}};
-  for (const Section* section : sections()) {
+  for (const Section* section : kSections) {
     const auto examine = [&](const Emit& emit) { emit(section->examine({settings, host, paths})); };
     const Outcome outcome = runner.run(examine, silence_limit, ChildRunner::Output::kept);
     host[section->key] =

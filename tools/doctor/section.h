@@ -1,8 +1,8 @@
-// One topic of the report on a host. A new topic is a Section, and an entry in sections().
+// One topic of the report on a host. A new topic is a Section, and an entry in kSections.
 #pragma once
 
+#include <array>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,7 +37,8 @@ extern const Section kLibrary, kSystem, kLauncher, kSettings, kGpus, kNics, kP2p
     kStorage;
 
 /// In the order of their examination and of the report.
-[[nodiscard]] std::span<const Section* const> sections();
+inline constexpr std::array kSections = {&kLibrary, &kSystem, &kLauncher, &kSettings, &kGpus,
+                                         &kNics,    &kP2p,    &kIbgda,    &kProxy,    &kStorage};
 
 /// This host's name, and the facts of every section.
 [[nodiscard]] Json examine_host(ChildRunner& runner, const Settings& settings,

@@ -78,45 +78,18 @@ Json own_routes(const Network& network, int me) {
   return routes;
 }
 
-/// Equal objects with the PEs that gave them, in the order of their first PE.
-class Tally {
- public:
-  void add(const Json& value, int pe) {
-    const auto [place, is_new] = places_.try_emplace(encode(value), groups_.size());
-    if (is_new) groups_.emplace_back(value, std::vector<int>());
-    groups_[place->second].second.push_back(pe);
-  }
-
-  [[nodiscard]] std::size_t count(const Json& value) const {
-    return groups_[places_.at(encode(value))].second.size();
-  }
-
-  [[nodiscard]] Json list(const char* key_of_pes) const {
-    Json entries = Json::array();
-    for (const auto& [value, pes] : groups_) {
-      entries.push_back({{key_of_pes, to_ranges(pes)}});
-      entries.back().update(value);
-    }
-    return entries;
-  }
-
- private:
-  std::map<std::string, std::size_t> places_;
-  std::vector<std::pair<Json, std::vector<int>>> groups_;
-};
-
 /// The PEs of a node differ only in which of them is "self". With that one among the ends, they
 /// make one entry, so the entries follow the machine's structure and not the job's size.
 Json merge_routes(const std::vector<Json>& results) {
   Tally mutual;
   for (int pe = 0; const Json& result : results) {
-    for (const Json& route : result.at("routes")) mutual.add(route.at("mutual"), pe);
+    for (const Json& route : result.at("routes")) mutual.add(route.at("mutual"), {pe});
     ++pe;
   }
   Tally merged;
   for (int pe = 0; const Json& result : results) {
     for (const Json& route : result.at("routes")) {
-      merged.add(route.at(mutual.count(route.at("mutual")) > 1 ? "mutual" : "outward"), pe);
+      merged.add(route.at(mutual.count(route.at("mutual")) > 1 ? "mutual" : "outward"), {pe});
     }
     ++pe;
   }
@@ -128,7 +101,7 @@ Json summarize(const std::vector<Json>& results, std::size_t bytes) {
   std::size_t transfers = 0;
   std::size_t atomics = 0;
   for (int pe = 0; const Json& result : results) {
-    if (result.contains("gpu")) gpus.add(result.at("gpu"), pe);
+    if (result.contains("gpu")) gpus.add(result.at("gpu"), {pe});
     transfers += result.at("transfers").get<std::size_t>();
     atomics += result.at("atomics").get<std::size_t>();
     ++pe;
