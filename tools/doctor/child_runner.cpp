@@ -79,29 +79,18 @@ sigset_t awaited_signals() {
   _exit(0);
 }
 
-/// The child's lines: emitted objects, and at last null if the work returned, or else why not.
-class MessageReader {
- public:
-  explicit MessageReader(Outcome& outcome) : outcome_(outcome) {}
-
-  [[nodiscard]] bool has_ended() const { return has_ended_; }
-
-  void add(const std::string& text) {
-    unread_ += text;
-    for (std::size_t end = 0; (end = unread_.find('\n')) != std::string::npos;) {
-      const Json message = Json::parse(unread_.substr(0, end));
-      unread_.erase(0, end + 1);
-      if (message.is_object()) outcome_.fields.update(message);
-      if (message.is_string()) outcome_.failure = text_of(message);
-      has_ended_ = has_ended_ || !message.is_object();
-    }
+/// Takes the child's whole lines out of `unread`: emitted objects, and at last null if the work
+/// returned, or else why not. Gives true if it came to that last one.
+bool take_messages(std::string& unread, Outcome& outcome) {
+  for (std::size_t end = 0; (end = unread.find('\n')) != std::string::npos;) {
+    const Json message = Json::parse(unread.substr(0, end));
+    unread.erase(0, end + 1);
+    if (message.is_string()) outcome.failure = text_of(message);
+    if (!message.is_object()) return true;
+    outcome.fields.update(message);
   }
-
- private:
-  Outcome& outcome_;
-  std::string unread_;
-  bool has_ended_ = false;
-};
+  return false;
+}
 
 std::string describe_death(int wait_status) {
   if (WIFEXITED(wait_status)) return concat("ended with status ", WEXITSTATUS(wait_status));
@@ -139,7 +128,8 @@ Outcome ChildRunner::run(const std::function<void(const Emit&)>& work, Seconds t
   emitted.writer.reset();
   printed.writer.reset();
 
-  MessageReader reader(outcome);
+  std::string unread;
+  bool has_ended = false;
   std::string why_killed;
   int wait_status = 0;
   Deadline deadline = Deadline::after(timeout);
@@ -151,7 +141,8 @@ Outcome ChildRunner::run(const std::function<void(const Emit&)>& work, Seconds t
     take_signals();
     is_over = waitpid(child, &wait_status, WNOHANG) != 0;
     const std::string lines = emitted.take();
-    reader.add(lines);
+    unread += lines;
+    if (take_messages(unread, outcome)) has_ended = true;
     const std::string text = printed.take();
     if (output == Output::also_shown) std::cerr << text;
     outcome.output += text;
@@ -167,7 +158,7 @@ Outcome ChildRunner::run(const std::function<void(const Emit&)>& work, Seconds t
       deadline = Deadline::after(timeout);
     }
   }
-  if (reader.has_ended()) return outcome;
+  if (has_ended) return outcome;
   outcome.failure = why_killed.empty() ? describe_death(wait_status) : why_killed;
   if (interruption_ != 0) outcome.failure = interrupted();
   return outcome;
