@@ -16,7 +16,7 @@ from ._job import HOST, Allocation, Job, current
 from ._streams import CUPY, LEGACY, OWNERS, TORCH, add_users, current_streams, main_of
 
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13
-_MOST_BYTES = 2**63 - 1
+MOST_BYTES = 2**63 - 1
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
@@ -235,13 +235,13 @@ def require_alike(dest: Span, source: Span) -> None:
 def _lengths(shape: Any) -> tuple[int, ...]:  # noqa: ANN401
     is_sequence = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) != 0
     lengths = shape if is_sequence else (shape,)
-    return tuple(integer(length, "each length in shape", most=_MOST_BYTES) for length in lengths)
+    return tuple(integer(length, "each length in shape", most=MOST_BYTES) for length in lengths)
 
 
 def _allocate(shape: Shape, dtype: object, *, zeroed: bool) -> Array:
     job, lengths, code = current(), _lengths(shape), _dtypes.code_of(dtype)
     size = math.prod(lengths)
-    if math.prod(filter(None, lengths)) * _dtypes.itemsize(code) > _MOST_BYTES:
+    if math.prod(filter(None, lengths)) * _dtypes.itemsize(code) > MOST_BYTES:
         raise ValueError(f"an array of shape {lengths} is larger than any memory")
     nbytes = size * _dtypes.itemsize(code)
     # The runtime would skip the allgather for 0 bytes, and so miss that PEs disagree.

@@ -1,7 +1,7 @@
 """Calls that all members of a team make, in the same order. Their arrays are symmetric."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from . import _core, _tensors
 from ._arrays import ArrayLike, require_alike, require_same_dtype, symmetric
@@ -9,22 +9,27 @@ from ._core import Span
 from ._dtypes import itemsize, name_of
 from ._errors import choose, integer
 from ._job import current
-from ._streams import Stream, Streams, streams_of
+from ._streams import Stream, streams_of
 from ._teams import TEAM_WORLD, Team, checked
 
 ReduceOp = Literal["sum", "prod", "min", "max", "and", "or", "xor"]
 _REDUCE_OPS = {op: op for op in ("sum", "prod", "min", "max", "and", "or", "xor")}
 
 
-class _Buffers(NamedTuple):
-    to: Span
-    origin: Span
-    source: ArrayLike
-    streams: Streams
+class _Buffers:
+    def __init__(self, dest: ArrayLike, source: ArrayLike, stream: Stream) -> None:
+        job = current()
+        self.to = to = symmetric(job, dest, "dest")
+        self.origin = origin = symmetric(job, source, "source", may_be_lazy=True)
+        require_same_dtype(to, origin)
+        overlaps = max(to.address, origin.address) < min(s.address + s.nbytes for s in (to, origin))
+        if overlaps and to.address != origin.address:
+            raise ValueError("dest and source overlap, but do not start at the same element")
+        self.source, self.streams = source, streams_of(job, stream, dest, source)
 
     def run(self, function: Callable[..., None], team: Team, number: int) -> None:
         """Peers read the source where it lies, so a lazy one holds its values for that time."""
-        to, origin, source, streams = self
+        to, origin, source, streams = self.to, self.origin, self.source, self.streams
         handle = team.handle
         if not origin.lazy:
             function(handle, to, origin, number, streams)
@@ -38,16 +43,6 @@ class _Buffers(NamedTuple):
             start = origin.address + overwritten * itemsize(origin.dtype)
             rest = Span(start, origin.size - overwritten, origin.dtype, origin.device, True)
             _tensors.apply_view(current(), source, rest, streams)
-
-
-def _buffers(dest: ArrayLike, source: ArrayLike, stream: Stream) -> _Buffers:
-    job = current()
-    to, origin = symmetric(job, dest, "dest"), symmetric(job, source, "source", may_be_lazy=True)
-    require_same_dtype(to, origin)
-    overlaps = max(to.address, origin.address) < min(s.address + s.nbytes for s in (to, origin))
-    if overlaps and to.address != origin.address:
-        raise ValueError("dest and source overlap, but do not start at the same element")
-    return _Buffers(to, origin, source, streams_of(job, stream, dest, source))
 
 
 def _require_slices(whole: Span, whole_name: str, part: Span, part_name: str, team: Team) -> None:
@@ -80,8 +75,8 @@ def broadcast(
     dest: ArrayLike, source: ArrayLike, root: int, team: Team = TEAM_WORLD, *, stream: Stream = None
 ) -> None:
     """Copy `source` of the member with rank `root` to `dest` of every member."""
-    to, origin, *_ = buffers = _buffers(dest, source, stream)
-    require_alike(to, origin)
+    buffers = _Buffers(dest, source, stream)
+    require_alike(buffers.to, buffers.origin)
     root = integer(root, "root", most=checked(team).size - 1)
     buffers.run(_core.broadcast, team, root)
 
@@ -90,20 +85,20 @@ def fcollect(
     dest: ArrayLike, source: ArrayLike, team: Team = TEAM_WORLD, *, stream: Stream = None
 ) -> None:
     """All-gather: fill `dest` with the `source` of every member, in order of rank."""
-    to, origin, *_ = buffers = _buffers(dest, source, stream)
-    _require_slices(to, "dest", origin, "source", checked(team))
-    buffers.run(_core.fcollect, team, origin.nbytes)
+    buffers = _Buffers(dest, source, stream)
+    _require_slices(buffers.to, "dest", buffers.origin, "source", checked(team))
+    buffers.run(_core.fcollect, team, buffers.origin.nbytes)
 
 
 def alltoall(
     dest: ArrayLike, source: ArrayLike, team: Team = TEAM_WORLD, *, stream: Stream = None
 ) -> None:
     """Slice j of member i's `source` becomes slice i of member j's `dest`."""
-    to, origin, *_ = buffers = _buffers(dest, source, stream)
-    require_alike(to, origin)
-    if to.size % checked(team).size != 0:
-        raise ValueError(f"{to.size} elements do not divide among {team.size} PEs")
-    buffers.run(_core.alltoall, team, to.nbytes // team.size)
+    buffers = _Buffers(dest, source, stream)
+    require_alike(buffers.to, buffers.origin)
+    if buffers.to.size % checked(team).size != 0:
+        raise ValueError(f"{buffers.to.size} elements do not divide among {team.size} PEs")
+    buffers.run(_core.alltoall, team, buffers.to.nbytes // team.size)
 
 
 def reduce(
@@ -115,8 +110,8 @@ def reduce(
     stream: Stream = None,
 ) -> None:
     """All-reduce: every member's `dest` gets the same bits. It may be `source`."""
-    to, origin, *_ = buffers = _buffers(dest, source, stream)
-    require_alike(to, origin)
+    buffers = _Buffers(dest, source, stream)
+    require_alike(buffers.to, buffers.origin)
     _reduce("reduce", op, checked(team), buffers)
 
 
@@ -129,6 +124,6 @@ def reduce_scatter(
     stream: Stream = None,
 ) -> None:
     """Member i's `dest` gets the reduction of slice i of every member's `source`."""
-    to, origin, *_ = buffers = _buffers(dest, source, stream)
-    _require_slices(origin, "source", to, "dest", checked(team))
+    buffers = _Buffers(dest, source, stream)
+    _require_slices(buffers.origin, "source", buffers.to, "dest", checked(team))
     _reduce("reduce_scatter", op, team, buffers)

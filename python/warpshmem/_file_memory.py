@@ -9,12 +9,12 @@ from types import ModuleType
 from typing import Any
 
 from . import _arrays, _core, _dtypes, _job, _streams, _tensors
+from ._arrays import MOST_BYTES
 from ._core import Span
 from ._errors import integer
 from ._job import HOST
 from ._streams import OWNERS, TORCH, Stream
 
-MOST_BYTES = 2**63 - 1
 _CLASSES = {"torch": "Tensor", "cupy": "ndarray", "numpy": "ndarray"}
 
 
@@ -45,10 +45,6 @@ def _library_of(like: object) -> ModuleType:
         if module and (like is module or isinstance(like, getattr(module, kind))):
             return module
     raise TypeError(f"like must be cupy, torch, numpy or one of their arrays, not {like!r}")
-
-
-def is_symmetric_kind(like: object) -> bool:
-    return like is None or isinstance(like, _arrays.Array)
 
 
 def _allocate_like(like: Any, shape: tuple[int, ...], code: int) -> Any:  # noqa: ANN401

@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from . import _arrays, _dtypes, _file_memory, _npy
-from ._arrays import ArrayLike
+from ._arrays import MOST_BYTES, ArrayLike
 from ._core import Span
 from ._errors import choose, integer
-from ._file_memory import MOST_BYTES
 from ._file_places import FileLike, Place, Writing, place_to_read, place_to_write, short_file
 from ._file_team import require_equal, together
 from ._file_transfer import ENGINES, Transfer
@@ -73,7 +72,7 @@ def _read(
 ) -> Any:  # noqa: ANN401
     """Makes the array if there is none. PEs that allocate it together also fail together."""
     team = options.team
-    allocates = out is None and _file_memory.is_symmetric_kind(like)
+    allocates = out is None and (like is None or isinstance(like, _arrays.Array))
     if allocates and current().n_pes != (team or TEAM_WORLD).size:
         raise ValueError("all PEs must allocate a symmetric array, so a smaller team needs out=")
 

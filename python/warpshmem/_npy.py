@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from . import _dtypes
-from ._file_memory import MOST_BYTES, dtype_code
+from ._arrays import MOST_BYTES
+from ._file_memory import dtype_code
 from ._file_places import Place
 
 # NumPy refuses a longer one too, but only after it has read it.

@@ -18,18 +18,10 @@ from ._job import HOST, Job
 from ._streams import LEGACY, TORCH, Streams, current_of, includes, main_of
 
 
-def is_lazy(tensor: Any) -> bool:  # noqa: ANN401
-    return bool(tensor.is_conj() or tensor.is_neg())
-
-
-def require_dense(tensor: Any) -> None:  # noqa: ANN401
+def read(tensor: Any) -> Span:  # noqa: ANN401
     if tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
         layout = "nested" if tensor.is_nested else tensor.layout
         raise BufferError(f"its layout is {layout}; pass a dense tensor")
-
-
-def read(tensor: Any) -> Span:  # noqa: ANN401
-    require_dense(tensor)
     try:
         # Unlike __dlpack__, this touches no stream, and takes a tensor that requires a gradient.
         span = _core.read_capsule(sys.modules["torch"].utils.dlpack.to_dlpack(tensor))
@@ -40,7 +32,7 @@ def read(tensor: Any) -> Span:  # noqa: ANN401
             f"this {type(tensor).__name__} has no memory of its own; pass a plain tensor that "
             "holds the values"
         )
-    span.lazy = is_lazy(tensor)
+    span.lazy = bool(tensor.is_conj() or tensor.is_neg())
     return span
 
 
