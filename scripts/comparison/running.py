@@ -77,7 +77,7 @@ def job_environment(library: str) -> dict[str, str]:
 class Runner:
     args: argparse.Namespace
     programs: dict[str, Path]
-    options: Callable[[str], list[str]]  # for the perftest, given a list of cases
+    options: Sequence[str] = ()  # for the perftest
     family: Callable[[str], str] = str  # cases of one family are given up together
     end: float = math.inf  # by time.monotonic(); a job that it cuts short has not failed
 
@@ -109,7 +109,8 @@ class Runner:
     def run_one_job(self, series: Series, cases: Sequence[str]) -> tuple[list[Row] | None, str]:
         with tempfile.TemporaryDirectory() as rendezvous:
             command = [str(self.args.build / "bin/warpshmem-run"), "-n", str(series.pes)]
-            command += [str(self.programs[series.library]), *self.options(",".join(cases))]
+            command += [str(self.programs[series.library]), *self.options]
+            command += [f"--exact={','.join(cases)}"]
             command += ["--csv", f"--rendezvous={rendezvous}", f"--time={self.args.time}"]
             return run_job(command, job_environment(series.library), self.args.timeout, self.end)
 

@@ -138,11 +138,8 @@ class Sweep:
                 tool(self.programs[series.library], f"--exact={','.join(cases)}", "--list", env=env)
         self.save()
 
-        def options(cases: str) -> list[str]:
-            return [f"--exact={cases}", f"--repetitions={REPETITIONS}"]
-
         end = time.monotonic() + self.args.budget
-        runner = Runner(self.args, self.programs, options, family_of, end)
+        runner = Runner(self.args, self.programs, [f"--repetitions={REPETITIONS}"], family_of, end)
         doubtful = self.points
         for _ in range(self.args.rounds):
             for series in self.everything:

@@ -103,7 +103,7 @@ def command_run(args: argparse.Namespace) -> int:
         if not chosen_targets([pattern], 2):
             raise ValueError(f"no target matches {pattern!r}")
     programs = find_programs(args)
-    runner = Runner(args, programs, lambda cases: ["--suite=targets", f"--case={cases}"])
+    runner = Runner(args, programs)
     targets = {pes: chosen_targets(args.case, pes) for pes in args.pes}
     cases = {pes: cases_in_running_order(targets[pes], programs[OURS]) for pes in targets}
     everything = [Series(library, pes) for pes in targets for library in programs]
