@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import warpshmem as ws
 
@@ -54,13 +55,9 @@ def within(seconds: float, most: int) -> Iterator[int]:
         yield done
 
 
-@contextlib.contextmanager
-def tuned(threads: int, chunk_kib: int) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(WARPSHMEM_FILE_THREADS=str(threads), WARPSHMEM_FILE_CHUNK=f"{chunk_kib}k")
-    yield
-    os.environ.clear()
-    os.environ.update(before)
+def tuned(threads: int, chunk_kib: int) -> contextlib.AbstractContextManager[object]:
+    settings = {"WARPSHMEM_FILE_THREADS": str(threads), "WARPSHMEM_FILE_CHUNK": f"{chunk_kib}k"}
+    return mock.patch.dict(os.environ, settings)
 
 
 def status_mib(field: str) -> float:
