@@ -16,7 +16,7 @@
 
 namespace warpshmem {
 
-class NicGpuAccess;
+class KernelAccess;
 
 /// A dead process breaks its links too, and the control plane's report of it says more than ours.
 inline constexpr std::chrono::seconds kGraceForOtherCause(1);
@@ -37,7 +37,7 @@ struct TransportContext {
   std::size_t heap_span;
   bool heap_in_host_memory;
   GpuAccess* gpu;         ///< null on the CPU backend
-  NicGpuAccess* kernels;  ///< likewise
+  KernelAccess* kernels;  ///< likewise
   std::function<GpuLink(int pe)> link_to;
   /// Aborts the job, from any thread. It returns unless that ends the process.
   std::function<void(const Error&)> fail;

@@ -37,7 +37,7 @@ add_custom_command(OUTPUT ${image}
   COMMAND_EXPAND_LISTS VERBATIM)
 
 target_sources(warpshmem_backend PRIVATE
-  gpu_copy_queue.cpp gpu_device_code.cpp gpu_device.cpp gpu_nic_access.cpp gpu_operations.cpp
+  gpu_copy_queue.cpp gpu_device_code.cpp gpu_device.cpp gpu_operations.cpp
   gpu_requests.cpp gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
   team_order.cpp)
 set_source_files_properties(kernel_set.cpp PROPERTIES

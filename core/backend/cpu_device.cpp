@@ -78,7 +78,7 @@ class CpuDevice final : public Device {
   Operations& operations() override { return operations_; }
   DeviceCode* device_code() override { return nullptr; }
   GpuAccess* gpu_access(GpuScope /*readers*/) override { return nullptr; }
-  NicGpuAccess* nic_gpu_access() override { return nullptr; }
+  KernelAccess* kernel_access() override { return nullptr; }
   Reports* reports() override { return &reports_; }
   WordReader inspector() override { return read_host_word; }
 

@@ -8,7 +8,6 @@
 #include "runtime/base/settings.h"
 #include "runtime/heap/heap_memory.h"
 #include "runtime/topology/gpu_link.h"
-#include "transports/p2p/p2p_gpu_access.h"
 #include "transports/transport.h"
 
 namespace warpshmem {
@@ -45,8 +44,7 @@ class Device {
 
   /// For the transports; null likewise. `readers` are the GPUs that map our heap.
   [[nodiscard]] virtual GpuAccess* gpu_access(GpuScope readers) = 0;
-  [[nodiscard]] virtual NicGpuAccess* nic_gpu_access() = 0;
-  [[nodiscard]] virtual std::unique_ptr<P2pGpuAccess> p2p_gpu_access() { return nullptr; }
+  [[nodiscard]] virtual KernelAccess* kernel_access() = 0;
 
   /// Host memory that device code can write.
   [[nodiscard]] virtual Reports* reports() = 0;

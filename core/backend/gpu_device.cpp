@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 #include "core/backend/gpu_device_code.h"
-#include "core/backend/gpu_nic_access.h"
 #include "core/backend/gpu_operations.h"
 #include "core/backend/gpu_transport_access.h"
 #include "core/backend/selection.h"
@@ -52,10 +51,7 @@ class GpuDevice final : public Device {
     if (!access_) access_ = make_gpu_access(gpu_, host_, proxy_owns_context_, readers);
     return access_.get();
   }
-  NicGpuAccess* nic_gpu_access() override { return nic_access_.get(); }
-  std::unique_ptr<P2pGpuAccess> p2p_gpu_access() override {
-    return make_p2p_gpu_access(gpu_, host_, kernels_);
-  }
+  KernelAccess* kernel_access() override { return kernel_access_.get(); }
   Reports* reports() override { return host_.reports(); }
 
   WordReader inspector() override {
@@ -86,7 +82,7 @@ class GpuDevice final : public Device {
   GpuOperations operations_;
   GpuDeviceCode device_code_{gpu_, host_, [this] { operations_.stop(); }};
   std::unique_ptr<GpuAccess> access_;
-  std::unique_ptr<NicGpuAccess> nic_access_ = make_nic_gpu_access(gpu_, host_, kernels_);
+  std::unique_ptr<KernelAccess> kernel_access_ = make_kernel_access(gpu_, host_, kernels_);
 };
 
 }  // namespace

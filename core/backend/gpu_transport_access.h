@@ -1,4 +1,4 @@
-// GpuAccess and P2pGpuAccess through the CUDA driver.
+// GpuAccess and KernelAccess through the CUDA driver.
 #pragma once
 
 #include "core/backend/host_stream.h"
@@ -6,7 +6,7 @@
 #include "core/backend/nic_flush.h"
 #include "runtime/cuda/gpu.h"
 #include "transports/gpu_access.h"
-#include "transports/p2p/p2p_gpu_access.h"
+#include "transports/kernel_access.h"
 
 namespace warpshmem {
 
@@ -14,7 +14,8 @@ namespace warpshmem {
 [[nodiscard]] std::unique_ptr<GpuAccess> make_gpu_access(const Gpu& gpu, HostStream& stream,
                                                          bool owns_context, GpuScope readers);
 
-[[nodiscard]] std::unique_ptr<P2pGpuAccess> make_p2p_gpu_access(const Gpu& gpu, HostStream& stream,
-                                                                const KernelSet& kernels);
+/// It costs nothing until it is used.
+[[nodiscard]] std::unique_ptr<KernelAccess> make_kernel_access(const Gpu& gpu, HostStream& stream,
+                                                               const KernelSet& kernels);
 
 }  // namespace warpshmem

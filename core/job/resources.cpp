@@ -13,7 +13,7 @@ Resources::Resources(Context job) : job_(std::move(job)) {
   assess_sharing();
   Undo first_offer = open_heap(layout);
   try {
-    network_->connect(job_.world, HeapLayout::kFirstSegment, device_->p2p_gpu_access().get());
+    network_->connect(job_.world, HeapLayout::kFirstSegment);
     first_offer = {};
     start(layout);
   } catch (const CollectiveError&) {
@@ -63,7 +63,7 @@ Undo Resources::open_heap(const HeapLayout& layout) {
             : GpuScope::own_gpu;
     network_ = std::make_unique<Network>(TransportContext{
         job_.settings, me, job_.peers.places, *mappings_, layout.span(), on_host,
-        device_->gpu_access(readers), device_->nic_gpu_access(), link_to, fail,
+        device_->gpu_access(readers), device_->kernel_access(), link_to, fail,
         [this] { return job_.control.has_ended(); }, [this] { return job_.control.ping_all(); }});
   });
   return offer;

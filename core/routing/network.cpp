@@ -13,10 +13,10 @@ Network::Network(const TransportContext& context) : context_(context) {
   transports_.push_back(make_p2p_transport(context));
 }
 
-void Network::connect(OobGroup& world, Segment first, P2pGpuAccess* gpu) {
+void Network::connect(OobGroup& world, Segment first) {
   const int me = context_.my_pe;
   Survey known = survey(world, first);
-  if (gpu != nullptr) lost_writes_ = test_p2p(world, context_, *gpu, known.map);
+  if (context_.kernels != nullptr) lost_writes_ = test_p2p(world, context_, known.map);
   if (!lost_writes_.empty()) known = survey(world, first);
   const Settings& settings = context_.settings;
   if (!settings.enable_ibgda && !settings.require_ibgda) {

@@ -17,8 +17,8 @@ class Network {
   explicit Network(const TransportContext& context);
 
   /// Opens the first segment to all PEs and agrees on the routes. Throws on all if some pair has no
-  /// way between them. `gpu` is null on the CPU backend.
-  void connect(OobGroup& world, Segment first, P2pGpuAccess* gpu);
+  /// way between them.
+  void connect(OobGroup& world, Segment first);
 
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);

@@ -6,6 +6,7 @@
 #include "runtime/base/log.h"
 #include "runtime/base/token.h"
 #include "runtime/heap/heap_layout.h"
+#include "transports/kernel_access.h"
 
 namespace warpshmem {
 namespace {
@@ -30,8 +31,8 @@ bool comes_true(const std::function<bool()>& condition, Deadline deadline) {
 
 class P2pSelfTest {
  public:
-  P2pSelfTest(const TransportContext& context, P2pGpuAccess& gpu, const ReachMap& map)
-      : context_(context), gpu_(gpu) {
+  P2pSelfTest(const TransportContext& context, const ReachMap& map)
+      : context_(context), gpu_(*context.kernels) {
     for (int pe = 0; pe < std::ssize(context.places); ++pe) {
       const bool is_mapped = best_of(map.between(context.my_pe, pe).data) == TransportId::p2p;
       if (is_mapped && pe != context.my_pe) peers_.push_back(pe);
@@ -99,15 +100,14 @@ class P2pSelfTest {
   }
 
   const TransportContext& context_;
-  P2pGpuAccess& gpu_;
+  KernelAccess& gpu_;
   std::vector<int> peers_;  // ascending
 };
 
 }  // namespace
 
-LostWrites test_p2p(OobGroup& world, const TransportContext& context, P2pGpuAccess& gpu,
-                    const ReachMap& map) {
-  P2pSelfTest test(context, gpu, map);
+LostWrites test_p2p(OobGroup& world, const TransportContext& context, const ReachMap& map) {
+  P2pSelfTest test(context, map);
   const std::vector<Bytes> words =
       world.allgather("init (testing P2P)", [&] { return test.write_to_peers(); });
   const std::vector<Bytes> reports =

@@ -8,7 +8,6 @@
 
 #include "core/routing/reach_map.h"
 #include "runtime/control/oob_group.h"
-#include "transports/p2p/p2p_gpu_access.h"
 #include "transports/transport.h"
 
 namespace warpshmem {
@@ -17,9 +16,9 @@ namespace warpshmem {
 using LostWrites = std::map<int, std::vector<int>>;
 
 /// Collective, and the result is the same on all. A kernel of each PE writes a word to each peer
-/// that `map` joins it to by P2P, also on its own GPU, and the peer looks for it.
+/// that `map` joins it to by P2P, also on its own GPU, and the peer looks for it. It needs a GPU.
 [[nodiscard]] LostWrites test_p2p(OobGroup& world, const TransportContext& context,
-                                  P2pGpuAccess& gpu, const ReachMap& map);
+                                  const ReachMap& map);
 
 /// Those of `lost` that are between two PEs, in either direction.
 [[nodiscard]] LostWrites lost_between(const LostWrites& lost, int one, int other);

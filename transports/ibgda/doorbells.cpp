@@ -45,7 +45,7 @@ Doorbells::Doorbells(std::span<const Nic> nics, std::size_t pairs, Initiator ini
   relayed_.resize(pairs);
 }
 
-void Doorbells::map_for_kernels(NicGpuAccess& kernels) {
+void Doorbells::map_for_kernels(KernelAccess& kernels) {
   for (const std::vector<Uar>& of_nic : registers_) {
     for (const Uar& uar : of_nic) {
       void* const page = page_holding(uar->reg_addr);

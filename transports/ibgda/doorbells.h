@@ -30,7 +30,7 @@ class Doorbells {
 
  private:
   [[nodiscard]] const mlx5dv_devx_uar& register_of(std::size_t pair) const;
-  void map_for_kernels(NicGpuAccess& kernels);
+  void map_for_kernels(KernelAccess& kernels);
   bool relay_news();
 
   std::size_t pairs_;

@@ -4,14 +4,14 @@
 #include <optional>
 
 #include "transports/host_pages.h"
-#include "transports/nic_gpu_access.h"
+#include "transports/kernel_access.h"
 
 namespace warpshmem::ibgda {
 
 /// Who posts the WQEs: the kernels of a GPU, or host threads if both members are null.
 struct Initiator {
   GpuAccess* gpu = nullptr;
-  NicGpuAccess* kernels = nullptr;
+  KernelAccess* kernels = nullptr;
 
   [[nodiscard]] bool is_gpu() const { return kernels != nullptr; }
 };
@@ -39,7 +39,7 @@ class NicBuffer {
   void read(void* to, const void* from, std::size_t bytes) const;
 
  private:
-  NicGpuAccess* kernels_;
+  KernelAccess* kernels_;
   Range range_;
   std::optional<HostPages> pages_;
   Undo release_;
