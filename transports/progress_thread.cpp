@@ -20,20 +20,16 @@ constexpr std::chrono::microseconds kPausePoll(20);
 }  // namespace
 
 ProgressThread::ProgressThread(const char* name, Callbacks callbacks)
-    : callbacks_(std::move(callbacks)), thread_(start_thread(name, [this] {
+    : callbacks_(std::move(callbacks)),
+      thread_(start_thread(name, [this](const std::stop_token& stop) {
         try {
-          run();
+          run(stop);
         } catch (const Error& error) {
           callbacks_.fail(error);
         } catch (const std::exception& error) {
           callbacks_.fail(Error(Status::internal, error.what()));
         }
       })) {}
-
-ProgressThread::~ProgressThread() {
-  stopping_ = true;
-  thread_.join();
-}
 
 std::unique_lock<std::mutex> ProgressThread::pause(const std::function<void()>& on_delay) {
   ++pausers_;
@@ -46,10 +42,10 @@ std::unique_lock<std::mutex> ProgressThread::pause(const std::function<void()>& 
   return lock;
 }
 
-void ProgressThread::run() {
+void ProgressThread::run(const std::stop_token& stop) {
   callbacks_.begin();
   Clock::time_point last_work = Clock::now();
-  while (!stopping_) {
+  while (!stop.stop_requested()) {
     // A mutex is not fair, and this thread would take it again at once.
     while (pausers_ != 0) std::this_thread::yield();
     if (const std::lock_guard lock(mutex_); callbacks_.step()) {

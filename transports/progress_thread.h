@@ -21,22 +21,18 @@ class ProgressThread {
   };
 
   ProgressThread(const char* name, Callbacks callbacks);
-  ProgressThread(const ProgressThread&) = delete;
-  ProgressThread& operator=(const ProgressThread&) = delete;
-  ~ProgressThread();
 
   /// Keeps the thread between two steps for as long as the lock is held. While it waits for a step
   /// to end, it calls `on_delay` again and again.
   [[nodiscard]] std::unique_lock<std::mutex> pause(const std::function<void()>& on_delay = {});
 
  private:
-  void run();
+  void run(const std::stop_token& stop);
 
   Callbacks callbacks_;
   std::mutex mutex_;
   std::atomic<int> pausers_ = 0;
-  std::atomic<bool> stopping_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace warpshmem

@@ -18,7 +18,7 @@ struct warpshmem_file_transfer {
   std::exception_ptr failure;
   std::atomic<bool> has_ended = false;
   warpshmem::Undo listing;
-  std::thread thread;
+  std::jthread thread;
 };
 
 namespace warpshmem {

@@ -94,8 +94,7 @@ void Resources::start(const HeapLayout& layout) {
     job_.teams.insert_predefined(job_.control, NVSHMEM_TEAM_SHARED, std::move(shared));
     for (const int handle : job_.teams.handles()) team_maker_->install(handle);
     publish_state(layout);
-    if (state_.reports != nullptr)
-      monitor_ = std::make_unique<DeviceErrorMonitor>(state_, *network_, job_.abort);
+    if (state_.reports != nullptr) monitor_ = monitor_device_errors(state_, *network_, job_.abort);
   });
 }
 
@@ -190,7 +189,7 @@ void Resources::publish_state(const HeapLayout& layout) {
 void Resources::disconnect() {
   modules_ = {};
   watchdog_.reset();
-  monitor_.reset();
+  monitor_ = {};
   local_buffers_.reset();
   team_maker_.reset();
   heap_.reset();

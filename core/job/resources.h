@@ -82,7 +82,7 @@ class Resources {
   std::unique_ptr<SymmetricHeap> heap_;
   std::unique_ptr<TeamMaker> team_maker_;
   std::unique_ptr<LocalBuffers> local_buffers_;
-  std::unique_ptr<DeviceErrorMonitor> monitor_;
+  std::jthread monitor_;
   std::unique_ptr<Watchdog> watchdog_;
   Undo modules_;
 };

@@ -106,8 +106,6 @@ DeadlockDetector::~DeadlockDetector() {
     control_.broadcast_abort(
         Abort::for_error(Error(Status::internal, "it left without finalize"), control_.rank()));
   }
-  if (thread_.joinable()) thread_.join();
-  if (prober_.joinable()) prober_.join();
 }
 
 void DeadlockDetector::part() {

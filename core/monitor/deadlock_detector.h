@@ -90,8 +90,8 @@ class DeadlockDetector {
   bool is_in_allgather_ = false;
   enum class Probe { none, waiting, kernels_ended } probe_ = Probe::none;
 
-  std::thread prober_;
-  std::thread thread_;
+  std::jthread prober_;
+  std::jthread thread_;  ///< last, since it starts the prober and must end before it
 };
 
 }  // namespace warpshmem

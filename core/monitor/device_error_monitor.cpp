@@ -7,30 +7,31 @@ std::string triple(const std::uint32_t (&index)[3]) {
   return concat("(", index[0], ", ", index[1], ", ", index[2], ")");
 }
 
-}  // namespace
-
-DeviceErrorMonitor::DeviceErrorMonitor(const DeviceState& state, const Network& network,
-                                       std::function<void(const Abort&)> abort)
-    : state_(state),
-      network_(network),
-      abort_(std::move(abort)),
-      thread_("warpshmem-error", std::chrono::milliseconds(20), [this] { look(); }) {}
-
-void DeviceErrorMonitor::look() const {
-  const Reports& reports = *state_.reports;
+void look_for_error(const DeviceState& state, const Network& network,
+                    const std::function<void(const Abort&)>& abort) {
+  const Reports& reports = *state.reports;
   const std::uint64_t word = load_acquire(&reports.error, sizeof reports.error);
   const Fault raised = {static_cast<DeviceError>(word >> 32), from_bits<int>(word)};
   if (raised.error == DeviceError::none) return;
   if (raised.error == DeviceError::global_exit) {
-    return abort_(Abort::for_global_exit(raised.detail, state_.my_pe));
+    return abort(Abort::for_global_exit(raised.detail, state.my_pe));
   }
   const BadCall& call = reports.bad_call.content;
   const std::string message =
       reports.bad_call.is_written()
           ? concat(call.name, " in block ", triple(call.place.block), ", thread ",
-                   triple(call.place.thread), ": ", describe_fault(call.fault, network_))
-          : describe_fault(raised, network_);
-  abort_(Abort::for_error(Error(Status::invalid_value, "in a kernel: ", message), state_.my_pe));
+                   triple(call.place.thread), ": ", describe_fault(call.fault, network))
+          : describe_fault(raised, network);
+  abort(Abort::for_error(Error(Status::invalid_value, "in a kernel: ", message), state.my_pe));
+}
+
+}  // namespace
+
+std::jthread monitor_device_errors(const DeviceState& state, const Network& network,
+                                   std::function<void(const Abort&)> abort) {
+  return start_periodic(
+      "warpshmem-error", std::chrono::milliseconds(20),
+      [&state, &network, abort = std::move(abort)] { look_for_error(state, network, abort); });
 }
 
 std::string describe_fault(const Fault& fault, const Network& network) {

@@ -2,23 +2,13 @@
 #pragma once
 
 #include "core/routing/network.h"
-#include "runtime/base/periodic.h"
+#include "runtime/base/thread.h"
 
 namespace warpshmem {
 
-class DeviceErrorMonitor {
- public:
-  DeviceErrorMonitor(const DeviceState& state, const Network& network,
-                     std::function<void(const Abort&)> abort);
-
- private:
-  void look() const;
-
-  const DeviceState& state_;
-  const Network& network_;
-  std::function<void(const Abort&)> abort_;
-  Periodic thread_;
-};
+/// It runs until the result is dropped, which `state` and `network` outlive.
+[[nodiscard]] std::jthread monitor_device_errors(const DeviceState& state, const Network& network,
+                                                 std::function<void(const Abort&)> abort);
 
 /// What went wrong. Host calls use the same words as kernels.
 [[nodiscard]] std::string describe_fault(const Fault& fault, const Network& network);

@@ -26,8 +26,10 @@ Watchdog::Watchdog(Seconds timeout, Device& device, const Network& network, cons
       host_state_(host_state),
       first_allocation_(state.heap + first_allocation),
       read_(device.inspector()),
-      wait_thread_("warpshmem-waits", look_period(timeout), [this] { report_waits(); }),
-      gpu_thread_("warpshmem-teams", look_period(timeout), [this] { report_teams_and_queues(); }) {}
+      wait_thread_(
+          start_periodic("warpshmem-waits", look_period(timeout), [this] { report_waits(); })),
+      gpu_thread_(start_periodic("warpshmem-teams", look_period(timeout),
+                                 [this] { report_teams_and_queues(); })) {}
 
 std::uint32_t Watchdog::ticks_in(Seconds timeout) {
   return static_cast<std::uint32_t>(std::ceil(std::ldexp(timeout.count() * 1e9, -kTickShift)));

@@ -9,7 +9,7 @@
 #include <map>
 
 #include "core/team/team_maker.h"
-#include "runtime/base/periodic.h"
+#include "runtime/base/thread.h"
 
 namespace warpshmem {
 
@@ -45,8 +45,8 @@ class Watchdog {
   std::map<int, Stall> stalls_;
   std::atomic<bool> queues_are_wanted_ = false;
   // Two threads, since a CUDA call of the program can hold up a read of GPU memory.
-  Periodic wait_thread_;
-  Periodic gpu_thread_;
+  std::jthread wait_thread_;
+  std::jthread gpu_thread_;
 };
 
 }  // namespace warpshmem

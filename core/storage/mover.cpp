@@ -15,7 +15,7 @@ class Mover {
       : move_(move), chunk_bytes_(chunk_bytes), progress_(progress) {}
 
   void run_on(std::size_t threads) {
-    std::vector<std::thread> workers;
+    std::vector<std::jthread> workers;
     workers.reserve(threads);
     try {
       while (workers.size() < threads) {
@@ -30,8 +30,6 @@ class Mover {
       progress_.notify();
       lock.lock();
     }
-    lock.unlock();
-    for (std::thread& worker : workers) worker.join();
     if (failure_) std::rethrow_exception(failure_);
   }
 

@@ -10,7 +10,7 @@ LauncherMonitor::LauncherMonitor(bool asks_launcher, std::function<void(const Er
   constexpr Seconds kPeriod{0.25};
   // A container's PE may see none of the host's processes, and yet be a client of its PMIx server.
   if (launcher_ || environment("PMIX_NAMESPACE")) {
-    thread_.emplace("warpshmem-orph", kPeriod, [this] { look(); });
+    thread_ = start_periodic("warpshmem-orph", kPeriod, [this] { look(); });
   }
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "runtime/base/error.h"
-#include "runtime/base/periodic.h"
+#include "runtime/base/thread.h"
 #include "runtime/bootstrap/launcher_process.h"
 
 namespace warpshmem {
@@ -15,6 +15,7 @@ class LauncherMonitor {
  public:
   /// `asks_launcher` is the argument of LauncherProcess::find(). `fail` ends the process.
   LauncherMonitor(bool asks_launcher, std::function<void(const Error&)> fail);
+  LauncherMonitor(LauncherMonitor&&) = delete;  // its thread holds `this`
 
   /// Fails if the launcher has ended. The monitor's thread calls it at intervals.
   void look() const;
@@ -22,7 +23,7 @@ class LauncherMonitor {
  private:
   std::optional<LauncherProcess> launcher_;
   std::function<void(const Error&)> fail_;
-  std::optional<Periodic> thread_;
+  std::jthread thread_;
 };
 
 }  // namespace warpshmem

@@ -151,7 +151,7 @@ class PmixSource final : public RankSource {
     const auto self = std::make_shared<pmix_proc_t>();
     const auto result = std::make_shared<std::promise<pmix_status_t>>();
     std::future<pmix_status_t> outcome = result->get_future();
-    std::thread caller =
+    std::jthread caller =
         start_thread("warpshmem-pmix", [=] { result->set_value(init(self.get(), nullptr, 0)); });
     const bool returned = is_ready_by(outcome, deadline);
     returned ? caller.join() : caller.detach();

@@ -40,8 +40,8 @@ JoinInfo join_info_from(RankSource& source, const Settings& settings, Deadline d
           .copy(own.problem.data(), own.problem.size() - 1);
     }
   }
-  const SlowWaitWarning warning(own_name(join_info.rank), deadline,
-                                [&] { return source.awaited(); });
+  const std::jthread warning =
+      warn_if_slow(own_name(join_info.rank), deadline, [&] { return source.awaited(); });
   RootMessage heard = source.broadcast(own, deadline);
   heard.problem.back() = '\0';
   if (heard.problem.front() != '\0') throw Error(Status::internal, heard.problem.data());

@@ -59,7 +59,7 @@ Admission handshake(const Address& address, const std::string& host_name, bool m
 Admission handshake_with_root(const JoinInfo& join_info, const Hello& hello, Deadline deadline) {
   const Address& root = join_info.root_handle.root;
   LocalPresence presence(concat(root.name), join_info.rank, join_info.size);
-  const SlowWaitWarning warning(hello.name, deadline, [&] {
+  const std::jthread warning = warn_if_slow(hello.name, deadline, [&] {
     const std::string awaited =
         concat(join_info.root_name, ", which is to answer at ", root.text());
     return presence.claim_reporter() ? std::optional(awaited) : std::nullopt;

@@ -15,23 +15,18 @@ void warn_of_slow_start(std::string_view waiter, std::string_view purpose, std::
               missing, "; it gives up after ", timeout.count(), " s (WARPSHMEM_TIMEOUT)");
 }
 
-SlowWaitWarning::SlowWaitWarning(std::string waiter, Deadline deadline,
-                                 std::function<std::optional<std::string>()> awaited) {
-  if (deadline.span() <= kSlowStartThreshold) return;
-  const auto is_over = [over = over_.get_future().share()](Seconds within) {
-    return is_ready_by(over, Deadline::after(within));
-  };
-  thread_ = start_thread("warpshmem-wait", [waiter = std::move(waiter), timeout = deadline.span(),
-                                            awaited = std::move(awaited), is_over] {
-    if (is_over(kSlowStartThreshold)) return;
-    const std::optional<std::string> missing = awaited();
-    if (missing && !is_over(Seconds(0))) warn_of_slow_start(waiter, "init", *missing, timeout);
-  });
-}
-
-SlowWaitWarning::~SlowWaitWarning() {
-  over_.set_value();
-  if (thread_.joinable()) thread_.join();
+std::jthread warn_if_slow(std::string waiter, Deadline deadline,
+                          std::function<std::optional<std::string>()> awaited) {
+  if (deadline.span() <= kSlowStartThreshold) return {};
+  return start_thread(
+      "warpshmem-wait", [waiter = std::move(waiter), timeout = deadline.span(),
+                         awaited = std::move(awaited)](const std::stop_token& stop) {
+        const auto ends_within = [&](Seconds slice) { return !sleep_unless_stopped(stop, slice); };
+        if (Deadline::after(kSlowStartThreshold).wait(ends_within)) return;
+        const std::optional<std::string> missing = awaited();
+        if (missing && !stop.stop_requested())
+          warn_of_slow_start(waiter, "init", *missing, timeout);
+      });
 }
 
 LocalPresence::LocalPresence(std::string job, int rank, int size)

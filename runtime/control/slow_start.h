@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <future>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,20 +19,10 @@ inline constexpr Seconds kSlowStartThreshold{10};
 void warn_of_slow_start(std::string_view waiter, std::string_view purpose, std::string_view missing,
                         Seconds timeout);
 
-/// Reports a wait that lasts for as long as this object. It has a thread, so the wait may block.
-class SlowWaitWarning {
- public:
-  /// `awaited` runs on that thread after kSlowStartThreshold. It is empty if another PE reports.
-  SlowWaitWarning(std::string waiter, Deadline deadline,
-                  std::function<std::optional<std::string>()> awaited);
-  SlowWaitWarning(const SlowWaitWarning&) = delete;
-  SlowWaitWarning& operator=(const SlowWaitWarning&) = delete;
-  ~SlowWaitWarning();
-
- private:
-  std::promise<void> over_;
-  std::thread thread_;
-};
+/// Reports a wait that lasts until the result is dropped. It has a thread, so the wait may block.
+/// `awaited` runs on that thread after kSlowStartThreshold. It is empty if another PE reports.
+[[nodiscard]] std::jthread warn_if_slow(std::string waiter, Deadline deadline,
+                                        std::function<std::optional<std::string>()> awaited);
 
 /// The waiting PEs of one job on this machine. Each holds a socket whose name the others can work
 /// out, and on which nothing is ever read. Only messages depend on it, so it never throws.

@@ -39,11 +39,7 @@ class Driver {
       wake_all();
     }
     // The abort handler may call exit(), whose handlers may destroy this object.
-    if (thread_.get_id() == std::this_thread::get_id()) {
-      thread_.detach();
-    } else {
-      thread_.join();
-    }
+    if (thread_.get_id() == std::this_thread::get_id()) thread_.detach();
   }
 
   /// The encoded reply.
@@ -191,7 +187,7 @@ class Driver {
   bool stopping_ = false;
   bool has_news_ = false;  ///< the control thread's own
   FileDescriptor wakeup_;  ///< interrupts the control thread's poll
-  std::thread thread_;
+  std::jthread thread_;    ///< last, so that it ends before the rest goes
 };
 
 /// Checks the arguments, and keeps a forked child away from the Driver, whose thread it lacks and

@@ -118,10 +118,7 @@ DescriptorServer::DescriptorServer()
   thread_ = start_thread("warpshmem-heap", [this] { serve(); });
 }
 
-DescriptorServer::~DescriptorServer() {
-  eventfd_write(stop_.get(), 1);
-  thread_.join();
-}
+DescriptorServer::~DescriptorServer() { eventfd_write(stop_.get(), 1); }
 
 Undo DescriptorServer::offer(std::uint64_t key, FileDescriptor descriptor) {
   const std::lock_guard lock(mutex_);

@@ -47,7 +47,7 @@ class DescriptorServer {
   FileDescriptor stop_;
   std::mutex mutex_;
   std::map<std::uint64_t, FileDescriptor> offers_;
-  std::thread thread_;
+  std::jthread thread_;  ///< last, so that it ends before the rest goes
 };
 
 /// Waits for a server whose process is stopped, and throws once it has ended.

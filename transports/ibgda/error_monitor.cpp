@@ -31,28 +31,14 @@ ErrorMonitor::ErrorMonitor(std::vector<const QueueSet*> sets, Seconds timeout, R
     copies_.emplace(set->size() * sizeof(StatusSnapshot), gpu_);
     queue_ = gpu_->make_queue();
   }
-  thread_ = start_thread("warpshmem-nic", [this] { run(); });
+  thread_ = start_thread("warpshmem-nic", [this](const std::stop_token& stop) { run(stop); });
 }
 
-ErrorMonitor::~ErrorMonitor() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
-  thread_.join();
-}
-
-bool ErrorMonitor::rest(Seconds span) {
-  std::unique_lock lock(mutex_);
-  return !wake_.wait_for(lock, span, [this] { return stopping_; });
-}
-
-void ErrorMonitor::run() {
+void ErrorMonitor::run(const std::stop_token& stop) {
   try {
     if (gpu_ != nullptr) gpu_->enter_thread();
-    while (rest(kPeriod)) {
-      for (const QueueSet* set : sets_) look_at(*set);
+    while (sleep_unless_stopped(stop, kPeriod)) {
+      for (const QueueSet* set : sets_) look_at(*set, stop);
     }
   } catch (const Error& error) {
     // The GPU has failed or the process is ending, and the program hears of either by itself.
@@ -60,7 +46,7 @@ void ErrorMonitor::run() {
   }
 }
 
-void ErrorMonitor::look_at(const QueueSet& set) {
+void ErrorMonitor::look_at(const QueueSet& set, const std::stop_token& stop) {
   const auto entry = [&](std::uint32_t pair) {
     return CompletionEntry::place_in(set.queues().status[pair]);
   };
@@ -69,7 +55,7 @@ void ErrorMonitor::look_at(const QueueSet& set) {
     queue_->copy({copies_->data(), entry(0), sizeof(StatusSnapshot), set.size(),
                   sizeof(StatusSnapshot), sizeof(StatusPage)});
     for (const std::uint64_t copied = queue_->mark(); !queue_->reached(copied);) {
-      if (!rest(kCopyTime)) return;
+      if (!sleep_unless_stopped(stop, kCopyTime)) return;
     }
   }
   for (std::uint32_t pair = 0; pair < set.size(); ++pair) {
@@ -87,7 +73,7 @@ void ErrorMonitor::look_at(const QueueSet& set) {
     if (tail.is_error()) {
       // A pair that has failed stops answering, and its own PE knows why.
       const bool is_echo = seen.completion.syndrome() == MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
-      if (is_echo && !rest(kGraceForOtherCause)) return;
+      if (is_echo && !sleep_unless_stopped(stop, kGraceForOtherCause)) return;
       return report_(set, pair, seen.completion.cause());
     }
 

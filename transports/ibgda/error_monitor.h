@@ -2,9 +2,7 @@
 // that waits for its peer's answer never looks at a completion.
 #pragma once
 
-#include <condition_variable>
 #include <map>
-#include <mutex>
 #include <thread>
 
 #include "transports/ibgda/queue_set.h"
@@ -18,9 +16,7 @@ class ErrorMonitor {
 
   /// The sets outlive it.
   ErrorMonitor(std::vector<const QueueSet*> sets, Seconds timeout, Report report);
-  ErrorMonitor(const ErrorMonitor&) = delete;
-  ErrorMonitor& operator=(const ErrorMonitor&) = delete;
-  ~ErrorMonitor();
+  ErrorMonitor(ErrorMonitor&&) = delete;  // its thread holds `this`
 
  private:
   /// For how many looks a pair with requests has had the same completion.
@@ -29,10 +25,8 @@ class ErrorMonitor {
     std::uint32_t looks = 0;
   };
 
-  void run();
-  void look_at(const QueueSet& set);
-  /// False if the monitor is to end.
-  bool rest(Seconds span);
+  void run(const std::stop_token& stop);
+  void look_at(const QueueSet& set, const std::stop_token& stop);
 
   std::vector<const QueueSet*> sets_;
   Seconds timeout_;
@@ -43,10 +37,7 @@ class ErrorMonitor {
   std::optional<HostPages> copies_;
   std::unique_ptr<CopyQueue> queue_;
 
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  bool stopping_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace warpshmem::ibgda
