@@ -31,8 +31,6 @@ class GpuCopyQueue final : public CopyQueue {
     check(cuda_.cuStreamCreateWithPriority(&stream_, CU_STREAM_NON_BLOCKING, greatest),
           "making a stream for the proxy");
   }
-  GpuCopyQueue(const GpuCopyQueue&) = delete;
-  GpuCopyQueue& operator=(const GpuCopyQueue&) = delete;
 
   ~GpuCopyQueue() override {
     if (context_.is_gone()) return;

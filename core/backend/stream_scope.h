@@ -15,8 +15,6 @@ class StreamScope {
  public:
   /// Throws if the PE's context is gone.
   StreamScope(const Gpu& gpu, OptionalStream on_stream);
-  StreamScope(const StreamScope&) = delete;
-  StreamScope& operator=(const StreamScope&) = delete;
   ~StreamScope();
 
  private:

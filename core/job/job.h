@@ -29,8 +29,6 @@ class Job {
   /// The device code of `modules`, if any, gets this job's state. They outlive the job.
   Job(Settings settings, std::unique_ptr<Control> control, ErrorHandler handler,
       ModuleRegistry* modules = nullptr);
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
   ~Job();
 
   /// The first stage. `problems` are the settings that this PE could not read.

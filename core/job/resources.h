@@ -30,8 +30,6 @@ class Resources {
 
   /// Collective, in phases. The PEs agree on the status of each.
   explicit Resources(Context job);
-  Resources(const Resources&) = delete;
-  Resources& operator=(const Resources&) = delete;
   ~Resources();
 
   /// Drops everything that refers to a peer's heap, so that the peers can free theirs.

@@ -45,8 +45,6 @@ class DeadlockDetector {
 
   /// All PEs make one, with the same times but `survey_period`, and with or without kernels alike.
   DeadlockDetector(Control& control, const TeamTable& teams, Plan plan);
-  DeadlockDetector(const DeadlockDetector&) = delete;
-  DeadlockDetector& operator=(const DeadlockDetector&) = delete;
   /// Without part(), it may end the job as the loss of the Control would.
   ~DeadlockDetector();
 

@@ -16,8 +16,6 @@ class FileDescriptor {
     reset(std::exchange(other.fd_, -1));
     return *this;
   }
-  FileDescriptor(const FileDescriptor&) = delete;
-  FileDescriptor& operator=(const FileDescriptor&) = delete;
   ~FileDescriptor() { reset(); }
 
   [[nodiscard]] int get() const { return fd_; }

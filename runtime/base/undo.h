@@ -16,8 +16,6 @@ class Undo {
     std::swap(action_, other.action_);
     return *this;
   }
-  Undo(const Undo&) = delete;
-  Undo& operator=(const Undo&) = delete;
   ~Undo() {
     if (action_) action_();
   }

@@ -28,8 +28,6 @@ class Driver {
     if (!wakeup_) throw system_failure("eventfd");
     thread_ = start_thread("warpshmem-ctl", [this] { run(); });
   }
-  Driver(const Driver&) = delete;
-  Driver& operator=(const Driver&) = delete;
 
   ~Driver() {
     if (!thread_.joinable()) return;
@@ -198,8 +196,6 @@ class TreeControl final : public Control {
       : rank_(node.self().rank),
         size_(node.self().size),
         driver_(std::make_unique<Driver>(std::move(node))) {}
-  TreeControl(const TreeControl&) = delete;
-  TreeControl& operator=(const TreeControl&) = delete;
   ~TreeControl() override {
     if (forked()) std::ignore = driver_.release();
   }

@@ -42,7 +42,6 @@ class Datagram {
   Datagram() = default;
   Datagram(const Datagram&) = delete;
   Datagram& operator=(const Datagram&) = delete;
-  ~Datagram() = default;
 
   void attach(int type, const Attachment& attachment) {
     cmsghdr* entry = CMSG_FIRSTHDR(&header);

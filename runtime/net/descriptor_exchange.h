@@ -27,8 +27,6 @@ struct DescriptorExportHandle {
 class DescriptorServer {
  public:
   DescriptorServer();
-  DescriptorServer(const DescriptorServer&) = delete;
-  DescriptorServer& operator=(const DescriptorServer&) = delete;
   ~DescriptorServer();
 
   [[nodiscard]] const DescriptorExportHandle& export_handle() const { return export_handle_; }

@@ -23,8 +23,6 @@ class Socket {
   Socket() = default;
   Socket(Socket&& other) noexcept { slot_.swap(other.slot_); }
   Socket& operator=(Socket&& other) noexcept;
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
   ~Socket() { close(); }
 
   [[nodiscard]] static Socket open(int family);

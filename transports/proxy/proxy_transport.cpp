@@ -58,8 +58,6 @@ class ProxyTransport final : public Transport {
         thread_("warpshmem-proxy",
                 {[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
                  [this](const Error& error) { on_failure(error); }}) {}
-  ProxyTransport(const ProxyTransport&) = delete;
-  ProxyTransport& operator=(const ProxyTransport&) = delete;
 
   ~ProxyTransport() override {
     const auto paused = pause_thread();

@@ -19,7 +19,6 @@ class RingSet {
   RingSet(std::uint32_t depth, GpuAccess* gpu);
   RingSet(const RingSet&) = delete;
   RingSet& operator=(const RingSet&) = delete;
-  ~RingSet() = default;
 
   [[nodiscard]] const ProxyQueues& queues() const { return queues_; }
 

@@ -26,8 +26,6 @@ class Service final : private Messenger::Listener {
   };
 
   Service(DeviceInfo device, const Setup& setup);
-  Service(const Service&) = delete;
-  Service& operator=(const Service&) = delete;
   ~Service() override { endpoint_.close(); }
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }

@@ -22,8 +22,6 @@ void require_room_for_shm_provider();
 class ShmFile {
  public:
   ShmFile();
-  ShmFile(const ShmFile&) = delete;
-  ShmFile& operator=(const ShmFile&) = delete;
   ~ShmFile();
 
   [[nodiscard]] const std::string& name() const { return name_; }
