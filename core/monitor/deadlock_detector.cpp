@@ -29,12 +29,9 @@ bool is_a_library_thread(const std::string& name) {
 std::string describe_call(const TeamCall& call, int handle) {
   const auto& [bytes, shape] = call.signature;
   std::string arguments;
-  const auto add = [&](const auto&... parts) {
-    arguments += concat(arguments.empty() ? "" : ", ", parts...);
-  };
-  if (handle != NVSHMEM_TEAM_WORLD) add("team ", handle);
-  if (bytes != 0) add(bytes, " bytes");
-  if (shape.root >= 0) add("root ", shape.root);
+  if (handle != NVSHMEM_TEAM_WORLD) add_item(arguments, ", ", "team ", handle);
+  if (bytes != 0) add_item(arguments, ", ", bytes, " bytes");
+  if (shape.root >= 0) add_item(arguments, ", ", "root ", shape.root);
   return arguments.empty() ? call.name : concat(call.name, "(", arguments, ")");
 }
 

@@ -122,7 +122,7 @@ std::string Network::describe_queues(const DeviceState& state, const WordReader&
   std::string text;
   for (const auto& transport : transports_) {
     for (const std::string& queue : transport->busy_queues(state, read)) {
-      text += concat(text.empty() ? "" : "; ", queue);
+      add_item(text, "; ", queue);
     }
   }
   return text.empty() ? "nothing is queued" : text;
@@ -205,8 +205,7 @@ Bytes Network::probe_all(Segment first, const std::vector<Bytes>& keys,
       const Reach reach = probe(*transport, static_cast<int>(pe), first, reader.get_bytes(), ends);
       if (reach.data) abilities[pe].data |= set_of(transport->id());
       if (reach.atomics) abilities[pe].atomics |= set_of(transport->id());
-      if (!reach.limit.empty())
-        limits += concat(limits.empty() ? "" : "; ", transport->name(), ": ", reach.limit);
+      if (!reach.limit.empty()) add_item(limits, "; ", transport->name(), ": ", reach.limit);
     }
     limit_of_pe_[pe] =
         static_cast<std::size_t>(std::ranges::find(limits_, limits) - limits_.begin());

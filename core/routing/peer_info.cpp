@@ -112,8 +112,7 @@ PeerInfo exchange_peer_info(OobGroup& world, const Settings& settings,
   Named choices;
   const std::vector<Bytes> all = world.allgather("init (settings)", [&] {
     std::string unreadable;
-    for (const std::string& problem : problems)
-      unreadable += concat(unreadable.empty() ? "" : ". ", problem);
+    for (const std::string& problem : problems) add_item(unreadable, ". ", problem);
     if (!unreadable.empty()) throw Error(Status::invalid_value, unreadable);
     peers.backend = choose_backend(settings, has_device_code);
     choices = shared_choices(settings, peers.backend);

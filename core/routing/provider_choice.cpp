@@ -35,7 +35,7 @@ void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
         with_proxy = start_proxy(world, first, provider, "RMA failed its test");
       }
       if (!with_proxy) {
-        absent += concat(absent.empty() ? "" : ", ", provider);
+        add_item(absent, ", ", provider);
         continue;
       }
       known = std::move(*with_proxy);
@@ -45,13 +45,13 @@ void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
       return;
     } catch (const CollectiveError& error) {
       transports_.resize(others);
-      failures += concat(failures.empty() ? "" : "; ", provider, ": ", error.what());
+      add_item(failures, "; ", provider, ": ", error.what());
     }
   }
   why_no_proxy_ = failures;
   if (absent.empty()) return;
-  why_no_proxy_ += concat(failures.empty() ? "" : "; ", "libfabric has no device for ", absent,
-                          "; NVSHMEM_LIBFABRIC_PROVIDER can name ", proxy_providers_present());
+  add_item(why_no_proxy_, "; ", "libfabric has no device for ", absent,
+           "; NVSHMEM_LIBFABRIC_PROVIDER can name ", proxy_providers_present());
 }
 
 /// Nothing if no PE has a device of the provider. Throws on all unless it carries messages for all.

@@ -70,7 +70,7 @@ bool assign(const SettingSpec& spec, const std::string& text, Settings& to) {
 std::string list_words(const std::vector<std::string_view>& words, unsigned chosen = ~0U) {
   std::string text;
   for (std::size_t i = 0; i < words.size(); ++i) {
-    if ((chosen >> i & 1) != 0) text += concat(text.empty() ? "" : ", ", words[i]);
+    if ((chosen >> i & 1) != 0) add_item(text, ", ", words[i]);
   }
   return text;
 }

@@ -14,7 +14,7 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& names) {
       name_ = name;
       return;
     }
-    reasons += concat(reasons.empty() ? "" : "; ", dlerror());
+    add_item(reasons, "; ", dlerror());
   }
   throw Error(Status::not_supported, reasons);
 }

@@ -54,7 +54,7 @@ std::string name_holders(const std::vector<std::string>& values, const std::vect
   std::string text;
   for (const std::string& value : values) {
     if (auto node = holders.extract(value)) {
-      text += concat(text.empty() ? "" : "; ", value, " on ", name_pes(std::move(node.mapped())));
+      add_item(text, "; ", value, " on ", name_pes(std::move(node.mapped())));
     }
   }
   return text;
@@ -66,7 +66,7 @@ std::string name_some(const std::vector<std::string>& names) {
   std::string text;
   for (const std::string& name : names) {
     if (seen.insert(name).second && seen.size() <= kMostNamed) {
-      text += concat(text.empty() ? "" : ", ", name);
+      add_item(text, ", ", name);
     }
   }
   if (seen.size() > kMostNamed) text += concat(" and ", seen.size() - kMostNamed, " more");

@@ -17,6 +17,12 @@ template <class... Parts>
   return out.str();
 }
 
+/// Adds an item to a list, behind `separator` unless it is the first.
+template <class... Parts>
+void add_item(std::string& list, std::string_view separator, const Parts&... parts) {
+  list += concat(list.empty() ? "" : separator, parts...);
+}
+
 /// "PE 3" or "PEs 0-2, 8".
 [[nodiscard]] std::string name_pes(std::vector<int> pes);
 

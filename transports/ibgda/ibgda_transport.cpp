@@ -68,7 +68,7 @@ class IbgdaTransport final : public Transport {
 
   [[nodiscard]] std::string endpoint() const override {
     std::string text;
-    for (const Nic& nic : nics_) text += concat(text.empty() ? "" : ", ", nic.description());
+    for (const Nic& nic : nics_) add_item(text, ", ", nic.description());
     return text;
   }
   [[nodiscard]] std::string description() const override {

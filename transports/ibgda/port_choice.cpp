@@ -65,8 +65,7 @@ void apply_list(std::vector<Port>& ports, std::string_view list) {
 std::string survey(const std::vector<Port>& ports) {
   std::string text;
   for (const Port& port : ports) {
-    text += concat(text.empty() ? "" : "; ", port.name(), ": ",
-                   port.defect.empty() ? "usable" : port.defect);
+    add_item(text, "; ", port.name(), ": ", port.defect.empty() ? "usable" : port.defect);
   }
   return text.empty() ? "this machine has no RDMA device" : text;
 }
@@ -142,7 +141,7 @@ Gid choose_gid(std::span<const Gid> table, const Port& port, int wanted) {
   std::string indices;
   for (const Gid& gid : table) {
     if (port.is_ethernet && !gid.is_roce_v2) continue;
-    indices += concat(indices.empty() ? "" : ", ", gid.index);
+    add_item(indices, ", ", gid.index);
     if (wanted < 0 || gid.index == static_cast<unsigned>(wanted)) usable.push_back(gid);
   }
   const char* const kind = port.is_ethernet ? "RoCE v2 address" : "GID";

@@ -66,7 +66,7 @@ DeviceInfo query(const std::string& provider, std::uint64_t more_capabilities) {
 
 std::string join(const std::set<std::string>& names) {
   std::string text;
-  for (const std::string& name : names) text += concat(text.empty() ? "" : ", ", name);
+  for (const std::string& name : names) add_item(text, ", ", name);
   return text.empty() ? "none" : text;
 }
 
