@@ -1,6 +1,7 @@
 #include "runtime/base/shared_library.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "runtime/base/error.h"
 
@@ -27,6 +28,20 @@ void* SharedLibrary::require(const char* symbol) const {
     throw Error(Status::not_supported, name_, " lacks ", symbol, "; install a newer version");
   }
   return address;
+}
+
+std::vector<std::string> loaded_libraries(std::string_view prefix) {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t, void* found) {
+        static_cast<std::vector<std::string>*>(found)->emplace_back(object->dlpi_name);
+        return 0;
+      },
+      &paths);
+  std::erase_if(paths, [&](std::string_view path) {
+    return !path.substr(path.rfind('/') + 1).starts_with(prefix);
+  });
+  return paths;
 }
 
 std::string file_that_holds(const void* address) {

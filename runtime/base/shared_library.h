@@ -31,6 +31,10 @@ class SharedLibrary {
   std::string name_;
 };
 
+/// The paths of the loaded libraries whose file name starts with `prefix`, in the order of loading,
+/// whether or not their symbols are global.
+[[nodiscard]] std::vector<std::string> loaded_libraries(std::string_view prefix);
+
 /// The program or library that holds `address`, for a message.
 [[nodiscard]] std::string file_that_holds(const void* address);
 

@@ -11,7 +11,7 @@ endif()
 cmake_path(REPLACE_FILENAME WARPSHMEM_PMIX_INCLUDE_DIR lib OUTPUT_VARIABLE pmix_directory)
 
 warpshmem_add_layer(bootstrap
-  SOURCES launcher.cpp launcher_monitor.cpp launcher_process.cpp loaded_libraries.cpp mpi.cpp pmi.cpp
+  SOURCES launcher.cpp launcher_monitor.cpp launcher_process.cpp mpi.cpp pmi.cpp
     pmi_wire.cpp pmix.cpp process_exit.cpp rank_source.cpp unique_id.cpp warpshmem_run.cpp
   USES warpshmem_control)
 target_include_directories(warpshmem_bootstrap SYSTEM PRIVATE ${WARPSHMEM_PMIX_INCLUDE_DIR})

@@ -10,7 +10,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/parse.h"
-#include "runtime/bootstrap/loaded_libraries.h"
+#include "runtime/base/shared_library.h"
 #include "runtime/bootstrap/rank_source.h"
 #include "runtime/control/slow_start.h"
 #include "runtime/net/retry_backoff.h"

@@ -15,7 +15,6 @@
 #include "runtime/base/shared_library.h"
 #include "runtime/base/thread.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/bootstrap/loaded_libraries.h"
 #include "runtime/bootstrap/rank_source.h"
 
 namespace warpshmem {

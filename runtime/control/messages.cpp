@@ -1,8 +1,6 @@
 #include "runtime/control/messages.h"
 
-#include <dlfcn.h>
-
-#include "runtime/base/log.h"
+#include "runtime/base/shared_library.h"
 
 namespace warpshmem {
 namespace {
@@ -13,12 +11,6 @@ constexpr std::size_t kLongestText = 4096;
 std::string_view clipped(std::string_view text) { return text.substr(0, kLongestText); }
 
 std::string own_version() { return concat(WARPSHMEM_RELEASE, " (protocol ", kProtocol, ")"); }
-
-std::string own_library() {
-  Dl_info info{};
-  const bool found = dladdr(&kLongestText, &info) != 0 && info.dli_fname != nullptr;
-  return found ? info.dli_fname : "an unknown file";
-}
 
 WireWriter begin(MessageKind kind) {
   WireWriter out;
@@ -49,7 +41,7 @@ void require_place(int place, int count) {
 }  // namespace
 
 Hello Hello::own(const Token& token, int rank, int size) {
-  return {token, own_version(), own_library(), own_name(rank), rank, size, {}, {}};
+  return {token, own_version(), own_file(), own_name(rank), rank, size, {}, {}};
 }
 
 MessageKind kind_of(ByteView message) { return from_wire<MessageKind>(message); }
