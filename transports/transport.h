@@ -45,6 +45,8 @@ struct TransportContext {
   std::function<bool()> has_job_ended;
   /// As Control::ping_all(), from any thread.
   std::function<std::uint64_t()> ping_all;
+
+  [[nodiscard]] const Place& place(int pe) const { return places[static_cast<std::size_t>(pe)]; }
 };
 
 /// What the device half of the transports needs.

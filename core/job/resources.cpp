@@ -92,7 +92,7 @@ void Resources::start(const HeapLayout& layout) {
       return domains[static_cast<std::size_t>(pe)] != domains[static_cast<std::size_t>(me)];
     });
     job_.teams.insert_predefined(job_.control, NVSHMEM_TEAM_SHARED, std::move(shared));
-    for (const int handle : job_.teams.handles()) team_maker_->install(handle);
+    for (const auto& [handle, members] : job_.teams.groups()) team_maker_->install(handle);
     publish_state(layout);
     if (state_.reports != nullptr) monitor_ = monitor_device_errors(state_, *network_, job_.abort);
   });

@@ -169,9 +169,8 @@ Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
     };
     throw Error(error.status(), error.what(), " [", end(context_.my_pe), "; ", end(pe), "]");
   }
-  const auto node_of = [&](int of) { return context_.places[static_cast<std::size_t>(of)].node; };
   const bool should_map = transport.id() == TransportId::p2p && !context_.settings.disable_p2p &&
-                          node_of(pe) == node_of(context_.my_pe);
+                          context_.place(pe).node == context_.place(context_.my_pe).node;
   if (should_map && !reach.data &&
       judge_link(context_.link_to(pe), context_.heap_in_host_memory).data) {
     failed_mapping_ = concat("the heap of PE ", pe, ": ", reach.limit);

@@ -46,7 +46,7 @@ class P2pSelfTest {
     char* const own = word_of(context_.my_pe);
     gpu_.write(own, word);
     for (const int pe : peers_) {
-      const int slot = context_.places[static_cast<std::size_t>(pe)].slot;
+      const int slot = context_.place(pe).slot;
       gpu_.launch_copy(own + context_.heap.memory().distance_to(slot), own, word.size());
     }
     await_kernels();

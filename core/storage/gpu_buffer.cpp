@@ -31,11 +31,9 @@ Value attribute_of(const void* address, CUpointer_attribute which, Value otherwi
 /// The thread's own if it is on the right GPU, since the program's stream belongs to that one.
 CUcontext context_for(const void* address, bool on_gpu) {
   const Driver& cuda = driver();
-  CUcontext context = nullptr;
+  CUcontext context = current_context();
   CUdevice selected = -1;
-  if (cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr) {
-    cuda.cuCtxGetDevice(&selected);
-  }
+  if (context != nullptr) cuda.cuCtxGetDevice(&selected);
   const int owner = attribute_of(address, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, -1);
   if (context != nullptr && (!on_gpu || owner == selected)) return context;
   context = attribute_of<CUcontext>(address, CU_POINTER_ATTRIBUTE_CONTEXT, nullptr);

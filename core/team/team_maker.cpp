@@ -43,7 +43,8 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup&
   const std::vector<Bytes> all = parent.allgather(call, [&] {
     WireWriter own;
     for (const Request& request : requests) own.put(request.triplet).put(random_word());
-    for (const int handle : table_.handles()) own.put(static_cast<std::uint16_t>(handle));
+    for (const auto& [handle, members] : table_.groups())
+      own.put(static_cast<std::uint16_t>(handle));
     return own.take();
   });
 

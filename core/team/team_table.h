@@ -53,13 +53,6 @@ class TeamTable {
                 " is not a team of this PE");
   }
 
-  [[nodiscard]] std::vector<int> handles() const {
-    std::vector<int> all;
-    all.reserve(teams_.size());
-    for (const auto& [handle, team] : teams_) all.push_back(handle);
-    return all;
-  }
-
   /// By handle.
   [[nodiscard]] std::map<int, std::shared_ptr<OobGroup>> groups() const {
     const std::lock_guard lock(mutex_);

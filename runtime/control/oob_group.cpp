@@ -10,20 +10,13 @@ namespace {
 
 /// What one PE contributes to an allgather: the result of a step, or why it failed.
 Bytes attempt(const std::function<Bytes()>& step, int pe) {
-  const auto failure = [pe](Status status, std::string_view cause) {
-    constexpr std::size_t kLongestCause = 4096;
-    return WireWriter()
-        .put(status)
-        .put(pe)
-        .put_text(host_name())
-        .put_text(cause.substr(0, kLongestCause))
-        .take();
-  };
+  constexpr std::size_t kLongestCause = 4096;
   try {
     return WireWriter().put(Status::success).put_bytes(step()).take();
   } catch (const std::exception&) {
     const Error error = current_error();
-    return failure(error.status(), error.what());
+    const std::string_view cause = std::string_view(error.what()).substr(0, kLongestCause);
+    return WireWriter().put(error.status()).put(pe).put_text(host_name()).put_text(cause).take();
   }
 }
 

@@ -17,7 +17,7 @@ struct CUgreenCtx_st;
   X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuCtxSynchronize) X(cuCtxGetStreamPriorityRange)        \
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamSynchronize)                          \
   X(cuStreamWriteValue32) X(cuStreamWriteValue64)                                                  \
-  X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostAlloc) X(cuMemFreeHost)                    \
+  X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree)                                                       \
   X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemcpyAsync) X(cuMemsetD8Async)                  \
   X(cuPointerGetAttribute) X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle)       \
   X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemCreate) X(cuMemRelease) X(cuMemMap)            \

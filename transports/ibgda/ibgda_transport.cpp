@@ -22,7 +22,7 @@ constexpr std::uint32_t kMostHostDepth = 128;
 std::vector<Nic> open_nics(const TransportContext& context) {
   const auto gpu =
       context.gpu == nullptr ? std::nullopt : std::optional(context.gpu->pci_address());
-  const int slot = context.places[static_cast<std::size_t>(context.my_pe)].slot;
+  const int slot = context.place(context.my_pe).slot;
   std::vector<Nic> nics;
   for (const ibgda::Port& port :
        choose_ports(ibgda::list_ports(), context.settings, Machine(), gpu, slot)) {
@@ -170,7 +170,7 @@ class IbgdaTransport final : public Transport {
 
  private:
   [[nodiscard]] std::string name_of(int pe) const {
-    return concat("PE ", pe, " on ", context_.places[static_cast<std::size_t>(pe)].host);
+    return concat("PE ", pe, " on ", context_.place(pe).host);
   }
 
   [[nodiscard]] Keys read_keys(WireReader& reader) const {

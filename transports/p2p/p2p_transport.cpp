@@ -22,7 +22,7 @@ class P2pTransport final : public Transport {
   Reach probe(int pe, Segment first, ByteView key) override {
     if (pe == context_.my_pe) return {true, true, {}};
     if (context_.settings.disable_p2p) return {false, false, "NVSHMEM_DISABLE_P2P is set"};
-    if (place(pe).node != place(context_.my_pe).node) {
+    if (context_.place(pe).node != context_.place(context_.my_pe).node) {
       return {false, false, "it runs on another machine, or in another network namespace"};
     }
     const GpuLink link = context_.link_to(pe);
@@ -44,7 +44,7 @@ class P2pTransport final : public Transport {
   void publish(Publication& to) override {
     for (int pe = 0; PeerRoute& route : to.routes) {
       if (route.data == id())
-        route.heap_distance = context_.heap.memory().distance_to(place(pe).slot);
+        route.heap_distance = context_.heap.memory().distance_to(context_.place(pe).slot);
       ++pe;
     }
     find_va_range(to.state, to.routes);
@@ -52,11 +52,8 @@ class P2pTransport final : public Transport {
 
  private:
   void map(int pe, Segment segment, ByteView key, Deadline deadline) {
-    if (pe != context_.my_pe) context_.heap.map_peer(place(pe).slot, key, segment, deadline);
-  }
-
-  [[nodiscard]] const Place& place(int pe) const {
-    return context_.places[static_cast<std::size_t>(pe)];
+    if (pe != context_.my_pe)
+      context_.heap.map_peer(context_.place(pe).slot, key, segment, deadline);
   }
 
   TransportContext context_;

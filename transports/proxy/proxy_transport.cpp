@@ -124,9 +124,9 @@ class ProxyTransport final : public Transport {
     }
     if (!test_deadline_.passed()) return false;
     const int pe = after_us(is_of_rma ? 1 : 1 + peers_read_);
-    throw Error(Status::not_supported, "PE ", pe, " on ", place(pe).host, " did not answer over ",
-                service_.endpoint().description(), " within ", test_deadline_.span().count(),
-                " s (WARPSHMEM_TIMEOUT); ",
+    throw Error(Status::not_supported, "PE ", pe, " on ", context_.place(pe).host,
+                " did not answer over ", service_.endpoint().description(), " within ",
+                test_deadline_.span().count(), " s (WARPSHMEM_TIMEOUT); ",
                 is_of_rma ? "its NIC may be unable to reach the heap"
                           : "check the firewall and the routes");
   }
@@ -163,9 +163,6 @@ class ProxyTransport final : public Transport {
     });
   }
 
-  [[nodiscard]] const Place& place(int pe) const {
-    return context_.places[static_cast<std::size_t>(pe)];
-  }
   [[nodiscard]] std::string provider() const {
     return service_.endpoint().device().fabric_attr->prov_name;
   }
@@ -269,7 +266,7 @@ std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
        .ipv6 = context.settings.socket_family == "af_inet6",
        .prefers_gpu_memory = !context.heap_in_host_memory && staging_reason.empty(),
        .gpu = context.gpu == nullptr ? std::nullopt : std::optional(context.gpu->pci_address()),
-       .slot = context.places[static_cast<std::size_t>(context.my_pe)].slot},
+       .slot = context.place(context.my_pe).slot},
       *machine);
   if (!device) return nullptr;
   return std::make_unique<ProxyTransport>(context, std::move(machine), device,
