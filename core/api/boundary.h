@@ -1,7 +1,6 @@
 // Where exceptions stop. A call that can return an error code does; any other aborts its job.
 #pragma once
 
-#include <exception>
 #include <type_traits>
 
 #include "core/api/default_job.h"

@@ -5,7 +5,6 @@
 
 #include "core/backend/nic_flush.h"
 #include "core/backend/operations.h"
-#include "runtime/base/settings.h"
 #include "runtime/heap/heap_memory.h"
 #include "runtime/topology/gpu_link.h"
 #include "transports/transport.h"

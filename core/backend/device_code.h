@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <string>
 
 #include "nvshmem_host.h"
 #include "runtime/base/undo.h"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "core/backend/module_registry.h"
 #include "core/memory/local_buffers.h"

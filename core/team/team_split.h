@@ -3,7 +3,6 @@
 #pragma once
 
 #include <compare>
-#include <optional>
 #include <span>
 #include <vector>
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 
 #include "runtime/base/deadline.h"
 #include "runtime/base/undo.h"

@@ -4,7 +4,6 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 
-#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <sstream>

@@ -1,7 +1,5 @@
 #include "transports/ibgda/command.h"
 
-#include <algorithm>
-
 namespace warpshmem::ibgda {
 namespace {
 

@@ -1,7 +1,6 @@
 #include "transports/ibgda/queue_set.h"
 
 #include <bit>
-#include <cstring>
 
 #include "runtime/base/log.h"
 

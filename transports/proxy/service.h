@@ -1,7 +1,6 @@
 // All that one PE's proxy does, as a step that a thread repeats. One thread at a time may use it.
 #pragma once
 
-#include "runtime/base/settings.h"
 #include "transports/proxy/link_monitor.h"
 #include "transports/proxy/requester.h"
 #include "transports/proxy/responder.h"
