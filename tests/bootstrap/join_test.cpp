@@ -154,7 +154,7 @@ TEST(Join, AMemberThatLetsItsTcpBufferFillIsNotTakenForDead) {
   const LocalJob job(2);
   FramedSocket member = dial_by_tcp(job, {});
   member.send(encode(Hello::own(job.root_handle().token, 1, 2)));
-  member.send(encode(AllgatherRequest{{UINT64_MAX, 0}, 1, 2, 1, "init", {}}));
+  member.send(encode(AllgatherRequest{{UINT64_MAX - 2, 0}, 1, 2, 1, "init", {}}));
   for (std::uint64_t i = 0; i < kReplies; ++i)
     member.send(encode(AllgatherRequest{{0, i}, 1, 2, 1, "test", {}}));
   const auto root = join(loopback_settings(1), job.join_info(0), soon());
