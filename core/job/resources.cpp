@@ -13,7 +13,7 @@ Resources::Resources(Context job) : job_(std::move(job)) {
   assess_sharing();
   Undo first_offer = open_heap(layout);
   try {
-    network_->connect(job_.world, HeapLayout::kFirstSegment, device_->p2p_gpu_access().get());
+    network_->connect(job_.world, HeapLayout::kFirstSegment);
     first_offer = {};
     start(layout);
   } catch (const CollectiveError&) {
@@ -63,7 +63,7 @@ Undo Resources::open_heap(const HeapLayout& layout) {
             : GpuScope::own_gpu;
     network_ = std::make_unique<Network>(TransportContext{
         job_.settings, me, job_.peers.places, *mappings_, layout.span(), on_host,
-        device_->gpu_access(readers), device_->nic_gpu_access(), link_to, fail,
+        device_->gpu_access(readers), device_->kernel_access(), link_to, fail,
         [this] { return job_.control.has_ended(); }, [this] { return job_.control.ping_all(); }});
   });
   return offer;
@@ -92,10 +92,9 @@ void Resources::start(const HeapLayout& layout) {
       return domains[static_cast<std::size_t>(pe)] != domains[static_cast<std::size_t>(me)];
     });
     job_.teams.insert_predefined(job_.control, NVSHMEM_TEAM_SHARED, std::move(shared));
-    for (const int handle : job_.teams.handles()) team_maker_->install(handle);
+    for (const auto& [handle, members] : job_.teams.groups()) team_maker_->install(handle);
     publish_state(layout);
-    if (state_.reports != nullptr)
-      monitor_ = std::make_unique<DeviceErrorMonitor>(state_, *network_, job_.abort);
+    if (state_.reports != nullptr) monitor_ = monitor_device_errors(state_, *network_, job_.abort);
   });
 }
 
@@ -190,7 +189,7 @@ void Resources::publish_state(const HeapLayout& layout) {
 void Resources::disconnect() {
   modules_ = {};
   watchdog_.reset();
-  monitor_.reset();
+  monitor_ = {};
   local_buffers_.reset();
   team_maker_.reset();
   heap_.reset();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include "core/backend/module_registry.h"
 #include "core/memory/local_buffers.h"
@@ -30,8 +29,6 @@ class Resources {
 
   /// Collective, in phases. The PEs agree on the status of each.
   explicit Resources(Context job);
-  Resources(const Resources&) = delete;
-  Resources& operator=(const Resources&) = delete;
   ~Resources();
 
   /// Drops everything that refers to a peer's heap, so that the peers can free theirs.
@@ -82,7 +79,7 @@ class Resources {
   std::unique_ptr<SymmetricHeap> heap_;
   std::unique_ptr<TeamMaker> team_maker_;
   std::unique_ptr<LocalBuffers> local_buffers_;
-  std::unique_ptr<DeviceErrorMonitor> monitor_;
+  std::jthread monitor_;
   std::unique_ptr<Watchdog> watchdog_;
   Undo modules_;
 };

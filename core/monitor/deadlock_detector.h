@@ -45,8 +45,6 @@ class DeadlockDetector {
 
   /// All PEs make one, with the same times but `survey_period`, and with or without kernels alike.
   DeadlockDetector(Control& control, const TeamTable& teams, Plan plan);
-  DeadlockDetector(const DeadlockDetector&) = delete;
-  DeadlockDetector& operator=(const DeadlockDetector&) = delete;
   /// Without part(), it may end the job as the loss of the Control would.
   ~DeadlockDetector();
 
@@ -90,8 +88,8 @@ class DeadlockDetector {
   bool is_in_allgather_ = false;
   enum class Probe { none, waiting, kernels_ended } probe_ = Probe::none;
 
-  std::thread prober_;
-  std::thread thread_;
+  std::jthread prober_;
+  std::jthread thread_;  ///< last, since it starts the prober and must end before it
 };
 
 }  // namespace warpshmem

@@ -13,10 +13,10 @@ Network::Network(const TransportContext& context) : context_(context) {
   transports_.push_back(make_p2p_transport(context));
 }
 
-void Network::connect(OobGroup& world, Segment first, P2pGpuAccess* gpu) {
+void Network::connect(OobGroup& world, Segment first) {
   const int me = context_.my_pe;
   Survey known = survey(world, first);
-  if (gpu != nullptr) lost_writes_ = test_p2p(world, context_, *gpu, known.map);
+  if (context_.kernels != nullptr) lost_writes_ = test_p2p(world, context_, known.map);
   if (!lost_writes_.empty()) known = survey(world, first);
   const Settings& settings = context_.settings;
   if (!settings.enable_ibgda && !settings.require_ibgda) {
@@ -122,7 +122,7 @@ std::string Network::describe_queues(const DeviceState& state, const WordReader&
   std::string text;
   for (const auto& transport : transports_) {
     for (const std::string& queue : transport->busy_queues(state, read)) {
-      text += concat(text.empty() ? "" : "; ", queue);
+      add_item(text, "; ", queue);
     }
   }
   return text.empty() ? "nothing is queued" : text;
@@ -169,9 +169,8 @@ Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
     };
     throw Error(error.status(), error.what(), " [", end(context_.my_pe), "; ", end(pe), "]");
   }
-  const auto node_of = [&](int of) { return context_.places[static_cast<std::size_t>(of)].node; };
   const bool should_map = transport.id() == TransportId::p2p && !context_.settings.disable_p2p &&
-                          node_of(pe) == node_of(context_.my_pe);
+                          context_.place(pe).node == context_.place(context_.my_pe).node;
   if (should_map && !reach.data &&
       judge_link(context_.link_to(pe), context_.heap_in_host_memory).data) {
     failed_mapping_ = concat("the heap of PE ", pe, ": ", reach.limit);
@@ -205,8 +204,7 @@ Bytes Network::probe_all(Segment first, const std::vector<Bytes>& keys,
       const Reach reach = probe(*transport, static_cast<int>(pe), first, reader.get_bytes(), ends);
       if (reach.data) abilities[pe].data |= set_of(transport->id());
       if (reach.atomics) abilities[pe].atomics |= set_of(transport->id());
-      if (!reach.limit.empty())
-        limits += concat(limits.empty() ? "" : "; ", transport->name(), ": ", reach.limit);
+      if (!reach.limit.empty()) add_item(limits, "; ", transport->name(), ": ", reach.limit);
     }
     limit_of_pe_[pe] =
         static_cast<std::size_t>(std::ranges::find(limits_, limits) - limits_.begin());

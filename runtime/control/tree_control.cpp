@@ -28,8 +28,6 @@ class Driver {
     if (!wakeup_) throw system_failure("eventfd");
     thread_ = start_thread("warpshmem-ctl", [this] { run(); });
   }
-  Driver(const Driver&) = delete;
-  Driver& operator=(const Driver&) = delete;
 
   ~Driver() {
     if (!thread_.joinable()) return;
@@ -39,11 +37,7 @@ class Driver {
       wake_all();
     }
     // The abort handler may call exit(), whose handlers may destroy this object.
-    if (thread_.get_id() == std::this_thread::get_id()) {
-      thread_.detach();
-    } else {
-      thread_.join();
-    }
+    if (thread_.get_id() == std::this_thread::get_id()) thread_.detach();
   }
 
   /// The encoded reply.
@@ -191,7 +185,7 @@ class Driver {
   bool stopping_ = false;
   bool has_news_ = false;  ///< the control thread's own
   FileDescriptor wakeup_;  ///< interrupts the control thread's poll
-  std::thread thread_;
+  std::jthread thread_;    ///< last, so that it ends before the rest goes
 };
 
 /// Checks the arguments, and keeps a forked child away from the Driver, whose thread it lacks and
@@ -202,8 +196,6 @@ class TreeControl final : public Control {
       : rank_(node.self().rank),
         size_(node.self().size),
         driver_(std::make_unique<Driver>(std::move(node))) {}
-  TreeControl(const TreeControl&) = delete;
-  TreeControl& operator=(const TreeControl&) = delete;
   ~TreeControl() override {
     if (forked()) std::ignore = driver_.release();
   }

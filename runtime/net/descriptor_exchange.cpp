@@ -42,7 +42,6 @@ class Datagram {
   Datagram() = default;
   Datagram(const Datagram&) = delete;
   Datagram& operator=(const Datagram&) = delete;
-  ~Datagram() = default;
 
   void attach(int type, const Attachment& attachment) {
     cmsghdr* entry = CMSG_FIRSTHDR(&header);
@@ -118,10 +117,7 @@ DescriptorServer::DescriptorServer()
   thread_ = start_thread("warpshmem-heap", [this] { serve(); });
 }
 
-DescriptorServer::~DescriptorServer() {
-  eventfd_write(stop_.get(), 1);
-  thread_.join();
-}
+DescriptorServer::~DescriptorServer() { eventfd_write(stop_.get(), 1); }
 
 Undo DescriptorServer::offer(std::uint64_t key, FileDescriptor descriptor) {
   const std::lock_guard lock(mutex_);

@@ -27,8 +27,6 @@ struct DescriptorExportHandle {
 class DescriptorServer {
  public:
   DescriptorServer();
-  DescriptorServer(const DescriptorServer&) = delete;
-  DescriptorServer& operator=(const DescriptorServer&) = delete;
   ~DescriptorServer();
 
   [[nodiscard]] const DescriptorExportHandle& export_handle() const { return export_handle_; }
@@ -47,7 +45,7 @@ class DescriptorServer {
   FileDescriptor stop_;
   std::mutex mutex_;
   std::map<std::uint64_t, FileDescriptor> offers_;
-  std::thread thread_;
+  std::jthread thread_;  ///< last, so that it ends before the rest goes
 };
 
 /// Waits for a server whose process is stopped, and throws once it has ended.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <vector>
 
 #include "transports/host_pages.h"
@@ -19,7 +18,6 @@ class RingSet {
   RingSet(std::uint32_t depth, GpuAccess* gpu);
   RingSet(const RingSet&) = delete;
   RingSet& operator=(const RingSet&) = delete;
-  ~RingSet() = default;
 
   [[nodiscard]] const ProxyQueues& queues() const { return queues_; }
 

@@ -1,7 +1,6 @@
 // All that one PE's proxy does, as a step that a thread repeats. One thread at a time may use it.
 #pragma once
 
-#include "runtime/base/settings.h"
 #include "transports/proxy/link_monitor.h"
 #include "transports/proxy/requester.h"
 #include "transports/proxy/responder.h"
@@ -26,8 +25,6 @@ class Service final : private Messenger::Listener {
   };
 
   Service(DeviceInfo device, const Setup& setup);
-  Service(const Service&) = delete;
-  Service& operator=(const Service&) = delete;
   ~Service() override { endpoint_.close(); }
 
   [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
