@@ -5,7 +5,8 @@ if(NOT WARPSHMEM_CUDA)
   return()
 endif()
 
-# The kernels become a fat binary inside the library, which loads it through the driver.
+# The kernels become fat binaries inside the library, which loads one through the driver. The
+# default job's has no code for an abort flag.
 set(architecture_flags "")
 foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
   if(NOT architecture MATCHES "^([0-9]+[a-z]?)(-real|-virtual)?$")
@@ -25,20 +26,25 @@ if(CMAKE_CUDA_HOST_COMPILER)
   list(APPEND architecture_flags -ccbin=${CMAKE_CUDA_HOST_COMPILER})
 endif()
 
-set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-add_custom_command(OUTPUT ${image}
-  COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 -O3 --threads=0 ${architecture_flags}
-    $<$<BOOL:${WARPSHMEM_WERROR}>:-Werror=all-warnings> -DWARPSHMEM_NO_CUDA_HEADERS
-    -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/device/include -MD -MF ${image}.d
-    -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
-  DEPENDS kernels.cu
-  DEPFILE ${image}.d
-  COMMENT "Building the library's kernels"
-  COMMAND_EXPAND_LISTS VERBATIM)
+foreach(name IN ITEMS kernels abortable_kernels)
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
+  list(APPEND images ${image})
+  add_custom_command(OUTPUT ${image}
+    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 -O3 --threads=0 ${architecture_flags}
+      $<$<BOOL:${WARPSHMEM_WERROR}>:-Werror=all-warnings> -DWARPSHMEM_NO_CUDA_HEADERS
+      -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/device/include -MD -MF ${image}.d
+      $<$<STREQUAL:${name},abortable_kernels>:-DWARPSHMEM_ABORTABLE_WAITS>
+      -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
+    DEPENDS kernels.cu
+    DEPFILE ${image}.d
+    COMMENT "Building the library's ${name}"
+    COMMAND_EXPAND_LISTS VERBATIM)
+endforeach()
 
 target_sources(warpshmem_backend PRIVATE
   gpu_copy_queue.cpp gpu_device_code.cpp gpu_device.cpp gpu_operations.cpp
   gpu_requests.cpp gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
   team_order.cpp)
 set_source_files_properties(kernel_set.cpp PROPERTIES
-  OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS WARPSHMEM_KERNEL_IMAGE="${image}")
+  OBJECT_DEPENDS "${images}"
+  COMPILE_DEFINITIONS WARPSHMEM_KERNEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")

@@ -11,7 +11,7 @@ Error built_without_cuda() {
 
 void require_gpu() { throw built_without_cuda(); }
 bool select_gpu(int /*device*/) { throw built_without_cuda(); }
-std::unique_ptr<Device> make_gpu_device(const Settings& /*settings*/) {
+std::unique_ptr<Device> make_gpu_device(const Settings& /*settings*/, bool /*has_abort_flag*/) {
   throw built_without_cuda();
 }
 

@@ -15,9 +15,10 @@ namespace {
 
 class GpuDevice final : public Device {
  public:
-  explicit GpuDevice(const Settings& settings)
+  GpuDevice(const Settings& settings, bool has_abort_flag)
       : kind_(gpu_heap_kind(settings)),
         proxy_owns_context_(proxy_owns_context(settings)),
+        kernels_(gpu_, has_abort_flag),
         operations_({gpu_, host_, kernels_, kind_ == HeapKind::host}, settings.order_graphs) {
     gpu_.make_memory_operations_synchronous();
   }
@@ -78,7 +79,7 @@ class GpuDevice final : public Device {
   bool proxy_owns_context_;
   Gpu gpu_ = Gpu::current();
   HostStream host_{gpu_};
-  KernelSet kernels_{gpu_};
+  KernelSet kernels_;
   GpuOperations operations_;
   GpuDeviceCode device_code_{gpu_, host_, [this] { operations_.stop(); }};
   std::unique_ptr<GpuAccess> access_;
@@ -94,8 +95,8 @@ bool select_gpu(int device) {
   return Gpu::is_selected();
 }
 
-std::unique_ptr<Device> make_gpu_device(const Settings& settings) {
-  return std::make_unique<GpuDevice>(settings);
+std::unique_ptr<Device> make_gpu_device(const Settings& settings, bool has_abort_flag) {
+  return std::make_unique<GpuDevice>(settings, has_abort_flag);
 }
 
 }  // namespace warpshmem

@@ -12,6 +12,7 @@ void require_gpu();
 [[nodiscard]] bool select_gpu(int device);
 
 /// On the calling thread's GPU.
-[[nodiscard]] std::unique_ptr<Device> make_gpu_device(const Settings& settings);
+[[nodiscard]] std::unique_ptr<Device> make_gpu_device(const Settings& settings,
+                                                      bool has_abort_flag);
 
 }  // namespace warpshmem

@@ -6,14 +6,13 @@
 #include "runtime/base/error.h"
 #include "warpshmem/primitives/launch.h"
 
-// The fat binary that the build made from kernels.cu.
-asm(".pushsection .rodata\n"
-    ".balign 16\n"
-    "warpshmem_kernel_image:\n"
-    ".incbin \"" WARPSHMEM_KERNEL_IMAGE
-    "\"\n"
-    ".popsection");
-extern "C" __attribute__((visibility("hidden"))) const char warpshmem_kernel_image[];
+// The fat binaries that the build made from kernels.cu.
+#define WARPSHMEM_EMBED(name)                                                                      \
+  asm(".pushsection .rodata\n.balign 16\nwarpshmem_" #name ":\n.incbin \"" WARPSHMEM_KERNEL_FOLDER \
+      "/" #name ".fatbin\"\n.popsection");                                                         \
+  extern "C" __attribute__((visibility("hidden"))) const char warpshmem_##name[];
+WARPSHMEM_EMBED(kernels)
+WARPSHMEM_EMBED(abortable_kernels)
 
 namespace warpshmem {
 namespace {
@@ -23,15 +22,15 @@ constexpr int kDriverWithOverlapInGraphs = 12030;
 
 /// A context keeps the module from one job to the next, since unloading one does not give the
 /// memory of its code back.
-CUmodule module_of_context(const Gpu& gpu) {
+CUmodule module_of_context(const Gpu& gpu, const char* image) {
   static std::mutex mutex;
-  static std::map<unsigned long long, CUmodule> modules;
-  const unsigned long long context = gpu.context().id();
+  static std::map<std::pair<unsigned long long, const char*>, CUmodule> modules;
+  const std::pair key(gpu.context().id(), image);
   const std::lock_guard lock(mutex);
-  if (modules.contains(context)) return modules[context];
+  if (modules.contains(key)) return modules[key];
 
   CUmodule module = nullptr;
-  const CUresult result = driver().cuModuleLoadData(&module, warpshmem_kernel_image);
+  const CUresult result = driver().cuModuleLoadData(&module, image);
   if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
     const int architecture = 10 * gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                              gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -39,7 +38,7 @@ CUmodule module_of_context(const Gpu& gpu) {
                 "; build it with -DCMAKE_CUDA_ARCHITECTURES=", architecture);
   }
   check(result, "loading the library's kernels");
-  return modules[context] = module;
+  return modules[key] = module;
 }
 
 Function load_kernel(CUmodule module, const char* name) {
@@ -69,9 +68,10 @@ void Function::launch(CUstream stream, Grid grid, void** arguments) const {
                               : "launching a kernel");
 }
 
-KernelSet::KernelSet(const Gpu& gpu) {
+KernelSet::KernelSet(const Gpu& gpu, bool are_abortable) {
   const ContextScope scope(gpu.context());
-  CUmodule module = module_of_context(gpu);
+  CUmodule module =
+      module_of_context(gpu, are_abortable ? warpshmem_abortable_kernels : warpshmem_kernels);
 #define WARPSHMEM_LOAD_KERNEL(name, Work) name.function = load_kernel(module, "warpshmem_" #name);
   WARPSHMEM_KERNELS(WARPSHMEM_LOAD_KERNEL)
 }

@@ -24,7 +24,7 @@ struct Kernel {
   Function function;
 
   void launch(CUstream stream, Grid grid, DeviceState state, Work work) const {
-    void* arguments[] = {&state, &work};
+    void* arguments[] = {&work, &state};
     function.launch(stream, grid, arguments);
   }
 };
@@ -33,7 +33,8 @@ struct Kernel {
 /// kernels, which may be waiting for that very call.
 class KernelSet {
  public:
-  explicit KernelSet(const Gpu& gpu);
+  /// With `are_abortable`, they are those compiled with WARPSHMEM_ABORTABLE_WAITS.
+  KernelSet(const Gpu& gpu, bool are_abortable);
 
 #define WARPSHMEM_DECLARE_KERNEL(name, Work) Kernel<Work> name;
   WARPSHMEM_KERNELS(WARPSHMEM_DECLARE_KERNEL)

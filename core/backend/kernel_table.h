@@ -66,7 +66,8 @@ struct SharedWork {
 
 }  // namespace warpshmem
 
-/// X(name, the type of its work). Each kernel takes the DeviceState and its work, by value.
+/// X(name, the type of its work). Each kernel takes its work and then the DeviceState, by value,
+/// so that what a short kernel reads of them lies in few cache lines.
 #define WARPSHMEM_KERNELS(X) \
   X(copy, CopyWork)          \
   X(request, RequestWork)    \

@@ -1,5 +1,4 @@
 // The kernels behind host and stream calls: thin shells around the operations that programs inline.
-#define WARPSHMEM_ABORTABLE_WAITS
 #define WARPSHMEM_MORE_REGISTERS
 
 #include "core/backend/kernel_table.h"
@@ -157,7 +156,7 @@ __device__ void run_reduce_share_kernel(const Router& router, const SharedWork& 
 
 #define WARPSHMEM_DEFINE_KERNEL(name, Work)                                           \
   extern "C" __global__ __launch_bounds__(kBulkThreads, 2) void warpshmem_##name(     \
-      const __grid_constant__ DeviceState state, const __grid_constant__ Work work) { \
+      const __grid_constant__ Work work, const __grid_constant__ DeviceState state) { \
     await_kernel_before();                                                            \
     run_##name##_kernel(Router(state), work);                                         \
   }

@@ -38,8 +38,9 @@ bool proxy_owns_context(const Settings& settings) {
   return settings.proxy_context == "own" && gpu_heap_kind(settings) != HeapKind::gpu_fixed;
 }
 
-std::unique_ptr<Device> make_device(Backend backend, const Settings& settings) {
-  return backend == Backend::cpu ? make_cpu_device() : make_gpu_device(settings);
+std::unique_ptr<Device> make_device(Backend backend, const Settings& settings,
+                                    bool has_abort_flag) {
+  return backend == Backend::cpu ? make_cpu_device() : make_gpu_device(settings, has_abort_flag);
 }
 
 }  // namespace warpshmem

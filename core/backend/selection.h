@@ -21,6 +21,7 @@ enum class Backend : std::uint8_t { cpu, cuda };
 /// is mapped in the program's context alone, so a stream of another could not store to it.
 [[nodiscard]] bool proxy_owns_context(const Settings& settings);
 
-[[nodiscard]] std::unique_ptr<Device> make_device(Backend backend, const Settings& settings);
+[[nodiscard]] std::unique_ptr<Device> make_device(Backend backend, const Settings& settings,
+                                                  bool has_abort_flag);
 
 }  // namespace warpshmem

@@ -101,7 +101,7 @@ void Resources::start(const HeapLayout& layout) {
 /// The heap's limit is the least that any PE allows.
 HeapLayout Resources::open_processors() {
   const std::vector<Bytes> all = job_.world.allgather("init (GPU)", [&] {
-    device_ = make_device(job_.peers.backend, job_.settings);
+    device_ = make_device(job_.peers.backend, job_.settings, job_.has_abort_flag);
     operations_ = &device_->operations();
     const Processor processor = device_->processor();
     std::size_t limit = processor.memory_bytes;

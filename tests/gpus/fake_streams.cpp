@@ -209,17 +209,17 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   unawaited = stream;
   const bool overlaps = stream->ends_in_kernel.exchange(true) && config->numAttrs != 0;
   if (function->name == "program") return CUDA_SUCCESS;
-  const auto& state = *static_cast<const DeviceState*>(arguments[0]);
+  const auto& state = *static_cast<const DeviceState*>(arguments[1]);
   if (function->name == "warpshmem_copy") {
-    const auto& work = *static_cast<const CopyWork*>(arguments[1]);
+    const auto& work = *static_cast<const CopyWork*>(arguments[0]);
     std::memcpy(touch(work.to), touch(work.from), work.bytes);
   } else if (function->name == "warpshmem_atomic") {
-    const auto& work = *static_cast<const AtomicWork*>(arguments[1]);
+    const auto& work = *static_cast<const AtomicWork*>(arguments[0]);
     if (overlaps && !work.atomic.follows_puts) return CUDA_ERROR_ILLEGAL_STATE;
     run(state, work);
   } else if (function->name == "warpshmem_strided") {
     if (overlaps) return CUDA_ERROR_ILLEGAL_STATE;
-    run(state, *static_cast<const StridedWork*>(arguments[1]));
+    run(state, *static_cast<const StridedWork*>(arguments[0]));
   } else if (function->name == "warpshmem_sync" && state.n_pes == 1) {
     if (std::max<int>(stream->follows_barriers, barriers_awaited) != barriers_launched) {
       return CUDA_ERROR_ILLEGAL_STATE;

@@ -27,9 +27,9 @@ QueueSet::QueueSet(Plan plan)
       doorbells_(plan_.nics, size(), plan_.initiator, plan_.handler) {
   const bool for_kernels = plan_.initiator.is_gpu();
   queues_ = {
-      .chunks = keys_.chunks(),
       .pairs_per_pe = plan_.pairs_per_pe,
       .rails = static_cast<std::uint32_t>(plan_.nics.size()),
+      .chunks = keys_.chunks(),
       .depth = plan_.depth,
       .bounce_groups = for_kernels ? kKernelBounceGroups : kHostBounceGroups,
       .slot_bytes = for_kernels ? kKernelSlotBytes : kHostSlotBytes,

@@ -51,7 +51,9 @@ WARPSHMEM_INLINE bool should_give_up(AbortFlag* flag) {
   dice *= 0x9e3779b9;
   if (dice >> 28 != 0) return false;
   if (dice >> 22 == 0 && load_relaxed(flag->request, 4) != 0) store_relaxed(&flag->is_seen, 1, 4);
-  return has_given_up(flag);
+  if (!has_given_up(flag)) return false;
+  release_fence();  // whoever sees what this thread does next sees the flag too
+  return true;
 #else
   if (load_relaxed(flag->request, 4) != 0) throw WaitAborted();
   return false;

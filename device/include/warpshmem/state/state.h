@@ -55,8 +55,8 @@ struct ProxyQueues {
   char* payloads = nullptr;
   proxy::RingProgress* progress = nullptr;
   proxy::RingCounters* counters = nullptr;
-  uint32_t depth = 0;               ///< a power of two, or 0 in a job that needs no proxy
   AbortFlag* abort_flag = nullptr;  ///< the job's
+  uint32_t depth = 0;               ///< a power of two, or 0 in a job that needs no proxy
 };
 
 namespace ibgda {
@@ -67,6 +67,8 @@ struct Activity;
 
 /// The queues by which threads reach the NICs (transport/ibgda_queue.h and ibgda_memory.h).
 struct IbgdaQueues {
+  uint32_t pairs_per_pe = 0;            ///< a multiple of `rails`, or 0 in a job without IBGDA
+  uint32_t rails = 0;                   ///< a power of two
   ibgda::QueuePair* pairs = nullptr;    ///< `pairs_per_pe` for each PE
   char* rings = nullptr;                ///< `depth` WQEBBs for each pair
   ibgda::StatusPage* status = nullptr;  ///< one for each pair
@@ -74,9 +76,7 @@ struct IbgdaQueues {
   const uint64_t* chunks = nullptr;
   char* staging = nullptr;
   uint32_t* bounce_locks = nullptr;
-  uint32_t pairs_per_pe = 0;  ///< a multiple of `rails`, or 0 in a job without IBGDA
-  // These four are powers of two.
-  uint32_t rails = 0;
+  // These three are powers of two.
   uint32_t depth = 0;
   uint32_t bounce_groups = 0;
   uint32_t slot_bytes = 0;

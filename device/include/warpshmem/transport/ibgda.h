@@ -245,24 +245,18 @@ class Ibgda {
 
   /// Atomics are atomic only within one NIC, so all take the first rail. A read pushes a NIC's
   /// earlier stores to its memory. So an atomic that follows puts on another rail first reads
-  /// there, and one that fetches reads afterwards if a get could come by P2P or by another rail.
+  /// there, and one that fetches is flushed if a later get could come by P2P or by another rail.
   WARPSHMEM_INLINE uint64_t integer_atomic(const Atomic& atomic) const {
-    enum Stage : unsigned { kBefore, kAtomic, kAfter };
     const uint32_t qp = own_qp();
-    uint64_t reply = 0;
     WARPSHMEM_NO_UNROLL
-    for (unsigned stage = atomic.follows_puts && !is_mapped_ && rail(qp) != 0 ? kBefore : kAtomic;;
-         ++stage) {
-      const bool reads = stage != kAtomic;
+    for (bool reads = atomic.follows_puts && !is_mapped_ && rail(qp) != 0;; reads = false) {
       Wqe wqe = {
           reads ? Verb::read : Verb::atomic, {}, atomic.width, {atomic.operand, atomic.expected}};
       wqe.op = atomic.op;
-      const uint64_t found = post_word<true>(stage == kBefore ? qp : qp - rail(qp), atomic.address,
-                                             wqe, atomic.fetches, reads);
-      if (!reads) reply = ibgda::decode_reply(found, atomic.width, queues().has_big_endian_replies);
-      const bool reads_after =
-          atomic.fetches && atomic.op != AtomicOp::read && (is_mapped_ || queues().rails != 1);
-      if (stage >= (reads_after ? kAfter : kAtomic)) return reply;
+      wqe.flushes = atomic.fetches && !reads && (is_mapped_ || queues().rails != 1);
+      const uint64_t reply =
+          post_word<true>(reads ? qp : qp - rail(qp), atomic.address, wqe, atomic.fetches, reads);
+      if (!reads) return ibgda::decode_reply(reply, atomic.width, queues().has_big_endian_replies);
     }
   }
 

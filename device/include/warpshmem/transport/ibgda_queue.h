@@ -126,13 +126,11 @@ class SendQueue {
       device_fence();  // for the payloads and the WQEs of all lanes, and the leaf's bit
       if (Marks) mark(&queues_.activity->root, bit() / 64);
       const bool is_due = (is_alone || await_turn(first, wqebbs()));
-      if (!has_given_up(queues_.abort_flag)) {
-        if (waits || (is_due && !(completion == Completion::deferred && defer(first, wqebbs())))) {
-          ring(first + wqebbs());
-        }
-        increase(pair().ready, wqebbs());
-        if (waits) await(first + wqebbs());
+      if (waits || (is_due && !(completion == Completion::deferred && defer(first, wqebbs())))) {
+        ring(first + wqebbs());
       }
+      increase(pair().ready, wqebbs());
+      if (waits) await(first + wqebbs());
     }
     lanes.sync();
   }
@@ -245,6 +243,7 @@ class SendQueue {
   }
 
   WARPSHMEM_INLINE void ring(uint32_t end) const {
+    if (has_given_up(queues_.abort_flag)) return;  // earlier WQEs may be unwritten
     store_after_fence(&queues_.status[no_hoist(index_)].records[1], record_for(end), 4);
     QueuePair& shared = pair();
     store_relaxed(&shared.rung, end, 4);

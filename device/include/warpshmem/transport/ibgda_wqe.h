@@ -27,13 +27,18 @@ struct Wqe {
   Vector words = {};   ///< an inline payload, or an atomic's operand and expected value
   Region local = {};   ///< the payload, or where an atomic's reply goes
   AtomicOp op = AtomicOp::read;
+  /// An atomic is followed by a read of its word, into the first bounce slot, which nobody looks
+  /// at.
+  bool flushes = false;
 
   /// Whether the WQE runs into a second WQEBB. A completion names only a WQE's first WQEBB, so such
-  /// a one is followed by a NOP.
+  /// a one is followed by a NOP, unless it flushes.
   [[nodiscard]] WARPSHMEM_INLINE bool is_long() const {
     return verb == Verb::atomic && bytes == 8 && replaces_bits() && op != AtomicOp::compare_swap;
   }
-  [[nodiscard]] WARPSHMEM_INLINE unsigned wqebbs() const { return is_long() ? kMostWqebbs : 1; }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned wqebbs() const {
+    return is_long() ? kMostWqebbs : flushes ? 2 : 1;
+  }
 
   /// Whether an atomic is a compare-and-swap to the NIC. The others are additions.
   [[nodiscard]] WARPSHMEM_INLINE bool replaces_bits() const {
@@ -69,21 +74,26 @@ class WqeWriter {
   WARPSHMEM_INLINE void write(uint32_t index, const Wqe& wqe, bool reports) const {
     Body body = {wqe.verb == Wqe::Verb::read ? kRead : kWrite, 3, data_segment(wqe), {}};
     if (wqe.verb == Wqe::Verb::write_inline) body = inline_body(wqe);
-    bool is_long = false;
+    unsigned last = 0;
     if constexpr (MayBeAtomic) {
       if (wqe.verb == Wqe::Verb::atomic) body = wqe.bytes == 4 ? atomic_32(wqe) : atomic_64(wqe);
-      is_long = wqe.is_long();
+      last = wqe.wqebbs() - 1;
     }
     const uint32_t flags = reports ? kReport : 0;
 
     char* const first = wqebb(index);
-    store_pair_relaxed(first, control(index, body.opcode, body.segments, is_long ? 0 : flags));
+    store_pair_relaxed(first, control(index, body.opcode, body.segments, last != 0 ? 0 : flags));
     store_pair_relaxed(first + 16, {big_endian(wqe.remote.address), wqe.remote.key});
     store_pair_relaxed(first + 32, body.third);
     if (body.segments > 3) store_pair_relaxed(first + 48, body.fourth);
-    if (!is_long) return;
-    store_pair_relaxed(wqebb(index + 1), data_segment(wqe));
-    store_pair_relaxed(wqebb(index + 2), control(index + 2, kNop, 1, flags));
+    if (last == 0) return;
+    if (last == 2) store_pair_relaxed(wqebb(index + 1), data_segment(wqe));
+    char* const trailer = wqebb(index + last);
+    store_pair_relaxed(
+        trailer, control(index + last, wqe.flushes ? kRead : kNop, wqe.flushes ? 3 : 1, flags));
+    if (!wqe.flushes) return;
+    store_pair_relaxed(trailer + 16, {big_endian(wqe.remote.address), wqe.remote.key});
+    store_pair_relaxed(trailer + 32, {data_segment(wqe).low, 0});
   }
 
   /// Whether the WQEs before WQEBB `end`, which are all written, are none or end with a read. A
