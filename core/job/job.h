@@ -56,7 +56,7 @@ class Job {
 
   /// Gives `action()`, or throws the job's failure if an abort has come before or during that.
   template <class Action>
-  auto unless_aborted(Action action) {
+  auto unless_aborted(const Action& action) {
     throw_if_aborted();
     try {
       if constexpr (std::is_void_v<decltype(action())>) {

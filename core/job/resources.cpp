@@ -212,7 +212,7 @@ void Resources::abandon() noexcept {
   disconnect();
   if (device_->heap_kind() == HeapKind::gpu_fixed) {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks)
-    new std::shared_ptr(mappings_);
+    new (std::nothrow) std::shared_ptr(mappings_);
   }
 }
 

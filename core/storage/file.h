@@ -23,7 +23,7 @@ struct Range {
 /// A failure that has an errno.
 class FileError : public Error {
  public:
-  FileError(int os_error, Error error) : Error(std::move(error)), os_error_(os_error) {}
+  FileError(int os_error, const Error& error) : Error(error), os_error_(os_error) {}
 
   [[nodiscard]] int os_error() const { return os_error_; }
 

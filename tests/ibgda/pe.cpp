@@ -297,7 +297,7 @@ int main(int argc, char** argv) {
                                                        {"third_pe", flag_by_a_third_pe},
                                                        {"set_against_adds", set_against_adds},
                                                        {"get_after_fetch_add", get_after_fetch_add},
-{"syncs", syncs},
+                                                       {"syncs", syncs},
                                                        {"quiets", quiets}};
   if (argc != 2) return 2;
   nvshmem_init();
