@@ -19,8 +19,8 @@ LAYERS = [
     *([f"core/{name}"] for name in ("backend", "routing", "memory", "team", "monitor", "job")),
     ["core/storage"],
     ["core/api"],
-    ["examples"],
-    ["tools", "perftest", "python"],
+    ["examples", "tools"],
+    ["perftest", "python"],
     ["tests"],
 ]
 ROWS = {Path(folder): row for row, folders in enumerate(LAYERS) for folder in folders}
