@@ -33,8 +33,8 @@
                                            volatile unsigned* arrivals) {              \
     const int pe = (nvshmem_my_pe() + 1) % nvshmem_n_pes();                            \
     const size_t count = total / (groups);                                             \
-    Type* const to = all_to + (group) * count;                                         \
-    Type* const from = all_from + (group) * count;                                     \
+    [[maybe_unused]] Type* const to = all_to + (group) * count;                        \
+    [[maybe_unused]] Type* const from = all_from + (group) * count;                    \
     for (int round = 1; round <= rounds; ++round) {                                    \
       __VA_ARGS__;                                                                     \
       __syncthreads();                                                                 \
