@@ -7,7 +7,8 @@ work=$1/guided_fuzz
 mkdir -p "$work/corpus"
 "$1/bin/bootstrap_fuzz" --corpus "$work/corpus"
 release=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$1/CMakeCache.txt")
-printf '#include "%s.cpp"\n' tests/bootstrap/fuzz_targets \
+printf '#include "%s.cpp"\n' tests/bootstrap/fuzz_targets runtime/base/deadline \
+  runtime/base/descriptor_limit runtime/base/shared_library \
   runtime/base/error runtime/base/log runtime/base/parse runtime/base/text runtime/base/thread \
   runtime/base/token runtime/net/endpoint runtime/net/framed_socket runtime/net/host_probe \
   runtime/net/interfaces runtime/net/socket runtime/control/abort runtime/control/acceptor \
