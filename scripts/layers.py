@@ -16,6 +16,7 @@ LAYERS = [
     ["runtime/heap"],
     ["transports"],
     ["transports/p2p", "transports/ibgda", "transports/proxy"],
+    ["core/collectives"],
     *([f"core/{name}"] for name in ("backend", "routing", "memory", "team", "monitor", "job")),
     ["core/storage"],
     ["core/api"],

@@ -2,35 +2,12 @@
 
 #include <algorithm>
 
+#include "core/api/host_checks.h"
+#include "core/api/team_caller.h"
 #include "runtime/bootstrap/process_exit.h"
-#include "warpshmem/api/argument_checks.h"
 #include "warpshmem/transport/router.h"
 
 namespace warpshmem {
-namespace {
-
-struct ThrowFault {
-  const Network& network;
-
-  [[noreturn]] void operator()(const Fault& fault) const {
-    throw Error(Status::invalid_value, describe_fault(fault, network));
-  }
-};
-
-using HostChecks = ArgumentChecks<ThrowFault>;
-
-HostChecks checks_for(const Resources& resources) {
-  return {resources.host_state(), {resources.network()}};
-}
-
-/// A barrier on one PE may match a sync on another.
-CallSignature signature_of(const Collective& call) {
-  if (!call.moves_data()) return {};
-  const bool has_root = call.kind == Collective::Kind::broadcast;
-  return {call.bytes(), {static_cast<std::uint32_t>(call.kind), has_root ? call.root : -1}};
-}
-
-}  // namespace
 
 template <class Action>
 auto HostCaller::on_heap(Action action) const noexcept {
@@ -139,20 +116,7 @@ void HostCaller::quiet() const noexcept {
 
 int HostCaller::collective(const Collective& call) const noexcept {
   const auto run = [&](Job& job) {
-    Resources& resources = job.started();
-    if (!on_stream_) job.settle_modules();
-    const Team& team = job.teams().at(call.team);
-    if (call.root < 0 || call.root >= team.shape.size) {
-      throw Error(Status::invalid_value, "the root is ", call.root,
-                  ", but the team has ranks 0 to ", team.shape.size - 1);
-    }
-    checks_for(resources).collective(call, team.shape.size);
-    if (call.moves_data() && call.bytes() == 0) return;
-    // Without device code there are no streams, and a stream call waits like any other.
-    const bool waits = !on_stream_ || resources.device().device_code() == nullptr;
-    const CallLog::OpenCollective open(team.members->call_log(), call_.name, signature_of(call),
-                                       waits);
-    resources.operations().collective(on_stream_, call, team.shape);
+    TeamCaller(job, call_.name, on_stream_, call.team).collective(call);
   };
   if (has_result_) return or_code(call_, run);
   or_abort(call_, run);

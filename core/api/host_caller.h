@@ -32,7 +32,6 @@ class HostCaller {
   /// A source is free at the latest when its put is complete.
   void flush() const noexcept { quiet(); }
   int collective(const Collective& call) const noexcept;
-  int synchronize(const Collective& call) const noexcept { return collective(call); }
 
   [[nodiscard]] int my_pe() const noexcept;
   [[nodiscard]] int n_pes() const noexcept;

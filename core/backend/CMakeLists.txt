@@ -1,4 +1,5 @@
 warpshmem_add_layer(backend SOURCES cpu_device.cpp module_registry.cpp selection.cpp
+  ../collectives/requests.cpp
   USES warpshmem_transports)
 if(NOT WARPSHMEM_CUDA)
   target_sources(warpshmem_backend PRIVATE gpu_absent.cpp)

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/backend/device.h"
+#include "core/collectives/run_work.h"
 #include "runtime/heap/host_mapper.h"
 #include "runtime/topology/host.h"
 #include "warpshmem/api/caller.h"
@@ -54,9 +55,13 @@ class CpuOperations final : public Operations {
   }
   void fence() override { caller_.fence(); }
   void quiet(OptionalStream /*on_stream*/) override { caller_.quiet(); }
-  void collective(OptionalStream /*on_stream*/, const Collective& call,
-                  const TeamShape& /*shape*/) override {
-    caller_.collective(call);
+  void collective(OptionalStream /*on_stream*/, const CollectiveWork& work) override {
+    run_work(HostThread{}, Router(state_), work);
+  }
+  void messages(OptionalStream /*on_stream*/, std::span<const MessageWork> works) override {
+    for (const MessageWork& work : works) {
+      WorkRunner(HostThread{}, Router(state_), work.common, {}).messages(work);
+    }
   }
 
  private:

@@ -17,6 +17,7 @@ class DeviceCode;
 struct Processor {
   GpuId gpu{};
   std::uint64_t memory_bytes = 0;  ///< of the kind that the heap is in
+  int multiprocessors = 0;         ///< that this PE may use; 0 on a CPU
   bool under_mps = false;
   double mps_percentage = 100;
 };

@@ -29,6 +29,7 @@ class GpuDevice final : public Device {
     const std::string share = environment("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE").value_or("100");
     return {.gpu = gpu_.id(),
             .memory_bytes = kind_ == HeapKind::host ? host_memory_total() : gpu_.total_memory(),
+            .multiprocessors = gpu_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
             .under_mps = gpu_.runs_under_mps(),
             .mps_percentage = std::strtod(share.c_str(), nullptr)};
   }

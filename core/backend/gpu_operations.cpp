@@ -5,16 +5,11 @@
 
 #include "core/backend/stream_scope.h"
 #include "transports/proxy/rings.h"
-#include "warpshmem/collectives/small.h"
 
 namespace warpshmem {
 namespace {
 
-// One block is through this much before two more launches would be (the sweep, on an H100).
-constexpr std::size_t kSingleBlockMoveBytes = std::size_t{128} << 10;
-constexpr std::size_t kSingleBlockReduceBytes = std::size_t{64} << 10;
-// Many short blocks did best in the 16 MiB stream collectives of warpshmem-perf: an SM that is
-// shared, or far from its memory, just takes fewer of them.
+// Many short blocks: an SM that is shared, or far from its memory, just takes fewer of them.
 constexpr unsigned kSharingThreads = 128;
 constexpr std::size_t kBytesPerBlock = std::size_t{8} << 10;
 constexpr std::size_t kMostBlocks = 1 << 16;
@@ -24,16 +19,18 @@ Grid grid_for(std::size_t bytes) {
           kSharingThreads};
 }
 
-/// What the blocks of one member divide among themselves.
-std::size_t shared_bytes(const Collective& call, std::size_t members) {
-  const bool is_sliced =
-      call.kind == Collective::Kind::reduce || call.kind == Collective::Kind::broadcast;
-  return is_sliced ? divide_up(call.bytes(), members) : call.bytes();
-}
-
-bool suits_one_block(const Collective& call, std::size_t members) {
-  return shared_bytes(call, members) * members <=
-         (call.reduces() ? kSingleBlockReduceBytes : kSingleBlockMoveBytes);
+/// A thread for each vector that a stripe of an LL call sends, and a few warps for a sync.
+unsigned threads_for(const CollectiveWork& work) {
+  const auto members = static_cast<std::size_t>(work.shape.size);
+  const std::size_t vectors =
+      divide_up(smaller(work.plan.stripe_bytes, work.call.bytes()), sizeof(Vector));
+  std::size_t wanted = WS_KNOB(THREADS, kMostThreads);
+  if (work.plan.algorithm == Algorithm::sync) wanted = work.shape.is_flat ? 1 : 4 * kWarpThreads;
+  if (work.plan.algorithm == Algorithm::one_shot)
+    wanted = smaller<size_t>(vectors * members, WS_KNOB(LL_THREADS, kMostThreads));
+  if (work.plan.algorithm == Algorithm::two_shot)
+    wanted = smaller<size_t>(vectors, WS_KNOB(LL_THREADS, kMostThreads));
+  return static_cast<unsigned>(smaller<std::size_t>(round_up(wanted, kWarpThreads), kMostThreads));
 }
 
 void require_accessible(const Gpu& gpu, const void* address, const char* what) {
@@ -76,6 +73,8 @@ GpuOperations::GpuOperations(const GpuParts& parts, bool orders_graphs)
       heap_on_host_(parts.heap_on_host),
       orders_graphs_(orders_graphs),
       writes_64_bits_(gpu_.attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) != 0),
+      sets_by_kernel_(heap_on_host_ &&
+                      gpu_.attribute(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED) == 0),
       queued_(gpu_.context()),
       requests_(parts, state_) {}
 
@@ -275,7 +274,7 @@ std::uint64_t GpuOperations::atomic(OptionalStream on_stream, const Atomic& atom
   if (link.is_p2p() && atomic.is_plain()) {
     if (atomic.fetches) return load(on_stream, atomic.address, atomic.width, target);
     // The kernel that store() would fall back to has no fence.
-    if (!on_stream || atomic.width == 4 || writes_64_bits_) {
+    if (!sets_by_kernel_ && (!on_stream || atomic.width == 4 || writes_64_bits_)) {
       store(on_stream, atomic.address, atomic.operand, atomic.width, target);
       return 0;
     }
@@ -321,46 +320,54 @@ void GpuOperations::quiet(OptionalStream on_stream) {
   await_proxy();
 }
 
-void GpuOperations::collective(OptionalStream on_stream, const Collective& call,
-                               const TeamShape& shape) {
+bool GpuOperations::can_use(const void* address) const {
+  if (state_.is_symmetric(address)) return true;
+  const ContextScope scope(gpu_.context());
+  return is_gpu_accessible(address);
+}
+
+void GpuOperations::require_usable(const void* address) const {
+  if (can_use(address)) return;
+  const ContextScope scope(gpu_.context());
+  require_accessible(gpu_, address, "a buffer");
+}
+
+void GpuOperations::require_host_or_usable(const void* address) const {
+  const ContextScope scope(gpu_.context());
+  gpu_.require_reach(address);
+}
+
+template <class Launch>
+void GpuOperations::launch_on_team(OptionalStream on_stream, int team, Launch launch) {
   const StreamScope scope(gpu_, on_stream);
-  for (const void* buffer : {static_cast<const void*>(call.destination), call.source}) {
-    if (!state_.is_symmetric(buffer)) require_accessible(gpu_, buffer, "a buffer");
-  }
-  if (!on_stream && call.kind == Collective::Kind::barrier) router_.drain();
-  std::unique_ptr<TeamOrder>& order = team_orders_[static_cast<std::size_t>(call.team)];
+  std::unique_ptr<TeamOrder>& order = team_orders_[static_cast<std::size_t>(team)];
   if (!order) order = std::make_unique<TeamOrder>(gpu_.context(), orders_graphs_);
   order->begin(stream_of(on_stream));
   if (order->is_capturing()) has_captured_collectives_ = true;
-  launch_collective(stream_of(on_stream), call, shape);
+  launch(stream_of(on_stream));
   if (on_stream) return order->end(*on_stream);
   finish(on_stream, Completion::blocking);
   order->end_on_host();
 }
 
-void GpuOperations::launch_collective(CUstream stream, const Collective& call,
-                                      const TeamShape& shape) {
-  const auto members = static_cast<std::size_t>(shape.size);
-  if (!call.moves_data()) {
-    kernels_.sync.launch(stream, {1, kWarpThreads}, state_, call);
-  } else if (is_small(call, shape, kStreamMessageBytes)) {
-    const std::size_t messages = divide_up(call.bytes(), sizeof(Vector)) * members;
-    const auto threads = smaller<std::size_t>(round_up(messages, kWarpThreads), kBulkThreads);
-    kernels_.small.launch(stream, {1, static_cast<unsigned>(threads)}, state_, call);
-  } else if (!shape.all_mapped || suits_one_block(call, members)) {
-    if (shape.all_mapped && call.kind == Collective::Kind::alltoall && call.to() != call.from()) {
-      kernels_.alltoall.launch(stream, {1, kBulkThreads}, state_, {call, shape});
-    } else {
-      kernels_.bulk.launch(stream, {1, kBulkThreads}, state_, call);
+void GpuOperations::collective(OptionalStream on_stream, const CollectiveWork& work) {
+  if (!on_stream && work.call.kind == CallKind::barrier) router_.drain();
+  const Algorithm algorithm = work.plan.algorithm;
+  const Kernel<CollectiveWork>& kernel = algorithm == Algorithm::sync     ? kernels_.sync
+                                         : algorithm == Algorithm::direct ? kernels_.bulk
+                                         : algorithm == Algorithm::tree   ? kernels_.sweep
+                                                                          : kernels_.ll;
+  launch_on_team(on_stream, work.call.team, [&](CUstream stream) {
+    kernel.launch(stream, {work.plan.stripes, threads_for(work)}, state_, work);
+  });
+}
+
+void GpuOperations::messages(OptionalStream on_stream, std::span<const MessageWork> works) {
+  launch_on_team(on_stream, works.front().common.call.team, [&](CUstream stream) {
+    for (const MessageWork& work : works) {
+      kernels_.messages.launch(stream, {work.common.plan.stripes, kBulkThreads}, state_, work);
     }
-  } else {
-    // In place, opening or closing may include a copy.
-    const Grid waiter = {1, call.destination == call.source ? kBulkThreads : kWarpThreads};
-    kernels_.open.launch(stream, waiter, state_, call);
-    (call.reduces() ? kernels_.reduce_share : kernels_.move_share)
-        .launch(stream, grid_for(shared_bytes(call, members)), state_, {call, shape});
-    kernels_.close.launch(stream, waiter, state_, call);
-  }
+  });
 }
 
 }  // namespace warpshmem

@@ -43,8 +43,11 @@ class GpuOperations final : public Operations {
   std::uint64_t wait(OptionalStream on_stream, const WaitCondition& condition) override;
   void fence() override;
   void quiet(OptionalStream on_stream) override;
-  void collective(OptionalStream on_stream, const Collective& call,
-                  const TeamShape& shape) override;
+  void collective(OptionalStream on_stream, const CollectiveWork& work) override;
+  void messages(OptionalStream on_stream, std::span<const MessageWork> works) override;
+  [[nodiscard]] bool can_use(const void* address) const override;
+  void require_usable(const void* address) const override;
+  void require_host_or_usable(const void* address) const override;
 
   [[nodiscard]] bool has_captured_collectives() const { return has_captured_collectives_; }
 
@@ -57,7 +60,9 @@ class GpuOperations final : public Operations {
   void transfer(OptionalStream on_stream, const CopyWork& work, const void* local);
   void move_strided(OptionalStream on_stream, const StridedWork& work);
   void move_strided_by_bounce(CUstream stream, const StridedWork& work);
-  void launch_collective(CUstream stream, const Collective& call, const TeamShape& shape);
+  /// Calls `launch(stream)` in the team's order. A host call then waits.
+  template <class Launch>
+  void launch_on_team(OptionalStream on_stream, int team, Launch launch);
 
   const Gpu& gpu_;
   HostStream& host_;
@@ -65,6 +70,9 @@ class GpuOperations final : public Operations {
   bool heap_on_host_;
   bool orders_graphs_;
   bool writes_64_bits_;
+  /// Without native atomics on host memory, the GPU adds by a read and a write across the bus, and
+  /// would undo a stream's write between the two. A kernel's store is in order with them.
+  bool sets_by_kernel_;
   QueuedWork queued_;
   std::vector<std::unique_ptr<TeamOrder>> team_orders_;  ///< by handle, each made at first use
   std::atomic<bool> has_captured_collectives_ = false;

@@ -23,8 +23,8 @@ template <class Work>
 struct Kernel {
   Function function;
 
-  void launch(CUstream stream, Grid grid, DeviceState state, Work work) const {
-    void* arguments[] = {&work, &state};
+  void launch(CUstream stream, Grid grid, const DeviceState& state, const Work& work) const {
+    void* arguments[] = {const_cast<Work*>(&work), const_cast<DeviceState*>(&state)};
     function.launch(stream, grid, arguments);
   }
 };

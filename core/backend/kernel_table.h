@@ -1,8 +1,7 @@
 // The library's kernels, shared by their source (kernels.cu) and their launcher (kernel_set.h).
 #pragma once
 
-#include "warpshmem/collectives/call.h"
-#include "warpshmem/collectives/team.h"
+#include "core/collectives/work.h"
 #include "warpshmem/operations/wait.h"
 #include "warpshmem/state/state.h"
 #include "warpshmem/transport/ibgda_wqe.h"
@@ -11,6 +10,7 @@ namespace warpshmem {
 
 /// The threads of each block of a kernel that moves much data.
 constexpr unsigned kBulkThreads = 512;
+constexpr unsigned kMostThreads = 1024;
 constexpr unsigned kWarpThreads = 32;
 
 struct CopyWork {
@@ -58,12 +58,6 @@ struct AtomicWork {
 
 struct QuietWork {};
 
-/// A collective whose blocks live so briefly that loading the team's shape would slow them.
-struct SharedWork {
-  Collective call;
-  TeamShape shape;
-};
-
 }  // namespace warpshmem
 
 /// X(name, the type of its work). Each kernel takes its work and then the DeviceState, by value,
@@ -77,11 +71,8 @@ struct SharedWork {
   X(atomic, AtomicWork)      \
   X(wait, WaitCondition)     \
   X(quiet, QuietWork)        \
-  X(sync, Collective)        \
-  X(small, Collective)       \
-  X(open, Collective)        \
-  X(close, Collective)       \
-  X(bulk, Collective)        \
-  X(alltoall, SharedWork)    \
-  X(move_share, SharedWork)  \
-  X(reduce_share, SharedWork)
+  X(sync, CollectiveWork)    \
+  X(ll, CollectiveWork)      \
+  X(bulk, CollectiveWork)    \
+  X(sweep, CollectiveWork)   \
+  X(messages, MessageWork)

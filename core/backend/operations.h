@@ -3,10 +3,10 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
+#include "core/collectives/work.h"
 #include "runtime/base/deadline.h"
-#include "warpshmem/collectives/call.h"
-#include "warpshmem/collectives/team.h"
 #include "warpshmem/operations/wait.h"
 
 namespace warpshmem {
@@ -52,8 +52,14 @@ class Operations {
   virtual std::uint64_t wait(OptionalStream on_stream, const WaitCondition& condition) = 0;
   virtual void fence() = 0;
   virtual void quiet(OptionalStream on_stream) = 0;
-  virtual void collective(OptionalStream on_stream, const Collective& call,
-                          const TeamShape& shape) = 0;
+  virtual void collective(OptionalStream on_stream, const CollectiveWork& work) = 0;
+  virtual void messages(OptionalStream on_stream, std::span<const MessageWork> works) = 0;
+
+  /// Whether a collective can read and write the memory at `address`. The other two throw the
+  /// reason if it cannot, and if the host cannot either.
+  [[nodiscard]] virtual bool can_use(const void* /*address*/) const { return true; }
+  virtual void require_usable(const void* /*address*/) const {}
+  virtual void require_host_or_usable(const void* /*address*/) const {}
 };
 
 }  // namespace warpshmem

@@ -13,7 +13,7 @@ Resources::Resources(Context job) : job_(std::move(job)) {
   assess_sharing();
   Undo first_offer = open_heap(layout);
   try {
-    network_->connect(job_.world, HeapLayout::kFirstSegment);
+    network_->connect(job_.world, layout.first_segment(is_one_node()));
     first_offer = {};
     start(layout);
   } catch (const CollectiveError&) {
@@ -50,8 +50,8 @@ Undo Resources::open_heap(const HeapLayout& layout) {
         static_cast<int>(std::ranges::count(job_.peers.places, place.node, &Place::node));
     mappings_ = std::make_shared<HeapMappings>(
         device_->make_heap_memory({place.slot, slots, layout.span()}), layout.span());
-    mappings_->commit(HeapLayout::kFirstSegment, PageUse::library);
-    offer = mappings_->memory().offer(HeapLayout::kFirstSegment);
+    mappings_->commit(layout.first_segment(is_one_node()), PageUse::library);
+    offer = mappings_->memory().offer(layout.first_segment(is_one_node()));
     const auto link_to = [this](int pe) {
       return device_->link_to(processors_[static_cast<std::size_t>(pe)].gpu);
     };
@@ -84,8 +84,13 @@ void Resources::start(const HeapLayout& layout) {
   job_.world.agree_on_status("init (teams and modules)", [&] {
     heap_ = std::make_unique<SymmetricHeap>(job_.settings, layout, job_.world, *device_, *mappings_,
                                             *network_);
-    team_maker_ = std::make_unique<TeamMaker>(job_.settings.max_teams, job_.control, job_.teams,
-                                              *device_, *mappings_, *network_);
+    const int multiprocessors =
+        std::ranges::min(processors_, {}, &Processor::multiprocessors).multiprocessors;
+    team_maker_ = std::make_unique<TeamMaker>(
+        TeamMaker::Limits{
+            job_.settings.max_teams,
+            std::min(job_.settings.max_blocks, int(multiprocessors * WS_KNOB(PER_SM, 1)))},
+        layout, job_.control, job_.teams, *device_, *mappings_, *network_);
     local_buffers_ = std::make_unique<LocalBuffers>(device_->device_code());
     std::vector<int> shared = job_.world.pes();
     std::erase_if(shared, [&](int pe) {
@@ -94,7 +99,7 @@ void Resources::start(const HeapLayout& layout) {
     job_.teams.insert_predefined(job_.control, NVSHMEM_TEAM_SHARED, std::move(shared));
     for (const auto& [handle, members] : job_.teams.groups()) team_maker_->install(handle);
     publish_state(layout);
-    if (state_.reports != nullptr) monitor_ = monitor_device_errors(state_, *network_, job_.abort);
+    monitor_ = monitor_device_errors(state_, *network_, job_.abort);
   });
 }
 
@@ -115,7 +120,28 @@ HeapLayout Resources::open_processors() {
     processors_.push_back(reader.get<Processor>());
     limit = std::min(limit, reader.get<std::size_t>());
   }
-  return {job_.settings.max_teams, limit, device_->heap_kind() == HeapKind::gpu_growing};
+  return {job_.settings.max_teams, team_bytes(), limit,
+          device_->heap_kind() == HeapKind::gpu_growing};
+}
+
+bool Resources::is_one_node() const {
+  const std::vector<Place>& places = job_.peers.places;
+  return std::ranges::count(places, places.front().node, &Place::node) == std::ssize(places);
+}
+
+/// A fixed heap holds the memory of every handle from the start. Networks need longer slices.
+std::size_t Resources::team_bytes() const {
+  constexpr std::size_t kLeastForEachPe = 256;
+  const std::size_t wanted = job_.settings.team_memory;
+  if (wanted > HeapLayout::kMostTeamBytes) {
+    throw CollectiveError(Status::invalid_value, "WARPSHMEM_TEAM_MEMORY is ", format_bytes(wanted),
+                          ", but may be at most ", format_bytes(HeapLayout::kMostTeamBytes));
+  }
+  const std::size_t mebibytes = device_->heap_kind() == HeapKind::gpu_fixed ? 2
+                                : is_one_node()                             ? 12
+                                                                            : 32;
+  const std::size_t usual = std::max(mebibytes << 20, processors_.size() * kLeastForEachPe);
+  return round_up(wanted != 0 ? wanted : usual, kHeapPage);
 }
 
 void Resources::assess_sharing() {
@@ -156,11 +182,11 @@ void Resources::publish_state(const HeapLayout& layout) {
   state_.heap = base;
   state_.heap_span = layout.span();
   state_.teams = base + HeapLayout::kTeams;
+  state_.team_bytes = static_cast<std::uint32_t>(layout.team_bytes);
   state_.team_handles = static_cast<std::uint32_t>(job_.settings.max_teams);
   state_.channels = static_cast<std::uint16_t>(std::max(job_.settings.pairs_per_pe, 1));
   state_.watchdog_ticks = Watchdog::ticks_in(job_.settings.watchdog);
-  if (device_->device_code() != nullptr || state_.watchdog_ticks != 0)
-    state_.reports = device_->reports();
+  state_.reports = device_->reports();
   host_state_ = state_;
   host_state_.routes = routes.data();
   host_state_.proxy = network_->publication().host_queues;

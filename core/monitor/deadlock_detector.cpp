@@ -26,13 +26,8 @@ bool is_a_library_thread(const std::string& name) {
   return name.starts_with("warpshmem-") || name.starts_with("cuda-") || name.starts_with("cuda0");
 }
 
-std::string describe_call(const TeamCall& call, int handle) {
-  const auto& [bytes, shape] = call.signature;
-  std::string arguments;
-  if (handle != NVSHMEM_TEAM_WORLD) add_item(arguments, ", ", "team ", handle);
-  if (bytes != 0) add_item(arguments, ", ", bytes, " bytes");
-  if (shape.root >= 0) add_item(arguments, ", ", "root ", shape.root);
-  return arguments.empty() ? call.name : concat(call.name, "(", arguments, ")");
+std::string name_call(const TeamCall& call, int handle) {
+  return handle == NVSHMEM_TEAM_WORLD ? call.name : concat(call.name, "(team ", handle, ")");
 }
 
 /// Gives the calls that can never end. Call `i` needs all of `needs[i]` to end first.
@@ -176,13 +171,13 @@ std::vector<Bytes> DeadlockDetector::allgather(ByteView contribution) {
 DeadlockDetector::Survey DeadlockDetector::take_survey(const std::optional<Wait>& own) {
   WireWriter note;
   if (own) {
-    const auto& [is_allgather, number, signature, name] = own->call;
+    const auto& [is_allgather, number, name] = own->call;
     note.put(PeState::waiting).put(own->context_id).put(own->handle);
 // Inlined this often, the growth of a vector looks to gcc 12 like an overflow.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
-    note.put(is_allgather).put(number).put(signature).put_text(name);
+    note.put(is_allgather).put(number).put_text(name);
 #pragma GCC diagnostic pop
   } else {
     const std::lock_guard lock(mutex_);
@@ -202,14 +197,13 @@ DeadlockDetector::Survey DeadlockDetector::take_survey(const std::optional<Wait>
     if (!is_new) continue;
     survey.waits.push_back({reader.get<std::uint64_t>(),
                             reader.get<int>(),
-                            {reader.get<bool>(), reader.get<std::uint64_t>(),
-                             reader.get<CallSignature>(), reader.get_text()}});
+                            {reader.get<bool>(), reader.get<std::uint64_t>(), reader.get_text()}});
   }
   return survey;
 }
 
-/// The call, if any, that this PE has made in place of one of the survey's, and then those of the
-/// survey that it cannot make before its own ends. Empty if its own has ended.
+/// A mark that this PE still waits, and the calls of the survey that it cannot make before its own
+/// ends. Empty if its own has ended.
 Bytes DeadlockDetector::dependencies(const Survey& survey, const std::optional<Wait>& own,
                                      bool kernels_may_run) const {
   if (!own) return {};
@@ -218,26 +212,19 @@ Bytes DeadlockDetector::dependencies(const Survey& survey, const std::optional<W
       !kernels_may_run && (own->call.is_allgather || !program_has_threads());
   const auto teams = teams_.groups();
   std::vector<std::uint32_t> withheld;
-  std::string in_its_place;
   for (std::uint32_t index = 0; index < survey.waits.size(); ++index) {
     const auto& [context_id, handle, call] = survey.waits[index];
     const auto team = teams.find(handle);
     if (team == teams.end() || team->second->context_id() != context_id) continue;
-    // While a team is in one collective, neither a thread nor a kernel may begin another on it.
+    // Members that are in different collectives of one team find that out by themselves.
     const bool holds_team = !own->call.is_allgather && own->context_id == context_id;
-    if (!call.is_allgather &&
-        (holds_team ? own->call.signature == call.signature : !is_only_caller))
-      continue;
-    const CallLog& call_log = team->second->call_log();
-    const auto made = call.is_allgather ? std::nullopt : call_log.collective(call.number);
-    const bool made_another = made && made->signature != call.signature;
-    if (made_another && *made != own->call) in_its_place = describe_call(*made, handle);
-    if (made_another || call_log.begun(call.is_allgather) <= call.number) withheld.push_back(index);
+    if (!call.is_allgather && (holds_team || !is_only_caller)) continue;
+    if (team->second->call_log().begun(call.is_allgather) <= call.number) withheld.push_back(index);
   }
   if (own_wait() != own) return {};
   withheld.resize(std::min(withheld.size(), kMostWithheld));
   WireWriter report;
-  report.put_text(in_its_place);
+  report.put(PeState::waiting);
   for (const std::uint32_t index : withheld) report.put(index);
   return report.take();
 }
@@ -247,11 +234,10 @@ std::optional<Error> DeadlockDetector::find_deadlock(const Survey& survey,
                                                      bool kernels_may_run) {
   const std::vector<Bytes> reports = allgather(dependencies(survey, own, kernels_may_run));
   std::vector<std::set<std::size_t>> needs(survey.waits.size());
-  std::vector<std::string> earlier_calls(reports.size());
   for (std::size_t pe = 0; pe < reports.size(); ++pe) {
     if (reports[pe].empty()) continue;
     WireReader reader(reports[pe]);
-    earlier_calls[pe] = reader.get_text();
+    reader.get<PeState>();
     while (!reader.done()) needs.at(reader.get<std::uint32_t>()).insert(*survey.wait_of_pe[pe]);
   }
   const std::vector<bool> is_endless = find_endless(needs);
@@ -261,8 +247,7 @@ std::optional<Error> DeadlockDetector::find_deadlock(const Survey& survey,
     if (reports[pe].empty() || !is_endless[*survey.wait_of_pe[pe]]) continue;
     const Wait& wait = survey.waits[*survey.wait_of_pe[pe]];
     pes.push_back(static_cast<int>(pe));
-    calls.push_back(concat(earlier_calls[pe], earlier_calls[pe].empty() ? "" : " and then ",
-                           describe_call(wait.call, wait.handle)));
+    calls.push_back(name_call(wait.call, wait.handle));
   }
   is_suspect_ = std::ranges::count(pes, control_.rank()) != 0;
   if (pes.empty()) return std::nullopt;

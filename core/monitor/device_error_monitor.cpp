@@ -1,5 +1,7 @@
 #include "core/monitor/device_error_monitor.h"
 
+#include "core/monitor/call_texts.h"
+
 namespace warpshmem {
 namespace {
 
@@ -16,13 +18,22 @@ void look_for_error(const DeviceState& state, const Network& network,
   if (raised.error == DeviceError::global_exit) {
     return abort(Abort::for_global_exit(raised.detail, state.my_pe));
   }
+  if (raised.error == DeviceError::mismatch && reports.mismatch.is_written()) {
+    const Error error(Status::symmetry,
+                      describe_mismatch(reports.mismatch.content, state.my_pe, raised.detail));
+    return abort(Abort::for_error(error, state.my_pe));
+  }
   const BadCall& call = reports.bad_call.content;
   const std::string message =
       reports.bad_call.is_written()
           ? concat(call.name, " in block ", triple(call.place.block), ", thread ",
                    triple(call.place.thread), ": ", describe_fault(call.fault, network))
           : describe_fault(raised, network);
-  abort(Abort::for_error(Error(Status::invalid_value, "in a kernel: ", message), state.my_pe));
+  // The library's own kernels, and the CPU backend, find these too.
+  const bool is_of_any_call =
+      raised.error == DeviceError::team_in_use || raised.error == DeviceError::bad_slice;
+  abort(Abort::for_error(
+      Error(Status::invalid_value, is_of_any_call ? "" : "in a kernel: ", message), state.my_pe));
 }
 
 }  // namespace
@@ -64,6 +75,16 @@ std::string describe_fault(const Fault& fault, const Network& network) {
       return concat("the comparison ", detail, " is none of NVSHMEM_CMP_* (0 to 5)");
     case DeviceError::not_shared:
       return "nvshmemx_give_smem was given memory that is not the block's shared memory";
+    case DeviceError::team_in_use:
+      return concat("two collective calls are using ", name_team(detail),
+                    " at once on this PE. A team takes one call at a time: order the kernels, "
+                    "blocks or threads that call, or give each a team of its own");
+    case DeviceError::not_symmetric:
+      return "a collective was given a buffer outside the symmetric heap, which only host and "
+             "stream collectives take";
+    case DeviceError::bad_slice:
+      return concat("in an alltoallv, the count or the offset for rank ", detail,
+                    " is negative, or takes its slice past the rows of the buffer");
     case DeviceError::dropped_transport:
       return concat(
           "the route to PE ", detail,

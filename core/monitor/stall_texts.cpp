@@ -3,28 +3,59 @@
 #include <array>
 #include <vector>
 
+#include "core/monitor/call_texts.h"
 #include "runtime/base/text.h"
-#include "warpshmem/collectives/ll_protocol.h"
+#include "warpshmem/collectives/flags.h"
 
 namespace warpshmem {
 namespace {
 
-/// In a team that is not flat, the one PE on which the next step depends.
-std::vector<int> absent_members(const TeamState& team, const TeamShape& shape,
-                                const WordReader& read,
-                                const std::function<bool(unsigned mailbox)>& has_come) {
-  for (unsigned i = 0; i < smaller<unsigned>(shape.steps, kMaxSteps); ++i) {
-    const Step step = value_of(team.schedule[i], read);
-    if (step.action != Step::Action::send && !has_come(step.mailbox % kTeamMailboxes))
-      return {step.pe};
-  }
+std::string in_exchange(const std::vector<int>& absent, Signature call, unsigned number) {
+  return absent.empty()
+             ? ""
+             : concat(name_pes(absent), " in ", describe_call(call), " (exchange ", number, ")");
+}
+
+std::string describe_flags(const TeamState& team, const Stripe& stripe, const TeamShape& shape,
+                           const WordReader& read) {
+  const Turn turn(value_of(stripe.turn, read));
+  const auto call_of = [&](int rank) {
+    return value_of(stripe.flags[turn.row()][rank].call, read);
+  };
   std::vector<int> absent;
-  for (int rank = 0; shape.steps == 0 && rank < smaller<int>(shape.size, kMaxCluster); ++rank) {
-    if (rank != shape.rank && !has_come(static_cast<unsigned>(rank))) {
-      absent.push_back(value_of(team.members[rank], read));
-    }
+  for (int rank = 0; rank < smaller<int>(shape.size, kMostFlat); ++rank) {
+    if (!turn.is_stamp_of(call_of(rank))) absent.push_back(value_of(team.members[rank], read));
   }
-  return absent;
+  const Vector own = call_of(shape.rank % static_cast<int>(kMostFlat));
+  return in_exchange(absent, {own.low & kNewsMask, own.high & kNewsMask},
+                     static_cast<unsigned>(turn.stamp(0, 0).low >> kNewsBits));
+}
+
+/// Only the partners of one level are known to be absent, and they may be waiting for others.
+std::string describe_tree(const TeamState& team, unsigned stripe, const WordReader& read) {
+  const unsigned row = value_of(team.tree.flags_in_row, read);
+  for (unsigned index = 0; index < kMostLevels; ++index) {
+    const Level level = value_of(team.tree.levels[index], read);
+    const unsigned number = value_of(team.stripes[stripe].exchanges[index], read);
+    std::vector<int> absent;
+    for (unsigned partner = 0; partner < level.size; ++partner) {
+      const std::uint64_t& flag =
+          team.tree_flags[(stripe * 2 + number % 2) * row + level.first_partner + partner];
+      if (partner == level.place || value_of(flag, read) >> kNewsBits == number) continue;
+      absent.push_back(value_of(team.tree.partners[level.first_partner + partner].pe, read));
+    }
+    if (!absent.empty())
+      return in_exchange(absent, value_of(team.stripes[stripe].call, read), number);
+  }
+  return {};
+}
+
+std::string describe_pair(const TeamState& team, unsigned stripe, unsigned peer,
+                          const WordReader& read) {
+  const Pairs pairs = value_of(team.pairs, read);
+  const Pair end = value_of(pairs.ends[peer * pairs.strands + stripe % pairs.strands], read);
+  return concat("PE ", value_of(team.members[peer], read), " in a send or receive (after ",
+                end.sent, " pieces out and ", end.taken, " in)");
 }
 
 }  // namespace
@@ -50,27 +81,18 @@ std::string describe_wait(const StuckWait& wait, const DeviceState& state, const
 std::string describe_collective(const TeamState& team, const WordReader& read) {
   const TeamShape shape = value_of(team.shape, read);
   if (shape.size == 0) return {};
-  const std::uint64_t syncs = value_of(team.syncs, read);
-  const unsigned row = shape.steps == 0 ? 0 : TeamState::row_of(syncs);
-  const auto has_synced = [&](std::size_t mailbox) {
-    return value_of(team.flags[row][mailbox], read) >= syncs;
-  };
-  const Fetch fetch = value_of(team.last_fetch, read);
-  const bool awaits_root = fetch.sync == syncs && !has_synced(fetch.root % kMaxCluster);
-  std::vector<int> absent = absent_members(team, shape, read, [&](unsigned mailbox) {
-    return awaits_root ? mailbox != fetch.root : has_synced(mailbox);
-  });
-  if (!absent.empty()) return concat(name_pes(absent), " in sync ", syncs);
-
-  const std::uint32_t exchanges = value_of(team.exchanges, read);
-  if (exchanges == 0) return {};
-  const std::uint32_t tag = exchanges | kTagPeriod;
-  const unsigned packets =
-      kMailboxPackets * (shape.steps == 0 ? mailboxes_of_member(shape.size) : 1);
-  absent = absent_members(team, shape, read, [&](std::size_t writer) {
-    return value_of(team.inboxes[tag % 2][writer * packets].halves[0].low, read) >> 32 == tag;
-  });
-  return absent.empty() ? "" : concat(name_pes(absent), " in small collective ", exchanges);
+  std::string text;
+  for (unsigned index = 0; index < kMostStripes && text.empty(); ++index) {
+    const Stripe& stripe = team.stripes[index];
+    const unsigned peer = value_of(stripe.message_peer, read);
+    if (value_of(stripe.is_locked, read) != 0) {
+      if (shape.is_flat) text = describe_flags(team, stripe, shape, read);
+      if (text.empty()) text = describe_tree(team, index, read);
+    } else if (peer != 0 && static_cast<int>(peer) - 1 != shape.rank) {
+      text = describe_pair(team, index, peer - 1, read);
+    }
+  }
+  return text;
 }
 
 }  // namespace warpshmem

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/monitor/call_texts.h"
 #include "core/monitor/stall_texts.h"
 #include "runtime/base/log.h"
 
@@ -73,8 +74,8 @@ void Watchdog::report_team(int handle) {
   Stall& stall = stalls_[handle];
   if (what != stall.what) stall = {what, now};
   if (what.empty() || stall.is_reported || now - stall.since < timeout_) return;
-  log_warning("watchdog: a collective has waited ", timeout_.count(), " s for ", what, " of team ",
-              handle, handle == NVSHMEM_TEAM_WORLD ? " (NVSHMEM_TEAM_WORLD)" : "");
+  log_warning("watchdog: a collective has waited ", timeout_.count(), " s for ", what, " of ",
+              name_team(handle));
   stall.is_reported = true;
   queues_are_wanted_ = true;
 }

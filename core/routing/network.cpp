@@ -38,18 +38,17 @@ void Network::connect(OobGroup& world, Segment first) {
                 explain_lost_writes(lost_writes_, context_.places));
   }
   world.agree_on_status("init (connecting)", [&] {
-    std::vector<int> nodes;
     for (std::size_t index = 0; index < context_.places.size(); ++index) {
       const auto pe = static_cast<int>(index);
       publication_.routes.push_back(
           {0, best_of(map.between(me, pe).data),
            map.atomic_route(me, pe, from_wire<TransportId>(domains[index]))});
       attach(pe, first, known.keys[index]);
-      nodes.push_back(context_.places[index].node);
+      nodes_.push_back(context_.places[index].node);
     }
-    domains_ = map.domains(nodes);
+    domains_ = map.domains(nodes_);
     publication_.state.my_pe = me;
-    publication_.state.n_pes = static_cast<int>(nodes.size());
+    publication_.state.n_pes = static_cast<int>(nodes_.size());
     for (const auto& transport : transports_) transport->publish(publication_);
   });
   log_routes();

@@ -28,6 +28,7 @@ class Network {
 
   [[nodiscard]] const Publication& publication() const { return publication_; }
   [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
+  [[nodiscard]] const std::vector<int>& nodes() const { return nodes_; }
   /// For each PE, a number that it shares with those that all map each other's heaps.
   [[nodiscard]] const std::vector<int>& domains() const { return domains_; }
 
@@ -70,6 +71,7 @@ class Network {
   std::string failed_mapping_;  // of a peer that the hardware could reach
   LostWrites lost_writes_;
   Publication publication_;
+  std::vector<int> nodes_;
   std::vector<int> domains_;
   std::vector<std::string> limits_;  // each once
   std::vector<std::size_t> limit_of_pe_;

@@ -4,13 +4,13 @@
 #include "core/team/team_plan.h"
 #include "runtime/base/log.h"
 #include "runtime/base/token.h"
-#include "runtime/heap/heap_layout.h"
 
 namespace warpshmem {
 
-TeamMaker::TeamMaker(int max_teams, Control& control, TeamTable& table, Device& device,
-                     HeapMappings& heap, Network& network)
-    : max_teams_(max_teams),
+TeamMaker::TeamMaker(Limits limits, const HeapLayout& layout, Control& control, TeamTable& table,
+                     Device& device, HeapMappings& heap, Network& network)
+    : limits_(limits),
+      layout_(layout),
       control_(control),
       table_(table),
       device_(device),
@@ -18,17 +18,26 @@ TeamMaker::TeamMaker(int max_teams, Control& control, TeamTable& table, Device& 
       network_(network) {}
 
 char* TeamMaker::state_address(int handle) const {
-  return heap_.base() + HeapLayout::kTeams + static_cast<std::size_t>(handle) * kTeamStateBytes;
+  return heap_.base() + layout_.team(handle).offset;
 }
 
 void TeamMaker::install(int handle) {
   Team& team = table_.at(handle);
-  const auto state = std::make_unique<TeamState>();
-  describe_team(*state, team.pes(), team.members->rank(), network_.domains());
-  team.shape = state->shape;
-  device_.write(state_address(handle), state.get(), offsetof(TeamState, stage));
-  device_.write(state_address(handle) + offsetof(TeamState, members), state->members,
+  char* const address = state_address(handle);
+  const TeamSite site = {network_.nodes(), network_.domains(), layout_.team_bytes,
+                         static_cast<unsigned>(limits_.blocks)};
+  const auto [state, limits, flag_bytes, tables] =
+      plan_team(site, team.pes(), team.members->rank(), address);
+  team.limits = limits;
+  state->handle = handle;
+  device_.zero(address, kTeamStateBytes + flag_bytes);
+  device_.write(address, state.get(), offsetof(TeamState, departures));
+  device_.write(address + offsetof(TeamState, members), state->members,
                 team.pes().size() * sizeof(state->members[0]));
+  if (!tables.empty()) {
+    device_.write(address + kTeamStateBytes + flag_bytes, tables.data(),
+                  tables.size() * sizeof(tables[0]));
+  }
   const std::lock_guard lock(installed_mutex_);
   installed_.insert(handle);
 }
@@ -58,7 +67,7 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup&
     }
     std::vector<bool>& taken = splits[rank].taken;
     taken.assign(TeamTable::kFirstFree, true);
-    taken.resize(static_cast<std::size_t>(max_teams_));
+    taken.resize(static_cast<std::size_t>(limits_.teams));
     while (!reader.done()) taken.at(reader.get<std::uint16_t>()) = true;
   }
 
@@ -79,20 +88,18 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup&
   return planned;
 }
 
-Bytes TeamMaker::expose_page(int handle) {
-  const Segment segment = HeapLayout::team_page(handle);
-  if (!page_keys_.contains(segment.offset)) {
+Bytes TeamMaker::expose_memory(int handle) {
+  const Segment segment = layout_.team(handle);
+  if (!keys_.contains(handle)) {
     heap_.commit(segment, PageUse::library);
     Undo rollback([&] { network_.release(segment); });
     // Device code takes a team state with no members for no team.
     const TeamShape none = {};
-    for (std::size_t offset = 0; offset < segment.bytes; offset += kTeamStateBytes) {
-      device_.write(heap_.base() + segment.offset + offset, &none, sizeof none);
-    }
-    page_keys_.emplace(segment.offset, network_.expose(segment));
+    device_.write(state_address(handle), &none, sizeof none);
+    keys_.emplace(handle, network_.expose(segment));
     rollback.dismiss();
   }
-  return page_keys_[segment.offset];
+  return keys_[handle];
 }
 
 std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
@@ -104,16 +111,16 @@ std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
   });
   for (const Planned& team : planned) {
     if (device_.heap_kind() == HeapKind::host) {
-      const bool grows =
-          team.handle >= 0 && !page_keys_.contains(HeapLayout::team_page(team.handle).offset);
-      require_host_memory(parent, call, heap_.memory(), grows ? kHeapPage : 0);
+      const bool grows = team.handle >= 0 && !keys_.contains(team.handle);
+      require_host_memory(parent, call, heap_.memory(), grows ? layout_.team_bytes : 0);
     }
-    // A page outlasts its teams, and each new team may have members that have not mapped it.
+    // A handle's memory outlasts its teams, and each new team may have members that have not mapped
+    // it.
     Undo offer;
     const std::vector<Bytes> keys = parent.allgather(call, [&] {
       if (team.handle < 0) return Bytes{};
-      Bytes own = expose_page(team.handle);
-      offer = heap_.memory().offer(HeapLayout::team_page(team.handle));
+      Bytes own = expose_memory(team.handle);
+      offer = heap_.memory().offer(layout_.team(team.handle));
       return own;
     });
     handles.push_back(team.handle);
@@ -122,7 +129,7 @@ std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
       if (team.handle < 0) return;
       std::vector<int> pes;
       for (const std::size_t rank : team.parent_ranks) {
-        network_.attach(pes.emplace_back(parent.pes()[rank]), HeapLayout::team_page(team.handle),
+        network_.attach(pes.emplace_back(parent.pes()[rank]), layout_.team(team.handle),
                         keys[rank]);
       }
       table_.insert(

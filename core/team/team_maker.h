@@ -10,6 +10,7 @@
 #include "core/routing/network.h"
 #include "core/team/team_split.h"
 #include "core/team/team_table.h"
+#include "runtime/heap/heap_layout.h"
 
 namespace warpshmem {
 
@@ -20,8 +21,13 @@ class TeamMaker {
     nvshmem_team_config_t config;
   };
 
-  TeamMaker(int max_teams, Control& control, TeamTable& table, Device& device, HeapMappings& heap,
-            Network& network);
+  struct Limits {
+    int teams;
+    int blocks;  ///< of a stream's collective; 0 on the CPU backend
+  };
+
+  TeamMaker(Limits limits, const HeapLayout& layout, Control& control, TeamTable& table,
+            Device& device, HeapMappings& heap, Network& network);
 
   /// Gives a team in the table its TeamState. The memory must be there already.
   void install(int handle);
@@ -50,16 +56,17 @@ class TeamMaker {
 
   std::vector<Planned> plan(std::string_view call, OobGroup& parent,
                             std::span<const Request> requests);
-  Bytes expose_page(int handle);
+  Bytes expose_memory(int handle);
   [[nodiscard]] char* state_address(int handle) const;
 
-  int max_teams_;
+  Limits limits_;
+  HeapLayout layout_;
   Control& control_;
   TeamTable& table_;
   Device& device_;
   HeapMappings& heap_;
   Network& network_;
-  std::map<std::size_t, Bytes> page_keys_;  // by offset; a page is kept for later teams
+  std::map<int, Bytes> keys_;  // by handle, whose memory is kept for later teams
   mutable std::mutex installed_mutex_;
   std::set<int> installed_;
 };

@@ -1,24 +1,34 @@
-// Lays out a team for device code: its shape, and each member's steps in the logarithmic
-// algorithms. Pure functions, so that any machine can be made up in a test.
+// Lays out a team for device code: its shape, its tree, and the uses of its scratch memory. Pure
+// functions, so that any machine can be made up in a test.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "warpshmem/collectives/team.h"
+#include "warpshmem/collectives/algorithm.h"
 
 namespace warpshmem {
 
-/// The steps of the member `rank`; none for a flat team. `domains` is indexed by PE.
-///
-/// Members of one load/store domain form clusters. Each cluster's first member gathers from the
-/// others, these leaders combine by recursive doubling, and each then answers its cluster. So only
-/// leaders cross the network, and each sends about log2(clusters) messages there.
-[[nodiscard]] std::vector<Step> plan_steps(std::span<const int> pes, int rank,
-                                           std::span<const int> domains);
+/// What is the same for all teams of a job, and on all its PEs.
+struct TeamSite {
+  std::span<const int> nodes;    ///< by PE
+  std::span<const int> domains;  ///< likewise; see Network::domains
+  std::size_t team_bytes;        ///< of a TeamState with its scratch memory
+  unsigned most_blocks;          ///< of a stream's kernel; 0 on the CPU backend
+};
 
-/// Fills in a zeroed TeamState for the member `rank`.
-void describe_team(TeamState& state, std::span<const int> pes, int rank,
-                   std::span<const int> domains);
+struct TeamPlan {
+  std::unique_ptr<TeamState> state;
+  TeamLimits limits;
+  /// Scratch memory starts with this many bytes of flags, which must be zero, and then the tables.
+  std::size_t flag_bytes;
+  std::vector<std::uint16_t> tables;
+};
+
+/// For the member `rank`, whose TeamState will be at `address`. A team of one needs no scratch
+/// memory. Throws if a larger one has too little.
+[[nodiscard]] TeamPlan plan_team(const TeamSite& site, std::span<const int> pes, int rank,
+                                 char* address);
 
 }  // namespace warpshmem

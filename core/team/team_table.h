@@ -7,14 +7,14 @@
 #include <mutex>
 
 #include "runtime/control/oob_group.h"
-#include "warpshmem/collectives/team.h"
+#include "warpshmem/collectives/algorithm.h"
 
 namespace warpshmem {
 
 struct Team {
   std::shared_ptr<OobGroup> members;
   nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
-  TeamShape shape = {};  ///< set once the team has its TeamState
+  TeamLimits limits = {};  ///< set once the team has its TeamState
 
   [[nodiscard]] const std::vector<int>& pes() const { return members->pes(); }
 };

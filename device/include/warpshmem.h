@@ -9,6 +9,7 @@
 
 #ifndef __CUDACC_RTC__
 #include "warpshmem/api/storage.h"
+#include "warpshmem/api/typed_collectives.h"
 
 WARPSHMEM_BEGIN_C
 

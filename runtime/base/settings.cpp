@@ -178,6 +178,13 @@ std::span<const SettingSpec> setting_table() {
        "IBGDA's traffic class. On Ethernet its upper six bits are the DSCP."},
       {"NVSHMEM_MAX_TEAMS", Count{&Settings::max_teams, 6, 4096}, "128", kSame,
        "How many teams a PE can be in at once, six predefined handles included."},
+      {"WARPSHMEM_TEAM_MEMORY", &Settings::team_memory, "", kSame,
+       "What each team takes on each member, for its flags and scratch memory: at most 128 MiB, "
+       "rounded up to 2 MiB. Unset: 12 MiB in a job of one node, 32 MiB in a larger one, and 2 MiB "
+       "with `NVSHMEM_DISABLE_CUDA_VMM`."},
+      {"NVSHMEM_MAX_CTAS", Count{&Settings::max_blocks, 1, 65536}, "64", kSame,
+       "The most blocks that a host or stream collective may use. It never uses more than 64, or "
+       "more than the PE has SMs."},
       {"WARPSHMEM_FILE_ENGINE",
        Choice{&Settings::file_engine, {"auto", "cached", "uncached", "cufile"}}, "auto", kFree,
        "What moves files: threads through the page cache, threads with `O_DIRECT`, or cuFile. "

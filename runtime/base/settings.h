@@ -41,6 +41,8 @@ struct Settings {
   int service_level = 0;
   int traffic_class = 0;
   int max_teams = 0;
+  std::size_t team_memory = 0;
+  int max_blocks = 0;
   std::string file_engine;
   int file_threads = 0;
   std::size_t file_chunk = 0;

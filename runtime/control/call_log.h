@@ -2,7 +2,6 @@
 // DeadlockDetector reads it.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -17,27 +16,11 @@ inline constexpr const char* kSameOrderRule =
     "finalize are collective over all PEs. Look for a branch or an early return that only some "
     "take.";
 
-/// What must be equal in the members' calls of one collective. The default is a barrier or a sync.
-struct CallSignature {
-  struct alignas(8) Shape {
-    std::uint32_t kind = 0;
-    std::int32_t root = -1;
-
-    bool operator==(const Shape&) const = default;
-  };
-
-  std::uint64_t bytes = 0;
-  Shape shape = {};
-
-  bool operator==(const CallSignature&) const = default;
-};
-
 /// A team's calls are of two sorts, which are numbered apart from 0: allgathers, which go over the
 /// control connections, and collectives, which go through the heap.
 struct TeamCall {
   bool is_allgather = false;
   std::uint64_t number = 0;
-  CallSignature signature;
   std::string name;
 
   bool operator==(const TeamCall&) const = default;
@@ -67,17 +50,14 @@ class CallLog {
     std::uint64_t number_ = 0;
   };
 
-  /// Costs five stores and no lock. `name` must be a literal. A call that only queues its work does
-  /// not `wait`, and is counted without ever being open.
+  /// Costs three stores and no lock. `name` must be a literal. A call that only queues its work
+  /// does not `wait`, and is counted without ever being open.
   class OpenCollective {
    public:
-    OpenCollective(CallLog& call_log, const char* name, CallSignature signature, bool waits)
+    OpenCollective(CallLog& call_log, const char* name, bool waits)
         : call_log_(call_log), end_(call_log.turn_.load(std::memory_order_relaxed) + 2) {
-      Slot& slot = call_log.slots_[(end_ / 2 - 1) % kSlots];
-      // These releases pair with the acquires in collective().
-      slot.name.store(name, std::memory_order_release);
-      slot.bytes.store(signature.bytes, std::memory_order_release);
-      slot.shape.store(signature.shape, std::memory_order_release);
+      // These releases pair with the acquires in open_call().
+      call_log.name_.store(name, std::memory_order_release);
       call_log.turn_.store(waits ? end_ - 1 : end_, std::memory_order_release);
     }
     OpenCollective(const OpenCollective&) = delete;
@@ -96,37 +76,22 @@ class CallLog {
     return allgathers_;
   }
 
-  /// Nothing unless it is one of the last few.
-  [[nodiscard]] std::optional<TeamCall> collective(std::uint64_t number) const {
-    if (number >= begun(false)) return std::nullopt;
-    const Slot& slot = slots_[number % kSlots];
-    const char* const name = slot.name.load(std::memory_order_acquire);
-    const CallSignature signature = {slot.bytes.load(std::memory_order_acquire),
-                                     slot.shape.load(std::memory_order_acquire)};
-    // The next call's slot may be half written.
-    if (number + kSlots <= begun(false)) return std::nullopt;
-    return TeamCall{false, number, signature, name};
-  }
-
   [[nodiscard]] std::optional<TeamCall> open_call() const {
     const std::uint64_t turn = turn_.load(std::memory_order_acquire);
-    if (turn % 2 == 1) return collective(turn / 2);
+    if (turn % 2 == 1) {
+      const char* const name = name_.load(std::memory_order_acquire);
+      // The name may be that of the next call.
+      if (turn_.load(std::memory_order_acquire) != turn) return std::nullopt;
+      return TeamCall{false, turn / 2, name};
+    }
     const std::lock_guard lock(mutex_);
     if (!purpose_) return std::nullopt;
-    return TeamCall{true, allgathers_ - 1, {}, std::string(*purpose_)};
+    return TeamCall{true, allgathers_ - 1, std::string(*purpose_)};
   }
 
  private:
-  static constexpr std::size_t kSlots = 4;
-
-  struct Slot {
-    std::atomic<const char*> name = nullptr;
-    std::atomic<std::uint64_t> bytes = 0;
-    std::atomic<CallSignature::Shape> shape = CallSignature::Shape{};
-  };
-
   std::atomic<std::uint64_t> turn_ = 0;  ///< twice the collectives begun, less 1 while one is open
-  std::array<Slot, kSlots> slots_;
+  std::atomic<const char*> name_ = nullptr;
 
   mutable std::mutex mutex_;
   std::uint64_t allgathers_ = 0;

@@ -1,6 +1,6 @@
 // What lies where in a PE's heap. Offsets are the same on all PEs.
 //
-//   route table, page table, test words | team states | allocations | registered buffers
+//   route table, page table, test words | teams | allocations | registered buffers
 //
 // Memory is committed to each part only as it is used.
 #pragma once
@@ -19,27 +19,33 @@ struct HeapLayout {
   static constexpr std::size_t kTestWords = kHeapPage - NVSHMEMX_PE_ANY * sizeof(std::uint64_t);
   static constexpr std::size_t kAbortFlag = kTestWords - 128;  ///< that of kernels
   static constexpr std::size_t kTeams = kHeapPage;
-  /// Committed at init: the route table and the predefined teams.
-  static constexpr Segment kFirstSegment = {0, kTeams + kHeapPage};
+  static constexpr std::size_t kMostTeamBytes = std::size_t{128} << 20;
 
   /// The most that the page table has room for, with as much again for registered buffers.
   static constexpr std::size_t kMostLimit = std::size_t{4} << 40;
 
-  /// `limit` is the most that the program's allocations may take.
-  HeapLayout(int max_teams, std::size_t limit, bool takes_buffers)
-      : allocations{kTeams +
-                        round_up(static_cast<std::size_t>(max_teams) * kTeamStateBytes, kHeapPage),
-                    round_up(smaller(limit, kMostLimit), kHeapPage)},
+  /// `limit` is the most that the program's allocations may take. Each team has `team_bytes`, in
+  /// whole pages.
+  HeapLayout(int max_teams, std::size_t bytes_of_team, std::size_t limit, bool takes_buffers)
+      : team_bytes(bytes_of_team),
+        allocations{team(max_teams).offset, round_up(smaller(limit, kMostLimit), kHeapPage)},
         buffers{allocations.end(), takes_buffers ? allocations.bytes : 0} {}
 
-  /// The page that holds a team's state.
-  [[nodiscard]] static Segment team_page(int handle) {
-    return {kTeams + static_cast<std::size_t>(handle) * kTeamStateBytes / kHeapPage * kHeapPage,
-            kHeapPage};
+  /// A team's state and its scratch memory.
+  [[nodiscard]] Segment team(int handle) const {
+    return {kTeams + static_cast<std::size_t>(handle) * team_bytes, team_bytes};
+  }
+
+  /// Committed at init: the tables and the predefined teams. In a job of one node, the last of
+  /// those has one member, and needs no scratch memory.
+  [[nodiscard]] Segment first_segment(bool is_one_node) const {
+    const Segment last = team(NVSHMEMX_TEAM_SAME_MYPE_NODE);
+    return {0, last.offset + (is_one_node ? kHeapPage : last.bytes)};
   }
 
   [[nodiscard]] std::size_t span() const { return buffers.end(); }
 
+  std::size_t team_bytes;
   Segment allocations;
   Segment buffers;
 };
@@ -47,6 +53,6 @@ struct HeapLayout {
 // The span, with 1 TiB for the teams, in pages of two bits.
 static_assert((2 * HeapLayout::kMostLimit + (std::size_t{1} << 40)) / kHeapPage / 4 <=
               HeapLayout::kAbortFlag - HeapLayout::kPageTable);
-static_assert((NVSHMEMX_TEAM_SAME_MYPE_NODE + 1) * kTeamStateBytes <= kHeapPage);
+static_assert(kTeamStateBytes < kHeapPage);
 
 }  // namespace warpshmem

@@ -6,35 +6,43 @@
 namespace warpshmem::testing {
 namespace {
 
-struct Mismatch {
+struct Difference {
   const char* steps;
   const char* named;
   Variables variables = {};
 };
 
 TEST(DifferentCalls, AreBothNamedOnEveryPe) {
-  const Mismatch mismatches[] = {
+  const Difference mismatches[] = {
       {"barrier|malloc|barrier", "nvshmem_barrier_all on PEs 0, 2; nvshmem_malloc on PE 1"},
       {"free|barrier|free", "nvshmem_free on PEs 0, 2; nvshmem_barrier_all on PE 1", kByShm},
-      {"sum|split", "sum_reduce(8 bytes) on PE 0; nvshmem_team_split_strided on PEs 1-2"},
+      {"sum|split", "sum_reduce on PE 0; nvshmem_team_split_strided on PEs 1-2"},
       {"barrier barrier|barrier", "barrier_all on PE 0; nvshmem_finalize or exit on PEs 1-2"},
-      {"exit|bulk_sum", "or exit on PE 0; nvshmem_long_sum_reduce(65536 bytes) on PEs 1-2"},
-      {"barrier|broadcast",
-       "barrier_all on PE 0; nvshmem_long_broadcast(8 bytes, root 0) on PEs 1-2"},
-      {"barrier|bulk_broadcast",
-       "nvshmem_barrier_all and then nvshmem_finalize or exit on PE 0; "
-       "nvshmem_long_broadcast(65536 bytes, root 0) on PEs 1-2"},
-      {"longer_sum|sum", "(512 bytes) on PE 0; nvshmem_long_sum_reduce(8 bytes) and then"},
+      {"exit|bulk_sum", "or exit on PE 0; nvshmem_long_sum_reduce on PEs 1-2"},
       {"barrier_first|barrier", "nvshmem_barrier(team 6) on PE 0; nvshmem_barrier_all on PEs 1-2"},
       {"destroy_first|malloc", "nvshmem_team_destroy(team 6) on PE 0; nvshmem_malloc on PEs 1-2"},
       {"barrier|malloc|wait",
        "nvshmem_barrier_all on PE 0; nvshmem_malloc on PE 1;",
        {{"WARPSHMEM_TIMEOUT", "4"}}}};
-  all_at_once(mismatches, [](const Mismatch& mismatch) {
+  all_at_once(mismatches, [](const Difference& mismatch) {
     SCOPED_TRACE(mismatch.steps);
     const auto pes = steps(mismatch.steps, mismatch.variables)
                          .expect_failure({"different collective calls", mismatch.named});
     expect_reported_once(pes, 0, "in the same order");
+  });
+}
+
+TEST(DifferentCollectivesOfOneTeam, EndTheJobWithBothNamed) {
+  const Difference mismatches[] = {
+      {"barrier|broadcast", "the call: PE 0 is in a barrier or sync, but PE "},
+      {"barrier|bulk_broadcast", " is in a broadcast of 8192 int64 with root 0 from the host"},
+      {"longer_sum|sum",
+       "the count: PE 0 is in an allreduce (sum) of 64 int64 from the host or a stream, but PE "},
+      {"sum|bulk_sum", " is in an allreduce (sum) of 8192 int64", {{"NVSHMEM_DISABLE_P2P", "1"}}}};
+  all_at_once(mismatches, [](const Difference& mismatch) {
+    SCOPED_TRACE(mismatch.steps);
+    steps(mismatch.steps, mismatch.variables)
+        .expect_failure({"the members of team 0 (NVSHMEM_TEAM_WORLD) disagree on", mismatch.named});
   });
 }
 
@@ -89,7 +97,7 @@ class WithKernels : public ::testing::Test {
 
 TEST_F(WithKernels, NobodyIsAccusedWhileAKernelMayYetMakeTheCall) {
   start_detectors();
-  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", true);
   const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return probes == 1; }));
   std::this_thread::sleep_for(Seconds(0.4));
@@ -102,7 +110,7 @@ TEST_F(WithKernels, NobodyIsAccusedWhileAKernelMayYetMakeTheCall) {
 TEST_F(WithKernels, APeHasTimeToLeaveTheCallThatAKernelHasJustMade) {
   start_detectors(Seconds(1.5));
   {
-    const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+    const CallLog::OpenCollective barrier(call_log(0), "barrier", true);
     const CallLog::OpenAllgather allocation(call_log(1), "malloc");
     EXPECT_TRUE(comes_true([&] { return probes == 1; }));
     std::this_thread::sleep_for(Seconds(1.3));
@@ -115,7 +123,7 @@ TEST_F(WithKernels, APeHasTimeToLeaveTheCallThatAKernelHasJustMade) {
 TEST_F(WithKernels, ThatMakeNoCallsTheGpuIsLeftAlone) {
   kernels = DeadlockDetector::Kernels::make_no_calls;
   start_detectors();
-  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", true);
   const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
   EXPECT_EQ(probes, 0);
@@ -126,7 +134,7 @@ TEST_F(WithKernels, ThatCannotBeAwaitedTheCycleMustLastTheTimeout) {
   timeout = Seconds(1);
   const Deadline earliest = Deadline::after(timeout);
   start_detectors();
-  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", true);
   const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   EXPECT_TRUE(comes_true([&] { return accusations >= 2; }));
   EXPECT_TRUE(earliest.passed());
@@ -136,8 +144,8 @@ TEST_F(WithKernels, ThatCannotBeAwaitedTheCycleMustLastTheTimeout) {
 TEST_F(WithKernels, ACallQueuedOnAStreamCountsAndTheGpuIsLeftAlone) {
   start_detectors();
   end_kernels.set_value();
-  const CallLog::OpenCollective barrier(call_log(0), "barrier", {}, true);
-  const CallLog::OpenCollective queued(call_log(1), "barrier_on_stream", {}, false);
+  const CallLog::OpenCollective barrier(call_log(0), "barrier", true);
+  const CallLog::OpenCollective queued(call_log(1), "barrier_on_stream", false);
   const CallLog::OpenAllgather allocation(call_log(1), "malloc");
   std::this_thread::sleep_for(Seconds(0.4));
   EXPECT_EQ(probes + accusations, 0);

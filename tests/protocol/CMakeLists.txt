@@ -1,7 +1,10 @@
 add_executable(protocol_test
-  fake_network.cpp machine.cpp scenario.cpp test_router.cpp
-  arithmetic_test.cpp collective_test.cpp copy_test.cpp ordering_test.cpp tma_test.cpp)
-target_link_libraries(protocol_test PRIVATE warpshmem_job warpshmem_plain_headers GTest::gtest_main)
+  device_calls.cpp fake_network.cpp library_calls.cpp machine.cpp scenario.cpp test_router.cpp
+  arithmetic_test.cpp collective_test.cpp copy_test.cpp message_test.cpp mismatch_test.cpp
+  ordering_test.cpp sum_order_test.cpp tma_test.cpp traffic_test.cpp)
+# These two are slow to compile, and change less often than the tests.
+set_source_files_properties(device_calls.cpp library_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(protocol_test PRIVATE warpshmem_job warpshmem_plain_headers GTest::gmock GTest::gtest_main)
 target_compile_options(protocol_test PRIVATE -O1)
 
 # A list of labels does not survive gtest_discover_tests, so the tests run in a few batches.
@@ -10,7 +13,7 @@ function(add_protocol_tests name filter)
   set_tests_properties(protocol_${name} PROPERTIES LABELS "${ARGN}" TIMEOUT 600)
 endfunction()
 
-set(serial "Float16*:Reductions.*:*GroupCopy.*:PartialVectors.*:SpanParts.*")
+set(serial "NarrowFloat*:Reductions.*:*GroupCopy.*:PartialVectors.*:SpanParts.*")
 add_protocol_tests(on_one_thread ${serial} sanitize)
 add_protocol_tests(ordering "*/Ordering.*" sanitize tsan)
 add_protocol_tests(between_pes "-${serial}:*/Ordering.*" sanitize tsan)
@@ -32,7 +35,7 @@ if(WARPSHMEM_SANITIZE MATCHES thread)
   foreach(litmus IN ITEMS BarrierCompletesEarlierPuts SyncShowsEarlierLocalStores
       BulkBroadcastHandsOverBothBuffers BulkReduceHandsOverBothBuffers)
     add_mutant(${litmus} OneNode)
-    add_mutant(${litmus} TwoClusters)
+    add_mutant(${litmus} CrowdedNode)
   endforeach()
   add_mutant(FetchedBroadcastHandsOverBothBuffers OneNode)
 endif()

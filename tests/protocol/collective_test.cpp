@@ -1,23 +1,18 @@
 // Collectives on made-up machines, against serial code.
-#include <gtest/gtest.h>
-
-#include <array>
 #include <atomic>
-#include <cmath>
-#include <iostream>
 #include <numeric>
 
+#include "core/collectives/requests.h"
 #include "core/monitor/stall_texts.h"
+#include "tests/protocol/layouts.h"
 #include "tests/protocol/scenario.h"
 
 namespace warpshmem::testing {
 namespace {
 
-using Kind = Collective::Kind;
+using Kind = CallKind;
 
-constexpr std::array kDataKinds = {Kind::broadcast, Kind::fcollect, Kind::alltoall, Kind::reduce,
-                                   Kind::reduce_scatter};
-constexpr std::array kPlacements = {Placement::aligned, Placement::unaligned, Placement::in_place};
+bool is_library(Player player) { return player >= Player::cpu; }
 
 /// `bytes` as elements of a random width that divides it.
 Extent some_extent(Random& random, std::size_t bytes) {
@@ -25,15 +20,20 @@ Extent some_extent(Random& random, std::size_t bytes) {
   return {bytes / width, width};
 }
 
-std::vector<Scenario> every_collective(const Machine& machine,
-                                       const std::vector<std::size_t>& sizes) {
+/// Each kind that the player has, at each size, in `placements` of its placements.
+std::vector<Scenario> every_collective(const Machine& machine, Player player,
+                                       const std::vector<std::size_t>& sizes, int placements = 6) {
   const std::size_t members = machine.members().size();
-  Random random(members + sizes.front());
+  Random random(members + sizes.front() + static_cast<std::size_t>(player));
+  const int last_kind = static_cast<int>(is_library(player) ? Kind::scatter : Kind::reduce_scatter);
+  const int choices = is_library(player) ? 6 : 5;
   std::vector<Scenario> scenarios;
   for (const std::size_t bytes : sizes) {
-    for (const Kind kind : kDataKinds) {
-      for (const Placement placement : kPlacements) {
-        scenarios.emplace_back(random, members, kind, some_extent(random, bytes), placement);
+    for (int kind = static_cast<int>(Kind::broadcast); kind <= last_kind; ++kind) {
+      const auto first = static_cast<int>(random() % choices);
+      for (int i = 0; i < std::min(placements, choices); ++i) {
+        scenarios.emplace_back(random, members, static_cast<Kind>(kind), some_extent(random, bytes),
+                               static_cast<Placement>((first + i) % choices));
       }
     }
   }
@@ -41,14 +41,15 @@ std::vector<Scenario> every_collective(const Machine& machine,
   return scenarios;
 }
 
-void play(Machine& machine, const std::vector<Scenario>& scenarios, unsigned shares = 0) {
+void play(Machine& machine, Player player, const std::vector<Scenario>& scenarios) {
   machine.run([&](const Pe& pe) {
-    for (const Scenario& scenario : scenarios) scenario.play(pe, shares);
+    for (const Scenario& scenario : scenarios) scenario.play(pe, player);
   });
 }
 
-void dawdle(int milliseconds = 1) {
-  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+void play_every_collective(Machine& machine, Player player, const std::vector<std::size_t>& sizes,
+                           int placements = 6) {
+  play(machine, player, every_collective(machine, player, sizes, placements));
 }
 
 /// The watchdog's view of a team, which races with the members by design.
@@ -59,65 +60,48 @@ __attribute__((no_sanitize("thread"))) void read_while_written(void* to, const v
   }
 }
 
-/// Reduces each member's floats, and gives each member's result.
-std::vector<Image> reduce_floats(Machine& machine, ReduceOp op,
-                                 const std::vector<std::vector<float>>& terms) {
-  const Extent extent = {terms.front().size(), sizeof(float)};
-  std::vector<Image> results(terms.size());
-  machine.run([&](const Pe& pe) {
-    if (pe.is_first_thread()) std::memcpy(pe.data, terms[pe.rank].data(), extent.bytes());
-    pe.collective({Kind::reduce, kTeam, pe.data, pe.data, extent, {op, ElementType::f32}});
-    if (pe.is_first_thread()) results[pe.rank].assign(pe.data, pe.data + extent.bytes());
-  });
-  return results;
-}
-
 class Collectives : public ::testing::TestWithParam<Layout> {
  protected:
   [[nodiscard]] std::size_t members() const { return machine.members().size(); }
 
-  std::vector<std::vector<float>> draw_floats(std::size_t count,
-                                              const std::function<float()>& draw) const {
-    std::vector<std::vector<float>> terms(members(), std::vector<float>(count));
-    for (std::vector<float>& own : terms) std::ranges::generate(own, draw);
-    return terms;
-  }
-
   Machine machine{GetParam()};
-  Random random{7};
 };
 
-TEST_P(Collectives, SmallCallsMatchSerialCode) {
-  play(machine, every_collective(machine, {0, 1, 8, 43}));
+TEST_P(Collectives, DeviceCallsMatchSerialCode) {
+  play_every_collective(machine, Player::program_block, {0, 1, 43, 4096, 4120}, 3);
+  play_every_collective(machine, Player::program_thread, {8, 200}, 2);
 }
 
-TEST_P(Collectives, CallsAroundTheSizeOfAMailboxMatchSerialCode) {
-  play(machine, every_collective(machine, {kMailboxBytes, kMailboxBytes + 24}));
+TEST_P(Collectives, ShortHostCallsMatchSerialCode) {
+  play_every_collective(machine, Player::cpu, {0, 1, 43, 2100}, 3);
+  play_every_collective(machine, Player::one_block, {24}, 1);
 }
 
-TEST_P(Collectives, CallsAroundTheLimitOfTheScheduleMatchSerialCode) {
-  std::vector<Scenario> scenarios;
-  for (const std::size_t excess : {0, 1}) {
-    for (const Kind kind : {Kind::broadcast, Kind::fcollect, Kind::reduce}) {
-      const std::size_t bytes = kScheduledBytes / (kind == Kind::fcollect ? members() : 1) + excess;
-      scenarios.emplace_back(random, members(), kind, some_extent(random, bytes),
-                             kPlacements[random() % kPlacements.size()]);
-    }
+TEST_P(Collectives, CallsOfSeveralPiecesAndStripesMatchSerialCode) {
+  const std::size_t slice = (400 << 10) / members() + 6;
+  for (const Player player :
+       {Player::program_block, Player::cpu, Player::blocks, Player::one_block}) {
+    play_every_collective(machine, player, {slice}, 1);
+    Random random(static_cast<std::size_t>(player));
+    const Placement placement = is_library(player) ? Placement::anywhere : Placement::assorted;
+    play(machine, player,
+         {Scenario(random, members(), Kind::reduce, {150001, 4}, placement),
+          Scenario(random, members(), Kind::broadcast, {600001, 1}, placement)});
   }
-  play(machine, scenarios);
 }
 
-TEST_P(Collectives, BackToBackCallsBearOneSlowMember) {
-  const std::vector<Scenario> scenarios = every_collective(machine, {20});
+TEST_P(Collectives, BackToBackCallsOfAllScopesBearOneSlowMember) {
+  const std::vector<Scenario> scenarios =
+      every_collective(machine, Player::program_block, {20, 5000}, 2);
   machine.run([&](const Pe& pe) {
     for (std::size_t i = 0; i < scenarios.size(); ++i) {
-      if (static_cast<std::size_t>(pe.rank) == i / 5 * (members() - 1) / 2) dawdle();
-      scenarios[i].play(pe);
+      if (static_cast<std::size_t>(pe.rank) == i / 5 * (members() - 1) / 3) dawdle();
+      scenarios[i].play(pe, static_cast<Player>(i % 5));
     }
   });
 }
 
-TEST_P(Collectives, NoMemberLeavesASyncBeforeAllHaveEntered) {
+TEST_P(Collectives, NoMemberLeavesASyncBeforeAllHaveEnteredInWhateverScope) {
   std::atomic<std::size_t> entries = 0;
   machine.run([&](const Pe& pe) {
     for (std::size_t round = 1; round <= 30; ++round) {
@@ -125,107 +109,57 @@ TEST_P(Collectives, NoMemberLeavesASyncBeforeAllHaveEntered) {
         if (round % 3 == 0 && static_cast<std::size_t>(pe.rank) == round / 3 % members()) dawdle();
         ++entries;
       }
-      pe.collective({round % 4 == 0 ? Kind::barrier : Kind::sync, kTeam});
+      const std::size_t choice = round + pe.rank;
+      pe.collective({choice % 4 == 0 ? Kind::barrier : Kind::sync, kTeam},
+                    static_cast<Player>(choice % 3));
       EXPECT_GE(entries, round * members());
     }
   });
 }
 
-TEST_P(Collectives, FloatSumsHaveTheSameBitsOnAllMembersAndInEveryRun) {
-  std::uniform_real_distribution<float> value(-1000, 1000);
-  for (const std::size_t count : {std::size_t{37}, kScheduledBytes / sizeof(float) + 37}) {
-    const auto terms = draw_floats(count, [&] { return value(random); });
-    const std::vector<Image> results = reduce_floats(machine, ReduceOp::sum, terms);
-    EXPECT_TRUE(results == std::vector(members(), results.front()));
-    EXPECT_TRUE(results == reduce_floats(machine, ReduceOp::sum, terms));
-    for (std::size_t i = 0; i < count; ++i) {
-      double exact = 0;
-      for (const std::vector<float>& own : terms) exact += own[i];
-      ASSERT_NEAR(reinterpret_cast<const float*>(results.front().data())[i], exact, 0.05);
-    }
+INSTANTIATE_TEST_SUITE_P(On, Collectives, ::testing::ValuesIn(every_layout()),
+                         ::testing::PrintToStringParamName());
+
+TEST(FlatTeams, TakeEveryPlacementInEachOfAStreamsAlgorithms) {
+  Machine machine({"Flat", equal_nodes(1, 3), {2, 1}, {}, {}, 4, 4 << 20});
+  const auto algorithm = [&](Kind kind, std::size_t bytes) {
+    const Plan plan = plan_call({kind, kTeam, nullptr, nullptr, {bytes, 1}}, machine.limits());
+    return std::pair(plan.algorithm, plan.stripes > 1);
+  };
+  constexpr std::size_t kSmall = 1000;
+  constexpr std::size_t kMedium = 20004;
+  constexpr std::size_t kLarge = 180004;
+  EXPECT_EQ(algorithm(Kind::reduce, kSmall), std::pair(Algorithm::one_shot, false));
+  EXPECT_EQ(algorithm(Kind::reduce, kMedium), std::pair(Algorithm::one_shot, true));
+  EXPECT_EQ(algorithm(Kind::reduce, kLarge), std::pair(Algorithm::two_shot, true));
+  EXPECT_EQ(algorithm(Kind::alltoall, kLarge), std::pair(Algorithm::direct, true));
+  for (const Player player : {Player::blocks, Player::one_block}) {
+    play_every_collective(machine, player, {kSmall, kMedium, kLarge});
   }
 }
 
-// Sums commute; the greatest of two zeros, or of a NaN and a number, depends on which comes first.
-TEST_P(Collectives, MembersAgreeWhereTheOrderOfOperandsMatters) {
-  const std::array<float, 3> values = {0.0F, -0.0F, NAN};
-  const auto terms = draw_floats(64, [&] { return values[random() % values.size()]; });
-  const std::vector<Image> results = reduce_floats(machine, ReduceOp::greatest, terms);
-  EXPECT_TRUE(results == std::vector(members(), results.front()));
-}
-
-INSTANTIATE_TEST_SUITE_P(
-    On, Collectives,
-    ::testing::Values(Layout{"OnePe", {0}, {2}},
-                      Layout{"FlatWithMixedGroups", equal_nodes(1, 5), {1, 3, 2}},
-                      Layout{"FullCluster", equal_nodes(1, 16)},
-                      Layout{"TwoClustersOnOneNode", equal_nodes(1, 19)},
-                      Layout{"OnePePerNode", equal_nodes(4, 1)},
-                      Layout{"SevenNodes", equal_nodes(7, 1)},
-                      Layout{"UnevenNodesWithMixedGroups", nodes_of_sizes({3, 1, 2}), {2, 1, 3}},
-                      Layout{"CrowdedNodeBesideAnother", nodes_of_sizes({17, 2})},
-                      Layout{"InterleavedNodes", {0, 1, 2, 0, 1, 2, 0}},
-                      Layout{"StridedTeam", equal_nodes(2, 4), {1}, {1, 3, 5, 7}},
-                      Layout{"UnorderedFlatTeam", equal_nodes(2, 4), {1}, {6, 4, 7}},
-                      Layout{"UnorderedTeam", equal_nodes(3, 3), {1}, {7, 0, 5, 8, 2, 3}}),
-    ::testing::PrintToStringParamName());
-
-TEST(BulkCollectives, SpanSeveralStagingBuffers) {
-  for (const Layout& layout : {Layout{"Flat", {0, 0, 0}, {2, 1}}, {"Split", {0, 1, 0}, {2, 1}}}) {
-    SCOPED_TRACE(layout.name);
-    Machine machine(layout);
-    play(machine, every_collective(machine, {2 * kStageBytes + 1000}));
+// 3000 elements fit the inboxes, which know no offsets. 40001 are loaded from the peers' buffers.
+TEST(FlatTeams, ReduceBuffersAtDifferentHeapOffsets) {
+  Machine machine({"Flat", equal_nodes(1, 4), {2, 1}, {}, {}, 0});
+  Random random(5);
+  for (const Player player : {Player::program_block, Player::program_thread, Player::cpu}) {
+    play(machine, player,
+         {Scenario(random, 4, Kind::reduce, {3000, 1}, Placement::assorted),
+          Scenario(random, 4, Kind::reduce, {40001, 4}, Placement::assorted)});
   }
 }
 
-TEST(BulkCollectives, ReduceMoreMembersThanTheStagingBufferHolds) {
-  Machine machine({"TenNodes", equal_nodes(10, 1)});
-  Random random(3);
-  const Extent extent = {kStageBytes / 8 / 4 + 5, 4};
-  play(machine, {Scenario(random, 10, Kind::reduce_scatter, extent, Placement::in_place),
-                 Scenario(random, 10, Kind::reduce, {extent.count * 10, 4}, Placement::unaligned)});
-}
-
-TEST(BulkCollectives, AnyNumberOfBlocksCanShareTheWork) {
-  Machine machine({"Flat", equal_nodes(1, 3), {3, 2}});
-  const std::vector<Scenario> scenarios = every_collective(machine, {100, 9000});
-  for (const unsigned shares : {1U, 2U, 7U, 132U}) play(machine, scenarios, shares);
-}
-
-TEST(FlatTeams, SendTheLongestMessagesThatTheirInboxesHold) {
-  for (const auto& [members, most] : {std::pair<int, std::size_t>{2, 16 << 10},
-                                      {4, 16 << 10},
-                                      {5, 8 << 10},
-                                      {8, 8 << 10},
-                                      {9, 4 << 10}}) {
-    SCOPED_TRACE(members);
-    Machine machine({"Flat", equal_nodes(1, members), {2, 1}});
-    const auto is_small_at = [&](std::size_t bytes) {
-      return is_small({Kind::alltoall, kTeam, nullptr, nullptr, {bytes, 1}}, machine.team(0).shape,
-                      kStreamMessageBytes);
-    };
-    EXPECT_TRUE(is_small_at(most));
-    EXPECT_FALSE(is_small_at(most + 1));
-    const std::vector<Scenario> scenarios = every_collective(machine, {most, 40});
-    machine.run([&](const Pe& pe) {
-      for (const Scenario& scenario : scenarios) {
-        scenario.play(pe, [&](const Collective& call) { pe.collective_by_messages(call); });
-      }
-    });
-  }
-}
-
-TEST(FlatTeams, BroadcastInOneSyncUpToTheLimitOfFetching) {
-  constexpr std::size_t kMost = kFetchedBytes<ThreadGroup>;
-  for (const auto& [bytes, syncs] :
-       {std::pair{kMailboxBytes + 1UL, 1U}, {kMost, 1U}, {kMost + 1, 2U}}) {
+TEST(FlatTeams, BroadcastInOneExchangeUpToTheLimitOfFetching) {
+  constexpr std::size_t kMost = 8 * one_shot_bytes(Scope::block);
+  for (const auto& [bytes, exchanges] :
+       {std::pair{kMost / 8 + 1, 1U}, {kMost, 1U}, {kMost + 1, 2U}}) {
     SCOPED_TRACE(bytes);
     Machine machine({"Flat", equal_nodes(1, 4), {2, 1, 3}});
     Random random(bytes);
     std::vector<Scenario> scenarios;
-    while (scenarios.size() < 24) {
+    while (scenarios.size() < 20) {
       scenarios.emplace_back(random, 4, Kind::broadcast, Extent{bytes, 1},
-                             kPlacements[scenarios.size() % kPlacements.size()]);
+                             static_cast<Placement>(scenarios.size() % 5));
     }
     machine.run([&](const Pe& pe) {
       for (std::size_t i = 0; i < scenarios.size(); ++i) {
@@ -233,33 +167,40 @@ TEST(FlatTeams, BroadcastInOneSyncUpToTheLimitOfFetching) {
         scenarios[i].play(pe);
       }
     });
-    EXPECT_EQ(machine.team(0).syncs, syncs * scenarios.size());
+    EXPECT_EQ(machine.team(0).stripes[0].turn, exchanges * scenarios.size());
   }
 }
 
-TEST(FlatTeams, BlameOnlyTheAbsentMemberOfAFetchedBroadcast) {
+TEST(Stalls, BlameOnlyTheAbsentMember) {
   constexpr int kRoot = 1;
-  for (const int absent : {kRoot, 2}) {
-    Machine machine({"Flat", equal_nodes(1, 4)});
-    const auto report = [&] { return describe_collective(machine.team(0), read_while_written); };
-    machine.run([&](const Pe& pe) {
-      if (pe.rank == absent) {
-        const std::string wanted = "PE " + std::to_string(absent) + " in sync 1";
-        for (int tries = 0; tries < 5000 && report() != wanted; ++tries) dawdle();
-        EXPECT_EQ(report(), wanted);
+  for (const std::vector<int>& domains : {std::vector{0, 0, 0, 0}, {0, 1, 2, 3}}) {
+    for (const std::size_t bytes : {8, 8 << 10, 64 << 10}) {
+      for (const int absent : {kRoot, 2}) {
+        Machine machine({"OneNode", equal_nodes(1, 4), {1}, {}, domains});
+        const auto report = [&] {
+          return describe_collective(machine.team(0), read_while_written);
+        };
+        machine.run([&](const Pe& pe) {
+          if (pe.rank == absent) {
+            const std::string wanted = concat("PE ", absent, " in a broadcast of ", bytes,
+                                              " uint8 with root 1 from a block (exchange 1)");
+            for (int tries = 0; tries < 5000 && report() != wanted; ++tries) dawdle();
+            EXPECT_EQ(report(), wanted);
+          }
+          pe.collective({Kind::broadcast, kTeam, pe.data, pe.data, {bytes, 1}, {}, kRoot});
+        });
+        EXPECT_EQ(report(), "");
       }
-      pe.collective(
-          {Kind::broadcast, kTeam, pe.data, pe.data, {kFetchedBytes<ThreadGroup>, 1}, {}, kRoot});
-    });
-    EXPECT_EQ(report(), "");
+    }
   }
 }
 
 TEST(WideGroups, WorkBesideNarrowOnes) {
-  for (const Layout& layout : {Layout{"Flat", {0, 0}, {65, 1}}, {"Split", {0, 1}, {2, 33}}}) {
+  for (const Layout& layout : {Layout{"Flat", {0, 0}, {64, 1}}, {"Split", {0, 1}, {2, 33}}}) {
     SCOPED_TRACE(layout.name);
     Machine machine(layout);
-    play(machine, every_collective(machine, {1100, kScheduledBytes + 1100}));
+    play_every_collective(machine, Player::program_block, {1100, 17500}, 1);
+    play_every_collective(machine, Player::one_block, {70000}, 1);
   }
 }
 
@@ -276,97 +217,71 @@ TEST(BadCollectives, ReturnAnErrorWithoutWaiting) {
   });
 }
 
-/// LL exchanges 1 and 2 leave long messages in both inboxes. Their tags come round again.
-class TagWrap : public ::testing::TestWithParam<Layout> {
+/// The first calls leave long messages in both inboxes of a stripe. Their numbers come round again.
+class NumberWrap : public ::testing::TestWithParam<std::size_t> {
  protected:
-  static constexpr Extent kLong = {64, 4};
+  void SetUp() override { play(machine, Player::blocks, reductions(2, GetParam())); }
 
-  void SetUp() override { play(machine, reductions(2, kLong)); }
-
-  std::vector<Scenario> reductions(int count, Extent extent) {
+  std::vector<Scenario> reductions(int count, std::size_t bytes) {
     std::vector<Scenario> scenarios;
     while (std::ssize(scenarios) < count) {
-      scenarios.emplace_back(random, machine.members().size(), Kind::reduce, extent,
-                             Placement::aligned);
+      scenarios.emplace_back(random, 3, Kind::reduce, Extent{bytes / 4, 4}, Placement::aligned);
     }
     return scenarios;
   }
 
-  void skip_to_exchange(std::uint64_t number) {
+  /// Moves the count of LL exchanges on, and keeps that of all exchanges.
+  void skip_to_ll_exchange(unsigned number) {
     for (const int pe : machine.members()) {
-      machine.team(pe).exchanges = static_cast<std::uint32_t>(number - 1);
+      for (Stripe& stripe : machine.team(pe).stripes)
+        stripe.turn = (number - 1) << 17 | (stripe.turn & 0xffff);
     }
   }
 
-  void expect_fresh_results_past(std::uint64_t wrap) {
-    skip_to_exchange(wrap - 4);
-    play(machine, reductions(5, {1, 4}));
-    const std::vector<Scenario> scenarios = reductions(2, kLong);
-    machine.run([&](const Pe& pe) {
-      for (const Scenario& scenario : scenarios) {
-        if (pe.rank == 1) dawdle(30);
-        scenario.play(pe);
-      }
-    });
+  [[nodiscard]] bool holds_packet_of(unsigned number) const {
+    const auto& plane = machine.team(0).first_inboxes[number % 2][0];
+    return PlainAccess::load(&plane[200 + 4], 4) >> 16 == (number | Turn::kLlPeriod);
   }
 
-  Machine machine{GetParam()};
+  Machine machine{{"Flat", {0, 0, 0}, {1}, {}, {}, 2, 2 << 20}};
   Random random{11};
 };
 
-TEST_P(TagWrap, StalePacketsAreGoneAfter2To31Exchanges) {
-  expect_fresh_results_past(std::uint64_t{1} << 31);
-}
-
-TEST_P(TagWrap, StalePacketsAreGoneAfter2To32Exchanges) {
-  expect_fresh_results_past(std::uint64_t{1} << 32);
-}
-
-// The control for the two above: the planted packets are enough to finish a call with no peer.
-TEST_P(TagWrap, StalePacketsAreTakenIfTheWipeIsSkipped) {
-  skip_to_exchange((std::uint64_t{1} << 31) + 1);
-  machine.run([](const Pe& pe) {
-    if (pe.rank != 0) return;
-    EXPECT_EQ(pe.collective({Kind::reduce, kTeam, pe.data, pe.data, kLong}), NVSHMEMX_SUCCESS);
-  });
-}
-
-// Rank 0 has several threads: a lone one would wait at the first slot, which is never stale.
-INSTANTIATE_TEST_SUITE_P(On, TagWrap,
-                         ::testing::Values(Layout{"OneNode", {0, 0, 0}, {3, 1}},
-                                           Layout{"ThreeNodes", {0, 1, 1, 2}, {3, 1}}),
-                         ::testing::PrintToStringParamName());
-
-/// Checks that only leaders cross the network, and gives the most messages that one sends.
-std::size_t most_messages(int nodes, int pes_per_node, Kind kind) {
-  Machine machine({"Counted", equal_nodes(nodes, pes_per_node)});
+TEST_P(NumberWrap, StalePacketsAreGoneBeforeTheirNumberReturns) {
+  const bool is_two_shot = GetParam() > 80000;
+  ASSERT_TRUE(holds_packet_of(is_two_shot ? 3 : 1) && holds_packet_of(is_two_shot ? 4 : 2));
+  skip_to_ll_exchange(Turn::kLlPeriod - 3);
+  play(machine, Player::blocks, reductions(2, is_two_shot ? GetParam() : 4));
+  if (!is_two_shot) play(machine, Player::blocks, reductions(2, 4));
+  for (const unsigned number : {1, 2, 3, 4}) EXPECT_FALSE(holds_packet_of(number)) << number;
+  const std::vector<Scenario> scenarios = reductions(2, GetParam());
   machine.run([&](const Pe& pe) {
-    pe.collective({kind, kTeam, pe.data, pe.data, {1, 8}, {ReduceOp::sum, ElementType::u64}});
+    for (const Scenario& scenario : scenarios) {
+      if (pe.rank == 1) dawdle(30);
+      scenario.play(pe, Player::blocks);
+    }
   });
-  std::size_t most = 0;
-  for (const int pe : machine.members()) {
-    const std::size_t sent = machine.network_messages_from(pe);
-    EXPECT_EQ(sent != 0, pe % pes_per_node % kMaxCluster == 0) << "PE " << pe << " sent " << sent;
-    most = std::max(most, sent);
-  }
-  return most;
 }
 
-TEST(NetworkTraffic, ComesFromLeadersAloneAndGrowsWithTheLogOfTheirNumber) {
-  struct Case {
-    int nodes;
-    int pes_per_node;
-    std::size_t rounds;
-  };
-  constexpr std::size_t kMessagesPerPacket = std::size(Packet{}.halves);
-  for (const auto [nodes, pes_per_node, rounds] :
-       {Case{8, 1, 3}, {64, 1, 6}, {2, 4, 1}, {16, 4, 4}, {8, 8, 3}, {2, 32, 1}, {12, 1, 4}}) {
-    const std::size_t barrier = most_messages(nodes, pes_per_node, Kind::barrier);
-    const std::size_t reduce = most_messages(nodes, pes_per_node, Kind::reduce);
-    std::cout << nodes << " nodes of " << pes_per_node << " PEs: a leader sends at most " << barrier
-              << " network messages for a barrier and " << reduce << " for an 8-byte reduce\n";
-    EXPECT_EQ(barrier, rounds);
-    EXPECT_EQ(reduce, rounds * kMessagesPerPacket);
+INSTANTIATE_TEST_SUITE_P(Bytes, NumberWrap, ::testing::Values(256, 90000));
+
+TEST(NumbersOfExchanges, WrapWithoutHarm) {
+  for (const Layout& layout : {Layout{"Flat", {0, 0}}, {"Split", {0, 1, 1}}}) {
+    Machine machine(layout);
+    for (const int pe : machine.members()) {
+      // What 65530 syncs would have left.
+      Stripe& stripe = machine.team(pe).stripes[0];
+      stripe.turn = 65530;
+      std::ranges::fill(stripe.exchanges, 65530);
+      const std::uint64_t stamp = std::uint64_t{65530} << kNewsBits;
+      std::ranges::fill(machine.team(pe).tree_flags, stamp);
+      for (auto& row : stripe.flags)
+        std::ranges::fill(row, MemberFlag{{stamp, stamp}, {stamp, stamp}});
+    }
+    play_every_collective(machine, Player::program_block, {8, 5000}, 1);
+    EXPECT_LT(machine.team(1).shape.is_flat ? machine.team(1).stripes[0].turn & 0xffff
+                                            : machine.team(1).stripes[0].exchanges[0],
+              100U);
   }
 }
 

@@ -15,16 +15,17 @@ FakeNetwork::~FakeNetwork() {
   progress_.join();
 }
 
-void FakeNetwork::send(int source, std::vector<Message> parts) {
+void FakeNetwork::send(int source, std::vector<Message> parts, std::size_t bytes) {
   const std::lock_guard lock(mutex_);
-  ++sender(source).messages;
+  ++sender(source).traffic.messages;
+  sender(source).traffic.bytes += bytes;
   for (Message& part : parts) enqueue(sender(source), std::move(part));
   changed_.notify_one();
 }
 
 void FakeNetwork::send_and_wait(int source, Message message) {
   const std::lock_guard lock(mutex_);
-  ++sender(source).messages;
+  ++sender(source).traffic.messages;
   enqueue(sender(source), std::move(message));
   land(sender(source), last_number_);
 }
@@ -39,9 +40,9 @@ void FakeNetwork::drain(int source) {
   land_due(sender(source), Clock::time_point::max());
 }
 
-std::size_t FakeNetwork::messages_from(int source) {
+FakeNetwork::Traffic FakeNetwork::traffic_from(int source) {
   const std::lock_guard lock(mutex_);
-  return sender(source).messages;
+  return sender(source).traffic;
 }
 
 bool FakeNetwork::InFlight::must_follow(const InFlight& earlier) const {

@@ -21,7 +21,7 @@ class FakeNetwork {
     store,
     atomic,
     signal,     ///< an atomic that follows the last put
-    unordered,  ///< a get, or half of a pair: not even a fence holds it back
+    unordered,  ///< a get: not even a fence holds it back
   };
 
   struct Message {
@@ -37,14 +37,18 @@ class FakeNetwork {
   ~FakeNetwork();
 
   /// Sends the parts of one operation, which count as one message but land apart.
-  void send(int source, std::vector<Message> parts);
+  void send(int source, std::vector<Message> parts, std::size_t bytes = 0);
   /// Returns once the message has landed. Others land only if they must come first.
   void send_and_wait(int source, Message message);
   void fence(int source);
   /// Lands all that `source` has in flight.
   void drain(int source);
 
-  [[nodiscard]] std::size_t messages_from(int source);
+  struct Traffic {
+    std::size_t messages = 0;
+    std::size_t bytes = 0;  ///< of collectives alone
+  };
+  [[nodiscard]] Traffic traffic_from(int source);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -64,7 +68,7 @@ class FakeNetwork {
     std::vector<InFlight> in_flight;  // in the order sent
     std::size_t fences = 0;
     std::size_t last_put = 0;
-    std::size_t messages = 0;
+    Traffic traffic;
   };
 
   Sender& sender(int pe) { return senders_[static_cast<std::size_t>(pe)]; }

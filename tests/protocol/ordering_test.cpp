@@ -17,9 +17,9 @@ constexpr int kWriter = 0;
 constexpr int kReader = 1;
 
 /// Too large for any small collective.
-constexpr std::size_t kPayloadBytes = 20 << 10;
+constexpr std::size_t kPayloadBytes = 36 << 10;
 constexpr Extent kPayload = {kPayloadBytes, 1};
-static_assert(kPayloadBytes > kFetchedBytes<ThreadGroup>);
+static_assert(kPayloadBytes > 8 * one_shot_bytes(Scope::block));
 
 struct Mailbox {
   char outgoing[kPayloadBytes];
@@ -161,7 +161,7 @@ TEST_P(Ordering, BulkBroadcastHandsOverBothBuffers) {
 
 TEST_P(Ordering, FetchedBroadcastHandsOverBothBuffers) {
   each_round([](const Pe& pe, std::uint64_t round) {
-    constexpr std::size_t kBytes = kFetchedBytes<ThreadGroup>;
+    constexpr std::size_t kBytes = 8 * one_shot_bytes(Scope::block);
     Mailbox& box = mailbox(pe);
     if (pe.rank == 0) write_payload(pe, round);
     pe.collective({Kind::broadcast, kTeam, box.incoming, box.outgoing, {kBytes, 1}});
@@ -180,9 +180,9 @@ TEST_P(Ordering, BulkReduceHandsOverBothBuffers) {
 
 INSTANTIATE_TEST_SUITE_P(
     On, Ordering,
-    ::testing::Values(Layout{"OneNode", {0, 0}, {3, 2}}, Layout{"TwoClusters", equal_nodes(1, 17)},
+    ::testing::Values(Layout{"OneNode", {0, 0}, {3, 2}}, Layout{"CrowdedNode", equal_nodes(1, 17)},
                       Layout{"TwoNodes", {0, 1}, {3, 2}},
-                      Layout{"BehindLeaders", {0, 1, 0, 1, 2}, {2, 1}, {2, 3, 0, 1, 4}}),
+                      Layout{"ThreeNodes", {0, 1, 0, 1, 2}, {2, 1}, {2, 3, 0, 1, 4}}),
     ::testing::PrintToStringParamName());
 
 }  // namespace

@@ -5,14 +5,12 @@
 #include <array>
 #include <bit>
 
+#include "core/monitor/call_texts.h"
+
 namespace warpshmem::testing {
 namespace {
 
-using Kind = Collective::Kind;
-
 constexpr std::size_t kGuardBytes = 64;
-constexpr std::array kKindNames = {"sync",     "barrier", "broadcast",     "fcollect",
-                                   "alltoall", "reduce",  "reduce_scatter"};
 constexpr std::array kUnsignedTypes = {ElementType::u8, ElementType::u16, ElementType::u32,
                                        ElementType::u64};
 
@@ -29,78 +27,94 @@ void add_elements(char* total, const char* term, Extent extent) {
 
 }  // namespace
 
-Scenario::Scenario(Random& random, std::size_t members, Kind kind, Extent extent,
+Scenario::Scenario(Random& random, std::size_t members, CallKind kind, Extent extent,
                    Placement placement)
     : call_{kind, kTeam, nullptr, nullptr, extent} {
-  if (kind == Kind::broadcast) call_.root = static_cast<int>(random() % members);
-  if (call_.reduces()) {
-    call_.reduction = {ReduceOp::sum, kUnsignedTypes.at(std::countr_zero(extent.width))};
+  if (is_from_root(kind) || is_to_root(kind)) call_.root = static_cast<int>(random() % members);
+  call_.reduction = {reduces(kind) ? ReduceOp::sum : ReduceOp{},
+                     kUnsignedTypes.at(std::countr_zero(extent.width))};
+  const bool differ = placement >= Placement::assorted;
+  const Random common(random());
+  for (std::size_t rank = 0; rank < members; ++rank) {
+    Random own = differ ? Random(random()) : common;
+    Memory& memory = memories_.emplace_back(
+        draw_memory(own, rank, members, differ ? static_cast<Placement>(own() % 4) : placement));
+    const std::size_t shift = differ ? own() % 5 * 16 : 0;
+    memory.to += shift;
+    memory.from += shift;
+    memory.is_symmetric = placement != Placement::anywhere || own() % 3 != 0;
+    memory.before = memory.after = memory.ordinary = noise(random, memory.before.size() + shift);
+    if (memory.before.size() > Machine::kDataBytes)
+      throw std::length_error("the buffers exceed the heap");
   }
-  const auto skew = [&]() -> std::size_t {
-    return placement == Placement::aligned ? 0 : random() % 16 / extent.width * extent.width;
-  };
-  const std::size_t slices = call_.gathers() || call_.scatters() ? members : 1;
-  const std::size_t room = round_up(slices * extent.bytes(), 16) + 2 * kGuardBytes;
-  to_ = kGuardBytes + skew();
-  from_ = placement == Placement::in_place ? to_ : room + kGuardBytes + skew();
-  const std::size_t image_bytes = from_ == to_ ? room : 2 * room;
-  if (image_bytes > Machine::kDataBytes) throw std::length_error("the buffers exceed the heap");
-
-  for (std::size_t rank = 0; rank < members; ++rank) before_.push_back(noise(random, image_bytes));
-  after_ = before_;
   for (std::size_t rank = 0; rank < members; ++rank) compute_result(rank);
 }
 
-void Scenario::compute_result(std::size_t rank) {
-  const std::size_t bytes = call_.bytes();
-  char* const to = &after_[rank][to_];
-  const auto source = [&](std::size_t member) {
-    return &before_[member][from_ + (call_.scatters() ? rank * bytes : 0)];
+Scenario::Memory Scenario::draw_memory(Random& random, std::size_t rank, std::size_t members,
+                                       Placement placement) const {
+  const auto skew = [&]() -> std::size_t {
+    return placement == Placement::aligned
+               ? 0
+               : random() % 16 / call_.extent.width * call_.extent.width;
   };
-  if (call_.gathers()) {
-    for (std::size_t member = 0; member < before_.size(); ++member) {
+  const bool is_gathered = gathers(call_.kind);
+  const bool is_scattered = scatters(call_.kind);
+  const std::size_t slices = is_gathered || is_scattered ? members : 1;
+  const std::size_t room = round_up(slices * call_.bytes(), 16) + 2 * kGuardBytes;
+  const bool is_apart = placement <= Placement::unaligned;
+  Memory memory = {kGuardBytes + skew(), 0, true, Image(is_apart ? 2 * room : room), {}, {}};
+  memory.from = is_apart ? room + kGuardBytes + skew() : memory.to;
+  if (placement == Placement::own_slice && is_gathered != is_scattered) {
+    (is_gathered ? memory.from : memory.to) += rank * call_.bytes();
+  }
+  return memory;
+}
+
+void Scenario::compute_result(std::size_t rank) {
+  const CallKind kind = call_.kind;
+  const std::size_t bytes = call_.bytes();
+  if (is_to_root(kind) && static_cast<int>(rank) != call_.root) return;
+  char* const to = &memories_[rank].after[memories_[rank].to];
+  const auto source = [&](std::size_t member) {
+    return &memories_[member].before[memories_[member].from + (scatters(kind) ? rank * bytes : 0)];
+  };
+  if (gathers(kind)) {
+    for (std::size_t member = 0; member < memories_.size(); ++member) {
       std::memcpy(to + member * bytes, source(member), bytes);
     }
-  } else if (call_.kind == Kind::broadcast) {
+  } else if (is_from_root(kind)) {
     std::memcpy(to, source(call_.root), bytes);
-  } else if (call_.kind == Kind::reduce && rank != 0) {
-    std::memcpy(to, &after_[0][to_], bytes);
+  } else if (kind == CallKind::reduce && rank != 0) {
+    std::memcpy(to, &memories_[0].after[memories_[0].to], bytes);
   } else {
     std::memcpy(to, source(0), bytes);
-    for (std::size_t member = 1; member < before_.size(); ++member) {
+    for (std::size_t member = 1; member < memories_.size(); ++member) {
       add_elements(to, source(member), call_.extent);
     }
   }
 }
 
-void Scenario::play(const Pe& pe, unsigned shares) const {
-  SCOPED_TRACE(::testing::Message() << shares << " shares");
-  play(pe, [&](const Collective& call) {
-    if (shares != 0) return pe.collective_in_shares(call, shares);
-    EXPECT_EQ(pe.collective(call), NVSHMEMX_SUCCESS);
-  });
-}
-
-void Scenario::play(const Pe& pe, const std::function<void(const Collective&)>& make_call) const {
-  const Image& before = before_[pe.rank];
+void Scenario::play(const Pe& pe, Player player) const {
+  const Memory& memory = memories_[pe.rank];
+  char* const data = memory.is_symmetric ? pe.data : memory.ordinary.data();
   Collective call = call_;
-  call.destination = pe.data + to_;
-  call.source = pe.data + from_;
+  call.destination = data + memory.to;
+  call.source = data + memory.from;
 
   pe.group.sync();
-  if (pe.is_last_thread()) std::memcpy(pe.data, before.data(), before.size());
-  make_call(call);
+  if (pe.is_last_thread()) std::memcpy(data, memory.before.data(), memory.before.size());
+  EXPECT_EQ(pe.collective(call, player), NVSHMEMX_SUCCESS);
   if (!pe.is_last_thread()) return;
 
-  // In place, a reduce-scatter may use the member's own slice as scratch space.
-  if (call.kind == Kind::reduce_scatter && to_ == from_ && pe.rank != 0) {
-    const std::size_t own = from_ + pe.rank * call.bytes();
-    std::memcpy(pe.data + own, &before[own], call.bytes());
+  // If both buffers start together, a reduce-scatter may use the member's own slice as scratch.
+  if (call.kind == CallKind::reduce_scatter && memory.to == memory.from && pe.rank != 0) {
+    const std::size_t own = memory.from + pe.rank * call.bytes();
+    std::memcpy(data + own, &memory.before[own], call.bytes());
   }
-  EXPECT_EQ(first_difference(after_[pe.rank], pe.data), kSame)
-      << kKindNames.at(static_cast<std::size_t>(call.kind)) << " of " << call.extent.count << " x "
-      << call.extent.width << " bytes from offset " << from_ << " to " << to_ << ", root "
-      << call.root << ", on rank " << pe.rank;
+  EXPECT_EQ(first_difference(memory.after, data), kSame)
+      << describe_call(signature_of(call, Scope::host)) << ", player " << static_cast<int>(player)
+      << ", from offset " << memory.from << " to " << memory.to
+      << (memory.is_symmetric ? "" : " outside the heap") << ", on rank " << pe.rank;
 }
 
 }  // namespace warpshmem::testing

@@ -55,13 +55,22 @@ void Link::store(void* to, std::uint64_t bits, unsigned width) const {
   mapped_->store(to, bits, width);
 }
 
-void Link::store_pair(void* to, Vector pair) const {
-  if (mapped_) return mapped_->store_pair(to, pair);
-  char* const remote = advance(to, distance());
-  port_.network->send(
-      port_.state.my_pe,
-      {{Kind::unordered, target_, to, [=] { store_relaxed(remote, pair.low, 8); }},
-       {Kind::unordered, target_, to, [=] { store_relaxed(remote + 8, pair.high, 8); }}});
+void Link::store_flags(void* to, Vector pair) const {
+  store(to, pair.low, 8);
+  store(advance(to, 8), pair.high, 8);
+}
+
+void Link::put_and_set(Thread /*poster*/, void* to, const void* from, std::size_t bytes,
+                       std::uint64_t* flag, std::uint64_t value) const {
+  const P2p remote(distance());
+  std::vector<FakeNetwork::Message> parts;
+  if (bytes != 0) {
+    parts.push_back(
+        {Kind::put, target_, to, [=] { std::memcpy(remote.address_of(to), from, bytes); }});
+  }
+  parts.push_back({bytes != 0 ? Kind::signal : Kind::atomic, target_, flag,
+                   [=] { remote.store(flag, value, 8); }});
+  port_.network->send(port_.state.my_pe, std::move(parts), bytes + sizeof value);
 }
 
 std::uint64_t Link::load(const void* from, unsigned width) const {

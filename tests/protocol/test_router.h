@@ -36,7 +36,9 @@ class Link {
   void store_among_neighbours(void* to, std::uint64_t bits, unsigned width) const {
     store(to, bits, width);
   }
-  void store_pair(void* to, Vector pair) const;
+  void store_flags(void* to, Vector pair) const;
+  void put_and_set(Thread poster, void* to, const void* from, std::size_t bytes,
+                   std::uint64_t* flag, std::uint64_t value) const;
   [[nodiscard]] std::uint64_t load(const void* from, unsigned width) const;
   std::uint64_t atomic(const Atomic& atomic) const;
 
@@ -68,6 +70,8 @@ class TestRouter {
 
   [[nodiscard]] TestRouter here() const { return *this; }
   [[nodiscard]] Link mapped(int pe) const { return data({pe}); }
+  [[nodiscard]] Link unmapped(Target target) const { return data(target); }
+  [[nodiscard]] std::ptrdiff_t mapped_distance(int pe) const { return router_.mapped_distance(pe); }
   [[nodiscard]] Link data(Target target) const;
   [[nodiscard]] Link atomics(Target target, const Atomic& atomic) const;
 

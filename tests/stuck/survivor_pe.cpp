@@ -9,6 +9,7 @@
 #include <map>
 #include <thread>
 
+#include "core/collectives/requests.h"
 #include "core/job/job.h"
 #include "runtime/bootstrap/bootstrap.h"
 
@@ -45,9 +46,9 @@ void wait_for_peer(Job& job, std::uint64_t* words, const std::string& name) {
   Operations& operations = job.started().operations();
   const OptionalStream stream = cudaStream_t{};
   const auto collective = [&](Collective::Kind kind, std::size_t count) {
-    operations.collective(stream,
-                          {kind, NVSHMEM_TEAM_WORLD, words + kWords, words, {count, sizeof *words}},
-                          job.teams().at(NVSHMEM_TEAM_WORLD).shape);
+    const Collective call = {
+        kind, NVSHMEM_TEAM_WORLD, words + kWords, words, {count, sizeof *words}};
+    operations.collective(stream, work_for(call, job.teams().at(NVSHMEM_TEAM_WORLD).limits));
   };
   const auto wait = [&](WaitCondition::Goal goal, std::size_t count) {
     operations.wait(stream,

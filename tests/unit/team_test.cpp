@@ -2,23 +2,18 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <map>
-#include <memory>
 #include <numeric>
 #include <random>
-#include <set>
 
 #include "core/team/team_plan.h"
 #include "core/team/team_split.h"
+#include "core/team/team_tree.h"
 #include "tests/unit/expect_error.h"
 
 namespace warpshmem::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using Action = Step::Action;
-using Plans = std::map<int, std::vector<Step>>;  // by PE
-using Mailbox = std::pair<int, int>;             // a PE, and the index of a mailbox there
 
 std::vector<int> first_pes(int count) {
   std::vector<int> pes(count);
@@ -32,126 +27,113 @@ std::vector<int> equal_domains(int pes, int pes_per_domain) {
   return domains;
 }
 
-/// The mailboxes that a plan reads, after a check that it fits a team's state.
-std::multiset<int> mailboxes_read(const std::vector<Step>& steps) {
-  EXPECT_LE(steps.size(), kMaxSteps);
-  std::multiset<int> mailboxes;
-  for (const Step& step : steps) {
-    EXPECT_LT(step.mailbox, kTeamMailboxes);
-    if (step.action != Action::send) mailboxes.insert(step.mailbox);
-  }
-  EXPECT_EQ(std::ranges::adjacent_find(mailboxes), mailboxes.end()) << "a mailbox is read twice";
-  return mailboxes;
+constexpr std::size_t kMebibyte = 1 << 20;
+
+/// Nothing is written there.
+char* const kAddress = reinterpret_cast<char*>(std::size_t{1} << 40);
+
+TeamPlan plan_world(const std::vector<int>& nodes, int rank, std::size_t team_bytes,
+                    unsigned blocks = 64) {
+  return plan_team({nodes, nodes, team_bytes, blocks}, first_pes(static_cast<int>(nodes.size())),
+                   rank, kAddress);
 }
 
-/// Plays the plans with concatenation as the operator, and gives what each PE ends with.
-std::map<int, std::vector<int>> concatenate(Plans plans) {
-  std::map<int, std::vector<int>> values;
-  for (const auto& [pe, steps] : plans) values[pe] = {pe};
-  std::map<Mailbox, std::vector<int>> in_flight;
-  std::set<Mailbox> written;
-  const auto take_step = [&](int pe, const Step& step) {
-    std::vector<int>& value = values[pe];
-    if (step.action == Action::send) {
-      EXPECT_TRUE(written.insert({step.pe, step.mailbox}).second) << "a mailbox is written twice";
-      in_flight[{step.pe, step.mailbox}] = value;
-      return true;
-    }
-    const auto arrived = in_flight.extract({pe, step.mailbox});
-    if (!arrived) return false;
-    if (step.action == Action::replace) value.clear();
-    value.insert(step.action == Action::append ? value.end() : value.begin(),
-                 arrived.mapped().begin(), arrived.mapped().end());
-    return true;
+/// Each partner must have the same group, and the owners' parts must tile what the level was given.
+void expect_sound_groups(const TeamTree& tree, std::size_t rank) {
+  const auto fields = [](const Partner& each) {
+    return std::tuple(each.pe, each.first_position, each.part.first, each.part.end);
   };
-  for (bool has_moved = true; std::exchange(has_moved, false);) {
-    for (auto& [pe, steps] : plans) {
-      for (; !steps.empty() && take_step(pe, steps.front()); has_moved = true) {
-        steps.erase(steps.begin());
+  Units range = {0, static_cast<std::uint16_t>(tree.rank_of_unit().size())};
+  const std::vector<TeamTree::Group> groups = tree.groups_of(rank);
+  for (std::size_t level = 0; const auto& [place, end_position, partners] : groups) {
+    ASSERT_EQ(partners.at(place).pe, rank);
+    std::size_t next = range.first;
+    for (std::size_t i = 0; i < partners.size(); ++i) {
+      const TeamTree::Group theirs = tree.groups_of(partners[i].pe).at(level);
+      ASSERT_TRUE(theirs.place == i &&
+                  std::ranges::equal(theirs.partners, partners, {}, fields, fields));
+      if (i >= tree.tiers()[level].owners) continue;
+      ASSERT_EQ(std::exchange(next, partners[i].part.end), partners[i].part.first);
+    }
+    ASSERT_EQ(next, range.end);
+    range = partners[place].part;
+    ++level;
+  }
+  const auto units = std::span(tree.rank_of_unit()).first(range.end).subspan(range.first);
+  EXPECT_EQ(std::ranges::count(units, rank), 1) << "a member does not end up with its own unit";
+}
+
+TEST(TeamTree, PartnersAgreeOnRandomMachines) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    SCOPED_TRACE(trial);
+    std::vector<int> nodes(1 + random() % 90);
+    const auto node_count = 1 + random() % 30;
+    for (int& node : nodes) node = static_cast<int>(random() % node_count);
+    const TeamTree tree(nodes);
+    for (std::size_t rank = 0; rank < nodes.size(); ++rank) expect_sound_groups(tree, rank);
+  }
+}
+
+TEST(TeamTree, TheLargestJobsFitATeamsStateAndItsMemory) {
+  for (const int pes : {16384, int{NVSHMEMX_PE_ANY} - 1, int{NVSHMEMX_PE_ANY}}) {
+    for (const int pes_per_node : {1, 8, 72, 200}) {
+      SCOPED_TRACE(concat(pes, " PEs in nodes of ", pes_per_node));
+      const std::vector<int> nodes = equal_domains(pes, pes_per_node);
+      const TeamTree tree(nodes);
+      ASSERT_LE(tree.tiers().size(), kMostLevels);
+      for (const int rank : {0, pes / 3, pes - 1}) expect_sound_groups(tree, rank);
+      for (const std::size_t team_bytes : {8 * kMebibyte, 32 * kMebibyte}) {
+        const TeamPlan plan = plan_world(nodes, 0, team_bytes);
+        const Tree& own = plan.state->tree;
+        EXPECT_LE(own.flags_in_row, kMostPartners);
+        EXPECT_LE(own.scratch + std::size_t{own.stripes} * own.stripe_bytes, kAddress + team_bytes);
       }
     }
   }
-  for (const auto& [pe, steps] : plans) EXPECT_TRUE(steps.empty()) << "PE " << pe << " hangs";
-  EXPECT_TRUE(in_flight.empty()) << "a message is never read";
-  return values;
 }
 
-void expect_sound_plans(const std::vector<int>& pes, const std::vector<int>& domains) {
-  const bool is_flat = pes.size() <= kMaxCluster && std::ranges::all_of(pes, [&](int pe) {
-                         return domains[pe] == domains[pes.front()];
-                       });
-  Plans plans;
-  for (int rank = 0; const int pe : pes) {
-    plans[pe] = plan_steps(pes, rank++, domains);
-    ASSERT_EQ(plans[pe].empty(), is_flat);
-    mailboxes_read(plans[pe]);
+// docs/collectives.md gives these.
+TEST(TeamTree, Of2048NodesOf8HasElevenRoundsBetweenNodesWithOnePartnerEach) {
+  const std::vector<TeamTree::Group> groups = TeamTree(equal_domains(16384, 8)).groups_of(12345);
+  ASSERT_EQ(groups.size(), 12U);
+  for (std::size_t level = 1; level < groups.size(); ++level) {
+    const auto& [place, end_position, partners] = groups[level];
+    ASSERT_EQ(partners.size(), 2U);
+    EXPECT_EQ(partners[1 - place].pe, 12345 ^ (4 << level));
+    EXPECT_EQ(partners[place].part.end - partners[place].part.first, 2048 >> level);
   }
-  if (is_flat) return;
-  const auto values = concatenate(plans);
-  const std::vector<int>& first = values.begin()->second;
-  EXPECT_TRUE(std::ranges::is_permutation(first, pes)) << "a member is missed, or counted twice";
-  for (const auto& [pe, value] : values) ASSERT_EQ(value, first) << "PE " << pe;
 }
 
-TEST(PlanSteps, EveryMemberCombinesAllValuesInOneOrderOnEvenMachines) {
-  for (const int pes_per_domain : {1, 3, 8, 16, 17, 40}) {
-    for (const int pes : {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 100}) {
-      SCOPED_TRACE(concat(pes, " PEs in domains of ", pes_per_domain));
-      expect_sound_plans(first_pes(pes), equal_domains(pes, pes_per_domain));
+TEST(TeamPlan, KeepsToTheLimitOnBlocks) {
+  for (const std::vector<int>& nodes :
+       {equal_domains(4, 4), equal_domains(16, 8), equal_domains(40, 40)}) {
+    for (const unsigned blocks : {1U, 3U, 8U}) {
+      const TeamLimits limits = plan_world(nodes, 1, 12 * kMebibyte, blocks).limits;
+      for (int kind = 0; kind <= static_cast<int>(CallKind::send); ++kind) {
+        for (std::size_t bytes = 1; bytes < std::size_t{1} << 32; bytes *= 3) {
+          EXPECT_LE(
+              plan_call({static_cast<CallKind>(kind), 0, nullptr, nullptr, {bytes, 1}}, limits)
+                  .stripes,
+              blocks);
+        }
+      }
     }
   }
 }
 
-TEST(PlanSteps, EveryMemberCombinesAllValuesInOneOrderInRandomTeams) {
-  std::mt19937 random(1);
-  for (int trial = 0; trial < 60; ++trial) {
-    SCOPED_TRACE(trial);
-    std::vector<int> domains(90);
-    const auto domain_count = 1 + random() % 14;
-    for (int& domain : domains) domain = static_cast<int>(random() % domain_count);
-    std::vector<int> pes = first_pes(90);
-    std::shuffle(pes.begin(), pes.end(), random);
-    pes.resize(1 + random() % pes.size());
-    expect_sound_plans(pes, domains);
-  }
+TEST(TeamPlan, NamesTheSettingIfMemoryIsShort) {
+  expect_error(Status::out_of_memory, "raise WARPSHMEM_TEAM_MEMORY",
+               [] { static_cast<void>(plan_world(equal_domains(32768, 8), 0, 2 * kMebibyte)); });
 }
 
-/// Planning a member takes time in proportion to the team, so this checks PE 0, whose plan is the
-/// longest, against the plans of all that it sends to.
-void expect_first_member_matches_its_peers(const std::vector<int>& domains) {
-  const std::vector<int> pes = first_pes(static_cast<int>(domains.size()));
-  const std::vector<Step> steps = plan_steps(pes, 0, domains);
-  std::multiset<int> mailboxes_written;
-  for (const Step& step : steps) {
-    if (step.action != Action::send) continue;
-    const std::vector<Step> theirs = plan_steps(pes, step.pe, domains);
-    EXPECT_TRUE(mailboxes_read(theirs).contains(step.mailbox)) << "PE " << step.pe;
-    for (const Step& reply : theirs) {
-      if (reply.action == Action::send && reply.pe == 0) mailboxes_written.insert(reply.mailbox);
-    }
-  }
-  EXPECT_FALSE(mailboxes_written.empty());
-  EXPECT_EQ(mailboxes_written, mailboxes_read(steps));
-}
-
-TEST(PlanSteps, TheLargestJobsFitATeamsState) {
-  constexpr int kMostPes = NVSHMEMX_PE_ANY;
-  expect_first_member_matches_its_peers(equal_domains(kMostPes, 1));
-  expect_first_member_matches_its_peers(equal_domains(kMostPes, 72));
-  // The most steps: a full cluster, then the most rounds that leave a leader to fold in.
-  std::vector<int> domains = first_pes(kMostPes);
-  std::fill_n(domains.begin(), kMaxCluster, 0);
-  expect_first_member_matches_its_peers(domains);
-}
-
-TEST(DescribeTeam, RanksAndPesTranslateBothWays) {
+TEST(TeamPlan, RanksAndPesTranslateBothWays) {
   const std::vector<int> domains = equal_domains(12, 6);
   for (const std::vector<int>& pes : std::vector<std::vector<int>>{
            {4}, {0, 1, 2}, {2, 5, 8, 11}, {5, 3, 1}, {0, 1, 3}, {7, 0, 9}}) {
-    const auto state = std::make_unique<TeamState>();
-    describe_team(*state, pes, 0, domains);
+    const auto state = plan_team({domains, domains, 2 * kMebibyte, 0}, pes, 0, kAddress).state;
     EXPECT_EQ(state->shape.size, std::ssize(pes));
-    EXPECT_EQ(state->shape.all_mapped, std::ranges::max(pes) < 6);
+    EXPECT_EQ(state->shape.is_flat, std::ranges::max(pes) < 6);
     for (int pe = 0; pe < 12; ++pe) {
       const auto rank = static_cast<int>(std::ranges::find(pes, pe) - pes.begin());
       const bool is_member = rank < std::ssize(pes);

@@ -67,14 +67,25 @@ class ArgumentChecks {
     }
   }
 
-  WARPSHMEM_INLINE void collective(const Collective& call, int members) const {
+  WARPSHMEM_INLINE void device_collective(const Collective& call, int members) const {
     const size_t slice = product(call.extent.count, call.extent.width);
     if (slice == 0) return;
     const auto all = static_cast<size_t>(members);
-    symmetric(call.destination, product(call.gathers() ? all : 1, slice));
+    symmetric(call.destination, product(gathers(call.kind) ? all : 1, slice));
     // Peers read the source of the others; these two only send it.
-    if (call.gathers()) return buffer(call.source);
-    symmetric(call.source, product(call.scatters() ? all : 1, slice));
+    if (gathers(call.kind)) return buffer(call.source);
+    symmetric(call.source, product(scatters(call.kind) ? all : 1, slice));
+  }
+
+  /// A buffer of a host or stream collective, which need not be symmetric. Gives its bytes.
+  WARPSHMEM_INLINE size_t any_buffer(const void* address, Extent extent, size_t slices) const {
+    const size_t bytes = product(slices, product(extent.count, extent.width));
+    if (bytes >> 47 != 0)
+      refuse_({DeviceError::too_large, 0, nullptr, bytes / extent.count, extent.count});
+    if (bytes == 0) return 0;
+    buffer(address);
+    if (state_.is_symmetric(address)) symmetric(address, bytes);
+    return bytes;
   }
 
  private:

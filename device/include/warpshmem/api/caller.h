@@ -157,22 +157,13 @@ class Caller {
   }
 
   /// Gives 0, or NVSHMEMX_ERROR_INVALID_VALUE for a bad team or root.
-  WARPSHMEM_INLINE int collective(const Collective& call) const {
+  template <class Call>
+  WARPSHMEM_INLINE int collective(const Call& call) const {
     if (!is_handle(call.team)) return NVSHMEMX_ERROR_INVALID_VALUE;
     const Member<Group, Routes> member(group_, routes_,
                                        team_state(routes_.here().state(), call.team));
     if (static_cast<unsigned>(call.root) >= member.size()) return NVSHMEMX_ERROR_INVALID_VALUE;
     run_collective(member, call);
-    return NVSHMEMX_SUCCESS;
-  }
-
-  /// The same for a sync or a barrier alone, so that a file with no other collective does not pay
-  /// for compiling them.
-  WARPSHMEM_INLINE int synchronize(const Collective& call) const {
-    if (!is_handle(call.team)) return NVSHMEMX_ERROR_INVALID_VALUE;
-    const Member<Group, Routes> member(group_, routes_, call.team);
-    if (member.size() == 0) return NVSHMEMX_ERROR_INVALID_VALUE;
-    run_sync(member, call);
     return NVSHMEMX_SUCCESS;
   }
 

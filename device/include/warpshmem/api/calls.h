@@ -237,34 +237,37 @@
 
 /* Collectives */
 
-#define WARPSHMEM_COLLECT(kind, ...)                                                               \
-  caller.collective({warpshmem::Collective::Kind::kind, __VA_ARGS__})
+#define WARPSHMEM_COLLECT(kind, Reducer, ...)                                                      \
+  caller.collective(warpshmem::CollectiveOf<warpshmem::CallKind::kind, warpshmem::Reducer>{        \
+    {warpshmem::CallKind::kind, __VA_ARGS__}})
 
-#define WARPSHMEM_SYNC(kind, team) caller.synchronize({warpshmem::Collective::Kind::kind, team})
+#define WARPSHMEM_SYNC(kind, team) WARPSHMEM_COLLECT(kind, Copier, team)
 
-#define WARPSHMEM_ON_BUFFERS(SCOPES, name, T, ...)                                                 \
-  SCOPES(int, name, (nvshmem_team_t team, T* dest, const T* source, size_t nelems), __VA_ARGS__)
+#define WARPSHMEM_ON_BUFFERS(name, T, ...)                                                         \
+  WARPSHMEM_TGS(int, name, (nvshmem_team_t team, T* dest, const T* source, size_t nelems),         \
+    __VA_ARGS__)
+
+#define WARPSHMEM_MOVING(kind, T, width, root)                                                     \
+  WARPSHMEM_COLLECT(kind, Copier, team, dest, source, {nelems, width},                             \
+                    {{}, warpshmem::Element<T>::type}, root)
 
 #define WARPSHMEM_MOVES(broadcast_name, fcollect_name, alltoall_name, T, width)                    \
   WARPSHMEM_TGS(int, broadcast_name,                                                               \
     (nvshmem_team_t team, T* dest, const T* source, size_t nelems, int root),                      \
-    WARPSHMEM_COLLECT(broadcast, team, dest, source, {nelems, width}, {}, root))                   \
-  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, fcollect_name, T,                                            \
-    WARPSHMEM_COLLECT(fcollect, team, dest, source, {nelems, width}))                              \
-  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, alltoall_name, T,                                            \
-    WARPSHMEM_COLLECT(alltoall, team, dest, source, {nelems, width}))
+    WARPSHMEM_MOVING(broadcast, T, width, root))                                                   \
+  WARPSHMEM_ON_BUFFERS(fcollect_name, T, WARPSHMEM_MOVING(fcollect, T, width, 0))                  \
+  WARPSHMEM_ON_BUFFERS(alltoall_name, T, WARPSHMEM_MOVING(alltoall, T, width, 0))
 
 #define WARPSHMEM_TYPED_MOVES(name, T)                                                             \
   WARPSHMEM_MOVES(name##_broadcast, name##_fcollect, name##_alltoall, T, sizeof(T))
 
 #define WARPSHMEM_REDUCING(kind, op, T)                                                            \
-  WARPSHMEM_COLLECT(kind, team, dest, source, {nelems, sizeof(T)},                                 \
+  WARPSHMEM_COLLECT(kind, Element<T>::Reducer, team, dest, source, {nelems, sizeof(T)},            \
                     {warpshmem::ReduceOp::op, warpshmem::Element<T>::type})
 
 #define WARPSHMEM_REDUCTIONS(stem, op, T)                                                          \
-  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, stem##reduce, T, WARPSHMEM_REDUCING(reduce, op, T))          \
-  WARPSHMEM_ON_BUFFERS(WARPSHMEM_TGS, stem##reducescatter, T,                                      \
-    WARPSHMEM_REDUCING(reduce_scatter, op, T))
+  WARPSHMEM_ON_BUFFERS(stem##reduce, T, WARPSHMEM_REDUCING(reduce, op, T))                         \
+  WARPSHMEM_ON_BUFFERS(stem##reducescatter, T, WARPSHMEM_REDUCING(reduce_scatter, op, T))
 
 #define WARPSHMEM_BITWISE_REDUCTIONS(name, T)                                                      \
   WARPSHMEM_REDUCTIONS(name##_and_, bit_and, T)                                                    \
@@ -296,7 +299,7 @@
   WARPSHMEM_REDUCE_TYPES(WARPSHMEM_ARITHMETIC_REDUCTIONS)                                          \
   WARPSHMEM_GROUP_SCOPE(Block, int, nvshmemx_double2_maxloc_reduce_block,                          \
     (nvshmem_team_t team, double2* dest, const double2* source, size_t nelems),                    \
-    WARPSHMEM_COLLECT(reduce, team, dest, source, {nelems, sizeof(double2)},                       \
+    WARPSHMEM_COLLECT(reduce, LocatedReducer, team, dest, source, {nelems, sizeof(double2)},       \
                       {warpshmem::ReduceOp::greatest, warpshmem::ElementType::located_double}))
 
 /* Queries */

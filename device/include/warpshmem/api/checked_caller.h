@@ -59,9 +59,11 @@ class CheckedCaller : public Caller<Group, Routes> {
     check_.wait(condition);
     return Base::wait(condition);
   }
-  WARPSHMEM_INLINE int collective(const Collective& call) const {
-    if (const int members = Base::team_size(call.team); members > 0)
-      check_.collective(call, members);
+  template <class Call>
+  WARPSHMEM_INLINE int collective(const Call& call) const {
+    if (const int members = Base::team_size(call.team); members > 0 && moves_data(Call::kind)) {
+      check_.device_collective(call, members);
+    }
     return Base::collective(call);
   }
 

@@ -6,135 +6,208 @@
 
 namespace warpshmem {
 
-enum class ReduceOp : uint8_t { bit_or, bit_and, bit_xor, sum, product, least, greatest };
+/// The values of these two are those of warpshmem_op_t and warpshmem_type_t.
+enum class ReduceOp : uint8_t { bit_or, bit_and, bit_xor, sum, product, least, greatest, average };
 
 // clang-format off
 enum class ElementType : uint8_t {
   u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64,
+  f8_e4m3, f8_e5m2, boolean, complex64, complex128,
   located_double,  ///< a value and its location; of equal values the smaller location is greatest
 };
 // clang-format on
 
-/// The ElementType of a C type.
-template <class T>
-struct Element {
-  static constexpr unsigned kSizeClass = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
-  static constexpr auto type =
-      static_cast<ElementType>(2 * kSizeClass + (static_cast<T>(-1) < T{1} ? 1 : 0));
-};
-template <ElementType Type>
-struct ElementOf {
-  static constexpr ElementType type = Type;
-};
-template <>
-struct Element<warpshmem_half> : ElementOf<ElementType::f16> {};
-template <>
-struct Element<warpshmem_bfloat16> : ElementOf<ElementType::bf16> {};
-template <>
-struct Element<float> : ElementOf<ElementType::f32> {};
-template <>
-struct Element<double> : ElementOf<ElementType::f64> {};
-
-/// Device code passes constants, which leave one case after inlining. The library's kernels take
-/// the choice at run time, so that one kernel serves every type.
+/// A call that only moves data has the default operator.
 struct Reduction {
   ReduceOp op = ReduceOp::bit_or;
   ElementType type = ElementType::u8;
 
-  WARPSHMEM_INLINE Vector operator()(Vector a, Vector b) const {
-    if (op == ReduceOp::bit_or) return {a.low | b.low, a.high | b.high};
-    if (op == ReduceOp::bit_and) return {a.low & b.low, a.high & b.high};
-    if (op == ReduceOp::bit_xor) return {a.low ^ b.low, a.high ^ b.high};
-    switch (type) {
-      case ElementType::f32:
-        return apply<float>(a, b);
-      case ElementType::f64:
-        return apply<double>(a, b);
-      case ElementType::f16:
-        return apply<Half>(a, b);
-      case ElementType::bf16:
-        return apply<Bfloat16>(a, b);
-      case ElementType::u8:
-      case ElementType::i8:
-        return apply_integer<uint8_t>(a, b, 0x8080808080808080);
-      case ElementType::u16:
-      case ElementType::i16:
-        return apply_integer<uint16_t>(a, b, 0x8000800080008000);
-      case ElementType::u32:
-      case ElementType::i32:
-        return apply_integer<uint32_t>(a, b, 0x8000000080000000);
-      case ElementType::u64:
-      case ElementType::i64:
-        return apply_integer<uint64_t>(a, b, 0x8000000000000000);
-      default:
-        return greater_located(a, b);
-    }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_of_integers() const { return type <= ElementType::i64; }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_signed() const {
+    return static_cast<unsigned>(type) % 2 == 1;
+  }
+};
+
+// A reducer combines terms, in the order in which it is given them:
+//   Total start(Vector)   void add(Total&, Vector)   Vector finish(Total)
+// visit(action) calls `action` with the fastest reducer that does the same. Device code holds
+// constants, which leave one operator after inlining.
+
+/// Signed integers add and multiply as unsigned ones, and compare so with the sign bit flipped.
+template <class Unsigned>
+struct IntegerReducer {
+  using Total = Vector;
+
+  Reduction reduction;
+
+  static WARPSHMEM_INLINE Total start(Vector term) { return term; }
+  static WARPSHMEM_INLINE Vector finish(Total total) { return total; }
+  WARPSHMEM_INLINE void add(Total& total, Vector term) const {
+    total = {combine(total.low, term.low), combine(total.high, term.high)};
+  }
+  template <class Action>
+  WARPSHMEM_INLINE void visit(Action action) const {
+    action(*this);
   }
 
  private:
-  // Narrow integers would be promoted to int, whose overflow is undefined.
-  static WARPSHMEM_INLINE uint32_t widen(uint8_t value) { return value; }
-  static WARPSHMEM_INLINE uint32_t widen(uint16_t value) { return value; }
-  static WARPSHMEM_INLINE float widen(Half value) { return value.widen(); }
-  static WARPSHMEM_INLINE float widen(Bfloat16 value) { return value.widen(); }
-  template <class T>
-  static WARPSHMEM_INLINE T widen(T value) {
-    return value;
-  }
+  static constexpr unsigned kBits = 8 * sizeof(Unsigned);
+  // A narrower type would be promoted to int, whose overflow is undefined.
+  using Word = typename UnsignedOfSize<larger<size_t>(sizeof(Unsigned), 4)>::type;
 
-  static WARPSHMEM_INLINE Half narrow(float wide, Half /*like*/) { return Half::narrow(wide); }
-  static WARPSHMEM_INLINE Bfloat16 narrow(float wide, Bfloat16 /*like*/) {
-    return Bfloat16::narrow(wide);
-  }
-  template <class Wide, class T>
-  static WARPSHMEM_INLINE T narrow(Wide wide, T /*like*/) {
-    return static_cast<T>(wide);
-  }
-
-  template <class T, class Operation>
-  static WARPSHMEM_INLINE uint64_t each_in_word(uint64_t a, uint64_t b, Operation operation) {
+  template <class Operation>
+  static WARPSHMEM_INLINE uint64_t each(uint64_t a, uint64_t b, Operation operation) {
     uint64_t result = 0;
     WARPSHMEM_UNROLL
-    for (unsigned shift = 0; shift < 64; shift += 8 * sizeof(T)) {
-      result |= to_bits(operation(from_bits<T>(a >> shift), from_bits<T>(b >> shift))) << shift;
+    for (unsigned shift = 0; shift < 64; shift += kBits) {
+      const Word one =
+          operation(static_cast<Unsigned>(a >> shift), static_cast<Unsigned>(b >> shift));
+      result |= uint64_t{static_cast<Unsigned>(one)} << shift;
     }
     return result;
   }
 
-  template <class T, class Operation>
-  static WARPSHMEM_INLINE Vector each(Vector a, Vector b, Operation operation) {
-    return {each_in_word<T>(a.low, b.low, operation), each_in_word<T>(a.high, b.high, operation)};
-  }
-
-  template <class T>
-  WARPSHMEM_INLINE Vector apply(Vector a, Vector b) const {
-    if (op == ReduceOp::sum) {
-      return each<T>(a, b, [](T x, T y) { return narrow(widen(x) + widen(y), x); });
-    }
-    if (op == ReduceOp::product) {
-      return each<T>(a, b, [](T x, T y) { return narrow(widen(x) * widen(y), x); });
-    }
-    const bool wants_least = op == ReduceOp::least;
-    return each<T>(
-        a, b, [wants_least](T x, T y) { return (widen(y) < widen(x)) == wants_least ? y : x; });
-  }
-
-  /// Signed integers add and multiply as unsigned ones, and compare so with the sign bit flipped.
-  template <class Unsigned>
-  WARPSHMEM_INLINE Vector apply_integer(Vector a, Vector b, uint64_t sign_bits) const {
-    const bool compares = op == ReduceOp::least || op == ReduceOp::greatest;
-    const uint64_t flip = compares && static_cast<unsigned>(type) % 2 == 1 ? sign_bits : 0;
-    const Vector result =
-        apply<Unsigned>({a.low ^ flip, a.high ^ flip}, {b.low ^ flip, b.high ^ flip});
-    return {result.low ^ flip, result.high ^ flip};
-  }
-
-  static WARPSHMEM_INLINE Vector greater_located(Vector a, Vector b) {
-    const auto x = from_bits<double>(a.low);
-    const auto y = from_bits<double>(b.low);
-    const bool takes_b = y > x || (y == x && from_bits<double>(b.high) < from_bits<double>(a.high));
-    return {takes_b ? b.low : a.low, takes_b ? b.high : a.high};
+  [[nodiscard]] WARPSHMEM_INLINE uint64_t combine(uint64_t a, uint64_t b) const {
+    const ReduceOp op = reduction.op;
+    if (op == ReduceOp::bit_or) return a | b;
+    if (op == ReduceOp::bit_and) return a & b;
+    if (op == ReduceOp::bit_xor) return a ^ b;
+    if (op == ReduceOp::sum) return each(a, b, [](Word x, Word y) { return x + y; });
+    if (op == ReduceOp::product) return each(a, b, [](Word x, Word y) { return x * y; });
+    const Word flip = reduction.is_signed() ? Word{1} << (kBits - 1) : 0;
+    return each(a, b, [&](Word x, Word y) {
+      return ((y ^ flip) < (x ^ flip)) == (op == ReduceOp::least) ? y : x;
+    });
   }
 };
+
+/// Elements that are narrower than `Wide` are rounded once, at the end.
+template <class Float, class Wide = float>
+struct FloatReducer {
+  static constexpr unsigned kCount = sizeof(Vector) / sizeof(Float);
+
+  struct Total {
+    Wide values[kCount];
+  };
+
+  Reduction reduction;
+
+  static WARPSHMEM_INLINE Total start(Vector term) {
+    Total total;
+    WARPSHMEM_UNROLL
+    for (unsigned i = 0; i < kCount; ++i) {
+      const auto element = from_bits<Float>((i < kCount / 2 ? term.low : term.high) >> shift_of(i));
+      if constexpr (sizeof(Float) < sizeof(Wide)) {
+        total.values[i] = element.widen();
+      } else {
+        total.values[i] = element;
+      }
+    }
+    return total;
+  }
+
+  WARPSHMEM_INLINE void add(Total& total, Vector term) const {
+    const ReduceOp op = reduction.op;
+    if (op == ReduceOp::sum) return each(total, term, [](Wide x, Wide y) { return sum_of(x, y); });
+    if (op == ReduceOp::product) {
+      return each(total, term, [](Wide x, Wide y) { return product_of(x, y); });
+    }
+    each(total, term, [&](Wide x, Wide y) { return extreme_of(x, y, op == ReduceOp::least); });
+  }
+
+  static WARPSHMEM_INLINE Vector finish(const Total& total) {
+    Vector result = {};
+    WARPSHMEM_UNROLL
+    for (unsigned i = 0; i < kCount; ++i) {
+      uint64_t& word = i < kCount / 2 ? result.low : result.high;
+      if constexpr (sizeof(Float) < sizeof(Wide)) {
+        word |= to_bits(Float::narrow(total.values[i])) << shift_of(i);
+      } else {
+        word |= to_bits(total.values[i]) << shift_of(i);
+      }
+    }
+    return result;
+  }
+
+  template <class Action>
+  WARPSHMEM_INLINE void visit(Action action) const {
+    action(*this);
+  }
+
+ private:
+  static WARPSHMEM_INLINE constexpr unsigned shift_of(unsigned element) {
+    return element * 8 * sizeof(Float) % 64;
+  }
+
+  template <class Operation>
+  static WARPSHMEM_INLINE void each(Total& total, Vector term, Operation operation) {
+    const Total other = start(term);
+    WARPSHMEM_UNROLL
+    for (unsigned i = 0; i < kCount; ++i) {
+      total.values[i] = operation(total.values[i], other.values[i]);
+    }
+  }
+
+  /// A NaN wins, and -0 is less than +0. It compares bits, so that no compiler flag changes it.
+  static WARPSHMEM_INLINE Wide extreme_of(Wide x, Wide y, bool wants_least) {
+    using Bits = typename UnsignedOfSize<sizeof(Wide)>::type;
+    constexpr Bits kSign = Bits{1} << (8 * sizeof(Wide) - 1);
+    constexpr auto kInfinity = static_cast<Bits>(sizeof(Wide) == 4 ? 0x7f800000 : 0x7ffULL << 52);
+    const auto merit = [&](Wide value) -> Bits {
+      const auto bits = reinterpret<Bits>(value);
+      const Bits rising = (bits & kSign) != 0 ? ~bits : bits | kSign;
+      return (bits & ~kSign) > kInfinity ? ~Bits{0} : wants_least ? ~rising : rising;
+    };
+    return merit(y) > merit(x) ? y : x;
+  }
+};
+
+/// The greatest located_double.
+struct LocatedReducer {
+  using Total = Vector;
+
+  Reduction reduction;
+
+  static WARPSHMEM_INLINE Total start(Vector term) { return term; }
+  static WARPSHMEM_INLINE Vector finish(Total total) { return total; }
+  static WARPSHMEM_INLINE void add(Total& total, Vector term) {
+    const auto x = from_bits<double>(total.low);
+    const auto y = from_bits<double>(term.low);
+    const auto is_nan = [](double value) { return to_bits(value) << 1 > 0x7ffULL << 53; };
+    const bool is_earlier = from_bits<double>(term.high) < from_bits<double>(total.high);
+    const bool takes_term =
+        is_nan(x) ? is_nan(y) && is_earlier : !(y <= x) || (y == x && is_earlier);
+    total = {takes_term ? term.low : total.low, takes_term ? term.high : total.high};
+  }
+  template <class Action>
+  WARPSHMEM_INLINE void visit(Action action) const {
+    action(*this);
+  }
+};
+
+/// That of a call which only moves data, and so has one term.
+using Copier = IntegerReducer<uint64_t>;
+
+template <ElementType Type, class ItsReducer>
+struct ElementOf {
+  static constexpr ElementType type = Type;
+  using Reducer = ItsReducer;
+};
+
+/// The ElementType and the reducer of a C type.
+template <class T>
+struct Element : ElementOf<static_cast<ElementType>(2 * (sizeof(T) == 8 ? 3 : sizeof(T) / 2) +
+                                                    (static_cast<T>(-1) < T{1} ? 1 : 0)),
+                           IntegerReducer<typename UnsignedOfSize<sizeof(T)>::type>> {};
+template <>
+struct Element<void> : ElementOf<ElementType::u8, Copier> {};
+template <>
+struct Element<warpshmem_half> : ElementOf<ElementType::f16, FloatReducer<Half>> {};
+template <>
+struct Element<warpshmem_bfloat16> : ElementOf<ElementType::bf16, FloatReducer<Bfloat16>> {};
+template <>
+struct Element<float> : ElementOf<ElementType::f32, FloatReducer<float>> {};
+template <>
+struct Element<double> : ElementOf<ElementType::f64, FloatReducer<double, double>> {};
 
 }  // namespace warpshmem

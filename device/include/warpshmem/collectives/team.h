@@ -1,5 +1,9 @@
 // A team as device code sees it: one TeamState in each member's symmetric heap, which describes the
-// team and holds the flags and inboxes of its collectives. Every shared word has one writer.
+// team and holds the flags of its collectives, and scratch memory after it. Every word that members
+// share has one writer.
+//
+// A call's buffers are cut into stripes. Each stripe has flags and scratch memory of its own, so
+// that the blocks of a stream's kernel need not wait for each other. A device call is one stripe.
 #pragma once
 
 #include "../primitives/memory.h"
@@ -7,39 +11,17 @@
 
 namespace warpshmem {
 
-/// Members that map each other's heaps form clusters of at most this size. A team of one cluster
-/// is flat: every member writes straight to every other.
-constexpr unsigned kMaxCluster = 16;
+/// A team of at most this many members that all map each other's heaps is flat.
+constexpr unsigned kMostFlat = 16;
+constexpr unsigned kMostStripes = 64;
+/// Those of a team that is not flat, whose stripes have more flags.
+constexpr unsigned kMostTreeStripes = 16;
 
-/// A mailbox is one writer's flag and inbox. Those below kMaxCluster serve a cluster; the others
-/// serve the rounds between cluster leaders, of which a job's 32768 PEs need 15, and one more for
-/// the leaders beyond a power of two.
-constexpr unsigned kTeamMailboxes = 2 * kMaxCluster;
-
-/// The most that one mailbox carries in one exchange.
-constexpr unsigned kMailboxBytes = 2048;
-
-/// The members of a flat team share out all the mailboxes: each writes this many in a row.
-WARPSHMEM_INLINE constexpr unsigned mailboxes_of_member(int members) {
-  return kTeamMailboxes / (members <= 2 ? 2 : members <= 4 ? 4 : members <= 8 ? 8 : kMaxCluster);
-}
-
-constexpr unsigned kStageBytes = 64 << 10;
-constexpr unsigned kMaxSteps = 64;
-constexpr size_t kTeamStateBytes = size_t{512} << 10;
-
-/// One step of a member's part in combining a value across a team that is not flat.
-struct Step {
-  enum class Action : uint8_t {
-    send,     ///< our value goes to `pe`, in its `mailbox`
-    append,   ///< value = value op (what arrives from `pe` in our `mailbox`)
-    prepend,  ///< value = (what arrives) op value
-    replace,  ///< value = what arrives
-  };
-  uint16_t pe;
-  uint8_t mailbox;
-  Action action;
-};
+/// The first level of a team's tree joins the members of a node. Each later one joins two or three
+/// groups of the level below, and a job's 32768 PEs need 15 of those.
+constexpr unsigned kMostLevels = 16;
+constexpr unsigned kMostInNode = 128;
+constexpr unsigned kMostPartners = kMostInNode + 3 * (kMostLevels - 1);
 
 /// Sixteen bytes, so that one load starts a collective.
 struct alignas(16) TeamShape {
@@ -47,48 +29,120 @@ struct alignas(16) TeamShape {
   int32_t rank;
   uint16_t first_pe;
   uint16_t stride;  ///< 0 if the members are not evenly spaced, and listed in TeamState::members
-  uint8_t steps;    ///< 0 for a flat team
-  bool all_mapped;  ///< every member can address every other's heap
+  uint8_t levels;
+  bool is_flat;
 };
 static_assert(sizeof(TeamShape) == 16);
 
-/// Sixteen bytes of payload. Each 8-byte word holds 4 of them and a tag, so that a word is its own
-/// flag and needs no fence.
-struct Packet {
-  Vector halves[2];
+/// A flag word holds the number of an exchange above this many bits of news.
+constexpr unsigned kNewsBits = 48;
+constexpr uint64_t kNewsMask = (uint64_t{1} << kNewsBits) - 1;
+
+/// What a member of a flat team tells each member in an exchange, as four flag words.
+struct alignas(32) MemberFlag {
+  Vector call;     ///< its Signature
+  Vector buffers;  ///< the heap offsets of its destination and its source
 };
 
-constexpr unsigned kMailboxPackets = kMailboxBytes / sizeof(Vector);
-
-/// A sync in which the other members raise their flags only after `root` has.
-struct Fetch {
-  uint64_t sync;
-  uint64_t root;
+struct SavedCursor {
+  uint64_t words[8];
 };
+
+/// The counts are in device memory so that a captured stream call can be replayed.
+struct alignas(128) Stripe {
+  uint32_t turn;                    ///< of a flat team; see Turn
+  uint16_t exchanges[kMostLevels];  ///< that each level of the tree has begun
+  Signature call;                   ///< these two tell the watchdog what is under way
+  uint32_t message_peer;            ///< a rank plus 1, or 0
+  uint32_t is_parked;               ///< see stripes.h
+  SavedCursor cursor;
+  alignas(128) uint32_t is_locked;  ///< apart, since an atomic evicts its line from the L1 cache
+  alignas(128) MemberFlag flags[2][kMostFlat];
+};
+
+/// A range of the units that a piece of a call divides into, one for each member (see tree.h).
+struct Units {
+  uint16_t first;
+  uint16_t end;
+};
+
+struct Partner {
+  uint16_t pe;
+  uint16_t first_position;  ///< of the members below it, in the order of the tree's leaves
+  Units part;               ///< what it owns; if it is no owner, what is meant for those below it
+};
+
+/// The members that one member exchanges data with at one level. Only the first `owners` of them go
+/// on to the next level. Offsets are within a stripe's scratch memory.
+struct Level {
+  uint8_t size;
+  uint8_t place;  ///< of this member
+  uint8_t owners;
+  bool is_top;
+  uint16_t first_partner;  ///< also the index of its first flag
+  uint16_t end_position;
+  uint32_t slot_bytes;  ///< with the slot's header
+  uint32_t inbox;
+  uint32_t outbox;
+};
+
+struct alignas(16) Tree {
+  char* scratch;
+  const uint16_t* rank_of_unit;  ///< these two tables are the identity if there is one level
+  const uint16_t* position_of_rank;
+  uint32_t stripe_bytes;
+  uint32_t unit_bytes;   ///< the most
+  uint32_t whole_bytes;  ///< the most that goes up the levels without being split
+  uint16_t widest_part;  ///< in units, at the first level; all of them if that is the top
+  uint16_t own_unit;
+  uint16_t flags_in_row;
+  uint16_t stripes;
+  Level levels[kMostLevels];
+  Partner partners[kMostPartners];
+};
+
+/// One member's end of a pair's two FIFOs, on one strand (see messages.h). It counts pieces.
+struct alignas(32) Pair {
+  uint64_t arrived;
+  uint64_t credit;  ///< those that the peer has taken, above those that it is ready for
+  uint32_t sent;
+  uint32_t taken;
+  uint64_t granted;  ///< the last credit that we gave
+};
+
+struct Pairs {
+  Pair* ends;  ///< `strands` for each member
+  char* scratch;
+  uint32_t slot_bytes;  ///< with the slot's header
+  uint16_t strands;     ///< the stripes that one message can be spread over
+  uint16_t stripes;     ///< a multiple of that
+};
+
+/// The inboxes of the LL protocol for stripes 1 and up.
+struct Inboxes {
+  char* scratch;
+  uint32_t plane_bytes;
+  uint32_t stripes;  ///< that have an inbox, the first included
+};
+
+/// An inbox has two planes, each of which holds half of every vector of payload.
+constexpr unsigned kPlaneBytes = 64 << 10;
 
 struct TeamState {
   TeamShape shape;
-  // The counts are in device memory so that a captured stream call can be replayed.
-  uint64_t syncs;
-  uint32_t exchanges;
-  Step schedule[kMaxSteps];
-  Fetch last_fetch;  ///< so that the watchdog does not blame those who wait for the same root
-
-  /// The number of the last sync that each mailbox reached. A flat team uses the first row.
-  alignas(256) uint64_t flags[2][kTeamMailboxes];
-  Packet inboxes[2][kTeamMailboxes * kMailboxPackets];
-  char stage[kStageBytes];  ///< for data from members that are not mapped
+  int32_t handle;
+  Inboxes inboxes;
+  Pairs pairs;
+  Tree tree;
+  alignas(128) uint64_t departures;  ///< see stripes.h
+  Stripe stripes[kMostStripes];
+  uint64_t tree_flags[kMostTreeStripes * 2 * kMostPartners];
+  alignas(128) char first_inboxes[2][2][kPlaneBytes];
   uint16_t members[NVSHMEMX_PE_ANY];
 
   /// Takes the shape as an argument, so that a caller can keep it in registers.
   [[nodiscard]] WARPSHMEM_INLINE int pe_of(const TeamShape& own_shape, int rank) const {
     return own_shape.stride == 0 ? members[rank] : own_shape.first_pe + rank * own_shape.stride;
-  }
-
-  /// Syncs that follow a schedule use the rows in turn, since a network may land the flag of one
-  /// after that of the next. Nobody sends for sync n + 2 before all have left n.
-  [[nodiscard]] static WARPSHMEM_INLINE unsigned row_of(uint64_t scheduled_sync) {
-    return static_cast<unsigned>(scheduled_sync % 2);
   }
 
   /// -1 if `pe` is no member.
@@ -103,69 +157,15 @@ struct TeamState {
     return -1;
   }
 };
+
+/// A team's scratch memory starts this far into its part of the heap.
+constexpr size_t kTeamStateBytes = size_t{512} << 10;
 static_assert(sizeof(TeamState) <= kTeamStateBytes);
+static_assert(kMostStripes * kMostFlat <= kMostTreeStripes * kMostPartners);
 
 WARPSHMEM_INLINE TeamState& team_state(const DeviceState& state, int handle) {
-  return *reinterpret_cast<TeamState*>(state.teams + static_cast<size_t>(handle) * kTeamStateBytes);
+  return *reinterpret_cast<TeamState*>(state.teams +
+                                       uint64_t{static_cast<uint32_t>(handle)} * state.team_bytes);
 }
-
-/// A group of threads acting for their PE in one collective call.
-template <class Group, class Routes>
-struct Member {
-  using GroupType = Group;
-
-  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, int handle)
-      : Member(threads, router, team_state(router.state(), handle)) {}
-  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamState& memory)
-      : Member(threads, router, memory, memory.shape) {}
-  WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamState& memory,
-                          const TeamShape& known)
-      : group(threads), routes(router), team(memory), shape(known) {}
-
-  [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const {
-    return no_hoist(static_cast<unsigned>(shape.rank));
-  }
-  [[nodiscard]] WARPSHMEM_INLINE unsigned size() const {
-    return no_hoist(static_cast<unsigned>(shape.size));
-  }
-  [[nodiscard]] WARPSHMEM_INLINE AbortFlag* const& abort_flag() const {
-    return routes.state().abort_flag;
-  }
-  [[nodiscard]] WARPSHMEM_INLINE bool is_flat() const { return shape.steps == 0; }
-  [[nodiscard]] WARPSHMEM_INLINE int pe(unsigned of_rank) const {
-    return team.pe_of(shape, static_cast<int>(of_rank));
-  }
-
-  /// The rank `places` after ours, for places up to size(). Members that walk the team in this
-  /// order do not all press on the same peer.
-  [[nodiscard]] WARPSHMEM_INLINE unsigned rank_after(unsigned places) const {
-    return rank() + places < size() ? rank() + places : rank() + places - size();
-  }
-
-  /// How far a member's heap is from ours. Needs shape.all_mapped.
-  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t distance_to(unsigned of_rank) const {
-    ptrdiff_t distance = 0;
-    routes.find_mapping(pe(of_rank), distance);
-    return distance;
-  }
-
-  /// Gives every thread the count's next value. The first barrier also begins the call.
-  template <class Count>
-  WARPSHMEM_INLINE Count next(Count& count) const {
-    group.sync();
-    const Count number = count + 1;
-    group.sync();
-    if (group.rank() == 0) count = number;
-    return number;
-  }
-
-  /// Call it after a network's code, which can then have the shape's registers.
-  WARPSHMEM_INLINE void reload_shape() const { shape = team.shape; }
-
-  Group group;
-  Routes routes;
-  TeamState& team;
-  mutable TeamShape shape;
-};
 
 }  // namespace warpshmem

@@ -55,6 +55,8 @@ class Batch {
     walk(group, bytes, [&](unsigned step, unsigned left) { visit(offset += step, left); });
   }
 
+  Batch() = default;
+
   /// Loads the batch through `Source`, which is PlainAccess or PeerAccess. A `width` of 8 loads
   /// only the low half of each vector.
   template <class Source>
@@ -70,14 +72,10 @@ class Batch {
     }
   }
 
-  template <class Operation>
-  WARPSHMEM_INLINE void merge(const Batch& other, Operation operation) {
-    WARPSHMEM_UNROLL
-    for (unsigned k = 0; k < Depth; ++k) vectors_[k] = operation(vectors_[k], other.vectors_[k]);
-  }
+  WARPSHMEM_INLINE Vector& operator[](unsigned k) { return vectors_[k]; }
 
   /// Stores `operation(ours, other's)` for each vector. ptxas can move no load past the first
-  /// store, while after a merge() it may save registers by waiting for each load before the next.
+  /// store, while otherwise it may save registers by waiting for each load before the next.
   template <class Operation>
   WARPSHMEM_INLINE void store_merged(char* to, const Batch& other, Operation operation) const {
     WARPSHMEM_UNROLL
@@ -116,7 +114,7 @@ class Batch {
   }
 
   Vector vectors_[Depth] = {};
-  unsigned left_;
+  unsigned left_ = 0;
 };
 
 }  // namespace warpshmem

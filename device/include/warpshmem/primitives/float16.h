@@ -1,5 +1,4 @@
-// half and bfloat16 as bits. Arithmetic goes through float, which has more than twice their
-// precision, so that a sum or product rounded back equals the correctly rounded result.
+// half and bfloat16 as bits, whose arithmetic goes through float.
 #pragma once
 
 #include "basics.h"
@@ -10,6 +9,26 @@ namespace warpshmem {
 WARPSHMEM_INLINE uint32_t shift_to_nearest(uint32_t value, unsigned places) {
   return (value + (1U << (places - 1)) - 1 + ((value >> places) & 1)) >> places;
 }
+
+/// A program's --use_fast_math does not reach these, so its kernels get the bits that ours do.
+WARPSHMEM_INLINE float sum_of(float a, float b) {
+#ifdef __CUDA_ARCH__
+  asm("add.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a + b;
+#endif
+}
+WARPSHMEM_INLINE float product_of(float a, float b) {
+#ifdef __CUDA_ARCH__
+  asm("mul.rn.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a * b;
+#endif
+}
+WARPSHMEM_INLINE double sum_of(double a, double b) { return a + b; }
+WARPSHMEM_INLINE double product_of(double a, double b) { return a * b; }
 
 struct Half {
   uint16_t bits;

@@ -1,7 +1,7 @@
 // The threads that make one call together. Algorithms are written once, over a group type with
 //   rank(), size()   the caller's place among the threads
 //   sync()           a barrier among them that also orders their memory accesses
-//   any(holds)       whether it holds for any of them; a warp group lacks it
+//   any(holds)       the same barrier, which tells whether it holds for any; a warp group lacks it
 //   kLanes           how many neighbouring ranks should touch neighbouring addresses
 #pragma once
 
@@ -27,6 +27,8 @@ class GroupPlace {
   template <class Group>
   // NOLINTNEXTLINE(google-explicit-constructor)
   WARPSHMEM_INLINE GroupPlace(const Group& group) : rank_(group.rank()), size_(group.size()) {}
+
+  WARPSHMEM_INLINE GroupPlace(unsigned rank, unsigned size) : rank_(rank), size_(size) {}
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return rank_; }
   [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return size_; }
@@ -62,6 +64,31 @@ WARPSHMEM_INLINE GridPlace grid_place() {
 #endif
 }
 
+/// The part of a group that posts one message to a network together.
+template <class Group>
+struct PosterOf {
+  using type = Thread;
+};
+
+/// Calls `fill(memory, fillers)`, in which the `fillers` share the work, and then `use(memory,
+/// whether any fill gave true)`. Each CPU thread has memory of its own.
+template <class T, class Group, class Fill, class Use>
+WARPSHMEM_INLINE void with_common_memory([[maybe_unused]] const Group& group, Fill fill, Use use) {
+#ifdef __CUDA_ARCH__
+  // Each warp has its own, so that none waits for another.
+  __shared__ T memory[32];
+  T& own = memory[group.rank() / 32];
+  __syncwarp();
+  const bool holds = fill(own, GroupPlace(threadIdx.x % 32, 32));
+  __syncwarp();
+  use(own, __any_sync(~0U, holds) != 0);
+#else
+  T memory;
+  const bool holds = fill(memory, Thread{});
+  use(memory, holds);
+#endif
+}
+
 #ifdef __CUDA_ARCH__
 
 /// Ranks and sizes go through no_hoist(). The compiler would otherwise work out each thread's
@@ -92,7 +119,20 @@ struct BlockPart {
 
 struct Warp : BlockPart<32> {
   static WARPSHMEM_INLINE void sync() { __syncwarp(); }
-  [[nodiscard]] static WARPSHMEM_INLINE bool any(bool holds) { return __any_sync(~0U, holds) != 0; }
+  [[nodiscard]] static WARPSHMEM_INLINE bool any(bool holds) {
+    sync();
+    return __any_sync(~0U, holds) != 0;
+  }
+};
+
+/// A block of the library's own kernels: one-dimensional, and of whole warps.
+struct LibraryBlock : Block {
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned rank() { return threadIdx.x; }
+  [[nodiscard]] static WARPSHMEM_INLINE unsigned size() { return blockDim.x; }
+};
+template <>
+struct PosterOf<LibraryBlock> {
+  using type = Warp;
 };
 
 /// Warp group g uses hardware barrier 15 - g, away from the low numbers that programs take.

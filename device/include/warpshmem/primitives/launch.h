@@ -5,20 +5,13 @@
 
 namespace warpshmem {
 
-/// The PTX target from which the functions below do something.
+/// The PTX target from which the function below does something.
 constexpr int kOverlappedLaunchTarget = 90;
 
 /// Returns once the kernel before has ended, with its stores visible.
 WARPSHMEM_INLINE void await_kernel_before() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-/// Once all blocks have called it, the next kernel may take its place on the GPU and wait there.
-WARPSHMEM_INLINE void admit_kernel_after() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -119,6 +119,19 @@ WARPSHMEM_INLINE Vector load_pair_relaxed(const void* address) {
 #endif
 }
 
+WARPSHMEM_INLINE Vector load_pair_acquire(const void* address) {
+#ifdef __CUDA_ARCH__
+  Vector pair;
+  asm volatile("ld.acquire.sys.global.v2.u64 {%0, %1}, [%2];"
+               : "=l"(pair.low), "=l"(pair.high)
+               : "l"(address)
+               : "memory");
+  return pair;
+#else
+  return {load_acquire(address, 8), load_acquire(advance(address, 8), 8)};
+#endif
+}
+
 WARPSHMEM_INLINE void store_pair_relaxed(void* address, Vector pair) {
 #ifdef __CUDA_ARCH__
   asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(pair.low),

@@ -61,21 +61,22 @@ WARPSHMEM_INLINE bool should_give_up(AbortFlag* flag) {
 }
 
 /// Polls `is_done()`, and calls `pause(backoff)` after each poll that fails. False if it gives up,
-/// which the threads of `Group` do together.
-template <class Group = Thread, class IsDone, class Pause>
-WARPSHMEM_INLINE bool spin_until(AbortFlag* const& flag, IsDone is_done, Pause pause) {
+/// which the threads of `group` do together.
+template <class IsDone, class Pause, class Group = Thread>
+WARPSHMEM_INLINE bool spin_until(AbortFlag* const& flag, IsDone is_done, Pause pause,
+                                 const Group& group = {}) {
   Backoff backoff;
   WARPSHMEM_NO_UNROLL
   while (!is_done()) {
-    if (can_give_up(flag) && Group::any(should_give_up(flag))) return false;
+    if (can_give_up(flag) && group.any(should_give_up(flag))) return false;
     pause(backoff);
   }
   return true;
 }
 
-template <class Group = Thread, class IsDone>
+template <class IsDone>
 WARPSHMEM_INLINE bool spin_until(AbortFlag* const& flag, IsDone is_done) {
-  return spin_until<Group>(flag, is_done, [](Backoff& backoff) { backoff.pause(); });
+  return spin_until(flag, is_done, [](Backoff& backoff) { backoff.pause(); });
 }
 
 /// Stops a thread that has reported an error, until the job's abort ends it or the process.

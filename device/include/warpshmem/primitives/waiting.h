@@ -57,6 +57,18 @@ WARPSHMEM_INLINE uint32_t arbitrary_number() {
   return static_cast<uint32_t>((ticks * kGoldenRatio) >> 32);
 }
 
+/// True in one of 256 polls of a GPU, and one of 64 of a CPU.
+/// On a GPU the clock picks them, since a count takes a register.
+WARPSHMEM_INLINE bool now_and_then() {
+#ifdef __CUDA_ARCH__
+  uint32_t dice = 0;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(dice));
+  return dice * 0x9e3779b9 >> 24 == 0;
+#else
+  return arbitrary_number() >> 26 == 0;
+#endif
+}
+
 /// A tick is 2 to this power nanoseconds, about a millisecond.
 constexpr int kTickShift = 20;
 

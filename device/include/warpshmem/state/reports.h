@@ -16,6 +16,11 @@ enum class DeviceError : uint32_t {
   bad_comparison,
   dropped_transport,
   not_shared,
+  // Collectives find these. The detail of the first two is the team.
+  mismatch,
+  team_in_use,
+  not_symmetric,
+  bad_slice,
   // Only argument checks find these.
   outside_heap,
   past_heap_end,
@@ -63,6 +68,19 @@ struct BadCall {
   GridPlace place;
 };
 
+/// What the members of a team must agree on in a call (collectives/call.h). Each word has 48 bits.
+struct Signature {
+  uint64_t count;
+  uint64_t form;
+};
+
+struct Mismatch {
+  Signature ours;
+  Signature theirs;
+  int peer;
+  bool is_of_message;
+};
+
 /// A wait that has outlasted the watchdog's timeout.
 struct StuckWait {
   const void* word;
@@ -82,6 +100,7 @@ struct Reports {
   uint64_t error;
   uint32_t is_aborted;  ///< the library's answer: AbortFlag::request
   Report<BadCall> bad_call;
+  Report<Mismatch> mismatch;
   Report<StuckWait> waits[kWaits];  ///< by the word's address
 };
 

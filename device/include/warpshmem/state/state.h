@@ -8,7 +8,7 @@
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
-constexpr uint32_t kDeviceLayoutVersion = 6;
+constexpr uint32_t kDeviceLayoutVersion = 7;
 
 enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
 
@@ -99,13 +99,14 @@ struct DeviceState {
   int32_t range_first = 0;
   uint32_t range_pes = 0;
   uint32_t atomic_range_pes = 0;
+  uint32_t team_bytes = 0;  ///< of each handle's TeamState and scratch memory
   int64_t range_stride = 0;
   const PeerRoute* routes = nullptr;  ///< one for each PE
 
   char* heap = nullptr;
   uint64_t heap_span = 0;  ///< the bytes that the heap can grow to
 
-  char* teams = nullptr;  ///< one TeamState for each handle, inside the heap
+  char* teams = nullptr;  ///< `team_bytes` for each handle, inside the heap
   uint32_t team_handles = 0;
 
   uint32_t watchdog_ticks = 0;  ///< of the watchdog, in clock_ticks(); 0 if it is off

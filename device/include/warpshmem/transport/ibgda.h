@@ -58,15 +58,20 @@ class Ibgda {
     }
   }
 
-  /// Collectives' words are few, so they take the first queue pair, and spare kernels the choice.
+  /// The host's words are few, so they take the first queue pair.
   WARPSHMEM_INLINE void store(void* to, uint64_t bits, unsigned width) const {
     post_word(0, to, {Verb::write_inline, {}, width, {bits, 0}}, false);
   }
   WARPSHMEM_INLINE void store_among_neighbours(void* to, uint64_t bits, unsigned width) const {
     post_word(own_qp(), to, {Verb::write_inline, {}, width, {bits, 0}}, false);
   }
-  WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
-    post_word(0, to, {Verb::write_inline, {}, sizeof pair, pair}, false);
+
+  template <class Group>
+  WARPSHMEM_INLINE void put_and_set(const Group& group, void* to, const void* from, size_t bytes,
+                                    uint64_t* flag, uint64_t value) const {
+    if (group.rank() != 0) return;
+    move_directly(Verb::write, to, from, bytes, Completion::at_quiet);
+    integer_atomic({flag, value, 0, AtomicOp::swap, sizeof value, false, bytes != 0});
   }
 
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {

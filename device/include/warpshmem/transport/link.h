@@ -50,8 +50,12 @@ class Link {
     is_p2p() ? p2p_.store(to, bits, width)
              : WARPSHMEM_BY_NETWORK(store_among_neighbours(to, bits, width));
   }
-  WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
-    WARPSHMEM_BY_TRANSPORT(store_pair(to, pair));
+  /// Only the networks have this: a put from the heap that need not complete, and then a signal
+  /// that sets `flag` once it has landed. The whole group calls it.
+  template <class Group>
+  WARPSHMEM_INLINE void put_and_set(const Group& group, void* to, const void* from, size_t bytes,
+                                    uint64_t* flag, uint64_t value) const {
+    WARPSHMEM_BY_NETWORK(put_and_set(group, to, from, bytes, flag, value));
   }
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
     return WARPSHMEM_BY_TRANSPORT(load(from, width));

@@ -65,9 +65,9 @@ class P2p {
     store_after_fence(advance(to, distance_), bits, width);
   }
 
-  /// Two 8-byte words, each whole, in any order with each other and with everything else.
-  WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
-    store_pair_relaxed(advance(to, distance_), pair);
+  /// Only P2P has this: two such words, each whole, in any order with each other.
+  WARPSHMEM_INLINE void store_flags(void* to, Vector pair) const {
+    store_pair_after_fence(advance(to, distance_), pair);
   }
 
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {

@@ -84,8 +84,31 @@ class Proxy {
     if (posts) ring().publish(ticket, {Kind::write, pe_, offset_of(to), bytes, {bits, 0}});
   }
 
-  WARPSHMEM_INLINE void store_pair(void* to, Vector pair) const {
-    ring().post({Kind::write, pe_, offset_of(to), sizeof pair, pair});
+  /// The warps of the library's kernels write a short payload into slots themselves (see put).
+  template <class Group>
+  WARPSHMEM_INLINE void put_and_set(const Group& group, void* to, const void* from, size_t bytes,
+                                    uint64_t* flag, uint64_t value) const {
+    if constexpr (Group::kLanes > 1) {
+      put(group, to, from, bytes, Completion::at_quiet);
+      group.sync();
+      if (group.rank() != 0) return;
+    }
+    // One loop posts both requests, so that the ring's code is inlined once.
+    const bool puts = Group::kLanes == 1 && bytes != 0;
+    if (puts) release_fence();
+    WARPSHMEM_NO_UNROLL
+    for (bool is_put = puts;; is_put = false) {
+      const uint64_t ticket = ring().reserve();
+      ring().publish(ticket, {is_put ? Kind::put : Kind::atomic,
+                              pe_,
+                              offset_of(is_put ? to : flag),
+                              is_put ? 0U : 8U,
+                              {is_put ? address_bits(from) : value, is_put ? bytes : 0},
+                              false,
+                              AtomicOp::swap,
+                              kOnHost});
+      if (!is_put) return;
+    }
   }
 
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {

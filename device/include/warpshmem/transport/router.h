@@ -32,8 +32,9 @@ class Router {
   }
 
   /// The link to a PE that the caller knows to be mapped. It spares a kernel the networks' code.
-  [[nodiscard]] WARPSHMEM_INLINE P2p mapped(int pe) const {
-    return is_near({pe}) ? near({pe}) : P2p(state_.routes[pe].heap_distance);
+  [[nodiscard]] WARPSHMEM_INLINE P2p mapped(int pe) const { return P2p(mapped_distance(pe)); }
+  [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t mapped_distance(int pe) const {
+    return is_near({pe}) ? range_distance(pe) : state_.routes[pe].heap_distance;
   }
 
   /// The same for a PE that is known not to be, which spares it the code of P2P.

@@ -1,0 +1,172 @@
+// A call whose kind, type and operator are chosen at run time, so that one kernel serves them all.
+#pragma once
+
+#include "warpshmem/collectives/call.h"
+#include "warpshmem/primitives/float8.h"
+
+namespace warpshmem {
+
+WARPSHMEM_INLINE constexpr unsigned width_of(ElementType type) {
+  if (type <= ElementType::i64) return 1U << (static_cast<unsigned>(type) / 2);
+  if (type <= ElementType::bf16) return 2;
+  if (type == ElementType::f32) return 4;
+  if (type == ElementType::f64 || type == ElementType::complex64) return 8;
+  return type <= ElementType::boolean ? 1 : 16;
+}
+
+/// Divides the total before it is rounded. Integers round towards zero.
+template <class Reducer>
+struct Dividing : Reducer {
+  unsigned divisor;
+
+  [[nodiscard]] WARPSHMEM_INLINE Vector finish(typename Reducer::Total total) const {
+    if (divisor != 1) divide(total);
+    return Reducer::finish(total);
+  }
+
+ private:
+  template <class Floats>
+  WARPSHMEM_INLINE void divide(Floats& total) const {
+    WARPSHMEM_UNROLL
+    for (auto& value : total.values) value /= static_cast<float>(divisor);
+  }
+
+  WARPSHMEM_INLINE void divide(Vector& total) const {
+    const unsigned bits = 8 * width_of(this->reduction.type);
+    WARPSHMEM_NO_UNROLL
+    for (unsigned done = 0; done < 128; done += bits) {
+      const uint64_t top = total.low << (64 - bits);
+      const bool is_negative = this->reduction.is_signed() && top >> 63 != 0;
+      const uint64_t magnitude = ((is_negative ? 0 - top : top) >> (64 - bits)) / divisor;
+      const uint64_t quotient = (is_negative ? 0 - magnitude : magnitude) << (64 - bits);
+      total = bits == 64 ? Vector{total.high, quotient}
+                         : Vector{total.low >> bits | total.high << (64 - bits),
+                                  total.high >> bits | quotient};
+    }
+  }
+};
+
+/// For the integer and floating-point types, and any operator but `average`.
+struct AnyReducer {
+  struct Total {
+    Vector room[4];
+  };
+
+  Reduction reduction;
+  unsigned divisor;
+
+  [[nodiscard]] WARPSHMEM_INLINE Total start(Vector term) const {
+    Total total = {};
+    dispatch([&](auto typed) { put(total, typed.start(term)); });
+    return total;
+  }
+  WARPSHMEM_INLINE void add(Total& total, Vector term) const {
+    dispatch([&](auto typed) {
+      auto own = get<typename decltype(typed)::Total>(total);
+      typed.add(own, term);
+      put(total, own);
+    });
+  }
+  [[nodiscard]] WARPSHMEM_INLINE Vector finish(const Total& total) const {
+    Vector result = {};
+    dispatch(
+        [&](auto typed) { result = typed.finish(get<typename decltype(typed)::Total>(total)); });
+    return result;
+  }
+
+  /// On a GPU only the commonest cases get loops of their own, with no choice left for each vector.
+  template <class Action>
+  WARPSHMEM_INLINE void visit(Action action) const {
+    if constexpr (kOnHost) {
+      dispatch(action);
+    } else if (is_sum_of(ElementType::bf16)) {
+      action(Dividing<FloatReducer<Bfloat16>>{{{ReduceOp::sum}}, divisor});
+    } else if (is_sum_of(ElementType::f16)) {
+      action(Dividing<FloatReducer<Half>>{{{ReduceOp::sum}}, divisor});
+    } else if (is_sum_of(ElementType::f32)) {
+      action(Dividing<FloatReducer<float>>{{{ReduceOp::sum}}, divisor});
+    } else {
+      action(*this);
+    }
+  }
+
+ private:
+  [[nodiscard]] WARPSHMEM_INLINE bool is_sum_of(ElementType type) const {
+    return reduction.op == ReduceOp::sum && reduction.type == type;
+  }
+
+  template <class Typed>
+  static WARPSHMEM_INLINE void put(Total& total, const Typed& own) {
+    __builtin_memcpy(&total, &own, sizeof own);
+  }
+  template <class Typed>
+  static WARPSHMEM_INLINE Typed get(const Total& total) {
+    Typed own;
+    __builtin_memcpy(&own, &total, sizeof own);
+    return own;
+  }
+
+  template <class Action>
+  WARPSHMEM_INLINE void dispatch(Action action) const {
+    const auto with = [&](auto typed) { action(Dividing<decltype(typed)>{typed, divisor}); };
+    switch (reduction.type) {
+      case ElementType::f16:
+        return with(FloatReducer<Half>{reduction});
+      case ElementType::bf16:
+        return with(FloatReducer<Bfloat16>{reduction});
+      case ElementType::f32:
+        return with(FloatReducer<float>{reduction});
+      case ElementType::f64:
+        return with(FloatReducer<double, double>{reduction});
+      case ElementType::f8_e4m3:
+        return with(FloatReducer<Float8E4M3>{reduction});
+      case ElementType::f8_e5m2:
+        return with(FloatReducer<Float8E5M2>{reduction});
+      case ElementType::u8:
+      case ElementType::i8:
+        return with(IntegerReducer<uint8_t>{reduction});
+      case ElementType::u16:
+      case ElementType::i16:
+        return with(IntegerReducer<uint16_t>{reduction});
+      case ElementType::u32:
+      case ElementType::i32:
+        return with(IntegerReducer<uint32_t>{reduction});
+      default:
+        return with(IntegerReducer<uint64_t>{reduction});
+    }
+  }
+};
+
+struct AnyCollective : Collective {
+  AnyCollective() = default;
+
+  /// As in PyTorch, a sum of bools is their or, and a product their and. Complex numbers only add.
+  AnyCollective(const Collective& call, int members)
+      : Collective(call), arithmetic_(call.reduction) {
+    auto& [op, type] = arithmetic_;
+    if (op == ReduceOp::average) {
+      op = ReduceOp::sum;
+      divisor_ = static_cast<unsigned>(members);
+    }
+    if (type == ElementType::boolean) {
+      type = ElementType::u8;
+      if (op == ReduceOp::sum || op == ReduceOp::greatest) op = ReduceOp::bit_or;
+      if (op == ReduceOp::product || op == ReduceOp::least) op = ReduceOp::bit_and;
+    }
+    if (type == ElementType::complex64) type = ElementType::f32;
+    if (type == ElementType::complex128) type = ElementType::f64;
+  }
+
+  /// For a level of the tree. Floats are divided at the first, so that an average that the type can
+  /// hold does not overflow on its way; integers are divided at the last, and so rounded once.
+  [[nodiscard]] WARPSHMEM_INLINE AnyReducer reducer(bool is_first = true,
+                                                    bool is_last = true) const {
+    return {arithmetic_, (arithmetic_.is_of_integers() ? is_last : is_first) ? divisor_ : 1};
+  }
+
+ private:
+  Reduction arithmetic_;
+  unsigned divisor_ = 1;
+};
+
+}  // namespace warpshmem

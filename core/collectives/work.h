@@ -1,0 +1,62 @@
+// What a backend is given for a host or stream collective. On a GPU it is a kernel's parameter.
+#pragma once
+
+#include "core/collectives/any_collective.h"
+#include "warpshmem/collectives/algorithm.h"
+
+namespace warpshmem {
+
+/// What follows a reduce whose `row_length` is not 0.
+struct RmsNorm {
+  static constexpr size_t kLongestRow = 1 << 16;
+
+  char* residual = nullptr;
+  const char* weight = nullptr;
+  float epsilon = 0;
+};
+
+struct CollectiveWork {
+  TeamShape shape;
+  AnyCollective call;
+  Plan plan;
+  Inboxes inboxes;
+  uint32_t patience;  ///< see stripes.h
+  RmsNorm norm;
+};
+
+/// The slices of an alltoallv whose counts the backend reads (warpshmem_slices_t).
+struct SliceTable {
+  const int64_t* counts = nullptr;
+  const int64_t* offsets = nullptr;
+  size_t rows = 0;
+};
+
+struct ListedMessage {
+  char* data;
+  size_t count;  ///< in rows, where the call has them
+  uint16_t peer;
+  ElementType type;
+  bool is_sent;
+};
+
+/// The messages of an alltoall, of an alltoallv with tables, or else of the list.
+struct MessageWork {
+  /// They must fit in a kernel's 4 KiB of parameters.
+  static constexpr unsigned kMostListed = 128;
+
+  CollectiveWork common;
+  bool meets;  ///< the members first compare their calls
+  SliceTable sent;
+  SliceTable received;
+  unsigned listed;
+  ListedMessage list[kMostListed];
+};
+
+/// The blocks of a call of `bytes` wait this many clock_ticks() before they leave it to one. That
+/// one moves some 20 GB/s, and so adds at most a fiftieth to the time that has been lost by then.
+inline uint32_t patience_for(size_t bytes) {
+  constexpr size_t kBytesPerTick = 400 << 10;
+  return static_cast<uint32_t>(10 + smaller<size_t>(bytes / kBytesPerTick, 1 << 20));
+}
+
+}  // namespace warpshmem

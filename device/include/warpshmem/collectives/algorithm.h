@@ -1,0 +1,119 @@
+// The one place that chooses a collective's algorithm. The choice depends only on the team and on
+// the call's signature, so members either make the same one or learn that their calls differ.
+#pragma once
+
+#include "ll_protocol.h"
+
+namespace warpshmem {
+
+enum class Algorithm : uint8_t {
+  sync,      ///< flags.h for a flat team, and tree.h for any other
+  one_shot,  ///< one_shot.h
+  two_shot,  ///< the LL protocol twice: a reduce-scatter, and an allgather
+  fetched,   ///< direct.h
+  direct,    ///< direct.h if every member's buffers are symmetric, and else tree.h
+  tree,      ///< tree.h
+  messages,  ///< messages.h
+};
+
+/// The most that a group sends to each member by the LL protocol. A thread takes its messages in
+/// turn, so few threads soon do better with the two fences of a direct call. A block may be narrow.
+/// `host` is the CPU backend here. Tuned with `scripts/compare sweep` on an H100.
+WARPSHMEM_INLINE constexpr size_t one_shot_bytes(Scope scope) {
+  return scope == Scope::thread ? 64 : scope == Scope::block ? 4 << 10 : 2 << 10;
+}
+static_assert(one_shot_bytes(Scope::block) <= mailbox_bytes(kPlaneBytes, kMostFlat));
+
+/// For a call that one group makes alone, and the starting point for any other.
+WARPSHMEM_INLINE Algorithm choose_algorithm(CallKind kind, size_t bytes, const TeamShape& shape,
+                                            Scope scope) {
+  if (!moves_data(kind)) return Algorithm::sync;
+  if (kind >= CallKind::alltoallv) return Algorithm::messages;
+  if (!shape.is_flat) {
+    return kind == CallKind::alltoall && shape.levels > 1 ? Algorithm::messages : Algorithm::tree;
+  }
+  if (bytes != 0 && bytes <= one_shot_bytes(scope)) return Algorithm::one_shot;
+  // Up to eight trips to memory for a warp.
+  const bool fetches =
+      kind == CallKind::broadcast && (scope == Scope::warp || scope == Scope::block);
+  return fetches && bytes <= 8 * one_shot_bytes(scope) ? Algorithm::fetched : Algorithm::direct;
+}
+
+/// What the host knows of a team. It is the same on all members, but for the rank.
+struct TeamLimits {
+  TeamShape shape;
+  unsigned stripes;  ///< of the tree, and of direct calls
+  unsigned message_stripes;
+  Inboxes inboxes;  ///< none on the CPU backend
+};
+
+/// How the library runs a host or stream call.
+struct Plan {
+  Algorithm algorithm;
+  unsigned stripes;
+  size_t stripe_bytes;  ///< of each slice
+
+  [[nodiscard]] WARPSHMEM_INLINE Span span_of(unsigned stripe, size_t bytes) const {
+    return Span{0, bytes}.run(stripe, stripe_bytes);
+  }
+};
+
+#ifndef __CUDA_ARCH__
+
+#ifndef WS_KNOB
+#define WS_KNOB(name, value) (value)
+#endif
+
+/// Sizes are of the traffic that reaches one member. Tuned with `scripts/compare collectives` on an
+/// H200.
+inline Plan plan_call(const Collective& call, const TeamLimits& team) {
+  const size_t kOneBlockTraffic = WS_KNOB(ONE_BLOCK, 16 << 10);
+  const size_t kLlStripeTraffic = WS_KNOB(LL_STRIPE, 8 << 10);
+  const size_t kOneShotTraffic = WS_KNOB(ONE_SHOT, 512 << 10);
+  const size_t kOneShotReduceTraffic = WS_KNOB(ONE_SHOT_REDUCE, 256 << 10);
+  const size_t kTwoShotTraffic = WS_KNOB(TWO_SHOT, 512 << 10);
+  const size_t kDirectStripeTraffic = WS_KNOB(DIRECT_STRIPE, 32 << 10);
+  const size_t kNetworkStripeTraffic = WS_KNOB(NETWORK_STRIPE, 128 << 10);
+
+  const size_t bytes = call.bytes();
+  const auto members = static_cast<unsigned>(team.shape.size);
+  // RMSNorm needs whole rows.
+  const size_t granule = call.row_length != 0 ? call.row_length * call.extent.width : 128;
+  const auto divide = [&](Algorithm algorithm, size_t wanted, unsigned most) -> Plan {
+    const size_t stripes = larger<size_t>(smaller<size_t>(wanted, most), 1);
+    const size_t each = larger(round_up(divide_up(bytes, stripes), granule), granule);
+    return {algorithm, static_cast<unsigned>(larger<size_t>(divide_up(bytes, each), 1)), each};
+  };
+  const auto fits_inboxes = [&](const Plan& plan, size_t message_bytes) {
+    const unsigned plane = plan.stripes == 1 ? kPlaneBytes : team.inboxes.plane_bytes;
+    return message_bytes <= mailbox_bytes(plane, members);
+  };
+
+  const Algorithm alone = choose_algorithm(call.kind, bytes, team.shape, Scope::host);
+  const size_t traffic = scatters(call.kind) || gathers(call.kind) ? members * bytes : bytes;
+  if (alone == Algorithm::sync) return {alone, 1, 0};
+  if (alone == Algorithm::messages) return {alone, team.message_stripes, 0};
+  if (alone == Algorithm::tree) return divide(alone, traffic / kNetworkStripeTraffic, team.stripes);
+  if (team.inboxes.stripes == 0 || bytes == 0) return divide(alone, 1, 1);
+
+  const size_t all_to_all = members * bytes;
+  const bool can_split = call.kind == CallKind::reduce && members > 2;
+  const Plan one_shot =
+      divide(Algorithm::one_shot,
+             all_to_all <= kOneBlockTraffic ? 1 : divide_up(all_to_all, kLlStripeTraffic),
+             team.inboxes.stripes);
+  if (all_to_all <= (can_split ? kOneShotReduceTraffic : kOneShotTraffic) &&
+      fits_inboxes(one_shot, smaller(one_shot.stripe_bytes, bytes))) {
+    return one_shot;
+  }
+  const Plan two_shot = divide(Algorithm::two_shot, bytes / kLlStripeTraffic, team.inboxes.stripes);
+  if (call.kind == CallKind::reduce && bytes <= kTwoShotTraffic &&
+      fits_inboxes(two_shot, round_up(divide_up(two_shot.stripe_bytes, members), 128))) {
+    return two_shot;
+  }
+  return divide(Algorithm::direct, traffic / kDirectStripeTraffic, team.stripes);
+}
+
+#endif
+
+}  // namespace warpshmem

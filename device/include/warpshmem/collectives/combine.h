@@ -1,0 +1,232 @@
+// The inner loops of large collectives: a group reduces or copies a range from some addresses to
+// others. Loads and stores are plain ones, which the exchanges before and after put in order.
+#pragma once
+
+#include "../copy/copy.h"
+#include "call.h"
+#include "team.h"
+
+namespace warpshmem {
+
+/// `from(i)` and `to(i)` give the addresses. Terms are combined in the order of `i`.
+template <class From, class To>
+struct Fan {
+  unsigned sources;
+  From from;
+  unsigned targets;
+  To to;
+  bool is_alike;  ///< the sources are all aligned like the first, and so are the targets
+
+  /// Whether every address is a multiple of 16 after `head` bytes.
+  [[nodiscard]] WARPSHMEM_INLINE bool aligns_after(size_t head) const {
+    size_t bits = 0;
+    WARPSHMEM_NO_UNROLL
+    for (unsigned i = 0; i < (is_alike ? 1 : larger(sources, targets)); ++i) {
+      if (i < sources) bits |= address_bits(from(i)) + head;
+      if (i < targets) bits |= address_bits(to(i)) + head;
+    }
+    return bits % sizeof(Vector) == 0;
+  }
+};
+
+template <class From, class To>
+WARPSHMEM_INLINE Fan<From, To> fan_of(unsigned sources, From from, unsigned targets, To to,
+                                      bool is_alike) {
+  return {sources, from, targets, to, is_alike};
+}
+
+constexpr unsigned kMostTabled = kOnHost ? kMostInNode : kMostFlat;
+
+/// Calls `action` with a fan whose addresses have been worked out once, and not for each batch. It
+/// has no more than kMostTabled of each kind.
+template <class Group, class Fan, class Action>
+WARPSHMEM_INLINE void with_tabled_addresses(const Group& group, const Fan& fan, Action action) {
+  struct Table {
+    const char* from[kMostTabled];
+    char* to[kMostTabled];
+  };
+  with_common_memory<Table>(
+      group,
+      [&](Table& table, GroupPlace fillers) {
+        bool is_skewed = false;
+        WARPSHMEM_NO_UNROLL
+        for (unsigned i = fillers.rank(); i < larger(fan.sources, fan.targets);
+             i += fillers.size()) {
+          if (i < fan.sources) is_skewed |= address_bits(table.from[i] = fan.from(i)) % 16 != 0;
+          if (i < fan.targets) is_skewed |= address_bits(table.to[i] = fan.to(i)) % 16 != 0;
+        }
+        return is_skewed;
+      },
+      [&](const Table& table, bool is_skewed) {
+        action(fan_of(
+            fan.sources, [&](unsigned i) { return table.from[i]; }, fan.targets,
+            [&](unsigned i) { return table.to[i]; }, !is_skewed));
+      });
+}
+
+/// The same threads under other ranks. Short ranges that follow each other then fall to different
+/// warps, and their trips to memory overlap.
+template <class Group>
+class Rotated {
+ public:
+  static constexpr unsigned kLanes = Group::kLanes;
+
+  /// For range `index` of `ranges`.
+  WARPSHMEM_INLINE Rotated(const Group& group, unsigned index, unsigned ranges)
+      : size_(group.size()),
+        rank_(group.rank() + size_ - size_ / kLanes * index / ranges * kLanes) {
+    rank_ = size_ % kLanes != 0 ? group.rank() : rank_ < size_ ? rank_ : rank_ - size_;
+  }
+
+  [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return rank_; }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return size_; }
+
+ private:
+  unsigned size_;
+  unsigned rank_;
+};
+
+/// Only the library's blocks have the registers for it.
+template <class Group>
+WARPSHMEM_INLINE auto rotated(const Group& group, [[maybe_unused]] unsigned index,
+                              [[maybe_unused]] unsigned ranges) {
+  if constexpr (kScope<Group> == Scope::host && Group::kLanes > 1) {
+    return Rotated<Group>(group, index, ranges);
+  } else {
+    return group;
+  }
+}
+
+/// How many loads a thread keeps in flight: `kDepth` vectors from each of `kTerms` sources after
+/// the first. A program's kernel must fit in 64 registers with whatever else it holds, and a
+/// block's arguments are uniform, which leaves it the most room.
+template <class Group, class Reducer>
+struct ReduceLoads {
+  static constexpr unsigned kWidening = sizeof(typename Reducer::Total) / sizeof(Vector);
+  static constexpr bool kIsLibrary = kScope<Group> == Scope::host;
+  static constexpr unsigned kGivenUp =
+      kScope<Group> != Scope::block && WARPSHMEM_SPARES_REGISTERS ? 1 : kLoadsGivenUp;
+
+  static constexpr unsigned kTerms = kIsLibrary && kWidening <= 2 && !kOnHost ? 3 : 1;
+  static constexpr unsigned kDepth = !kIsLibrary      ? (kWidening == 1 ? 4 - kGivenUp : 2)
+                                     : kOnHost        ? 4
+                                     : kWidening <= 2 ? 2
+                                                      : 1;
+};
+
+/// One thread's work on `length` bytes, up to a vector, at any alignment.
+template <class Fan, class Reducer>
+WARPSHMEM_INLINE void combine_vector(const Fan& fan, size_t offset, unsigned length,
+                                     const Reducer& reducer, bool copies) {
+  typename Reducer::Total total = {};
+  Vector vector = {};
+  WARPSHMEM_NO_UNROLL
+  for (unsigned i = 0; i < fan.sources; ++i) {
+    vector = load_partial(fan.from(i) + offset, length);
+    if (copies) break;
+    if (i == 0) {
+      total = reducer.start(vector);
+    } else {
+      reducer.add(total, vector);
+    }
+  }
+  if (!copies) vector = reducer.finish(total);
+  WARPSHMEM_NO_UNROLL
+  for (unsigned i = 0; i < fan.targets; ++i) store_partial(fan.to(i) + offset, vector, length);
+}
+
+template <class Loads, class Group, class Fan, class Reducer>
+WARPSHMEM_INLINE void reduce_aligned(const Group& group, const Fan& fan, Span span,
+                                     const Reducer& reducer) {
+  using Vectors = Batch<Group, Loads::kDepth>;
+  Vectors::for_each(group, span.bytes, [&](size_t start, unsigned left) {
+    const size_t offset = span.offset + start;
+    Vectors batch(PlainAccess{}, fan.from(0) + offset, left);
+    Vectors terms[Loads::kTerms];
+    typename Reducer::Total totals[Loads::kDepth] = {};
+    // Terms are loaded one turn before they are added. Within one turn, ptxas would save registers
+    // by adding each vector before it loads the next.
+    WARPSHMEM_NO_UNROLL
+    for (unsigned next = no_hoist(1U);; next += Loads::kTerms) {
+      WARPSHMEM_UNROLL
+      for (unsigned k = 0; k < Loads::kTerms; ++k) {
+        if (next == 1 || next + k - Loads::kTerms >= fan.sources) continue;
+        WARPSHMEM_UNROLL
+        for (unsigned i = 0; i < Loads::kDepth; ++i) reducer.add(totals[i], terms[k][i]);
+      }
+      WARPSHMEM_UNROLL
+      for (unsigned k = 0; k < Loads::kTerms; ++k) {
+        if (next + k < fan.sources)
+          terms[k] = Vectors(PlainAccess{}, fan.from(next + k) + offset, left);
+      }
+      if (next == 1) {
+        WARPSHMEM_UNROLL
+        for (unsigned i = 0; i < Loads::kDepth; ++i) totals[i] = reducer.start(batch[i]);
+      }
+      if (next >= fan.sources) break;
+    }
+    WARPSHMEM_UNROLL
+    for (unsigned i = 0; i < Loads::kDepth; ++i) batch[i] = reducer.finish(totals[i]);
+    WARPSHMEM_NO_UNROLL
+    for (unsigned i = 0; i < fan.targets; ++i) batch.store(fan.to(i) + offset);
+  });
+}
+
+/// Elements have `width` bytes. A target may be one of the sources. `Caller` is the type of the
+/// call's whole group.
+template <class Caller, class Group, class Fan, class Reducer>
+WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t bytes, size_t width,
+                                   const Reducer& reducer) {
+  size_t head = smaller((0 - address_bits(fan.to(0))) % sizeof(Vector), bytes);
+  if ((head & (width - 1)) != 0 || !fan.aligns_after(head)) head = bytes;
+  const size_t body = (bytes - head) / sizeof(Vector) * sizeof(Vector);
+  const size_t padded_head = round_up(head, sizeof(Vector));
+  WARPSHMEM_NO_UNROLL
+  for (size_t place = group.rank() * sizeof(Vector); place < padded_head + bytes - head - body;
+       place += group.size() * sizeof(Vector)) {
+    const size_t offset = place < head ? place : head + body;
+    combine_vector(fan, offset, vector_bytes(offset, place < head ? head : bytes), reducer, false);
+  }
+  // The body comes last, when the edges need no more registers.
+  reducer.visit([&](auto fastest) {
+    reduce_aligned<ReduceLoads<Caller, decltype(fastest)>>(group, fan, {head, body}, fastest);
+  });
+}
+
+/// Copies from the one source to every target, and loads aligned vectors only once.
+template <class Group, class Fan>
+WARPSHMEM_INLINE void copy_range(const Group& group, const Fan& fan, size_t bytes) {
+  using Vectors = Batch<Group, 4 - kLoadsGivenUp>;
+  size_t done = 0;
+  if (!(kOnHost && Group::kLanes == 1) && fan.aligns_after(0)) {
+    done = bytes / sizeof(Vector) * sizeof(Vector);
+    const char* const from = fan.from(0);
+    Vectors::for_each(group, done, [&](size_t offset, unsigned left) {
+      const Vectors batch(PlainAccess{}, from + offset, left);
+      WARPSHMEM_NO_UNROLL
+      for (unsigned i = 0; i < fan.targets; ++i) batch.store(fan.to(i) + offset);
+    });
+  }
+  WARPSHMEM_NO_UNROLL
+  for (unsigned i = 0; done != bytes && i < fan.targets; ++i) {
+    copy<PlainAccess>(FewLoads<Group, WARPSHMEM_SPARES_REGISTERS ? 2 : 4>{group}, fan.to(i) + done,
+                      fan.from(0) + done, bytes - done);
+  }
+}
+
+/// Copies within our own memory, on a path where short code matters more to a program than speed.
+template <class Group>
+WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* from, size_t bytes) {
+  if constexpr (kScope<Group> == Scope::host) {
+    copy<PlainAccess>(FewLoads<Group>{group}, to, from, bytes);
+  } else {
+    WARPSHMEM_NO_UNROLL
+    for (size_t offset = group.rank() * sizeof(Vector); offset < bytes;
+         offset += group.size() * sizeof(Vector)) {
+      const unsigned length = vector_bytes(offset, bytes);
+      store_partial(to + offset, load_partial(from + offset, length), length);
+    }
+  }
+}
+
+}  // namespace warpshmem
