@@ -13,5 +13,20 @@ endif()
 target_link_libraries(warpshmem-perf PRIVATE
   warpshmem warpshmem_base warpshmem_command_line nlohmann_json::nlohmann_json)
 
+# One program for each library. scripts/compare builds that of NCCL.
+add_library(warpshmem_collectives_benchmark STATIC
+  collectives/cpu.cpp collectives/main.cpp collectives/trial.cpp rendezvous.cpp
+  $<IF:$<BOOL:${WARPSHMEM_CUDA}>,collectives/gpu.cu,collectives/no_gpu.cpp>)
+target_link_libraries(warpshmem_collectives_benchmark PUBLIC
+  warpshmem_base warpshmem_command_line ${CMAKE_DL_LIBS})
+add_executable(warpshmem-collectives collectives/with_warpshmem.cpp)
+target_link_libraries(warpshmem-collectives PRIVATE warpshmem_collectives_benchmark warpshmem)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_FOUND)
+  add_executable(warpshmem-collectives-mpi collectives/with_mpi.cpp)
+  target_link_libraries(warpshmem-collectives-mpi PRIVATE warpshmem_collectives_benchmark MPI::MPI_CXX)
+endif()
+
 add_executable(warpshmem-fabric-floor fabric/floor.cpp)
 target_link_libraries(warpshmem-fabric-floor PRIVATE warpshmem_transports)
