@@ -6,8 +6,8 @@ if(NOT WARPSHMEM_CUDA)
   return()
 endif()
 
-# The kernels become fat binaries inside the library, which loads one through the driver. The
-# default job's has no code for an abort flag.
+# The kernels become fat binaries inside the library, which loads them through the driver. For the
+# default job, those of point-to-point calls have no code for an abort flag.
 set(architecture_flags "")
 foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES)
   if(NOT architecture MATCHES "^([0-9]+[a-z]?)(-real|-virtual)?$")
@@ -27,7 +27,8 @@ if(CMAKE_CUDA_HOST_COMPILER)
   list(APPEND architecture_flags -ccbin=${CMAKE_CUDA_HOST_COMPILER})
 endif()
 
-foreach(name IN ITEMS kernels abortable_kernels)
+foreach(name IN ITEMS collective_kernels kernels abortable_kernels)
+  string(REPLACE abortable_ "" source ${name}.cu)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
   list(APPEND images ${image})
   add_custom_command(OUTPUT ${image}
@@ -35,8 +36,8 @@ foreach(name IN ITEMS kernels abortable_kernels)
       $<$<BOOL:${WARPSHMEM_WERROR}>:-Werror=all-warnings> -DWARPSHMEM_NO_CUDA_HEADERS
       -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/device/include -MD -MF ${image}.d
       $<$<STREQUAL:${name},abortable_kernels>:-DWARPSHMEM_ABORTABLE_WAITS>
-      -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu
-    DEPENDS kernels.cu
+      -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+    DEPENDS ${source}
     DEPFILE ${image}.d
     COMMENT "Building the library's ${name}"
     COMMAND_EXPAND_LISTS VERBATIM)

@@ -24,13 +24,13 @@ unsigned threads_for(const CollectiveWork& work) {
   const auto members = static_cast<std::size_t>(work.shape.size);
   const std::size_t vectors =
       divide_up(smaller(work.plan.stripe_bytes, work.call.bytes()), sizeof(Vector));
-  std::size_t wanted = WS_KNOB(THREADS, kMostThreads);
+  std::size_t wanted = WS_KNOB(THREADS, kBulkThreads);
   if (work.plan.algorithm == Algorithm::sync) wanted = work.shape.is_flat ? 1 : 4 * kWarpThreads;
   if (work.plan.algorithm == Algorithm::one_shot)
-    wanted = smaller<size_t>(vectors * members, WS_KNOB(LL_THREADS, kMostThreads));
+    wanted = smaller<size_t>(vectors * members, WS_KNOB(LL_THREADS, kLlThreads));
   if (work.plan.algorithm == Algorithm::two_shot)
-    wanted = smaller<size_t>(vectors, WS_KNOB(LL_THREADS, kMostThreads));
-  return static_cast<unsigned>(smaller<std::size_t>(round_up(wanted, kWarpThreads), kMostThreads));
+    wanted = smaller<size_t>(vectors, WS_KNOB(LL_THREADS, kLlThreads));
+  return static_cast<unsigned>(smaller<std::size_t>(round_up(wanted, kWarpThreads), kLlThreads));
 }
 
 void require_accessible(const Gpu& gpu, const void* address, const char* what) {
@@ -352,13 +352,8 @@ void GpuOperations::launch_on_team(OptionalStream on_stream, int team, Launch la
 
 void GpuOperations::collective(OptionalStream on_stream, const CollectiveWork& work) {
   if (!on_stream && work.call.kind == CallKind::barrier) router_.drain();
-  const Algorithm algorithm = work.plan.algorithm;
-  const Kernel<CollectiveWork>& kernel = algorithm == Algorithm::sync     ? kernels_.sync
-                                         : algorithm == Algorithm::direct ? kernels_.bulk
-                                         : algorithm == Algorithm::tree   ? kernels_.sweep
-                                                                          : kernels_.ll;
   launch_on_team(on_stream, work.call.team, [&](CUstream stream) {
-    kernel.launch(stream, {work.plan.stripes, threads_for(work)}, state_, work);
+    kernels_.for_work(work).launch(stream, {work.plan.stripes, threads_for(work)}, state_, work);
   });
 }
 

@@ -6,13 +6,14 @@
 #include "runtime/base/error.h"
 #include "warpshmem/primitives/launch.h"
 
-// The fat binaries that the build made from kernels.cu.
+// The fat binaries that the build made from the .cu files.
 #define WARPSHMEM_EMBED(name)                                                                      \
   asm(".pushsection .rodata\n.balign 16\nwarpshmem_" #name ":\n.incbin \"" WARPSHMEM_KERNEL_FOLDER \
       "/" #name ".fatbin\"\n.popsection");                                                         \
   extern "C" __attribute__((visibility("hidden"))) const char warpshmem_##name[];
 WARPSHMEM_EMBED(kernels)
 WARPSHMEM_EMBED(abortable_kernels)
+WARPSHMEM_EMBED(collective_kernels)
 
 namespace warpshmem {
 namespace {
@@ -74,6 +75,26 @@ KernelSet::KernelSet(const Gpu& gpu, bool are_abortable) {
       module_of_context(gpu, are_abortable ? warpshmem_abortable_kernels : warpshmem_kernels);
 #define WARPSHMEM_LOAD_KERNEL(name, Work) name.function = load_kernel(module, "warpshmem_" #name);
   WARPSHMEM_KERNELS(WARPSHMEM_LOAD_KERNEL)
+  module = module_of_context(gpu, warpshmem_collective_kernels);
+  WARPSHMEM_COLLECTIVE_KERNELS(WARPSHMEM_LOAD_KERNEL)
+#define WARPSHMEM_LOAD_FLAT(name, Call)                 \
+  name = {{load_kernel(module, "warpshmem_ll_" #name)}, \
+          {load_kernel(module, "warpshmem_bulk_" #name)}};
+  WARPSHMEM_FLAT_CALLS(WARPSHMEM_LOAD_FLAT)
+}
+
+const Kernel<CollectiveWork>& KernelSet::for_work(const CollectiveWork& work) const {
+  const Algorithm algorithm = work.plan.algorithm;
+  if (algorithm == Algorithm::sync) return sync;
+  if (algorithm == Algorithm::tree) return sweep;
+  const CallKind kind = work.call.kind;
+  const bool is_common_sum = FloatSums{work.call.reducer()}.applies();
+  const FlatKernels* flat = &any;
+  if (kind == CallKind::reduce && is_common_sum) flat = &reduce;
+  if (kind == CallKind::reduce_scatter && is_common_sum) flat = &reduce_scatter;
+  if (kind == CallKind::fcollect) flat = &fcollect;
+  if (kind == CallKind::alltoall) flat = &alltoall;
+  return algorithm == Algorithm::direct ? flat->bulk : flat->ll;
 }
 
 }  // namespace warpshmem

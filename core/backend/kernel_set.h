@@ -29,6 +29,11 @@ struct Kernel {
   }
 };
 
+struct FlatKernels {
+  Kernel<CollectiveWork> ll;
+  Kernel<CollectiveWork> bulk;
+};
+
 /// Every kernel is loaded here and now: loading one at its first launch would wait for running
 /// kernels, which may be waiting for that very call.
 class KernelSet {
@@ -38,7 +43,13 @@ class KernelSet {
 
 #define WARPSHMEM_DECLARE_KERNEL(name, Work) Kernel<Work> name;
   WARPSHMEM_KERNELS(WARPSHMEM_DECLARE_KERNEL)
+  WARPSHMEM_COLLECTIVE_KERNELS(WARPSHMEM_DECLARE_KERNEL)
 #undef WARPSHMEM_DECLARE_KERNEL
+#define WARPSHMEM_DECLARE_FLAT(name, Call) FlatKernels name;
+  WARPSHMEM_FLAT_CALLS(WARPSHMEM_DECLARE_FLAT)
+#undef WARPSHMEM_DECLARE_FLAT
+
+  [[nodiscard]] const Kernel<CollectiveWork>& for_work(const CollectiveWork& work) const;
 };
 
 }  // namespace warpshmem

@@ -10,7 +10,7 @@ namespace warpshmem {
 
 /// The threads of each block of a kernel that moves much data.
 constexpr unsigned kBulkThreads = 512;
-constexpr unsigned kMostThreads = 1024;
+constexpr unsigned kLlThreads = 1024;
 constexpr unsigned kWarpThreads = 32;
 
 struct CopyWork {
@@ -70,9 +70,15 @@ struct QuietWork {};
   X(strided, StridedWork)    \
   X(atomic, AtomicWork)      \
   X(wait, WaitCondition)     \
-  X(quiet, QuietWork)        \
-  X(sync, CollectiveWork)    \
-  X(ll, CollectiveWork)      \
-  X(bulk, CollectiveWork)    \
-  X(sweep, CollectiveWork)   \
-  X(messages, MessageWork)
+  X(quiet, QuietWork)
+
+/// The same for collective_kernels.cu, which also has two kernels for each X(name, the type of the
+/// call) of a flat team: one by the LL protocol, and one for large calls.
+#define WARPSHMEM_COLLECTIVE_KERNELS(X) \
+  X(sync, CollectiveWork) X(sweep, CollectiveWork) X(messages, MessageWork)
+#define WARPSHMEM_FLAT_CALLS(X)                                 \
+  X(any, AnyCollective)                                         \
+  X(reduce, CommonCollective<CallKind::reduce>)                 \
+  X(reduce_scatter, CommonCollective<CallKind::reduce_scatter>) \
+  X(fcollect, CommonCollective<CallKind::fcollect>)             \
+  X(alltoall, CommonCollective<CallKind::alltoall>)

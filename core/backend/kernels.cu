@@ -2,7 +2,6 @@
 #define WARPSHMEM_MORE_REGISTERS
 
 #include "core/backend/kernel_table.h"
-#include "core/collectives/run_work.h"
 #include "warpshmem/api/caller.h"
 #include "warpshmem/primitives/launch.h"
 #include "warpshmem/transport/router.h"
@@ -71,57 +70,12 @@ __device__ void run_quiet_kernel(const Router& router, const QuietWork& /*work*/
   Caller<Thread, Router>({}, router).quiet();
 }
 
-__device__ WorkRunner<LibraryBlock, Router> runner(const Router& router,
-                                                   const CollectiveWork& work) {
-  return {{}, router, work, {blockIdx.x, gridDim.x}};
-}
-
-/// A copy in shared memory, since every acquire empties the L1 cache. The tree never changes, so
-/// the copy can be made while the kernel before ends.
-__device__ const Tree& copy_of_tree(const TeamState& team) {
-  __shared__ Vector copy[sizeof(Tree) / sizeof(Vector)];
-  for_each_vector(LibraryBlock{}, sizeof(Tree), [&](unsigned offset) {
-    copy[offset / sizeof(Vector)] = PlainAccess::load(advance(&team.tree, offset));
-  });
-  await_kernel_before();
-  LibraryBlock::sync();
-  return *reinterpret_cast<const Tree*>(copy);
-}
-
-__device__ void run_sync_kernel(const Router& router, const CollectiveWork& work) {
-  runner(router, work).sync();
-}
-
-__device__ void run_ll_kernel(const Router& router, const CollectiveWork& work) {
-  runner(router, work).ll();
-}
-
-__device__ void run_bulk_kernel(const Router& router, const CollectiveWork& work) {
-  runner(router, work).bulk(copy_of_tree(runner(router, work).team()));
-}
-
-__device__ void run_sweep_kernel(const Router& router, const CollectiveWork& work) {
-  runner(router, work).sweep(copy_of_tree(runner(router, work).team()));
-}
-
-__device__ void run_messages_kernel(const Router& router, const MessageWork& work) {
-  runner(router, work.common).messages(work);
-}
-
-/// Those that copy the tree wait for the kernel before by themselves.
-template <auto Run>
-constexpr bool kWaitsByItself = false;
-template <>
-constexpr bool kWaitsByItself<run_bulk_kernel> = true;
-template <>
-constexpr bool kWaitsByItself<run_sweep_kernel> = true;
-
 }  // namespace
 
 #define WARPSHMEM_DEFINE_KERNEL(name, Work)                                           \
-  extern "C" __global__ __launch_bounds__(kMostThreads, 1) void warpshmem_##name(     \
+  extern "C" __global__ __launch_bounds__(kBulkThreads, 2) void warpshmem_##name(     \
       const __grid_constant__ Work work, const __grid_constant__ DeviceState state) { \
-    if (!kWaitsByItself<run_##name##_kernel>) await_kernel_before();                  \
+    await_kernel_before();                                                            \
     run_##name##_kernel(Router(state), work);                                         \
   }
 WARPSHMEM_KERNELS(WARPSHMEM_DEFINE_KERNEL)

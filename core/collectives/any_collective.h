@@ -74,27 +74,17 @@ struct AnyReducer {
     return result;
   }
 
-  /// On a GPU only the commonest cases get loops of their own, with no choice left for each vector.
+  /// A GPU has kernels of their own for the commonest cases, and one loop for all the others.
   template <class Action>
   WARPSHMEM_INLINE void visit(Action action) const {
     if constexpr (kOnHost) {
       dispatch(action);
-    } else if (is_sum_of(ElementType::bf16)) {
-      action(Dividing<FloatReducer<Bfloat16>>{{{ReduceOp::sum}}, divisor});
-    } else if (is_sum_of(ElementType::f16)) {
-      action(Dividing<FloatReducer<Half>>{{{ReduceOp::sum}}, divisor});
-    } else if (is_sum_of(ElementType::f32)) {
-      action(Dividing<FloatReducer<float>>{{{ReduceOp::sum}}, divisor});
     } else {
       action(*this);
     }
   }
 
  private:
-  [[nodiscard]] WARPSHMEM_INLINE bool is_sum_of(ElementType type) const {
-    return reduction.op == ReduceOp::sum && reduction.type == type;
-  }
-
   template <class Typed>
   static WARPSHMEM_INLINE void put(Total& total, const Typed& own) {
     __builtin_memcpy(&total, &own, sizeof own);
@@ -167,6 +157,33 @@ struct AnyCollective : Collective {
  private:
   Reduction arithmetic_;
   unsigned divisor_ = 1;
+};
+
+/// The sums and averages of float, half and bfloat16, with no choice left for each vector.
+struct FloatSums {
+  AnyReducer any;
+
+  [[nodiscard]] WARPSHMEM_INLINE bool applies() const {
+    const auto [op, type] = any.reduction;
+    return op == ReduceOp::sum && type >= ElementType::f16 && type <= ElementType::f32;
+  }
+
+  template <class Action>
+  WARPSHMEM_INLINE void visit(Action action) const {
+    const auto with = [&](auto typed) { action(Dividing<decltype(typed)>{typed, any.divisor}); };
+    if (any.reduction.type == ElementType::bf16)
+      return with(FloatReducer<Bfloat16>{{ReduceOp::sum}});
+    if (any.reduction.type == ElementType::f16) return with(FloatReducer<Half>{{ReduceOp::sum}});
+    with(FloatReducer<float>{{ReduceOp::sum}});
+  }
+};
+
+/// A call of a kind that has kernels of its own. If it reduces, FloatSums applies.
+template <CallKind Known>
+struct CommonCollective : AnyCollective {
+  static constexpr CallKind kind = Known;
+
+  [[nodiscard]] WARPSHMEM_INLINE FloatSums reducer() const { return {AnyCollective::reducer()}; }
 };
 
 }  // namespace warpshmem

@@ -1,49 +1,52 @@
-// One stripe of a flat team's large call: a program for stripes.h. Only the opening flags tell
-// whether every member's buffers are symmetric. If so the call is direct, and otherwise it is
-// staged through the team's tree, which has one level.
+// One stripe of a flat team's large call: a program for stripes.h. It is direct if every member's
+// buffers are symmetric, and otherwise staged, which only the opening flags tell.
 #pragma once
 
+#include "core/collectives/staged.h"
 #include "core/collectives/work.h"
 #include "warpshmem/collectives/direct.h"
-#include "warpshmem/collectives/tree.h"
+#include "warpshmem/collectives/stripes.h"
 
 namespace warpshmem {
 
-template <class Member>
+template <class Member, class Call>
 class BulkProgram {
  public:
-  enum class Stage : uint8_t { opening, closing, staged };
+  /// What the next exchange ends.
+  enum class Stage : uint8_t { opening, direct, first_shot, second_shot };
 
-  struct Cursor : TreeCursor {
+  struct Cursor {
+    Span left;
     Turn turn;
+    uint8_t stripe;
     Stage stage;
   };
 
-  WARPSHMEM_INLINE BulkProgram(const Member& member, const CollectiveWork& work, const Tree& tree)
-      : member_(member), work_(work), sweep_(member, work.call, tree) {}
+  WARPSHMEM_INLINE BulkProgram(const Member& member, const Call& call, const CollectiveWork& work)
+      : member_(member), call_(call), work_(work) {}
 
-  /// A member whose own buffers rule a direct call out need not wait for the others' flags. They
-  /// compare theirs with its own, or meet it in the tree.
+  /// A member whose own buffers rule a direct call out sends its first piece with its opening flag.
+  /// If all have done so, that was the first shot.
   [[nodiscard]] WARPSHMEM_INLINE Cursor begin(unsigned stripe, Span span) const {
     Stripe& state = member_.team.stripes[stripe];
-    const TreeCursor start = sweep_.begin(stripe, span);
-    const Turn turn = Turn::take(member_, state, false);
+    const Cursor cursor = {span, Turn::take(member_, state, false), static_cast<uint8_t>(stripe),
+                           Stage::opening};
     const StripeLock lock(member_, state);
-    const Direct direct(member_, work_.call, span);
-    const Vector buffers = direct.own_buffers();
-    const bool is_staged = direct.is_out_of_reach(buffers);
-    const Cursor cursor = {start, turn, is_staged ? Stage::staged : Stage::opening};
-    if (!is_staged) direct.prepare();
-    flags_at(cursor).raise(signature(), &buffers, !is_staged);
+    const Vector buffers = work_.buffers;
+    if (is_out_of_reach(buffers)) {
+      if (!member_.is_aborted()) staged_at(cursor).send(cursor.turn.row());
+      member_.group.sync();
+    } else {
+      direct_at(cursor).prepare();
+    }
+    flags_at(cursor).raise(signature(), buffers, true);
     lock.verify(member_);
     return cursor;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned poll(const Cursor& cursor) const {
-    if (cursor.stage == Stage::staged) return sweep_.poll(cursor);
     bool differ = false;
-    if (!flags_at(cursor).are_raised(signature(), direct_at(cursor).own_buffers(), differ))
-      return 0;
+    if (!flags_at(cursor).are_raised(signature(), work_.buffers, differ)) return 0;
     return differ ? kBuffersDiffer : kReady;
   }
 
@@ -52,54 +55,76 @@ class BulkProgram {
   }
 
   WARPSHMEM_INLINE bool step(Cursor& cursor, unsigned news) const {
-    if (cursor.stage == Stage::closing) {
+    if (cursor.stage == Stage::direct) {
       direct_at(cursor).conclude();
       return false;
     }
+    bool has_shot = true;
     if (cursor.stage == Stage::opening) {
       const bool are_alike = !member_.group.any(news == kBuffersDiffer);
-      if (are_alike || !has_buffer_out_of_reach(cursor)) {
-        direct_at(cursor).work(flags_at(cursor), are_alike);
-        member_.group.sync();
-        cursor.turn = cursor.turn.next(member_, member_.team.stripes[cursor.stripe], false);
-        cursor.stage = Stage::closing;
-        const Vector no_buffers = {};
-        flags_at(cursor).raise(signature(), &no_buffers, true);
-        return true;
-      }
-      cursor.stage = Stage::staged;
+      const bool is_staged =
+          are_alike ? is_out_of_reach(work_.buffers) : has_buffer_out_of_reach(cursor);
+      cursor.stage = is_staged ? Stage::first_shot : Stage::direct;
+      has_shot = are_alike;
+      if (!is_staged) direct_at(cursor).work(flags_at(cursor), are_alike);
     }
-    return sweep_.step(cursor, news);
+    if (cursor.stage != Stage::direct && !stage_next(cursor, has_shot)) return false;
+    member_.group.sync();
+    cursor.turn = cursor.turn.next(member_, member_.team.stripes[cursor.stripe], false);
+    flags_at(cursor).raise(signature(), {}, true);
+    return true;
   }
 
  private:
   static constexpr unsigned kBuffersDiffer = 2;
 
+  /// Takes what the last exchange has brought, if it `has_shot`, and fills the slots of the next.
+  /// False if there is none.
+  WARPSHMEM_INLINE bool stage_next(Cursor& cursor, bool has_shot) const {
+    const unsigned row = cursor.turn.row();
+    if (has_shot) {
+      const Staged<Member, Call> piece = staged_at(cursor);
+      if (cursor.stage == Stage::first_shot) piece.collect(row);
+      if (cursor.stage == Stage::first_shot && piece.has_two_shots()) {
+        cursor.stage = Stage::second_shot;
+        return true;
+      }
+      piece.receive(row);
+      cursor.left = {cursor.left.offset + piece.bytes(), cursor.left.bytes - piece.bytes()};
+      if (cursor.left.bytes == 0) return false;
+    }
+    cursor.stage = Stage::first_shot;
+    staged_at(cursor).send(1 - row);
+    return true;
+  }
+
   [[nodiscard]] WARPSHMEM_INLINE Signature signature() const {
-    return signature_of(work_.call, Scope::host);
+    return signature_of(call_, Scope::host);
   }
   [[nodiscard]] WARPSHMEM_INLINE FlagExchange<Member> flags_at(const Cursor& cursor) const {
     return {member_, member_.team.stripes[cursor.stripe], cursor.turn};
   }
-  [[nodiscard]] WARPSHMEM_INLINE Direct<Member, AnyCollective> direct_at(
-      const Cursor& cursor) const {
-    return {member_, work_.call, {cursor.column, cursor.end - cursor.column}};
+  [[nodiscard]] WARPSHMEM_INLINE Direct<Member, Call> direct_at(const Cursor& cursor) const {
+    return {member_, call_, cursor.left};
+  }
+  [[nodiscard]] WARPSHMEM_INLINE Staged<Member, Call> staged_at(const Cursor& cursor) const {
+    return {member_, call_, work_.slots, cursor.stripe, cursor.left};
   }
 
   [[nodiscard]] WARPSHMEM_INLINE bool has_buffer_out_of_reach(const Cursor& cursor) const {
     const FlagExchange<Member> flags = flags_at(cursor);
     bool is_out = false;
+    WARPSHMEM_NO_UNROLL
     for (unsigned rank = member_.group.rank(); rank < member_.size();
          rank += member_.group.size()) {
-      is_out |=
-          direct_at(cursor).is_out_of_reach({flags.destination_of(rank), flags.source_of(rank)});
+      is_out |= flags.destination_of(rank) == kOutOfReach;
     }
     return member_.group.any(is_out);
   }
 
   const Member& member_;
+  const Call& call_;
   const CollectiveWork& work_;
-  Sweep<Member, AnyCollective> sweep_;
 };
 
 }  // namespace warpshmem

@@ -9,7 +9,7 @@ namespace warpshmem {
 
 /// A step waits for packets as long as it takes, so it begins only once the flags say that every
 /// peer is sending them. One shot on one stripe needs no such wait, since it is never parked.
-template <class Member>
+template <class Member, class Call>
 class LlProgram {
  public:
   struct Cursor {
@@ -18,8 +18,8 @@ class LlProgram {
     bool is_last_shot;
   };
 
-  WARPSHMEM_INLINE LlProgram(const Member& member, const CollectiveWork& work)
-      : member_(member), work_(work), call_(work.call) {}
+  WARPSHMEM_INLINE LlProgram(const Member& member, const Call& call, const CollectiveWork& work)
+      : member_(member), work_(work), call_(call) {}
 
   [[nodiscard]] WARPSHMEM_INLINE Cursor begin(unsigned stripe, Span span) const {
     Stripe& state = member_.team.stripes[stripe];
@@ -85,7 +85,7 @@ class LlProgram {
 
  private:
   [[nodiscard]] WARPSHMEM_INLINE bool is_one_shot() const {
-    return work_.plan.algorithm == Algorithm::one_shot;
+    return call_.kind != CallKind::reduce || work_.plan.algorithm == Algorithm::one_shot;
   }
   [[nodiscard]] WARPSHMEM_INLINE Signature signature() const {
     return signature_of(call_, Scope::host);
@@ -94,8 +94,7 @@ class LlProgram {
     return {member_, member_.team.stripes[cursor.stripe], cursor.turn};
   }
   WARPSHMEM_INLINE void raise_flags(const Cursor& cursor) const {
-    const Vector no_buffers = {};
-    flags_at(cursor).raise(signature(), &no_buffers, false);
+    flags_at(cursor).raise(signature(), {}, false);
   }
 
   [[nodiscard]] WARPSHMEM_INLINE LlExchange<Member> exchange_at(const Cursor& cursor) const {
@@ -123,7 +122,7 @@ class LlProgram {
 
   const Member& member_;
   const CollectiveWork& work_;
-  const AnyCollective& call_;
+  const Call& call_;
 };
 
 }  // namespace warpshmem

@@ -3,15 +3,19 @@
 #include <map>
 
 #include "core/collectives/message_list.h"
+#include "warpshmem/collectives/direct.h"
 
 namespace warpshmem {
 
-CollectiveWork work_for(const Collective& call, const TeamLimits& team, const RmsNorm& norm) {
+CollectiveWork work_for(const DeviceState& state, const Collective& call, const TeamLimits& team,
+                        const RmsNorm& norm) {
   const bool is_sliced = scatters(call.kind) || gathers(call.kind);
   return {team.shape,
           {call, team.shape.size},
           plan_call(call, team),
           team.inboxes,
+          team.slots,
+          buffers_of(state, call, team.shape.rank),
           patience_for(call.bytes() * (is_sliced ? static_cast<size_t>(team.shape.size) : 1)),
           norm};
 }

@@ -8,8 +8,8 @@
 namespace warpshmem {
 
 /// Unless the plan is `messages`, that is all the work.
-[[nodiscard]] CollectiveWork work_for(const Collective& call, const TeamLimits& team,
-                                      const RmsNorm& norm = {});
+[[nodiscard]] CollectiveWork work_for(const DeviceState& state, const Collective& call,
+                                      const TeamLimits& team, const RmsNorm& norm = {});
 
 /// For an alltoall, or an alltoallv with tables.
 [[nodiscard]] MessageWork work_for_slices(const CollectiveWork& common, const SliceTable& sent = {},

@@ -24,14 +24,15 @@ WARPSHMEM_INLINE void play_in_crew(const Member& member, const Program& program,
   StripePlayer(member, program).play(own, begin, crew.groups, work.patience);
 }
 
-/// Adds the end that every stripe of a collective has. `Normalizes` if RMSNorm may be part of it.
-template <class Member, class Program, bool Normalizes>
+/// Adds the end that every stripe of a collective has.
+template <class Member, class Program>
 struct WithEnding {
   using Cursor = typename Program::Cursor;
 
   const Member& member;
   const CollectiveWork& work;
   Program program;
+  bool normalizes;
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned poll(const Cursor& cursor) const {
     return program.poll(cursor);
@@ -40,7 +41,7 @@ struct WithEnding {
 
   WARPSHMEM_INLINE bool step(Cursor& cursor, unsigned news) const {
     if (program.step(cursor, news)) return true;
-    if (Normalizes && work.call.row_length != 0) {
+    if (normalizes) {
       normalize_rows(member.group, work, work.plan.span_of(cursor.stripe, work.call.bytes()));
     }
     StripeLock::release(member, member.team.stripes[cursor.stripe]);
@@ -48,10 +49,11 @@ struct WithEnding {
   }
 };
 
-template <bool Locks, class Member, class Program>
-WARPSHMEM_INLINE void run_program(const Member& member, const Program& program,
+template <bool Locks, class Member, class Call, class Program>
+WARPSHMEM_INLINE void run_program(const Member& member, const Call& call, const Program& program,
                                   const CollectiveWork& work, Crew crew) {
-  const WithEnding<Member, Program, true> whole = {member, work, program};
+  const WithEnding<Member, Program> whole = {member, work, program,
+                                             call.kind == CallKind::reduce && call.row_length != 0};
   play_in_crew(member, whole, work, crew, [&](unsigned stripe) {
     if (Locks) StripeLock(member, member.team.stripes[stripe]).verify(member);
     return program.begin(stripe, work.plan.span_of(stripe, work.call.bytes()));
@@ -64,51 +66,44 @@ class WorkRunner {
  public:
   WARPSHMEM_INLINE WorkRunner(const Group& group, const Routes& routes, const CollectiveWork& work,
                               Crew crew)
-      : group_(group), routes_(routes), work_(work), crew_(crew) {}
+      : member_(group, routes, team_state(routes.state(), work.call.team), work.shape),
+        work_(work),
+        crew_(crew) {}
 
-  [[nodiscard]] WARPSHMEM_INLINE TeamState& team() const {
-    return team_state(routes_.state(), work_.call.team);
-  }
+  [[nodiscard]] WARPSHMEM_INLINE const Tree& tree() const { return member_.team.tree; }
 
   WARPSHMEM_INLINE void sync() const {
-    if (work_.call.kind == CallKind::barrier) drain_group(member<false>());
-    meet(member<false>(), CollectiveOf<CallKind::sync>{});
+    if (work_.call.kind == CallKind::barrier) drain_group(member_);
+    meet(member_, CollectiveOf<CallKind::sync>{});
   }
 
-  WARPSHMEM_INLINE void ll() const {
-    const auto flat = member<true>();
-    run_program<false>(flat, LlProgram(flat, work_), work_, crew_);
+  /// `call` is that of the work, in a type that may say more of it.
+  template <class Call>
+  WARPSHMEM_INLINE void ll(const Call& call) const {
+    run_program<false>(member_, call, LlProgram(member_, call, work_), work_, crew_);
+  }
+
+  template <class Call>
+  WARPSHMEM_INLINE void bulk(const Call& call) const {
+    run_program<false>(member_, call, BulkProgram(member_, call, work_), work_, crew_);
   }
 
   /// `tree` is the team's, or a copy of it.
-  WARPSHMEM_INLINE void bulk(const Tree& tree) const {
-    const auto flat = member<true>();
-    run_program<false>(flat, BulkProgram(flat, work_, tree), work_, crew_);
-  }
-
   WARPSHMEM_INLINE void sweep(const Tree& tree) const {
-    const auto any = member<false>();
-    run_program<true>(any, Sweep(any, work_.call, tree), work_, crew_);
+    run_program<true>(member_, work_.call, Sweep(member_, work_.call, tree), work_, crew_);
   }
 
   /// `all` is the work whose common part this has.
   WARPSHMEM_INLINE void messages(const MessageWork& all) const {
-    const auto any = member<false>();
-    if (all.meets && crew_.index == 0) meet(any, Meeting{work_.call});
-    const MessageList list(routes_, all);
-    const Messages program(any, list);
-    play_in_crew(any, program, work_, crew_,
+    if (all.meets && crew_.index == 0) meet(member_, Meeting{work_.call});
+    const MessageList list(member_.routes, all);
+    const Messages program(member_, list);
+    play_in_crew(member_, program, work_, crew_,
                  [&](unsigned stripe) { return program.begin(stripe); });
   }
 
  private:
-  template <bool IsFlat>
-  [[nodiscard]] WARPSHMEM_INLINE Member<Group, Routes, IsFlat> member() const {
-    return {group_, routes_, team(), work_.shape};
-  }
-
-  Group group_;
-  Routes routes_;
+  Member<Group, Routes> member_;
   const CollectiveWork& work_;
   Crew crew_;
 };
@@ -123,11 +118,11 @@ void run_work(const Group& group, const Routes& routes, const CollectiveWork& wo
     case Algorithm::sync:
       return runner.sync();
     case Algorithm::direct:
-      return runner.bulk(runner.team().tree);
+      return runner.bulk(work.call);
     case Algorithm::tree:
-      return runner.sweep(runner.team().tree);
+      return runner.sweep(runner.tree());
     default:
-      return runner.ll();
+      return runner.ll(work.call);
   }
 }
 

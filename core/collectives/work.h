@@ -20,6 +20,8 @@ struct CollectiveWork {
   AnyCollective call;
   Plan plan;
   Inboxes inboxes;
+  Slots slots;
+  Vector buffers;     ///< see buffers_of()
   uint32_t patience;  ///< see stripes.h
   RmsNorm norm;
 };

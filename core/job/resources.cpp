@@ -131,7 +131,7 @@ bool Resources::is_one_node() const {
 
 /// A fixed heap holds the memory of every handle from the start. Networks need longer slices.
 std::size_t Resources::team_bytes() const {
-  constexpr std::size_t kLeastForEachPe = 256;
+  constexpr std::size_t kLeastForEachPe = 512;
   const std::size_t wanted = job_.settings.team_memory;
   if (wanted > HeapLayout::kMostTeamBytes) {
     throw CollectiveError(Status::invalid_value, "WARPSHMEM_TEAM_MEMORY is ", format_bytes(wanted),

@@ -86,8 +86,8 @@ std::string describe_collective(const TeamState& team, const WordReader& read) {
     const Stripe& stripe = team.stripes[index];
     const unsigned peer = value_of(stripe.message_peer, read);
     if (value_of(stripe.is_locked, read) != 0) {
-      if (shape.is_flat) text = describe_flags(team, stripe, shape, read);
-      if (text.empty()) text = describe_tree(team, index, read);
+      text = shape.is_flat ? describe_flags(team, stripe, shape, read)
+                           : describe_tree(team, index, read);
     } else if (peer != 0 && static_cast<int>(peer) - 1 != shape.rank) {
       text = describe_pair(team, index, peer - 1, read);
     }

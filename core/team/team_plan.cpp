@@ -70,7 +70,7 @@ class Planner {
     std::ranges::transform(pes_, state.members,
                            [](int pe) { return static_cast<std::uint16_t>(pe); });
     plan_pairs(state.pairs);
-    plan_inboxes(state.inboxes);
+    plan_inboxes(plan.limits.inboxes);
     plan.flag_bytes = used_;
     if (tree_.tiers().size() > 1) {
       plan.tables = tree_.rank_of_unit();
@@ -80,9 +80,15 @@ class Planner {
       state.tree.position_of_rank = state.tree.rank_of_unit + pes_.size();
     }
     state.pairs.scratch = take(pair_slots(state.pairs.stripes) * state.pairs.slot_bytes);
-    plan_stripes(state.tree);
-    plan_levels(state.tree);
-    plan.limits = {state.shape, state.tree.stripes, state.pairs.stripes, state.inboxes};
+    plan.limits.shape = state.shape;
+    plan.limits.message_stripes = state.pairs.stripes;
+    if (is_flat_) {
+      plan_slots(plan.limits);
+    } else {
+      plan_stripes(state.tree);
+      plan_levels(state.tree);
+      plan.limits.stripes = state.tree.stripes;
+    }
     return plan;
   }
 
@@ -136,6 +142,15 @@ class Planner {
     inboxes.scratch = take((stripes - 1) * 4 * inboxes.plane_bytes);
   }
 
+  void plan_slots(TeamLimits& limits) {
+    limits.stripes = static_cast<unsigned>(most_mapped_stripes());
+    const std::size_t slots = limits.stripes * 2 * (pes_.size() - 1);
+    const std::size_t bytes =
+        is_alone() ? kMostSlotBytes : round_down((scratch_bytes_ - used_) / slots, kLine);
+    limits.slots.bytes = static_cast<std::uint32_t>(std::min(bytes, kMostSlotBytes));
+    limits.slots.scratch = take(slots * limits.slots.bytes);
+  }
+
   [[nodiscard]] std::size_t slots_at(std::size_t level) const {
     const bool has_outbox = level != 0 || !nodes_are_mapped_;
     return (tree_.tiers()[level].widest - 1) * (has_outbox ? 4 : 2);
@@ -173,7 +188,7 @@ class Planner {
     tree.stripes = static_cast<std::uint16_t>(stripes);
     tree.unit_bytes = static_cast<std::uint32_t>(unit);
     // A pair sends no more bytes whole than split.
-    const std::size_t others = std::max<std::size_t>(pes_.size() - 1, 1);
+    const std::size_t others = pes_.size() - 1;
     const std::size_t in_node = others == 1 ? unit : std::min(unit, kWholeTrafficInNode / others);
     tree.whole_bytes = static_cast<std::uint32_t>(upper_slots == 0 ? in_node : whole);
     return unit >= least;
@@ -187,7 +202,7 @@ class Planner {
               (scratch_bytes_ - used_) / WS_KNOB(NET_STRIPE_BYTES, kNetworkStripeBytes), 4),
           most_stripes());
     }
-    if (!is_flat_) stripes = std::min<std::size_t>(stripes, kMostTreeStripes);
+    stripes = std::min<std::size_t>(stripes, kMostTreeStripes);
     while (!fit_units(tree, stripes, stripes == 1 ? 16 : 2 * kLine)) {
       if (stripes == 1) throw too_little();
       stripes /= 2;

@@ -46,7 +46,7 @@ int Pe::collective(const Collective& call, Player player) const {
     group.sync();
     return status;
   }
-  const CollectiveWork work = work_for(call, limits);
+  const CollectiveWork work = work_for(routes.state(), call, limits);
   work.plan.algorithm == Algorithm::messages ? run(work_for_slices(work), player)
                                              : run(work, player);
   return NVSHMEMX_SUCCESS;

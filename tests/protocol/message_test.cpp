@@ -17,7 +17,7 @@ ListedMessage message(Image& bytes, int peer, bool is_sent) {
 
 void run_group(const Pe& pe, const std::vector<ListedMessage>& list, Player player = Player::cpu) {
   for (const MessageWork& work :
-       work_for_list(work_for({CallKind::send, kTeam}, pe.limits), list)) {
+       work_for_list(work_for(pe.routes.state(), {CallKind::send, kTeam}, pe.limits), list)) {
     pe.run(work, player);
   }
 }
@@ -70,8 +70,8 @@ struct UnevenAlltoall {
                              {{}, ElementType::u16},
                              0,
                              3};
-    pe.run(work_for_slices(work_for(call, pe.limits), sent[pe.rank].table(is_packed),
-                           received[pe.rank].table(is_packed)),
+    pe.run(work_for_slices(work_for(pe.routes.state(), call, pe.limits),
+                           sent[pe.rank].table(is_packed), received[pe.rank].table(is_packed)),
            player);
   }
 

@@ -143,7 +143,7 @@ TEST_P(SumOrder, RmsNormFollowsTheSameSum) {
                                length};
       const RmsNorm norm = {reinterpret_cast<char*>(residuals[pe.rank].data()),
                             reinterpret_cast<const char*>(weight.data()), kEpsilon};
-      pe.run(work_for(call, pe.limits, norm), Player::one_block);
+      pe.run(work_for(pe.routes.state(), call, pe.limits, norm), Player::one_block);
     });
     for (std::size_t row = 0; row < count; row += std::size_t{length} * (1 + rows / 4)) {
       double squares = 0;

@@ -48,7 +48,8 @@ void wait_for_peer(Job& job, std::uint64_t* words, const std::string& name) {
   const auto collective = [&](Collective::Kind kind, std::size_t count) {
     const Collective call = {
         kind, NVSHMEM_TEAM_WORLD, words + kWords, words, {count, sizeof *words}};
-    operations.collective(stream, work_for(call, job.teams().at(NVSHMEM_TEAM_WORLD).limits));
+    operations.collective(
+        stream, work_for(job.started().state(), call, job.teams().at(NVSHMEM_TEAM_WORLD).limits));
   };
   const auto wait = [&](WaitCondition::Goal goal, std::size_t count) {
     operations.wait(stream,

@@ -83,7 +83,7 @@ TEST(TeamTree, TheLargestJobsFitATeamsStateAndItsMemory) {
       const TeamTree tree(nodes);
       ASSERT_LE(tree.tiers().size(), kMostLevels);
       for (const int rank : {0, pes / 3, pes - 1}) expect_sound_groups(tree, rank);
-      for (const std::size_t team_bytes : {8 * kMebibyte, 32 * kMebibyte}) {
+      for (const std::size_t team_bytes : {16 * kMebibyte, 32 * kMebibyte}) {
         const TeamPlan plan = plan_world(nodes, 0, team_bytes);
         const Tree& own = plan.state->tree;
         EXPECT_LE(own.flags_in_row, kMostPartners);

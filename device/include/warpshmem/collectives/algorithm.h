@@ -11,7 +11,7 @@ enum class Algorithm : uint8_t {
   one_shot,  ///< one_shot.h
   two_shot,  ///< the LL protocol twice: a reduce-scatter, and an allgather
   fetched,   ///< direct.h
-  direct,    ///< direct.h if every member's buffers are symmetric, and else tree.h
+  direct,    ///< direct.h; the library stages the call instead if a buffer is not symmetric
   tree,      ///< tree.h
   messages,  ///< messages.h
 };
@@ -39,12 +39,27 @@ WARPSHMEM_INLINE Algorithm choose_algorithm(CallKind kind, size_t bytes, const T
   return fetches && bytes <= 8 * one_shot_bytes(scope) ? Algorithm::fetched : Algorithm::direct;
 }
 
-/// What the host knows of a team. It is the same on all members, but for the rank.
+/// The inboxes of the LL protocol for stripes 1 and up.
+struct Inboxes {
+  char* scratch;
+  uint32_t plane_bytes;
+  uint32_t stripes;  ///< that have an inbox, the first included
+};
+
+/// Those of a flat team's staged calls: two for each stripe and each other member.
+struct Slots {
+  char* scratch;
+  uint32_t bytes;
+};
+
+/// What the host knows of a team. It is the same on all members, but for the rank and the
+/// addresses.
 struct TeamLimits {
   TeamShape shape;
-  unsigned stripes;  ///< of the tree, and of direct calls
+  unsigned stripes;  ///< of large calls
   unsigned message_stripes;
   Inboxes inboxes;  ///< none on the CPU backend
+  Slots slots;
 };
 
 /// How the library runs a host or stream call.

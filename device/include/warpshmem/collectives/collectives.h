@@ -22,9 +22,9 @@ WARPSHMEM_INLINE void with_first_stripe(const Member& member, Body body) {
 /// Returns once every member has made the call, with all their earlier stores visible.
 template <class Member, class Call>
 WARPSHMEM_INLINE void meet(const Member& member, const Call& call) {
-  if (Member::kIsFlat || member.shape.is_flat) {
+  if (member.shape.is_flat) {
     sync_flat(member, signature_of(call, kScope<typename Member::GroupType>));
-  } else if constexpr (!Member::kIsFlat) {
+  } else {
     with_first_stripe(member, [&] { sweep_alone(member, call, {}); });
   }
 }

@@ -15,7 +15,7 @@ struct Fan {
   From from;
   unsigned targets;
   To to;
-  bool is_alike;  ///< the sources are all aligned like the first, and so are the targets
+  bool is_alike;  ///< every source is aligned like the first, and so is every target
 
   /// Whether every address is a multiple of 16 after `head` bytes.
   [[nodiscard]] WARPSHMEM_INLINE bool aligns_after(size_t head) const {
@@ -64,36 +64,31 @@ WARPSHMEM_INLINE void with_tabled_addresses(const Group& group, const Fan& fan, 
       });
 }
 
-/// The same threads under other ranks. Short ranges that follow each other then fall to different
-/// warps, and their trips to memory overlap.
+/// Some warps of one of the library's groups.
 template <class Group>
-class Rotated {
- public:
+struct Warps : GroupPlace {
   static constexpr unsigned kLanes = Group::kLanes;
-
-  /// For range `index` of `ranges`.
-  WARPSHMEM_INLINE Rotated(const Group& group, unsigned index, unsigned ranges)
-      : size_(group.size()),
-        rank_(group.rank() + size_ - size_ / kLanes * index / ranges * kLanes) {
-    rank_ = size_ % kLanes != 0 ? group.rank() : rank_ < size_ ? rank_ : rank_ - size_;
-  }
-
-  [[nodiscard]] WARPSHMEM_INLINE unsigned rank() const { return rank_; }
-  [[nodiscard]] WARPSHMEM_INLINE unsigned size() const { return size_; }
-
- private:
-  unsigned size_;
-  unsigned rank_;
+  using GroupPlace::GroupPlace;
 };
 
-/// Only the library's blocks have the registers for it.
-template <class Group>
-WARPSHMEM_INLINE auto rotated(const Group& group, [[maybe_unused]] unsigned index,
-                              [[maybe_unused]] unsigned ranges) {
+/// Calls `visit(job, threads)` for each of `jobs`. The library's blocks deal their warps out among
+/// the jobs, whose trips to memory then overlap.
+template <class Group, class Visit>
+WARPSHMEM_INLINE void share_out(const Group& group, unsigned jobs, Visit visit) {
   if constexpr (kScope<Group> == Scope::host && Group::kLanes > 1) {
-    return Rotated<Group>(group, index, ranges);
+    const unsigned warps = group.size() / Group::kLanes;
+    const unsigned warp = group.rank() / Group::kLanes;
+    const unsigned crews =
+        group.size() % Group::kLanes == 0 && jobs != 0 && jobs <= warps ? jobs : 1;
+    const unsigned crew = warp % crews;
+    const Warps<Group> threads(
+        warp / crews * Group::kLanes + group.rank() % Group::kLanes,
+        crews == 1 ? group.size() : (warps - crew + crews - 1) / crews * Group::kLanes);
+    WARPSHMEM_NO_UNROLL
+    for (unsigned job = crew; job < jobs; job += crews) visit(job, threads);
   } else {
-    return group;
+    WARPSHMEM_NO_UNROLL
+    for (unsigned job = 0; job < jobs; ++job) visit(job, group);
   }
 }
 
@@ -144,6 +139,12 @@ WARPSHMEM_INLINE void reduce_aligned(const Group& group, const Fan& fan, Span sp
     Vectors batch(PlainAccess{}, fan.from(0) + offset, left);
     Vectors terms[Loads::kTerms];
     typename Reducer::Total totals[Loads::kDepth] = {};
+    const auto start_totals = [&] {
+      WARPSHMEM_UNROLL
+      for (unsigned i = 0; i < Loads::kDepth; ++i) totals[i] = reducer.start(batch[i]);
+    };
+    // Widening waits for the first loads, so it comes after the next have been issued.
+    if (Loads::kWidening == 1) start_totals();
     // Terms are loaded one turn before they are added. Within one turn, ptxas would save registers
     // by adding each vector before it loads the next.
     WARPSHMEM_NO_UNROLL
@@ -159,10 +160,7 @@ WARPSHMEM_INLINE void reduce_aligned(const Group& group, const Fan& fan, Span sp
         if (next + k < fan.sources)
           terms[k] = Vectors(PlainAccess{}, fan.from(next + k) + offset, left);
       }
-      if (next == 1) {
-        WARPSHMEM_UNROLL
-        for (unsigned i = 0; i < Loads::kDepth; ++i) totals[i] = reducer.start(batch[i]);
-      }
+      if (Loads::kWidening != 1 && next == 1) start_totals();
       if (next >= fan.sources) break;
     }
     WARPSHMEM_UNROLL
@@ -172,31 +170,30 @@ WARPSHMEM_INLINE void reduce_aligned(const Group& group, const Fan& fan, Span sp
   });
 }
 
-/// Elements have `width` bytes. A target may be one of the sources. `Caller` is the type of the
-/// call's whole group.
-template <class Caller, class Group, class Fan, class Reducer>
+/// Elements have `width` bytes. A target may be one of the sources.
+template <class Group, class Fan, class Reducer>
 WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t bytes, size_t width,
                                    const Reducer& reducer) {
   size_t head = smaller((0 - address_bits(fan.to(0))) % sizeof(Vector), bytes);
   if ((head & (width - 1)) != 0 || !fan.aligns_after(head)) head = bytes;
   const size_t body = (bytes - head) / sizeof(Vector) * sizeof(Vector);
-  const size_t padded_head = round_up(head, sizeof(Vector));
-  WARPSHMEM_NO_UNROLL
-  for (size_t place = group.rank() * sizeof(Vector); place < padded_head + bytes - head - body;
-       place += group.size() * sizeof(Vector)) {
-    const size_t offset = place < head ? place : head + body;
-    combine_vector(fan, offset, vector_bytes(offset, place < head ? head : bytes), reducer, false);
-  }
-  // The body comes last, when the edges need no more registers.
-  reducer.visit([&](auto fastest) {
-    reduce_aligned<ReduceLoads<Caller, decltype(fastest)>>(group, fan, {head, body}, fastest);
+  const size_t edges = round_up(head, sizeof(Vector)) + bytes - head - body;
+  reducer.visit([&](auto typed) {
+    WARPSHMEM_NO_UNROLL
+    for (size_t place = group.rank() * sizeof(Vector); place < edges;
+         place += group.size() * sizeof(Vector)) {
+      const size_t offset = place < head ? place : head + body;
+      combine_vector(fan, offset, vector_bytes(offset, place < head ? head : bytes), typed, false);
+    }
+    // The body comes last, when the edges need no more registers.
+    reduce_aligned<ReduceLoads<Group, decltype(typed)>>(group, fan, {head, body}, typed);
   });
 }
 
 /// Copies from the one source to every target, and loads aligned vectors only once.
 template <class Group, class Fan>
 WARPSHMEM_INLINE void copy_range(const Group& group, const Fan& fan, size_t bytes) {
-  using Vectors = Batch<Group, 4 - kLoadsGivenUp>;
+  using Vectors = Batch<Group, kScope<Group> == Scope::host ? kFullDepth : 4 - kLoadsGivenUp>;
   size_t done = 0;
   if (!(kOnHost && Group::kLanes == 1) && fan.aligns_after(0)) {
     done = bytes / sizeof(Vector) * sizeof(Vector);
@@ -209,8 +206,8 @@ WARPSHMEM_INLINE void copy_range(const Group& group, const Fan& fan, size_t byte
   }
   WARPSHMEM_NO_UNROLL
   for (unsigned i = 0; done != bytes && i < fan.targets; ++i) {
-    copy<PlainAccess>(FewLoads<Group, WARPSHMEM_SPARES_REGISTERS ? 2 : 4>{group}, fan.to(i) + done,
-                      fan.from(0) + done, bytes - done);
+    copy<PlainAccess>(FewLoads<Group, kScope<Group> == Scope::host ? 4 : 2>{group},
+                      fan.to(i) + done, fan.from(0) + done, bytes - done);
   }
 }
 
@@ -218,7 +215,7 @@ WARPSHMEM_INLINE void copy_range(const Group& group, const Fan& fan, size_t byte
 template <class Group>
 WARPSHMEM_INLINE void copy_locally(const Group& group, char* to, const char* from, size_t bytes) {
   if constexpr (kScope<Group> == Scope::host) {
-    copy<PlainAccess>(FewLoads<Group>{group}, to, from, bytes);
+    copy<PlainAccess>(group, to, from, bytes);
   } else {
     WARPSHMEM_NO_UNROLL
     for (size_t offset = group.rank() * sizeof(Vector); offset < bytes;

@@ -8,10 +8,32 @@
 
 namespace warpshmem {
 
-/// What a flag says in place of an offset, of a buffer outside the heap that peers would have to
-/// reach, and of one that they need not.
+/// What a flag says in place of both offsets if peers would have to reach a buffer outside the
+/// heap, and in place of one if they need not.
 constexpr uint64_t kOutOfReach = kNewsMask;
 constexpr uint64_t kPrivate = kNewsMask - 1;
+
+WARPSHMEM_INLINE bool is_out_of_reach(Vector buffers) { return buffers.low == kOutOfReach; }
+
+/// What the member `rank` says in its opening flag.
+template <class Call>
+WARPSHMEM_INLINE Vector buffers_of(const DeviceState& state, const Call& call, int rank) {
+  const CallKind kind = call.kind;
+  const bool is_root = rank == call.root;
+  const bool is_written = is_to_root(kind)              ? is_root
+                          : kind == CallKind::broadcast ? !is_root
+                                                        : !scatters(kind) || gathers(kind);
+  const bool is_read = is_from_root(kind) ? is_root : reduces(kind);
+  const bool has_to = state.is_symmetric(call.destination);
+  const bool has_from = state.is_symmetric(call.source);
+  if (((is_written && !has_to) || (is_read && !has_from)) && call.extent.count != 0) {
+    return {kOutOfReach, kOutOfReach};
+  }
+  const auto offset_of = [&](const char* buffer) {
+    return address_bits(buffer) - address_bits(state.heap);
+  };
+  return {has_to ? offset_of(call.to()) : kPrivate, has_from ? offset_of(call.from()) : kPrivate};
+}
 
 /// One stripe of such a call. `span` is its part of each slice.
 template <class Member, class Call>
@@ -19,25 +41,6 @@ class Direct {
  public:
   WARPSHMEM_INLINE Direct(const Member& member, const Call& call, Span span)
       : member_(member), call_(call), span_(span) {}
-
-  /// For the opening flag.
-  [[nodiscard]] WARPSHMEM_INLINE Vector own_buffers() const {
-    const DeviceState& state = member_.routes.state();
-    const auto offset_of = [&](const void* buffer, bool is_shared) -> uint64_t {
-      if (state.is_symmetric(buffer)) return address_bits(buffer) - address_bits(state.heap);
-      return is_shared && call_.bytes() != 0 ? kOutOfReach : kPrivate;
-    };
-    const CallKind kind = call_.kind;
-    const bool is_written = is_to_root(kind)              ? is_root()
-                            : kind == CallKind::broadcast ? !is_root()
-                                                          : !scatters(kind) || gathers(kind);
-    return {offset_of(call_.to(), is_written),
-            offset_of(call_.from(), is_from_root(kind) ? is_root() : reduces(kind))};
-  }
-
-  static WARPSHMEM_INLINE bool is_out_of_reach(Vector buffers) {
-    return buffers.low == kOutOfReach || buffers.high == kOutOfReach;
-  }
 
   /// Comes before the opening flag. If the source is the first slice of the destination, peers are
   /// about to overwrite it, so it moves to our own.
@@ -53,11 +56,10 @@ class Direct {
                              bool fetched = false) const {
     const Peers peers = {*this, flags, are_alike};
     if (reduces(call_.kind)) return reduce(peers);
-    WARPSHMEM_NO_UNROLL
-    for (unsigned place = 1; place <= (call_.kind == CallKind::alltoall ? member_.size() : 1);
-         ++place) {
-      move(peers, member_.rank_after(place), fetched);
-    }
+    share_out(member_.group, call_.kind == CallKind::alltoall ? member_.size() : 1,
+              [&](unsigned i, const auto& group) {
+                move(group, peers, member_.rank_after(i + 1), fetched);
+              });
   }
 
   /// Comes after the closing flags. If the destination is the first slice of the source, peers were
@@ -117,12 +119,13 @@ class Direct {
           return peers.to(is_to_root(kind) ? root() : member_.rank_after(i + 1)) + target;
         },
         peers.are_alike);
-    reduce_range<typename Member::GroupType>(member_.group, fan, span.bytes, call_.extent.width,
-                                             call_.reducer());
+    reduce_range(member_.group, fan, span.bytes, call_.extent.width, call_.reducer());
   }
 
   /// `peer` serves an alltoall.
-  WARPSHMEM_INLINE void move(const Peers& peers, unsigned peer, bool fetched) const {
+  template <class Group>
+  WARPSHMEM_INLINE void move(const Group& group, const Peers& peers, unsigned peer,
+                             bool fetched) const {
     const CallKind kind = call_.kind;
     // The targets are `targets` members, in the order of rank_after() from `first` on, but for the
     // root of a broadcast.
@@ -133,7 +136,8 @@ class Direct {
     size_t target = own_slice();
     if (kind == CallKind::alltoall) {
       if (peer == member_.rank() && peers.is_in_place(peer)) return;
-      if (peers.is_in_place(peer) || peers.is_in_place(member_.rank())) return swap(peers, peer);
+      if (peers.is_in_place(peer) || peers.is_in_place(member_.rank()))
+        return swap(group, peers, peer);
       first = peer;
       from = call_.from() + peer * call_.bytes() + span.offset;
     } else if (gathers(kind)) {
@@ -162,20 +166,21 @@ class Direct {
           return peers.to(rank < member_.size() ? rank : rank - member_.size()) + target;
         },
         peers.are_alike);
-    copy_range(rotated(member_.group, peer, member_.size()), fan, span.bytes);
+    copy_range(group, fan, span.bytes);
   }
 
   /// A pair's two slices of an alltoall in place. If one of the two is not in place, its source may
   /// be out of the other's reach, so it does all the work. Otherwise each does half.
-  WARPSHMEM_INLINE void swap(const Peers& peers, unsigned peer) const {
+  template <class Group>
+  WARPSHMEM_INLINE void swap(const Group& group, const Peers& peers, unsigned peer) const {
     if (!peers.is_in_place(peer)) return;
     const bool shares = peers.is_in_place(member_.rank());
     const Span span = span_.part(shares && peer < member_.rank() ? 1 : 0, shares ? 2 : 1);
     char* const theirs = peers.to(peer) + member_.rank() * call_.bytes() + span.offset;
     const size_t ours = peer * call_.bytes() + span.offset;
     WARPSHMEM_NO_UNROLL
-    for (size_t offset = member_.group.rank() * sizeof(Vector); offset < span.bytes;
-         offset += member_.group.size() * sizeof(Vector)) {
+    for (size_t offset = group.rank() * sizeof(Vector); offset < span.bytes;
+         offset += group.size() * sizeof(Vector)) {
       const unsigned length = vector_bytes(offset, span.bytes);
       const Vector incoming = load_partial(theirs + offset, length);
       store_partial(theirs + offset, load_partial(call_.from() + ours + offset, length), length);
@@ -204,11 +209,11 @@ WARPSHMEM_INLINE void run_direct(const Member& member, const Call& call, bool fe
   WARPSHMEM_NO_UNROLL
   for (bool opens = no_hoist(1U) != 0;; opens = false) {
     const FlagExchange<Member> flags(member, stripe, turn);
-    const Vector buffers = direct().own_buffers();
-    if (direct().is_out_of_reach(buffers)) member.routes.raise(DeviceError::not_symmetric, 0);
+    const Vector buffers = buffers_of(member.routes.state(), call, member.shape.rank);
+    if (is_out_of_reach(buffers)) member.routes.raise(DeviceError::not_symmetric, 0);
     const bool awaits_root = opens && fetches;
     if (opens || !fetched || fetches) {
-      flags.raise(signature(), awaits_root ? nullptr : &buffers, !awaits_root);
+      flags.raise(signature(), buffers, !awaits_root, !awaits_root);
     }
     lock.verify(member);
     bool differ = opens && fetched;

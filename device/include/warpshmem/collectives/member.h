@@ -7,11 +7,9 @@
 
 namespace warpshmem {
 
-/// `IsFlat` promises a flat team, which spares a kernel the networks' code.
-template <class Group, class Routes, bool IsFlat = false>
+template <class Group, class Routes>
 struct Member {
   using GroupType = Group;
-  static constexpr bool kIsFlat = IsFlat;
   static constexpr bool kIsLibrary = kScope<Group> == Scope::host;
 
   WARPSHMEM_INLINE Member(const Group& threads, const Routes& router, TeamState& memory)

@@ -123,8 +123,7 @@ WARPSHMEM_INLINE void run_one_shot(const Member& member, const Call& call) {
   exchange.wipe_idle_inbox_if_due();
   send_one_shot(member, exchange, call, span);
   // Nobody waits for these flags. They name the call if it is the wrong one.
-  const Vector no_buffers = {};
-  FlagExchange<Member>(member, stripe, turn).raise(signature, &no_buffers, false);
+  FlagExchange<Member>(member, stripe, turn).raise(signature, {}, false);
   lock.verify(member);
   member.group.sync();
   receive_one_shot(member, exchange, call, span);

@@ -93,10 +93,11 @@ struct FloatReducer {
   Reduction reduction;
 
   static WARPSHMEM_INLINE Total start(Vector term) {
+    const auto elements = reinterpret<Elements>(term);
     Total total;
     WARPSHMEM_UNROLL
     for (unsigned i = 0; i < kCount; ++i) {
-      const auto element = from_bits<Float>((i < kCount / 2 ? term.low : term.high) >> shift_of(i));
+      const Float element = elements.values[i];
       if constexpr (sizeof(Float) < sizeof(Wide)) {
         total.values[i] = element.widen();
       } else {
@@ -116,17 +117,16 @@ struct FloatReducer {
   }
 
   static WARPSHMEM_INLINE Vector finish(const Total& total) {
-    Vector result = {};
+    Elements elements;
     WARPSHMEM_UNROLL
     for (unsigned i = 0; i < kCount; ++i) {
-      uint64_t& word = i < kCount / 2 ? result.low : result.high;
       if constexpr (sizeof(Float) < sizeof(Wide)) {
-        word |= to_bits(Float::narrow(total.values[i])) << shift_of(i);
+        elements.values[i] = Float::narrow(total.values[i]);
       } else {
-        word |= to_bits(total.values[i]) << shift_of(i);
+        elements.values[i] = total.values[i];
       }
     }
-    return result;
+    return reinterpret<Vector>(elements);
   }
 
   template <class Action>
@@ -135,9 +135,9 @@ struct FloatReducer {
   }
 
  private:
-  static WARPSHMEM_INLINE constexpr unsigned shift_of(unsigned element) {
-    return element * 8 * sizeof(Float) % 64;
-  }
+  struct Elements {
+    Float values[kCount];
+  };
 
   template <class Operation>
   static WARPSHMEM_INLINE void each(Total& total, Vector term, Operation operation) {

@@ -22,11 +22,7 @@ class SlotAtPeer {
   WARPSHMEM_INLINE SlotAtPeer(const Member& member, int pe, unsigned stripe, char* inbox,
                               char* outbox)
       : member_(member), target_{pe, static_cast<int>(stripe)}, inbox_(inbox), outbox_(outbox) {
-    if constexpr (Member::kIsFlat) {
-      distance_ = member.routes.mapped_distance(pe);
-    } else {
-      is_mapped_ = member.routes.find_mapping(pe, distance_);
-    }
+    is_mapped_ = member.routes.find_mapping(pe, distance_);
   }
 
   [[nodiscard]] WARPSHMEM_INLINE bool is_mapped() const { return is_mapped_; }
@@ -58,7 +54,7 @@ class SlotAtPeer {
   char* inbox_;
   char* outbox_;
   ptrdiff_t distance_ = 0;
-  bool is_mapped_ = true;
+  bool is_mapped_;
 };
 
 }  // namespace warpshmem

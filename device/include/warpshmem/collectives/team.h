@@ -118,20 +118,12 @@ struct Pairs {
   uint16_t stripes;     ///< a multiple of that
 };
 
-/// The inboxes of the LL protocol for stripes 1 and up.
-struct Inboxes {
-  char* scratch;
-  uint32_t plane_bytes;
-  uint32_t stripes;  ///< that have an inbox, the first included
-};
-
 /// An inbox has two planes, each of which holds half of every vector of payload.
 constexpr unsigned kPlaneBytes = 64 << 10;
 
 struct TeamState {
   TeamShape shape;
   int32_t handle;
-  Inboxes inboxes;
   Pairs pairs;
   Tree tree;
   alignas(128) uint64_t departures;  ///< see stripes.h
@@ -161,7 +153,6 @@ struct TeamState {
 /// A team's scratch memory starts this far into its part of the heap.
 constexpr size_t kTeamStateBytes = size_t{512} << 10;
 static_assert(sizeof(TeamState) <= kTeamStateBytes);
-static_assert(kMostStripes * kMostFlat <= kMostTreeStripes * kMostPartners);
 
 WARPSHMEM_INLINE TeamState& team_state(const DeviceState& state, int handle) {
   return *reinterpret_cast<TeamState*>(state.teams +

@@ -1,5 +1,5 @@
-// Collectives of any team on any memory: each piece of a stripe sweeps up the team's tree and down
-// again, through slots in scratch memory (see tree_flows.h for what goes where).
+// The collectives of a team that is not flat: each piece of a stripe sweeps up the team's tree and
+// down again, through slots in scratch memory (see tree_flows.h for what goes where).
 //
 // In an exchange, every partner of a level sends every other one message: a payload, which may be
 // empty, and a flag with the call's signature. Nobody can fill a slot for exchange n + 2 before all
@@ -68,9 +68,9 @@ class Sweep {
     while (true) {
       const TreeFlows<Call> flows = flows_at(cursor);
       if constexpr (Call::kHasPayload) {
-        const TreeMoves<Member, Call> moves(member_, call_, tree_, cursor, flows);
-        if (flows.width() != 0 && moves.run()) member_.group.sync();
+        if (flows.width() != 0) TreeMoves<Member, Call>(member_, call_, tree_, cursor, flows).run();
       }
+      member_.group.sync();
       const Phase phase = cursor.phase;
       const unsigned level = cursor.level;
       if (phase == Phase::offer || phase == Phase::spread) {
@@ -129,33 +129,33 @@ class Sweep {
   }
 
   WARPSHMEM_INLINE void send(const Cursor& cursor) const {
+    using Poster = typename PosterOf<typename Member::GroupType>::type;
     const auto& group = member_.group;
-    group.sync();
     if (has_given_up(member_.abort_flag())) return;
     if (group.rank() == 0) {
       member_.team.stripes[cursor.stripe].exchanges[cursor.level] = cursor.exchange;
     }
-    if (moves_data(call_.kind)) {
-      for_each_slot(cursor, group.rank(), group.size(),
-                    [&](const auto&, unsigned, const auto& slot) { slot.sign(signature()); });
-    }
-    if (group.rank() < tree_.levels[cursor.level].size) release_fence();
-    for_each_slot(cursor, group.rank(), group.size(),
-                  [&](const auto& flows, unsigned /*partner*/, const auto& slot) {
-                    if (!slot.is_mapped()) return;
-                    slot.set_mapped(flag_of(cursor, flows, flows.place()), flag_value(cursor));
-                  });
-    if constexpr (!Member::kIsFlat) {
-      using Poster = typename PosterOf<typename Member::GroupType>::type;
-      if (Poster::kLanes > 1) group.sync();
+    const bool is_signed = moves_data(call_.kind);
+    const auto post = [&](const TreeFlows<Call>& flows, unsigned partner, const auto& slot) {
+      const Range range = flows.flow(cursor.phase == Phase::collect, flows.place(), partner);
+      slot.post(Poster{}, is_signed, range.bytes, flag_of(cursor, flows, flows.place()), flag_value(cursor));
+      member_.reload_shape();
+    };
+    if (!is_signed && group.rank() < tree_.levels[cursor.level].size) release_fence();
+    for_each_slot(cursor, group.rank(), group.size(), [&](const auto& flows, unsigned partner, const auto& slot) {
+      if (is_signed) slot.sign(signature());
+      if (slot.is_mapped()) {
+        if (is_signed) release_fence();
+        slot.set_mapped(flag_of(cursor, flows, flows.place()), flag_value(cursor));
+      } else if constexpr (Poster::kLanes == 1) {
+        post(flows, partner, slot);
+      }
+    });
+    if constexpr (Poster::kLanes > 1) {
+      group.sync();
       for_each_slot(cursor, group.rank() / Poster::kLanes, group.size() / Poster::kLanes,
                     [&](const auto& flows, unsigned partner, const auto& slot) {
-                      if (slot.is_mapped()) return;
-                      const bool is_up = cursor.phase == Phase::collect;
-                      slot.post(Poster{}, moves_data(call_.kind),
-                                flows.flow(is_up, flows.place(), partner).bytes,
-                                flag_of(cursor, flows, flows.place()), flag_value(cursor));
-                      member_.reload_shape();
+                      if (!slot.is_mapped()) post(flows, partner, slot);
                     });
     }
   }

@@ -52,18 +52,17 @@ class TreeMoves {
                              const TreeCursor& cursor, const TreeFlows<Call>& flows)
       : member_(member), call_(call), tree_(tree), cursor_(cursor), flows_(flows) {}
 
-  /// Tells whether there were any. It does not synchronise the group.
-  WARPSHMEM_INLINE bool run() const {
-    bool has_moved = false;
+  /// It does not synchronise the group. The other partners' turns come first, and then our own.
+  WARPSHMEM_INLINE void run() const {
     WARPSHMEM_NO_UNROLL
-    for (unsigned turn = 1; turn <= flows_.level().size; ++turn) {
-      const unsigned partner = flows_.place() + turn;
-      const Move move = plan(partner - (partner < flows_.level().size ? 0 : flows_.level().size));
-      if (move.range.bytes == 0 || move.targets == 0) continue;
-      execute(move, turn - 1);
-      has_moved = true;
+    for (unsigned is_own = 0; is_own < 2; ++is_own) {
+      const unsigned size = flows_.level().size;
+      share_out(member_.group, is_own != 0 ? 1 : size - 1, [&](unsigned turn, const auto& group) {
+        const unsigned partner = flows_.place() + (is_own != 0 ? 0 : turn + 1);
+        const Move move = plan(partner < size ? partner : partner - size);
+        if (move.range.bytes != 0 && move.targets != 0) execute(group, move);
+      });
     }
-    return has_moved;
   }
 
  private:
@@ -174,7 +173,8 @@ class TreeMoves {
         false);
   }
 
-  WARPSHMEM_INLINE void execute(const Move& move, unsigned turn) const {
+  template <class Group>
+  WARPSHMEM_INLINE void execute(const Group& group, const Move& move) const {
     // In the program's buffers, the units of a sliced call lie apart.
     const bool goes_by_units = flows_.is_sliced() && cursor_.level == 0;
     const uint32_t pitch = goes_by_units ? flows_.pitch() : move.range.bytes;
@@ -183,22 +183,19 @@ class TreeMoves {
     const auto reducer = call_.reducer(cursor_.level == 0, flows_.level().is_top);
     if constexpr (Member::kIsLibrary) {
       constexpr uint32_t kLeastRun = 2048;
-      if (Member::kIsFlat || (flows_.level().size <= kMostTabled &&
-                              (pitch == move.range.bytes || pitch >= kLeastRun))) {
-        const auto group = rotated(member_.group, turn, flows_.level().size);
+      if (flows_.level().size <= kMostTabled && (pitch == move.range.bytes || pitch >= kLeastRun)) {
         WARPSHMEM_NO_UNROLL
         for (uint32_t skip = 0; skip < move.range.bytes; skip += pitch) {
           with_tabled_addresses(member_.group, fan_at(move, skip), [&](const auto& fan) {
             if (copies) return copy_range(group, fan, width);
-            reduce_range<typename Member::GroupType>(group, fan, width, call_.extent.width,
-                                                     reducer);
+            reduce_range(group, fan, width, call_.extent.width, reducer);
           });
         }
         return;
       }
     }
     // Short code, as a program's kernel needs. It also suits many short units.
-    for_each_vector(member_.group, move.range.bytes, [&](unsigned place) {
+    for_each_vector(group, move.range.bytes, [&](unsigned place) {
       const unsigned offset = goes_by_units ? place % pitch : place;
       combine_vector(fan_at(move, place - offset), offset, vector_bytes(offset, width), reducer,
                      copies);
