@@ -1,4 +1,4 @@
-// One stripe of a flat team's large call: a program for stripes.h. It is direct if every member's
+// One stripe of a flat team's large call: a program for crew.h. It is direct if every member's
 // buffers are symmetric, and otherwise staged, which only the opening flags tell.
 #pragma once
 
@@ -71,8 +71,11 @@ class BulkProgram {
     if (cursor.stage != Stage::direct && !stage_next(cursor, has_shot)) return false;
     member_.group.sync();
     cursor.turn = cursor.turn.next(member_, member_.team.stripes[cursor.stripe], false);
-    flags_at(cursor).raise(signature(), {}, true);
     return true;
+  }
+
+  WARPSHMEM_INLINE void publish(const Cursor& cursor) const {
+    flags_at(cursor).raise(signature(), {}, true);
   }
 
  private:

@@ -1,4 +1,4 @@
-// One stripe of a flat team's call by the LL protocol, in one shot or two: a program for stripes.h.
+// One stripe of a flat team's call by the LL protocol, in one shot or two: a program for crew.h.
 #pragma once
 
 #include "core/collectives/work.h"
@@ -12,7 +12,7 @@ namespace warpshmem {
 template <class Member, class Call>
 class LlProgram {
  public:
-  struct Cursor {
+  struct alignas(8) Cursor {
     Turn turn;
     uint8_t stripe;
     bool is_last_shot;
@@ -35,7 +35,7 @@ class LlProgram {
         exchange.send(rank, offset, load_partial(call_.from() + place, length));
       });
     }
-    raise_flags(cursor);
+    publish(cursor);
     lock.verify(member_);
     return cursor;
   }
@@ -79,8 +79,11 @@ class LlProgram {
     });
     // The idle inbox is the one just read. No peer goes on to write it before it has our flag.
     results.wipe_idle_inbox_if_due();
-    raise_flags(cursor);
     return true;
+  }
+
+  WARPSHMEM_INLINE void publish(const Cursor& cursor) const {
+    flags_at(cursor).raise(signature(), {}, false);
   }
 
  private:
@@ -92,9 +95,6 @@ class LlProgram {
   }
   [[nodiscard]] WARPSHMEM_INLINE FlagExchange<Member> flags_at(const Cursor& cursor) const {
     return {member_, member_.team.stripes[cursor.stripe], cursor.turn};
-  }
-  WARPSHMEM_INLINE void raise_flags(const Cursor& cursor) const {
-    flags_at(cursor).raise(signature(), {}, false);
   }
 
   [[nodiscard]] WARPSHMEM_INLINE LlExchange<Member> exchange_at(const Cursor& cursor) const {

@@ -2,27 +2,13 @@
 #pragma once
 
 #include "core/collectives/bulk_program.h"
+#include "core/collectives/crew.h"
 #include "core/collectives/ll_program.h"
 #include "core/collectives/message_list.h"
 #include "core/collectives/rms_norm.h"
 #include "warpshmem/collectives/collectives.h"
 
 namespace warpshmem {
-
-/// The caller's place among the groups that make the call: one for each stripe, or one for all.
-struct Crew {
-  unsigned index = 0;
-  unsigned groups = 1;
-};
-
-template <class Member, class Program, class Begin>
-WARPSHMEM_INLINE void play_in_crew(const Member& member, const Program& program,
-                                   const CollectiveWork& work, Crew crew, Begin begin) {
-  const bool plays_all = kOnHost && crew.groups == 1;
-  const uint64_t own =
-      plays_all ? ~uint64_t{0} >> (64 - work.plan.stripes) : uint64_t{1} << crew.index;
-  StripePlayer(member, program).play(own, begin, crew.groups, work.patience);
-}
 
 /// Adds the end that every stripe of a collective has.
 template <class Member, class Program>
@@ -38,6 +24,7 @@ struct WithEnding {
     return program.poll(cursor);
   }
   WARPSHMEM_INLINE void inspect(const Cursor& cursor) const { program.inspect(cursor); }
+  WARPSHMEM_INLINE void publish(const Cursor& cursor) const { program.publish(cursor); }
 
   WARPSHMEM_INLINE bool step(Cursor& cursor, unsigned news) const {
     if (program.step(cursor, news)) return true;
@@ -54,7 +41,7 @@ WARPSHMEM_INLINE void run_program(const Member& member, const Call& call, const 
                                   const CollectiveWork& work, Crew crew) {
   const WithEnding<Member, Program> whole = {member, work, program,
                                              call.kind == CallKind::reduce && call.row_length != 0};
-  play_in_crew(member, whole, work, crew, [&](unsigned stripe) {
+  CrewMember(member, whole, crew).play(work.plan.stripes, work.patience, [&](unsigned stripe) {
     if (Locks) StripeLock(member, member.team.stripes[stripe]).verify(member);
     return program.begin(stripe, work.plan.span_of(stripe, work.call.bytes()));
   });
@@ -98,8 +85,9 @@ class WorkRunner {
     if (all.meets && crew_.index == 0) meet(member_, Meeting{work_.call});
     const MessageList list(member_.routes, all);
     const Messages program(member_, list);
-    play_in_crew(member_, program, work_, crew_,
-                 [&](unsigned stripe) { return program.begin(stripe); });
+    CrewMember(member_, program, crew_)
+        .play(work_.plan.stripes, work_.patience,
+              [&](unsigned stripe) { return program.begin(member_.team.pairs, stripe); });
   }
 
  private:

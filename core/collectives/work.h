@@ -22,7 +22,7 @@ struct CollectiveWork {
   Inboxes inboxes;
   Slots slots;
   Vector buffers;     ///< see buffers_of()
-  uint32_t patience;  ///< see stripes.h
+  uint32_t patience;  ///< see crew.h
   RmsNorm norm;
 };
 

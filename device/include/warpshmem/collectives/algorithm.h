@@ -2,6 +2,7 @@
 // the call's signature, so members either make the same one or learn that their calls differ.
 #pragma once
 
+#include <stdlib.h>  // WS_KNOB
 #include "ll_protocol.h"
 
 namespace warpshmem {
@@ -76,7 +77,7 @@ struct Plan {
 #ifndef __CUDA_ARCH__
 
 #ifndef WS_KNOB
-#define WS_KNOB(name, value) (value)
+#define WS_KNOB(name, value) [&] { static const char* const t = getenv("K_" #name); return t ? size_t(atol(t)) : size_t(value); }()
 #endif
 
 /// Sizes are of the traffic that reaches one member. Tuned with `scripts/compare collectives` on an

@@ -60,28 +60,20 @@ class Messages {
     uint32_t round;
     uint8_t stripe;
     bool has_entered;  ///< the round
+    bool has_sent;     ///< in the last step, which was a piece of `sent_bytes`
+    uint32_t sent_bytes;
   };
 
   WARPSHMEM_INLINE Messages(const Member& member, const List& list)
       : member_(member), list_(list), pairs_(member.team.pairs) {}
 
-  /// The stripes of a device call, which uses one strand.
-  [[nodiscard]] WARPSHMEM_INLINE uint64_t first_strands() const {
-    uint64_t stripes = 0;
-    WARPSHMEM_NO_UNROLL
-    for (unsigned i = 0; i < pairs_.stripes; i += pairs_.strands) stripes |= uint64_t{1} << i;
-    return stripes;
-  }
-
-  [[nodiscard]] WARPSHMEM_INLINE Cursor begin(unsigned stripe) const {
-    return {{}, {}, stripe / pairs_.strands, static_cast<uint8_t>(stripe), false};
+  [[nodiscard]] static WARPSHMEM_INLINE Cursor begin(const Pairs& pairs, unsigned stripe) {
+    return {{}, {}, stripe / pairs.strands, static_cast<uint8_t>(stripe), false, false, 0};
   }
 
   /// The first thread looks for all.
   [[nodiscard]] WARPSHMEM_INLINE unsigned poll(const Cursor& cursor) const {
-    if (member_.group.rank() != 0 || !cursor.has_entered || peer_of(cursor) == member_.rank()) {
-      return kReady;
-    }
+    if (member_.group.rank() != 0 || !has_peer(cursor)) return kReady;
     const Pair& pair = pair_of(cursor, peer_of(cursor));
     const Fifo& out = cursor.out;
     const Fifo& in = cursor.in;
@@ -112,9 +104,8 @@ class Messages {
       cursor.has_entered = false;
     }
     if (!cursor.has_entered && !enter(cursor)) return false;
-    const unsigned peer = peer_of(cursor);
-    const bool is_self = peer == member_.rank();
-    const uint32_t sent = sends ? piece_of(cursor.out) : 0;
+    cursor.has_sent = sends;
+    cursor.sent_bytes = piece_of(cursor.out);
     WARPSHMEM_NO_UNROLL
     for (unsigned is_sent = 2; is_sent-- != 0;) {
       Fifo fifo = is_sent != 0 ? cursor.out : cursor.in;
@@ -127,12 +118,39 @@ class Messages {
       }
     }
     group.sync();
-    if (is_self) {
-      copy_to_self(cursor);
-    } else if (!has_given_up(member_.abort_flag())) {
-      notify(cursor, sends, sent);
-    }
+    if (peer_of(cursor) == member_.rank()) copy_to_self(cursor);
     return true;
+  }
+
+  /// Tells the peer of the piece that has been sent, if one has, and of our credit.
+  WARPSHMEM_INLINE void publish(const Cursor& cursor) const {
+    using Poster = typename PosterOf<typename Member::GroupType>::type;
+    if (member_.group.rank() >= Poster::kLanes || !has_peer(cursor) ||
+        has_given_up(member_.abort_flag()))
+      return;
+    Pair& pair = pair_of(cursor, peer_of(cursor));
+    const bool grants = credit_of(cursor) != pair.granted;
+    Poster::sync();
+    if (member_.group.rank() == 0) {
+      pair.sent = cursor.out.pieces;
+      pair.taken = cursor.in.pieces;
+      pair.granted = credit_of(cursor);
+      if (cursor.has_sent || grants) release_fence();
+    }
+    WARPSHMEM_NO_UNROLL
+    for (unsigned is_credit = cursor.has_sent ? 0 : 1; is_credit < (grants ? 2U : 1U);
+         ++is_credit) {
+      const SlotAtPeer<Member> slot = slot_at_peer(cursor, cursor.out.pieces - 1);
+      Pair& theirs = pair_of(cursor, member_.rank());
+      uint64_t& flag = is_credit != 0 ? theirs.credit : theirs.arrived;
+      const uint64_t value = is_credit != 0 ? credit_of(cursor) : cursor.out.pieces;
+      if (!slot.is_mapped()) {
+        slot.post(Poster{}, is_credit == 0, cursor.sent_bytes, flag, value);
+        member_.reload_shape();
+      } else if (member_.group.rank() == 0) {
+        slot.set_mapped(flag, value);
+      }
+    }
   }
 
  private:
@@ -149,6 +167,9 @@ class Messages {
   }
   [[nodiscard]] WARPSHMEM_INLINE unsigned peer_of(const Cursor& cursor) const {
     return cursor.round - member_.rank() + (cursor.round < member_.rank() ? member_.size() : 0);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE bool has_peer(const Cursor& cursor) const {
+    return cursor.has_entered && peer_of(cursor) != member_.rank();
   }
   [[nodiscard]] WARPSHMEM_INLINE Pair& pair_of(const Cursor& cursor, unsigned rank) const {
     return pairs_.ends[rank * pairs_.strands + cursor.stripe % pairs_.strands];
@@ -235,34 +256,6 @@ class Messages {
                   list_.find(true, member_.rank(), out.begun - 1U).signature);
     if (in.next != out.next) copy_locally(member_.group, in.next, out.next, in.left);
     out.is_open = in.is_open = false;
-  }
-
-  /// Tells the peer of the piece of `bytes` that has been sent, if one has, and of our credit.
-  WARPSHMEM_INLINE void notify(const Cursor& cursor, bool has_sent, uint32_t bytes) const {
-    using Poster = typename PosterOf<typename Member::GroupType>::type;
-    if (member_.group.rank() >= Poster::kLanes) return;
-    Pair& pair = pair_of(cursor, peer_of(cursor));
-    const bool grants = credit_of(cursor) != pair.granted;
-    Poster::sync();
-    if (member_.group.rank() == 0) {
-      pair.sent = cursor.out.pieces;
-      pair.taken = cursor.in.pieces;
-      pair.granted = credit_of(cursor);
-      if (has_sent || grants) release_fence();
-    }
-    WARPSHMEM_NO_UNROLL
-    for (unsigned is_credit = has_sent ? 0 : 1; is_credit < (grants ? 2U : 1U); ++is_credit) {
-      const SlotAtPeer<Member> slot = slot_at_peer(cursor, cursor.out.pieces - 1);
-      Pair& theirs = pair_of(cursor, member_.rank());
-      uint64_t& flag = is_credit != 0 ? theirs.credit : theirs.arrived;
-      const uint64_t value = is_credit != 0 ? credit_of(cursor) : cursor.out.pieces;
-      if (!slot.is_mapped()) {
-        slot.post(Poster{}, is_credit == 0, bytes, flag, value);
-        member_.reload_shape();
-      } else if (member_.group.rank() == 0) {
-        slot.set_mapped(flag, value);
-      }
-    }
   }
 
   const Member& member_;

@@ -44,18 +44,14 @@ struct alignas(32) MemberFlag {
   Vector buffers;  ///< the heap offsets of its destination and its source
 };
 
-struct SavedCursor {
-  uint64_t words[8];
-};
-
 /// The counts are in device memory so that a captured stream call can be replayed.
 struct alignas(128) Stripe {
   uint32_t turn;                    ///< of a flat team; see Turn
   uint16_t exchanges[kMostLevels];  ///< that each level of the tree has begun
   Signature call;                   ///< these two tell the watchdog what is under way
   uint32_t message_peer;            ///< a rank plus 1, or 0
-  uint32_t is_parked;               ///< see stripes.h
-  SavedCursor cursor;
+  uint32_t is_parked;               ///< see the library's crew.h
+  uint64_t cursor[8];
   alignas(128) uint32_t is_locked;  ///< apart, since an atomic evicts its line from the L1 cache
   alignas(128) MemberFlag flags[2][kMostFlat];
 };
@@ -121,12 +117,21 @@ struct Pairs {
 /// An inbox has two planes, each of which holds half of every vector of payload.
 constexpr unsigned kPlaneBytes = 64 << 10;
 
+/// Those of the device call that is crossing the tree.
+struct DeviceArguments {
+  void* destination;
+  const void* source;
+  size_t count;
+  int root;
+};
+
 struct TeamState {
   TeamShape shape;
   int32_t handle;
   Pairs pairs;
   Tree tree;
-  alignas(128) uint64_t departures;  ///< see stripes.h
+  alignas(128) uint64_t departures;  ///< see the library's crew.h
+  DeviceArguments arguments;
   Stripe stripes[kMostStripes];
   uint64_t tree_flags[kMostTreeStripes * 2 * kMostPartners];
   alignas(128) char first_inboxes[2][2][kPlaneBytes];

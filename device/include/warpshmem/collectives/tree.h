@@ -95,8 +95,41 @@ class Sweep {
       }
     }
     ++cursor.exchange;
-    send(cursor);
     return true;
+  }
+
+  WARPSHMEM_INLINE void publish(const Cursor& cursor) const {
+    using Poster = typename PosterOf<typename Member::GroupType>::type;
+    const auto& group = member_.group;
+    if (has_given_up(member_.abort_flag())) return;
+    if (group.rank() == 0) {
+      member_.team.stripes[cursor.stripe].exchanges[cursor.level] = cursor.exchange;
+    }
+    const bool is_signed = moves_data(call_.kind);
+    const auto post = [&](const TreeFlows<Call>& flows, unsigned partner, const auto& slot) {
+      const Range range = flows.flow(cursor.phase == Phase::collect, flows.place(), partner);
+      slot.post(Poster{}, is_signed, range.bytes, flag_of(cursor, flows, flows.place()),
+                flag_value(cursor));
+      member_.reload_shape();
+    };
+    if (!is_signed && group.rank() < tree_.levels[cursor.level].size) release_fence();
+    for_each_slot(cursor, group.rank(), group.size(),
+                  [&](const auto& flows, unsigned partner, const auto& slot) {
+                    if (is_signed) slot.sign(signature());
+                    if (slot.is_mapped()) {
+                      if (is_signed) release_fence();
+                      slot.set_mapped(flag_of(cursor, flows, flows.place()), flag_value(cursor));
+                    } else if constexpr (Poster::kLanes == 1) {
+                      post(flows, partner, slot);
+                    }
+                  });
+    if constexpr (Poster::kLanes > 1) {
+      group.sync();
+      for_each_slot(cursor, group.rank() / Poster::kLanes, group.size() / Poster::kLanes,
+                    [&](const auto& flows, unsigned partner, const auto& slot) {
+                      if (!slot.is_mapped()) post(flows, partner, slot);
+                    });
+    }
   }
 
  private:
@@ -128,48 +161,9 @@ class Sweep {
     }
   }
 
-  WARPSHMEM_INLINE void send(const Cursor& cursor) const {
-    using Poster = typename PosterOf<typename Member::GroupType>::type;
-    const auto& group = member_.group;
-    if (has_given_up(member_.abort_flag())) return;
-    if (group.rank() == 0) {
-      member_.team.stripes[cursor.stripe].exchanges[cursor.level] = cursor.exchange;
-    }
-    const bool is_signed = moves_data(call_.kind);
-    const auto post = [&](const TreeFlows<Call>& flows, unsigned partner, const auto& slot) {
-      const Range range = flows.flow(cursor.phase == Phase::collect, flows.place(), partner);
-      slot.post(Poster{}, is_signed, range.bytes, flag_of(cursor, flows, flows.place()), flag_value(cursor));
-      member_.reload_shape();
-    };
-    if (!is_signed && group.rank() < tree_.levels[cursor.level].size) release_fence();
-    for_each_slot(cursor, group.rank(), group.size(), [&](const auto& flows, unsigned partner, const auto& slot) {
-      if (is_signed) slot.sign(signature());
-      if (slot.is_mapped()) {
-        if (is_signed) release_fence();
-        slot.set_mapped(flag_of(cursor, flows, flows.place()), flag_value(cursor));
-      } else if constexpr (Poster::kLanes == 1) {
-        post(flows, partner, slot);
-      }
-    });
-    if constexpr (Poster::kLanes > 1) {
-      group.sync();
-      for_each_slot(cursor, group.rank() / Poster::kLanes, group.size() / Poster::kLanes,
-                    [&](const auto& flows, unsigned partner, const auto& slot) {
-                      if (!slot.is_mapped()) post(flows, partner, slot);
-                    });
-    }
-  }
-
   const Member& member_;
   const Call& call_;
   const Tree& tree_;
 };
-
-/// A whole call, or with an empty span the meeting of one, by one group.
-template <class Member, class Call>
-WARPSHMEM_INLINE void sweep_alone(const Member& member, const Call& call, Span span) {
-  const Sweep<Member, Call> sweep(member, call, member.team.tree);
-  play_alone(member, sweep, sweep.begin(0, span));
-}
 
 }  // namespace warpshmem

@@ -1,7 +1,7 @@
 // The threads that make one call together. Algorithms are written once, over a group type with
 //   rank(), size()   the caller's place among the threads
 //   sync()           a barrier among them that also orders their memory accesses
-//   any(holds)       the same barrier, which tells whether it holds for any; a warp group lacks it
+//   any(holds)       the same barrier, which tells whether it holds for any
 //   kLanes           how many neighbouring ranks should touch neighbouring addresses
 #pragma once
 
@@ -141,6 +141,16 @@ struct WarpGroup : BlockPart<128> {
     asm volatile("barrier.sync %0, %1;" ::"r"(15 - Block::rank() / 128),
                  "r"((size() + 31) / 32 * 32)
                  : "memory");
+  }
+  [[nodiscard]] static WARPSHMEM_INLINE bool any(bool holds) {
+    uint32_t word = holds ? 1 : 0;
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; barrier.red.or.pred p, %1, %2, p; selp.u32 %0, 1, "
+        "0, p; }"
+        : "+r"(word)
+        : "r"(15 - Block::rank() / 128), "r"((size() + 31) / 32 * 32)
+        : "memory");
+    return word != 0;
   }
 };
 
