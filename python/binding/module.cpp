@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "python/binding/collectives.h"
 #include "python/binding/files.h"
 #include "python/binding/gil_release.h"
 #include "python/binding/span.h"
@@ -134,53 +135,6 @@ void bind_teams(nb::module_& module) {
     call([&] { nvshmem_team_split_2d(parent, xrange, nullptr, 0, &row, nullptr, 0, &column); });
     return nb::make_tuple(row, column);
   });
-}
-
-/// Defines a collective from one array to another, with a count in elements of T.
-template <class T>
-void def_collective(nb::module_& module, const char* name,
-                    int (*function)(nvshmem_team_t, T*, const T*, std::size_t, cudaStream_t)) {
-  module.def(name, [function](int team, const Span& to, const Span& from, std::size_t count,
-                              Streams stream) {
-    call([&] { function(team, to.data<T>(), from.data<T>(), count, on(stream)); });
-  });
-}
-
-// clang-format off
-#define WARPSHMEM_INTEGERS(X) \
-  X(int8, int8) X(int16, int16) X(int32, int32) X(int64, int64) \
-  X(uint8, uint8) X(uint16, uint16) X(uint32, uint32) X(uint64, uint64)
-#define WARPSHMEM_FLOATS(X) X(float16, half) X(bfloat16, bfloat16) X(float32, float) X(float64, double)
-
-#define WARPSHMEM_REDUCE(dtype, stem, op) \
-  def_collective(module, "reduce_" op "_" #dtype, nvshmemx_##stem##_reduce_on_stream); \
-  def_collective(module, "reduce_scatter_" op "_" #dtype, nvshmemx_##stem##_reducescatter_on_stream);
-#define WARPSHMEM_ARITHMETIC(dtype, name) \
-  WARPSHMEM_REDUCE(dtype, name##_sum, "sum") WARPSHMEM_REDUCE(dtype, name##_prod, "prod") \
-  WARPSHMEM_REDUCE(dtype, name##_min, "min") WARPSHMEM_REDUCE(dtype, name##_max, "max")
-#define WARPSHMEM_BITWISE(dtype, name) \
-  WARPSHMEM_REDUCE(dtype, name##_and, "and") WARPSHMEM_REDUCE(dtype, name##_or, "or") \
-  WARPSHMEM_REDUCE(dtype, name##_xor, "xor")
-// clang-format on
-
-void bind_collectives(nb::module_& module) {
-  def_without_gil(
-      module, "barrier",
-      +[](int team, Streams stream) { nvshmemx_barrier_on_stream(team, on(stream)); });
-  def_without_gil(
-      module, "sync",
-      +[](int team, Streams stream) { nvshmemx_team_sync_on_stream(team, on(stream)); });
-  def_without_gil(
-      module, "broadcast",
-      +[](int team, const Span& to, const Span& from, int root, Streams stream) {
-        nvshmemx_broadcastmem_on_stream(team, to.data(), from.data(), to.nbytes(), root,
-                                        on(stream));
-      });
-  def_collective(module, "fcollect", nvshmemx_fcollectmem_on_stream);
-  def_collective(module, "alltoall", nvshmemx_alltoallmem_on_stream);
-  WARPSHMEM_INTEGERS(WARPSHMEM_ARITHMETIC)
-  WARPSHMEM_FLOATS(WARPSHMEM_ARITHMETIC)
-  WARPSHMEM_INTEGERS(WARPSHMEM_BITWISE)
 }
 
 }  // namespace

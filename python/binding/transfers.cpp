@@ -13,7 +13,7 @@ namespace {
 
 namespace nb = nanobind;
 
-/// What has become of a transfer and its local array. _remote.py has the same values.
+/// What has become of a transfer and its local array. _local.py has the same values.
 constexpr int kNotMade = 0;
 constexpr int kNeedsNoCare = 1;
 constexpr int kUsesGpuMemory = 2;

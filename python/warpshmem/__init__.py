@@ -6,14 +6,27 @@ Without a GPU the arrays are in host memory, and calls run at once.
 """
 
 from . import _core
+from ._alltoallv import alltoallv
 from ._arrays import Array, empty, free, peer_view, zeros
-from ._collectives import alltoall, barrier, broadcast, fcollect, reduce, reduce_scatter, sync
+from ._collectives import (
+    alltoall,
+    barrier,
+    broadcast,
+    fcollect,
+    gather,
+    reduce,
+    reduce_rmsnorm,
+    reduce_scatter,
+    scatter,
+    sync,
+)
 from ._errors import Error, OutOfMemoryError
 from ._file_transfer import FileReport, last_file_report
 from ._files import fromfile, load, save, tofile
 from ._job import backend, device, is_initialized, my_pe, n_pes, route
 from ._kernels import attach_module, include_dir, link_flags, prefix, raw_module
 from ._life_cycle import finalize, global_exit, init, unique_id
+from ._messages import recv, send, send_recv
 from ._remote import (
     atomic,
     compare_swap,
@@ -34,10 +47,11 @@ __version__ = _core.VERSION
 
 __all__ = [
     "TEAM_NODE", "TEAM_SHARED", "TEAM_WORLD", "Array", "Error", "FileReport", "OutOfMemoryError",
-    "Team", "alltoall", "atomic", "attach_module", "backend", "barrier", "broadcast",
+    "Team", "alltoall", "alltoallv", "atomic", "attach_module", "backend", "barrier", "broadcast",
     "compare_swap", "device", "empty", "fcollect", "fetch", "fetch_atomic", "finalize", "free",
-    "fromfile", "get", "global_exit", "include_dir", "init", "is_initialized", "last_file_report",
-    "link_flags", "load", "my_pe", "n_pes", "peer_view", "prefix", "put", "put_signal", "quiet",
-    "raw_module", "reduce", "reduce_scatter", "route", "save", "signal_op", "sync", "synchronize",
-    "test", "tofile", "unique_id", "wait_until", "zeros",
+    "fromfile", "gather", "get", "global_exit", "include_dir", "init", "is_initialized",
+    "last_file_report", "link_flags", "load", "my_pe", "n_pes", "peer_view", "prefix", "put",
+    "put_signal", "quiet", "raw_module", "recv", "reduce", "reduce_rmsnorm", "reduce_scatter",
+    "route", "save", "scatter", "send", "send_recv", "signal_op", "sync", "synchronize", "test",
+    "tofile", "unique_id", "wait_until", "zeros",
 ]  # fmt: skip

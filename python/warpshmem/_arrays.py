@@ -6,7 +6,7 @@ import functools
 import importlib
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, SupportsIndex
 
 from . import _core, _dtypes, _job, _tensors
@@ -195,11 +195,23 @@ def local(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -
     span = describe(array, name)
     if not (span.lazy and may_be_lazy):
         _require_plain(span, name, may_be_lazy=False)
+    require_reach(job, span, name)
+    return span
+
+
+def require_reach(job: Job, span: Span, name: str) -> None:
     if span.device != job.device and span.device != HOST:
         raise ValueError(
             f"{name} is {_place(span.device)}, but this PE's heap is {_place(job.device)}"
         )
-    return span
+
+
+def shape_of(array: ArrayLike, span: Span, name: str) -> Sequence[int]:
+    """For a call that works along an axis."""
+    shape: Sequence[int] = getattr(array, "shape", (span.size,))
+    if len(shape) == 0:
+        raise ValueError(f"{name} must have at least one axis")
+    return shape
 
 
 def _not_symmetric(name: str) -> ValueError:
@@ -217,16 +229,16 @@ def symmetric(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = Fals
     return span
 
 
-def require_same_dtype(dest: Span, source: Span) -> None:
+def require_same_dtype(dest: Span, source: Span, name: str = "dest") -> None:
     if dest.dtype != source.dtype:
         ours, theirs = _dtypes.name_of(dest.dtype), _dtypes.name_of(source.dtype)
-        raise TypeError(f"dest is {ours}, but source is {theirs}")
+        raise TypeError(f"{name} is {ours}, but source is {theirs}")
 
 
-def require_alike(dest: Span, source: Span) -> None:
+def require_alike(dest: Span, source: Span, name: str = "dest") -> None:
     if dest.dtype != source.dtype or dest.size != source.size:
-        require_same_dtype(dest, source)
-        raise ValueError(f"dest has {dest.size} elements, but source has {source.size}")
+        require_same_dtype(dest, source, name)
+        raise ValueError(f"{name} has {dest.size} elements, but source has {source.size}")
 
 
 # Allocation

@@ -7,6 +7,8 @@ VERSION: str
 readers: dict[type, object]
 
 _Streams: TypeAlias = int | tuple[int, int]
+_Slices: TypeAlias = tuple[int, int, int]  # the addresses of counts and offsets, and the rows
+_Message: TypeAlias = tuple[int, int, int, int]  # the address, count, type and peer
 
 class Span:
     address: int
@@ -87,10 +89,70 @@ def team_destroy(team: int, /) -> None: ...
 def team_split_strided(parent: int, start: int, stride: int, size: int, /) -> int: ...
 def team_split_2d(parent: int, xrange: int, /) -> tuple[int, int]: ...
 def barrier(team: int, streams: _Streams, /) -> None: ...
-def sync(team: int, streams: _Streams, /) -> None: ...
-def broadcast(team: int, dest: Span, source: Span, root: int, streams: _Streams, /) -> None: ...
-def fcollect(team: int, dest: Span, source: Span, nbytes: int, streams: _Streams, /) -> None: ...
-def alltoall(team: int, dest: Span, source: Span, nbytes: int, streams: _Streams, /) -> None: ...
+def team_sync(team: int, streams: _Streams, /) -> None: ...
+def allreduce(
+    team: int, dest: int, source: int, count: int, type: int, op: int, streams: _Streams, /
+) -> None: ...
+def reduce(
+    team: int,
+    dest: int,
+    source: int,
+    count: int,
+    type: int,
+    op: int,
+    root: int,
+    streams: _Streams,
+    /,
+) -> None: ...
+def reduce_scatter(
+    team: int, dest: int, source: int, count: int, type: int, op: int, streams: _Streams, /
+) -> None: ...
+def allgather(
+    team: int, dest: int, source: int, count: int, type: int, streams: _Streams, /
+) -> None: ...
+def alltoall(
+    team: int, dest: int, source: int, count: int, type: int, streams: _Streams, /
+) -> None: ...
+def broadcast(
+    team: int, dest: int, source: int, count: int, type: int, root: int, streams: _Streams, /
+) -> None: ...
+def gather(
+    team: int, dest: int, source: int, count: int, type: int, root: int, streams: _Streams, /
+) -> None: ...
+def scatter(
+    team: int, dest: int, source: int, count: int, type: int, root: int, streams: _Streams, /
+) -> None: ...
+def alltoallv(
+    team: int,
+    dest: int,
+    received: _Slices,
+    source: int,
+    sent: _Slices,
+    row_length: int,
+    type: int,
+    streams: _Streams,
+    /,
+) -> None: ...
+def allreduce_rmsnorm(
+    team: int,
+    dest: int,
+    residual: int,
+    source: int,
+    weight: int,
+    rows: int,
+    row_length: int,
+    type: int,
+    epsilon: float,
+    streams: _Streams,
+    /,
+) -> None: ...
+def send(
+    team: int, source: int, count: int, type: int, peer: int, streams: _Streams, /
+) -> None: ...
+def recv(team: int, dest: int, count: int, type: int, peer: int, streams: _Streams, /) -> None: ...
+def send_recv(
+    team: int, sends: list[_Message], receives: list[_Message], streams: _Streams, /
+) -> None: ...
 def move_file(
     kind: int,
     team: int | None,
@@ -106,5 +168,5 @@ def move_file(
 ) -> tuple[int, int, bytes, int, bytes]: ...
 def share_notes(team: int, note: bytes, /) -> bytes: ...
 
-# wait_DTYPE, test_DTYPE, reduce_OP_DTYPE and reduce_scatter_OP_DTYPE
+# wait_DTYPE and test_DTYPE
 def __getattr__(name: str) -> Callable[..., Any]: ...

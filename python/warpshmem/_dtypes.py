@@ -18,6 +18,15 @@ CODES = {
     "float8_e5m2": 12 * 256 + 8,
 }
 IN_NUMPY = [name for name in CODES if not name.startswith(("bfloat", "float8"))]
+# The value of each type's warpshmem_type_t.
+C_TYPES = {
+    CODES[name]: value
+    for value, name in enumerate((
+        "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16",
+        "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "bool", "complex64",
+        "complex128",
+    ))
+}  # fmt: skip
 _NAMES = {code: name for name, code in CODES.items()}
 # As NumPy reads them.
 _ALIASES = {
@@ -47,6 +56,12 @@ def name_of(code: int) -> str:
 
 def itemsize(code: int) -> int:
     return code % 256 // 8
+
+
+def in_c_terms(count: int, code: int) -> tuple[int, int]:
+    """The count and the warpshmem_type_t of elements to move: bytes, if C lacks their type."""
+    kind = C_TYPES.get(code)
+    return (count * itemsize(code), C_TYPES[CODES["uint8"]]) if kind is None else (count, kind)
 
 
 def fitted(value: int, code: int, name: str) -> int:

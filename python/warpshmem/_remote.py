@@ -8,18 +8,9 @@ from ._arrays import ArrayLike, local, require_alike, symmetric
 from ._core import Span
 from ._dtypes import FLOAT, UINT, fitted, from_bits, name_of, to_bits
 from ._errors import choose
-from ._job import HOST, Job, current
-from ._streams import (
-    NEITHER,
-    OWNERS,
-    TORCH,
-    Stream,
-    Streams,
-    current_of,
-    includes,
-    main_of,
-    streams_of,
-)
+from ._job import Job, current
+from ._local import NEEDS_NO_CARE, NOT_MADE, protect, resolved
+from ._streams import Stream, Streams, streams_of
 
 SignalOp = Literal["set", "add"]
 AtomicOp = Literal["set", "add", "and", "or", "xor"]
@@ -30,8 +21,6 @@ _SIGNAL_OPS = {"set": 9, "add": 10}
 _COMPARISONS = {"==": 0, "!=": 1, ">": 2, "<=": 3, "<": 4, ">=": 5}
 _MIRRORED = {0: 0, 1: 1, 2: 4, 3: 5, 4: 2, 5: 3}  # for both sides negated
 _READ, _COMPARE_SWAP, _ADD_FLOAT = 0, 2, 4
-# What has become of a transfer and its local array, as in binding/transfers.cpp.
-_NOT_MADE, _NEEDS_NO_CARE, _USES_GPU_MEMORY, _USES_PINNED_MEMORY = range(4)
 
 _SIGNALS = ("int64", "uint64")
 _INTEGERS = ("int32", "uint32", *_SIGNALS)
@@ -64,37 +53,14 @@ def _word(
     return span
 
 
-def _protect(job: Job, array: Any, outcome: int, streams: Streams) -> None:  # noqa: ANN401
-    """Keeps the memory of a local array from being reused before the stream is through with it.
-
-    On its library's current stream, that library's allocator sees to it.
-    """
-    if outcome == _NEEDS_NO_CARE:
-        return
-    owner = OWNERS[type(array)]
-    if outcome == _USES_GPU_MEMORY and owner != NEITHER:
-        own = current_of(owner, job.device)
-        if includes(streams, own):
-            if owner != TORCH or own == 0:
-                return
-            # The tensor may have been allocated on another stream.
-            if (pooled := _tensors.pooled_stream(own, job.device)) is not None:
-                array.record_stream(pooled)
-                return
-    job.held.add(array, main_of(streams))
-
-
 def _send(
     job: Job, source: ArrayLike, origin: Span, streams: Streams, send: Callable[[Span], int]
 ) -> None:
     """Calls `send` with the values of `source`."""
     if origin.lazy:
-        with _tensors.in_order_with(streams, origin.device):
-            values = _tensors.packed(source)
-        if origin.device != HOST:
-            _protect(job, source, _USES_GPU_MEMORY, streams)
-        source, origin = values, local(job, values, "source")
-    _protect(job, source, send(origin), streams)
+        source = resolved(job, source, origin, streams)
+        origin = local(job, source, "source")
+    protect(job, source, send(origin), streams)
 
 
 def put(dest: ArrayLike, source: ArrayLike, pe: int, *, stream: Stream = None) -> None:
@@ -106,10 +72,10 @@ def put(dest: ArrayLike, source: ArrayLike, pe: int, *, stream: Stream = None) -
     job = current()
     streams = streams_of(job, stream, dest, source)
     outcome = job.heap.try_put(dest, source, pe, streams)
-    if outcome == _NOT_MADE:
+    if outcome == NOT_MADE:
         _put_with_checks(job, dest, source, pe, streams)
-    elif outcome != _NEEDS_NO_CARE:
-        _protect(job, source, outcome, streams)
+    elif outcome != NEEDS_NO_CARE:
+        protect(job, source, outcome, streams)
 
 
 def _put_with_checks(job: Job, dest: ArrayLike, source: ArrayLike, pe: int, on: Streams) -> None:
@@ -124,7 +90,7 @@ def get(dest: ArrayLike, source: ArrayLike, pe: int, *, stream: Stream = None) -
     job = current()
     streams = streams_of(job, stream, dest, source)
     outcome = job.heap.try_get(dest, source, pe, streams)
-    if outcome == _NOT_MADE:
+    if outcome == NOT_MADE:
         to, origin = local(job, dest, "dest"), symmetric(job, source, "source", may_be_lazy=True)
         require_alike(to, origin)
         if not to.writable:
@@ -132,8 +98,8 @@ def get(dest: ArrayLike, source: ArrayLike, pe: int, *, stream: Stream = None) -
         outcome = job.heap.get(to, origin, job.peer(pe), streams)
         if origin.lazy:
             _tensors.apply_view(job, source, to, streams)
-    if outcome != _NEEDS_NO_CARE:
-        _protect(job, dest, outcome, streams)
+    if outcome != NEEDS_NO_CARE:
+        protect(job, dest, outcome, streams)
 
 
 def put_signal(

@@ -71,7 +71,7 @@ def packed(tensor: Any) -> Any:  # noqa: ANN401
 
 
 def apply_view(job: Job, lazy: Any, span: Span, streams: Streams) -> None:  # noqa: ANN401
-    """Does to the memory of `span` what `lazy` stands for. A second time undoes it."""
+    """Does to the memory of `span` what `lazy` stands for."""
     if span.size == 0:
         return
     memory = sys.modules["torch"].from_dlpack(job.lease.legacy_capsule(span, (span.size,)))
