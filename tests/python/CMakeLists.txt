@@ -22,6 +22,9 @@ set(three_pes $<TARGET_FILE:warpshmem-run> -n 3)
 add_pytest(job job LAUNCHER ${three_pes})
 add_pytest(job_over_proxy job LAUNCHER ${three_pes} LABEL full
   SETTINGS NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm)
+add_pytest(collectives_on_4_pes job/test_collectives.py LAUNCHER $<TARGET_FILE:warpshmem-run> -n 4)
+add_pytest(collectives_over_proxy job/test_collectives.py LAUNCHER $<TARGET_FILE:warpshmem-run> -n 2
+  SETTINGS NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm)
 add_pytest(programs . -m "not gpu and not torch")
 
 add_test(NAME python.install_torch COMMAND sh -c

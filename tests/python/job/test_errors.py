@@ -13,7 +13,6 @@ ME, N = ws.my_pe(), ws.n_pes()
 MISTAKES = {
     "ws.put(mine, f, 0)": (ValueError, "dest is not symmetric"),
     "ws.get(f, mine, 0)": (ValueError, "source is not symmetric"),
-    "ws.reduce(f, mine)": (ValueError, "source is not symmetric"),
     "ws.put(i, mine, 0)": (TypeError, "dest is int64, but source is float32"),
     "ws.put(f[:3], mine, 0)": (ValueError, "dest has 3 elements, but source has 12"),
     "ws.put(f[::2], mine[:6], 0)": (ValueError, "dest is not contiguous"),

@@ -1,5 +1,6 @@
 """Streams, graphs and kernels."""
 
+import contextlib
 import runpy
 import time
 import types
@@ -298,3 +299,174 @@ def test_a_torch_extension_loaded_after_init_needs_no_step():
     runpy.run_path(str(Path(__file__).parents[1] / "extension" / "load.py"))
     host_pe = torch.ops.ring.send(inbox, torch.cuda.current_stream().cuda_stream)
     assert (host_pe, inbox.tolist()) == (ME, [100 + LEFT])
+
+
+def test_collectives_refuse_plain_host_memory(xp):
+    on_gpu, on_host = xp.local([0] * N, "int64"), np.zeros(N, "int64")
+    for call, name in [
+        (lambda: ws.reduce(on_host, on_gpu), "dest"),
+        (lambda: ws.alltoall(on_gpu, on_host), "source"),
+        (lambda: ws.send(on_host, RIGHT), "source"),
+    ]:
+        with pytest.raises(ValueError, match=f"{name} is in host memory that is not pinned"):
+            call()
+    with pytest.raises(ws.Error, match="must all be in plain host memory, or all"):
+        ws.alltoallv(on_gpu, xp.local([0] * N, "int64"), [0] * N, xp.local([0] * N, "int64"))
+
+
+def test_a_collective_into_pinned_memory_has_ended_when_it_returns(xp):
+    for step in ROUNDS:
+        source, dest = pinned(xp, step + ME), pinned(xp, 0)
+        delay()
+        ws.reduce(dest, source, "max")
+        assert dest.tolist() == [step + N - 1] * 1000
+
+
+def test_a_collective_holds_a_pinned_source(xp):
+    dest = xp.local([0] * 1000, "int64")
+    for step in ROUNDS:
+        source = pinned(xp, step)
+        settle()
+        delay()
+        ws.reduce(dest, source)
+        alive = weakref.ref(source)
+        del source
+        was_held = alive() is not None
+        pinned(xp, -1)
+        settle()
+        assert (dest.tolist(), was_held, alive()) == ([step * N] * 1000, True, None)
+
+
+@pytest.mark.parametrize("named", [False, True], ids=["current", "named"])
+def test_a_collectives_dropped_arrays_are_not_reused_too_early(xp, named):
+    if xp.name == "cupy" and not named:
+        pytest.skip("CuPy's own kernels leave this to the program")
+    total, (stream, current) = xp.local([0] * 1000, "int64"), side_stream(xp)
+    for step in ROUNDS:
+        source, unread = xp.local([step] * 1000, "int64"), xp.local([0] * 1000, "int64")
+        settle()
+        delay(stream)
+        with contextlib.nullcontext() if named else current:
+            where = {"stream": stream} if named else {}
+            ws.reduce(total, source, **where)
+            ws.send_recv([(source, RIGHT)], [(unread, LEFT)], **where)
+        del source, unread
+        others = [xp.local([-1] * 1000, "int64") for _ in range(4)]
+        settle()
+        assert total.tolist() == [step * N] * 1000
+        assert [other.tolist() for other in others] == [[-1] * 1000] * 4
+
+
+def test_a_collective_resolves_a_lazy_source_on_the_named_stream():
+    torch = pytest.importorskip("torch")
+    source, total = (torch.zeros(1, dtype=torch.complex64, device=ws.device()) for _ in range(2))
+    stream, on_host = torch.cuda.Stream(), torch.tensor([1j]).pin_memory()
+    for step in ROUNDS:
+        settle()
+        delay(stream)
+        with torch.cuda.stream(stream):
+            source.fill_(step * 1j)
+        ws.reduce(total, source.conj(), stream=stream)
+        settle()
+        assert (total.tolist(), source.tolist()) == ([-step * N * 1j], [step * 1j])
+    ws.reduce(total, on_host.conj())
+    assert (total.tolist(), on_host.tolist()) == ([-N * 1j], [1j])
+
+
+def of_every_pe(torch, shape, dtype):
+    """The same on each PE. Sums of these are exact in float32, in any order."""
+    random = torch.Generator().manual_seed(1)
+    numbers = torch.randint(-4000, 4000, (N, *shape), generator=random)
+    return (numbers / 1024).to(dtype).to(ws.device())
+
+
+@pytest.mark.parametrize("count", [1, 4099, 3_000_001])
+def test_a_bfloat16_sum_is_the_float32_sum_rounded_once(count):
+    torch = pytest.importorskip("torch")
+    everyone = of_every_pe(torch, (count,), torch.bfloat16)
+    total = torch.empty_like(everyone[0])
+    ws.reduce(total, everyone[ME])
+    assert torch.equal(total, everyone.float().sum(0).bfloat16())
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize("shape", [(1, 4096), (3, 5, 1001), (300, 8192)], ids=str)
+def test_the_fused_norm_matches_torch(dtype, shape):
+    torch = pytest.importorskip("torch")
+    dtype = getattr(torch, dtype)
+    everyone = of_every_pe(torch, shape, dtype)
+    residual, dest = everyone[0].flip(-1).contiguous(), torch.empty_like(everyone[0])
+    weight = torch.linspace(-2, 2, shape[-1], device=ws.device()).to(dtype)
+    added = residual + everyone.float().sum(0).to(dtype)
+    ws.reduce_rmsnorm(dest, residual, everyone[ME], weight, 1e-5)
+    assert torch.equal(residual, added)
+    expected = torch.nn.functional.rms_norm(added.float(), shape[-1:], weight.float(), 1e-5)
+    torch.testing.assert_close(dest, expected.to(dtype))
+
+
+def test_a_graph_replays_alltoallv_with_new_counts():
+    torch = pytest.importorskip("torch")
+    sent, received = (torch.zeros(N, dtype=torch.int64, device=ws.device()) for _ in range(2))
+    source, dest = (torch.zeros(3 * N, 2, dtype=torch.int32, device=ws.device()) for _ in range(2))
+    graph = torch.cuda.CUDAGraph()
+    settle()
+    with torch.cuda.graph(graph):
+        ws.alltoall(received, sent)
+        ws.alltoallv(dest, source, received, sent)
+
+    def rows(sender, receiver, step):
+        return [[sender, 10 * receiver + row] for row in range((sender + 2 * receiver + step) % 4)]
+
+    def padded(slices):
+        return [row for part in slices for row in part] + [[-1, -1]] * (
+            3 * N - sum(map(len, slices))
+        )
+
+    for step in range(4):
+        outgoing = [rows(ME, pe, step) for pe in range(N)]
+        sent.copy_(torch.tensor(list(map(len, outgoing))))
+        source.copy_(torch.tensor(padded(outgoing)))
+        dest.fill_(-1)
+        graph.replay()
+        assert dest.tolist() == padded([rows(pe, ME, step) for pe in range(N)])
+
+
+def test_a_graph_replays_every_collective_on_ordinary_arrays(xp):
+    torch = pytest.importorskip("torch")
+    source, weight = xp.local([0] * N, "float32"), xp.local([3] * N, "float32")
+    names = "mean", "rooted", "gathered", "spread", "uneven", "ring", "sent", "residual", "normed"
+    out = types.SimpleNamespace(**{name: xp.local([0] * N, "float32") for name in names})
+    graph = torch.cuda.CUDAGraph()
+    settle()
+    with torch.cuda.graph(graph):
+        ws.reduce(out.mean, source, "avg")
+        ws.reduce(out.rooted if ME == 0 else None, source, "max", root=0)
+        ws.gather(out.gathered if ME == 0 else None, source[:1], 0)
+        ws.scatter(out.spread[ME : ME + 1], source if ME == 1 else None, 1)
+        ws.fcollect(out.spread, out.spread[ME : ME + 1])
+        ws.alltoallv(out.uneven, source, [1] * N, [1] * N)
+        ws.send_recv([(source, RIGHT)], [(out.ring, LEFT)])
+        if ME == 0:
+            ws.send(source, 1)
+        elif ME == 1:
+            ws.recv(out.sent, 0)
+        ws.reduce_rmsnorm(out.normed, out.residual, source, weight, 0)
+    for step in ROUNDS:
+        source[...] = step + 2 * ME
+        out.residual[...] = 1
+        settle()
+        graph.replay()
+        settle()
+        each = [step + 2 * pe for pe in range(N)]
+        seen = {name: array.tolist() for name, array in vars(out).items()}
+        assert seen.pop("normed") == pytest.approx([3] * N, rel=1e-5)
+        assert seen == {
+            "mean": [step + N - 1] * N,
+            "rooted": [each[-1] if ME == 0 else 0] * N,
+            "gathered": each if ME == 0 else [0] * N,
+            "spread": [each[1]] * N,
+            "uneven": each,
+            "ring": [each[LEFT]] * N,
+            "sent": [each[0] if ME == 1 else 0] * N,
+            "residual": [sum(each) + 1] * N,
+        }

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import warpshmem as ws
-from warpshmem import _core, _file_memory, _job, _remote, _streams, _tensors
+from warpshmem import _core, _file_memory, _job, _local, _streams, _team_call, _tensors
 
 ME = ws.my_pe()
 
@@ -111,21 +111,23 @@ def test_every_call_tells_its_arrays_and_takes_two_streams(gpu, monkeypatch):
     calls = """put(a, b, ME); get(a, b, ME); put_signal(a, b, a[:1], 0, ME); signal_op(a[:1], 0, ME)
         wait_until(a, '==', 0); atomic(a[:1], 'add', 0, ME); fetch(a[:1], ME); alltoall(a, b)
         compare_swap(a[:1], 0, 0, ME); reduce(a, b); reduce_scatter(a[:1], b); broadcast(a, b, 0)
+        gather(a, b[:1], 0); scatter(a[:1], b, 0); send_recv([(b, ME)], [(a, ME)])
+        alltoallv(a, b, [0] * len(a), [0] * len(a))
         fcollect(a, b[:1]); quiet(); barrier(); sync(); synchronize()"""
     exec("\n".join(map(str.strip, calls.splitlines())), vars(ws) | {"a": a, "b": b, "ME": ME})
-    assert [owners for _, owners, _ in asked] == [_streams.CUPY] * 13 + [0] * 4
+    assert [owners for _, owners, _ in asked] == [_streams.CUPY] * 17 + [0] * 4
 
 
 @pytest.mark.parametrize(
     ("kind", "outcome", "streams", "is_held"),
     [
-        (Tensor, _remote._USES_GPU_MEMORY, 9, True),
-        (Tensor, _remote._USES_GPU_MEMORY, 70, False),
-        (Tensor, _remote._USES_GPU_MEMORY, (80, 70), False),
-        (Tensor, _remote._USES_PINNED_MEMORY, 70, True),
-        (C.copy, _remote._USES_GPU_MEMORY, 70, True),
-        (C.copy, _remote._USES_GPU_MEMORY, 80, False),
-        (np.zeros(1).copy, _remote._USES_PINNED_MEMORY, 80, True),
+        (Tensor, _local.USES_GPU_MEMORY, 9, True),
+        (Tensor, _local.USES_GPU_MEMORY, 70, False),
+        (Tensor, _local.USES_GPU_MEMORY, (80, 70), False),
+        (Tensor, _local.USES_PINNED_MEMORY, 70, True),
+        (C.copy, _local.USES_GPU_MEMORY, 70, True),
+        (C.copy, _local.USES_GPU_MEMORY, 80, False),
+        (np.zeros(1).copy, _local.USES_PINNED_MEMORY, 80, True),
     ],
 )
 def test_an_array_is_held_until_its_stream_has_used_it(
@@ -137,7 +139,7 @@ def test_an_array_is_held_until_its_stream_has_used_it(
     monkeypatch.setattr(_tensors, "pooled_stream", lambda handle, device: handle)
     gpu.job.held.add(object(), 6)  # a stream that never ends holds up no other's arrays
     array = kind()
-    _remote._protect(gpu.job, array, outcome, streams)
+    _local.protect(gpu.job, array, outcome, streams)
     assert getattr(array, "recorded", None) == (70 if kind is Tensor and not is_held else None)
     alive = weakref.ref(array)
     del array
@@ -148,9 +150,50 @@ def test_an_array_is_held_until_its_stream_has_used_it(
     assert alive() is None
 
 
+@pytest.fixture
+def team_call(gpu, monkeypatch):
+    """Starts a call on stream 9 of the GPU's job. `gpu.pinned` says what host memory is."""
+    gpu.pinned, gpu.waits, gpu.job.teams = True, [], _job.current().teams
+    monkeypatch.setattr(_team_call, "current", lambda: gpu.job)
+    monkeypatch.setattr(_core, "is_pinned", lambda span: gpu.pinned)
+    monkeypatch.setattr(_core, "synchronize", gpu.waits.append)
+    monkeypatch.setattr(_core, "Mark", lambda _: types.SimpleNamespace(is_reached=lambda: False))
+    return _team_call.TeamCall(ws.TEAM_WORLD, 9)
+
+
+@pytest.mark.parametrize(
+    ("role", "device", "captured", "waits"),
+    [
+        ("source", 0, [], []),
+        ("dest", 0, [], []),
+        ("source", _job.HOST, [], []),
+        ("dest", _job.HOST, [], [9]),
+        ("dest", _job.HOST, [9], []),
+    ],
+)
+def test_a_collective_holds_an_array_or_waits(
+    gpu, team_call, monkeypatch, role, device, captured, waits
+):
+    gpu.captured, array, calls = captured, Tensor(), []
+    monkeypatch.setattr(_team_call, "read", lambda *_, **__: _core.Span(4096, 1, 8, device, True))
+    getattr(team_call, role)(array)
+    team_call.run(lambda *arguments: calls.append(arguments), "argument")
+    alive, team_call._locals = weakref.ref(array), []
+    del array
+    assert (calls, gpu.waits, alive() is None) == ([(0, "argument", 9)], waits, bool(waits))
+
+
+@pytest.mark.parametrize(("device", "message"), [(_job.HOST, "not pinned"), (1, "is on GPU 1")])
+def test_a_collective_refuses_memory_out_of_reach(gpu, team_call, monkeypatch, device, message):
+    gpu.pinned = False
+    monkeypatch.setattr(_team_call, "read", lambda *_, **__: _core.Span(4096, 1, 8, device, True))
+    with pytest.raises(ValueError, match=message):
+        team_call.source(T)
+
+
 def test_a_graph_holds_its_arrays_until_the_job_ends(gpu):
     gpu.captured, array = [70], Tensor()
-    _remote._protect(gpu.job, array, _remote._USES_PINNED_MEMORY, 70)
+    _local.protect(gpu.job, array, _local.USES_PINNED_MEMORY, 70)
     alive = weakref.ref(array)
     del array
     gpu.job.held.release_finished()

@@ -79,6 +79,15 @@ def test_collectives_move_the_values(torch, lazy, who):
     assert source.tolist() == real[N - 1].tolist()
 
 
+def test_an_ordinary_lazy_source_may_view_the_destination(torch, lazy):
+    tensor = torch.from_numpy(values(ME)).to(PLACE)
+    ws.reduce(tensor, lazy(tensor))
+    total = lazy(sum(map(values, range(N))))
+    assert tensor.tolist() == total.tolist()
+    ws.send_recv([(lazy(tensor), RIGHT)], [(tensor, LEFT)])
+    assert tensor.tolist() == lazy(total).tolist()
+
+
 def test_reductions_and_words_see_the_negatives(torch):
     source, dest = (symmetric(torch, np.full(N, ME + 1, "int64")) for _ in range(2))
     view = torch._neg_view(source)
