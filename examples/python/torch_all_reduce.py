@@ -9,13 +9,12 @@ dist.init_process_group("gloo")  # any backend will do; it only carries the job'
 ws.init(dist.group.WORLD)
 me, pes = ws.my_pe(), ws.n_pes()
 
-gradient = torch.from_dlpack(ws.empty((1024, 1024), torch.bfloat16))
-gradient.fill_(me + 1)
+device = "cpu" if ws.device() is None else ws.device()
+gradient = torch.full((1024, 1024), me + 1, dtype=torch.bfloat16, device=device)
 ws.reduce(gradient, gradient, "sum")  # in place, on the current stream, like any other kernel
 
 assert torch.all(gradient == pes * (pes + 1) / 2)
 print(f"PE {me} of {pes} summed on {gradient.device}: ok")
 
-ws.free(gradient)
 ws.finalize()
 dist.destroy_process_group()
