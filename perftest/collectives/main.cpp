@@ -1,5 +1,6 @@
 // Times the stream collectives of one library. perftest/README.md has the cases and the method.
 #include <algorithm>
+#include <fstream>
 #include <iostream>
 #include <map>
 
@@ -32,6 +33,9 @@ struct Options {
 };
 
 Options read_options(const CommandLine& line) {
+  if (!line.rest.empty() && line.rest.front().starts_with('-')) {
+    throw std::invalid_argument(concat("unknown option ", printable(line.rest.front())));
+  }
   if (!line.given.contains("--rendezvous") || line.rest.empty() || !line.lacks_value.empty()) {
     throw std::invalid_argument("it needs --rendezvous and a case; see --help");
   }
@@ -46,6 +50,13 @@ Options read_options(const CommandLine& line) {
   return options;
 }
 
+/// Collective. Only PE 0 prints, so a PE with wrong data leaves it a file.
+bool is_right_everywhere(bool is_right, Rendezvous& job, const std::filesystem::path& mark) {
+  if (!is_right) std::ofstream(mark).flush();
+  job.barrier();
+  return is_right && !std::filesystem::exists(mark);
+}
+
 bool measure(const Options& options) {
   Rendezvous job(options.rendezvous);
   const std::unique_ptr<Processor> processor = options.on_cpu ? make_cpu() : make_gpu(job.rank());
@@ -58,11 +69,12 @@ bool measure(const Options& options) {
   std::ostream out(job.rank() == 0 ? std::cout.rdbuf() : nullptr);
   out << "case,bytes,median_us,min_us,max_us,blocks,check,library,pes,gpu\n" << std::flush;
   bool all_right = true;
-  for (const CollectiveCase& each : options.cases) {
+  for (int index = 0; const CollectiveCase& each : options.cases) {
     if (!library->offers(each.operation)) continue;
     CollectiveTrial& trial = trials.at(each.is_symmetric);
-    const bool is_right = trial.is_right(each);
+    bool is_right = trial.is_right(each);
     if (!is_right) std::cerr << concat("PE ", job.rank(), ": ", each.name, " gave wrong data\n");
+    is_right = is_right_everywhere(is_right, job, concat(options.rendezvous, "/wrong", index++));
     all_right = all_right && is_right;
     const std::size_t calls = std::clamp<std::size_t>(options.batch_bytes / each.bytes, 2, 100);
     const Call call = trial.call_for(each);

@@ -19,7 +19,7 @@ import torch.distributed._symmetric_memory as symm_mem
 
 REPETITIONS = 5
 BATCH_BYTES = 256 << 20
-UNITS = {"KiB": 1 << 10, "MiB": 1 << 20}
+UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 DTYPE = torch.bfloat16
 
 Kernel = Callable[[], torch.Tensor]
@@ -27,7 +27,8 @@ Kernel = Callable[[], torch.Tensor]
 
 def bytes_of(case: str) -> int:
     size = case.rpartition("/")[2]
-    return int(size[:-3]) * UNITS[size[-3:]]
+    unit = size.lstrip("0123456789")
+    return int(size.removesuffix(unit)) * UNITS[unit]
 
 
 def values_of(rank: int, count: int) -> torch.Tensor:
@@ -72,13 +73,17 @@ def time_batches(kernel: Kernel, calls: int) -> list[float]:
     return [ends[i].elapsed_time(ends[i + 1]) * 1e3 / calls for i in range(REPETITIONS)]
 
 
+def say(*cells: object) -> None:
+    if dist.get_rank() == 0:
+        print(*cells, sep=",", flush=True)
+
+
 def measure(cases: list[str]) -> bool:
     rank, pes = dist.get_rank(), dist.get_world_size()
     most = max(map(bytes_of, cases)) // DTYPE.itemsize
     source = symm_mem.empty(most, dtype=DTYPE, device="cuda")
     symm_mem.rendezvous(source, dist.group.WORLD)
     result, inputs = torch.empty_like(source), [values_of(pe, most) for pe in range(pes)]
-    say = functools.partial(print, sep=",", flush=True) if rank == 0 else lambda *_: None
     say("case,bytes,median_us,min_us,max_us,blocks,check,library,pes,gpu")
     all_right = True
     for case in cases:
@@ -90,6 +95,9 @@ def measure(cases: list[str]) -> bool:
             source[:count] = inputs[rank][:count]
             is_right &= torch.equal(kernel(), expected)
             timings.append(time_batches(kernel, calls))
+        verdict = torch.tensor([int(is_right)])
+        dist.all_reduce(verdict, dist.ReduceOp.MIN)
+        is_right = bool(verdict.item())
         best = min(timings, key=statistics.median)
         figures = statistics.median(best), min(best), max(best)
         library, gpu = f"torch {torch.__version__}", torch.cuda.get_device_name()

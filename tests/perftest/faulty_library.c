@@ -26,3 +26,13 @@ uint64_t nvshmem_uint64_atomic_fetch_add(uint64_t* counter, uint64_t value, int 
 int nvshmem_float_sum_reduce(int32_t team, float* to, const float* from, size_t count) {
   return REAL(nvshmem_float_sum_reduce)(team, to, from, count - has_fault("short-reduce"));
 }
+
+int nvshmem_my_pe(void);
+
+// The fault spares PE 0, which prints the results.
+int warpshmem_allreduce_on_stream(int32_t team, float* to, const float* from, size_t count,
+                                  int type, int op, void* stream) {
+  const int status = REAL(warpshmem_allreduce_on_stream)(team, to, from, count, type, op, stream);
+  if (has_fault("last-sum-of-pe-1") && nvshmem_my_pe() == 1) to[count - 1] += 1;
+  return status;
+}
