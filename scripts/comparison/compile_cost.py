@@ -1,4 +1,4 @@
-"""The command `compile`: what a small program costs to compile, and in registers."""
+"""The command `compile`: what programs cost to compile, and a small one in registers."""
 
 from __future__ import annotations
 
@@ -21,6 +21,21 @@ __global__ void await(uint64_t* flag) { nvshmem_signal_wait_until(flag, NVSHMEM_
 __global__ void barrier() { nvshmemx_barrier_all_block(); }
 int main() { nvshmem_init(); nvshmem_finalize(); }
 """
+TYPES = {name: name for name in ("float", "double", "short", "int", "long")}
+TYPES |= {name: f"{name}_t" for name in ("uint8", "uint32", "size")}
+SCOPES = {"": "nvshmem", "_warp": "nvshmemx", "_block": "nvshmemx"}
+
+
+def many_kernels() -> str:
+    """A kernel of collectives for each type and scope, as a template library has."""
+    kernels = [
+        f"__global__ void {name}_kernel{scope}({ctype}* to, const {ctype}* from, size_t n) {{\n"
+        f"  {prefix}_{name}_broadcast{scope}(NVSHMEM_TEAM_WORLD, to, from, n, 0);\n"
+        f"  {prefix}_{name}_sum_reduce{scope}(NVSHMEM_TEAM_WORLD, to, from, n);\n}}\n"
+        for name, ctype in TYPES.items()
+        for scope, prefix in SCOPES.items()
+    ]
+    return "".join(["#include <nvshmem.h>\n#include <nvshmemx.h>\n", *kernels, "int main() {}\n"])
 
 
 def int_p_resources(usage: str) -> tuple[int, int]:
@@ -45,6 +60,11 @@ def command_compile(args: argparse.Namespace) -> int:
             usage = nvcc(args.arch, "--resource-usage", source, *flags[library], "-o", program)
             cost["seconds"].append(time.monotonic() - start)
             cost["registers"], cost["stack_bytes"] = int_p_resources(usage)
+        source.write_text(many_kernels())
+        for library in flags if args.many_kernels else ():
+            start = time.monotonic()
+            nvcc(args.arch, source, *flags[library], "-o", program)
+            costs[library]["many_kernels_seconds"] = time.monotonic() - start
     write_json(args.json, costs)
 
     seconds = {name: round(statistics.median(cost["seconds"]), 2) for name, cost in costs.items()}
@@ -55,5 +75,8 @@ def command_compile(args: argparse.Namespace) -> int:
         {"what": "int_p registers", **registers, "target": "<= 32", "holds": registers[OURS] <= 32},
         {"what": "int_p stack, B", **stack, "target": "0", "holds": stack[OURS] == 0},
     ]
+    if args.many_kernels:
+        taken = {name: round(cost["many_kernels_seconds"], 1) for name, cost in costs.items()}
+        table.append({"what": f"{len(TYPES) * len(SCOPES)} collective kernels, s", **taken})
     print_table(table, what=args.arch, **{n: n for n in costs}, target="target", holds="holds")
     return 0

@@ -1,4 +1,4 @@
-"""The libraries under comparison. All that is particular to a peer is in its entry of PEERS."""
+"""The libraries under comparison. A Peer is one that we build a benchmark against."""
 
 from __future__ import annotations
 
@@ -34,6 +34,11 @@ def nvcc(arch: str, *arguments: str | Path) -> str:
     return tool(os.environ.get("CUDACXX", "nvcc"), "-O3", f"-arch={arch}", *arguments)
 
 
+def sources_in(folder: str, but: tuple[str, ...]) -> tuple[Path, ...]:
+    sources = [*ROOT.glob(f"{folder}/*.cu"), *ROOT.glob(f"{folder}/*.cpp")]
+    return tuple(source for source in sources if source.name not in but)
+
+
 @dataclass(frozen=True)
 class Peer:
     """It is found in NAME_HOME, or else in the Python package nvidia.name."""
@@ -42,8 +47,10 @@ class Peer:
     version: str
     soname: str
     nvcc_flags: tuple[str, ...]
-    lacks: tuple[str, ...]  # how the cases start that its perftest does not have
-    stalls: Callable[[Point], bool]
+    benchmark: str  # our program, whose sources are built against it
+    sources: tuple[Path, ...]
+    lacks: tuple[str, ...] = ()  # how the cases start that its perftest does not have
+    stalls: Callable[[Point], bool] = lambda _: False
 
     @property
     def key(self) -> str:
@@ -67,8 +74,7 @@ class Peer:
 
     def build_perftest(self, program: Path, arch: str) -> None:
         log(f"building {program} against {self.home()}")
-        sources = [*ROOT.glob("perftest/*.cu"), *ROOT.glob("perftest/*.cpp")]
-        sources.remove(ROOT / "perftest/no_gpu_backend.cpp")
+        sources = [*self.sources, *(ROOT / name for name in SHARED_SOURCES)]
         program.parent.mkdir(parents=True, exist_ok=True)
         cores = len(os.sched_getaffinity(0))
         with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(cores) as pool:
@@ -80,7 +86,7 @@ class Peer:
                 nvcc(arch, *flags, "-c", source, "-o", output)
                 return output
 
-            objects = pool.map(compile_one, sources + [ROOT / name for name in SHARED_SOURCES])
+            objects = pool.map(compile_one, sources)
             nvcc(arch, *objects, *self.flags(), "-Xlinker=-s", "-o", program)
 
 
@@ -89,10 +95,24 @@ NVSHMEM = Peer(
     version="3.9.1",
     soname="libnvshmem_host.so.3",
     nvcc_flags=("-rdc=true", "-lnvshmem_device"),
+    benchmark="warpshmem-perf",
+    sources=sources_in("perftest", but=("no_gpu_backend.cpp",)),
     lacks=("tma-",),
     # On one H100, NVSHMEM 3.4.5 gave no result in 20 s for those of these that were tried.
     stalls=lambda p: p.operation == "reducescatter" and p.size >= (64 if p.pes < 8 else 16) * MIB,
 )
-PEERS = (NVSHMEM,)
+NCCL = Peer(
+    name="NCCL",
+    version="2.32.7",
+    soname="libnccl.so.2",
+    nvcc_flags=("-ldl",),
+    benchmark="warpshmem-collectives",
+    sources=(
+        *sources_in("perftest/collectives", ("no_gpu.cpp", "with_mpi.cpp", "with_warpshmem.cpp")),
+        ROOT / "perftest/rendezvous.cpp",
+    ),
+)
+BUILT_AGAINST = {peer.key: peer for peer in (NVSHMEM, NCCL)}
+PEERS = (NVSHMEM,)  # those of `run` and `sweep`
 PEER_NAMED = {peer.name: peer for peer in PEERS}
 HEADINGS = {"ours": OURS} | {peer.key: peer.name for peer in PEERS}

@@ -14,21 +14,35 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .libraries import OURS, PEER_NAMED, PEERS
+from .libraries import BUILT_AGAINST, OURS, PEER_NAMED, PEERS, Peer
 from .results import Row, Series, log, parse_rows
 
 MOST_FAILURES = 3  # of one library at one PE count, before it is given up there
 
 
 def run_job(
-    command: Sequence[str], env: dict[str, str], silence: float, end: float = math.inf
+    command: Sequence[str],
+    env: dict[str, str],
+    silence: float,
+    end: float = math.inf,
+    delay: float = 0,
 ) -> tuple[list[Row] | None, str]:
-    """Give the job's rows and, if it failed, why. It may print nothing for `silence` seconds."""
+    """Give the job's rows and, if it failed, why.
+
+    It may print nothing for `silence` seconds, and at its start for `delay` more.
+    """
     # Files, since a PE that cannot be ended would keep a pipe open.
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
-        job = subprocess.Popen(command, env=env, stdout=out, stderr=err, start_new_session=True)
+        job = subprocess.Popen(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        )
         try:
-            heard, printed = time.monotonic(), 0
+            heard, printed = time.monotonic() + delay, 0
             while job.poll() is None and time.monotonic() < min(heard + silence, end):
                 time.sleep(0.05)
                 if (size := os.fstat(out.fileno()).st_size) != printed:
@@ -48,26 +62,35 @@ def run_job(
         return parse_rows(out.read()), "" if status == 0 else problem
 
 
+def peer_program(peer: Peer, args: argparse.Namespace) -> Path:
+    """It is built if it is missing."""
+    given = getattr(args, f"{peer.key}_program")
+    program: Path = given or args.build / f"bin/{peer.benchmark}-{peer.key}"
+    if given or program.exists():
+        log(f"using {program} on {peer.home()}; after a change to either, build it again")
+    else:
+        peer.build_perftest(program, args.arch)
+    return program
+
+
 def find_programs(args: argparse.Namespace) -> dict[str, Path]:
-    """The perftest of each library. A peer's is built if it is missing."""
+    """The perftest of each library."""
     programs = {OURS: args.program or args.build / "bin/warpshmem-perf"}
-    for peer in () if args.ours_only else PEERS:
-        given = getattr(args, f"{peer.key}_program")
-        program = programs[peer.name] = given or args.build / f"bin/warpshmem-perf-{peer.key}"
-        if given or program.exists():
-            log(f"using {program} on {peer.home()}; after a change to either, build it again")
-        else:
-            peer.build_perftest(program, args.arch)
-    return programs
+    return programs | {peer.name: peer_program(peer, args) for peer in PEERS if not args.ours_only}
 
 
 def matches(case: str, *patterns: str) -> bool:
     return any(fnmatch.fnmatchcase(f"{case}/".lower(), f"{p.rstrip('/')}/*") for p in patterns)
 
 
+def family_of(case: str) -> str:
+    """Its first two words: a call that fails at one size or grid is likely to at the next."""
+    return "/".join(case.split("/")[:2])
+
+
 def job_environment(library: str) -> dict[str, str]:
     env = dict(os.environ, NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME="lo", NVSHMEM_REMOTE_TRANSPORT="none")
-    if peer := PEER_NAMED.get(library):
+    if peer := BUILT_AGAINST.get(library.lower()):
         paths = [str(peer.home() / "lib"), env.get("LD_LIBRARY_PATH", "")]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, paths))
     return env
@@ -84,7 +107,7 @@ class Runner:
     def run(self, series: Series, cases: Sequence[str]) -> None:
         """Run every case once. After a hang or a crash, go on without the family that caused it."""
         start = time.monotonic()
-        lacks = PEER_NAMED[series.library].lacks if series.library != OURS else ()
+        lacks = PEER_NAMED[series.library].lacks if series.library in PEER_NAMED else ()
         pending = [c for c in cases if c not in series.given_up and not c.startswith(lacks)]
         while pending and time.monotonic() < self.end:
             rows, problem = self.run_one_job(series, pending)
@@ -121,6 +144,10 @@ def print_machines(everything: Sequence[Series]) -> None:
         for line in sorted({template.format_map(row) for row in series.rows}):
             print(line if series.rows[0]["gpu"] else f"{series.library}: {series.pes} PEs, no GPU")
     for peer in PEERS:
-        ran = {row["library"] for s in everything if s.library == peer.name for row in s.rows}
-        for other in ran - {f"{peer.name} {peer.version}"}:
-            log(f"this was {other}, but our peer is {peer.version}; set {peer.name}_HOME")
+        warn_of_other_versions(peer, everything)
+
+
+def warn_of_other_versions(peer: Peer, everything: Sequence[Series]) -> None:
+    ran = {row["library"] for s in everything if s.library == peer.name for row in s.rows}
+    for other in ran - {f"{peer.name} {peer.version}"}:
+        log(f"this was {other}, but our peer is {peer.version}; set {peer.name}_HOME")

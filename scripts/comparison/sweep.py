@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from .libraries import HEADINGS, OURS, PEER_NAMED, PEERS, tool
 from .points import Point, exact_size, points_for
 from .results import Figures, Record, Series, advantage, print_table, write_json
-from .running import Runner, find_programs, job_environment, matches, print_machines
+from .running import Runner, family_of, find_programs, job_environment, matches, print_machines
 
 MISALIGNMENTS = (0, 1, 4)
 LEAST_SHARE_OF_FLOOR = 0.95
@@ -58,11 +58,6 @@ def points_of(series: Series, points: Sequence[Point]) -> list[Point]:
     own = [point for point in points if point.pes == series.pes]
     floors = [point.floor for point in own if point.floor and series.library == OURS]
     return list(dict.fromkeys(floors + own))
-
-
-def family_of(case: str) -> str:
-    """The operation and scope: a call that fails at one size or grid is likely to at the next."""
-    return "/".join(case.split("/")[:2])
 
 
 def print_gap(reason: str, points: Sequence[Point]) -> None:

@@ -17,3 +17,7 @@ add_test(NAME CompareNvshmem
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/compare_test.py ${PROJECT_BINARY_DIR})
 add_test(NAME CompareFabric
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fabric_test.py ${PROJECT_BINARY_DIR})
+add_test(NAME CompareCollectives
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/collectives_test.py ${PROJECT_BINARY_DIR})
+add_test(NAME CollectivesBenchmark COMMAND Python3::Interpreter
+  ${CMAKE_CURRENT_SOURCE_DIR}/collectives_benchmark_test.py ${PROJECT_BINARY_DIR})

@@ -222,5 +222,22 @@ class SweepTest(ScriptTest):
             self.assertFalse(self.output.exists())
 
 
+class CompileTest(ScriptTest):
+    def test_the_file_of_many_kernels_is_compiled_once_and_only_on_request(self) -> None:
+        compiler, sources = self.folder / "nvcc", self.folder / "sources"
+        compiler.write_text(
+            '#!/bin/sh\nfor word; do case $word in *.cu) cat "$word" >>"$SOURCES";; esac; done\n'
+            "printf 'for int_p\\n 0 bytes stack\\n Used 20 registers\\n'\n"
+        )
+        compiler.chmod(0o755)
+        env = self.env | {"CUDACXX": str(compiler), "SOURCES": str(sources)}
+        command = [sys.executable, SCRIPT, "compile", "--ours-only", f"--json={self.output}"]
+        for options, kernels in (([], 0), (["--many-kernels"], 24)):
+            subprocess.run([*command, *options], env=env, timeout=50, check=True)
+            self.assertEqual(sources.read_text().count("_sum_reduce"), kernels)
+            cost = json.loads(self.output.read_text())["warpshmem"]
+            self.assertEqual("many_kernels_seconds" in cost, bool(kernels))
+
+
 if __name__ == "__main__":
     unittest.main()
