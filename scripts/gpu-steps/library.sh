@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck disable=SC2154 # scripts/gpu-check sets stage, scratch and logs
+# shellcheck disable=SC2154 # scripts/gpu-check sets stage, scratch, logs and python
 # The steps that check the library, its programs and its transports.
 
 conformance() { under_mps conformance_gpu "$@"; }
@@ -74,6 +74,14 @@ run_doctor() {
   limited 40 env NVSHMEM_DISABLE_P2P=1 "${job[@]}" --json || status=$?
   limited 40 env "${ibgda[@]}" "$model" "${job[@]}" || status=$?
   return "$status"
+}
+
+# Not a case of library_step, whose CUDA libraries would take the place of PyTorch's.
+compare_collectives() {
+  local options=()
+  read -ra options <<<"${COLLECTIVES_OPTIONS-}"
+  limited 540 scripts/compare collectives --build "$stage" --json "$logs/collectives.json" \
+    --torch-python "$python" "${options[@]}"
 }
 
 library_step() {
