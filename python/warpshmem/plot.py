@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Draw results as one chart: the JSON or CSV of warpshmem-perf, or the JSON of `compare run`.
+"""Draw results as one chart: the JSON or CSV of warpshmem-perf, or the JSON of `compare`.
 
 Each file is one run. Sweeps over size become lines, single cases become bars, and a comparison
 becomes bars of how many times as good warpshmem is. Cases whose data was wrong are left out, and
 so are the large stream collectives of a comparison, which are judged by the memory floor alone.
+The P2P part of `compare collectives` becomes one panel for each operation and PE count.
 """
 
 # This file is also installed alone, so it imports nothing from the package.
@@ -23,6 +24,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -37,6 +39,8 @@ CASE = re.compile(r"init|gpu-memory|[a-z-]+/[a-z]+(/\d[\w+]*){0,2}")
 FORMATS = {"": "svg", ".svg": "svg", ".png": "png", ".pdf": "pdf"}
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 DASHES = ("-", "--", ":")
+OPERATIONS = ("allreduce", "allgather", "reducescatter", "alltoall")
+BUFFERS = ("symmetric", "ordinary")
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a label is a dollar sign
     "svg.fonttype": "none",  # text stays text, and not outlines
@@ -65,6 +69,7 @@ class Run(NamedTuple):
     rows: list[Row]
     hardware: list[str]
     is_comparison: bool = False
+    is_of_collectives: bool = False
 
 
 # Reading
@@ -132,8 +137,11 @@ def read_csv(path: Path, lines: list[str], start: int, names: list[str], sep: st
 
 def read_json(text: str, label: str) -> Run:
     document, end = json.JSONDecoder().raw_decode(text)
-    if re.search(r'"(results|comparisons)":', text[end:]):
+    if re.search(r'"(results|comparisons|times)":', text[end:]):
         raise ValueError("it holds a second run; give each run a file of its own")
+    if "times" in document:
+        rows = [row | {"route": "p2p"} for row in document["times"] if row["part"] == "p2p"]
+        return Run(label, rows, list(hardware_of(rows)), is_of_collectives=True)
     if "comparisons" not in document:
         return Run(label, document["results"], list(hardware_of([document["environment"]])))
     measured = [row for run in document["runs"] for row in run["rows"]]
@@ -220,10 +228,15 @@ def mark_log_axis(axis: Axis) -> None:
     axis.set_major_formatter("{x:g}")
 
 
-def add_legend(axes: Axes, handles: Sequence[Any], names: Iterable[str]) -> None:
+def add_legend(axes: Axes, handles: Sequence[Any], names: Iterable[str], columns: int = 1) -> None:
     # The names go in afterwards, since matplotlib drops an entry whose name starts with "_".
     legend = axes.legend(
-        handles, ["-"] * len(handles), loc="upper left", bbox_to_anchor=(0, 0), frameon=False
+        handles,
+        ["-"] * len(handles),
+        loc="upper left",
+        bbox_to_anchor=(0, 0),
+        frameon=False,
+        ncols=columns,
     )
     legend.borderaxespad = 4  # in font sizes: room for the axis
     for text, name in zip(legend.get_texts(), names, strict=True):
@@ -275,9 +288,63 @@ def draw_bars(axes: Axes, points: Sequence[Point], unit: str, origin: float) -> 
         add_legend(axes, [bars[run] for run in runs], runs)
 
 
+def add_heading(axes: Axes, title: str, runs: Sequence[Run]) -> None:
+    axes.set_title(printable(title), loc="left", pad=24, fontsize=12, fontweight="bold")
+    hardware = printable("; ".join(dict.fromkeys(each for run in runs for each in run.hardware)))
+    axes.annotate(hardware, (0, 1), (0, 8), "axes fraction", "offset points", color="#555555")
+
+
+def draw_collectives(run: Run, title: str) -> Axes:
+    """A colour stands for a library, and a dash for a kind of buffer."""
+    from matplotlib.figure import Figure
+
+    cases = [(*row["case"].split("/")[:2], row) for row in run.rows]
+    cases = [case for case in cases if case[0] in OPERATIONS and case[1] in BUFFERS]
+    if not cases:
+        raise ValueError("no case that was chosen has a figure to draw")
+    operations = list(dict.fromkeys(operation for operation, _, _ in cases))
+    counts = sorted({row["pes"] for *_, row in cases})
+    libraries = list(grouped(((row["version"], row) for *_, row in cases), len(COLOURS)))
+    figure = Figure(figsize=(8, 2 * len(operations)))
+    box = {"left": 0, "right": 1, "bottom": 0, "top": 1, "wspace": 0.06, "hspace": 0.1}
+    panels = figure.subplots(
+        len(operations), len(counts), sharex=True, sharey="row", squeeze=False, gridspec_kw=box
+    )
+    curves = grouped(((op, row["pes"], buffers, row["version"]), row) for op, buffers, row in cases)
+    lines = {}
+    for (operation, pes, buffers, library), rows in curves.items():
+        axes = panels[operations.index(operation), counts.index(pes)]
+        colour, dash = libraries.index(library), BUFFERS.index(buffers)
+        sizes, times = zip(*sorted((row["bytes"], row["median_us"]) for row in rows), strict=True)
+        style = {"color": COLOURS[colour], "linestyle": DASHES[dash], "marker": ".", "ms": 2}
+        lines[colour, dash] = axes.plot(sizes, times, linewidth=1.2, **style)[0]
+        axes.set_xscale("log", base=2)
+        axes.set_yscale("log")
+    least, most = (end(row["bytes"] for *_, row in cases) for end in (min, max))
+    ticks = [32**power for power in range(8) if least <= 32**power <= most]
+    for axes, (operation, pes) in zip(panels.flat, product(operations, counts), strict=True):
+        axes.text(0.04, 0.95, f"{operation}, {pes} PEs", transform=axes.transAxes, va="top")
+        axes.set_ylabel("µs" if pes == counts[0] else "")
+        axes.set_xticks(ticks if len(ticks) > 1 else [least, most])
+        axes.xaxis.set_major_formatter(size_name)
+        mark_log_axis(axes.yaxis)
+        axes.minorticks_off()
+        axes.grid()
+    keys = sorted(lines)
+    names = [f"{libraries[colour]}, {BUFFERS[dash]}" for colour, dash in keys]
+    add_legend(panels[-1, 0], [lines[key] for key in keys], names, columns=len(libraries))
+    first: Axes = panels[0, 0]
+    add_heading(first, title or "warpshmem against NCCL: time of a bfloat16 collective", [run])
+    return first
+
+
 def draw(runs: Sequence[Run], metric: str | None, title: str) -> Axes:
     from matplotlib.figure import Figure
 
+    if any(run.is_of_collectives for run in runs):
+        if len(runs) > 1:
+            raise ValueError("the results of `compare collectives` take a chart of their own")
+        return draw_collectives(runs[0], title)
     if len({run.is_comparison for run in runs}) > 1:
         raise ValueError("comparisons and plain results cannot share a chart")
     if runs[0].is_comparison:
@@ -301,9 +368,7 @@ def draw(runs: Sequence[Run], metric: str | None, title: str) -> Axes:
         draw_bars(axes, points, METRICS[metric], origin=0)
     axes.minorticks_off()
     title = title or ("warpshmem against NVSHMEM" if metric == "ratio" else "warpshmem-perf")
-    axes.set_title(printable(title), loc="left", pad=24, fontsize=12, fontweight="bold")
-    hardware = printable("; ".join(dict.fromkeys(each for run in runs for each in run.hardware)))
-    axes.annotate(hardware, (0, 1), (0, 8), "axes fraction", "offset points", color="#555555")
+    add_heading(axes, title, runs)
     return axes
 
 

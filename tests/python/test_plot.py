@@ -122,6 +122,43 @@ def test_a_comparison_shows_losses_too(tool):
     assert axes.get_xscale() == "log"
 
 
+def test_collectives_get_a_panel_for_each_operation_and_pe_count(tool):
+    def curve(family, pes, version, start, part="p2p"):
+        place = {"part": part, "pes": pes, "version": version, "gpu": "H200", "pes_on_gpu": pes}
+        return [
+            place | {"case": f"{family}/{kib}KiB", "bytes": kib * 1024, "median_us": start + kib}
+            for kib in (64, 1)
+        ]
+
+    times = [
+        *curve("allreduce/symmetric", 2, "ours", 10),
+        *curve("allreduce/ordinary", 2, "ours", 20),
+        *curve("allreduce/symmetric", 2, "NCCL 2", 30),
+        *curve("alltoall/symmetric", 4, "NCCL 2", 40),
+        *curve("allreduce/ordinary", 2, "ours", 50, part="tcp"),
+        *curve("allreduce-rmsnorm/symmetric", 2, "ours", 60),
+        *curve("allgather/symmetric-in-place", 2, "ours", 70),
+    ]
+    Path("in.json").write_text(json.dumps({"targets": [], "times": times, "runs": []}))
+    tool("in.json", "-o", "out.svg")
+    expected = {"PEs sharing one H200, route p2p", "alltoall, 4 PEs", "ours, ordinary"}
+    assert expected <= texts_of("out.svg")
+    panels = axes_for("in.json").figure.axes
+    assert [[list(line.get_ydata()) for line in axes.lines] for axes in panels] == [
+        [[11, 74], [21, 84], [31, 94]],
+        [],
+        [],
+        [[41, 104]],
+    ]
+    symmetric, ordinary, nccl = panels[0].lines
+    assert symmetric.get_color() == ordinary.get_color() != nccl.get_color()
+    assert symmetric.get_linestyle() == nccl.get_linestyle() != ordinary.get_linestyle()
+    assert nccl.get_color() == panels[3].lines[0].get_color()
+    assert {(axes.get_xscale(), axes.get_yscale()) for axes in panels} == {("log", "log")}
+    assert "a chart of their own" in tool("in.json", "in.csv", status=2)
+    assert "no case that was chosen" in tool("in.json", "--case=allgather", status=2)
+
+
 @pytest.mark.parametrize(
     ("name", "start"), [("a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF"), ("a", b"<?xml")]
 )
