@@ -55,7 +55,7 @@ class CrewMember {
       }
       if (adopted_ == 0) return;
       stripe_ = stripe_after(stripe_, adopted_);
-      cursor_ = load_cursor<Cursor>(member_, stripe_);
+      cursor_ = saved_cursor<Cursor>(member_, stripe_);
     }
   }
 

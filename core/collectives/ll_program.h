@@ -12,7 +12,7 @@ namespace warpshmem {
 template <class Member, class Call>
 class LlProgram {
  public:
-  struct alignas(8) Cursor {
+  struct Cursor {
     Turn turn;
     uint8_t stripe;
     bool is_last_shot;

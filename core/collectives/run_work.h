@@ -87,7 +87,7 @@ class WorkRunner {
     const Messages program(member_, list);
     CrewMember(member_, program, crew_)
         .play(work_.plan.stripes, work_.patience,
-              [&](unsigned stripe) { return program.begin(member_.team.pairs, stripe); });
+              [&](unsigned stripe) { return program.begin(stripe); });
   }
 
  private:

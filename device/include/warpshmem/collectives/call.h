@@ -59,6 +59,7 @@ struct Collective {
   [[nodiscard]] WARPSHMEM_INLINE const char* from() const {
     return no_hoist(static_cast<const char*>(source));
   }
+  [[nodiscard]] WARPSHMEM_INLINE size_t count() const { return extent.count; }
   [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const {
     return no_hoist(uint64_t{extent.count}) * extent.width;
   }
@@ -109,11 +110,10 @@ struct Meeting : Collective {
 template <class Call>
 WARPSHMEM_INLINE Signature signature_of(const Call& call, Scope scope) {
   if (!moves_data(call.kind)) return {};
-  return {call.extent.count,
-          static_cast<uint64_t>(call.kind) | static_cast<uint64_t>(scope) << 4 |
-              static_cast<uint64_t>(call.reduction.op) << 6 |
-              static_cast<uint64_t>(call.reduction.type) << 9 |
-              uint64_t{static_cast<uint32_t>(call.root) + call.row_length} << 16};
+  return {call.count(), static_cast<uint64_t>(call.kind) | static_cast<uint64_t>(scope) << 4 |
+                            static_cast<uint64_t>(call.reduction.op) << 6 |
+                            static_cast<uint64_t>(call.reduction.type) << 9 |
+                            uint64_t{static_cast<uint32_t>(call.root) + call.row_length} << 16};
 }
 
 struct SignatureFields {

@@ -9,54 +9,54 @@
 
 namespace warpshmem {
 
-/// An alltoall by messages, on one strand. `reloaded()` gives the call.
-template <class Member, class Reload>
-WARPSHMEM_INLINE void exchange_slices(const Member& member, Reload reloaded) {
-  using List = EqualSlices<decltype(reloaded())>;
-  using Program = Messages<Member, List>;
+/// A device call whose arguments are loaded where they are used, and take no registers meanwhile.
+template <class Call>
+struct SavedCall : Call {
+  const DeviceArguments& saved;
+
+  [[nodiscard]] WARPSHMEM_INLINE char* to() const { return static_cast<char*>(saved.destination); }
+  [[nodiscard]] WARPSHMEM_INLINE const char* from() const {
+    return static_cast<const char*>(saved.source);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE size_t count() const { return saved.count; }
+  [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const { return count() * this->extent.width; }
+};
+
+/// An alltoall by messages, on one strand.
+template <class Member, class Call>
+WARPSHMEM_INLINE void exchange_slices(const Member& member, const Call& call) {
+  const EqualSlices<Call> list = {call, kScope<typename Member::GroupType>};
+  const Messages program(member, list);
   const Pairs& pairs = member.team.pairs;
   uint64_t stripes = 0;
   WARPSHMEM_NO_UNROLL
   for (unsigned stripe = 0; stripe < pairs.stripes; stripe += pairs.strands) {
-    save_cursor(member, stripe, Program::begin(pairs, stripe));
+    save_cursor(member, stripe, program.begin(stripe));
     stripes |= uint64_t{1} << stripe;
   }
-  play_saved<typename Program::Cursor>(member, stripes, [&](auto use) {
-    use(Program(member, List{reloaded(), kScope<typename Member::GroupType>}));
-  });
+  play_saved(member, program, stripes);
 }
 
 /// A call on a team that is not flat. Unless it `sweeps`, the members only meet in the tree.
 template <class Member, class Call>
 WARPSHMEM_INLINE void cross_tree(const Member& member, const Call& given, bool sweeps) {
-  Stripe& first = member.team.stripes[0];
+  TeamState& team = member.team;
   member.group.sync();
-  StripeLock(member, first).verify(member);
-  if (Call::kHasPayload && member.group.rank() == 0) {
-    member.team.arguments = {given.destination, given.source, given.extent.count, given.root};
+  StripeLock(member, team.stripes[0]).verify(member);
+  if (moves_data(given.kind) && member.group.rank() == 0) {
+    team.arguments = {given.destination, given.source, given.count()};
   }
-  const auto reloaded = [&] {
-    Call call = given;
-    if constexpr (Call::kHasPayload) {
-      const DeviceArguments& saved = member.team.arguments;
-      call.destination = saved.destination;
-      call.source = saved.source;
-      call.extent.count = saved.count;
-      if (is_from_root(Call::kind)) call.root = saved.root;
-    }
-    member.reload_shape();
-    return call;
-  };
-  save_cursor(member, 0,
-              Sweep(member, given, member.team.tree).begin(0, {0, sweeps ? given.bytes() : 0}));
-  play_saved<TreeCursor>(member, 1,
-                         [&](auto use) { use(Sweep(member, reloaded(), member.team.tree)); });
+  const SavedCall<Call> call = {given, team.arguments};
+  const Sweep sweep(member, call, team.tree);
+  if (member.group.rank() == 0)
+    save_cursor(member, 0, sweep.begin(0, {0, sweeps ? call.bytes() : 0}));
+  play_saved(member, sweep, 1);
   if constexpr (Call::kHasPayload) {
     if constexpr (Call::kind == CallKind::alltoall) {
-      if (member.team.shape.levels > 1 && !member.is_aborted()) exchange_slices(member, reloaded);
+      if (team.shape.levels > 1 && !member.is_aborted()) exchange_slices(member, call);
     }
   }
-  StripeLock::release(member, first);
+  StripeLock::release(member, team.stripes[0]);
   member.group.sync();
 }
 

@@ -67,8 +67,8 @@ class Messages {
   WARPSHMEM_INLINE Messages(const Member& member, const List& list)
       : member_(member), list_(list), pairs_(member.team.pairs) {}
 
-  [[nodiscard]] static WARPSHMEM_INLINE Cursor begin(const Pairs& pairs, unsigned stripe) {
-    return {{}, {}, stripe / pairs.strands, static_cast<uint8_t>(stripe), false, false, 0};
+  [[nodiscard]] WARPSHMEM_INLINE Cursor begin(unsigned stripe) const {
+    return {{}, {}, stripe / pairs_.strands, static_cast<uint8_t>(stripe), false, false, 0};
   }
 
   /// The first thread looks for all.

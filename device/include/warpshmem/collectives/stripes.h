@@ -3,7 +3,8 @@
 //   unsigned poll(cursor)     one thread's look at its share of what is awaited; 0 if not there
 //   bool step(cursor, news)   works up to the next wait, given each thread's last poll; false at
 //   the
-//                             end. It may wait only for what peers have begun to send
+//                             end. It synchronises the group, and waits only for what peers are
+//                             sending
 //   void publish(cursor)      tells the peers of that step
 #pragma once
 
@@ -13,23 +14,15 @@ namespace warpshmem {
 
 constexpr unsigned kReady = 1;
 
-/// A barrier must come between a save and a load, and between a load and the next save.
+/// A barrier must come between a save and a read, and between a read and the next save.
+template <class Cursor, class Member>
+WARPSHMEM_INLINE Cursor& saved_cursor(const Member& member, unsigned stripe) {
+  static_assert(sizeof(Cursor) <= sizeof(Stripe::cursor));
+  return *reinterpret_cast<Cursor*>(member.team.stripes[stripe].cursor);
+}
 template <class Member, class Cursor>
 WARPSHMEM_INLINE void save_cursor(const Member& member, unsigned stripe, const Cursor& cursor) {
-  if (member.group.rank() != 0) return;
-  static_assert(sizeof(Cursor) <= sizeof(Stripe::cursor));
-  const auto saved = reinterpret<WordsOf<Cursor>>(cursor);
-  WARPSHMEM_UNROLL
-  for (unsigned i = 0; i < sizeof cursor / 8; ++i)
-    member.team.stripes[stripe].cursor[i] = saved.words[i];
-}
-template <class Cursor, class Member>
-WARPSHMEM_INLINE Cursor load_cursor(const Member& member, unsigned stripe) {
-  WordsOf<Cursor> saved;
-  WARPSHMEM_UNROLL
-  for (unsigned i = 0; i < sizeof saved / 8; ++i)
-    saved.words[i] = member.team.stripes[stripe].cursor[i];
-  return reinterpret<Cursor>(saved);
+  if (member.group.rank() == 0) saved_cursor<Cursor>(member, stripe) = cursor;
 }
 
 /// The one after `stripe` in a ring of `stripes`, which are bits and not all zero.
@@ -38,28 +31,25 @@ WARPSHMEM_INLINE unsigned stripe_after(unsigned stripe, uint64_t stripes) {
   return later != 0 ? stripe + 1 + lowest_bit(later) : lowest_bit(stripes);
 }
 
-/// Plays `stripes` from their saved cursors, and turns to whichever can go on. It calls `with(use)`
-/// for each use of the program. So nothing stays in registers from one to the next, and a network's
-/// code can have them all.
-template <class Cursor, class Member, class With>
-WARPSHMEM_INLINE void play_saved(const Member& member, uint64_t stripes, With with) {
+/// Plays `stripes` from their saved cursors, and turns to whichever can go on. The cursors stay in
+/// memory, so that a network's code can have the registers.
+template <class Member, class Program>
+WARPSHMEM_INLINE void play_saved(const Member& member, const Program& program, uint64_t stripes) {
+  using Cursor = typename Program::Cursor;
   const bool is_single = stripes == 1;
   unsigned stripe = lowest_bit(stripes);
   bool is_ready = false;
   const auto take_turn = [&] {
     member.group.sync();
+    const unsigned news = program.poll(saved_cursor<Cursor>(member, stripe));
+    is_ready = !member.group.any(news == 0);
     bool goes_on = true;
-    with([&](const auto& program) {
-      Cursor cursor = load_cursor<Cursor>(member, stripe);
-      const unsigned news = program.poll(cursor);
-      is_ready = !member.group.any(news == 0);
-      if (!is_ready) return;
+    if (is_ready) {
+      Cursor cursor = saved_cursor<Cursor>(member, stripe);
       goes_on = program.step(cursor, news);
       save_cursor(member, stripe, cursor);
-    });
-    if (is_ready && goes_on) {
       member.group.sync();
-      with([&](const auto& program) { program.publish(load_cursor<Cursor>(member, stripe)); });
+      if (goes_on) program.publish(saved_cursor<Cursor>(member, stripe));
     }
     if (is_single) return !goes_on;
     if (!goes_on) stripes &= ~(uint64_t{1} << stripe);

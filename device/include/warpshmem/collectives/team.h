@@ -51,7 +51,7 @@ struct alignas(128) Stripe {
   Signature call;                   ///< these two tell the watchdog what is under way
   uint32_t message_peer;            ///< a rank plus 1, or 0
   uint32_t is_parked;               ///< see the library's crew.h
-  uint64_t cursor[8];
+  alignas(8) char cursor[64];
   alignas(128) uint32_t is_locked;  ///< apart, since an atomic evicts its line from the L1 cache
   alignas(128) MemberFlag flags[2][kMostFlat];
 };
@@ -122,7 +122,6 @@ struct DeviceArguments {
   void* destination;
   const void* source;
   size_t count;
-  int root;
 };
 
 struct TeamState {

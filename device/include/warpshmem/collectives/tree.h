@@ -110,7 +110,6 @@ class Sweep {
       const Range range = flows.flow(cursor.phase == Phase::collect, flows.place(), partner);
       slot.post(Poster{}, is_signed, range.bytes, flag_of(cursor, flows, flows.place()),
                 flag_value(cursor));
-      member_.reload_shape();
     };
     if (!is_signed && group.rank() < tree_.levels[cursor.level].size) release_fence();
     for_each_slot(cursor, group.rank(), group.size(),
@@ -137,7 +136,8 @@ class Sweep {
     return signature_of(call_, kScope<typename Member::GroupType>);
   }
   [[nodiscard]] WARPSHMEM_INLINE TreeFlows<Call> flows_at(const Cursor& cursor) const {
-    return {call_, tree_, member_.size(), cursor.level, cursor.end - cursor.column};
+    return {call_, tree_, static_cast<unsigned>(member_.team.shape.size), cursor.level,
+            cursor.end - cursor.column};
   }
   [[nodiscard]] WARPSHMEM_INLINE uint64_t& flag_of(const Cursor& cursor,
                                                    const TreeFlows<Call>& flows,

@@ -189,12 +189,6 @@ WARPSHMEM_INLINE To reinterpret(const From& from) {
   return to;
 }
 
-/// An object as whole 8-byte words, in which form it can be kept in memory that has no type.
-template <class T>
-struct WordsOf {
-  uint64_t words[sizeof(T) / 8];
-};
-
 /// Scalars cross the typed API's boundary as their bits, in the low end of a 64-bit word.
 template <class T>
 WARPSHMEM_INLINE uint64_t to_bits(T value) {
