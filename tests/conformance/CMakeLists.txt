@@ -1,9 +1,12 @@
-set(harness harness/buffer.cpp harness/collectives.cpp harness/copies.cpp harness/main.cpp
-  harness/numbers.cpp harness/suite.cpp)
-set(tests atomic_test.cpp channel_test.cpp collective_test.cpp copy_test.cpp ordering_test.cpp
-  runtime_test.cpp team_test.cpp wait_test.cpp)
+set(harness harness/buffer.cpp harness/collective_trial.cpp harness/collectives.cpp
+  harness/copies.cpp harness/main.cpp harness/message_trials.cpp harness/numbers.cpp
+  harness/rms_norm_trial.cpp harness/suite.cpp harness/trials.cpp harness/typed_numbers.cpp)
+set(tests atomic_test.cpp channel_test.cpp collective_test.cpp copy_test.cpp message_test.cpp
+  ordering_test.cpp refusal_test.cpp rms_norm_test.cpp runtime_test.cpp sum_order_test.cpp
+  team_test.cpp typed_test.cpp wait_test.cpp)
 set(gpu_tests gpu/caller_order_test.cpp gpu/device_test.cpp gpu/lifetime_test.cpp
-  gpu/module_test.cpp gpu/progress_test.cpp gpu/stream_test.cpp gpu/tma_test.cpp gpu/user_memory_test.cpp)
+  gpu/module_test.cpp gpu/progress_test.cpp gpu/stream_test.cpp gpu/tma_test.cpp
+  gpu/typed_stream_test.cpp gpu/user_memory_test.cpp)
 
 add_library(conformance_base INTERFACE)
 target_include_directories(conformance_base INTERFACE ${PROJECT_SOURCE_DIR})
@@ -130,6 +133,8 @@ CONFORMANCE_CUDA_INCLUDE_DIR=\"${cuda_headers}\"")
 foreach(pes IN ITEMS 1 2 3 4 8)
   conformance_job(gpu.${pes} conformance_gpu ${pes} LABELS gpu)
 endforeach()
+conformance_job(gpu.max-ctas conformance_gpu 4 FILTER "TypedKernels.*:TypedCalls.TakeEach*/stream"
+  LABELS gpu ENVIRONMENT NVSHMEM_MAX_CTAS=3)
 conformance_job(gpu.ipc conformance_gpu 2 LABELS gpu ENVIRONMENT NVSHMEM_DISABLE_CUDA_VMM=1)
 conformance_job(gpu.sysmem conformance_gpu 2 LABELS gpu ENVIRONMENT NVSHMEM_HEAP_KIND=SYSMEM)
 conformance_job(gpu.proxy.tcp conformance_gpu 3 LABELS gpu ENVIRONMENT ${tcp})

@@ -245,11 +245,20 @@ TEST(FullGpu, HostPCompletes) {
   expect_progress_on_a_full_gpu({.op = Op::p, .element = Element::uint64_}, Memory::pageable);
 }
 
+/// The library does so for a heap in host memory, unless the GPU has native host atomics.
+bool sets_signals_by_a_kernel() {
+  const char* const kind = std::getenv("NVSHMEM_HEAP_KIND");
+  return kind != nullptr && strcasecmp(kind, "SYSMEM") == 0 &&
+         gpu::attribute(cudaDevAttrHostNativeAtomicSupported) == 0;
+}
+
 TEST(FullGpu, HostPutThatSetsASignalCompletes) {
+  if (sets_signals_by_a_kernel()) GTEST_SKIP() << "with this heap it takes a kernel";
   expect_progress_on_a_full_gpu({.op = Op::put_signal, .element = Element::mem}, Memory::pinned);
 }
 
 TEST(FullGpu, HostSignalSetCompletes) {
+  if (sets_signals_by_a_kernel()) GTEST_SKIP() << "with this heap it takes a kernel";
   expect_progress_on_a_full_gpu({.op = Op::signal_op}, Memory::pageable);
 }
 

@@ -182,6 +182,9 @@ void pause_on_stream(size_t microseconds, cudaStream_t stream) {
   check(cudaLaunchHostFunc(stream, sleep, reinterpret_cast<void*>(microseconds)));
 }
 
+cudaStream_t usual_stream() { return gpu::stream(); }
+void finish_stream(cudaStream_t stream) { check(cudaStreamSynchronize(stream)); }
+
 void execute(Scope scope, std::vector<Program>& programs, Shape shape) {
   if (on_device(scope)) return execute_on_device(scope, programs, shape);
   for (size_t i = 0; i < programs.size(); ++i) {

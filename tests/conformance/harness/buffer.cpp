@@ -64,7 +64,10 @@ Bytes Buffer::read() const {
 }
 
 testing::AssertionResult Buffer::holds(const Bytes& expected) const {
-  const Bytes actual = read();
+  return compare(read(), expected);
+}
+
+testing::AssertionResult Buffer::compare(const Bytes& actual, const Bytes& expected) const {
   if (actual == expected) return testing::AssertionSuccess();
   if (expected.size() != size()) abandon("an image has the wrong size");
   size_t wrong = 0, first = 0, last = 0;

@@ -56,6 +56,8 @@ class Buffer {
 
   Bytes read() const;
   testing::AssertionResult holds(const Bytes& expected) const;
+  /// The same, for contents that have been read already.
+  testing::AssertionResult compare(const Bytes& actual, const Bytes& expected) const;
 
  private:
   Layout layout_;

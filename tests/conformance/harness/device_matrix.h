@@ -27,6 +27,10 @@ HOST_DEVICE constexpr bool in_device_matrix(Scope scope, Op op, Element element)
   if (within(op, Op::put, Op::iget)) return usual || (turn && type % 8 == index);
   if (within(op, Op::broadcast, Op::alltoall)) return usual || (turn && type == index);
   if (within(op, Op::and_reduce, Op::prod_reducescatter)) {
+    // The tests of rounding and of NaN need these.
+    if (op == Op::sum_reduce && element <= Element::bfloat16_) return true;
+    if (op == Op::min_reduce && element == Element::half_) return scope == Scope::block;
+    if (op == Op::max_reduce && usual) return scope == Scope::warp;
     if (usual) return op == Op::sum_reduce || op == Op::sum_reducescatter;
     const int reduction = index - static_cast<int>(Op::and_reduce);
     const bool has_bitwise = element >= Element::uchar_;

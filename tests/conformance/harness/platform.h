@@ -33,6 +33,10 @@ void copy(void* to, const void* from, size_t bytes);
 void copy_on_stream(void* to, const void* from, size_t bytes, cudaStream_t stream);
 void pause_on_stream(size_t microseconds, cudaStream_t stream);
 
+/// The stream of a test that needs only one.
+cudaStream_t usual_stream();
+void finish_stream(cudaStream_t stream);
+
 /// Runs the programs to their ends and sets each call's result. Each has a stream, thread, warp or
 /// block of its own; the host runs them one after another.
 void execute(Scope scope, std::vector<Program>& programs, Shape shape);

@@ -31,6 +31,9 @@ void pause_on_stream(size_t microseconds, cudaStream_t) {
   perform_on_host({.op = Op::pause, .count = microseconds});
 }
 
+cudaStream_t usual_stream() { return nullptr; }
+void finish_stream(cudaStream_t) {}
+
 void execute(Scope scope, std::vector<Program>& programs, Shape) {
   for (Program& program : programs) {
     for (Call& call : program) {
