@@ -17,7 +17,7 @@ endfunction()
 
 failures(messages Message.*:Log.*:Typed.*:IgnoredCode.*)
 failures(routes NoRoute.*:LocalStep.*:Traffic.*)
-failures(different_calls DifferentCalls.*)
+failures(different_calls DifferentCalls.*:DifferentCollectivesOfOneTeam.*)
 failures(deadlock_detector WithKernels.* sanitize tsan)
 failures(death Death.*-*Proxy*:*Ibgda*)
 failures(pause Pause.*)

@@ -110,7 +110,8 @@ TEST_F(Gpu, DifferentCollectiveCallsAreBothNamed) {
   on_gpu(2, {"steps"}, {{"STEPS", "barrier|malloc"}})
       .expect_failure({"nvshmem_barrier_all on PE 0; nvshmem_malloc on PE 1"});
   on_gpu(2, {"steps"}, {{"STEPS", "barrier|broadcast"}})
-      .expect_failure({"nvshmem_barrier_all on PE 0; nvshmem_long_broadcast"});
+      .expect_failure(
+          {"disagree on the call: PE 0 is in a barrier or sync, but PE 1 is in a broadcast"});
 }
 
 TEST_F(Gpu, AHostBarrierMayWaitForTheKernelOfAPeThatAllocates) {

@@ -1,7 +1,7 @@
-# The watchdog, waits that give up, and the macros by which a file checks its calls or leaves
-# transports out.
+# The watchdog, waits that give up, calls that disagree, and the macros by which a file checks its
+# calls or leaves transports out.
 add_executable(stuck_pe_cpu pe.cpp)
-target_link_libraries(stuck_pe_cpu PRIVATE warpshmem)
+target_link_libraries(stuck_pe_cpu PRIVATE warpshmem Threads::Threads)
 add_executable(survivor_pe survivor_pe.cpp)
 target_link_libraries(survivor_pe PRIVATE warpshmem_job)
 target_compile_options(survivor_pe PRIVATE -O0)

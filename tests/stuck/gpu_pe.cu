@@ -1,9 +1,11 @@
-// A checked build without IBGDA. It runs the late job, or makes the mistake that it is told to.
+// A checked build without IBGDA. It runs the late job, makes the mistake with a given number, or
+// runs the disagreement that two arguments name.
 #define WARPSHMEM_CHECKED
 #define WARPSHMEM_NO_IBGDA
 #include <cstdlib>
 #include <string>
 
+#include "disagreements.h"
 #include "late.h"
 
 namespace {
@@ -33,8 +35,57 @@ __global__ void err(int mistake, int* heap, int* outside) {
   }
 }
 
-void finish() {
-  if (cudaDeviceSynchronize() != cudaSuccess) std::exit(3);
+__global__ void broadcast(char* heap, size_t bytes, bool by_block) {
+  if (by_block) {
+    nvshmemx_broadcastmem_block(NVSHMEM_TEAM_WORLD, heap, heap + bytes, bytes, 0);
+  } else if (threadIdx.x == 0) {
+    nvshmem_broadcastmem(NVSHMEM_TEAM_WORLD, heap, heap + bytes, bytes, 0);
+  }
+}
+
+__global__ void meet() { nvshmemx_barrier_block(NVSHMEM_TEAM_WORLD); }
+
+void require(cudaError_t status) {
+  if (status != cudaSuccess) std::exit(3);
+}
+
+void finish() { require(cudaDeviceSynchronize()); }
+
+/// The program's kernel comes first: loading it would wait for a kernel that runs.
+int call_from_two_kernels(char* heap, size_t count) {
+  cudaStream_t streams[2];
+  for (cudaStream_t& each : streams) {
+    require(cudaStreamCreateWithFlags(&each, cudaStreamNonBlocking));
+  }
+  meet<<<1, 64, 0, streams[0]>>>();
+  return warpshmem_allreduce_on_stream(NVSHMEM_TEAM_WORLD, heap, heap, count, WARPSHMEM_INT8,
+                                       WARPSHMEM_SUM, streams[1]);
+}
+
+/// It returns only if the test has failed. Where PE 1 makes two calls at once, PE 0 stays away, so
+/// that whichever comes first is still waiting for it.
+int run_disagreement(const std::string& name, size_t count) {
+  auto* const zero = static_cast<long*>(nvshmem_calloc(1, sizeof(long)));
+  auto* const heap = static_cast<char*>(nvshmem_calloc(2, count));
+  const bool is_first = nvshmem_my_pe() == 0;
+  const auto write = [](void* to, const void* from, size_t bytes) {
+    require(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+  };
+  int code = 0;
+  if (name == "scope") {
+    broadcast<<<1, 256>>>(heap, count, is_first);
+  } else if (name == "two_blocks") {
+    if (!is_first) meet<<<2, 64>>>();
+  } else if (name == "two_kernels") {
+    if (!is_first) code = call_from_two_kernels(heap, count);
+  } else {
+    code = disagree(name, count, write);
+  }
+  if (code != 0) return 3;
+  require(cudaGetLastError());
+  finish();
+  await_the_end(zero);
+  return 3;
 }
 
 }  // namespace
@@ -42,6 +93,7 @@ void finish() {
 int main(int argc, char** argv) {
   if (cudaSetDevice(0) != cudaSuccess) return 77;
   nvshmem_init();
+  if (argc == 3) return run_disagreement(argv[1], std::stoul(argv[2]));
   if (argc == 1) {
     run_with_a_late_pe([](long* words, bool any) {
       wait<<<4, 128>>>(words, any);

@@ -1,6 +1,10 @@
-"""Waits that last too long or give up, and kernels with bad arguments. BIN holds the programs."""
+"""Waits that last too long or give up, calls that disagree, and kernels with bad arguments.
+
+BIN holds the programs.
+"""
 
 import os
+import re
 import secrets
 import subprocess
 import time
@@ -14,6 +18,8 @@ PROXY = {"NVSHMEM_DISABLE_P2P": "1", "NVSHMEM_LIBFABRIC_PROVIDER": "shm"}
 TCP = {"NVSHMEM_DISABLE_P2P": "1", "NVSHMEM_LIBFABRIC_PROVIDER": "tcp"}
 IBGDA = {"NVSHMEM_DISABLE_P2P": "1", "WARPSHMEM_REQUIRE_IBGDA": "1"}
 SECONDS_ALLOWED = 30
+WORLD = "team 0 (NVSHMEM_TEAM_WORLD)"
+IN_USE = f"two collective calls are using {WORLD} at once"
 
 
 def run_job(pes, command, settings):
@@ -47,6 +53,39 @@ def run_under_nic_model(*command, **settings):
     )
 
 
+def on_streams(name, count):
+    """The message that ends a job of disagreements.h."""
+    caller = "from the host or a stream"
+
+    def members(what, first, second):
+        return (
+            f"the members of {WORLD} disagree on the {what}: "
+            f"PE 0 is in {first} {caller}, but PE 1 is in {second} {caller}"
+        )
+
+    def pair(sent, expected):
+        return (
+            f"a sender and its receiver on {WORLD} disagree on the count: "
+            f"PE 0 sends {sent} {caller}, but PE 1 expects {expected} {caller}"
+        )
+
+    def allreduce(elements=count, op="sum", kind="int32"):
+        return f"an allreduce ({op}) of {elements} {kind}"
+
+    ints = f"{count} int32"
+    return {
+        "count": members("count", allreduce(), allreduce(count + count // 8)),
+        "zero_count": members("count", allreduce(0), allreduce()),
+        "type": members("type", allreduce(), allreduce(kind="float32")),
+        "operator": members("operator", allreduce(), allreduce(op="max")),
+        "root": members("root", *(f"a broadcast of {ints} with root {pe}" for pe in (0, 1))),
+        "call": members("call", allreduce(), f"an allgather (fcollect) of {ints}"),
+        "length": pair(f"a message of {ints}", f"a message of {count + 1} int32"),
+        "rows": pair(*(f"an alltoallv of {rows} rows of {ints}" for rows in (1, 2))),
+        "slice": "in an alltoallv, the count or the offset for rank 0 is negative, or takes",
+    }[name]
+
+
 class Case(unittest.TestCase):
     def check_late_job(self, program, pes, settings, queues):
         start = time.monotonic()
@@ -64,8 +103,13 @@ class Case(unittest.TestCase):
         )
         self.assertEqual(first.count("to be < -5"), 1, first)
         self.assertRegex(first, "watchdog: queues: " + queues)
-        for what in (r"sync \d+", "small collective 1"):
-            self.assertRegex(first, rf"for PE {pes - 1} in {what} of team 0 \(NVSHMEM_TEAM_WORLD\)")
+        for call in (
+            "a barrier or sync",
+            r"an allreduce \(sum\) of 1 int64 from the host or a stream",
+        ):
+            self.assertRegex(
+                first, rf"for PE {pes - 1} in {call} \(exchange \d+\) of {re.escape(WORLD)}"
+            )
         self.assertNotIn("watchdog", outcomes[-1].stderr)
 
     def check_survivor(self, backend, settings, wait):
@@ -77,7 +121,9 @@ class Case(unittest.TestCase):
             command = [BIN / "with-nic-model", "sh", "-c", both, "sh", *program]
             survivors = run_job(1, command, {**settings, "WARPSHMEM_SIZE": "2"})
         else:
-            survivors = run_job(3 if wait == "large_sum" else 2, program, settings)[::2]
+            survivors = run_job(
+                3 if wait in ("direct_sum", "staged_sum") else 2, program, settings
+            )[::2]
         for survivor in survivors:
             self.assertEqual(
                 (survivor.returncode, survivor.stdout),
@@ -86,14 +132,45 @@ class Case(unittest.TestCase):
             )
 
     def check_survivors(self, backend):
-        cases = [({}, wait) for wait in ("word", "any_word", "barrier", "small_sum", "large_sum")]
-        cases += [(TCP, wait) for wait in ("barrier", "small_sum", "get", "full_ring")]
-        cases += [(IBGDA, wait) for wait in ("barrier", "get", "full_ring")]
+        cases = [({}, wait) for wait in ("word", "any_word", "barrier", "send", "receive")]
+        cases += [({}, f"{size}_sum") for size in ("small", "medium", "direct", "staged")]
+        cases += [(TCP, wait) for wait in ("barrier", "small_sum", "receive", "get", "full_ring")]
+        cases += [(IBGDA, wait) for wait in ("barrier", "medium_sum", "get", "full_ring")]
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda case: self.check_survivor(backend, *case), cases))
 
+    def check_ends(self, program, cases):
+        """Each case has a job's name, its count, its settings, and what both PEs must print."""
+
+        def run(case):
+            name, count, settings, _ = case
+            return run_job(2, [BIN / program, name, str(count)], settings)
+
+        with ThreadPoolExecutor(4) as pool:
+            jobs = list(pool.map(run, cases))
+        for (name, count, settings, message), outcomes in zip(cases, jobs, strict=True):
+            for outcome in outcomes:
+                with self.subTest(name, count=count, **settings):
+                    self.assertEqual(outcome.returncode, 1, outcome.stderr)
+                    self.assertIn(message, outcome.stderr)
+
+    def check_disagreements(self, program, cases):
+        self.check_ends(program, [(*case, on_streams(*case[:2])) for case in cases])
+
 
 class Cpu(Case):
+    def test_members_that_disagree_end_the_job_and_both_are_named(self):
+        names = ("count", "zero_count", "type", "operator", "root", "call", "length", "rows")
+        cases = [(name, count, {}) for name in names for count in (8, 32768)]
+        cases += [(name, 32768, TCP) for name in ("count", "root", "length")]
+        self.check_disagreements("stuck_pe_cpu", cases)
+
+    def test_a_slice_past_its_buffer_ends_the_job(self):
+        self.check_disagreements("stuck_pe_cpu", [("slice", 8, {})])
+
+    def test_two_threads_in_calls_of_one_team_end_the_job(self):
+        self.check_ends("stuck_pe_cpu", [("two_threads", 1, route, IN_USE) for route in ({}, TCP)])
+
     def test_an_abort_ends_every_kind_of_wait_and_not_the_process(self):
         self.check_survivors("cpu")
 
@@ -131,6 +208,20 @@ class Gpu(Case):
 
     def test_an_abort_ends_the_waits_of_kernels_and_leaves_the_gpu_usable(self):
         self.check_survivors("cuda")
+
+    def test_streams_that_disagree_end_the_job_and_both_are_named(self):
+        # The counts reach one block, the LL protocol, and direct calls.
+        counts = {"count": 32768, "type": 8, "operator": 500000, "root": 2048}
+        counts |= {"length": 32768, "slice": 8}
+        cases = [(name, count, {}) for name, count in counts.items()]
+        self.check_disagreements("stuck_pe_gpu", [*cases, ("count", 32768, TCP)])
+
+    def test_kernels_that_disagree_on_the_scope_or_share_a_team_end_the_job(self):
+        call = "is in a broadcast of 8192 uint8 with root 0 from a"
+        scopes = f"disagree on the scope: PE 0 {call} block, but PE 1 {call} thread"
+        cases = [("scope", 8192, {}, scopes)]
+        cases += [(name, 64, {}, IN_USE) for name in ("two_blocks", "two_kernels")]
+        self.check_ends("stuck_pe_gpu", cases)
 
     def test_the_watchdog_hears_from_kernels(self):
         queues = "of kernels: proxy ring 1: 1 posted, 1 complete; of the host: proxy ring"

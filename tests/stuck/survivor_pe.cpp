@@ -16,7 +16,9 @@
 namespace warpshmem {
 namespace {
 
-constexpr std::size_t kWords = 1 << 16;
+constexpr std::size_t kWords = 1 << 18;
+/// On a GPU, a sum of this many words has several blocks, which use the LL protocol.
+constexpr std::size_t kLlWords = 1 << 13;
 
 void print(const char* who, FailureKind kind, int origin) {
   std::printf("%s: PE %d %s\n", who, origin, kind == FailureKind::pe_died ? "died" : "failed");
@@ -42,13 +44,25 @@ void expect_failure(const char* who, Job& job, const std::function<void()>& acti
   _exit(1);
 }
 
-void wait_for_peer(Job& job, std::uint64_t* words, const std::string& name) {
+/// `ordinary` lies outside the heap.
+void wait_for_peer(Job& job, std::uint64_t* words, const std::uint64_t* ordinary,
+                   const std::string& name) {
   Operations& operations = job.started().operations();
   const OptionalStream stream = cudaStream_t{};
-  const auto collective = [&](Collective::Kind kind, std::size_t count) {
-    const Collective call = {
-        kind, NVSHMEM_TEAM_WORLD, words + kWords, words, {count, sizeof *words}};
-    operations.collective(stream, work_for(call, job.teams().at(NVSHMEM_TEAM_WORLD).limits));
+  const auto work = [&](CallKind kind, std::size_t count, const std::uint64_t* source) {
+    const Collective call = {kind,   NVSHMEM_TEAM_WORLD,     words + kWords,
+                             source, {count, sizeof *words}, {ReduceOp::sum, ElementType::u64}};
+    return work_for(call, job.teams().at(NVSHMEM_TEAM_WORLD).limits);
+  };
+  const auto sum = [&](std::size_t count, const std::uint64_t* source) {
+    operations.collective(stream, work(CallKind::reduce, count, source));
+  };
+  const auto message = [&](bool is_sent) {
+    const ListedMessage only = {reinterpret_cast<char*>(words), kWords, 1, ElementType::u64,
+                                is_sent};
+    // Sends return while the receiver's scratch memory has room.
+    const std::vector<ListedMessage> list(is_sent ? 3 : 1, only);
+    operations.messages(stream, work_for_list(work(CallKind::send, 0, words), list));
   };
   const auto wait = [&](WaitCondition::Goal goal, std::size_t count) {
     operations.wait(stream,
@@ -57,12 +71,16 @@ void wait_for_peer(Job& job, std::uint64_t* words, const std::string& name) {
   const std::map<std::string, std::function<void()>> waits = {
       {"word", [&] { wait(WaitCondition::Goal::value, 1); }},
       {"any_word", [&] { wait(WaitCondition::Goal::any, 4); }},
-      {"barrier", [&] { collective(Collective::Kind::barrier, 0); }},
-      {"small_sum", [&] { collective(Collective::Kind::reduce, 4); }},
-      {"large_sum", [&] { collective(Collective::Kind::reduce, kWords); }},
+      {"barrier", [&] { operations.collective(stream, work(CallKind::barrier, 0, words)); }},
+      {"small_sum", [&] { sum(4, words); }},
+      {"medium_sum", [&] { sum(kLlWords, words); }},
+      {"direct_sum", [&] { sum(kWords, words); }},
+      {"staged_sum", [&] { sum(kWords, ordinary); }},
+      {"send", [&] { message(true); }},
+      {"receive", [&] { message(false); }},
       {"get", [&] { operations.get(stream, words + 8, words, 8, {1}, Completion::blocking); }},
       {"full_ring", [&] {
-         operations.put_strided(stream, {words, words, 2, 2, {kWords / 2, sizeof *words}}, {1});
+         operations.put_strided(stream, {words, words, 2, 2, {kWords / 8, sizeof *words}}, {1});
        }}};
   waits.at(name)();
   operations.stop();
@@ -74,6 +92,7 @@ void run(const std::string& name) {
   const auto on_abort = [](Job& /*job*/, const Abort& abort) {
     print("handler", abort.kind, abort.origin);
   };
+  std::vector<std::uint64_t> ordinary(kWords, 2);
   Job job(settings, join_by_launcher(settings), {on_abort});
   job.bootstrap(problems);
   job.start_if_ready(settings.backend == "cpu" ? -1 : 0);
@@ -82,6 +101,7 @@ void run(const std::string& name) {
   auto* const words = static_cast<std::uint64_t*>(
       resources.heap().allocate({"nvshmem_calloc", 2 * kWords * sizeof(std::uint64_t),
                                  SymmetricHeap::kDefaultAlignment, true}));
+  if (name == "staged_sum") resources.local_buffers().add(ordinary.data(), kWords * sizeof *words);
   if (job.control().rank() == 1) stop_and_vanish();
 
   const bool takes_part = job.control().rank() == 0;
@@ -89,7 +109,8 @@ void run(const std::string& name) {
   resources.device().write(words, copy.data(), kWords * sizeof *words);
 
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
-  expect_failure("call", job, [&] { wait_for_peer(job, words, takes_part ? name : "word"); });
+  expect_failure("call", job,
+                 [&] { wait_for_peer(job, words, ordinary.data(), takes_part ? name : "word"); });
   expect_failure("later call", job, [&] { resources.operations().fence(); });
   if (!takes_part) std::this_thread::sleep_for(std::chrono::milliseconds(300));
   // This also throws if the GPU's context is broken.
