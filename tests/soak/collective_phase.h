@@ -1,8 +1,7 @@
-// One collective and its serial model. Each member's source is a known cut of the noise, so every
-// member can work out its own result.
+// One collective: its buffers, its call, and the check against the model.
 #pragma once
 
-#include "calls.h"
+#include "collective_model.h"
 
 namespace soak {
 
@@ -26,52 +25,20 @@ namespace soak {
 // clang-format on
 
 SOAK_ANYWHERE unsigned char* source_of(const Job& job, const Phase& phase) {
-  return job.heap->source + phase.source_offset;
+  return (phase.has_ordinary_source ? job.local : job.heap)->source + phase.source_offset;
 }
 SOAK_ANYWHERE unsigned char* destination_of(const Job& job, const Phase& phase) {
-  return job.heap->destination + phase.destination_offset;
-}
-
-SOAK_CODE const unsigned char* contribution(const Job& job, const Phase& phase, unsigned rank) {
-  return job.local->noise + phase.noise_start + 1021 * rank;
-}
-
-SOAK_CODE unsigned result_bytes(const Phase& phase) {
-  return phase.bytes * (between(phase.kind, Kind::fcollect, Kind::alltoall) ? phase.size : 1);
-}
-
-SOAK_CODE unsigned char result_byte(const Job& job, const Phase& phase, unsigned i) {
-  if (i >= result_bytes(phase)) return kPoison;
-  const unsigned own_part = phase.rank * phase.bytes;
-  switch (phase.kind) {
-    case Kind::barrier:
-      return contribution(job, phase, (phase.rank + phase.size - 1) % phase.size)[i];
-    case Kind::broadcast:
-      return contribution(job, phase, phase.root)[i];
-    case Kind::fcollect:
-      return contribution(job, phase, i / phase.bytes)[i % phase.bytes];
-    case Kind::alltoall:
-      return contribution(job, phase, i / phase.bytes)[own_part + i % phase.bytes];
-    default:
-      break;
-  }
-  const bool sums = phase.kind == Kind::reduce;
-  uint32_t result = 0;
-  for (int rank = 0; rank < phase.size; ++rank) {
-    uint32_t word = 0;
-    memcpy(&word, contribution(job, phase, rank) + (sums ? 0 : own_part) + i / 4 * 4, 4);
-    result = sums ? result + word : (word > result ? word : result);
-  }
-  return static_cast<unsigned char>(result >> i % 4 * 8);
+  return (phase.has_ordinary_destination ? job.local : job.heap)->destination +
+         phase.destination_offset;
 }
 
 template <class Group>
 SOAK_CODE void prepare(const Job& job, const Phase& phase) {
-  for (unsigned i = Group::rank(); i < phase.bytes * phase.size; i += Group::size()) {
-    source_of(job, phase)[i] = contribution(job, phase, phase.rank)[i];
+  for (unsigned i = Group::rank(); i < source_bytes(phase); i += Group::size()) {
+    source_of(job, phase)[i] = source_byte(job, phase, i);
   }
-  for (unsigned i = Group::rank(); i < result_bytes(phase) + kGap; i += Group::size()) {
-    destination_of(job, phase)[i] = kPoison;
+  for (unsigned i = Group::rank(); i < destination_bytes(phase) + kGap; i += Group::size()) {
+    destination_of(job, phase)[i] = byte_before(job, phase, i);
   }
 }
 
@@ -84,8 +51,8 @@ SOAK_CODE void verify(const Job& job, const Phase& phase, int code) {
            {job.round, phase.step, -1, phase.scope, phase.kind, job.me, byte, expected, seen});
   };
   expect(0, 0, code);
-  for (unsigned i = Group::rank(); i < result_bytes(phase) + kGap; i += Group::size()) {
-    expect(i, result_byte(job, phase, i), destination_of(job, phase)[i]);
+  for (unsigned i = Group::rank(); i < destination_bytes(phase) + kGap; i += Group::size()) {
+    expect(i, byte_after(job, phase, i), destination_of(job, phase)[i]);
   }
 }
 
@@ -115,17 +82,59 @@ SOAK_CODE void run_phase(const Job& job, const Phase& phase) {
   verify<Group>(job, phase, code);
 }
 
+inline int enqueue_alltoallv(const Phase& phase, void* to, const void* from, cudaStream_t stream) {
+  int64_t sent[kMostPes], received[kMostPes], offsets[kMostPes];
+  for (int peer = 0; peer < phase.size; ++peer) {
+    sent[peer] = uneven_count(phase, phase.rank, peer);
+    received[peer] = uneven_count(phase, peer, phase.rank);
+    offsets[peer] = int64_t{peer} * phase.bytes;
+  }
+  const size_t rows = size_t{phase.bytes} * phase.size;
+  const warpshmem_slices_t in = {received, offsets, rows};
+  const warpshmem_slices_t out = {sent, offsets, rows};
+  return warpshmem_alltoallv_on_stream(phase.team, to, &in, from, &out, 1, WARPSHMEM_UINT8, stream);
+}
+
+inline int enqueue_typed(const Phase& phase, unsigned char* to, unsigned char* from,
+                         cudaStream_t stream) {
+  constexpr warpshmem_type_t kBytes = WARPSHMEM_UINT8;
+  constexpr warpshmem_type_t kWords = WARPSHMEM_UINT32;
+  const unsigned bytes = phase.bytes;
+  const int root = phase.root;
+  const warpshmem_message_t out = {from, bytes, kBytes, (phase.rank + root) % phase.size};
+  const warpshmem_message_t in = {to, bytes, kBytes, (phase.rank + phase.size - root) % phase.size};
+#define SOAK_TYPED(name, ...) return warpshmem_##name##_on_stream(phase.team, __VA_ARGS__, stream)
+  // clang-format off
+  switch (phase.kind) {
+    case Kind::broadcast: SOAK_TYPED(broadcast, to, from, bytes, kBytes, root);
+    case Kind::fcollect: SOAK_TYPED(allgather, to, from, bytes, kBytes);
+    case Kind::alltoall: SOAK_TYPED(alltoall, to, from, bytes, kBytes);
+    case Kind::reduce: SOAK_TYPED(allreduce, to, from, bytes / 4, kWords, WARPSHMEM_SUM);
+    case Kind::reducescatter:
+      SOAK_TYPED(reduce_scatter, to, from, bytes / 4, kWords, WARPSHMEM_MAX);
+    case Kind::reduce_to_root: SOAK_TYPED(reduce, to, from, bytes / 4, kWords, WARPSHMEM_SUM, root);
+    case Kind::gather: SOAK_TYPED(gather, to, from, bytes, kBytes, root);
+    case Kind::scatter: SOAK_TYPED(scatter, to, from, bytes, kBytes, root);
+    case Kind::send_recv: SOAK_TYPED(send_recv, &out, 1, &in, 1);
+    case Kind::rmsnorm:
+      SOAK_TYPED(allreduce_rmsnorm, to, to + bytes, from, from + bytes,
+                 bytes / 2 / phase.row_length, phase.row_length, WARPSHMEM_BFLOAT16, 0);
+    default: return enqueue_alltoallv(phase, to, from, stream);
+  }
+  // clang-format on
+}
+
 /// The calls of `run_phase`, on a stream.
 inline int enqueue(const Job& job, const Phase& phase, cudaStream_t stream) {
   unsigned char* const to = destination_of(job, phase);
-  const unsigned char* const from = source_of(job, phase);
+  unsigned char* const from = source_of(job, phase);
 #define SOAK_ON_STREAM(which, name, ...) return nvshmemx_##name##_on_stream(__VA_ARGS__, stream)
   const auto call = [&](Kind kind) { SOAK_COLLECTIVE(SOAK_ON_STREAM, to, from) };
   const int code = call(Kind::sync);
   if (phase.kind == Kind::barrier) {
     nvshmemx_putmem_nbi_on_stream(to, from, phase.bytes, phase.next_pe, stream);
   }
-  return code | call(phase.kind);
+  return code | (phase.is_typed ? enqueue_typed(phase, to, from, stream) : call(phase.kind));
 }
 
 }  // namespace soak

@@ -21,7 +21,8 @@ namespace soak {
   X(float_fetch_add) X(fetch) X(g)                                                                 \
   X(put_signal) X(put_signal_nbi) X(qp_put_signal) X(signal_op) X(qp_signal_op) X(signal_wait)     \
   X(wait_until) X(fence) X(quiet) X(qp_fence) X(qp_quiet)                                          \
-  X(sync) X(barrier) X(broadcast) X(fcollect) X(alltoall) X(reduce) X(reducescatter)
+  X(sync) X(barrier) X(broadcast) X(fcollect) X(alltoall) X(reduce) X(reducescatter)          \
+  X(reduce_to_root) X(gather) X(scatter) X(alltoallv) X(send_recv) X(rmsnorm)
 // clang-format on
 
 /// The order matters: `between` and `Dice::among` take ranges of it.
@@ -51,7 +52,9 @@ constexpr unsigned kCellsPerPe = 3;
 constexpr unsigned kGap = 64;
 constexpr unsigned char kPoison = 0xa5;
 constexpr unsigned kMostCollectiveBytes = 16 << 10;
-constexpr unsigned kCollectiveBufferBytes = kMostPes * kMostCollectiveBytes + 2 * kGap;
+/// For each member. It takes a stream's call to many blocks, and past the LL protocol.
+constexpr unsigned kMostStreamBytes = 320 << 10;
+constexpr unsigned kCollectiveBufferBytes = kMostPes * kMostStreamBytes + 2 * kGap;
 constexpr unsigned kNoiseStarts = 64 << 10;
 constexpr unsigned kNoiseBytes = 2 * kNoiseStarts + kCollectiveBufferBytes;
 
@@ -136,7 +139,8 @@ struct Job {
   unsigned round, steps;
 };
 
-/// A collective phase: a sync, then one collective. Members agree on all but `rank`.
+/// A collective phase: a sync, then one collective. Members agree on all but `rank`, `next_pe` and
+/// the places of the buffers.
 struct Phase {
   unsigned step;
   Kind kind;
@@ -144,6 +148,10 @@ struct Phase {
   nvshmem_team_t team;
   int rank, size, root, next_pe;
   unsigned bytes, noise_start, source_offset, destination_offset;
+  // Only a stream's phases have the rest.
+  bool is_typed;  ///< the call is that of warpshmem.h, even if NVSHMEM has one
+  bool has_ordinary_source, has_ordinary_destination;
+  unsigned row_length;  ///< of RMSNorm
 };
 
 // The backend: cpu.cpp or gpu.cu.

@@ -117,12 +117,23 @@ void make_noise(const Job& job) {
   for (Common* side : {job.heap, job.local}) copy(side->noise, noise.data(), kNoiseBytes);
 }
 
+/// Makes this member's buffers differ from those of the others.
+void place_buffers_alone(Phase& phase, Dice& own, unsigned alignment) {
+  if (phase.is_typed) alignment = 1;
+  phase.source_offset = own.below(kGap) & -alignment;
+  phase.destination_offset = own.below(kGap) & -alignment;
+  phase.has_ordinary_source = phase.scope == Scope::stream && own.one_in(2);
+  phase.has_ordinary_destination = phase.scope == Scope::stream && own.one_in(2);
+}
+
 Phase plan_phase(const Job& job, unsigned step, nvshmem_team_t split_team) {
   Dice dice(job.seed, job.round, ~uint64_t{step});
   Phase phase{};
   phase.step = step;
-  phase.kind = dice.among(Kind::barrier, Kind::reducescatter);
-  phase.scope = static_cast<Scope>(dice.below(kScopes));
+  phase.is_typed = dice.one_in(2);
+  phase.kind = phase.is_typed ? dice.among(Kind::broadcast, Kind::rmsnorm)
+                              : dice.among(Kind::barrier, Kind::reducescatter);
+  phase.scope = phase.is_typed ? Scope::stream : static_cast<Scope>(dice.below(kScopes));
   const bool is_cpu = std::strcmp(warpshmem_backend(), "cpu") == 0;
   if (is_cpu && phase.scope != Scope::stream) phase.scope = Scope::thread;
   if (!is_cpu && !kernels_have(phase.kind, phase.scope)) phase.scope = Scope::block;
@@ -132,15 +143,26 @@ Phase plan_phase(const Job& job, unsigned step, nvshmem_team_t split_team) {
   phase.root = static_cast<int>(dice.below(phase.size));
   phase.next_pe =
       nvshmem_team_translate_pe(phase.team, (phase.rank + 1) % phase.size, NVSHMEM_TEAM_WORLD);
-  const unsigned alignment = phase.kind >= Kind::reduce ? 4 << dice.below(3) : 1 << dice.below(5);
+  const bool has_words = between(phase.kind, Kind::reduce, Kind::reduce_to_root);
+  const unsigned alignment = has_words ? 4 << dice.below(3) : 1 << dice.below(5);
   // A lone GPU thread would take longer over more than all the actors take over their round.
-  const unsigned most = phase.scope == Scope::thread && !is_cpu ? 512 : kMostCollectiveBytes;
+  unsigned most = phase.scope == Scope::thread && !is_cpu ? 512 : kMostCollectiveBytes;
+  if (phase.scope == Scope::stream) most = kMostStreamBytes;
   phase.bytes = (dice.up_to(most - alignment) + alignment) & -alignment;
   phase.source_offset = dice.below(16) & -alignment;
   phase.destination_offset = dice.below(16) & -alignment;
+  if (phase.kind == Kind::rmsnorm) {
+    phase.row_length = 1 + dice.up_to(8191);
+    phase.bytes = 2 * phase.row_length * std::max(phase.bytes / 2 / phase.row_length, 1U);
+  }
   // The two halves of the split must not pass for each other.
   phase.noise_start =
       dice.below(kNoiseStarts) + nvshmem_team_translate_pe(phase.team, 0, NVSHMEM_TEAM_WORLD);
+  // A barrier's put needs a symmetric destination.
+  if (phase.kind != Kind::barrier && dice.one_in(2)) {
+    Dice own(dice.bits(), job.round, job.me);
+    place_buffers_alone(phase, own, alignment);
+  }
   return phase;
 }
 
