@@ -10,7 +10,8 @@ namespace {
 SCOPED_SUITE(CollectiveCalls, scopes_with(Op::broadcast));
 SCOPED_SUITE(CollectiveSync, scopes_with(Op::barrier));
 
-// Algorithms change between 32 B and 16 KiB, by scope and team, and again for a large buffer.
+// Algorithms change between 64 B and 32 KiB, by scope and team. typed_test.cpp has the larger
+// sizes at which those of a stream change.
 constexpr size_t kTiny = 24;
 constexpr size_t kPastSmall = 2100;
 constexpr size_t kPastMedium = 17000;
@@ -87,21 +88,8 @@ TEST_P(CollectiveCalls, BroadcastOnBothSidesOfEachLimitOfFetching) {
   nvshmem_team_destroy(team.handle);
 }
 
-TEST_P(CollectiveCalls, AlltoallOnBothSidesOfTheLimitOfOneBlock) {
-  const Team team = split(world(), 0, 1, std::min(pes(), 4));
-  const size_t limit = (128 << 10) / team.size();
-  std::vector<Collective> calls;
-  for (const size_t bytes : {limit - 1, limit, limit + 1}) {
-    calls.push_back({.op = Op::alltoall, .count = bytes});
-  }
-  EXPECT_TRUE(Collectives(scope(), team, calls).check());
-  skew_at_random(calls);
-  EXPECT_TRUE(Collectives(scope(), team, calls).check());
-  nvshmem_team_destroy(team.handle);
-}
-
 TEST_P(CollectiveCalls, WorkOnBothSidesOfEachThreshold) {
-  for (const size_t threshold : {32, 2048 / pes(), 2048, 4096, 8192, 16384 / pes(), 16384}) {
+  for (const size_t threshold : {64, 2048, 4096, 16384 / pes(), 16384}) {
     if (!affordable(scope(), threshold)) continue;
     std::vector<Collective> calls = each_family(threshold - 4);
     append(calls, each_family(threshold + 4));

@@ -56,6 +56,11 @@ TEST_P(Refusals, NameATypeOrOperatorThatDoesNotExist) {
   const char* const cause = "the type 17 is no warpshmem_type_t";
   EXPECT_REFUSED(cause, allreduce, kWorld, floats(0), floats(1), 1, unknown, kSum);
   EXPECT_REFUSED(cause, allgather, kWorld, floats(0), floats(1), 1, unknown);
+#ifndef __SANITIZE_ADDRESS__  // whose build has UBSan, which takes 8 for no value of the
+                              // enumeration
+  EXPECT_REFUSED("the operator 8 is no warpshmem_op_t", allreduce, kWorld, floats(0), floats(1), 1,
+                 kFloat, static_cast<warpshmem_op_t>(WARPSHMEM_AVG + 1));
+#endif
   const warpshmem_message_t message = {floats(0), 1, unknown, me()};
   EXPECT_REFUSED(cause, send_recv, kWorld, &message, 1, &message, 1);
 }

@@ -152,7 +152,7 @@ TEST_P(NamedCalls, TakeBuffersAtDifferentHeapOffsetsOnEachMember) {
   for (const size_t count : {3000, 40001}) {
     for (const Kind kind : kNamedKinds) {
       CollectiveTrial::Spec call = usual_call(kind, 0, Buffers::shifted);
-      call.count = kind == Kind::reduce_scatter || kind == Kind::alltoall ? count / pes() : count;
+      call.count = kind == Kind::allreduce || kind == Kind::broadcast ? count : count / pes();
       trials.add<CollectiveTrial>(call);
     }
   }
