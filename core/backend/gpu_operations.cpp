@@ -24,13 +24,12 @@ unsigned threads_for(const CollectiveWork& work) {
   const auto members = static_cast<std::size_t>(work.shape.size);
   const std::size_t vectors =
       divide_up(smaller(work.plan.stripe_bytes, work.call.bytes()), sizeof(Vector));
-  std::size_t wanted = WS_KNOB(THREADS, kBulkThreads);
+  std::size_t wanted = kBulkThreads;
   if (work.plan.algorithm == Algorithm::sync) wanted = work.shape.is_flat ? 1 : 4 * kWarpThreads;
   if (work.plan.algorithm == Algorithm::one_shot)
-    wanted = smaller<size_t>(vectors * members, WS_KNOB(LL_THREADS, kLlThreads));
-  if (work.plan.algorithm == Algorithm::two_shot)
-    wanted = smaller<size_t>(vectors, WS_KNOB(LL_THREADS, kLlThreads));
-  return static_cast<unsigned>(smaller<std::size_t>(round_up(wanted, kWarpThreads), kLlThreads));
+    wanted = smaller<size_t>(vectors * members, kBulkThreads);
+  if (work.plan.algorithm == Algorithm::two_shot) wanted = smaller<size_t>(vectors, kBulkThreads);
+  return static_cast<unsigned>(smaller<std::size_t>(round_up(wanted, kWarpThreads), kBulkThreads));
 }
 
 void require_accessible(const Gpu& gpu, const void* address, const char* what) {

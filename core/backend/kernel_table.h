@@ -10,7 +10,6 @@ namespace warpshmem {
 
 /// The threads of each block of a kernel that moves much data.
 constexpr unsigned kBulkThreads = 512;
-constexpr unsigned kLlThreads = 1024;
 constexpr unsigned kWarpThreads = 32;
 
 struct CopyWork {

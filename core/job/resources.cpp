@@ -87,9 +87,8 @@ void Resources::start(const HeapLayout& layout) {
     const int multiprocessors =
         std::ranges::min(processors_, {}, &Processor::multiprocessors).multiprocessors;
     team_maker_ = std::make_unique<TeamMaker>(
-        TeamMaker::Limits{
-            job_.settings.max_teams,
-            std::min(job_.settings.max_blocks, int(multiprocessors * WS_KNOB(PER_SM, 1)))},
+        TeamMaker::Limits{job_.settings.max_teams,
+                          std::min(job_.settings.max_blocks, multiprocessors)},
         layout, job_.control, job_.teams, *device_, *mappings_, *network_);
     local_buffers_ = std::make_unique<LocalBuffers>(device_->device_code());
     std::vector<int> shared = job_.world.pes();

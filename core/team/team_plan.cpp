@@ -197,10 +197,8 @@ class Planner {
   void plan_stripes(Tree& tree) const {
     std::size_t stripes = most_mapped_stripes();
     if (!is_mapped_) {
-      stripes = std::min(
-          std::max<std::size_t>(
-              (scratch_bytes_ - used_) / WS_KNOB(NET_STRIPE_BYTES, kNetworkStripeBytes), 4),
-          most_stripes());
+      stripes = std::min(std::max<std::size_t>((scratch_bytes_ - used_) / kNetworkStripeBytes, 4),
+                         most_stripes());
     }
     stripes = std::min<std::size_t>(stripes, kMostTreeStripes);
     while (!fit_units(tree, stripes, stripes == 1 ? 16 : 2 * kLine)) {

@@ -26,7 +26,8 @@ typedef enum {
   WARPSHMEM_FLOAT8_E5M2 = 13,
   WARPSHMEM_BOOL = 14,
   WARPSHMEM_COMPLEX64 = 15,
-  WARPSHMEM_COMPLEX128 = 16
+  WARPSHMEM_COMPLEX128 = 16,
+  WARPSHMEM_TYPE_MAX_ENUM = 0x7fffffff /* not a type: it fixes the width */
 } warpshmem_type_t;
 
 typedef enum {
@@ -37,7 +38,8 @@ typedef enum {
   WARPSHMEM_PROD = 4,
   WARPSHMEM_MIN = 5,
   WARPSHMEM_MAX = 6,
-  WARPSHMEM_AVG = 7
+  WARPSHMEM_AVG = 7,
+  WARPSHMEM_OP_MAX_ENUM = 0x7fffffff /* not an operator: it fixes the width */
 } warpshmem_op_t;
 
 /** How a buffer of warpshmem_alltoallv divides among the members, in rows. An array in memory that

@@ -2,7 +2,6 @@
 // the call's signature, so members either make the same one or learn that their calls differ.
 #pragma once
 
-#include <stdlib.h>  // WS_KNOB
 #include "ll_protocol.h"
 
 namespace warpshmem {
@@ -76,20 +75,16 @@ struct Plan {
 
 #ifndef __CUDA_ARCH__
 
-#ifndef WS_KNOB
-#define WS_KNOB(name, value) [&] { static const char* const t = getenv("K_" #name); return t ? size_t(atol(t)) : size_t(value); }()
-#endif
-
 /// Sizes are of the traffic that reaches one member. Tuned with `scripts/compare collectives` on an
 /// H200.
 inline Plan plan_call(const Collective& call, const TeamLimits& team) {
-  const size_t kOneBlockTraffic = WS_KNOB(ONE_BLOCK, 16 << 10);
-  const size_t kLlStripeTraffic = WS_KNOB(LL_STRIPE, 8 << 10);
-  const size_t kOneShotTraffic = WS_KNOB(ONE_SHOT, 512 << 10);
-  const size_t kOneShotReduceTraffic = WS_KNOB(ONE_SHOT_REDUCE, 256 << 10);
-  const size_t kTwoShotTraffic = WS_KNOB(TWO_SHOT, 512 << 10);
-  const size_t kDirectStripeTraffic = WS_KNOB(DIRECT_STRIPE, 32 << 10);
-  const size_t kNetworkStripeTraffic = WS_KNOB(NETWORK_STRIPE, 128 << 10);
+  constexpr size_t kOneBlockTraffic = 4 << 10;
+  constexpr size_t kLlStripeTraffic = 4 << 10;
+  constexpr size_t kOneShotTraffic = 1 << 20;
+  constexpr size_t kOneShotReduceTraffic = 512 << 10;
+  constexpr size_t kTwoShotTraffic = 512 << 10;
+  constexpr size_t kDirectStripeTraffic = 32 << 10;
+  constexpr size_t kNetworkStripeTraffic = 128 << 10;
 
   const size_t bytes = call.bytes();
   const auto members = static_cast<unsigned>(team.shape.size);

@@ -55,11 +55,14 @@ class Direct {
   WARPSHMEM_INLINE void work(const FlagExchange<Member>& flags, bool are_alike,
                              bool fetched = false) const {
     const Peers peers = {*this, flags, are_alike};
-    if (reduces(call_.kind)) return reduce(peers);
-    share_out(member_.group, call_.kind == CallKind::alltoall ? member_.size() : 1,
-              [&](unsigned i, const auto& group) {
-                move(group, peers, member_.rank_after(i + 1), fetched);
-              });
+    if (reduces(call_.kind)) {
+      reduce(peers);
+    } else {
+      share_out(member_.group, call_.kind == CallKind::alltoall ? member_.size() : 1,
+                [&](unsigned i, const auto& group) {
+                  move(group, peers, member_.rank_after(i + 1), fetched);
+                });
+    }
   }
 
   /// Comes after the closing flags. If the destination is the first slice of the source, peers were
