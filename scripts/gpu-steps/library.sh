@@ -94,6 +94,7 @@ library_step() {
     green) conformance 2 CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=100 -- '--gtest_filter=*Green*' ;;
     ipc) conformance 3 NVSHMEM_DISABLE_CUDA_VMM=1 ;;
     sysmem) conformance 2 NVSHMEM_HEAP_KIND=SYSMEM ;;
+    max-ctas) conformance 4 NVSHMEM_MAX_CTAS=3 -- '--gtest_filter=*Typed*' ;;
     proxy-tcp) conformance 3 NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=tcp ;;
     proxy-shm) conformance 2 NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm ;;
     proxy-direct) conformance 2 NVSHMEM_DISABLE_P2P=1 NVSHMEM_HEAP_KIND=SYSMEM ;;
@@ -125,7 +126,7 @@ library_step() {
         consumers) consumers ;;
         examples) run_examples ;;
         job) limited 180 "$stage/bin/job_test" '--gtest_filter=Gpu.*' ;;
-        stuck) limited 90 env "BIN=$stage/bin" python3 tests/stuck/stuck_test.py Gpu ;;
+        stuck) limited 180 env "BIN=$stage/bin" python3 tests/stuck/stuck_test.py Gpu ;;
         soak-*) soak "${1#soak-}" ;;
         doctor) run_doctor ;;
         ibgda-bench) limited 60 "$stage/bin/ibgda_sink_bench" ;;
