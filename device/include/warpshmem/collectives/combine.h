@@ -103,10 +103,11 @@ struct ReduceLoads {
       kScope<Group> != Scope::block && WARPSHMEM_SPARES_REGISTERS ? 1 : kLoadsGivenUp;
 
   static constexpr unsigned kTerms = kIsLibrary && kWidening <= 2 && !kOnHost ? 3 : 1;
-  static constexpr unsigned kDepth = !kIsLibrary      ? (kWidening == 1 ? 4 - kGivenUp : 2)
-                                     : kOnHost        ? 4
-                                     : kWidening <= 2 ? 2
-                                                      : 1;
+  static constexpr unsigned kDepth =
+      !kIsLibrary      ? (kWidening == 1 ? 4 - kGivenUp - WARPSHMEM_SPARES_REGISTERS : 2 - kGivenUp)
+      : kOnHost        ? 4
+      : kWidening <= 2 ? 2
+                       : 1;
 };
 
 /// One thread's work on `length` bytes, up to a vector, at any alignment.
@@ -193,7 +194,9 @@ WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t by
 /// Copies from the one source to every target, and loads aligned vectors only once.
 template <class Group, class Fan>
 WARPSHMEM_INLINE void copy_range(const Group& group, const Fan& fan, size_t bytes) {
-  using Vectors = Batch<Group, kScope<Group> == Scope::host ? kFullDepth : 4 - kLoadsGivenUp>;
+  constexpr unsigned kGivenUp =
+      kScope<Group> != Scope::block && WARPSHMEM_SPARES_REGISTERS ? 1 : kLoadsGivenUp;
+  using Vectors = Batch<Group, kScope<Group> == Scope::host ? kFullDepth : 4 - kGivenUp>;
   size_t done = 0;
   if (!(kOnHost && Group::kLanes == 1) && fan.aligns_after(0)) {
     done = bytes / sizeof(Vector) * sizeof(Vector);

@@ -99,27 +99,21 @@ class Messages {
     const auto& group = member_.group;
     const bool sends = group.any((news & kCanSend) != 0);
     const bool takes = group.any((news & kCanTake) != 0);
-    if (group.any((news & kIsOver) != 0)) {
-      cursor.round += rounds_apart();
-      cursor.has_entered = false;
-    }
-    if (!cursor.has_entered && !enter(cursor)) return false;
-    cursor.has_sent = sends;
-    cursor.sent_bytes = piece_of(cursor.out);
-    WARPSHMEM_NO_UNROLL
-    for (unsigned is_sent = 2; is_sent-- != 0;) {
-      Fifo fifo = is_sent != 0 ? cursor.out : cursor.in;
-      if (is_sent != 0 ? sends : takes) move_piece(cursor, fifo, is_sent != 0);
-      if (!fifo.is_open) open_next(cursor, fifo, is_sent != 0);
-      if (is_sent != 0) {
-        cursor.out = fifo;
-      } else {
-        cursor.in = fifo;
-      }
+    const bool is_over = group.any((news & kIsOver) != 0);
+    if constexpr (Member::kIsLibrary) {
+      move_data(cursor, sends, takes);
+      advance(cursor, sends, takes, is_over);
+    } else {
+      // A program's kernel has no registers for the cursor.
+      auto& saved = saved_cursor<Cursor>(member_, cursor.stripe);
+      move_data(saved, sends, takes);
+      group.sync();
+      if (group.rank() == 0) advance(saved, sends, takes, is_over);
+      group.sync();
+      cursor = saved;
     }
     group.sync();
-    if (peer_of(cursor) == member_.rank()) copy_to_self(cursor);
-    return true;
+    return cursor.has_entered;
   }
 
   /// Tells the peer of the piece that has been sent, if one has, and of our credit.
@@ -138,8 +132,9 @@ class Messages {
       if (cursor.has_sent || grants) release_fence();
     }
     WARPSHMEM_NO_UNROLL
-    for (unsigned is_credit = cursor.has_sent ? 0 : 1; is_credit < (grants ? 2U : 1U);
-         ++is_credit) {
+    for (unsigned due = (cursor.has_sent ? 1U : 0U) | (grants ? 2U : 0U); due != 0;
+         due &= due - 1) {
+      const unsigned is_credit = ~due & 1;
       const SlotAtPeer<Member> slot = slot_at_peer(cursor, cursor.out.pieces - 1);
       Pair& theirs = pair_of(cursor, member_.rank());
       uint64_t& flag = is_credit != 0 ? theirs.credit : theirs.arrived;
@@ -170,6 +165,9 @@ class Messages {
   }
   [[nodiscard]] WARPSHMEM_INLINE bool has_peer(const Cursor& cursor) const {
     return cursor.has_entered && peer_of(cursor) != member_.rank();
+  }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_with_self(const Cursor& cursor) const {
+    return cursor.has_entered && peer_of(cursor) == member_.rank();
   }
   [[nodiscard]] WARPSHMEM_INLINE Pair& pair_of(const Cursor& cursor, unsigned rank) const {
     return pairs_.ends[rank * pairs_.strands + cursor.stripe % pairs_.strands];
@@ -232,30 +230,64 @@ class Messages {
     }
   }
 
-  WARPSHMEM_INLINE void move_piece(const Cursor& cursor, Fifo& fifo, bool is_sent) const {
-    const uint32_t bytes = piece_of(fifo);
-    const SlotAtPeer<Member> slot = slot_at_peer(cursor, fifo.pieces);
-    if (is_sent && member_.group.rank() == 0) {
-      slot.sign(list_.find(true, peer_of(cursor), fifo.begun - 1U).signature);
+  /// Copies a piece to the peer's slot and one from ours, or else a whole message to ourselves.
+  WARPSHMEM_INLINE void move_data(const Cursor& cursor, bool sends, bool takes) const {
+    const Fifo& out = cursor.out;
+    const Fifo& in = cursor.in;
+    if (is_with_self(cursor) && (out.is_open || in.is_open)) {
+      require_equal(list_.find(false, member_.rank(), in.begun - 1U).signature, member_.rank(),
+                    list_.find(true, member_.rank(), out.begun - 1U).signature);
+      takes = in.next != out.next;
     }
-    copy_locally(member_.group, is_sent ? slot.payload() : fifo.next,
-                 is_sent ? fifo.next : slot_of(cursor, false, fifo.pieces), bytes);
-    fifo = {fifo.next + bytes, fifo.left - bytes, fifo.pieces + 1, fifo.begun, fifo.left != bytes};
+    WARPSHMEM_NO_UNROLL
+    for (unsigned is_taken = sends ? 0 : 1; is_taken < (takes ? 2U : 1U); ++is_taken) {
+      char* to = in.next;
+      const char* from = out.next;
+      size_t bytes = in.left;
+      if (is_taken == 0) {
+        const SlotAtPeer<Member> slot = slot_at_peer(cursor, out.pieces);
+        if (member_.group.rank() == 0) {
+          slot.sign(list_.find(true, peer_of(cursor), out.begun - 1U).signature);
+        }
+        to = slot.payload();
+        bytes = piece_of(out);
+      } else if (has_peer(cursor)) {
+        from = slot_of(cursor, false, in.pieces);
+        bytes = piece_of(in);
+      }
+      copy_locally(member_.group, to, from, bytes);
+    }
   }
 
-  /// Copies one message, or leaves the round if there is none.
-  WARPSHMEM_INLINE void copy_to_self(Cursor& cursor) const {
-    Fifo& out = cursor.out;
-    Fifo& in = cursor.in;
-    if (!out.is_open && !in.is_open) {
+  /// Moves the cursor past what move_data() has copied, and opens what comes next.
+  WARPSHMEM_INLINE void advance(Cursor& cursor, bool sends, bool takes, bool is_over) const {
+    if (is_with_self(cursor)) {
+      is_over = !cursor.out.is_open && !cursor.in.is_open;
+      cursor.out.is_open = cursor.in.is_open = false;
+    }
+    if (is_over) {
       cursor.round += rounds_apart();
       cursor.has_entered = false;
-      return;
     }
-    require_equal(list_.find(false, member_.rank(), in.begun - 1U).signature, member_.rank(),
-                  list_.find(true, member_.rank(), out.begun - 1U).signature);
-    if (in.next != out.next) copy_locally(member_.group, in.next, out.next, in.left);
-    out.is_open = in.is_open = false;
+    if (!cursor.has_entered && !enter(cursor)) return;
+    cursor.has_sent = sends;
+    cursor.sent_bytes = piece_of(cursor.out);
+    WARPSHMEM_NO_UNROLL
+    for (unsigned is_sent = 2; is_sent-- != 0;) {
+      Fifo fifo = is_sent != 0 ? cursor.out : cursor.in;
+      if (is_sent != 0 ? sends : takes) pass_piece(fifo);
+      if (!fifo.is_open) open_next(cursor, fifo, is_sent != 0);
+      if (is_sent != 0) {
+        cursor.out = fifo;
+      } else {
+        cursor.in = fifo;
+      }
+    }
+  }
+
+  WARPSHMEM_INLINE void pass_piece(Fifo& fifo) const {
+    const uint32_t bytes = piece_of(fifo);
+    fifo = {fifo.next + bytes, fifo.left - bytes, fifo.pieces + 1, fifo.begun, fifo.left != bytes};
   }
 
   const Member& member_;

@@ -68,7 +68,7 @@ class Sweep {
     while (true) {
       const TreeFlows<Call> flows = flows_at(cursor);
       if constexpr (Call::kHasPayload) {
-        if (flows.width() != 0) TreeMoves<Member, Call>(member_, call_, tree_, cursor, flows).run();
+        if (flows.width() != 0) move_data(cursor, flows);
       }
       member_.group.sync();
       const Phase phase = cursor.phase;
@@ -132,6 +132,20 @@ class Sweep {
   }
 
  private:
+  WARPSHMEM_INLINE void move_data(Cursor& cursor, const TreeFlows<Call>& flows) const {
+    if constexpr (Member::kIsLibrary) {
+      TreeMoves<Member, Call>(member_, call_, tree_, cursor, flows).run();
+    } else {
+      // A program's kernel has no registers for the cursor. Its call has only the first stripe.
+      member_.group.sync();
+      save_cursor(member_, 0, cursor);
+      member_.group.sync();
+      const auto& saved = saved_cursor<Cursor>(member_, 0);
+      TreeMoves<Member, Call>(member_, call_, tree_, saved, flows).run();
+      cursor = saved;
+    }
+  }
+
   [[nodiscard]] WARPSHMEM_INLINE Signature signature() const {
     return signature_of(call_, kScope<typename Member::GroupType>);
   }
