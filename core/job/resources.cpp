@@ -86,9 +86,11 @@ void Resources::start(const HeapLayout& layout) {
                                             *network_);
     const int multiprocessors =
         std::ranges::min(processors_, {}, &Processor::multiprocessors).multiprocessors;
+    // MPS clients overlap in their SMs. If their calls filled them, the blocks of one PE would wait
+    // for room while those of another waited for its flags.
+    const int blocks = std::max(multiprocessors / 2, std::min(multiprocessors, 16));
     team_maker_ = std::make_unique<TeamMaker>(
-        TeamMaker::Limits{job_.settings.max_teams,
-                          std::min(job_.settings.max_blocks, multiprocessors)},
+        TeamMaker::Limits{job_.settings.max_teams, std::min(job_.settings.max_blocks, blocks)},
         layout, job_.control, job_.teams, *device_, *mappings_, *network_);
     local_buffers_ = std::make_unique<LocalBuffers>(device_->device_code());
     std::vector<int> shared = job_.world.pes();

@@ -179,7 +179,7 @@ WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t by
   if ((head & (width - 1)) != 0 || !fan.aligns_after(head)) head = bytes;
   const size_t body = (bytes - head) / sizeof(Vector) * sizeof(Vector);
   const size_t edges = round_up(head, sizeof(Vector)) + bytes - head - body;
-  reducer.visit([&](auto typed) {
+  reducer.visit([&](WARPSHMEM_AUTO_OR(Reducer) typed) {
     WARPSHMEM_NO_UNROLL
     for (size_t place = group.rank() * sizeof(Vector); place < edges;
          place += group.size() * sizeof(Vector)) {

@@ -59,7 +59,7 @@ class Direct {
       reduce(peers);
     } else {
       share_out(member_.group, call_.kind == CallKind::alltoall ? member_.size() : 1,
-                [&](unsigned i, const auto& group) {
+                [&](unsigned i, const WARPSHMEM_AUTO_OR(typename Member::GroupType) & group) {
                   move(group, peers, member_.rank_after(i + 1), fetched);
                 });
     }

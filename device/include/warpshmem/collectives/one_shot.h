@@ -98,7 +98,7 @@ WARPSHMEM_INLINE void receive_one_shot(const Member& member, const LlExchange<Me
       if (is_payload) store(0, place, payload);
     });
   } else if (reduces(call.kind)) {
-    call.reducer().visit([&](const auto& reducer) {
+    call.reducer().visit([&](const WARPSHMEM_AUTO_OR(decltype(call.reducer())) & reducer) {
       for_each_vector(member.group, bytes, [&](unsigned offset) {
         store(0, offset, reduce_mailboxes(member, exchange, offset, reducer));
       });

@@ -106,28 +106,31 @@ class Sweep {
       member_.team.stripes[cursor.stripe].exchanges[cursor.level] = cursor.exchange;
     }
     const bool is_signed = moves_data(call_.kind);
-    const auto post = [&](const TreeFlows<Call>& flows, unsigned partner, const auto& slot) {
+    const auto post = [&](const TreeFlows<Call>& flows, unsigned partner,
+                          const SlotAtPeer<Member>& slot) {
       const Range range = flows.flow(cursor.phase == Phase::collect, flows.place(), partner);
       slot.post(Poster{}, is_signed, range.bytes, flag_of(cursor, flows, flows.place()),
                 flag_value(cursor));
     };
     if (!is_signed && group.rank() < tree_.levels[cursor.level].size) release_fence();
-    for_each_slot(cursor, group.rank(), group.size(),
-                  [&](const auto& flows, unsigned partner, const auto& slot) {
-                    if (is_signed) slot.sign(signature());
-                    if (slot.is_mapped()) {
-                      if (is_signed) release_fence();
-                      slot.set_mapped(flag_of(cursor, flows, flows.place()), flag_value(cursor));
-                    } else if constexpr (Poster::kLanes == 1) {
-                      post(flows, partner, slot);
-                    }
-                  });
+    for_each_slot(
+        cursor, group.rank(), group.size(),
+        [&](const TreeFlows<Call>& flows, unsigned partner, const SlotAtPeer<Member>& slot) {
+          if (is_signed) slot.sign(signature());
+          if (slot.is_mapped()) {
+            if (is_signed) release_fence();
+            slot.set_mapped(flag_of(cursor, flows, flows.place()), flag_value(cursor));
+          } else if constexpr (Poster::kLanes == 1) {
+            post(flows, partner, slot);
+          }
+        });
     if constexpr (Poster::kLanes > 1) {
       group.sync();
-      for_each_slot(cursor, group.rank() / Poster::kLanes, group.size() / Poster::kLanes,
-                    [&](const auto& flows, unsigned partner, const auto& slot) {
-                      if (!slot.is_mapped()) post(flows, partner, slot);
-                    });
+      for_each_slot(
+          cursor, group.rank() / Poster::kLanes, group.size() / Poster::kLanes,
+          [&](const TreeFlows<Call>& flows, unsigned partner, const SlotAtPeer<Member>& slot) {
+            if (!slot.is_mapped()) post(flows, partner, slot);
+          });
     }
   }
 

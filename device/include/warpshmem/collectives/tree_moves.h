@@ -57,11 +57,12 @@ class TreeMoves {
     WARPSHMEM_NO_UNROLL
     for (unsigned is_own = 0; is_own < 2; ++is_own) {
       const unsigned size = flows_.level().size;
-      share_out(member_.group, is_own != 0 ? 1 : size - 1, [&](unsigned turn, const auto& group) {
-        const unsigned partner = flows_.place() + (is_own != 0 ? 0 : turn + 1);
-        const Move move = plan(partner < size ? partner : partner - size);
-        if (move.range.bytes != 0 && move.targets != 0) execute(group, move);
-      });
+      share_out(member_.group, is_own != 0 ? 1 : size - 1,
+                [&](unsigned turn, const WARPSHMEM_AUTO_OR(typename Member::GroupType) & group) {
+                  const unsigned partner = flows_.place() + (is_own != 0 ? 0 : turn + 1);
+                  const Move move = plan(partner < size ? partner : partner - size);
+                  if (move.range.bytes != 0 && move.targets != 0) execute(group, move);
+                });
     }
   }
 
@@ -181,6 +182,7 @@ class TreeMoves {
     const uint32_t width = goes_by_units ? flows_.width() : pitch;
     const bool copies = !reduces(call_.kind) || cursor_.phase != Phase::collect;
     const auto reducer = call_.reducer(cursor_.level == 0, flows_.level().is_top);
+#ifndef __CUDACC_RTC__  // which refuses a generic lambda even where it is discarded
     if constexpr (Member::kIsLibrary) {
       constexpr uint32_t kLeastRun = 2048;
       if (flows_.level().size <= kMostTabled && (pitch == move.range.bytes || pitch >= kLeastRun)) {
@@ -194,6 +196,7 @@ class TreeMoves {
         return;
       }
     }
+#endif
     // Short code, as a program's kernel needs. It also suits many short units.
     for_each_vector(group, move.range.bytes, [&](unsigned place) {
       const unsigned offset = goes_by_units ? place % pitch : place;

@@ -72,6 +72,14 @@ WARPSHMEM_INLINE T* opaque(T* value) {
   return value;
 }
 
+/// For a lambda's parameter that is always a `Type` in a program's kernel. NVRTC would take a
+/// generic lambda for a host function.
+#ifdef __CUDACC_RTC__
+#define WARPSHMEM_AUTO_OR(Type) Type
+#else
+#define WARPSHMEM_AUTO_OR(Type) auto
+#endif
+
 /// Whether a kernel must fit in 64 registers with no launch bounds.
 #if defined(__CUDA_ARCH__) && !defined(WARPSHMEM_MORE_REGISTERS)
 #define WARPSHMEM_SPARES_REGISTERS 1
