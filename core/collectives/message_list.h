@@ -61,7 +61,7 @@ class MessageList {
 
   [[nodiscard]] WARPSHMEM_INLINE Message message_of(char* data, size_t count,
                                                     ElementType type) const {
-    Collective one = call_;
+    AnyCollective one = call_;
     one.extent.count = count;
     one.reduction.type = type;
     return {data, count * larger(one.row_length, 1U) * width_of(type),

@@ -109,7 +109,7 @@ class RowNormalizer {
 
   WARPSHMEM_INLINE void scale(size_t row, unsigned offset, Vector residual, Vector weight,
                               float squares) const {
-    const auto length = static_cast<float>(row_bytes_ / sizeof(Float));
+    const auto length = static_cast<float>(row_bytes_) / sizeof(Float);
 #ifdef __CUDA_ARCH__
     const float factor = rsqrtf(squares / length + norm_.epsilon);
 #else

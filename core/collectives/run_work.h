@@ -82,7 +82,8 @@ class WorkRunner {
 
   /// `all` is the work whose common part this has.
   WARPSHMEM_INLINE void messages(const MessageWork& all) const {
-    if (all.meets && crew_.index == 0) meet(member_, Meeting{work_.call});
+    if (all.meets && crew_.index == 0)
+      meet(member_, Meeting{static_cast<const Collective&>(work_.call)});
     const MessageList list(member_.routes, all);
     const Messages program(member_, list);
     CrewMember(member_, program, crew_)

@@ -17,6 +17,7 @@ void launch(const Pe& pe, Player player, unsigned stripes, const Block& block) {
     block({}, {}, kEndless);
   } else if (pe.is_first_thread()) {
     std::vector<std::jthread> blocks;
+    blocks.reserve(stripes);
     for (unsigned index = 0; index < stripes; ++index) {
       blocks.emplace_back([&, index] {
         try {

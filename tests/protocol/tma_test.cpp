@@ -14,6 +14,7 @@ constexpr std::size_t kTileRoom = 16 << 10;
 /// A rank of a group that is played in turn, from rank 0.
 struct RankInTurn : ThreadGroup {
   bool* held;
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): groups are template arguments
   [[nodiscard]] bool any(bool holds) const { return *held = *held || holds; }
 };
 

@@ -97,7 +97,8 @@ WARPSHMEM_INLINE void share_out(const Group& group, unsigned jobs, Visit visit) 
 /// block's arguments are uniform, which leaves it the most room.
 template <class Group, class Reducer>
 struct ReduceLoads {
-  static constexpr unsigned kWidening = sizeof(typename Reducer::Total) / sizeof(Vector);
+  static constexpr unsigned kTotalBytes = sizeof(typename Reducer::Total);
+  static constexpr unsigned kWidening = kTotalBytes / sizeof(Vector);
   static constexpr bool kIsLibrary = kScope<Group> == Scope::host;
   static constexpr unsigned kGivenUp =
       kScope<Group> != Scope::block && WARPSHMEM_SPARES_REGISTERS ? 1 : kLoadsGivenUp;

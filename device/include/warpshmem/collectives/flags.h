@@ -63,9 +63,10 @@ class FlagExchange {
       : member_(member), stripe_(stripe), turn_(turn) {}
 
   /// Each thread serves a member, where the group has enough. If it `releases`, whoever sees the
-  /// flag also sees what the group did before its last barrier. Unless it `is_whole`, it only says what
-  /// the call is, and nobody takes that for the flag.
-  WARPSHMEM_INLINE void raise(Signature signature, Vector buffers, bool releases, bool is_whole = true) const {
+  /// flag also sees what the group did before its last barrier. Unless it `is_whole`, it only says
+  /// what the call is, and nobody takes that for the flag.
+  WARPSHMEM_INLINE void raise(Signature signature, Vector buffers, bool releases,
+                              bool is_whole = true) const {
     if (member_.group.rank() >= member_.size() || has_given_up(member_.abort_flag())) return;
     if (releases) release_fence();
     MemberFlag& flag = stripe_.flags[turn_.row()][member_.rank()];
@@ -74,8 +75,7 @@ class FlagExchange {
          place += member_.group.size()) {
       const auto link = member_.routes.mapped(member_.pe(member_.rank_after(place)));
       link.store_flags(&flag.call, turn_.stamp(signature.count, signature.form));
-      if (is_whole)
-        link.store_flags(&flag.buffers, turn_.stamp(buffers.low, buffers.high));
+      if (is_whole) link.store_flags(&flag.buffers, turn_.stamp(buffers.low, buffers.high));
     }
   }
 
