@@ -2,12 +2,15 @@
 #include "warpshmem/copy/copy.h"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <memory>
 #include <span>
 
 #include "tests/protocol/machine.h"
 #include "tests/protocol/noise.h"
+#include "warpshmem/collectives/combine.h"
 #include "warpshmem/copy/strided_copy.h"
 
 namespace warpshmem::testing {
@@ -140,6 +143,27 @@ TEST_P(GroupCopy, MovesTheSameWithFewLoadsInFlight) {
 
 INSTANTIATE_TEST_SUITE_P(Threads, GroupCopy, ::testing::Values(1, 7, 32, 33, 96, 1000),
                          ::testing::PrintToStringParamName());
+
+// The source is read-only, since a store to it would race with the loads of other threads.
+TEST_P(GroupCopy, ToSeveralTargetsLeavesAnUnalignedSourceThatIsOneOfThemUnwritten) {
+  constexpr std::size_t kBytes = 3000;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  auto* const memory = static_cast<char*>(
+      mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_NE(memory, MAP_FAILED);
+  std::ranges::copy(noise(random, page), memory);
+  ASSERT_EQ(mprotect(memory, page, PROT_READ), 0);
+  char* const source = memory + 6;
+  Destination to(0, {source, kBytes});
+  const auto fan = fan_of(
+      1, [&](unsigned /*only*/) { return source; }, 2,
+      [&](unsigned i) { return i == 0 ? source : to.start(); }, false);
+  for (unsigned rank = 0; rank < GetParam(); ++rank) {
+    copy_range(ThreadGroup(rank, GetParam()), fan, kBytes);
+  }
+  EXPECT_EQ(to.difference(), kSame);
+  munmap(memory, page);
+}
 
 TEST(LoneThreadCopy, MovesExactlyTheBytesOfEachLengthAtEachAlignment) {
   Random random(2);

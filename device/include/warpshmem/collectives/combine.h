@@ -192,7 +192,8 @@ WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t by
   });
 }
 
-/// Copies from the one source to every target, and loads aligned vectors only once.
+/// Copies from the one source to every target, and loads aligned vectors only once. In the
+/// library's calls, a target may be the source.
 template <class Group, class Fan>
 WARPSHMEM_INLINE void copy_range(const Group& group, const Fan& fan, size_t bytes) {
   constexpr unsigned kGivenUp =
@@ -210,6 +211,8 @@ WARPSHMEM_INLINE void copy_range(const Group& group, const Fan& fan, size_t byte
   }
   WARPSHMEM_NO_UNROLL
   for (unsigned i = 0; done != bytes && i < fan.targets; ++i) {
+    // Threads divide each target by its own alignment, so others would be reading what we rewrite.
+    if (kScope<Group> == Scope::host && fan.to(i) == fan.from(0)) continue;
     copy<PlainAccess>(FewLoads<Group, kScope<Group> == Scope::host ? 4 : 2>{group},
                       fan.to(i) + done, fan.from(0) + done, bytes - done);
   }
