@@ -8,6 +8,10 @@
 #include "core/collectives/rms_norm.h"
 #include "warpshmem/collectives/collectives.h"
 
+#ifndef __CUDA_ARCH__
+#include "core/collectives/cpu_sums.h"
+#endif
+
 namespace warpshmem {
 
 /// Adds the end that every stripe of a collective has.
