@@ -14,7 +14,7 @@ namespace warpshmem {
 /// It goes by runs that stay in the first cache. Addresses may have any alignment.
 template <class Float, class Wide, class Fan>
 void sum_on_cpu(const Fan& fan, size_t bytes, unsigned divisor) {
-  constexpr size_t kRun = 512;
+  constexpr size_t kRun = 256;
   constexpr bool kIsNarrow = sizeof(Float) < sizeof(Wide);
   const auto element = [](const char* elements, size_t i) -> Wide {
     Float value;
@@ -28,10 +28,12 @@ void sum_on_cpu(const Fan& fan, size_t bytes, unsigned divisor) {
   for (size_t offset = 0; offset < bytes; offset += kRun * sizeof(Float)) {
     const size_t count = std::min((bytes - offset) / sizeof(Float), kRun);
     std::array<Wide, kRun> totals;
-    const char* terms = fan.from(0) + offset;
-    for (size_t i = 0; i < count; ++i) totals[i] = element(terms, i);
-    for (unsigned source = 1; source < fan.sources; ++source) {
-      terms = fan.from(source) + offset;
+    // Two streams from memory overlap their misses.
+    const char* const first = fan.from(0) + offset;
+    const char* const second = fan.from(1) + offset;
+    for (size_t i = 0; i < count; ++i) totals[i] = element(first, i) + element(second, i);
+    for (unsigned source = 2; source < fan.sources; ++source) {
+      const char* const terms = fan.from(source) + offset;
       for (size_t i = 0; i < count; ++i) totals[i] += element(terms, i);
     }
     if (divisor != 1) {
@@ -55,7 +57,7 @@ void reduce_range(const HostThread& thread, const Fan& fan, size_t bytes, size_t
                   const AnyReducer& reducer) {
   const auto [op, type] = reducer.reduction;
   const unsigned divisor = reducer.divisor;
-  if (op == ReduceOp::sum) {
+  if (op == ReduceOp::sum && fan.sources > 1) {
     if (type == ElementType::f16) return sum_on_cpu<Half, float>(fan, bytes, divisor);
     if (type == ElementType::bf16) return sum_on_cpu<Bfloat16, float>(fan, bytes, divisor);
     if (type == ElementType::f32) return sum_on_cpu<float, float>(fan, bytes, divisor);
