@@ -94,6 +94,8 @@ bool TeamCaller::is_read_by_backend(const warpshmem_slices_t& sent,
   if (sent.counts == nullptr || received.counts == nullptr) {
     throw Error(Status::invalid_value, "the counts are null");
   }
+  // The CPU backend's calls run at once, so a bad count can be refused before anything is sent.
+  if (resources_.device().device_code() == nullptr) return false;
   const bool is_read = resources_.operations().can_use(sent.counts);
   for (const std::int64_t* array : {sent.offsets, received.counts, received.offsets}) {
     if (array == nullptr || resources_.operations().can_use(array) == is_read) continue;

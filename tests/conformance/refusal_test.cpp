@@ -121,8 +121,6 @@ TEST_P(Refusals, NameBadSlicesOfAnAlltoallv) {
   EXPECT_REFUSED("the counts are null", alltoallv, kWorld, to, &good, from, &no_counts, 1, kFloat);
   EXPECT_REFUSED("a row has 0 elements", alltoallv, kWorld, to, &good, from, &good, 0, kFloat);
   EXPECT_REFUSED("overlap", alltoallv, kWorld, to, &good, to, &good, 1, kFloat);
-  // The CPU backend reads all counts itself, so a bad one ends the job (tests/stuck).
-  if (!is_on_gpu()) return;
   const std::vector<int64_t> negative(pes(), -1);
   const warpshmem_slices_t too_many = {ones.data(), nullptr, rows - 1};
   const warpshmem_slices_t bad_count = {negative.data(), nullptr, rows};
@@ -133,6 +131,7 @@ TEST_P(Refusals, NameBadSlicesOfAnAlltoallv) {
   EXPECT_REFUSED("for rank 0 has -1 rows", alltoallv, kWorld, to, &good, from, &bad_count, 1,
                  kFloat);
   EXPECT_REFUSED("from row -1", alltoallv, kWorld, to, &bad_offset, from, &good, 1, kFloat);
+  if (!is_on_gpu()) return;
   EXPECT_REFUSED("must all be in plain host memory", alltoallv, kWorld, to, &on_gpu, from, &good, 1,
                  kFloat);
 }

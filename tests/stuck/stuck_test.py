@@ -165,9 +165,6 @@ class Cpu(Case):
         cases += [(name, 32768, TCP) for name in ("count", "root", "length")]
         self.check_disagreements("stuck_pe_cpu", cases)
 
-    def test_a_slice_past_its_buffer_ends_the_job(self):
-        self.check_disagreements("stuck_pe_cpu", [("slice", 8, {})])
-
     def test_two_threads_in_calls_of_one_team_end_the_job(self):
         self.check_ends("stuck_pe_cpu", [("two_threads", 1, route, IN_USE) for route in ({}, TCP)])
 
