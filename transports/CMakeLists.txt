@@ -14,7 +14,7 @@ set(ibgda nic_buffer.cpp command.cpp completion_entry.cpp connection.cpp doorbel
   ibgda_transport.cpp key_table.cpp nic.cpp port_choice.cpp queue_set.cpp self_test.cpp verbs.cpp)
 list(TRANSFORM ibgda PREPEND ibgda/)
 set(proxy descriptor_monitor.cpp direct_path.cpp endpoint.cpp endpoint_options.cpp frame.cpp
-  heap_map.cpp link_monitor.cpp messenger.cpp mover.cpp provider.cpp proxy_transport.cpp requester.cpp
+  gpu_atomics.cpp heap_map.cpp link_monitor.cpp messenger.cpp mover.cpp provider.cpp proxy_transport.cpp requester.cpp
   responder.cpp rings.cpp service.cpp shm_file.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)
 warpshmem_add_layer(transports

@@ -43,7 +43,7 @@ class Target {
   explicit Target(GpuAccess* gpu = nullptr)
       : map_({heap(), gpu == nullptr}, pages_.table()),
         mover_(gpu),
-        responder_(map_, mover_, gpu, 1, 1 << 30) {
+        responder_(map_, mover_, gpu, 2, 1 << 30) {
     pages_.mark({0, kHole.offset}, PageUse::library);
     pages_.mark({kHole.end(), 1024}, PageUse::first);
     pages_.mark({kHole.end() + 1024, kFramedHeapBytes - kHole.end() - 1024}, PageUse::first);
@@ -52,11 +52,21 @@ class Target {
   void expect_nic_writes() { responder_.expect_nic_writes(); }
   char* heap() { return memory_.data() + kFramedHeapBytes; }
 
-  void execute(ByteView frame) {
-    FrameReader reader(frame);
-    responder_.execute(0, reader);
-    for (const Mark done = mover_.mark(); !done.reached();) {
+  /// Hands a frame over, and gives the mark that tells when it has taken effect.
+  const Mark& take(int pe, Bytes frame) {
+    auto& [kept, done] = frames_.emplace_back(std::move(frame), Mark::never());
+    responder_.take(pe, FrameReader(kept), done);
+    return done;
+  }
+  void await(const Mark& done) {
+    for (int polls = 0; !done.reached(); ++polls) {
+      ASSERT_LT(polls, 1'000'000);
+      responder_.work();
     }
+  }
+  void execute(ByteView frame) {
+    await(take(0, {frame.begin(), frame.end()}));
+    frames_.pop_back();
   }
 
   bool guards_are_intact() {
@@ -70,6 +80,7 @@ class Target {
   Image memory_ = Image(3 * kFramedHeapBytes);
   HeapPages pages_{kFramedHeapBytes, kHole.bytes};
   HeapMap map_;
+  std::deque<std::pair<Bytes, Mark>> frames_;
   Mover mover_;
   Responder responder_;
 };
@@ -113,18 +124,19 @@ TEST(Frames, AFlushShowsANicsWritesToKernelsAndWaitsForTheGpu) {
 }
 
 TEST(Frames, RangesMayCrossSegmentsButNotLeaveThem) {
-  Target target;
-  target.execute(frame_of({3068, 8, Kind::write}, 0x0807060504030201));
-  EXPECT_EQ(target.heap()[3075], 8);
+  Target inside;
+  inside.execute(frame_of({3068, 8, Kind::write}, 0x0807060504030201));
+  EXPECT_EQ(inside.heap()[3075], 8);
   for (const Bytes& frame :
        {frame_of({1020, 8, Kind::write}), frame_of({kFramedHeapBytes - 7, 8, Kind::words}),
         frame_of({~std::uint64_t{3}, 8, Kind::write}),
         frame_of({8, 8, Kind::read}, ~std::uint64_t{0}),
         frame_of({kFramedHeapBytes, 16, Kind::atomic, 0, AtomicOp::add, 8}, 1)}) {
+    Target target;
     expect_error(Status::invalid_value, "outside our symmetric heap",
                  [&] { target.execute(frame); });
+    EXPECT_TRUE(target.guards_are_intact());
   }
-  EXPECT_TRUE(target.guards_are_intact());
 }
 
 // ASan watches the reads. FUZZ_ROUNDS makes it longer.
@@ -139,7 +151,7 @@ TEST(Frames, MutatedOnesAreRefusedOrStayInTheHeap) {
   const char* const wanted = std::getenv("FUZZ_ROUNDS");
   const long rounds = wanted == nullptr ? 20'000 : std::strtol(wanted, nullptr, 10);
   Random random(1);
-  Target target;
+  std::optional<Target> target(std::in_place);
   long refused = 0;
   for (long round = 0; round < rounds; ++round) {
     const auto length = random() % 4 == 0 ? random() % valid.size() + 1 : valid.size();
@@ -148,12 +160,15 @@ TEST(Frames, MutatedOnesAreRefusedOrStayInTheHeap) {
       std::byte& victim = frame[random() % frame.size()];
       victim = random() % 2 == 0 ? std::byte(random()) : victim ^ std::byte(1 << random() % 8);
     }
+    bool is_refused = false;
     try {
-      target.execute(frame);
+      target->execute(frame);
     } catch (const Error&) {
-      ++refused;
+      is_refused = true;
     }
-    ASSERT_TRUE(target.guards_are_intact()) << "round " << round;
+    ASSERT_TRUE(target->guards_are_intact()) << "round " << round;
+    if (is_refused) target.emplace();
+    refused += is_refused ? 1 : 0;
   }
   EXPECT_GT(refused, rounds / 10);
   EXPECT_LT(refused, rounds * 9 / 10);
@@ -173,6 +188,78 @@ TEST(Frames, AFenceOnAnAtomicKeepsLaterWritesBehindEarlierAtomics) {
   }));
   EXPECT_GE(counter_at_flag, 1);
   EXPECT_EQ(target.heap()[0], 2);
+}
+
+void append_atomic(FrameWriter& writer, std::uint64_t offset, AtomicOp op, std::uint64_t operand,
+                   std::uint8_t width = 8) {
+  const Vector words = {operand, 0};
+  std::memcpy(writer.append({offset, sizeof words, Kind::atomic, 0, op, width}), &words,
+              sizeof words);
+}
+
+TEST(GpuAtomics, HoldUpOnlyWritesAfterAFenceOrToTheirWords) {
+  for (const auto& [write, waits] : {std::pair{RecordHeader{64, 8, Kind::words}, false},
+                                     {{64, 8, Kind::words, 1}, true},
+                                     {{4, 4, Kind::words}, true}}) {
+    SlowGpu gpu;
+    Target target(&gpu);
+    const Mark& add = target.take(0, frame_of([&, &write = write](FrameWriter& writer) {
+                                    append_atomic(writer, 0, AtomicOp::add, 1);
+                                    std::memset(writer.append(write), 9, write.bytes);
+                                  }));
+    // Without work(), the add cannot end.
+    for (const Mark& other = target.take(1, frame_of({128, 8, Kind::words}, 5));
+         !other.reached();) {
+    }
+    EXPECT_EQ(target.heap()[128], 5);
+    EXPECT_EQ(target.heap()[write.offset], waits ? 0 : 9);
+    EXPECT_FALSE(add.reached());
+    target.await(add);
+    EXPECT_EQ(target.heap()[0], 1);
+    EXPECT_EQ(target.heap()[write.offset], 9);
+  }
+}
+
+TEST(GpuAtomics, OfAFrameShareOneCopyIfTheirWordsAreEvenlySpaced) {
+  constexpr int kWords = 100;
+  SlowGpu gpu;
+  Target target(&gpu);
+  target.execute(frame_of([](FrameWriter& writer) {
+    for (std::uint64_t i = kWords; i-- > 0;) append_atomic(writer, 8 * i, AtomicOp::add, i + 1);
+  }));
+  EXPECT_EQ(gpu.jobs(), 1 + kWords);
+  for (std::size_t i = 0; i < kWords; ++i) EXPECT_EQ(target.heap()[8 * i], i + 1);
+}
+
+TEST(GpuAtomics, OfMixedWidthsAmongWritesGiveWhatHostMemoryDoes) {
+  Random random(4);
+  for (int round = 0; round < 100; ++round) {
+    SlowGpu gpu;
+    Target on_gpu(&gpu);
+    Target on_host;
+    const Mark* last = nullptr;
+    for (int frames = 0; frames < 4; ++frames) {
+      const Bytes frame = frame_of([&](FrameWriter& writer) {
+        for (auto left = random() % 20 + 1; left > 0; --left) {
+          const auto width = static_cast<std::uint8_t>(4 << random() % 2);
+          const std::uint64_t offset = random() % 48 / width * width;
+          const AtomicOp op =
+              std::array{AtomicOp::add, AtomicOp::swap, AtomicOp::bit_xor}.at(random() % 3);
+          if (random() % 5 != 0) {
+            append_atomic(writer, offset, op, random() % 3, width);
+          } else {
+            std::memset(writer.append({offset, width, Kind::words}), round, width);
+          }
+        }
+      });
+      on_host.execute(frame);
+      last = &on_gpu.take(0, frame);
+      if (random() % 3 == 0) on_gpu.await(*last);
+    }
+    on_gpu.await(*last);
+    ASSERT_EQ(first_difference(Image(on_host.heap(), on_host.heap() + 64), on_gpu.heap()), kSame)
+        << "round " << round;
+  }
 }
 
 TEST(WriteSet, GivesWhatTheWritesWouldInTheirOrder) {

@@ -286,9 +286,13 @@ class NicWrites : public ::testing::Test {
   }
   void TearDown() override { alarm(0); }
 
-  void put(std::size_t offset) {
+  void put(std::size_t offset, std::size_t bytes = kPutBytes) {
     Proxy(state_, 1, false)
-        .put(Thread{}, &here_[offset], here_.data(), kPutBytes, Completion::at_quiet);
+        .put(Thread{}, &here_[offset], here_.data(), bytes, Completion::at_quiet);
+  }
+  void signal() {
+    auto* const word = reinterpret_cast<std::uint64_t*>(&here_[kHeapBytes - 8]);
+    Proxy(state_, 1, false).atomic(Signal{word, 1, NVSHMEM_SIGNAL_ADD}.after_puts());
   }
   [[nodiscard]] bool is_quiet() const {
     for (unsigned index = 0; index < kRings; ++index) {
@@ -338,6 +342,28 @@ TEST_F(NicWrites, APutAfterAFenceWaitsForTheFlushOfTheOneBefore) {
   EXPECT_EQ(origin_.traffic().direct, kPutBytes);
   run_until_quiet();
   EXPECT_EQ(there_[kHalf + kPutBytes - 1], 7);
+}
+
+TEST_F(NicWrites, LaterPutsFlowWhileASignalWaitsUnlessAFenceHoldsThemBack) {
+  put(0, 8192);  // which connects
+  run_until_quiet();
+  for (const std::size_t slot : {1, 2}) {
+    put(slot * kPutBytes, 1024);
+    signal();
+  }
+  Proxy::fence(state_.proxy);
+  put(kHalf, 1024);
+  for (int steps = 0; steps < 100; ++steps) origin_.step();
+  EXPECT_EQ(origin_.traffic().direct, 8192U + 2 * 1024);
+  while (!is_quiet()) {
+    origin_.step();
+    target_.step();
+    const auto signals = static_cast<std::size_t>(there_[kHeapBytes - 8]);
+    ASSERT_EQ(there_[signals * kPutBytes + 1023], 7);
+    ASSERT_TRUE(there_[kHalf] == 0 || signals == 2);
+  }
+  EXPECT_EQ(there_[kHeapBytes - 8], 2);
+  EXPECT_EQ(origin_.traffic().staged, 0U);
 }
 
 TEST_P(Proxies, ASilentPeerBecomesAnError) {

@@ -5,7 +5,7 @@
 namespace warpshmem::proxy {
 namespace {
 
-constexpr std::size_t kMostTransfers = 64;
+constexpr std::size_t kMostTransfers = 256;
 /// Keeps completions coming, so that a slow link is never taken for a dead one.
 constexpr std::size_t kLargestPiece = std::size_t{1} << 20;
 

@@ -48,6 +48,8 @@ struct Record : RecordHeader {
   const std::byte* payload = nullptr;
 
   [[nodiscard]] std::uint64_t word(std::size_t index) const;
+  /// What an `atomic` or a `fetch` does, with no address.
+  [[nodiscard]] Atomic as_atomic() const { return {nullptr, word(0), word(1), op, width, true}; }
   /// How much of the heap it touches.
   [[nodiscard]] std::uint64_t extent() const;
 };

@@ -142,7 +142,8 @@ void Messenger::hand_over(Buffer& buffer) {
   buffer.header = from_wire<FrameHeader>(frame);
   buffer.pe = static_cast<int>(buffer.header.sender);
   ++peers_[buffer.pe].expected;
-  buffer.mark = listener_.on_frame(buffer.pe, frame);
+  buffer.mark = Mark::never();
+  listener_.on_frame(buffer.pe, frame, buffer.mark);
   landing_.push_back(&buffer);
 }
 

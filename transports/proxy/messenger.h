@@ -29,8 +29,9 @@ class Messenger {
   class Listener {
    public:
     virtual ~Listener() = default;
-    /// The frame stays valid until the mark is reached, and has taken effect by then.
-    virtual Mark on_frame(int pe, ByteView frame) = 0;
+    /// Sets `done`, now or later. Both it and the frame stay valid until it is reached, and the
+    /// frame has taken effect by then.
+    virtual void on_frame(int pe, ByteView frame, Mark& done) = 0;
     /// Our frames to `pe` before `sequence` have taken effect.
     virtual void on_landed(int pe, std::uint32_t sequence) = 0;
   };

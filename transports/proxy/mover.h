@@ -14,7 +14,16 @@ class Mark {
   Mark() = default;
   Mark(CopyQueue& queue, std::uint64_t number) : queue_(&queue), number_(number) {}
 
-  [[nodiscard]] bool reached() const { return queue_ == nullptr || queue_->reached(number_); }
+  /// For work that a Mover has not been given yet. Whoever gives it replaces the mark.
+  [[nodiscard]] static Mark never() {
+    Mark mark;
+    mark.number_ = 1;
+    return mark;
+  }
+
+  [[nodiscard]] bool reached() const {
+    return queue_ == nullptr ? number_ == 0 : queue_->reached(number_);
+  }
 
  private:
   CopyQueue* queue_ = nullptr;

@@ -8,8 +8,12 @@ namespace {
 
 using RecordKind = RecordHeader::Kind;
 
-/// Below this, a copy costs less than the round trip that a direct write adds before a signal.
+/// A provider that runs on the CPU pays a system call or two for each transfer, so shorter ones do
+/// better together in a frame. For a NIC that holds only of very short ones.
 constexpr std::size_t kLeastDirectBytes = std::size_t{32} << 10;
+constexpr std::size_t kLeastDirectBytesOfNic = std::size_t{1} << 10;
+
+constexpr int kTransfersPerTurn = 16;
 
 /// With this many frames on their way, small requests gather until one is acknowledged.
 constexpr int kFramesBeforeGathering = 3;
@@ -40,7 +44,7 @@ void Requester::take(const Request& request, Claim claim) {
     throw Error(Status::invalid_value, "an atomic on PE ", request.pe, " is not aligned to ",
                 request.bytes, " bytes");
   }
-  peers_.busy(request.pe).backlog.push_back({request, claim, fences_});
+  peers_.busy(request.pe).backlog.push_back({request, claim, fences_, tasks_++});
 }
 
 Location Requester::local_side(const Request& request) const {
@@ -52,22 +56,25 @@ Location Requester::local_side(const Request& request) const {
 }
 
 std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request) const {
-  if (!is_by_reference(request) || request.words.high < kLeastDirectBytes) return std::nullopt;
+  const std::size_t least = parts_.nic_writes ? kLeastDirectBytesOfNic : kLeastDirectBytes;
+  if (!is_by_reference(request) || request.words.high < least) return std::nullopt;
   return parts_.direct.plan(request.pe, request.offset, local_side(request), request.words.high);
 }
 
-/// Applies the fence before the first task, if there is one. An atomic is a fence to itself alone.
+/// Applies the fence before the first task, if there is one. An atomic waits for the direct writes
+/// before it, whose flush then leaves in its own frame.
 bool Requester::clear_to_start(Peer& peer, FrameWriter* frame) {
   const Task& task = peer.backlog.front();
-  const bool follows_fence = task.fences != peer.fences;
-  if (!follows_fence && task.request.kind != Request::Kind::atomic) return true;
-  if (peer.direct_writes != 0 || !peer.unflushed.empty()) return false;
-  if (follows_fence) {
-    if (frame != nullptr) append_writes(peer, *frame);
-    peer.fences = task.fences;
-    peer.next_is_fenced = true;
-    peer.before_fence = peer.unacknowledged.size();
+  if (task.fences == peer.fences) {
+    const auto is_later = [&](std::uint64_t number) { return number > task.number; };
+    return task.request.kind != Request::Kind::atomic ||
+           std::ranges::all_of(peer.direct_writes, is_later);
   }
+  if (!peer.direct_writes.empty() || !peer.unflushed.empty()) return false;
+  if (frame != nullptr) append_writes(peer, *frame);
+  peer.fences = task.fences;
+  peer.next_is_fenced = true;
+  peer.before_fence = peer.unacknowledged.size();
   return true;
 }
 
@@ -77,54 +84,91 @@ bool Requester::is_worth_a_frame(int pe, const Peer& peer) const {
          extent_of(peer.backlog.front().request) >= kLeastDirectBytes;
 }
 
-/// One step, so that other peers and incoming frames get their turn.
+/// A few transfers or one frame, so that other peers and incoming frames get their turn.
 bool Requester::advance_backlog(int pe, Peer& peer) {
-  if (peer.backlog.empty() || !clear_to_start(peer, nullptr)) return false;
-  if (const auto piece = direct_piece(peer.backlog.front().request)) {
-    return peer.before_fence == 0 && start_direct(peer, *piece);
+  int started = 0;
+  for (; started < kTransfersPerTurn && !peer.backlog.empty(); ++started) {
+    if (!clear_to_start(peer, nullptr)) {
+      if (!start_overtaking_put(peer)) break;
+    } else if (const auto piece = direct_piece(peer.backlog.front().request)) {
+      if (!start_direct(peer, peer.backlog.front(), *piece)) break;
+    } else {
+      return (is_worth_a_frame(pe, peer) && send_frame(pe, peer)) || started != 0;
+    }
   }
-  return is_worth_a_frame(pe, peer) && send_frame(pe, peer);
+  return started != 0;
 }
 
-void Requester::consume(Peer& peer, std::size_t bytes) {
-  Task& task = peer.backlog.front();
-  if (bytes == extent_of(task.request)) {
-    task.claim.release(Hold::local);
-    peer.backlog.pop_front();
+/// While the first task waits, starts a piece of the next direct put that no fence holds back.
+bool Requester::start_overtaking_put(Peer& peer) {
+  for (; peer.passed_over < peer.backlog.size(); ++peer.passed_over) {
+    Task& task = peer.backlog[peer.passed_over];
+    if (task.fences != peer.fences) return false;
+    if (task.has_left || task.request.kind != Request::Kind::put) continue;
+    if (const auto piece = direct_piece(task.request)) return start_direct(peer, task, *piece);
+  }
+  return false;
+}
+
+void Requester::consume(Peer& peer, Task& task, std::size_t bytes) {
+  if (bytes != extent_of(task.request)) {
+    task.request.offset += bytes;
+    task.request.words = {task.request.words.low + bytes, task.request.words.high - bytes};
     return;
   }
-  task.request.offset += bytes;
-  task.request.words = {task.request.words.low + bytes, task.request.words.high - bytes};
+  task.claim.release(Hold::local);
+  task.has_left = true;
+  for (; !peer.backlog.empty() && peer.backlog.front().has_left; peer.backlog.pop_front()) {
+    if (peer.passed_over != 0) --peer.passed_over;
+  }
 }
 
-bool Requester::start_direct(Peer& peer, const DirectPath::Piece& piece) {
-  const Task& task = peer.backlog.front();
+bool Requester::start_direct(Peer& peer, Task& task, const DirectPath::Piece& piece) {
+  if (peer.before_fence != 0) return false;
   const bool writes = task.request.kind == Request::Kind::put;
   const bool lands_on_gpu = !writes && !local_side(task.request).on_host;
-  unsigned& in_flight = writes ? peer.direct_writes : peer.direct_reads;
-  const auto done = [this, &peer, &in_flight, writes, lands_on_gpu, claim = task.claim] {
+  const auto done = [this, &peer, writes, lands_on_gpu, claim = task.claim, number = task.number] {
     if (lands_on_gpu) parts_.gpu->flush_nic_writes();
     if (writes && parts_.nic_writes) peer.unflushed.push_back(claim.held(Hold::remote));
-    --in_flight;
+    if (writes) {
+      peer.direct_writes.erase(std::ranges::find(peer.direct_writes, number));
+    } else {
+      --peer.direct_reads;
+    }
     peer.silence = {};
     claim.release(Hold::local);
   };
   if (!parts_.direct.start(piece, writes, done)) return false;
   static_cast<void>(task.claim.held(Hold::local));
-  ++in_flight;
+  if (writes) {
+    peer.direct_writes.push_back(task.number);
+  } else {
+    ++peer.direct_reads;
+  }
   traffic_.direct += piece.local.size();
-  consume(peer, piece.local.size());
+  consume(peer, task, piece.local.size());
   return true;
 }
 
-bool Requester::send_flush(int pe, Peer& peer) {
+/// Tells whether one was due.
+bool Requester::append_flush(int pe, Peer& peer, FrameWriter& frame) {
   if (peer.unflushed.empty()) return false;
-  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
-  if (!frame) return false;
-  frame->append({0, 0, RecordKind::flush});
-  for (const Claim& claim : std::exchange(peer.unflushed, {})) {
+  frame.append({0, 0, RecordKind::flush});
+  for (const Claim& claim : peer.unflushed) {
     peer.unacknowledged.push_back({parts_.messenger.next_sequence(pe), claim});
   }
+  peer.unflushed.clear();
+  return true;
+}
+
+/// It leaves the other frames in flight to signals, which a stream of writes would crowd out.
+bool Requester::send_flush(int pe, Peer& peer) {
+  if (peer.unflushed.empty() || parts_.messenger.unacknowledged(pe) >= kFramesBeforeGathering) {
+    return false;
+  }
+  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
+  if (!frame) return false;
+  append_flush(pe, peer, *frame);
   parts_.messenger.send(pe, *frame, FrameHeader::Kind::requests, true, Mark());
   return true;
 }
@@ -132,6 +176,7 @@ bool Requester::send_flush(int pe, Peer& peer) {
 bool Requester::send_frame(int pe, Peer& peer) {
   std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
   if (!frame) return false;
+  const bool flushes = append_flush(pe, peer, *frame);
   Request last;
   do {
     last = peer.backlog.front().request;
@@ -139,7 +184,8 @@ bool Requester::send_frame(int pe, Peer& peer) {
            !direct_piece(peer.backlog.front().request) && clear_to_start(peer, &*frame));
   append_writes(peer, *frame);
   // A reply carries its own acknowledgement, and a signal is seldom followed by a quiet.
-  const bool urgent = last.kind == Request::Kind::write || last.kind == Request::Kind::put;
+  const bool urgent =
+      flushes || last.kind == Request::Kind::write || last.kind == Request::Kind::put;
   parts_.messenger.send(pe, *frame, FrameHeader::Kind::requests, urgent, parts_.outbound.mark());
   complete_after(parts_.outbound, reading_sources_);
   return true;
@@ -152,8 +198,10 @@ void Requester::append_writes(Peer& peer, FrameWriter& frame) {
 /// Adds the first task, or as much of a put as fits. False if the frame is too full.
 bool Requester::add_to_frame(Peer& peer, FrameWriter& frame) {
   if (frame.room() < writes_.bound() + record_bytes(kPayloadBytes + 8)) return false;
-  const auto& [request, claim, fences] = peer.backlog.front();
-  const auto append = [&, &request = request](RecordKind kind, std::size_t payload) {
+  Task& task = peer.backlog.front();
+  const Request& request = task.request;
+  const Claim& claim = task.claim;
+  const auto append = [&](RecordKind kind, std::size_t payload) {
     return frame.append({request.offset, static_cast<std::uint32_t>(payload), kind,
                          std::exchange(peer.next_is_fenced, false), request.op,
                          static_cast<std::uint8_t>(request.bytes)});
@@ -185,7 +233,7 @@ bool Requester::add_to_frame(Peer& peer, FrameWriter& frame) {
         {parts_.messenger.next_sequence(request.pe), claim.held(Hold::remote)});
   }
   if (request.kind != Request::Kind::atomic) traffic_.staged += bytes;
-  consume(peer, bytes);
+  consume(peer, task, bytes);
   return true;
 }
 
@@ -204,11 +252,10 @@ bool Requester::work() {
     }
   }
   peers_.visit_busy([&](int pe, Peer& peer) {
-    progressed |= send_flush(pe, peer);
     progressed |= advance_backlog(pe, peer);
+    progressed |= send_flush(pe, peer);
     const bool is_busy = !peer.backlog.empty() || !peer.unacknowledged.empty() ||
-                         !peer.unflushed.empty() || !peer.awaited.empty() ||
-                         peer.direct_writes + peer.direct_reads != 0;
+                         !peer.unflushed.empty() || !peer.awaited.empty() || peer.has_transfers();
     if (!is_busy) peer.silence = {};
     return is_busy;
   });
@@ -256,7 +303,7 @@ std::vector<int> Requester::watch_peers(Seconds elapsed, Seconds limit) {
     peer.silence += elapsed;
     if (peer.silence > limit) overdue.push_back(pe);
     peer.since_nudge += elapsed;
-    if (peer.direct_writes + peer.direct_reads != 0 && peer.since_nudge > kNudgePeriod) {
+    if (peer.has_transfers() && peer.since_nudge > kNudgePeriod) {
       peer.since_nudge = {};
       parts_.messenger.nudge(pe);
     }

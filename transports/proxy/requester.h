@@ -2,7 +2,8 @@
 // completes them as acknowledgements and replies come back.
 //
 // Frames to one peer take effect in order, so a fence between them is a flag on a record. Direct
-// transfers have no order, so at a fence each path waits for the other's completions.
+// transfers have no order, so at a fence each path waits for the other's completions. An atomic
+// waits only for the direct writes before it, and later ones start meanwhile.
 //
 // A NIC's write can complete before the target's CPU or GPU can see it, whatever was asked of the
 // provider. So a flush record follows, and the put is complete when that is acknowledged. A flag
@@ -57,6 +58,8 @@ class Requester {
     Request request;
     Claim claim;
     std::uint64_t fences;  ///< how many had been posted before it
+    std::uint64_t number;  ///< in the order of taking
+    bool has_left = false;
   };
   struct Sent {
     std::uint32_t sequence;
@@ -74,16 +77,19 @@ class Requester {
 
   struct Peer {
     std::deque<Task> backlog;
+    std::size_t passed_over = 0;  ///< of the backlog, in the search for puts that may overtake
     std::deque<Sent> unacknowledged;
     std::deque<Awaited> awaited;
     std::vector<Claim> unflushed;
     std::uint64_t fences = 0;
     bool next_is_fenced = false;
     std::size_t before_fence = 0;  ///< how many of `unacknowledged` precede the last fence
-    unsigned direct_writes = 0;
+    std::vector<std::uint64_t> direct_writes;  ///< the numbers of their tasks
     unsigned direct_reads = 0;
     Seconds silence{};
     Seconds since_nudge{};
+
+    [[nodiscard]] bool has_transfers() const { return !direct_writes.empty() || direct_reads != 0; }
   };
 
   [[nodiscard]] Location local_side(const Request& request) const;
@@ -91,17 +97,20 @@ class Requester {
   [[nodiscard]] bool clear_to_start(Peer& peer, FrameWriter* frame);
   [[nodiscard]] bool is_worth_a_frame(int pe, const Peer& peer) const;
   bool advance_backlog(int pe, Peer& peer);
-  bool start_direct(Peer& peer, const DirectPath::Piece& piece);
+  bool start_overtaking_put(Peer& peer);
+  bool start_direct(Peer& peer, Task& task, const DirectPath::Piece& piece);
+  bool append_flush(int pe, Peer& peer, FrameWriter& frame);
   bool send_flush(int pe, Peer& peer);
   bool send_frame(int pe, Peer& peer);
   bool add_to_frame(Peer& peer, FrameWriter& frame);
   void append_writes(Peer& peer, FrameWriter& frame);
-  static void consume(Peer& peer, std::size_t bytes);
+  static void consume(Peer& peer, Task& task, std::size_t bytes);
   void complete_after(Mover& mover, std::deque<Copying>& list);
 
   Parts parts_;
   PeerTable<Peer> peers_;
   std::uint64_t fences_ = 0;
+  std::uint64_t tasks_ = 0;
   WriteSet writes_;
   std::vector<Claim> unmarked_;  ///< wait for the copies just made
   std::deque<Copying> reading_sources_;

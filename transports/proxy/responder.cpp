@@ -1,7 +1,5 @@
 #include "transports/proxy/responder.h"
 
-#include <sched.h>
-
 #include <algorithm>
 
 namespace warpshmem::proxy {
@@ -9,9 +7,9 @@ namespace {
 
 using Kind = RecordHeader::Kind;
 
-constexpr std::size_t kScratchBytes = 4096;
-/// Apart from a cached word.
-constexpr std::size_t kFlushOffset = 64;
+bool is_atomic(const Record& record) {
+  return record.kind == Kind::atomic || record.kind == Kind::fetch;
+}
 
 }  // namespace
 
@@ -21,41 +19,90 @@ Responder::Responder(const HeapMap& heap, Mover& mover, GpuAccess* gpu, int pes,
       mover_(mover),
       gpu_(gpu),
       most_replies_(most_replies),
-      scratch_(kScratchBytes, gpu),
+      flushed_word_(4096, gpu),
+      gpu_atomics_(heap.at(0), mover, gpu, std::bind_front(&Responder::on_atomic, this)),
+      senders_(pes),
       replies_(pes) {}
 
-void Responder::execute(int pe, FrameReader& frame) {
-  while (const std::optional<Record> record = frame.next()) {
-    if (!heap_.contains(record->offset, record->extent())) {
-      throw Error(Status::invalid_value, "it asks for ", record->extent(), " bytes at heap offset ",
-                  record->offset, ", which is outside our symmetric heap");
-    }
-    execute(pe, *record);
-  }
-  write_back();
+void Responder::take(int pe, const FrameReader& frame, Mark& done) {
+  Sender& sender = senders_[pe];
+  sender.open.push_back({frame, std::nullopt, &done});
+  if (advance(pe, sender)) senders_.busy(pe);
 }
 
-void Responder::execute(int pe, const Record& record) {
+bool Responder::work() {
+  if (!gpu_atomics_.work()) return false;
+  senders_.visit_busy([&](int pe, Sender& sender) {
+    bool waits = false;
+    serving(pe, [&] { waits = advance(pe, sender); });
+    return waits;
+  });
+  return true;
+}
+
+/// Tells whether a frame is left, which then waits for an atomic.
+bool Responder::advance(int pe, Sender& sender) {
+  while (true) {
+    for (; !sender.begun.empty() && sender.begun.front().atomics <= sender.atomics_done;
+         sender.begun.pop_front()) {
+      *sender.begun.front().done = mover_.mark();
+    }
+    if (sender.open.empty()) return !sender.begun.empty();
+    if (!begin_records(pe, sender, sender.open.front())) return true;
+    sender.begun.push_back({sender.atomics_begun, sender.open.front().done});
+    sender.open.pop_front();
+  }
+}
+
+/// False if it stops before the frame's end.
+bool Responder::begin_records(int pe, Sender& sender, OpenFrame& frame) {
+  if (!frame.next) frame.next = frame.reader.next();
+  for (; frame.next; frame.next = frame.reader.next()) {
+    const Record& record = *frame.next;
+    if (!heap_.contains(record.offset, record.extent())) {
+      throw Error(Status::invalid_value, "it asks for ", record.extent(), " bytes at heap offset ",
+                  record.offset, ", which is outside our symmetric heap");
+    }
+    if (sender.atomics_done != sender.atomics_begun && must_follow_atomics(record)) return false;
+    begin(pe, sender, record);
+  }
+  return true;
+}
+
+/// Atomics keep their order by themselves. A read's reply must follow those of earlier fetches.
+bool Responder::must_follow_atomics(const Record& record) const {
+  if (record.after_fence != 0) return true;
+  if (is_atomic(record) || record.kind == Kind::flush) return false;
+  return record.kind == Kind::read || gpu_atomics_.touches(record.offset, record.bytes);
+}
+
+void Responder::begin(int pe, Sender& sender, const Record& record) {
+  const bool follows_atomic = std::exchange(sender.was_atomic, is_atomic(record));
   if (record.kind == Kind::flush) return flush();
-  if (record.after_fence != 0) order();
-  if (record.kind == Kind::atomic || record.kind == Kind::fetch) {
-    const std::uint64_t before = apply(record);
-    if (record.kind == Kind::fetch) owe(pe, {std::nullopt, record.width, before});
-    return;
-  }
-  if (record.kind == Kind::read) return owe(pe, {record.offset, record.extent(), 0});
-  const bool overlaps = cached_ && record.offset < cached_->offset + cached_->width &&
-                        cached_->offset < record.offset + record.bytes;
-  if (overlaps) order();
-  if (record.kind == Kind::words) {
-    mover_.write_words(heap_.at(record.offset), record.payload, record.bytes);
+  // Every atomic comes after its sender's earlier writes. On a GPU, a run of them shares one
+  // order().
+  const bool needs_order = is_atomic(record) && (!follows_atomic || heap_.at(0).on_host);
+  if (record.after_fence != 0 || needs_order) order();
+  const Location place = heap_.at(record.offset);
+  if (is_atomic(record)) {
+    ++sender.atomics_begun;
+    if (!place.on_host) return gpu_atomics_.add(pe, record);
+    on_atomic(pe, record, read_modify_write(record.as_atomic(), place.address));
+  } else if (record.kind == Kind::read) {
+    owe(pe, {record.offset, record.extent(), 0});
+  } else if (record.kind == Kind::words) {
+    mover_.write_words(place, record.payload, record.bytes);
   } else {
-    mover_.write(heap_.at(record.offset), record.payload, record.bytes);
+    mover_.write(place, record.payload, record.bytes);
   }
+}
+
+void Responder::on_atomic(int pe, const Record& record, std::uint64_t before) {
+  ++senders_[pe].atomics_done;
+  if (record.kind == Kind::fetch) owe(pe, {std::nullopt, record.width, before});
 }
 
 void Responder::order() {
-  write_back();
   if (flushes_) gpu_->flush_nic_writes();
   mover_.order();
 }
@@ -64,7 +111,7 @@ void Responder::order() {
 /// the bus. A copy starts after them, and the frame's acknowledgement waits for it.
 void Responder::flush() {
   order();
-  if (flushes_) mover_.read(scratch_.data() + kFlushOffset, heap_.at(0), sizeof(std::uint64_t));
+  if (flushes_) mover_.read(flushed_word_.data(), heap_.at(0), sizeof(std::uint64_t));
 }
 
 void Responder::owe(int pe, const Reply& reply) {
@@ -79,40 +126,6 @@ void Responder::owe(int pe, const Reply& reply) {
     throw Error(Status::internal, "it awaits more replies than its rings can hold");
   }
   replies.push_back(reply);
-}
-
-/// Every atomic comes after its sender's earlier writes and atomics.
-std::uint64_t Responder::apply(const Record& record) {
-  const Atomic atomic = {nullptr, record.word(0), record.word(1), record.op, record.width, true};
-  const Location word = heap_.at(record.offset);
-  if (word.on_host) {
-    order();
-    return read_modify_write(atomic, word.address);
-  }
-  if (!cached_ || cached_->offset != record.offset || cached_->width != record.width) {
-    order();
-    if (record.op == AtomicOp::swap && record.kind == Kind::atomic) {
-      mover_.store(word, atomic.operand, record.width);
-      return 0;
-    }
-    cache_word(record.offset, record.width);
-  }
-  const std::uint64_t before = read_modify_write(atomic, &cached_->bits);
-  cached_->changed |= cached_->bits != before;
-  return before;
-}
-
-void Responder::cache_word(std::uint64_t offset, unsigned width) {
-  mover_.read(scratch_.data(), heap_.at(offset), width);
-  for (const Mark copied = mover_.mark(); !copied.reached();) sched_yield();
-  cached_ = {offset, width, PlainAccess::load(scratch_.data(), width), false};
-}
-
-void Responder::write_back() {
-  const std::optional<CachedWord> word = std::exchange(cached_, std::nullopt);
-  if (!word || !word->changed) return;
-  if (flushes_) gpu_->flush_nic_writes();
-  mover_.store(heap_.at(word->offset), word->bits, word->width);
 }
 
 void Responder::fill(FrameWriter& frame, Replies& replies) {

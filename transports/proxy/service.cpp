@@ -95,18 +95,13 @@ void Service::attach(int pe, Segment segment, RemoteKey key) {
   if (endpoint_.has_rma()) heap_.add_key(pe, segment, key);
 }
 
-Mark Service::on_frame(int pe, ByteView frame) {
-  try {
+void Service::on_frame(int pe, ByteView frame, Mark& done) {
+  serving(pe, [&] {
     FrameReader reader(frame);
-    if (reader.kind() == FrameHeader::Kind::requests) {
-      responder_.execute(pe, reader);
-    } else {
-      requester_.on_replies(pe, reader);
-    }
-    return inbound_.mark();
-  } catch (const Error& error) {
-    throw Error(error.status(), "serving PE ", pe, ": ", error.what());
-  }
+    if (reader.kind() == FrameHeader::Kind::requests) return responder_.take(pe, reader, done);
+    requester_.on_replies(pe, reader);
+    done = inbound_.mark();
+  });
 }
 
 bool Service::take_requests() {
@@ -143,6 +138,7 @@ bool Service::step() {
   progressed |= requester_.work();
   progressed |= messenger_.transmit();
   progressed |= messenger_.receive();
+  progressed |= responder_.work();
   progressed |= responder_.reply(messenger_);
   for (RingReader& ring : readers_) progressed |= ring.retire();
   check_timeouts();

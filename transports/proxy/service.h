@@ -56,7 +56,7 @@ class Service final : private Messenger::Listener {
   bool step();
 
  private:
-  Mark on_frame(int pe, ByteView frame) override;
+  void on_frame(int pe, ByteView frame, Mark& done) override;
   void on_landed(int pe, std::uint32_t sequence) override { requester_.on_landed(pe, sequence); }
   bool take_requests();
   void check_timeouts();
