@@ -14,13 +14,14 @@ using Clock = std::chrono::steady_clock;
 // has been idle, which bounds the delay relative to the program's own pause.
 constexpr std::chrono::milliseconds kSpinTime(5);
 constexpr int kIdleTimePerSleep = 64;
-constexpr std::chrono::milliseconds kLongestSleep(1);
 constexpr std::chrono::microseconds kPausePoll(20);
 
 }  // namespace
 
-ProgressThread::ProgressThread(const char* name, Callbacks callbacks)
+ProgressThread::ProgressThread(const char* name, Callbacks callbacks,
+                               std::chrono::milliseconds longest_sleep)
     : callbacks_(std::move(callbacks)),
+      longest_sleep_(longest_sleep),
       thread_(start_thread(name, [this](const std::stop_token& stop) {
         try {
           run(stop);
@@ -42,12 +43,27 @@ std::unique_lock<std::mutex> ProgressThread::pause(const std::function<void()>& 
   return lock;
 }
 
+void ProgressThread::wake() {
+  is_woken_ = true;
+  if (!is_asleep_) return;
+  const std::lock_guard lock(sleep_mutex_);
+  alarm_.notify_one();
+}
+
+void ProgressThread::sleep(const std::stop_token& stop, Clock::duration span) {
+  std::unique_lock lock(sleep_mutex_);
+  is_asleep_ = true;
+  alarm_.wait_for(lock, stop, span, [&] { return is_woken_.load(); });
+  is_asleep_ = false;
+}
+
 void ProgressThread::run(const std::stop_token& stop) {
   callbacks_.begin();
   Clock::time_point last_work = Clock::now();
   while (!stop.stop_requested()) {
     // A mutex is not fair, and this thread would take it again at once.
     while (pausers_ != 0) std::this_thread::yield();
+    if (is_woken_ && is_woken_.exchange(false)) last_work = Clock::now();
     if (const std::lock_guard lock(mutex_); callbacks_.step()) {
       last_work = Clock::now();
       continue;
@@ -56,8 +72,7 @@ void ProgressThread::run(const std::stop_token& stop) {
     if (idle < kSpinTime) {
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(
-          std::min<Clock::duration>(idle / kIdleTimePerSleep, kLongestSleep));
+      sleep(stop, std::min<Clock::duration>(idle / kIdleTimePerSleep, longest_sleep_));
     }
   }
 }

@@ -3,6 +3,7 @@
 // job carries their keys between PEs, and agrees on the status of each step.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <string>
@@ -72,6 +73,17 @@ template <class Word>
   Word copy{};
   read(&copy, &word, sizeof word);
   return copy;
+}
+
+/// The parts of a segment that are each registered with a NIC as one, since some drivers give a
+/// dma-buf only a length of 32 bits.
+[[nodiscard]] inline std::vector<Segment> registrations_of(Segment segment) {
+  constexpr std::size_t kMostBytes = std::size_t{2} << 30;
+  std::vector<Segment> parts;
+  for (std::size_t start = segment.offset; start < segment.end(); start += kMostBytes) {
+    parts.push_back({start, std::min(kMostBytes, segment.end() - start)});
+  }
+  return parts;
 }
 
 /// RMA is a faster path that a transport could do without. It is tested second.

@@ -51,10 +51,8 @@ class Network {
   void add_ibgda(OobGroup& world, Segment first, Survey& known);
   void add_proxy(OobGroup& world, Segment first, Survey& known);
   void choose_provider(OobGroup& world, Segment first, Survey& known);
-  std::optional<Survey> start_proxy(OobGroup& world, Segment first, const std::string& provider,
-                                    const std::string& staging_reason);
+  std::optional<Survey> try_provider(OobGroup& world, Segment first, const std::string& provider);
   void test_proxy(OobGroup& world, const char* phase, TrafficTest test);
-  bool rma_works(OobGroup& world);
   Reach probe(Transport& transport, int pe, Segment first, ByteView key,
               const std::vector<std::string>& ends);
   Bytes probe_all(Segment first, const std::vector<Bytes>& keys,

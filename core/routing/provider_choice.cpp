@@ -7,6 +7,47 @@
 #include "transports/proxy/proxy_transport.h"
 
 namespace warpshmem {
+namespace {
+
+constexpr const char* kOpening = "init (opening libfabric)";
+
+/// The families of addresses that all PEs have, from what each has said. Throws on all if there is
+/// none, and gives none only if no PE has a device.
+proxy::AddressFamilies common_families(OobGroup& world, const std::vector<Bytes>& offers,
+                                       proxy::AddressFamilies own) {
+  proxy::AddressFamilies common = ~0U;
+  std::size_t lacking = 0;
+  for (const Bytes& offer : offers) {
+    const auto families = from_wire<proxy::AddressFamilies>(offer);
+    common &= families;
+    lacking += families == 0 ? 1 : 0;
+  }
+  if (common != 0 || lacking == offers.size()) return common;
+  world.agree_on_status(kOpening, [&] {
+    if (lacking == 0) {
+      throw Error(Status::not_supported,
+                  "the NICs have no kind of address in common; this one has ",
+                  proxy::name_families(own));
+    }
+    if (own != 0) return;
+    throw Error(Status::not_supported, "the provider has no device there; libfabric offers ",
+                proxy_providers_present());
+  });
+  return 0;
+}
+
+/// Most hosts of a cluster are alike, so the first speaks for all.
+void print_first_warning(const std::vector<Bytes>& offers, const TransportContext& context) {
+  for (int pe = 0; pe < std::ssize(offers); ++pe) {
+    WireReader reader(offers[static_cast<std::size_t>(pe)]);
+    reader.get<proxy::AddressFamilies>();
+    const std::string warning = reader.get_text();
+    if (!warning.empty())
+      return log_warning("for PE ", pe, " on ", context.place(pe).host, ", ", warning);
+  }
+}
+
+}  // namespace
 
 void Network::add_proxy(OobGroup& world, Segment first, Survey& known) {
   if (context_.settings.remote_transport == "none") {
@@ -29,11 +70,7 @@ void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
   std::string failures;
   for (const std::string& provider : proxy_providers(context_)) {
     try {
-      std::optional<Survey> with_proxy = start_proxy(world, first, provider, {});
-      if (with_proxy && !rma_works(world)) {
-        transports_.resize(others);
-        with_proxy = start_proxy(world, first, provider, "RMA failed its test");
-      }
+      std::optional<Survey> with_proxy = try_provider(world, first, provider);
       if (!with_proxy) {
         add_item(absent, ", ", provider);
         continue;
@@ -55,28 +92,34 @@ void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
 }
 
 /// Nothing if no PE has a device of the provider. Throws on all unless it carries messages for all.
-std::optional<Network::Survey> Network::start_proxy(OobGroup& world, Segment first,
-                                                    const std::string& provider,
-                                                    const std::string& staging_reason) {
-  const std::size_t others = transports_.size();
-  const std::vector<Bytes> opened = world.allgather("init (opening libfabric)", [&] {
-    if (auto proxy = make_proxy_transport(context_, provider, staging_reason)) {
-      transports_.push_back(std::move(proxy));
-    }
-    return to_wire(transports_.size() > others);
+std::optional<Network::Survey> Network::try_provider(OobGroup& world, Segment first,
+                                                     const std::string& provider) {
+  std::optional<ProxyOffer> found;
+  const std::vector<Bytes> offers = world.allgather(kOpening, [&] {
+    const ProxyOffer& own = found.emplace(context_, provider);
+    return WireWriter().put(own.families()).put_text(own.warning()).take();
   });
-  const auto lacking = std::ranges::count(opened, to_wire(false));
-  if (lacking == std::ssize(opened)) return std::nullopt;
-  if (lacking != 0) {
-    world.agree_on_status("init (opening libfabric)", [&] {
-      if (transports_.size() > others) return;
-      throw Error(Status::not_supported, "the provider has no device there; libfabric offers ",
-                  proxy_providers_present());
-    });
+  const ProxyOffer& offer = found.value();  // NOLINT(bugprone-unchecked-optional-access)
+  const proxy::AddressFamilies common = common_families(world, offers, offer.families());
+  if (common == 0) return std::nullopt;
+
+  // A failed RMA can break its connection, so each attempt starts the proxy anew.
+  const std::size_t others = transports_.size();
+  for (ProxyAccess access;; transports_.resize(others)) {
+    world.agree_on_status(kOpening, [&] { transports_.push_back(offer.open(common, access)); });
+    Survey with_proxy = survey(world, first);
+    test_proxy(world, "init (testing libfabric)", TrafficTest::messages);
+    try {
+      if (access.staging_reason.empty()) test_proxy(world, "init (testing RMA)", TrafficTest::rma);
+      if (context_.my_pe == 0) print_first_warning(offers, context_);
+      return with_proxy;
+    } catch (const CollectiveError& error) {
+      // A driver may take a dma-buf that the NIC then cannot reach.
+      if (std::exchange(access.uses_dma_buf, false) && !context_.heap_in_host_memory) continue;
+      if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", error.what());
+      access.staging_reason = "RMA failed its test";
+    }
   }
-  Survey with_proxy = survey(world, first);
-  test_proxy(world, "init (testing libfabric)", TrafficTest::messages);
-  return with_proxy;
 }
 
 void Network::test_proxy(OobGroup& world, const char* phase, TrafficTest test) {
@@ -95,17 +138,6 @@ void Network::test_proxy(OobGroup& world, const char* phase, TrafficTest test) {
                        concat("an answer to ", name_pes(waiting), " over ", proxy.description(),
                               " (NVSHMEM_LIBFABRIC_PROVIDER can name another provider)"),
                        context_.settings.timeout);
-  }
-}
-
-/// A failed RMA can break its connection, so after false the proxy has to start anew.
-bool Network::rma_works(OobGroup& world) {
-  try {
-    test_proxy(world, "init (testing RMA)", TrafficTest::rma);
-    return true;
-  } catch (const CollectiveError& error) {
-    if (context_.my_pe == 0) log_warning("the proxy stages all transfers: ", error.what());
-    return false;
   }
 }
 

@@ -13,6 +13,7 @@
 
 #include "runtime/base/deadline.h"
 #include "transports/host_pages.h"
+#include "transports/proxy/device_choice.h"
 #include "transports/proxy/endpoint.h"
 
 namespace warpshmem::proxy {
@@ -34,7 +35,7 @@ struct PeerSlot {
 using PeerSlots = std::array<PeerSlot, 2>;
 
 DeviceInfo loopback_device(const std::string& provider) {
-  DeviceInfo device = find_device({.provider = provider, .interface = "lo", .gpu = {}}, Machine());
+  DeviceInfo device = find_device({.provider = provider, .interface = "lo"}, Machine());
   if (!device) {
     throw Error(Status::not_supported, "libfabric has no device for ", provider, ", but for ",
                 usable_providers());

@@ -2,6 +2,7 @@
 
 #include <hwloc.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdlib>
 #include <vector>
@@ -73,13 +74,18 @@ hwloc_topology* Machine::topology() const {
   return made;
 }
 
+int Machine::distance(std::optional<PciAddress> device, std::optional<PciAddress> gpu) const {
+  if (!device || !gpu) return INT_MAX;
+  return levels_up(find(topology(), gpu), find(topology(), device));
+}
+
 std::size_t Machine::nearest(std::span<const std::optional<PciAddress>> devices,
                              std::optional<PciAddress> gpu, int slot) const {
   if (devices.size() == 1) return 0;
   std::vector<std::size_t> best;
   int least = INT_MAX;
   for (std::size_t index = 0; index < devices.size(); ++index) {
-    const int levels = levels_up(find(topology(), gpu), find(topology(), devices[index]));
+    const int levels = distance(devices[index], gpu);
     if (levels < least) best.clear();
     if (levels <= least) best.push_back(index);
     least = std::min(least, levels);
@@ -107,13 +113,22 @@ std::string Machine::cpus_near(std::optional<PciAddress> device, const std::stri
   return hwloc_bitmap_iszero(both.get()) != 0 ? bound : list_cpus(both.get());
 }
 
-std::string Machine::bind_thread_near(std::optional<PciAddress> device) const {
+std::string Machine::cpus_of_thread() const {
   const CpuSet cpus = parse_cpus("");
   hwloc_get_cpubind(topology(), cpus.get(), HWLOC_CPUBIND_THREAD);
-  hwloc_set_cpubind(topology(), parse_cpus(cpus_near(device, list_cpus(cpus.get()))).get(),
-                    HWLOC_CPUBIND_THREAD);
-  hwloc_get_cpubind(topology(), cpus.get(), HWLOC_CPUBIND_THREAD);
   return list_cpus(cpus.get());
+}
+
+int Machine::cores_for_each(int processes, std::optional<PciAddress> device) const {
+  const int all = count_cores(topology(), hwloc_topology_get_allowed_cpuset(topology()));
+  const int near = count_cores(topology(), parse_cpus(cpus_near(device, cpus_of_thread())).get());
+  return std::min(all / processes, near);
+}
+
+std::string Machine::bind_thread_near(std::optional<PciAddress> device) const {
+  hwloc_set_cpubind(topology(), parse_cpus(cpus_near(device, cpus_of_thread())).get(),
+                    HWLOC_CPUBIND_THREAD);
+  return cpus_of_thread();
 }
 
 }  // namespace warpshmem

@@ -17,6 +17,9 @@ class Machine {
   /// This machine, or the one that `xml` describes in hwloc's format. It is read on first use.
   explicit Machine(std::string xml = {}) : xml_(std::move(xml)) {}
 
+  /// Grows with the way from `gpu` to `device`, and is greatest if either is unknown.
+  [[nodiscard]] int distance(std::optional<PciAddress> device, std::optional<PciAddress> gpu) const;
+
   /// The index of the device with the shortest way to `gpu`. Among equals, `slot` picks.
   [[nodiscard]] std::size_t nearest(std::span<const std::optional<PciAddress>> devices,
                                     std::optional<PciAddress> gpu, int slot) const;
@@ -30,11 +33,16 @@ class Machine {
   [[nodiscard]] std::string cpus_near(std::optional<PciAddress> device,
                                       const std::string& bound) const;
 
+  /// How many cores each of `processes` has, if they share the machine equally. Those of this one
+  /// are no more than a polling thread near `device` may use.
+  [[nodiscard]] int cores_for_each(int processes, std::optional<PciAddress> device) const;
+
   /// Binds the calling thread to those CPUs if it can, and gives the ones that it then has.
   std::string bind_thread_near(std::optional<PciAddress> device) const;
 
  private:
   [[nodiscard]] hwloc_topology* topology() const;
+  [[nodiscard]] std::string cpus_of_thread() const;
 
   std::string xml_;
   mutable std::shared_ptr<hwloc_topology> topology_;

@@ -1,9 +1,10 @@
-#include "transports/ibgda/port_choice.h"
+#include "transports/port_choice.h"
 
 #include <gmock/gmock.h>
 
 #include "runtime/base/error.h"
 #include "transports/ibgda/connection.h"
+#include "transports/ibgda/nic.h"
 
 namespace warpshmem::ibgda {
 namespace {
@@ -71,14 +72,28 @@ class PortChoice : public ::testing::Test {
     try {
       for (unsigned pe = 0; pe < 8; ++pe) {
         text += pe == 0 ? "" : " ";
-        for (const Port& port :
-             choose_ports(ports, settings_, machine, PciAddress{0, gpu_bus(pe), 0, 0},
-                          static_cast<int>(pe))) {
+        for (const Port& port : ports_for(ports, settings_, machine,
+                                          PciAddress{0, gpu_bus(pe), 0, 0}, static_cast<int>(pe))) {
           text += port.device.substr(5);
         }
       }
     } catch (const Error& error) {
       return error.what();
+    }
+    return text;
+  }
+
+  /// The same for the proxy, with a "!" after a PE that has passed a nearer port over.
+  static std::string shares(const std::vector<Port>& ports, const std::string& list = "") {
+    const Machine machine = eight_gpus(2);
+    std::string text;
+    for (int pe = 0; pe < 8; ++pe) {
+      const PortUser user = {list, "", PciAddress{0, gpu_bus(pe), 0, 0}, pe, 8};
+      const PortShare share = share_of_ports(ports, 4, user, machine);
+      text += pe == 0 ? "" : " ";
+      for (const Port& port : share.ports)
+        text += concat(std::hex, std::stoi(port.device.substr(5)));
+      if (share.nearer) text += "!";
     }
     return text;
   }
@@ -108,6 +123,31 @@ TEST_F(PortChoice, InfinibandOutranksANearerEthernetPortUnlessTheListSaysOtherwi
   EXPECT_EQ(choices(ports), "1 1 1 1 1 1 1 1");
   settings_.hca_list = "mlx5_0";
   EXPECT_EQ(choices(ports), "0 0 0 0 0 0 0 0");
+}
+
+TEST_F(PortChoice, ManagementPortsDoNotOutrankEthernetNics) {
+  std::vector<Port> ports = one_for_each_gpu();
+  for (Port& port : ports) port.is_ethernet = true;
+  for (const unsigned gpu : {0, 1, 2, 3})
+    ports.push_back(beside(gpu, 10 + static_cast<int>(gpu), 2));
+  ports.push_back({"smi0", 1, ports[0].pci, true});
+  EXPECT_EQ(choices(ports), "7 6 5 4 3 2 1 0");
+}
+
+TEST_F(PortChoice, TheProxyTakesItsShareOfTheNearestAndFastestPorts) {
+  EXPECT_EQ(shares(one_for_each_gpu()), "6 7 4 5 2 3 0 1");
+  std::vector<Port> ports;
+  for (unsigned i = 0; i < 16; ++i) ports.push_back(beside(i / 2, static_cast<int>(i), 1 + i % 2));
+  EXPECT_EQ(shares(ports), "01 23 45 67 89 ab cd ef");
+  for (unsigned i = 0; i < 16; i += 2) ports[i].speed = 4;
+  EXPECT_EQ(shares(ports), "0 2 4 6 8 a c e");
+}
+
+TEST_F(PortChoice, TheProxyTellsOfANearerPortUnlessTheUserHasLeftItOut) {
+  std::vector<Port> ports = {beside(0, 0), beside(4, 1)};
+  EXPECT_EQ(shares(ports, "^mlx5_0"), "1 1 1 1 1 1 1 1");
+  ports[0].defect = "it has no IP address";
+  EXPECT_EQ(shares(ports), "1! 1! 1! 1! 1 1 1 1");
 }
 
 TEST_F(PortChoice, SeveralNicsAreTheNearestOnes) {

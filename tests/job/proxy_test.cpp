@@ -85,6 +85,44 @@ TEST(HostileFabric, AProviderWhoseRmaFailsIsKeptAndStages) {
   }
 }
 
+TEST(HostileFabric, WritesThatAreLostInSilenceFailTheTrial) {
+  const std::string log = log_of(
+      by_proxy(2, {"large_transfers"},
+               {{"LD_LIBRARY_PATH", beside_test("hostile")}, {"HOSTILE_FABRIC_LOST_WRITES", "1"}}));
+  EXPECT_THAT(log,
+              ContainsRegex("stages all transfers: .*what RMA wrote to PE . came back changed"));
+  EXPECT_THAT(log, HasSubstr("moved 0 bytes direct"));
+}
+
+TEST(HostileFabric, EachPeTakesItsShareOfTheNicsThatTheListAllows) {
+  Job job = by_proxy(2, {"large_transfers"},
+                     {{"LD_LIBRARY_PATH", beside_test("hostile")},
+                      {"HOSTILE_FABRIC_VERBS", "6"},
+                      {"NVSHMEM_HCA_LIST", "^mlx5_0"},
+                      {"NVSHMEM_IB_TRAFFIC_CLASS", "106"}});
+  const std::string log = log_of(job);
+  EXPECT_THAT(log, ContainsRegex("libfabric verbs.* on mlx5_1, mlx5_2, direct"));
+  EXPECT_THAT(log, HasSubstr("moved 2097152 bytes direct"));
+  EXPECT_THAT(log, ContainsRegex("for PE 0 on .*cannot apply NVSHMEM_IB_TRAFFIC_CLASS"));
+  job.on_pe_1 = {{"NVSHMEM_LIBFABRIC_MAX_NIC_PER_PE", "1"}};
+  EXPECT_THAT(log_of(job), HasSubstr("moved 2097152 bytes direct"));
+}
+
+TEST(Proxy, WorkersServeBothPathsAndSleepWhenIdle) {
+  for (const char* path : {"auto", "staged"}) {
+    const Job job = by_proxy(2, {"large_transfers", "growth"},
+                             {{"NVSHMEM_LIBFABRIC_PROVIDER", "tcp"},
+                              {"WARPSHMEM_PROXY_WORKERS", "2"},
+                              {"WARPSHMEM_PROXY_PATH", path}});
+    EXPECT_THAT(log_of(job), HasSubstr("on lo with 2 workers")) << path;
+  }
+  const Variables workers = {{"NVSHMEM_LIBFABRIC_PROVIDER", "tcp"},
+                             {"WARPSHMEM_PROXY_WORKERS", "4"}};
+  for (const Outcome& pe : by_proxy(2, {"idle"}, workers).expect_success()) {
+    EXPECT_LT(std::stod(pe.out), 0.2);
+  }
+}
+
 TEST(Proxy, BacksOffWhenIdleAndComesBack) {
   // A polling thread would take half a core or more, however busy the machine is.
   for (const Outcome& pe : by_proxy(2, {"idle"}).expect_success()) {

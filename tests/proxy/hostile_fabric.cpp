@@ -5,10 +5,11 @@
 //
 // The provider named in HOSTILE_FABRIC_MUTE accepts every message and delivers none. With
 // HOSTILE_FABRIC_NO_RMA, memory registers well and every RMA operation then fails; with
-// HOSTILE_FABRIC_MUTE_RMA, none ever ends. With HOSTILE_FABRIC_VERBS, tcp on loopback goes by the
-// name of verbs, and so counts as a NIC. The file named in HOSTILE_FABRIC_FILL takes all the room
-// of its file system just before an endpoint is enabled.
-// With HOSTILE_FABRIC_STUCK, reading completions never returns, and creates the file of that name.
+// HOSTILE_FABRIC_MUTE_RMA, none ever ends; with HOSTILE_FABRIC_LOST_WRITES, writes complete and
+// move nothing. With HOSTILE_FABRIC_VERBS, tcp on loopback goes by the name of verbs, with that
+// many NICs from mlx5_0 on. The file named in HOSTILE_FABRIC_FILL takes all the room of its file
+// system just before an endpoint is enabled. With HOSTILE_FABRIC_STUCK, reading completions never
+// returns, and creates the file of that name.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/fi_endpoint.h>
@@ -22,6 +23,8 @@
 #include <cstring>
 #include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <random>
 #include <string>
 #include <string_view>
@@ -33,6 +36,7 @@ namespace {
 constexpr int kDemandedModes = FI_MR_LOCAL | FI_MR_ENDPOINT;
 constexpr std::size_t kLargestOperation = 48 << 10;
 constexpr std::size_t kLargestMessage = 40 << 10;
+constexpr std::size_t kLargestRegion = std::size_t{2} << 30;
 constexpr int kOptionMaxMessageSize = 12;
 constexpr int kRemoteAccessError = 10;
 
@@ -57,7 +61,7 @@ struct Registration {
   bool is_enabled = false;
 };
 
-/// A process has one endpoint at a time.
+/// That of a domain, which has one endpoint. One thread at a time may use it.
 struct State {
   std::mt19937 random{std::strtoul(std::getenv("WARPSHMEM_RANK"), nullptr, 10)};
   bool is_mute = false;
@@ -74,10 +78,16 @@ struct State {
     return list.back();
   }
 };
-State& state() {
-  static auto* const one = new State;
-  return *one;
+
+/// The state that an object of libfabric belongs to, after `adopted` has become that.
+std::shared_ptr<State> owner_of(const void* object, const std::shared_ptr<State>& adopted = {}) {
+  static auto* const mutex = new std::mutex;
+  static auto* const owners = new std::map<const void*, std::shared_ptr<State>>;
+  const std::lock_guard lock(*mutex);
+  if (adopted) (*owners)[object] = adopted;
+  return owners->at(object);
 }
+State& state(const void* object) { return *owner_of(object); }
 
 /// The table of functions that `install` has last replaced.
 template <class Table, class Owner = void>
@@ -91,10 +101,11 @@ Table& install(Table*& table) {
   return changed;
 }
 
-void check_local(const void* buffer, std::size_t bytes, void* descriptor, std::uint64_t access) {
+void check_local(fid_ep* endpoint, const void* buffer, std::size_t bytes, void* descriptor,
+                 std::uint64_t access) {
   require(bytes <= kLargestOperation, "an operation is over max_msg_size");
-  const auto found = state().regions.find(descriptor);
-  require(found != state().regions.end(), "a local buffer has no descriptor");
+  const auto found = state(endpoint).regions.find(descriptor);
+  require(found != state(endpoint).regions.end(), "a local buffer has no descriptor");
   const auto* const start = static_cast<const char*>(buffer);
   const Registration& region = found->second;
   require(region.is_enabled, "a region is not enabled");
@@ -103,43 +114,49 @@ void check_local(const void* buffer, std::size_t bytes, void* descriptor, std::u
           "a local buffer is outside its region");
 }
 
-ssize_t hold(std::function<ssize_t()> start) {
-  if (state().chance(5)) return -FI_EAGAIN;
-  if (!state().is_mute) state().held.push_back(std::move(start));
+ssize_t hold(fid_ep* endpoint, std::function<ssize_t()> start) {
+  if (state(endpoint).chance(5)) return -FI_EAGAIN;
+  if (!state(endpoint).is_mute) state(endpoint).held.push_back(std::move(start));
   return 0;
 }
 
 ssize_t post_receive(fid_ep* endpoint, void* buffer, std::size_t bytes, void* descriptor,
                      fi_addr_t from, void* context) {
-  check_local(buffer, bytes, descriptor, FI_RECV);
-  state().receive_buffer = buffer;
-  if (state().chance(5)) return -FI_EAGAIN;
+  check_local(endpoint, buffer, bytes, descriptor, FI_RECV);
+  state(endpoint).receive_buffer = buffer;
+  if (state(endpoint).chance(5)) return -FI_EAGAIN;
   return original<fi_ops_msg>.recv(endpoint, buffer, bytes, nullptr, from, context);
 }
 
 ssize_t post_send(fid_ep* endpoint, const void* buffer, std::size_t bytes, void* descriptor,
                   fi_addr_t to, void* context) {
-  check_local(buffer, bytes, descriptor, FI_SEND);
+  check_local(endpoint, buffer, bytes, descriptor, FI_SEND);
   require(bytes <= kLargestMessage, "a message is over FI_OPT_MAX_MSG_SIZE");
-  return hold(
-      [=] { return original<fi_ops_msg>.send(endpoint, buffer, bytes, nullptr, to, context); });
+  return hold(endpoint, [=] {
+    return original<fi_ops_msg>.send(endpoint, buffer, bytes, nullptr, to, context);
+  });
 }
 
 template <bool Writes>
 ssize_t post_transfer(fid_ep* endpoint, const fi_msg_rma* message, std::uint64_t flags) {
   const iovec here = message->msg_iov[0];
-  check_local(here.iov_base, here.iov_len, message->desc[0], Writes ? FI_WRITE : FI_READ);
+  check_local(endpoint, here.iov_base, here.iov_len, message->desc[0], Writes ? FI_WRITE : FI_READ);
   require(!Writes || (flags & FI_DELIVERY_COMPLETE) != 0, "a write may complete before it lands");
   if (std::getenv("HOSTILE_FABRIC_NO_RMA") != nullptr) {
-    state().failed.push_back(message->context);
+    state(endpoint).failed.push_back(message->context);
+    return 0;
+  }
+  if (Writes && std::getenv("HOSTILE_FABRIC_LOST_WRITES") != nullptr) {
+    state(endpoint).completions.push_back({message->context, 0, 0});
     return 0;
   }
   if (std::getenv("HOSTILE_FABRIC_MUTE_RMA") != nullptr) return 0;
-  return hold([=, there = message->rma_iov[0], peer = message->addr, context = message->context] {
-    const fi_msg_rma copy = {&here, nullptr, 1, peer, &there, 1, context, 0};
-    return (Writes ? original<fi_ops_rma>.writemsg : original<fi_ops_rma>.readmsg)(endpoint, &copy,
-                                                                                   flags);
-  });
+  return hold(endpoint,
+              [=, there = message->rma_iov[0], peer = message->addr, context = message->context] {
+                const fi_msg_rma copy = {&here, nullptr, 1, peer, &there, 1, context, 0};
+                return (Writes ? original<fi_ops_rma>.writemsg : original<fi_ops_rma>.readmsg)(
+                    endpoint, &copy, flags);
+              });
 }
 
 ssize_t read_completions(fid_cq* queue, void* entries, std::size_t /*count*/) {
@@ -147,7 +164,7 @@ ssize_t read_completions(fid_cq* queue, void* entries, std::size_t /*count*/) {
     close(open(sign, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     while (true) pause();
   }
-  State& all = state();
+  State& all = state(queue);
   if (!all.failed.empty()) return -FI_EAVAIL;
   if (!all.held.empty() && all.chance(3)) {
     const ssize_t result = all.move_any_to_back(all.held)();
@@ -164,11 +181,11 @@ ssize_t read_completions(fid_cq* queue, void* entries, std::size_t /*count*/) {
 }
 
 ssize_t read_failure(fid_cq* queue, fi_cq_err_entry* entry, std::uint64_t flags) {
-  if (state().failed.empty()) return original<fi_ops_cq>.readerr(queue, entry, flags);
-  entry->op_context = state().failed.back();
+  if (state(queue).failed.empty()) return original<fi_ops_cq>.readerr(queue, entry, flags);
+  entry->op_context = state(queue).failed.back();
   entry->err = FI_EIO;
   entry->prov_errno = kRemoteAccessError;
-  state().failed.pop_back();
+  state(queue).failed.pop_back();
   return 1;
 }
 
@@ -184,8 +201,10 @@ int read_option(fid* /*endpoint*/, int /*level*/, int name, void* value, std::si
 }
 
 int close_endpoint(fid* endpoint) {
-  require(state().regions.empty(), "an endpoint closes before a region that is bound to it");
-  if (auto* const buffer = static_cast<char*>(std::exchange(state().receive_buffer, nullptr))) {
+  require(state(endpoint).regions.empty(),
+          "an endpoint closes before a region that is bound to it");
+  if (auto* const buffer =
+          static_cast<char*>(std::exchange(state(endpoint).receive_buffer, nullptr))) {
     const auto in_page = reinterpret_cast<std::uintptr_t>(buffer) % getpagesize();
     require(msync(buffer - in_page, 1, MS_ASYNC) == 0, "a posted buffer went before its endpoint");
   }
@@ -196,22 +215,24 @@ int register_memory(fid* domain, const fi_mr_attr* attributes, std::uint64_t fla
                     fid_mr** region) {
   const int result = original<fi_ops_mr>.regattr(domain, attributes, flags, region);
   if (result != 0) return result;
+  require(attributes->mr_iov[0].iov_len <= kLargestRegion, "a region is over 2 GiB");
+  owner_of(*region, owner_of(domain));
   (*region)->mem_desc = &(*region)->fid;
   const iovec range = attributes->mr_iov[0];
-  state().regions[&(*region)->fid] = {static_cast<char*>(range.iov_base), range.iov_len,
-                                      attributes->access};
+  state(domain).regions[&(*region)->fid] = {static_cast<char*>(range.iov_base), range.iov_len,
+                                            attributes->access};
   fi_ops& functions = install((*region)->fid.ops);
   functions.bind = [](fid* self, fid* to, std::uint64_t /*flags*/) {
-    state().regions.at(self).is_bound = to->fclass == FI_CLASS_EP;
+    state(self).regions.at(self).is_bound = to->fclass == FI_CLASS_EP;
     return 0;
   };
   functions.control = [](fid* self, int command, void* /*argument*/) {
-    Registration& registration = state().regions.at(self);
+    Registration& registration = state(self).regions.at(self);
     registration.is_enabled = command == FI_ENABLE && registration.is_bound;
     return 0;
   };
   functions.close = [](fid* self) {
-    state().regions.erase(self);
+    state(self).regions.erase(self);
     return original<fi_ops>.close(self);
   };
   return 0;
@@ -238,11 +259,31 @@ void keep_to_loopback(fi_info** list) {
   }
 }
 
+void rename_device(fi_info& info, const std::string& name) {
+  std::free(std::exchange(info.domain_attr->name, strdup(name.c_str())));
+  if (info.nic == nullptr) return;
+  std::free(std::exchange(info.nic->device_attr->name, strdup(name.c_str())));
+}
+
+/// Lists each entry under the name of each NIC.
+void make_up_nics(fi_info* list) {
+  const long nics = std::strtol(std::getenv("HOSTILE_FABRIC_VERBS"), nullptr, 10);
+  for (fi_info* each = list; each != nullptr; each = each->next) {
+    rename_device(*each, "mlx5_0");
+    for (long nic = 1; nic < nics; ++nic, each = each->next) {
+      fi_info* const copy = REAL(fi_dupinfo)(each);
+      rename_device(*copy, "mlx5_" + std::to_string(nic));
+      copy->next = std::exchange(each->next, copy);
+    }
+  }
+}
+
 /// `info` as the real provider gave it.
 fi_info* relax(const fi_info* info) {
   fi_info* const copy = REAL(fi_dupinfo)(info);
   copy->domain_attr->mr_mode &= ~kDemandedModes;
   rename_provider(*copy->fabric_attr, "verbs", "tcp");
+  if (poses_as_verbs() && copy->domain_attr->name != nullptr) rename_device(*copy, "lo");
   return copy;
 }
 
@@ -257,12 +298,10 @@ int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* co
   const int result = original<fi_ops_domain>.endpoint(domain, relax(info), endpoint, context);
   if (result != 0) return result;
   const char* const mute = std::getenv("HOSTILE_FABRIC_MUTE");
-  state().is_mute =
+  state(domain).is_mute =
       mute != nullptr && std::string_view(info->fabric_attr->prov_name).starts_with(mute);
   if (const char* const path = std::getenv("HOSTILE_FABRIC_FILL")) fill_file_system(path);
-  state().held.clear();
-  state().completions.clear();
-  state().failed.clear();
+  owner_of(*endpoint, owner_of(domain));
   install<fid_ep>((*endpoint)->fid.ops).close = close_endpoint;
   install((*endpoint)->ops).getopt = read_option;
   fi_ops_msg& messages = install((*endpoint)->msg);
@@ -277,6 +316,7 @@ int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* co
 int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void* context) {
   const int result = original<fi_ops_domain>.cq_open(domain, attributes, queue, context);
   if (result != 0) return result;
+  owner_of(*queue, owner_of(domain));
   fi_ops_cq& functions = install((*queue)->ops);
   functions.read = read_completions;
   functions.readerr = read_failure;
@@ -287,6 +327,7 @@ int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** queue, void*
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
   const int result = original<fi_ops_fabric>.domain(fabric, relax(info), domain, context);
   if (result != 0) return result;
+  owner_of(*domain, std::make_shared<State>());
   fi_ops_domain& functions = install((*domain)->ops);
   functions.endpoint = open_endpoint;
   functions.cq_open = open_queue;
@@ -311,7 +352,10 @@ int fi_getinfo(std::uint32_t version, const char* node, const char* service, std
   const int result = REAL(fi_getinfo)(version, node, service, flags, asked, info);
   REAL(fi_freeinfo)(asked);
   if (result != 0) return result;
-  if (poses_as_verbs()) keep_to_loopback(info);
+  if (poses_as_verbs()) {
+    keep_to_loopback(info);
+    make_up_nics(*info);
+  }
   for (fi_info* each = *info; each != nullptr; each = each->next) {
     each->domain_attr->mr_mode |= kDemandedModes;
     each->ep_attr->max_msg_size = kLargestOperation;

@@ -1,13 +1,13 @@
 // The choice among libfabric's devices, on made-up machines.
-#include "transports/proxy/provider.h"
-
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 #include <rdma/fi_errno.h>
 
 #include <deque>
+#include <fstream>
 
 #include "tests/unit/expect_error.h"
+#include "transports/proxy/device_choice.h"
 #include "transports/proxy/endpoint_options.h"
 
 namespace warpshmem::proxy {
@@ -16,8 +16,9 @@ namespace {
 /// What fi_getinfo gives.
 class DeviceList {
  public:
+  /// `ip` may also be "ib", for an InfiniBand address.
   const fi_info* add(const char* provider, const char* fabric, const char* domain,
-                     const char* ip = "") {
+                     const char* ip = "", const char* link_layer = "InfiniBand") {
     fi_info* const last = entries_.empty() ? nullptr : &entries_.back().info;
     Entry& entry = entries_.emplace_back();
     entry.fabric.prov_name = const_cast<char*>(provider);
@@ -25,7 +26,12 @@ class DeviceList {
     entry.domain.name = const_cast<char*>(domain);
     entry.info.fabric_attr = &entry.fabric;
     entry.info.domain_attr = &entry.domain;
-    if (inet_pton(AF_INET6, ip, &entry.address.sin6_addr) == 1) {
+    entry.link.network_type = const_cast<char*>(link_layer);
+    entry.nic.link_attr = &entry.link;
+    entry.info.nic = &entry.nic;
+    if (std::string_view(ip) == "ib") {
+      entry.info.addr_format = FI_SOCKADDR_IB;
+    } else if (inet_pton(AF_INET6, ip, &entry.address.sin6_addr) == 1) {
       entry.info.addr_format = FI_SOCKADDR_IN6;
       entry.info.src_addr = &entry.address;
     } else if (*ip != 0) {
@@ -35,8 +41,14 @@ class DeviceList {
     return &entry.info;
   }
 
-  [[nodiscard]] std::vector<const fi_info*> suitable(const DeviceHints& wish = {}) const {
-    return suitable_devices(&entries_.front().info, wish);
+  [[nodiscard]] DeviceChoice choose(DeviceHints wish = {},
+                                    const std::vector<RdmaDevice>& active = {}) {
+    wish.most_nics = 4;
+    return {DeviceInfo(&entries_.front().info, [](fi_info* /*ours*/) {}), wish, active, Machine()};
+  }
+  [[nodiscard]] std::vector<const fi_info*> suitable(const DeviceHints& wish = {}) {
+    const DeviceChoice choice = choose(wish);
+    return choice.entries(choice.families());
   }
 
  private:
@@ -45,6 +57,8 @@ class DeviceList {
     fi_fabric_attr fabric;
     fi_domain_attr domain;
     sockaddr_in6 address;
+    fid_nic nic;
+    fi_link_attr link;
   };
 
   std::deque<Entry> entries_;
@@ -97,8 +111,55 @@ TEST(Provider, VerbsTakesAddressesOfOneFamilyAndNoLinkLocalOnes) {
   const fi_info* const six = add("mlx5_1", "fd00::2");
   const std::vector fours = {add("mlx5_1", "10.0.0.2"), add("mlx5_2", "10.0.0.3")};
   EXPECT_EQ(list.suitable(), fours);
-  EXPECT_EQ(list.suitable({.provider = {}, .interface = {}, .ipv6 = true, .gpu = {}}),
-            std::vector{six});
+  EXPECT_EQ(list.suitable({.provider = {}, .interface = {}, .ipv6 = true}), std::vector{six});
+}
+
+TEST(Provider, VerbsTakesComputeNicsWithNoIpAddressOverAStorageNicWithOne) {
+  DeviceList list;
+  list.add("verbs;ofi_rxm", "IB-0", "mlx5_9", "10.0.0.9", "Ethernet");
+  list.add("verbs;ofi_rxm", "IB-0", "mlx5_9", "ib", "Ethernet");
+  const std::vector compute = {list.add("verbs;ofi_rxm", "IB-0", "mlx5_0", "ib"),
+                               list.add("verbs;ofi_rxm", "IB-0", "mlx5_1", "ib")};
+  EXPECT_EQ(list.suitable(), compute);
+  DeviceHints wish;
+  wish.user = {.hca_list = "mlx5_1:1", .hca_pe_mapping = {}, .gpu = {}};
+  EXPECT_EQ(list.suitable(wish), std::vector{compute[1]});
+}
+
+TEST(Provider, APeWithAnIpAddressCanMeetPeersThatHaveNone) {
+  DeviceList list;
+  const fi_info* const by_ip = list.add("verbs;ofi_rxm", "IB-0", "mlx5_0", "10.0.0.1");
+  const fi_info* const native = list.add("verbs;ofi_rxm", "IB-0", "mlx5_0", "ib");
+  const DeviceChoice choice = list.choose();
+  EXPECT_EQ(name_families(choice.families()), "IPv4, InfiniBand");
+  EXPECT_EQ(choice.entries(choice.families()), std::vector{by_ip});
+  EXPECT_EQ(choice.entries(kInfiniband), std::vector{native});
+}
+
+TEST(Provider, RoceWithNoIpAddressIsRefusedByName) {
+  DeviceList list;
+  list.add("verbs;ofi_rxm", "IB-0", "mlx5_0", "ib", "Ethernet");
+  testing::expect_error(Status::not_supported,
+                        "mlx5_0: it has no IP address, which libfabric needs on Ethernet; mlx5_1:",
+                        [&] { std::ignore = list.choose({}, {{"mlx5_1", {}}}); });
+}
+
+TEST(RdmaDevices, AreThoseOfSysfsWithAnActivePort) {
+  const std::filesystem::path root = concat(::testing::TempDir(), "rdma-", getpid());
+  const Undo removal([&] { std::filesystem::remove_all(root); });
+  for (const auto& [port, state] : {std::pair{"mlx5_1/ports/1", "1: DOWN"},
+                                    {"mlx5_1/ports/2", "4: ACTIVE"},
+                                    {"mlx5_2/ports/1", "2: INIT"}}) {
+    std::filesystem::create_directories(root / "class" / port);
+    std::ofstream(root / "class" / port / "state") << state << '\n';
+  }
+  std::filesystem::create_directory(root / "0000:3b:00.1");
+  std::filesystem::create_symlink("../../0000:3b:00.1", root / "class/mlx5_1/device");
+  const std::vector<RdmaDevice> devices = active_rdma_devices(root / "class");
+  ASSERT_EQ(devices.size(), 1U);
+  EXPECT_EQ(devices[0].name, "mlx5_1");
+  EXPECT_EQ(devices[0].pci.value_or(PciAddress{}).bus, 0x3bU);
+  EXPECT_TRUE(active_rdma_devices(root / "absent").empty());
 }
 
 TEST(Provider, TcpTakesOnlyTheWantedInterfaceAndFamily) {
@@ -106,7 +167,7 @@ TEST(Provider, TcpTakesOnlyTheWantedInterfaceAndFamily) {
   list.add("tcp", "fe80::/64", "eth0", "fe80::1");
   list.add("tcp", "10.0.0.0/8", "eth1", "10.0.0.2");
   const fi_info* const wanted = list.add("tcp", "10.0.0.0/8", "eth0", "10.0.0.1");
-  DeviceHints wish = {.provider = "tcp", .interface = "eth0", .gpu = {}};
+  DeviceHints wish = {.provider = "tcp", .interface = "eth0"};
   EXPECT_EQ(list.suitable(wish), std::vector{wanted});
   wish.ipv6 = true;
   testing::expect_error(Status::not_supported, "does not offer the interface eth0",

@@ -3,6 +3,7 @@
 #include "transports/proxy/service.h"
 
 #include <gmock/gmock.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,6 +15,7 @@
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
 #include "transports/progress_thread.h"
+#include "transports/proxy/device_choice.h"
 #include "warpshmem/api/caller.h"
 #include "warpshmem/transport/router.h"
 
@@ -28,9 +30,7 @@ constexpr std::size_t kHeapBytes = std::size_t{4} << 20;
 constexpr std::size_t kHalf = kHeapBytes / 2;
 constexpr unsigned kSecondsForEachTest = 120;
 
-DeviceInfo loopback() {
-  return find_device({.provider = "tcp", .interface = "lo", .gpu = {}}, Machine());
-}
+DeviceInfo loopback() { return find_device({.provider = "tcp", .interface = "lo"}, Machine()); }
 
 HeapPageTable whole_heap() {
   static HeapPages pages(kHeapBytes);
@@ -39,10 +39,10 @@ HeapPageTable whole_heap() {
 }
 
 struct Pe {
-  Pe(int pe, std::uint32_t depth, Seconds timeout)
-      : service(loopback(),
+  Pe(int pe, std::uint32_t depth, Seconds timeout, std::size_t workers)
+      : service({{loopback()}, workers},
                 {pe, kPes, {heap.data(), false}, whole_heap(), &gpu, depth, "", timeout}) {
-    EXPECT_FALSE(service.expose({0, kHeapBytes})) << "tcp cannot reach a GPU";
+    EXPECT_EQ(service.expose({0, kHeapBytes}), Bytes(1)) << "tcp has no key for a GPU";
     state.heap = heap.data();
     state.heap_span = kHeapBytes;
     state.proxy = service.kernel_queues();
@@ -80,8 +80,9 @@ class Proxies : public ::testing::TestWithParam<std::uint32_t> {
     alarm(0);
   }
 
-  void connect(int running = kPes, Seconds timeout = Seconds(60)) {
-    for (int pe = 0; pe < kPes; ++pe) pes_.emplace_back(pe, GetParam(), timeout);
+  void connect(int running = kPes, Seconds timeout = Seconds(60),
+               std::array<std::size_t, kPes> workers = {}) {
+    for (int pe = 0; pe < kPes; ++pe) pes_.emplace_back(pe, GetParam(), timeout, workers.at(pe));
     for (Pe& each : pes_) {
       for (int pe = 0; pe < kPes; ++pe) each.service.add_peer(pe, pes_[pe].service.connect_info());
     }
@@ -113,6 +114,30 @@ TEST_P(Proxies, ASignalFollowsItsPutAndAGetBringsTheDataBack) {
     origin.to(1).get(Thread{}, source, there, data.size(), Completion::at_quiet);
     Proxy::drain_all(origin.state.proxy);
     ASSERT_EQ(first_difference(data, source), kSame) << data.size();
+  }
+}
+
+TEST_P(Proxies, LongFramesKeepTheirOrderOverWorkersOfAnyNumber) {
+  constexpr std::size_t kBytes = std::size_t{700} << 10;
+  connect(kPes, Seconds(60), {3, 2, 0});
+  Pe& origin = pes_[0];
+  char* const there = origin.heap.data() + 64;
+  char* const source = origin.heap.data() + kHalf;
+  Random random(2);
+  for (std::uint64_t round = 1; round <= 6; ++round) {
+    const int pe = 1 + static_cast<int>(round % 3 == 0);
+    const Image data = noise(random, 2 * kBytes);
+    std::ranges::copy(data, source);
+    origin.to(pe).put(Thread{}, there, source, kBytes, Completion::at_quiet);
+    Proxy::fence(origin.state.proxy);
+    origin.to(pe).put(Thread{}, there, source + kBytes, kBytes, Completion::at_quiet);
+    origin.to(pe).atomic(Signal{origin.word(0), round, NVSHMEM_SIGNAL_SET}.after_puts());
+    pes_[pe].await(0, round);
+    const Image second(data.begin() + kBytes, data.end());
+    ASSERT_EQ(first_difference(second, pes_[pe].heap.data() + 64), kSame);
+    Proxy::drain_all(origin.state.proxy);
+    origin.to(pe).get(Thread{}, source, there, kBytes, Completion::blocking);
+    ASSERT_EQ(first_difference(second, source), kSame);
   }
 }
 
@@ -259,7 +284,7 @@ TEST(Staging, AGpuThatCannotFlushANicsWritesGetsNone) {
   const auto reason = [&](bool heap_on_host) {
     const Service::Setup setup = {
         0, 1, {heap.data(), heap_on_host}, whole_heap(), &gpu, 8, "", Seconds(60)};
-    return std::string(Service(loopback(), setup).staging_reason());
+    return std::string(Service({{loopback()}}, setup).staging_reason());
   };
   EXPECT_THAT(reason(false), HasSubstr("the provider cannot reach GPU memory"));
   gpu.can_flush = false;
@@ -277,8 +302,8 @@ class NicWrites : public ::testing::Test {
     alarm(kSecondsForEachTest);
     origin_.add_peer(1, target_.connect_info());
     target_.add_peer(0, origin_.connect_info());
-    ASSERT_TRUE(origin_.expose({0, kHeapBytes}));
-    origin_.attach(1, {0, kHeapBytes}, target_.expose({0, kHeapBytes}).value());
+    ASSERT_NE(origin_.expose({0, kHeapBytes}), Bytes(1));
+    origin_.attach(1, {0, kHeapBytes}, target_.expose({0, kHeapBytes}));
     state_.heap = here_.data();
     state_.heap_span = kHeapBytes;
     state_.proxy = origin_.host_queues();
@@ -319,9 +344,9 @@ class NicWrites : public ::testing::Test {
 
   Image here_ = Image(kHeapBytes);
   Image there_ = Image(kHeapBytes);
-  Service origin_{loopback(),
+  Service origin_{{{loopback()}},
                   {0, 2, {here_.data(), true}, whole_heap(), nullptr, 8, "", Seconds(60), true}};
-  Service target_{loopback(),
+  Service target_{{{loopback()}},
                   {1, 2, {there_.data(), true}, whole_heap(), nullptr, 8, "", Seconds(60), true}};
   DeviceState state_;
 };
@@ -364,6 +389,43 @@ TEST_F(NicWrites, LaterPutsFlowWhileASignalWaitsUnlessAFenceHoldsThemBack) {
   }
   EXPECT_EQ(there_[kHeapBytes - 8], 2);
   EXPECT_EQ(origin_.traffic().staged, 0U);
+}
+
+TEST(Registration, ALargeSegmentGoesInPartsThatAPutCanCross) {
+  constexpr std::size_t kBytes = std::size_t{5} << 30;
+  constexpr std::size_t kSeam = std::size_t{4} << 30;
+  constexpr std::size_t kPutBytes = std::size_t{1} << 20;
+  alarm(kSecondsForEachTest);
+  HeapPages pages(kBytes);
+  pages.mark({0, kBytes}, PageUse::first);
+  auto* const heaps = static_cast<char*>(mmap(nullptr, 2 * kBytes, PROT_READ | PROT_WRITE,
+                                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  ASSERT_NE(heaps, MAP_FAILED);
+  const Undo unmap([&] { munmap(heaps, 2 * kBytes); });
+  Service origin({{loopback()}}, {0, 2, {heaps, true}, pages.table(), nullptr, 8, "", Seconds(60)});
+  Service target({{loopback()}},
+                 {1, 2, {heaps + kBytes, true}, pages.table(), nullptr, 8, "", Seconds(60)});
+  origin.add_peer(1, target.connect_info());
+  target.add_peer(0, origin.connect_info());
+  EXPECT_EQ(origin.expose({0, kBytes}).size(), 3 * (1 + sizeof(RemoteKey)));
+  origin.attach(1, {0, kBytes}, target.expose({0, kBytes}));
+
+  DeviceState state;
+  state.heap = heaps;
+  state.proxy = origin.host_queues();
+  Random random(3);
+  const Image data = noise(random, kPutBytes);
+  char* const source = heaps + kSeam / 2 - kPutBytes / 4;
+  std::ranges::copy(data, source);
+  Proxy(state, 1, false)
+      .put(Thread{}, heaps + kSeam - kPutBytes / 2, source, kPutBytes, Completion::at_quiet);
+  while (*Ring(state.proxy, 1).completed() == kFirstTicket) {
+    origin.step();
+    target.step();
+  }
+  EXPECT_EQ(first_difference(data, heaps + kBytes + kSeam - kPutBytes / 2), kSame);
+  EXPECT_EQ(origin.traffic().direct, kPutBytes);
+  alarm(0);
 }
 
 TEST_P(Proxies, ASilentPeerBecomesAnError) {

@@ -160,7 +160,7 @@ std::string explain_no_ports() {
 
 Json examine_nics(const Subject& subject) {
   Json facts = {{"ports", Json::array()}, {"why_none", ""}};
-  std::vector<ibgda::Port> ports;
+  std::vector<Port> ports;
   try {
     ports = ibgda::list_ports();
     if (ports.empty()) facts["why_none"] = explain_no_ports();
@@ -168,7 +168,7 @@ Json examine_nics(const Subject& subject) {
     facts["why_none"] = error.what();
   }
   const Machine machine;
-  for (const ibgda::Port& port : ports) {
+  for (const Port& port : ports) {
     // A device that is not opened does not tell its link layer.
     const char* const other = port.defect.empty() ? "InfiniBand" : "";
     facts["ports"].push_back({{"name", port.name()},

@@ -31,15 +31,6 @@ std::string format_pci(std::optional<PciAddress> address) {
                 address->bus, ":", std::setw(2), address->device, ".", address->function);
 }
 
-std::optional<PciAddress> parse_pci(const std::string& text) {
-  std::istringstream fields(text);
-  PciAddress address;
-  char separator = 0;
-  fields >> std::hex >> address.domain >> separator >> address.bus >> separator >> address.device >>
-      separator >> address.function;
-  return fields ? std::optional(address) : std::nullopt;
-}
-
 std::string list_of(const Json& values) {
   std::string text;
   for (const Json& value : values) text += (text.empty() ? "" : ", ") + text_of(value);

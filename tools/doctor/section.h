@@ -52,7 +52,6 @@ inline constexpr std::array kSections = {&kLibrary, &kSystem, &kLauncher, &kSett
 
 /// "0000:3b:00.0", or "" for none.
 [[nodiscard]] std::string format_pci(std::optional<PciAddress> address);
-[[nodiscard]] std::optional<PciAddress> parse_pci(const std::string& text);
 
 /// The elements of an array with commas between, or "none".
 [[nodiscard]] std::string list_of(const Json& values);

@@ -9,7 +9,7 @@
 #include "runtime/control/join.h"
 #include "tools/doctor/section.h"
 #include "transports/ibgda/nic.h"
-#include "transports/proxy/provider.h"
+#include "transports/proxy/device_choice.h"
 
 namespace warpshmem::doctor {
 namespace {
@@ -57,13 +57,13 @@ Rows describe_p2p(const Json& facts) {
 /// Opens the ports that the PE of each GPU would take.
 void open_ports(const Subject& subject, Json& choices) {
   const Json gpus = gpus_in_use(subject);
-  const std::vector<ibgda::Port> ports = ibgda::list_ports();
+  const std::vector<Port> ports = ibgda::list_ports();
   const Machine machine;
   for (std::size_t slot = 0; slot < std::max<std::size_t>(gpus.size(), 1); ++slot) {
     const auto gpu = gpus.empty() ? std::nullopt : parse_pci(gpus[slot].at("pci"));
     Json opened = Json::array();
-    for (const ibgda::Port& port :
-         choose_ports(ports, subject.settings, machine, gpu, static_cast<int>(slot))) {
+    for (const Port& port :
+         ibgda::ports_for(ports, subject.settings, machine, gpu, static_cast<int>(slot))) {
       opened.push_back(ibgda::Nic(port, subject.settings).description());
     }
     choices.push_back(
@@ -126,9 +126,10 @@ Json find_provider(const Subject& subject, bool one_node) {
     hints.interface = "lo";
   }
   hints.ipv6 = settings.socket_family == "af_inet6";
+  hints.user = {settings.hca_list, settings.hca_pe_mapping, {}};
   if (!gpus.empty()) {
     hints.prefers_gpu_memory = settings.heap_kind != "sysmem" && settings.proxy_path != "staged";
-    hints.gpu = parse_pci(gpus[0].at("pci"));
+    hints.user.gpu = parse_pci(gpus[0].at("pci"));
   }
   const Machine machine;
   Json choice = {{"provider", ""}, {"device", ""}, {"passed_over", Json::array()}};

@@ -24,8 +24,8 @@ std::vector<Nic> open_nics(const TransportContext& context) {
       context.gpu == nullptr ? std::nullopt : std::optional(context.gpu->pci_address());
   const int slot = context.place(context.my_pe).slot;
   std::vector<Nic> nics;
-  for (const ibgda::Port& port :
-       choose_ports(ibgda::list_ports(), context.settings, Machine(), gpu, slot)) {
+  for (const Port& port :
+       ibgda::ports_for(ibgda::list_ports(), context.settings, Machine(), gpu, slot)) {
     nics.emplace_back(port, context.settings);
   }
   return nics;
@@ -82,18 +82,9 @@ class IbgdaTransport final : public Transport {
   }
 
   Bytes expose(Segment segment) override {
-    const ibgda::Range range = {context_.heap.base() + segment.offset, segment.bytes,
-                                context_.heap_in_host_memory ? nullptr : context_.gpu};
     withdraw(segment);
-    Keys local;
     WireWriter writer;
-    for (const Nic& nic : nics_) {
-      const ibgda::MemoryRegion& region =
-          regions_[segment.offset].emplace_back(nic.register_payload(range, segment.offset, true));
-      local.push_back(big_endian(region->lkey));
-      writer.put(big_endian(region->rkey));
-    }
-    for (QueueSet& set : sets_) set.keys().add(segment, of_rails(set, local));
+    for (const Segment part : registrations_of(segment)) register_part(part, writer);
     if (monitor_) return writer.take();
     for (const Nic& nic : nics_) writer.put(nic.address());
     for (const QueueSet& set : sets_) writer.put_bytes(set.connect_info());
@@ -144,13 +135,17 @@ class IbgdaTransport final : public Transport {
 
   void attach(int pe, Segment segment, ByteView key) override {
     WireReader reader(key);
-    const Keys keys = read_keys(reader);
-    for (QueueSet& set : sets_) set.keys().set_remote(segment, pe, of_rails(set, keys));
+    for (const Segment part : registrations_of(segment)) {
+      const Keys keys = read_keys(reader);
+      for (QueueSet& set : sets_) set.keys().set_remote(part, pe, of_rails(set, keys));
+    }
   }
 
   void withdraw(Segment segment) noexcept override {
-    for (QueueSet& set : sets_) set.keys().remove(segment);
-    regions_.erase(segment.offset);
+    for (const Segment part : registrations_of(segment)) {
+      for (QueueSet& set : sets_) set.keys().remove(part);
+      regions_.erase(part.offset);
+    }
   }
 
   void publish(Publication& to) override {
@@ -173,6 +168,19 @@ class IbgdaTransport final : public Transport {
     return concat("PE ", pe, " on ", context_.place(pe).host);
   }
 
+  void register_part(Segment part, WireWriter& remote_keys) {
+    const ibgda::Range range = {context_.heap.base() + part.offset, part.bytes,
+                                context_.heap_in_host_memory ? nullptr : context_.gpu};
+    Keys local;
+    for (const Nic& nic : nics_) {
+      const ibgda::MemoryRegion& region =
+          regions_[part.offset].emplace_back(nic.register_payload(range, part.offset, true));
+      local.push_back(big_endian(region->lkey));
+      remote_keys.put(big_endian(region->rkey));
+    }
+    for (QueueSet& set : sets_) set.keys().add(part, of_rails(set, local));
+  }
+
   [[nodiscard]] Keys read_keys(WireReader& reader) const {
     Keys keys(nics_.size());
     for (std::uint32_t& key : keys) key = reader.get<std::uint32_t>();
@@ -186,7 +194,7 @@ class IbgdaTransport final : public Transport {
   // In the order of their making, since each uses those before it.
   TransportContext context_;
   std::vector<Nic> nics_;
-  std::map<std::size_t, std::vector<ibgda::MemoryRegion>> regions_;  // by segment offset
+  std::map<std::size_t, std::vector<ibgda::MemoryRegion>> regions_;  // by heap offset
   std::list<QueueSet> sets_;  // the kernels', if there is a GPU, and then the host's
   Segment first_;
   std::map<int, Keys> first_keys_;  // until the self-test has run

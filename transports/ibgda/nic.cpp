@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "runtime/topology/rdma_devices.h"
 #include "transports/ibgda/command.h"
 
 namespace warpshmem::ibgda {
@@ -30,17 +31,6 @@ class DeviceList {
 /// Where they start in the reply to QUERY_HCA_CAP.
 constexpr unsigned kAbilities = 0x80;
 
-std::optional<PciAddress> pci_address_of(const ibv_device& device) {
-  std::error_code error;
-  const std::filesystem::path link = std::filesystem::path(device.ibdev_path) / "device";
-  std::istringstream name(std::filesystem::canonical(link, error).filename());
-  PciAddress address;
-  char separator = 0;
-  name >> std::hex >> address.domain >> separator >> address.bus >> separator >> address.device >>
-      separator >> address.function;
-  return name ? std::optional(address) : std::nullopt;
-}
-
 ibv_device_attr query_device(ibv_context* context) {
   ibv_device_attr attributes = {};
   succeed(verbs().ibv_query_device(context, &attributes), "querying the device");
@@ -58,7 +48,7 @@ ibv_port_attr query_port(ibv_context* context, unsigned number) {
 }
 
 std::vector<Port> ports_of(ibv_device* device) {
-  Port port = {device->name, 1, pci_address_of(*device)};
+  Port port = {device->name, 1, pci_address_in(device->ibdev_path)};
   try {
     if (!verbs().mlx5dv_is_supported(device)) throw Error(Status::not_supported, "not an mlx5 NIC");
     const Context context(made(verbs().ibv_open_device(device), "opening it"));
@@ -104,6 +94,12 @@ auto by_dma_buf_or_address(Range range, Attempt attempt) {
 }
 
 }  // namespace
+
+std::vector<Port> ports_for(std::vector<Port> ports, const Settings& settings,
+                            const Machine& machine, std::optional<PciAddress> gpu, int slot) {
+  return choose_ports(std::move(ports), std::bit_floor(static_cast<unsigned>(settings.nics_per_pe)),
+                      {settings.hca_list, settings.hca_pe_mapping, gpu, slot}, machine);
+}
 
 std::vector<Port> list_ports() {
   std::vector<Port> ports;

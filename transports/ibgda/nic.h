@@ -1,15 +1,21 @@
 // One open port of an mlx5 NIC: its address, its abilities and the memory that it may touch.
 #pragma once
 
+#include "runtime/base/settings.h"
 #include "transports/ibgda/command.h"
+#include "transports/ibgda/gid_choice.h"
 #include "transports/ibgda/nic_buffer.h"
-#include "transports/ibgda/port_choice.h"
 #include "transports/ibgda/verbs.h"
 
 namespace warpshmem::ibgda {
 
 /// Every RDMA port of this machine, each with its defect if it has one.
 [[nodiscard]] std::vector<Port> list_ports();
+
+/// Those of them for the PE in `slot` of its node, as choose_ports() gives them.
+[[nodiscard]] std::vector<Port> ports_for(std::vector<Port> ports, const Settings& settings,
+                                          const Machine& machine, std::optional<PciAddress> gpu,
+                                          int slot);
 
 /// What a peer must know to connect to a port.
 struct PortAddress {

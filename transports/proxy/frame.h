@@ -20,7 +20,8 @@ struct FrameHeader {
   std::uint32_t landed = 0;    ///< our frames before this one have taken effect at the sender
   Kind kind = Kind::acknowledgement;
   std::uint8_t urgent = 0;  ///< someone probably waits for the acknowledgement
-  std::uint16_t unused = 0;
+  std::uint8_t wakes_workers = 0;
+  std::uint8_t unused = 0;
 };
 static_assert(sizeof(FrameHeader) == 32);
 

@@ -4,12 +4,12 @@
 
 namespace warpshmem::proxy {
 
-void HeapMap::add(Segment segment, Region region) {
-  segments_[segment.offset] = {segment, std::move(region), {}};
+void HeapMap::add(Segment part, std::vector<Region> regions) {
+  segments_[part.offset] = {part, std::move(regions), {}};
 }
 
-void HeapMap::add_key(int pe, Segment segment, RemoteKey key) {
-  segments_.at(segment.offset).keys[pe] = key;
+void HeapMap::add_keys(int pe, Segment part, std::vector<RemoteKey> keys) {
+  segments_.at(part.offset).keys[pe] = std::move(keys);
 }
 
 std::uint64_t HeapMap::offset_of(const void* address) const {
@@ -23,16 +23,18 @@ const HeapMap::Entry* HeapMap::find(std::uint64_t offset) const {
   return offset < entry.segment.end() ? &entry : nullptr;
 }
 
-std::optional<HeapMap::Stretch<void*>> HeapMap::descriptor(std::uint64_t offset) const {
+std::optional<HeapMap::Stretch<void*>> HeapMap::descriptor(std::size_t rail,
+                                                           std::uint64_t offset) const {
   const Entry* const entry = find(offset);
-  if (entry == nullptr || !entry->region.handle) return std::nullopt;
-  return Stretch<void*>{entry->region.descriptor, entry->segment.end() - offset};
+  if (entry == nullptr || entry->regions.empty()) return std::nullopt;
+  return Stretch<void*>{entry->regions[rail].descriptor, entry->segment.end() - offset};
 }
 
-std::optional<HeapMap::Stretch<RemoteKey>> HeapMap::key(int pe, std::uint64_t offset) const {
+std::optional<HeapMap::Stretch<RemoteKey>> HeapMap::key(std::size_t rail, int pe,
+                                                        std::uint64_t offset) const {
   const Entry* const entry = find(offset);
   if (entry == nullptr || !entry->keys.contains(pe)) return std::nullopt;
-  RemoteKey key = entry->keys.at(pe);
+  RemoteKey key = entry->keys.at(pe).at(rail);
   key.start += offset - entry->segment.offset;
   return Stretch<RemoteKey>{key, entry->segment.end() - offset};
 }

@@ -21,10 +21,11 @@ class HeapMap {
 
   HeapMap(Location base, HeapPageTable pages) : base_(base), pages_(pages) {}
 
-  /// `region` is empty for a segment that only staged copies reach.
-  void add(Segment segment, Region region);
-  void add_key(int pe, Segment segment, RemoteKey key);
-  void remove(Segment segment) { segments_.erase(segment.offset); }
+  /// `part` is one of registrations_of(). Both lists have an entry for each rail, and the first is
+  /// empty if the part is not registered here.
+  void add(Segment part, std::vector<Region> regions);
+  void add_keys(int pe, Segment part, std::vector<RemoteKey> keys);
+  void remove(Segment part) { segments_.erase(part.offset); }
 
   [[nodiscard]] Location at(std::uint64_t offset) const { return base_ + offset; }
   [[nodiscard]] std::uint64_t offset_of(const void* address) const;
@@ -32,14 +33,16 @@ class HeapMap {
     return pages_.is_committed(offset, bytes);
   }
 
-  [[nodiscard]] std::optional<Stretch<void*>> descriptor(std::uint64_t offset) const;
-  [[nodiscard]] std::optional<Stretch<RemoteKey>> key(int pe, std::uint64_t offset) const;
+  [[nodiscard]] std::optional<Stretch<void*>> descriptor(std::size_t rail,
+                                                         std::uint64_t offset) const;
+  [[nodiscard]] std::optional<Stretch<RemoteKey>> key(std::size_t rail, int pe,
+                                                      std::uint64_t offset) const;
 
  private:
   struct Entry {
     Segment segment;
-    Region region;
-    std::map<int, RemoteKey> keys;
+    std::vector<Region> regions;
+    std::map<int, std::vector<RemoteKey>> keys;
   };
 
   [[nodiscard]] const Entry* find(std::uint64_t offset) const;

@@ -8,8 +8,12 @@ namespace {
 
 constexpr std::size_t kFrameBytes = std::size_t{512} << 10;
 constexpr std::size_t kSmallestFrameBytes = 1024;
-constexpr std::size_t kFrameBuffers = 24;  // for each direction
+constexpr std::size_t kFrameBuffers = 24;   // for each direction
+constexpr std::size_t kWorkerBuffers = 16;  // for receiving
 constexpr std::size_t kReportBuffers = 64;
+
+/// Less than the time for which a thread polls after a nudge.
+constexpr std::chrono::milliseconds kLongestWakefulness(2);
 
 /// How long an acknowledgement that nobody seems to wait for may look for a frame to ride on.
 constexpr std::chrono::microseconds kReportDelay(40);
@@ -31,27 +35,37 @@ T* take_last(std::vector<T*>& list) {
 
 }  // namespace
 
-Messenger::Messenger(Endpoint& endpoint, GpuAccess* gpu, int my_pe, int pes, Listener& listener)
-    : endpoint_(endpoint),
+Messenger::Messenger(Rails& rails, GpuAccess* gpu, int my_pe, int pes, Listener& listener)
+    : rails_(rails),
       listener_(listener),
       my_pe_(my_pe),
       tokens_(static_cast<std::size_t>(pes)),
-      frame_bytes_(frame_bytes_for(endpoint)),
-      pages_(2 * kFrameBuffers * frame_bytes_ + kReportBuffers * sizeof(FrameHeader), gpu),
-      region_(endpoint.register_buffers(pages_.data(), pages_.size())),
+      frame_bytes_(frame_bytes_for(rails.first())),
+      pages_((2 * kFrameBuffers + (rails.for_frames() - 1) * kWorkerBuffers) * frame_bytes_ +
+                 kReportBuffers * sizeof(FrameHeader),
+             gpu),
+      regions_(rails.register_with_all([&](Endpoint& endpoint) {
+        return endpoint.register_buffers(pages_.data(), pages_.size());
+      })),
+      inboxes_(rails.for_frames()),
       peers_(pes) {
   std::byte* next = pages_.data();
   make_buffers(next, kFrameBuffers, frame_bytes_, free_for_frames_);
-  make_buffers(next, kFrameBuffers, frame_bytes_, to_post_);
+  for (Inbox& inbox : inboxes_) {
+    const std::size_t count = &inbox == &inboxes_.front() ? kFrameBuffers : kWorkerBuffers;
+    make_buffers(next, count, frame_bytes_, inbox.to_post, &inbox);
+    inbox.may_hold = count / 2;
+  }
   make_buffers(next, kReportBuffers, sizeof(FrameHeader), free_for_reports_);
 }
 
 void Messenger::make_buffers(std::byte*& next, std::size_t count, std::size_t bytes,
-                             std::vector<Buffer*>& home) {
+                             std::vector<Buffer*>& home, Inbox* inbox) {
   for (std::size_t i = 0; i < count; ++i, next += bytes) {
     Buffer& buffer = buffers_.emplace_back();
     buffer.memory = {next, bytes};
     buffer.home = &home;
+    buffer.inbox = inbox;
     buffer.done = [this, &buffer](std::size_t length, int error) {
       on_completion(buffer, length, error);
     };
@@ -79,10 +93,21 @@ void Messenger::send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, b
   peer.unsent.push_back(&buffer);
 }
 
-void Messenger::nudge(int pe) { peers_.busy(pe).report_due = Clock::time_point::min(); }
+void Messenger::nudge(int pe) {
+  Peer& peer = peers_.busy(pe);
+  peer.report_due = Clock::time_point::min();
+  peer.last_nudge = Clock::now();
+  peer.is_nudge_due = true;
+}
+
+void Messenger::announce_use(std::size_t rail, int pe) {
+  if (rails_.has_worker(rail) && Clock::now() - peers_[pe].last_nudge > kLongestWakefulness) {
+    nudge(pe);
+  }
+}
 
 void Messenger::on_completion(Buffer& buffer, std::size_t bytes, int error) {
-  if (buffer.home == &to_post_ && error == 0) {
+  if (buffer.inbox != nullptr && error == 0) {
     buffer.used = std::min(bytes, buffer.memory.size());
     arrived_.push_back(&buffer);
     return;
@@ -91,16 +116,23 @@ void Messenger::on_completion(Buffer& buffer, std::size_t bytes, int error) {
   // A failed receive may be foreign, and a peer that has finished needs no acknowledgement. If
   // either mattered, the peer's deadline will tell.
   if (error != 0 && buffer.home == &free_for_frames_) {
-    throw endpoint_.link_failure(buffer.pe, error);
+    throw rails_.link_failure(0, buffer.pe, error);
+  }
+}
+
+void Messenger::post_receives(std::size_t rail) {
+  for (std::vector<Buffer*>& free = inboxes_[rail].to_post; !free.empty(); free.pop_back()) {
+    const auto start = [memory = free.back()->memory, descriptor = regions_[rail].descriptor](
+                           Endpoint& endpoint, Operation& operation) {
+      return endpoint.receive(memory, descriptor, operation);
+    };
+    if (!rails_.post(rail, *free.back(), start)) return;
   }
 }
 
 bool Messenger::receive() {
-  while (!to_post_.empty() &&
-         endpoint_.receive(to_post_.back()->memory, region_.descriptor, *to_post_.back())) {
-    to_post_.pop_back();
-  }
-  bool progressed = endpoint_.poll() || !arrived_.empty();
+  for (std::size_t rail = 0; rail < inboxes_.size(); ++rail) post_receives(rail);
+  bool progressed = rails_.poll() || !arrived_.empty();
   for (Buffer* buffer : arrived_) accept(*buffer);
   arrived_.clear();
   for (; !landing_.empty() && landing_.front()->mark.reached(); landing_.pop_front()) {
@@ -116,6 +148,7 @@ void Messenger::accept(Buffer& buffer) {
   if (!header) return buffer.home->push_back(&buffer);
   const auto pe = static_cast<int>(header->sender);
   note_landed(pe, header->landed);
+  if (header->wakes_workers != 0) rails_.wake_workers();
   if (header->kind == FrameHeader::Kind::acknowledgement) return buffer.home->push_back(&buffer);
 
   Peer& peer = peers_.busy(pe);
@@ -127,11 +160,10 @@ void Messenger::accept(Buffer& buffer) {
   if (ahead == 0) {
     hand_over(buffer);
     hand_over_early(peer);
-  } else if (held_early_ < kFrameBuffers / 2) {
-    ++held_early_;
+  } else if (buffer.inbox->may_hold != 0) {
+    --buffer.inbox->may_hold;
     peer.early.emplace(header->sequence, Early{&buffer, {}});
   } else {
-    // The missing frames need buffers to arrive in.
     peer.early.emplace(header->sequence, Early{nullptr, {frame.begin(), frame.end()}});
     buffer.home->push_back(&buffer);
   }
@@ -152,7 +184,7 @@ void Messenger::hand_over_early(Peer& peer) {
        next = peer.early.find(peer.expected)) {
     auto& [buffer, copy] = next->second;
     if (buffer != nullptr) {
-      --held_early_;
+      ++buffer->inbox->may_hold;
     } else if (free_for_frames_.empty()) {
       return;
     } else {
@@ -193,13 +225,26 @@ bool Messenger::put_on_wire(Buffer& buffer) {
   buffer.header.token = tokens_[static_cast<std::size_t>(buffer.pe)];
   buffer.header.sender = static_cast<std::uint32_t>(my_pe_);
   buffer.header.landed = peer.landed;
+  buffer.header.wakes_workers = peer.is_nudge_due ? 1 : 0;
   std::memcpy(buffer.memory.data(), &buffer.header, sizeof buffer.header);
+  const std::size_t rail = rails_.for_frame(buffer.pe, peer.long_frames, buffer.used);
+  const auto start = [pe = buffer.pe, frame = buffer.memory.first(buffer.used),
+                      descriptor = regions_[rail].descriptor](Endpoint& endpoint,
+                                                              Operation& operation) {
+    return endpoint.send(pe, frame, descriptor, operation);
+  };
   if (buffer.pe == my_pe_) {
     arrived_.push_back(&buffer);
-  } else if (!endpoint_.send(buffer.pe, buffer.memory.first(buffer.used), region_.descriptor,
-                             buffer)) {
+  } else if (!rails_.post(rail, buffer, start)) {
     return false;
   }
+  if (rail != 0) {
+    // What this frame says of the peer's may arrive late, so a report stays due.
+    ++peer.long_frames;
+    announce_use(rail, buffer.pe);
+    return true;
+  }
+  peer.is_nudge_due = false;
   peer.reported = peer.landed;
   peer.report_due.reset();
   return true;

@@ -7,10 +7,10 @@
 #include <map>
 
 #include "transports/host_pages.h"
-#include "transports/proxy/endpoint.h"
 #include "transports/proxy/frame.h"
 #include "transports/proxy/mover.h"
 #include "transports/proxy/peer_table.h"
+#include "transports/proxy/rails.h"
 
 namespace warpshmem::proxy {
 
@@ -36,7 +36,7 @@ class Messenger {
     virtual void on_landed(int pe, std::uint32_t sequence) = 0;
   };
 
-  Messenger(Endpoint& endpoint, GpuAccess* gpu, int my_pe, int pes, Listener& listener);
+  Messenger(Rails& rails, GpuAccess* gpu, int my_pe, int pes, Listener& listener);
 
   /// A peer must put this into every frame for us.
   [[nodiscard]] const Token& token() const { return token_; }
@@ -52,8 +52,10 @@ class Messenger {
   /// The frame leaves once `filled` is reached.
   void send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, bool urgent, Mark filled);
 
-  /// Sends an empty frame, which keeps the peer's thread from going to sleep.
+  /// Sends an empty frame, which keeps the peer's threads from going to sleep.
   void nudge(int pe);
+  /// Nudges `pe` if its worker on that rail may be asleep.
+  void announce_use(std::size_t rail, int pe);
 
   /// Both tell whether anything happened.
   bool receive();
@@ -62,13 +64,22 @@ class Messenger {
  private:
   static constexpr std::uint32_t kFirstSequence = std::uint32_t{0} - 5;  // so every job wraps
 
+  struct Inbox;
+
   struct Buffer : Operation {
     std::span<std::byte> memory;
     std::vector<Buffer*>* home = nullptr;  ///< where it goes when it is free
+    Inbox* inbox = nullptr;                ///< if it is for receiving
     std::size_t used = 0;
     int pe = 0;
     FrameHeader header;
     Mark mark;
+  };
+
+  /// The receive buffers of one rail.
+  struct Inbox {
+    std::vector<Buffer*> to_post;
+    std::size_t may_hold = 0;  ///< early frames; the missing ones need the rest to arrive in
   };
 
   /// A frame that came before its turn: in its buffer, or copied out to free that.
@@ -81,6 +92,9 @@ class Messenger {
     std::uint32_t next_sequence = kFirstSequence;
     std::uint32_t acknowledged = kFirstSequence;
     std::deque<Buffer*> unsent;
+    std::size_t long_frames = 0;
+    Clock::time_point last_nudge;
+    bool is_nudge_due = false;
 
     std::uint32_t expected = kFirstSequence;
     std::uint32_t landed = kFirstSequence;
@@ -90,7 +104,8 @@ class Messenger {
   };
 
   void make_buffers(std::byte*& next, std::size_t count, std::size_t bytes,
-                    std::vector<Buffer*>& home);
+                    std::vector<Buffer*>& home, Inbox* inbox = nullptr);
+  void post_receives(std::size_t rail);
   void on_completion(Buffer& buffer, std::size_t bytes, int error);
   void accept(Buffer& buffer);
   void hand_over(Buffer& buffer);
@@ -100,21 +115,20 @@ class Messenger {
   bool put_on_wire(Buffer& buffer);
   bool report(int pe, Peer& peer);
 
-  Endpoint& endpoint_;
+  Rails& rails_;
   Listener& listener_;
   int my_pe_;
   Token token_ = Token::random();
   std::vector<Token> tokens_;
   std::size_t frame_bytes_;
   HostPages pages_;
-  Region region_;
+  std::vector<Region> regions_;
   std::deque<Buffer> buffers_;
   std::vector<Buffer*> free_for_frames_;
   std::vector<Buffer*> free_for_reports_;
-  std::vector<Buffer*> to_post_;
+  std::vector<Inbox> inboxes_;
   std::vector<Buffer*> arrived_;
   std::deque<Buffer*> landing_;
-  std::size_t held_early_ = 0;
   PeerTable<Peer> peers_;
 };
 

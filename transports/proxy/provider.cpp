@@ -1,10 +1,10 @@
 #include "transports/proxy/provider.h"
 
-#include <netinet/in.h>
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <set>
@@ -12,6 +12,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/shared_library.h"
+#include "runtime/topology/rdma_devices.h"
 #include "transports/proxy/shm_file.h"
 
 namespace warpshmem::proxy {
@@ -19,8 +20,23 @@ namespace {
 
 constexpr std::uint32_t kOldestVersion = FI_VERSION(1, 11);
 
+/// Providers read these as the library starts. Without a shared receive queue, RxM takes 2 MiB for
+/// each connection, and with the default size of one, 68 MiB before any traffic. As such pools
+/// grow, RxM and cxi call cudaHostRegister from the proxy's thread, where it could wait for a
+/// kernel.
+void set_defaults() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): libfabric offers no other way
+  if (std::getenv("FI_OFI_RXM_USE_SRX") == nullptr) {
+    setenv("FI_OFI_RXM_USE_SRX", "1", 0);
+    setenv("FI_OFI_RXM_MSG_RX_SIZE", "768", 0);
+  }
+  setenv("FI_CXI_DISABLE_HOST_REGISTER", "1", 0);
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
 std::variant<Libfabric, Error> load_libfabric() {
   try {
+    set_defaults();
     const Undo handlers = keep_signal_handlers();
     const SharedLibrary library({"libfabric.so.1"});
     Libfabric functions;
@@ -64,39 +80,6 @@ DeviceInfo query(const std::string& provider, std::uint64_t more_capabilities) {
   return own(list);
 }
 
-std::string join(const std::set<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) add_item(text, ", ", name);
-  return text.empty() ? "none" : text;
-}
-
-std::string_view core_of(std::string_view provider) {
-  return provider.substr(0, provider.find(';'));
-}
-
-bool runs_over_sockets(std::string_view provider) {
-  return runs_over_tcp(provider) || core_of(provider) == "udp";
-}
-
-/// A link-local address means nothing on another host.
-bool has_wanted_address(const fi_info& info, bool ipv6) {
-  if (!ipv6) return info.addr_format == FI_SOCKADDR_IN;
-  const auto* const address = static_cast<const sockaddr_in6*>(info.src_addr);
-  return info.addr_format == FI_SOCKADDR_IN6 && address != nullptr &&
-         !IN6_IS_ADDR_LINKLOCAL(&address->sin6_addr);
-}
-
-/// Verbs may list a NIC a second time for XRC, which cannot talk to the plain kind.
-bool is_xrc(const fi_info& info) {
-  return std::string_view(info.domain_attr->name).ends_with("-xrc");
-}
-
-/// With RMA, this fabric gives RMA's limit as its largest message, but sends only about 8 KiB.
-/// The fabric "efa" has the same devices, and no limit.
-bool overstates_its_messages(const fi_info& info) {
-  return std::string_view(info.fabric_attr->name) == "efa-direct";
-}
-
 }  // namespace
 
 std::uint32_t Libfabric::api_version() const {
@@ -137,43 +120,17 @@ std::string usable_providers() {
   for (const fi_info* info = all.get(); info != nullptr; info = info->next) {
     names.emplace(info->fabric_attr->prov_name);
   }
-  return join(names);
+  std::string text;
+  for (const std::string& name : names) add_item(text, ", ", name);
+  return text.empty() ? "none" : text;
 }
 
-std::vector<const fi_info*> suitable_devices(const fi_info* list, const DeviceHints& hints) {
-  const std::string_view provider = list->fabric_attr->prov_name;
-  std::vector<const fi_info*> entries;
-  std::set<std::string> names;
-  for (const fi_info* info = list; info != nullptr; info = info->next) {
-    if (info->fabric_attr->prov_name != provider || is_xrc(*info) != is_xrc(*list) ||
-        overstates_its_messages(*info)) {
-      continue;
-    }
-    entries.push_back(info);
-    names.emplace(info->domain_attr->name);
-  }
-  if (entries.empty()) {
-    throw Error(Status::not_supported, "it offers only the fabric ", list->fabric_attr->name,
-                ", which cannot send a whole frame");
-  }
+std::string_view core_of(std::string_view provider) {
+  return provider.substr(0, provider.find(';'));
+}
 
-  // An entry stands for one address of a device, and PEs connect only within one family.
-  const auto is_unwanted = [&](const fi_info* info) {
-    return !has_wanted_address(*info, hints.ipv6) ||
-           (runs_over_sockets(provider) && info->domain_attr->name != hints.interface);
-  };
-  if (!std::ranges::all_of(entries, is_unwanted)) {
-    std::erase_if(entries, is_unwanted);
-  } else if (runs_over_sockets(provider)) {
-    throw Error(Status::not_supported, "it does not offer the interface ", hints.interface, " but ",
-                join(names), "; choose one with NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME");
-  }
-
-  std::vector<const fi_info*> devices;
-  for (const fi_info* info : entries) {
-    if (names.erase(info->domain_attr->name) != 0) devices.push_back(info);
-  }
-  return devices;
+bool runs_over_sockets(std::string_view provider) {
+  return runs_over_tcp(provider) || core_of(provider) == "udp";
 }
 
 bool runs_over_tcp(std::string_view provider) {
@@ -185,20 +142,20 @@ bool has_dma_engine(std::string_view provider) {
   return provider != "shm" && !runs_over_sockets(provider);
 }
 
-DeviceInfo find_device(const DeviceHints& hints, const Machine& machine) {
+DeviceInfo list_devices(const std::string& provider, bool prefers_gpu_memory) {
   DeviceInfo list;
-  if (hints.prefers_gpu_memory && has_dma_engine(hints.provider)) {
-    list = query(hints.provider, FI_RMA | FI_HMEM);
-  }
-  if (!list) list = query(hints.provider, FI_RMA);
-  if (!list) list = query(hints.provider, 0);
-  if (!list && hints.provider == "shm") require_room_for_shm_provider();
-  if (!list) return nullptr;
-  const std::vector<const fi_info*> devices = suitable_devices(list.get(), hints);
-  std::vector<std::optional<PciAddress>> addresses;
-  addresses.reserve(devices.size());
-  for (const fi_info* device : devices) addresses.push_back(pci_address_of(*device));
-  return own(libfabric().dupinfo(devices[machine.nearest(addresses, hints.gpu, hints.slot)]));
+  if (prefers_gpu_memory && has_dma_engine(provider)) list = query(provider, FI_RMA | FI_HMEM);
+  if (!list) list = query(provider, FI_RMA);
+  if (!list) list = query(provider, 0);
+  if (!list && provider == "shm") require_room_for_shm_provider();
+  return list;
+}
+
+DeviceInfo copy_of(const fi_info& device) { return own(libfabric().dupinfo(&device)); }
+
+std::string nic_name_of(const fi_info& device) {
+  const fi_device_attr* const nic = device.nic == nullptr ? nullptr : device.nic->device_attr;
+  return nic != nullptr && nic->name != nullptr ? nic->name : device.domain_attr->name;
 }
 
 void name_file(fi_info& device, const std::string& name) {
@@ -212,7 +169,9 @@ void name_file(fi_info& device, const std::string& name) {
 
 std::optional<PciAddress> pci_address_of(const fi_info& device) {
   const fi_bus_attr* const bus = device.nic == nullptr ? nullptr : device.nic->bus_attr;
-  if (bus == nullptr || bus->bus_type != FI_BUS_PCI) return std::nullopt;
+  if (bus == nullptr || bus->bus_type != FI_BUS_PCI) {
+    return pci_address_in(std::filesystem::path(kRdmaFolder) / nic_name_of(device));
+  }
   const fi_pci_attr& pci = bus->attr.pci;
   return PciAddress{pci.domain_id, pci.bus_id, pci.device_id, pci.function_id};
 }

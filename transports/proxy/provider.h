@@ -1,4 +1,4 @@
-// Finds a libfabric provider and a device of it. The library is loaded at run time.
+// Finds libfabric, its providers and their devices. The library is loaded at run time.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "runtime/base/undo.h"
-#include "runtime/topology/machine.h"
+#include "runtime/topology/pci_address.h"
 
 namespace warpshmem::proxy {
 
@@ -39,37 +39,31 @@ void check_fabric(long result, std::string_view action);
 /// The providers to try, best first. `named` is NVSHMEM_LIBFABRIC_PROVIDER.
 [[nodiscard]] std::vector<std::string> providers_to_try(const std::string& named, bool one_node);
 
-struct DeviceHints {
-  std::string provider;
-  /// The interface for a provider that runs over sockets.
-  std::string interface;
-  bool ipv6 = false;
-  bool prefers_gpu_memory = false;
-  std::optional<PciAddress> gpu;
-  int slot = 0;  ///< spreads a node's PEs over devices that are equally near
-};
-
 using DeviceInfo = std::shared_ptr<fi_info>;
 
 /// For a message.
 [[nodiscard]] std::string usable_providers();
 
-/// One entry of `list` for each device, in the provider's order. Throws if none will do.
-[[nodiscard]] std::vector<const fi_info*> suitable_devices(const fi_info* list,
-                                                           const DeviceHints& hints);
+/// What the provider offers here, with RMA if it has that. Null if it has no device.
+[[nodiscard]] DeviceInfo list_devices(const std::string& provider, bool prefers_gpu_memory);
+[[nodiscard]] DeviceInfo copy_of(const fi_info& device);
 
+/// "verbs" for "verbs;ofi_rxm".
+[[nodiscard]] std::string_view core_of(std::string_view provider);
+[[nodiscard]] bool runs_over_sockets(std::string_view provider);
 [[nodiscard]] bool runs_over_tcp(std::string_view provider);
 
 /// A provider without one reaches GPU memory, if at all, by blocking CUDA copies and by CUDA IPC.
 /// Those can wait for the program's kernels, and IPC cannot share a heap made by CUDA VMM.
 [[nodiscard]] bool has_dma_engine(std::string_view provider);
 
-/// Null if the provider has no device here. Throws if it has some, and none will do.
-[[nodiscard]] DeviceInfo find_device(const DeviceHints& hints, const Machine& machine);
+/// As the kernel names it.
+[[nodiscard]] std::string nic_name_of(const fi_info& device);
 
 /// Chooses the name of the file that an endpoint of `device`, of the provider shm, makes.
 void name_file(fi_info& device, const std::string& name);
 
+/// Before libfabric 2.3.1, verbs does not give it, so sysfs is asked.
 [[nodiscard]] std::optional<PciAddress> pci_address_of(const fi_info& device);
 
 }  // namespace warpshmem::proxy

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
+#include <numeric>
 
 #include "runtime/base/descriptor_limit.h"
 #include "runtime/base/log.h"
@@ -19,6 +21,7 @@ constexpr Seconds kTestRound{0.25};
 constexpr Seconds kLongestLastStep{3};
 
 constexpr int kDescriptorsForProvider = 64;
+constexpr int kMostUnaskedWorkers = 4;
 
 bool is_one_node(const std::vector<Place>& places) {
   return std::ranges::count(places, places.front().node, &Place::node) == std::ssize(places);
@@ -37,24 +40,66 @@ proxy::ShmShare shm_share(const Settings& settings) {
   return lower_case(settings.provider) == "shm" ? proxy::ShmShare::all : proxy::ShmShare::half;
 }
 
+int pes_on_own_node(const TransportContext& context) {
+  return static_cast<int>(
+      std::ranges::count(context.places, context.place(context.my_pe).node, &Place::node));
+}
+
+/// Each PE is the target of one other, which is on another node unless one node has most PEs.
+int rma_trial_target(const TransportContext& context) {
+  std::vector<int> by_node(context.places.size());
+  std::iota(by_node.begin(), by_node.end(), 0);
+  std::ranges::stable_sort(by_node, {}, [&](int pe) { return context.place(pe).node; });
+  const auto widest =
+      static_cast<std::size_t>(std::ranges::max(context.places, {}, &Place::slot).slot) + 1;
+  const auto own =
+      static_cast<std::size_t>(std::ranges::find(by_node, context.my_pe) - by_node.begin());
+  return by_node[(own + (widest == by_node.size() ? 1 : widest)) % by_node.size()];
+}
+
+std::optional<PciAddress> place_of_threads(const TransportContext& context, const fi_info& device) {
+  const std::optional<PciAddress> nic = proxy::pci_address_of(device);
+  return nic || context.gpu == nullptr ? nic : context.gpu->pci_address();
+}
+
+/// The program and the proxy keep a core each. Under RxM each endpoint would take 34 MiB, and a
+/// range of ports that the user has set may have no room for more.
+std::size_t count_workers(const TransportContext& context, const fi_info& device,
+                          const Machine& machine) {
+  const std::string_view provider = device.fabric_attr->prov_name;
+  if (!proxy::runs_over_tcp(provider)) return 0;
+  if (context.settings.proxy_workers >= 0) {
+    return static_cast<std::size_t>(context.settings.proxy_workers);
+  }
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets it
+  if (provider != proxy::core_of(provider) || std::getenv("FI_TCP_PORT_LOW_RANGE") != nullptr) {
+    return 0;
+  }
+  const int spare =
+      machine.cores_for_each(pes_on_own_node(context), place_of_threads(context, device)) - 2;
+  return spare < 2 ? 0 : static_cast<std::size_t>(std::min(spare, kMostUnaskedWorkers));
+}
+
 class ProxyTransport final : public Transport {
  public:
-  ProxyTransport(const TransportContext& context, std::unique_ptr<Machine> machine,
-                 const proxy::DeviceInfo& device, std::string staging_reason)
+  ProxyTransport(const TransportContext& context, std::shared_ptr<Machine> machine,
+                 const proxy::Rails::Plan& rails, ProxyAccess access)
       : context_(context),
         machine_(std::move(machine)),
-        service_(device,
+        rma_target_(rma_trial_target(context)),
+        service_(rails,
                  {.my_pe = context.my_pe,
                   .pes = static_cast<int>(context.places.size()),
                   .heap = {context.heap.base(), context.heap_in_host_memory},
                   .pages = context.heap.pages().table(),
                   .gpu = context.gpu,
                   .ring_depth = std::bit_ceil(static_cast<unsigned>(context.settings.proxy_depth)),
-                  .staging_reason = std::move(staging_reason),
+                  .staging_reason = std::move(access.staging_reason),
                   .timeout = context.settings.timeout,
-                  .nic_writes = proxy::has_dma_engine(device->fabric_attr->prov_name),
+                  .nic_writes = proxy::has_dma_engine(rails.devices[0]->fabric_attr->prov_name),
                   .ping_all = context.ping_all,
-                  .shm_share = shm_share(context.settings)}),
+                  .shm_share = shm_share(context.settings),
+                  .uses_dma_buf = access.uses_dma_buf}),
         thread_("warpshmem-proxy",
                 {[this] { begin_thread(); }, [this] { return is_serving_ && service_.step(); },
                  [this](const Error& error) { on_failure(error); }}) {}
@@ -72,7 +117,7 @@ class ProxyTransport final : public Transport {
 
   [[nodiscard]] std::string endpoint() const override {
     const std::string& reason = service_.staging_reason();
-    return concat("libfabric ", service_.endpoint().description(), ", ",
+    return concat("libfabric ", service_.description(), ", ",
                   reason.empty() ? "direct" : concat("staged since ", reason));
   }
 
@@ -91,24 +136,23 @@ class ProxyTransport final : public Transport {
 
   Bytes expose(Segment segment) override {
     const auto paused = pause_thread();
-    const std::optional<proxy::RemoteKey> key = service_.expose(segment);
     WireWriter writer;
-    writer.put(key.has_value()).put(key.value_or(proxy::RemoteKey{}));
+    writer.put_bytes(service_.expose(segment));
     if (!is_in_use_) writer.put_text(provider()).put_bytes(service_.connect_info());
     return writer.take();
   }
 
-  Reach probe(int pe, Segment /*first*/, ByteView key) override {
+  Reach probe(int pe, Segment first, ByteView key) override {
     const auto paused = pause_thread();
     WireReader reader(key);
-    const auto is_exposed = reader.get<bool>();
-    const auto remote = reader.get<proxy::RemoteKey>();
-    if (is_exposed && pe == after_us(1) && pe != context_.my_pe) next_pe_key_ = remote;
+    const ByteView keys = reader.get_bytes();
     if (const std::string theirs = reader.get_text(); theirs != provider()) {
       throw Error(Status::not_supported, "it is ", provider(), " here but ", theirs, " on PE ", pe,
                   "; install one version of libfabric on all hosts");
     }
     service_.add_peer(pe, reader.get_bytes());
+    if (pe == rma_target_ && pe != context_.my_pe) service_.attach(pe, first, keys);
+    first_ = first;
     return {true, true, {}};
   }
 
@@ -120,10 +164,10 @@ class ProxyTransport final : public Transport {
     const Deadline round = Deadline::after(std::min(kTestRound, context_.settings.timeout / 4));
     for (Backoff backoff; !round.passed(); backoff.pause()) {
       if (has_failed_) throw Error(*failure_);
-      if (is_of_rma ? has_read_by_rma() : has_read_by_messages()) return true;
+      if (is_of_rma ? has_passed_rma_trial() : has_read_by_messages()) return true;
     }
     if (!test_deadline_.passed()) return false;
-    const int pe = after_us(is_of_rma ? 1 : 1 + peers_read_);
+    const int pe = is_of_rma ? rma_target_ : after_us(1 + peers_read_);
     throw Error(Status::not_supported, "PE ", pe, " on ", context_.place(pe).host,
                 " did not answer over ", service_.endpoint().description(), " within ",
                 test_deadline_.span().count(), " s (WARPSHMEM_TIMEOUT); ",
@@ -132,10 +176,8 @@ class ProxyTransport final : public Transport {
   }
 
   void attach(int pe, Segment segment, ByteView key) override {
-    WireReader reader(key);
-    if (!reader.get<bool>()) return;
     const auto paused = pause_thread();
-    service_.attach(pe, segment, reader.get<proxy::RemoteKey>());
+    service_.attach(pe, segment, WireReader(key).get_bytes());
   }
 
   void withdraw(Segment segment) noexcept override {
@@ -188,23 +230,18 @@ class ProxyTransport final : public Transport {
     return true;
   }
 
-  /// Registering a heap does not show that a NIC can reach it. So each is read once by RMA.
-  bool has_read_by_rma() {
-    if (!next_pe_key_ || !service_.endpoint().has_rma()) return true;
-    if (!is_rma_started_) {
+  bool has_passed_rma_trial() {
+    if (!rma_trial_) {
       const auto paused = pause_thread();
-      is_rma_started_ = service_.try_rma(after_us(1), *next_pe_key_, [this] { rma_works_ = true; });
+      rma_trial_ = service_.try_rma(rma_target_, first_);
     }
-    return rma_works_;
+    return *rma_trial_ == nullptr || (*rma_trial_)->has_passed();
   }
 
   void begin_thread() {
-    std::optional<PciAddress> near = proxy::pci_address_of(service_.endpoint().device());
-    if (context_.gpu != nullptr) {
-      context_.gpu->enter_thread();
-      if (!near) near = context_.gpu->pci_address();
-    }
-    log_info(Topic::topo, "the proxy thread runs on CPUs ", machine_->bind_thread_near(near));
+    if (context_.gpu != nullptr) context_.gpu->enter_thread();
+    log_info(Topic::topo, "the proxy thread runs on CPUs ",
+             machine_->bind_thread_near(place_of_threads(context_, service_.endpoint().device())));
   }
 
   /// During the trial a failure only rules out the provider.
@@ -222,17 +259,17 @@ class ProxyTransport final : public Transport {
   }
 
   TransportContext context_;
-  std::unique_ptr<Machine> machine_;
+  std::shared_ptr<Machine> machine_;
+  int rma_target_;
   proxy::Service service_;
   std::atomic<bool> is_serving_ = false;
   bool is_in_use_ = false;
-  std::optional<proxy::RemoteKey> next_pe_key_;
+  Segment first_;
   std::optional<TrafficTest> test_;
   Deadline test_deadline_ = Deadline::never();
   int peers_read_ = 0;
-  std::optional<std::uint64_t> test_read_;  ///< the ticket of the one under way
-  bool is_rma_started_ = false;
-  std::atomic<bool> rma_works_ = false;
+  std::optional<std::uint64_t> test_read_;           ///< the ticket of the one under way
+  std::optional<const proxy::RmaTrial*> rma_trial_;  ///< null if none is needed
   std::optional<Error> failure_;
   std::atomic<bool> has_failed_ = false;
   ProgressThread thread_;
@@ -250,27 +287,69 @@ void check_proxy_needs(const TransportContext& context) {
   proxy::libfabric();
 }
 
-std::unique_ptr<Transport> make_proxy_transport(const TransportContext& context,
-                                                const std::string& provider,
-                                                std::string staging_reason) {
-  if (context.settings.proxy_path == "staged") staging_reason = "WARPSHMEM_PROXY_PATH is staged";
-  // Two PEs that connect to each other at once hold two connections for a moment.
-  const int connections =
-      proxy::runs_over_tcp(provider) ? 2 * static_cast<int>(context.places.size()) : 0;
-  make_room_for_descriptors(kDescriptorsForProvider + connections);
-  auto machine = std::make_unique<Machine>();
+ProxyOffer::ProxyOffer(const TransportContext& context, std::string provider)
+    : context_(context), provider_(std::move(provider)) {
+  const Settings& settings = context.settings;
+  make_room_for_descriptors(kDescriptorsForProvider);
   const Undo handlers = proxy::keep_signal_handlers();
-  proxy::DeviceInfo device = proxy::find_device(
-      {.provider = provider,
+  const auto gpu =
+      context.gpu == nullptr ? std::nullopt : std::optional(context.gpu->pci_address());
+  choice_ = proxy::choose_devices(
+      {.provider = provider_,
        .interface = socket_interface(context),
-       .ipv6 = context.settings.socket_family == "af_inet6",
-       .prefers_gpu_memory = !context.heap_in_host_memory && staging_reason.empty(),
-       .gpu = context.gpu == nullptr ? std::nullopt : std::optional(context.gpu->pci_address()),
-       .slot = context.place(context.my_pe).slot},
-      *machine);
-  if (!device) return nullptr;
-  return std::make_unique<ProxyTransport>(context, std::move(machine), device,
-                                          std::move(staging_reason));
+       .ipv6 = settings.socket_family == "af_inet6",
+       .prefers_gpu_memory = !context.heap_in_host_memory && settings.proxy_path != "staged",
+       .user = {settings.hca_list, settings.hca_pe_mapping, gpu, context.place(context.my_pe).slot,
+                pes_on_own_node(context)},
+       .most_nics = static_cast<std::size_t>(settings.proxy_nics)},
+      *machine_);
+}
+
+std::string ProxyOffer::warning() const {
+  if (!choice_) return {};
+  const Settings& settings = context_.settings;
+  std::string text = choice_->warning();
+  if (proxy::core_of(provider_) == "verbs" && settings.traffic_class != 0) {
+    add_item(text, "; ",
+             "the proxy cannot apply NVSHMEM_IB_TRAFFIC_CLASS, so set the host's default for RDMA "
+             "connections with cma_roce_tos");
+  }
+  const bool is_named = lower_case(settings.provider) == provider_;
+  if (proxy::runs_over_tcp(provider_) && !is_named && !is_one_node(context_.places)) {
+    std::string names;
+    for (const RdmaDevice& device : active_rdma_devices()) add_item(names, ", ", device.name);
+    if (!names.empty()) {
+      add_item(text, "; ", "the proxy runs over tcp, although the host has active RDMA ports (",
+               names, "); warpshmem-doctor says why libfabric cannot use them");
+    }
+  }
+  return text;
+}
+
+std::unique_ptr<Transport> ProxyOffer::open(proxy::AddressFamilies common,
+                                            ProxyAccess access) const {
+  if (context_.settings.proxy_path == "staged") {
+    access.staging_reason = "WARPSHMEM_PROXY_PATH is staged";
+  }
+  // Up to libfabric 2.4, cxi misreads a dma-buf and registers nothing. It gets one by itself.
+  if (provider_ == "cxi") access.uses_dma_buf = false;
+  const Undo handlers = proxy::keep_signal_handlers();
+  proxy::Rails::Plan rails;
+  for (const fi_info* entry : choice_.value().entries(common))
+    rails.devices.push_back(proxy::copy_of(*entry));
+  // Further NICs serve only RMA.
+  if (!access.staging_reason.empty()) rails.devices.resize(1);
+  const fi_info& device = *rails.devices.front();
+  rails.workers = count_workers(context_, device, *machine_);
+  // A Machine is not for several threads at once.
+  rails.begin_worker = [near = place_of_threads(context_, device)] {
+    Machine().bind_thread_near(near);
+  };
+  // Two PEs that connect to each other at once hold two connections for a moment.
+  const std::size_t connections = proxy::runs_over_tcp(provider_) ? 2 * context_.places.size() : 0;
+  make_room_for_descriptors(static_cast<int>((kDescriptorsForProvider + connections) *
+                                             (rails.devices.size() + rails.workers)));
+  return std::make_unique<ProxyTransport>(context_, machine_, rails, std::move(access));
 }
 
 std::string proxy_providers_present() { return proxy::usable_providers(); }

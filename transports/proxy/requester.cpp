@@ -145,6 +145,7 @@ bool Requester::start_direct(Peer& peer, Task& task, const DirectPath::Piece& pi
   } else {
     ++peer.direct_reads;
   }
+  parts_.messenger.announce_use(piece.rail, piece.pe);
   traffic_.direct += piece.local.size();
   consume(peer, task, piece.local.size());
   return true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/log.h"
+#include "transports/transport.h"
 
 namespace warpshmem::proxy {
 namespace {
@@ -33,20 +34,20 @@ std::string why_staged(const Endpoint& endpoint, const Service::Setup& setup) {
 
 }  // namespace
 
-Service::Service(DeviceInfo device, const Setup& setup)
+Service::Service(const Rails::Plan& rails, const Setup& setup)
     : setup_(setup),
-      endpoint_(std::move(device), setup.pes, setup.shm_share),
-      staging_reason_(why_staged(endpoint_, setup)),
+      rails_(rails, setup.pes, setup.shm_share),
+      staging_reason_(why_staged(rails_.first(), setup)),
       heap_(setup.heap, setup.pages),
       host_rings_(setup.ring_depth, nullptr),
-      messenger_(endpoint_, setup.gpu, setup.my_pe, setup.pes, *this),
-      direct_(endpoint_, heap_),
+      messenger_(rails_, setup.gpu, setup.my_pe, setup.pes, *this),
+      direct_(rails_, heap_, setup.pes),
       responder_(heap_, inbound_, setup.gpu, setup.pes, std::size_t{2} * setup.ring_depth),
       inbound_(setup.gpu),
       outbound_(setup.gpu),
       requester_({heap_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
                  setup.pes),
-      link_monitor_(endpoint_, setup.timeout, setup.ping_all) {
+      link_monitor_(rails_.first(), setup.timeout, setup.ping_all) {
   if (setup.gpu != nullptr) kernel_rings_.emplace(setup.ring_depth, setup.gpu);
   for (unsigned index = 0; index < kRings; ++index) {
     readers_.emplace_back(host_rings_.queues(), index);
@@ -58,41 +59,76 @@ const ProxyQueues& Service::kernel_queues() const {
   return kernel_rings_ ? kernel_rings_->queues() : host_queues();
 }
 
-Bytes Service::connect_info() const {
-  return WireWriter().put(messenger_.token()).put_bytes(endpoint_.address()).take();
+Bytes Service::connect_info() {
+  return WireWriter().put(messenger_.token()).put_bytes(rails_.addresses()).take();
 }
 
 void Service::add_peer(int pe, ByteView connect_info) {
   WireReader reader(connect_info);
   messenger_.add_peer(pe, reader.get<Token>());
-  if (pe != setup_.my_pe) endpoint_.add_peer(pe, reader.get_bytes());
+  if (pe != setup_.my_pe) rails_.add_peer(pe, reader.get_bytes());
 }
 
-std::optional<RemoteKey> Service::expose(Segment segment) {
-  Region region;
-  if (staging_reason_.empty()) {
-    char* const memory = heap_.at(segment.offset).address;
-    try {
-      std::optional<GpuMemory> gpu;
-      if (!setup_.heap.on_host) {
-        gpu = {setup_.gpu->ordinal(), setup_.gpu->dma_buf(memory, segment.bytes)};
-      }
-      region = endpoint_.expose(memory, segment.bytes, gpu ? &*gpu : nullptr);
-      responder_.expect_nic_writes();
-    } catch (const Error& error) {
-      // Peers get no key, and so stage their transfers to this segment and all later ones.
-      staging_reason_ = error.what();
-      log_info("the proxy stages transfers to the heap from offset ", segment.offset,
-               " on: ", staging_reason_);
+std::vector<Region> Service::register_part(Segment part) {
+  if (!staging_reason_.empty()) return {};
+  char* const memory = heap_.at(part.offset).address;
+  try {
+    std::optional<GpuMemory> gpu;
+    if (!setup_.heap.on_host) {
+      gpu = {setup_.gpu->ordinal(),
+             setup_.uses_dma_buf ? setup_.gpu->dma_buf(memory, part.bytes) : FileDescriptor()};
     }
+    std::vector<Region> regions = rails_.register_with_all([&](Endpoint& endpoint) {
+      return endpoint.expose(memory, part.bytes, gpu ? &*gpu : nullptr);
+    });
+    responder_.expect_nic_writes();
+    has_registered_ = true;
+    return regions;
+  } catch (const Error& error) {
+    // Peers get no key, and so stage their transfers to this part and all later ones.
+    staging_reason_ = error.what();
+    const std::string news = concat("the proxy stages transfers to the heap from offset ",
+                                    part.offset, " on: ", staging_reason_);
+    if (has_registered_) {
+      log_warning(news);
+    } else {
+      log_info(news);
+    }
+    return {};
   }
-  const auto key = region.handle ? std::optional(region.remote) : std::nullopt;
-  heap_.add(segment, std::move(region));
-  return key;
 }
 
-void Service::attach(int pe, Segment segment, RemoteKey key) {
-  if (endpoint_.has_rma()) heap_.add_key(pe, segment, key);
+Bytes Service::expose(Segment segment) {
+  WireWriter writer;
+  for (const Segment part : registrations_of(segment)) {
+    std::vector<Region> regions = register_part(part);
+    writer.put(static_cast<std::uint8_t>(regions.size()));
+    for (const Region& region : regions) writer.put(region.remote);
+    const auto paused = rails_.pause_workers();
+    heap_.add(part, std::move(regions));
+  }
+  return writer.take();
+}
+
+/// A PE whose own heap has never been registered has made no trial, and so makes no RMA.
+void Service::attach(int pe, Segment segment, ByteView keys) {
+  WireReader reader(keys);
+  for (const Segment part : registrations_of(segment)) {
+    std::vector<RemoteKey> of_rails(reader.get<std::uint8_t>());
+    for (RemoteKey& key : of_rails) key = reader.get<RemoteKey>();
+    if (has_registered_ && !of_rails.empty()) heap_.add_keys(pe, part, std::move(of_rails));
+  }
+}
+
+void Service::withdraw(Segment segment) {
+  const auto paused = rails_.pause_workers();
+  for (const Segment part : registrations_of(segment)) heap_.remove(part);
+}
+
+const RmaTrial* Service::try_rma(int pe, Segment segment) {
+  if (!heap_.key(0, pe, segment.offset)) return nullptr;
+  return &trial_.emplace(RmaTrial::Parts{heap_, direct_, inbound_, setup_.gpu}, pe,
+                         rails_.shared_with(pe), segment.offset);
 }
 
 void Service::on_frame(int pe, ByteView frame, Mark& done) {
@@ -129,12 +165,13 @@ void Service::check_timeouts() {
   const Clock::time_point now = Clock::now();
   if (now - last_check_ < kTimeoutCheckPeriod) return;
   const Seconds elapsed = now - std::exchange(last_check_, now);
-  endpoint_.watch_descriptors();
+  rails_.first().watch_descriptors();
   link_monitor_.look(requester_.watch_peers(std::min(elapsed, kLongestCountedGap), setup_.timeout));
 }
 
 bool Service::step() {
   bool progressed = take_requests();
+  if (trial_) progressed |= trial_->step();
   progressed |= requester_.work();
   progressed |= messenger_.transmit();
   progressed |= messenger_.receive();

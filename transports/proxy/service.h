@@ -4,6 +4,7 @@
 #include "transports/proxy/link_monitor.h"
 #include "transports/proxy/requester.h"
 #include "transports/proxy/responder.h"
+#include "transports/proxy/rma_trial.h"
 
 namespace warpshmem::proxy {
 
@@ -22,12 +23,14 @@ class Service final : private Messenger::Listener {
     /// As Control::ping_all(). With none, the peers count as running.
     std::function<std::uint64_t()> ping_all = {};
     ShmShare shm_share = ShmShare::all;
+    bool uses_dma_buf = true;  ///< to register GPU memory; if not, its address serves
   };
 
-  Service(DeviceInfo device, const Setup& setup);
-  ~Service() override { endpoint_.close(); }
+  Service(const Rails::Plan& rails, const Setup& setup);
+  ~Service() override { rails_.close(); }
 
-  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
+  [[nodiscard]] const Endpoint& endpoint() const { return rails_.first(); }
+  [[nodiscard]] std::string description() const { return rails_.description(); }
   [[nodiscard]] const ProxyQueues& host_queues() const { return host_rings_.queues(); }
   /// On the CPU backend, the host's.
   [[nodiscard]] const ProxyQueues& kernel_queues() const;
@@ -36,20 +39,20 @@ class Service final : private Messenger::Listener {
   [[nodiscard]] Requester::Traffic traffic() const { return requester_.traffic(); }
 
   /// What a peer needs to talk to us. It is a secret of the job.
-  [[nodiscard]] Bytes connect_info() const;
+  [[nodiscard]] Bytes connect_info();
   void add_peer(int pe, ByteView connect_info);
 
   /// Once every peer has made an operation towards us.
-  void remove_file() { endpoint_.remove_file(); }
+  void remove_file() { rails_.first().remove_file(); }
 
-  /// Opens a segment to peers, and gives the key for direct access if there is one.
-  [[nodiscard]] std::optional<RemoteKey> expose(Segment segment);
-  void attach(int pe, Segment segment, RemoteKey key);
-  /// Starts a direct read of the segment with that key, as DirectPath::start() does.
-  [[nodiscard]] bool try_rma(int pe, RemoteKey key, std::function<void()> done) {
-    return direct_.start(direct_.trial(pe, key), false, std::move(done));
-  }
-  void withdraw(Segment segment) { heap_.remove(segment); }
+  /// Opens a segment to peers, and gives the keys for direct access, as far as there are any.
+  [[nodiscard]] Bytes expose(Segment segment);
+  void attach(int pe, Segment segment, ByteView keys);
+  void withdraw(Segment segment);
+
+  /// Begins the trial on the start of a segment that has been attached. Null if transfers to `pe`
+  /// do not go direct.
+  [[nodiscard]] const RmaTrial* try_rma(int pe, Segment segment);
 
   /// Does what can be done now, and tells whether that was anything. After it has thrown, the
   /// service can only be destroyed.
@@ -58,12 +61,14 @@ class Service final : private Messenger::Listener {
  private:
   void on_frame(int pe, ByteView frame, Mark& done) override;
   void on_landed(int pe, std::uint32_t sequence) override { requester_.on_landed(pe, sequence); }
+  [[nodiscard]] std::vector<Region> register_part(Segment part);
   bool take_requests();
   void check_timeouts();
 
   Setup setup_;
-  Endpoint endpoint_;
+  Rails rails_;
   std::string staging_reason_;
+  bool has_registered_ = false;
   HeapMap heap_;
   RingSet host_rings_;
   std::optional<RingSet> kernel_rings_;
@@ -71,6 +76,7 @@ class Service final : private Messenger::Listener {
   Messenger messenger_;
   DirectPath direct_;
   Responder responder_;
+  std::optional<RmaTrial> trial_;
   // After the buffers, so that their copies end before those go.
   Mover inbound_;
   Mover outbound_;

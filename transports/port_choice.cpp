@@ -1,13 +1,16 @@
-#include "transports/ibgda/port_choice.h"
+#include "transports/port_choice.h"
 
 #include <algorithm>
-#include <bit>
+#include <array>
+#include <iterator>
 
 #include "runtime/base/error.h"
 #include "runtime/base/parse.h"
 
-namespace warpshmem::ibgda {
+namespace warpshmem {
 namespace {
+
+constexpr const char* kLeftOut = "NVSHMEM_HCA_LIST leaves it out";
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
@@ -26,7 +29,7 @@ struct Entry {
   long pes = 1;
 
   [[nodiscard]] bool names(const Port& other) const {
-    return device == other.device && (port == 0 || port == other.number);
+    return device == other.device && (port == 0 || other.number == 0 || port == other.number);
   }
 };
 
@@ -58,7 +61,7 @@ void apply_list(std::vector<Port>& ports, std::string_view list) {
   for (Port& port : ports) {
     const bool is_named =
         std::ranges::any_of(entries, [&](const Entry& entry) { return entry.names(port); });
-    if (!entries.empty() && is_named == excludes) port.defect = "NVSHMEM_HCA_LIST leaves it out";
+    if (!entries.empty() && is_named == excludes) port.defect = kLeftOut;
   }
 }
 
@@ -89,71 +92,82 @@ std::optional<Port> mapped_port(const std::vector<Port>& ports, std::string_view
               printable(entry->device), ", which has no such usable port (", survey(ports), ")");
 }
 
-}  // namespace
-
-std::string Port::name() const { return concat(device, ":", number); }
-
-std::vector<Port> choose_ports(std::vector<Port> ports, const Settings& settings,
-                               const Machine& machine, std::optional<PciAddress> gpu, int slot) {
-  apply_list(ports, settings.hca_list);
-  std::vector<Port> chosen;
-  if (auto mapped = mapped_port(ports, settings.hca_pe_mapping, slot)) chosen.push_back(*mapped);
-
-  // Beside InfiniBand, Ethernet ports serve storage or the outside world.
-  const auto is_infiniband = [](const Port& port) {
-    return port.defect.empty() && !port.is_ethernet;
-  };
-  const bool wants_ethernet = std::ranges::none_of(chosen.empty() ? ports : chosen, is_infiniband);
-  std::vector<Port> left;
+/// Gives each port that is ruled out a defect, and gives the one that the mapping names.
+std::optional<Port> screen(std::vector<Port>& ports, const PortUser& user) {
+  for (Port& port : ports) {
+    if (port.device.starts_with("smi")) port.defect = "it only manages a subnet";
+  }
+  apply_list(ports, user.hca_list);
+  std::optional<Port> mapped = mapped_port(ports, user.hca_pe_mapping, user.slot);
+  std::array<std::uint64_t, 2> capacity = {};
+  for (const Port& port : ports) {
+    if (port.defect.empty()) capacity.at(port.is_ethernet ? 1 : 0) += port.speed;
+  }
+  const bool wants_ethernet = mapped ? mapped->is_ethernet : capacity[1] > capacity[0];
   for (Port& port : ports) {
     if (port.defect.empty() && port.is_ethernet != wants_ethernet) {
-      port.defect = "its link layer is not that of the first choice";
-    }
-    if (port.defect.empty() && (chosen.empty() || chosen[0].name() != port.name())) {
-      left.push_back(port);
+      port.defect = "its link layer is not the one that the node uses";
     }
   }
-  const std::size_t wanted = std::bit_floor(static_cast<unsigned>(settings.nics_per_pe));
-  if (chosen.size() + left.size() < wanted) {
+  return mapped;
+}
+
+std::vector<Port> usable(const std::vector<Port>& ports) {
+  std::vector<Port> found;
+  std::ranges::copy_if(ports, std::back_inserter(found),
+                       [](const Port& port) { return port.defect.empty(); });
+  return found;
+}
+
+}  // namespace
+
+std::string Port::name() const { return number == 0 ? device : concat(device, ":", number); }
+
+std::vector<Port> choose_ports(std::vector<Port> ports, std::size_t wanted, const PortUser& user,
+                               const Machine& machine) {
+  std::vector<Port> chosen;
+  if (const std::optional<Port> mapped = screen(ports, user)) chosen.push_back(*mapped);
+  std::vector<Port> left = usable(ports);
+  if (left.size() < wanted) {
     throw Error(Status::not_supported,
                 wanted == 1 ? "no mlx5 NIC can be used"
                             : concat("WARPSHMEM_IBGDA_NICS_PER_PE needs ", wanted, " mlx5 ports"),
                 " (", survey(ports), ")");
   }
+  std::erase_if(
+      left, [&](const Port& port) { return !chosen.empty() && chosen[0].name() == port.name(); });
   while (chosen.size() < wanted) {
     std::vector<std::optional<PciAddress>> places(left.size());
     std::ranges::transform(left, places.begin(), &Port::pci);
     const auto nearest =
-        left.begin() + static_cast<std::ptrdiff_t>(machine.nearest(places, gpu, slot));
+        left.begin() + static_cast<std::ptrdiff_t>(machine.nearest(places, user.gpu, user.slot));
     chosen.push_back(*nearest);
     left.erase(nearest);
   }
   return chosen;
 }
 
-bool Gid::is_ipv4() const {
-  constexpr std::array<std::uint8_t, 12> kPrefix = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  return std::equal(kPrefix.begin(), kPrefix.end(), bytes.begin());
+PortShare share_of_ports(std::vector<Port> ports, std::size_t most, const PortUser& user,
+                         const Machine& machine) {
+  if (const std::optional<Port> mapped = screen(ports, user)) return {{*mapped}, {}};
+  std::vector<Port> best = usable(ports);
+  if (best.empty()) throw Error(Status::not_supported, "no NIC can be used (", survey(ports), ")");
+  const auto merit = [&](const Port& port) {
+    return std::pair(-machine.distance(port.pci, user.gpu), port.speed);
+  };
+  const Port top = std::ranges::max(best, {}, merit);
+  const auto as_fast = std::ranges::count(best, top.speed, &Port::speed);
+  std::erase_if(best, [&](const Port& port) { return merit(port) != merit(top); });
+  const auto count = std::clamp(static_cast<std::size_t>(as_fast / user.pes_on_node),
+                                std::size_t{1}, std::min(best.size(), most));
+  PortShare share;
+  for (std::size_t i = 0; i < count; ++i) {
+    share.ports.push_back(best[(static_cast<std::size_t>(user.slot) * count + i) % best.size()]);
+  }
+  for (const Port& port : ports) {
+    if (port.defect != kLeftOut && merit(port).first > merit(top).first) share.nearer = port;
+  }
+  return share;
 }
 
-Gid choose_gid(std::span<const Gid> table, const Port& port, int wanted) {
-  std::vector<Gid> usable;
-  std::string indices;
-  for (const Gid& gid : table) {
-    if (port.is_ethernet && !gid.is_roce_v2) continue;
-    add_item(indices, ", ", gid.index);
-    if (wanted < 0 || gid.index == static_cast<unsigned>(wanted)) usable.push_back(gid);
-  }
-  const char* const kind = port.is_ethernet ? "RoCE v2 address" : "GID";
-  if (indices.empty()) throw Error(Status::not_supported, "the port has no ", kind);
-  if (usable.empty()) {
-    throw Error(Status::not_supported, "NVSHMEM_IB_GID_INDEX=", wanted, " is no ", kind,
-                " of the port; those are at ", indices);
-  }
-  // A link-local address does not pass a router.
-  return *std::ranges::min_element(usable, {}, [&](const Gid& gid) {
-    return !port.is_ethernet || gid.is_ipv4() ? 0 : gid.is_link_local() ? 2 : 1;
-  });
-}
-
-}  // namespace warpshmem::ibgda
+}  // namespace warpshmem
