@@ -99,7 +99,7 @@ std::optional<Network::Survey> Network::try_provider(OobGroup& world, Segment fi
     const ProxyOffer& own = found.emplace(context_, provider);
     return WireWriter().put(own.families()).put_text(own.warning()).take();
   });
-  const ProxyOffer& offer = found.value();  // NOLINT(bugprone-unchecked-optional-access)
+  const ProxyOffer& offer = found.value();
   const proxy::AddressFamilies common = common_families(world, offers, offer.families());
   if (common == 0) return std::nullopt;
 

@@ -16,3 +16,5 @@ target_compile_definitions(hostile_fabric PRIVATE REAL_LIBFABRIC="${REAL_LIBFABR
 target_link_libraries(hostile_fabric PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(hostile_fabric PROPERTIES OUTPUT_NAME fabric SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/hostile)
+
+add_executable(delay_line EXCLUDE_FROM_ALL delay_line.cpp)

@@ -1,7 +1,8 @@
 #!/bin/sh
 # on_nodes.sh NODE... -- COMMAND...
 # Runs COMMAND as a job with one PE for each NODE (1 to 9). A node is a network namespace, and a
-# bridge in another joins them. Exits with 77 where namespaces cannot be made.
+# bridge in another joins them. Exits with 77 where namespaces cannot be made. If $LINK_DELAY is set,
+# each node's link delays frames by that many microseconds, through delay_line from the PATH.
 set -eu
 
 if [ -z "${ON_NODES_INSIDE-}" ]; then
@@ -31,11 +32,21 @@ for node in $places; do
   while [ "$(readlink "/proc/$!/ns/net")" = "$(readlink /proc/self/ns/net)" ]; do sleep 0.01; done
   mkdir "$scratch/10.78.0.$node"
   echo $! >"$scratch/10.78.0.$node/keeper"
-  ip link add "port$node" type veth peer name wire netns $!
+  keeper=$!
+  if [ -z "${LINK_DELAY-}" ]; then
+    ip link add "port$node" type veth peer name wire netns $keeper
+  else
+    delay_line "$LINK_DELAY" "port$node" wire &
+    keepers="$keepers $!"
+    until ip link show wire >/dev/null 2>&1; do kill -0 $! && sleep 0.01 || exit 1; done
+    # Large frames, so that the line itself keeps up.
+    ip link set "port$node" mtu 65000
+    ip link set wire mtu 65000 netns $keeper
+  fi
   ip link set "port$node" master switch up
-  nsenter --target $! --net sh -ec \
+  nsenter --target $keeper --net sh -ec \
     "ip link set lo up; ip addr add 10.78.0.$node/24 dev wire; ip link set wire up"
-  until nsenter --target $! --net ip link show wire | grep -q 'state UP'; do sleep 0.01; done
+  until nsenter --target $keeper --net ip link show wire | grep -qE 'state (UP|UNKNOWN)'; do sleep 0.01; done
 done
 
 # mpirun reaches a node through this, as it would through ssh.

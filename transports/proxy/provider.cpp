@@ -25,13 +25,11 @@ constexpr std::uint32_t kOldestVersion = FI_VERSION(1, 11);
 /// grow, RxM and cxi call cudaHostRegister from the proxy's thread, where it could wait for a
 /// kernel.
 void set_defaults() {
-  // NOLINTBEGIN(concurrency-mt-unsafe): libfabric offers no other way
   if (std::getenv("FI_OFI_RXM_USE_SRX") == nullptr) {
     setenv("FI_OFI_RXM_USE_SRX", "1", 0);
     setenv("FI_OFI_RXM_MSG_RX_SIZE", "768", 0);
   }
   setenv("FI_CXI_DISABLE_HOST_REGISTER", "1", 0);
-  // NOLINTEND(concurrency-mt-unsafe)
 }
 
 std::variant<Libfabric, Error> load_libfabric() {

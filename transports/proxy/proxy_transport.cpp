@@ -71,7 +71,6 @@ std::size_t count_workers(const TransportContext& context, const fi_info& device
   if (context.settings.proxy_workers >= 0) {
     return static_cast<std::size_t>(context.settings.proxy_workers);
   }
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets it
   if (provider != proxy::core_of(provider) || std::getenv("FI_TCP_PORT_LOW_RANGE") != nullptr) {
     return 0;
   }

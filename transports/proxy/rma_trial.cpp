@@ -20,7 +20,7 @@ RmaTrial::RmaTrial(Parts parts, int pe, std::size_t rails, std::uint64_t offset)
 bool RmaTrial::start(bool writes, std::uint64_t local, Next then) {
   const DirectPath::Piece piece =
       parts_.direct.plan_on(rail_, pe_, offset_, parts_.heap.at(offset_ + local), kTrialBytes)
-          .value();  // NOLINT(bugprone-unchecked-optional-access): both heaps have keys
+          .value();
   if (!parts_.direct.start(piece, writes, [this] { ready_ = {}; })) return false;
   bytes_ = piece.local.size();
   ready_ = Mark::never();
