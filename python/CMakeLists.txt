@@ -29,7 +29,9 @@ endif()
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB sources CONFIGURE_DEPENDS warpshmem/*.py warpshmem/*.pyi warpshmem/py.typed)
-foreach(path IN LISTS sources ITEMS ${PROJECT_SOURCE_DIR}/device/include
+file(GLOB subpackages CONFIGURE_DEPENDS warpshmem/*/__init__.py)
+list(TRANSFORM subpackages REPLACE "/__init__.py$" "")
+foreach(path IN LISTS sources subpackages ITEMS ${PROJECT_SOURCE_DIR}/device/include
     ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   cmake_path(GET path FILENAME name)
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
