@@ -2,14 +2,16 @@ if(NOT WARPSHMEM_PYTHON)
   return()
 endif()
 
-# add_pytest(NAME ARGUMENT... [LAUNCHER word...] [SETTINGS name=value...] [LABEL label] [TORCH])
+# add_pytest(NAME ARGUMENT... [LAUNCHER word...] [SETTINGS name=value...] [LABEL label...] [TORCH])
 function(add_pytest name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg TORCH LABEL "LAUNCHER;SETTINGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg TORCH "" "LABEL;LAUNCHER;SETTINGS")
   set(python ${Python_EXECUTABLE})
   set(fixture "")
   if(arg_TORCH)
     set(python ${WARPSHMEM_TORCH_VENV}/bin/python)
     set(fixture torch)
+    list(APPEND arg_SETTINGS TORCH_EXTENSIONS_DIR=${CMAKE_CURRENT_BINARY_DIR}/extensions
+      OMP_NUM_THREADS=1)
   endif()
   add_test(NAME python.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python WARPSHMEM_BACKEND=cpu
@@ -30,10 +32,20 @@ add_pytest(programs . -m "not gpu and not torch")
 add_test(NAME python.install_torch COMMAND sh -c
   [["$0" -m venv "$1" && "$1/bin/pip" install --quiet -r "$2"]]
   ${Python_EXECUTABLE} ${WARPSHMEM_TORCH_VENV} ${CMAKE_CURRENT_SOURCE_DIR}/frameworks.txt)
-set_tests_properties(python.install_torch PROPERTIES LABELS full FIXTURES_SETUP torch TIMEOUT 1800)
+# The label `torch` marks those of the full tests that CI runs too.
+set_tests_properties(python.install_torch PROPERTIES
+  LABELS "full;torch" FIXTURES_SETUP torch TIMEOUT 1800)
 add_pytest(job_with_torch job LAUNCHER ${three_pes} LABEL full TORCH)
 add_pytest(programs_with_torch . -m "torch and not gpu" LABEL full TORCH)
 set_tests_properties(python.programs_with_torch PROPERTIES TIMEOUT 1500)
+
+add_pytest(torch_backend ../torch/job -m "not slow" LAUNCHER ${three_pes} LABEL full torch TORCH)
+add_pytest(torch_backend_over_proxy ../torch/job LAUNCHER $<TARGET_FILE:warpshmem-run> -n 4
+  LABEL full TORCH SETTINGS NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm)
+add_pytest(torch_programs ../torch/test_programs.py -k "not models" LABEL full TORCH)
+add_pytest(torch_models ../torch/test_programs.py -k models LABEL full TORCH)
+set_tests_properties(python.torch_backend python.torch_backend_over_proxy python.torch_programs
+  python.torch_models PROPERTIES TIMEOUT 1800)
 
 if(WARPSHMEM_NVTX_INCLUDE_DIR)
   add_library(fake_profiler MODULE fake_profiler.c)

@@ -1,4 +1,4 @@
-"""Whole programs: launchers, the life cycle, failures, the build, the examples and the benchmark."""
+"""Whole programs: launchers, the life cycle, failures, the build, examples and the benchmark."""
 
 import os
 import re
@@ -91,6 +91,13 @@ def test_beside_gloo(tmp_path):
     out, err = run([*torchrun(3, "--no-python"), *program("""
         dist.init_process_group("cpu:gloo,cuda:warpshmem")
         say("mixed", total(device="cpu"), total())
+        # As device_id= would, which needs a GPU.
+        dist.group.WORLD.bound_device_id = torch.device("cuda", ws.device() or 0)
+        part = dist.split_group(split_ranks=[[0, 2], [1]])
+        tensor = torch.tensor([dist.get_rank() + 1], device=DEVICE)
+        part._get_backend(torch.device("cuda")).allreduce([tensor]).wait()
+        say("split", total(part, "cpu"), tensor.item())
+        dist.new_group([0, 1])
         dist.destroy_process_group()
 
         place = {"rank": int(os.environ["RANK"]), "world_size": 3}
@@ -106,7 +113,8 @@ def test_beside_gloo(tmp_path):
         dist.barrier()
         dist.destroy_process_group()
         """), str(tmp_path / "store")])  # fmt: skip
-    assert out == ["mixed 6 6"] * 3 + ["pair 5"] * 2 + ["refused True"]
+    assert out[:6] == ["mixed 6 6"] * 3 + ["pair 5"] * 2 + ["refused True"]
+    assert out[6:] == ["split 2 2", "split 4 4", "split 4 4"]
     assert "No backend of type" not in err
 
 
@@ -152,8 +160,7 @@ def test_an_exception_is_shown_before_destroy_waits():
         dist.init_process_group("warpshmem", "warpshmem://", timedelta(seconds=60))
         try:
             assert dist.get_rank() == 0, "the first cause"
-            time.sleep(2)
-            os._exit(1)
+            total()
         finally:
             dist.destroy_process_group()
         """)], status=1)  # fmt: skip

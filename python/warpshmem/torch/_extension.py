@@ -47,11 +47,11 @@ def _cached_path() -> Path:
     interface = [*headers.glob("warpshmem/api/*.h"), *headers.glob("warpshmem/types/*.h")]
     for path in [*sorted(_SOURCES.glob("*.[ch]*")), *sorted(interface)]:
         digest.update(path.read_bytes())
-    name = _MODULE + sysconfig.get_config_var("EXT_SUFFIX")
+    name = f"{_MODULE}{sysconfig.get_config_var('EXT_SUFFIX')}"
     return _cache_folder() / f"torch-{torch.__version__}-{digest.hexdigest()[:16]}" / name
 
 
-def _run_compiler(*arguments: str | Path) -> None:
+def _run_compiler(*arguments: str) -> None:
     compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
     needs = (
         "warpshmem.torch compiles an extension at first use, and needs a C++20 compiler (set CXX) "
@@ -75,13 +75,13 @@ def _compile(target: Path) -> None:
         whole, code, library = (Path(scratch, name) for name in ("all.cpp", "all.o", target.name))
         whole.write_text("".join(f'#include "{x.name}"\n' for x in sorted(_SOURCES.glob("*.cpp"))))
         _run_compiler(
-            *(*_FLAGS, f"-I{_SOURCES}", f"-I{include_dir()}", "-isystem", home / "include"),
-            *("-isystem", sysconfig.get_path("include"), "-c", whole, "-o", code),
+            *(*_FLAGS, f"-I{_SOURCES}", f"-I{include_dir()}", "-isystem", f"{home}/include"),
+            *("-isystem", sysconfig.get_path("include"), "-c", str(whole), "-o", str(code)),
         )
         # These libraries are loaded before the extension is, so it needs no path to them.
         _run_compiler(
-            *("-shared", code, f"-L{prefix()}/lib", f"-L{home}/lib"),
-            *("-lwarpshmem", "-ltorch_cpu", "-lc10", "-o", library),
+            *("-shared", str(code), f"-L{prefix()}/lib", f"-L{home}/lib"),
+            *("-lwarpshmem", "-ltorch_cpu", "-lc10", "-o", str(library)),
         )
         library.replace(target)
 

@@ -37,7 +37,7 @@ def _rendezvous(
     for name, value in (("rank", rank), ("world_size", size)):
         if given.get(name, "-1") not in ("-1", str(value)):
             raise ValueError(f"{name} is {given[name]}, but the launcher says {value}")
-    host, port = "127.0.0.1" if TEAM_NODE.size == size else socket.gethostname(), 0
+    host, port = "localhost" if TEAM_NODE.size == size else socket.gethostname(), 0
     if rank == 0:
         store = dist.TCPStore(host, port, size, True, timeout, wait_for_workers=False)
         port = store.port

@@ -40,7 +40,7 @@ def train(model, batch):
         model(batch).square().mean().backward()
         with torch.no_grad():
             for parameter in model.parameters():
-                parameter -= 0.1 * parameter.grad
+                parameter.sub_(0.1 * parameter.grad)
         model.zero_grad()
     return [p.full_tensor() if hasattr(p, "full_tensor") else p for p in model.parameters()]
 
