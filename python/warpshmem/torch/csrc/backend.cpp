@@ -156,4 +156,10 @@ void Backend::require_slices(const at::Tensor& whole, const at::Tensor& part) co
                     part.numel() * size_, ", not ", whole.numel());
 }
 
+void Backend::require_slices(const Tensors& wholes, const Tensors& parts) const {
+  TORCH_CHECK_VALUE(wholes.size() == parts.size(), "the lists of inputs and outputs have ",
+                    wholes.size(), " and ", parts.size(), " tensors, but must have as many");
+  for (std::size_t i = 0; i < parts.size(); ++i) require_slices(wholes[i], parts[i]);
+}
+
 }  // namespace warpshmem::pytorch

@@ -132,6 +132,7 @@ class Backend final : public c10d::Backend {
   const Tensors& only_list(const std::vector<Tensors>& lists, const at::Tensor& like) const;
   /// Both are contiguous, and `whole` has room for a `part` from each rank.
   void require_slices(const at::Tensor& whole, const at::Tensor& part) const;
+  void require_slices(const Tensors& wholes, const Tensors& parts) const;
 
   Config config_;
   c10::Device device_;

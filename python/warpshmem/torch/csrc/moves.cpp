@@ -86,9 +86,7 @@ WorkPtr Backend::_allgather_base(at::Tensor& output, at::Tensor& input,
 
 WorkPtr Backend::allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                                  const c10d::AllgatherOptions& options) {
-  TORCH_CHECK_VALUE(outputs.size() == inputs.size(), "there are ", outputs.size(), " outputs for ",
-                    inputs.size(), " inputs");
-  for (std::size_t i = 0; i < inputs.size(); ++i) require_slices(outputs[i], inputs[i]);
+  require_slices(outputs, inputs);
   const auto body = [=](Place place) {
     for (std::size_t i = 0; i < inputs.size(); ++i) allgather_bytes(place, outputs[i], inputs[i]);
   };

@@ -85,9 +85,7 @@ WorkPtr Backend::_reduce_scatter_base(at::Tensor& output, at::Tensor& input,
 
 WorkPtr Backend::reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                                  const c10d::ReduceScatterOptions& options) {
-  TORCH_CHECK_VALUE(outputs.size() == inputs.size(), "there are ", outputs.size(), " outputs for ",
-                    inputs.size(), " inputs");
-  for (std::size_t i = 0; i < inputs.size(); ++i) require_slices(inputs[i], outputs[i]);
+  require_slices(inputs, outputs);
   const std::vector<Reduction> reductions = reductions_for(inputs, options.reduceOp);
   const auto body = [=](Place place) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
