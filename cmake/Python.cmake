@@ -18,6 +18,6 @@ if(WARPSHMEM_PYTHON STREQUAL "AUTO")
 endif()
 if(WARPSHMEM_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-  # The full tests make this environment, for tests/python/frameworks.txt.
-  set(WARPSHMEM_TORCH_VENV ${PROJECT_BINARY_DIR}/tests/python/frameworks)
+  set(WARPSHMEM_TORCH_VENV ${PROJECT_BINARY_DIR}/tests/python/frameworks CACHE PATH
+    "The environment that the tests with PyTorch fill from tests/python/frameworks.txt")
 endif()

@@ -179,11 +179,13 @@ void SymmetricHeap::add_segment(Segment segment, const std::function<void()>& pl
   Undo rollback([&] { network_.release(segment); });
   Undo offer;
   const std::vector<Bytes> keys = world_.allgather(kGrowing, [&] {
+    const std::lock_guard growing(mappings_.growth_mutex());
     place();
     offer = memory_.offer(segment);
     return network_.expose(segment);
   });
   world_.agree_on_status("mapping the grown heap", [&] {
+    const std::lock_guard growing(mappings_.growth_mutex());
     for (std::size_t step = 0; step < keys.size(); ++step) {
       const std::size_t pe = (static_cast<std::size_t>(world_.rank()) + step) % keys.size();
       network_.attach(static_cast<int>(pe), segment, keys[pe]);

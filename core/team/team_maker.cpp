@@ -48,8 +48,12 @@ std::set<int> TeamMaker::ever_installed() const {
 }
 
 std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup& parent,
-                                                std::span<const Request> requests) {
+                                                std::span<const Request> requests, bool is_alone) {
   const std::vector<Bytes> all = parent.allgather(call, [&] {
+    if (!is_alone) {
+      throw Error(Status::invalid_value,
+                  "another thread of this PE is making a team; wait for it first");
+    }
     WireWriter own;
     for (const Request& request : requests) own.put(request.triplet).put(random_word());
     for (const auto& [handle, members] : table_.groups())
@@ -104,7 +108,9 @@ Bytes TeamMaker::expose_memory(int handle) {
 
 std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
                                   std::span<const Request> requests) {
-  const std::vector<Planned> planned = plan(call, parent, requests);
+  // Two threads would choose the same handle, and to wait for the other could deadlock the PEs.
+  const std::unique_lock alone(splitting_, std::try_to_lock);
+  const std::vector<Planned> planned = plan(call, parent, requests, alone.owns_lock());
   std::vector<int> handles;
   Undo registrations([&] {
     for (const int handle : handles) table_.erase(handle);
@@ -119,6 +125,7 @@ std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
     Undo offer;
     const std::vector<Bytes> keys = parent.allgather(call, [&] {
       if (team.handle < 0) return Bytes{};
+      const std::lock_guard growing(heap_.growth_mutex());
       Bytes own = expose_memory(team.handle);
       offer = heap_.memory().offer(layout_.team(team.handle));
       return own;
@@ -127,6 +134,7 @@ std::vector<int> TeamMaker::split(std::string_view call, OobGroup& parent,
     // Once this is agreed, every member's team state is ready for its peers to write.
     parent.agree_on_status(call, [&] {
       if (team.handle < 0) return;
+      const std::lock_guard growing(heap_.growth_mutex());
       std::vector<int> pes;
       for (const std::size_t rank : team.parent_ranks) {
         network_.attach(pes.emplace_back(parent.pes()[rank]), layout_.team(team.handle),

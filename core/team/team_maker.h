@@ -55,7 +55,7 @@ class TeamMaker {
   };
 
   std::vector<Planned> plan(std::string_view call, OobGroup& parent,
-                            std::span<const Request> requests);
+                            std::span<const Request> requests, bool is_alone);
   Bytes expose_memory(int handle);
   [[nodiscard]] char* state_address(int handle) const;
 
@@ -67,6 +67,7 @@ class TeamMaker {
   HeapMappings& heap_;
   Network& network_;
   std::map<int, Bytes> keys_;  // by handle, whose memory is kept for later teams
+  std::mutex splitting_;
   mutable std::mutex installed_mutex_;
   std::set<int> installed_;
 };

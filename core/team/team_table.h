@@ -19,7 +19,7 @@ struct Team {
   [[nodiscard]] const std::vector<int>& pes() const { return members->pes(); }
 };
 
-/// Only groups() may be called while another thread changes the table.
+/// Any thread may call. A team that has been found stays in place until it is erased.
 class TeamTable {
  public:
   /// Handles below this are predefined, or reserved as in NVSHMEM.
@@ -42,6 +42,7 @@ class TeamTable {
 
   /// Null if `handle` names no team.
   [[nodiscard]] Team* find(int handle) {
+    const std::lock_guard lock(mutex_);
     const auto found = teams_.find(handle);
     return found == teams_.end() ? nullptr : &found->second;
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "runtime/heap/heap_memory.h"
@@ -35,6 +36,10 @@ class HeapMappings {
   [[nodiscard]] HeapMemory& memory() { return *memory_; }
   [[nodiscard]] const HeapPages& pages() const { return pages_; }
 
+  /// Held around the local steps that add a segment, and never while waiting for a PE's call, since
+  /// one thread may make a team while another grows the heap.
+  [[nodiscard]] std::mutex& growth_mutex() { return growth_mutex_; }
+
   void commit(Segment segment, PageUse use);
   void register_buffer(Segment segment, void* buffer);
 
@@ -49,6 +54,7 @@ class HeapMappings {
  private:
   std::unique_ptr<HeapMemory> memory_;
   HeapPages pages_;
+  std::mutex growth_mutex_;
   // By offset, and then by slot.
   std::map<std::size_t, Undo> own_;
   std::map<std::size_t, std::map<int, Undo>> peers_;

@@ -35,6 +35,10 @@ if(WARPSHMEM_PYTHON)
   add_launcher_test(python Torchrun
     PROPERTIES ENVIRONMENT PYTHON=${WARPSHMEM_TORCH_VENV}/bin/python
     LABELS full FIXTURES_REQUIRED torch)
+  add_launcher_test(backend TorchBackend PROPERTIES LABELS full FIXTURES_REQUIRED torch)
+  set_property(TEST launchers.TorchBackend PROPERTY ENVIRONMENT
+    PYTHON=${WARPSHMEM_TORCH_VENV}/bin/python
+    TORCH_EXTENSIONS_DIR=${PROJECT_BINARY_DIR}/tests/python/extensions)
 endif()
 
 add_launcher_test(waits LongOutageOfTheInterface PROPERTIES LABELS full)
