@@ -9,6 +9,7 @@ namespace warpshmem::dlpack {
 inline constexpr std::uint32_t kMajorVersion = 1;
 inline constexpr std::uint64_t kReadOnly = 1;
 inline constexpr std::uint8_t kComplex = 5;
+inline constexpr std::uint8_t kFloat4 = 17;
 
 enum DeviceType : std::int32_t { unset = 0, cpu = 1, cuda = 2, cuda_host = 3, cuda_managed = 13 };
 

@@ -1,9 +1,10 @@
 #include "python/binding/files.h"
 
 #include <cstring>
-#include <exception>
 #include <string>
 
+#include "python/binding/file_pieces.h"
+#include "python/binding/file_watcher.h"
 #include "python/binding/gil_release.h"
 #include "python/binding/span.h"
 #include "python/binding/streams.h"
@@ -14,25 +15,6 @@ namespace warpshmem::python {
 namespace {
 
 namespace nb = nanobind;
-
-/// Python's side of a transfer's progress. An exception of it, or of a signal's handler, cancels.
-struct FileWatcher {
-  nb::handle function;
-  std::exception_ptr raised = nullptr;
-
-  static int notify(void* context, std::uint64_t done, std::uint64_t total) noexcept {
-    auto& self = *static_cast<FileWatcher*>(context);
-    const nb::gil_scoped_acquire held;
-    try {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      self.function(done, total);
-      return 0;
-    } catch (...) {
-      self.raised = std::current_exception();
-      return 1;
-    }
-  }
-};
 
 struct FileArguments {
   enum Kind { read, write, save, append };
@@ -63,7 +45,6 @@ struct FileArguments {
   }
 };
 
-/// Gives the code, the errno, the message, the engine and its reason.
 nb::tuple move_file(int kind, nb::handle team, const nb::bytes& path, std::uint64_t offset,
                     const Span& span, std::size_t bytes, Address stream, int engine,
                     const nb::bytes& header, nb::handle watch) {
@@ -86,9 +67,7 @@ nb::tuple move_file(int kind, nb::handle team, const nb::bytes& path, std::uint6
       warpshmem_try_begin();  // forgets the failure, which would be raised without its errno
     });
   }
-  if (watcher.raised) std::rethrow_exception(watcher.raised);
-  return nb::make_tuple(code, report.os_error, nb::bytes(code == 0 ? "" : warpshmem_last_error()),
-                        report.engine, nb::bytes(report.reason));
+  return watcher.outcome(code, warpshmem_last_error(), report);
 }
 
 nb::bytes share_notes(int team, const nb::bytes& note) {
@@ -103,6 +82,8 @@ nb::bytes share_notes(int team, const nb::bytes& note) {
 void bind_files(nb::module_& module) {
   module.def("move_file", move_file, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  module.def("move_pieces", move_pieces);
+  module.def("move_rows", move_rows);
   module.def("share_notes", share_notes);
 }
 

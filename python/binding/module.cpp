@@ -1,5 +1,6 @@
 // warpshmem._core: the library's calls, one for one. The Python around it checks the arguments.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/vector.h>
 
 #include <cstring>
 #include <string>
@@ -58,6 +59,20 @@ void bind_life_cycle(nb::module_& module) {
       +[](Address handle) { nvshmemx_cumodule_init(reinterpret_cast<CUmodule>(handle)); });
 }
 
+/// Whether one of `addresses` lies in the heap of `pe`, which is this PE, or in a mapping of a
+/// heap that is one of `distances` away from it.
+bool any_in_heap(const std::vector<Address>& addresses,
+                 const std::vector<std::ptrdiff_t>& distances, int pe) {
+  // A query of the address map only, which need not take its turn among the calls.
+  for (const std::ptrdiff_t distance : distances) {
+    for (const Address address : addresses) {
+      const auto* const own = reinterpret_cast<void*>(address - static_cast<Address>(distance));
+      if (address != 0 && nvshmem_ptr(own, pe) != nullptr) return true;
+    }
+  }
+  return false;
+}
+
 void bind_memory(nb::module_& module) {
   def_without_gil(
       module, "allocate", +[](std::size_t bytes, bool zeroed) {
@@ -71,6 +86,7 @@ void bind_memory(nb::module_& module) {
       module, "peer_address", +[](Address address, int pe) {
         return reinterpret_cast<Address>(nvshmem_ptr(reinterpret_cast<void*>(address), pe));
       });
+  module.def("any_in_heap", any_in_heap);
 }
 
 void signal_op(const Span& signal, std::uint64_t value, int op, int pe, Streams stream) {
@@ -127,6 +143,14 @@ void bind_teams(nb::module_& module) {
       module, "team_split_strided", +[](int parent, int start, int stride, int size) {
         nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
         nvshmem_team_split_strided(parent, start, stride, size, nullptr, 0, &team);
+        return team;
+      });
+  def_without_gil(
+      module, "team_init", +[](std::uint64_t id, int size, int rank) {
+        nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
+        config.uniqueid = id;
+        nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
+        nvshmemx_team_init(&team, &config, NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID, size, rank);
         return team;
       });
   module.def("team_split_2d", [](int parent, int xrange) {

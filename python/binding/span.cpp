@@ -150,13 +150,14 @@ nb::object make_capsule(const Lease& lease, const Span& span, const nb::tuple& s
     view->strides[axis - 2] = view->strides[axis - 1] * view->shape[axis - 1];
   }
   const bool on_host = span.device == Span::kHost;
+  const std::uint16_t lanes = span.dtype / 256 == dlpack::kFloat4 ? 2 : 1;  // a byte holds two
   view->managed.tensor = {.data = span.data(),
                           .device_type = on_host ? dlpack::cpu : dlpack::cuda,
                           .device_id = on_host ? 0 : span.device,
                           .ndim = static_cast<std::int32_t>(shape.size()),
                           .type_code = static_cast<std::uint8_t>(span.dtype / 256),
-                          .bits = static_cast<std::uint8_t>(span.dtype % 256),
-                          .lanes = 1,
+                          .bits = static_cast<std::uint8_t>(span.dtype % 256 / lanes),
+                          .lanes = lanes,
                           .shape = view->shape.data(),
                           .strides = view->strides.data(),
                           .byte_offset = 0};

@@ -8,6 +8,7 @@ Without a GPU the arrays are in host memory, and calls run at once.
 from . import _core
 from ._alltoallv import alltoallv
 from ._arrays import Array, empty, free, peer_view, zeros
+from ._catalog import FileInfo, file_info
 from ._collectives import (
     alltoall,
     barrier,
@@ -46,10 +47,11 @@ from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, Team
 __version__ = _core.VERSION
 
 __all__ = [
-    "TEAM_NODE", "TEAM_SHARED", "TEAM_WORLD", "Array", "Error", "FileReport", "OutOfMemoryError",
-    "Team", "alltoall", "alltoallv", "atomic", "attach_module", "backend", "barrier", "broadcast",
-    "compare_swap", "device", "empty", "fcollect", "fetch", "fetch_atomic", "finalize", "free",
-    "fromfile", "gather", "get", "global_exit", "include_dir", "init", "is_initialized",
+    "TEAM_NODE", "TEAM_SHARED", "TEAM_WORLD", "Array", "Error", "FileInfo", "FileReport",
+    "OutOfMemoryError", "Team", "alltoall", "alltoallv", "atomic", "attach_module", "backend",
+    "barrier", "broadcast", "compare_swap", "device", "empty", "fcollect", "fetch", "fetch_atomic",
+    "file_info", "finalize", "free", "fromfile", "gather", "get", "global_exit", "include_dir",
+    "init", "is_initialized",
     "last_file_report", "link_flags", "load", "my_pe", "n_pes", "peer_view", "prefix", "put",
     "put_signal", "quiet", "raw_module", "recv", "reduce", "reduce_rmsnorm", "reduce_scatter",
     "route", "save", "scatter", "send", "send_recv", "signal_op", "sync", "synchronize", "test",

@@ -250,14 +250,15 @@ def _lengths(shape: Any) -> tuple[int, ...]:  # noqa: ANN401
     return tuple(integer(length, "each length in shape", most=MOST_BYTES) for length in lengths)
 
 
-def _allocate(shape: Shape, dtype: object, *, zeroed: bool) -> Array:
+def allocate(shape: Shape, dtype: object, *, zeroed: bool = False, room: int = 0) -> Array:
+    """If the PEs' arrays differ in size, `room` is the bytes of the largest."""
     job, lengths, code = current(), _lengths(shape), _dtypes.code_of(dtype)
     size = math.prod(lengths)
     if math.prod(filter(None, lengths)) * _dtypes.itemsize(code) > MOST_BYTES:
         raise ValueError(f"an array of shape {lengths} is larger than any memory")
     nbytes = size * _dtypes.itemsize(code)
     # The runtime would skip the allgather for 0 bytes, and so miss that PEs disagree.
-    start = _core.allocate(max(nbytes, 1), zeroed)
+    start = _core.allocate(max(nbytes, room, 1), zeroed)
     allocation = Allocation(start, start + nbytes)
     job.heap.add(allocation.start, allocation.end, allocation)
     return Array(job, allocation, Span(start, size, code, job.device, True), lengths)
@@ -265,12 +266,12 @@ def _allocate(shape: Shape, dtype: object, *, zeroed: bool) -> Array:
 
 def empty(shape: Shape, dtype: object = "float32") -> Array:
     """Allocate a symmetric array. Every PE must call this, for the same number of bytes."""
-    return _allocate(shape, dtype, zeroed=False)
+    return allocate(shape, dtype)
 
 
 def zeros(shape: Shape, dtype: object = "float32") -> Array:
     """As `empty`. When it returns, every PE's copy is zero."""
-    return _allocate(shape, dtype, zeroed=True)
+    return allocate(shape, dtype, zeroed=True)
 
 
 def _locate(job: Job, array: ArrayLike) -> tuple[Span, Allocation]:
@@ -303,6 +304,8 @@ def peer_view(array: ArrayLike, pe: int) -> Array | None:
     address = _core.peer_address(span.address, job.peer(pe))
     if address == 0:
         return None
+    if address - span.address not in job.heap_distances:
+        job.heap_distances.append(address - span.address)
     shape = _lengths(getattr(array, "shape", span.size))
     if math.prod(shape) != span.size:
         shape = (span.size,)

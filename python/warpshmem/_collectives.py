@@ -18,7 +18,7 @@ from ._teams import TEAM_WORLD, Team, checked
 ReduceOp = Literal["sum", "prod", "min", "max", "avg", "and", "or", "xor"]
 
 _INTEGERS = {code for code in C_TYPES if code // 256 in (INT, UINT)}
-_FLOATS = {code for name, code in CODES.items() if "float" in name}
+_FLOATS = {code for name, code in CODES.items() if "float" in name and code in C_TYPES}
 _BITS = _INTEGERS | {CODES["bool"]}
 # The value of each warpshmem_op_t, and the types that have it.
 _REDUCE_OPS = {

@@ -11,13 +11,30 @@ CODES = {
     **{f"uint{bits}": UINT * 256 + bits for bits in (8, 16, 32, 64)},
     **{f"float{bits}": FLOAT * 256 + bits for bits in (16, 32, 64)},
     "bfloat16": 4 * 256 + 16,
+    "complex32": 5 * 256 + 32,
     "complex64": 5 * 256 + 64,
     "complex128": 5 * 256 + 128,
     "bool": 6 * 256 + 8,
     "float8_e4m3fn": 10 * 256 + 8,
+    "float8_e4m3fnuz": 11 * 256 + 8,
     "float8_e5m2": 12 * 256 + 8,
+    "float8_e5m2fnuz": 13 * 256 + 8,
+    "float8_e8m0fnu": 14 * 256 + 8,
+    "float4_e2m1fn_x2": 17 * 256 + 8,
 }
-IN_NUMPY = [name for name in CODES if not name.startswith(("bfloat", "float8"))]
+IN_NUMPY = [
+    name for name in CODES if not name.startswith(("bfloat", "float8", "float4", "complex32"))
+]
+# PyTorch's types that DLPack lacks, each with the integer that stands for it.
+AS_INTEGERS = {
+    **{f"{kind}{bits}": f"{kind}8" for kind in ("int", "uint") for bits in range(1, 8)},
+    **dict.fromkeys(("bits1x8", "bits2x4", "bits4x2", "bits8", "float8_e5m3fnu"), "uint8"),
+    **dict.fromkeys(("quint2x4", "quint4x2", "quint8"), "uint8"),
+    "qint8": "int8",
+    "bits16": "uint16",
+    "qint32": "int32",
+    "bcomplex32": "uint32",
+}
 # The value of each type's warpshmem_type_t.
 C_TYPES = {
     CODES[name]: value
@@ -43,7 +60,9 @@ _FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 def code_of(dtype: object) -> int:
     """From a name, or a type of Python, NumPy, CuPy or PyTorch."""
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
-    name = name.strip().lower().rpartition(".")[2]
+    library, _, name = name.strip().lower().rpartition(".")
+    if library == "torch":
+        name = AS_INTEGERS.get(name, name)
     try:
         return CODES[_ALIASES.get(name, name)]
     except KeyError:

@@ -7,13 +7,14 @@ import threading
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
-from . import _core
+from . import _core, _file_memory
 from ._core import Span
-from ._errors import error_for
+from ._errors import choose, error_for
 from ._file_places import Place, Writing
 from ._file_team import require_equal, together
-from ._progress import Bar
-from ._teams import Team
+from ._progress import Bar, Progress
+from ._streams import Stream
+from ._teams import Team, checked
 
 _READ, _WRITE, _SAVE, _APPEND = range(4)
 ENGINES = {"auto": 0, "cached": 1, "uncached": 2, "cufile": 3}
@@ -28,6 +29,19 @@ class FileReport(NamedTuple):
 def last_file_report() -> FileReport | None:
     """Which engine this thread's last file transfer took, and why."""
     return getattr(_last, "report", None)
+
+
+def conclude(outcome: tuple[int, int, bytes, int, bytes], reason: str = "") -> None:
+    """Notes the report of a transfer, and raises its failure."""
+    code, os_error, message, engine, its_reason = outcome
+    _last.report = FileReport(list(ENGINES)[engine], reason or its_reason.decode(errors="replace"))
+    if code != 0:
+        cause = message.partition(b": ")[2]
+        raise (
+            OSError(os_error, cause.decode(errors="replace"))
+            if os_error
+            else error_for(code, cause)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,16 +114,31 @@ class Transfer:
         handle, path = None if team is None else team.handle, os.fsencode(self.place.path)
         memory = self.span, nbytes, self.stream
         try:
-            code, os_error, message, engine, reason = _core.move_file(
+            outcome = _core.move_file(
                 kind, handle, path, offset, *memory, self.engine, header, self.bar
             )
         finally:
             self.bar.close()
-        _last.report = FileReport(list(ENGINES)[engine], reason.decode(errors="replace"))
-        if code != 0:
-            cause = message.partition(b": ")[2]
-            raise (
-                OSError(os_error, cause.decode(errors="replace"))
-                if os_error
-                else error_for(code, cause)
-            )
+        conclude(outcome)
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """The keywords that every file call has."""
+
+    team: Team | None
+    stream: Stream
+    engine: str
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        if self.team is not None:
+            checked(self.team)
+
+    @property
+    def engine_code(self) -> int:
+        return choose(ENGINES, self.engine, "engine")
+
+    def transfer(self, place: Place, owner: object, span: Span) -> Transfer:
+        stream = _file_memory.stream_for(owner, span, self.stream)
+        return Transfer(place, span, stream, self.engine_code, Bar(place.path, self.progress), owner)

@@ -4,43 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from . import _arrays, _dtypes, _file_memory, _npy
 from ._arrays import MOST_BYTES, ArrayLike
-from ._core import Span
-from ._errors import choose, integer
+from ._catalog import Catalog, Stored, catalog_of
+from ._checkpoint_load import Keys, load_dict
+from ._checkpoint_save import save_dict
+from ._errors import integer
 from ._file_places import FileLike, Place, Writing, place_to_read, place_to_write, short_file
+from ._file_reads import Read, read_all
 from ._file_team import require_equal, together
-from ._file_transfer import ENGINES, Transfer
+from ._file_transfer import Options, Transfer
 from ._job import current
 from ._npy import Layout
-from ._progress import Bar, Progress
+from ._progress import Progress
+from ._splits import Split
 from ._streams import Stream
-from ._teams import TEAM_WORLD, Team, checked
-
-
-@dataclass(frozen=True, slots=True)
-class _Options:
-    team: Team | None
-    stream: Stream
-    engine: str
-    progress: Progress
-
-    def __post_init__(self) -> None:
-        if self.team is not None:
-            checked(self.team)
-
-    def transfer(self, place: Place, owner: object, span: Span) -> Transfer:
-        stream = _file_memory.stream_for(owner, span, self.stream)
-        engine = choose(ENGINES, self.engine, "engine")
-        return Transfer(place, span, stream, engine, Bar(place.path, self.progress), owner)
-
-
-def _nbytes(layout: Layout) -> int:
-    return math.prod(layout.shape) * _dtypes.itemsize(layout.code)
+from ._teams import TEAM_WORLD, Team
 
 
 def _require_binary(sep: str) -> None:
@@ -48,19 +31,19 @@ def _require_binary(sep: str) -> None:
         raise ValueError(f"sep must be '', not {sep!r}: text files are left to NumPy")
 
 
-def _needs_fortran_order(place: Place) -> ValueError:
-    return ValueError(
-        f"{place.path!r} is in Fortran order; pass like=, or a writable array in that order as out="
-    )
+def _group_for(out: object, like: object, team: Team | None) -> Team | None:
+    """The PEs that fail together: those that allocate together, or else the team."""
+    if not _file_memory.allocates(out, like):
+        return team
+    if current().n_pes != (team or TEAM_WORLD).size:
+        raise ValueError("all PEs must allocate a symmetric array, so a smaller team needs out=")
+    return TEAM_WORLD
 
 
-def _destination(array: Any, place: Place, layout: Layout) -> Span:  # noqa: ANN401
-    if not layout.is_fortran:
-        return _file_memory.destination(array)
-    if not isinstance(array, _arrays.Array):
-        with contextlib.suppress(ValueError):
-            return _file_memory.destination(_file_memory.transposed(array))
-    raise _needs_fortran_order(place)
+def _place_for(file: FileLike, out: object, like: object) -> Place:
+    if out is not None and like is not None:
+        raise ValueError("give out or like, but not both")
+    return place_to_read(file)
 
 
 def _read(
@@ -68,52 +51,61 @@ def _read(
     find_layout: Callable[[Place], Layout],
     out: Any,  # noqa: ANN401
     like: object,
-    options: _Options,
+    options: Options,
 ) -> Any:  # noqa: ANN401
-    """Makes the array if there is none. PEs that allocate it together also fail together."""
-    team = options.team
-    allocates = out is None and (like is None or isinstance(like, _arrays.Array))
-    if allocates and current().n_pes != (team or TEAM_WORLD).size:
-        raise ValueError("all PEs must allocate a symmetric array, so a smaller team needs out=")
+    """Makes the array if there is none."""
+    team, allocates = options.team, _file_memory.allocates(out, like)
+    group = _group_for(out, like, team)
 
-    def plan() -> tuple[Place, Layout]:
-        if out is not None and like is not None:
-            raise ValueError("give out or like, but not both")
+    def plan() -> tuple[Place, Layout, bool]:
+        place = _place_for(file, out, like)
         if team is not None and out is None and not allocates:
             raise ValueError("a team reads into a symmetric array, so it takes no like")
-        place = place_to_read(file)
         layout, size = find_layout(place), place.size()
-        if layout.offset + _nbytes(layout) > size:
-            raise short_file(place.path, size, _nbytes(layout), layout.offset)
-        if layout.is_fortran and allocates:
-            raise _needs_fortran_order(place)
-        return place, layout
+        if layout.offset + layout.nbytes > size:
+            raise short_file(place.path, size, layout.nbytes, layout.offset)
+        transposes = layout.is_fortran and allocates
+        if out is not None:
+            transposes = _file_memory.destination_for(out, layout.is_fortran, "out")[1]
+        return place, layout, transposes or layout.is_swapped
 
-    group = TEAM_WORLD if allocates else team
-    (place, layout), sizes = together(group, plan, lambda planned: _nbytes(planned[1]))
-    require_equal(sizes, "the bytes to read")
+    (place, layout, converts), told = together(
+        group, plan, lambda planned: (planned[1].nbytes, planned[2])
+    )
+    require_equal([nbytes for nbytes, _ in told], "the bytes to read")
+    if team is not None:
+        require_equal([other for _, other in told], "whether their arrays need converting")
     result = _arrays.empty(layout.shape, _dtypes.name_of(layout.code)) if allocates else out
     if result is None:
-        shape = layout.shape[::-1] if layout.is_fortran else layout.shape
-        result = _file_memory.new_like(like, shape, layout.code, options.stream)
-        result = _file_memory.transposed(result) if layout.is_fortran else result
+        kind = layout.shape, layout.code, layout.is_fortran
+        result = _file_memory.new_like(like, *kind, options.stream)
 
     def prepare() -> Transfer:
-        return options.transfer(place, result, _destination(result, place, layout))
+        span, _ = _file_memory.destination_for(result, layout.is_fortran, "out")
+        return options.transfer(place, result, span)
+
+    def read_converted(together_with: Team | None) -> None:
+        reads = [Read(Stored(place.path, layout), None, result, "out")]
+        read_all(reads, together_with, options, place.path)
 
     def read_alone() -> None:
-        prepare().read(None, layout.offset, _nbytes(layout))
+        if converts:
+            read_converted(None)
+        else:
+            prepare().read(None, layout.offset, layout.nbytes)
 
     try:
         if team is None:
             together(group, read_alone)
+        elif converts:
+            read_converted(team)
         else:
-            together(team, prepare)[0].read(team, layout.offset, _nbytes(layout))
+            together(team, prepare)[0].read(team, layout.offset, layout.nbytes)
     except BaseException:
         if allocates:
             _arrays.free(result)
         raise
-    place.advance_to(layout.offset + _nbytes(layout))
+    place.advance_to(layout.offset + layout.nbytes)
     return result
 
 
@@ -145,12 +137,12 @@ def fromfile(
         wanted = integer(count, "count", -1, MOST_BYTES)
         if out is not None:
             span = _file_memory.destination(out)
-            code = span.dtype if dtype is None else _file_memory.dtype_code(dtype)
-            _require_dtype(span, code, "dtype")
+            code, swaps = (span.dtype, False) if dtype is None else _file_memory.stored_dtype(dtype)
+            _file_memory.require_dtype(span, code, "out", "dtype")
             if wanted > span.size:
                 raise ValueError(f"count is {wanted}, but out has {span.size} elements")
-            return Layout(start, (span.size if wanted < 0 else wanted,), code)
-        code = _file_memory.dtype_code(float if dtype is None else dtype)
+            return Layout(start, (span.size if wanted < 0 else wanted,), code, is_swapped=swaps)
+        code, swaps = _file_memory.stored_dtype(float if dtype is None else dtype)
         if wanted < 0:
             wanted, rest = divmod(max(place.size() - start, 0), _dtypes.itemsize(code))
             if rest:
@@ -158,39 +150,58 @@ def fromfile(
                     f"{place.path!r} ends within an element of {_dtypes.name_of(code)}; "
                     f"count={wanted} reads the whole ones"
                 )
-        return Layout(start, (wanted,), code)
+        return Layout(start, (wanted,), code, is_swapped=swaps)
 
-    return _read(file, find_layout, out, like, _Options(team, stream, engine, progress))
-
-
-def _require_dtype(out: Span, code: int, name: str) -> None:
-    if out.dtype != code:
-        ours, theirs = _dtypes.name_of(out.dtype), _dtypes.name_of(code)
-        raise TypeError(f"out is {ours}, but {name} is {theirs}")
+    return _read(file, find_layout, out, like, Options(team, stream, engine, progress))
 
 
 def load(
     file: FileLike,
     *,
-    out: ArrayLike | None = None,
+    keys: Keys = None,
+    split: Split = None,
+    out: ArrayLike | Mapping[str, ArrayLike] | None = None,
     like: object = None,
     team: Team | None = None,
     stream: Stream = None,
     engine: str = "auto",
     progress: Progress = None,
 ) -> Any:  # noqa: ANN401
-    """Read a .npy file. The keywords are those of `fromfile`."""
+    """Read a .npy file as an array, or safetensors or an .npz file as a dict of arrays.
+
+    Safetensors are one file, an index of shards, or the folder of either. `keys` chooses arrays, as
+    names or as a function of a name. `split` maps names or glob patterns to the axis along which
+    each rank takes its slice, or to a pair (axis, slice). For a dict, `out` is a dict too. The
+    other keywords are those of `fromfile`.
+    """
+    options = Options(team, stream, engine, progress)
+    group = _group_for(out, like, team)
+
+    def look(cleanup: contextlib.ExitStack) -> tuple[Place, Catalog | None]:
+        place = _place_for(file, out, like)
+        if (catalog := catalog_of(place)) is not None:
+            return place, cleanup.enter_context(catalog)
+        if keys is not None or split is not None:
+            raise ValueError(f"{place.path!r} holds no named arrays, so it takes no keys or split")
+        return place, None
 
     def find_layout(place: Place) -> Layout:
         layout = _npy.read_header(place)
         if out is not None:
-            span = _destination(out, place, layout)
-            _require_dtype(span, layout.code, repr(place.path))
-            if (shape := _file_memory.shape_of(out, span)) != layout.shape:
-                raise ValueError(f"out has shape {shape}, but {place.path!r} has {layout.shape}")
+            kind = layout.shape, layout.code, layout.is_fortran
+            _file_memory.require_fit(out, *kind, "out", repr(place.path))
         return layout
 
-    return _read(file, find_layout, out, like, _Options(team, stream, engine, progress))
+    with contextlib.ExitStack() as cleanup:
+        (place, catalog), kinds = together(
+            group, lambda: look(cleanup), lambda found: "a dict" if found[1] else "an array"
+        )
+        require_equal(kinds, "what their files hold")
+        if catalog is None:
+            return _read(file, find_layout, out, like, options)
+        arrays = load_dict(catalog, keys, split, out, like, group, options)
+    place.advance_to(catalog.end)
+    return arrays
 
 
 def _manner(place: Place) -> str:
@@ -216,7 +227,7 @@ def tofile(
     write is in place, and a file that is open for appending is appended to. The members of a `team`
     write their arrays one after the other.
     """
-    options = _Options(team, stream, engine, progress)
+    options = Options(team, stream, engine, progress)
 
     def prepare() -> tuple[Transfer, int | None, int]:
         _require_binary(sep)
@@ -240,21 +251,35 @@ def tofile(
 
 def save(
     file: FileLike,
-    array: ArrayLike,
+    array: ArrayLike | Mapping[str, ArrayLike],
     *,
+    metadata: Mapping[str, str] | None = None,
+    split: Split = None,
+    max_shard_bytes: int | None = None,
     team: Team | None = None,
     stream: Stream = None,
     engine: str = "auto",
     progress: Progress = None,
 ) -> None:
-    """Write a .npy file, as a whole or not at all. Like NumPy, it adds .npy to a path without.
+    """Write an array as a .npy file, or a dict of arrays as safetensors, as a whole or not at all.
 
-    The arrays of a `team` are joined along their first axis, in the order of the ranks.
+    Like NumPy, it adds .npy to a path without. The arrays of a `team` are joined along their first
+    axis, in the order of the ranks.
+
+    For a dict, `split` maps names or glob patterns to the axis along which the team's arrays are
+    joined. With `max_shard_bytes`, `file` is a folder, which gets shards and their index.
     """
-    options = _Options(team, stream, engine, progress)
+    options = Options(team, stream, engine, progress)
+    _, kinds = together(team, lambda: "a dict" if isinstance(array, Mapping) else "an array", str)
+    require_equal(kinds, "what they save")
+    if isinstance(array, Mapping):
+        save_dict(file, array, metadata, split, max_shard_bytes, options)
+        return
 
     def prepare() -> tuple[Transfer, tuple[int, ...]]:
-        owner, span = _file_memory.source(array, stream)
+        if metadata is not None or split is not None or max_shard_bytes is not None:
+            raise ValueError("metadata, split and max_shard_bytes are for a dict of arrays")
+        owner, span = _file_memory.source(array, stream, converts=True)
         place, shape = place_to_write(file, has_offset=False), _file_memory.shape_of(owner, span)
         if place.writing is Writing.TO_PATH and not place.path.endswith(".npy"):
             place = replace(place, path=place.path + ".npy")

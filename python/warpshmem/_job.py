@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,7 +38,9 @@ class Job:
         self.held = Held()
         self.lease = _core.Lease()
         self.teams: dict[object, tuple[int, int]] = {}  # our rank in each, and its size
+        self.teams_made: Counter[tuple[int, ...]] = Counter()  # from a list of these PEs
         self.heap = _core.Heap(self.device, self.n_pes)
+        self.heap_distances = [0]  # from ours to each heap that peer_view has given a view of
 
     def peer(self, pe: int) -> int:
         if type(pe) is int and 0 <= pe < self.n_pes:

@@ -10,7 +10,7 @@ from ._dtypes import FLOAT, UINT, fitted, from_bits, name_of, to_bits
 from ._errors import choose
 from ._job import Job, current
 from ._local import NEEDS_NO_CARE, NOT_MADE, protect, resolved
-from ._streams import Stream, Streams, streams_of
+from ._streams import Stream, Streams, refuse_tracing, streams_of
 
 SignalOp = Literal["set", "add"]
 AtomicOp = Literal["set", "add", "and", "or", "xor"]
@@ -155,6 +155,7 @@ def wait_until(
 
 def test(words: ArrayLike, comparison: Comparison, value: int) -> bool:
     """Whether all of this PE's symmetric `words` compare so now. It waits for no stream."""
+    refuse_tracing()
     return bool(_evaluate("test", words, comparison, value))
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from . import _core
-from ._errors import integer
+from ._errors import Error, integer
 from ._job import HOST, Job
 
 
@@ -125,8 +125,21 @@ def handle_of(stream: Any) -> int:  # noqa: ANN401
     return integer(stream, "stream, unless it is a stream object,", most=2**64 - 1)
 
 
+def refuse_tracing() -> None:
+    """A tracer of PyTorch would make the call once, now, and leave it out of its graph."""
+    torch = sys.modules.get("torch")
+    if torch and torch._C._len_torch_dispatch_stack():
+        keys = torch._C._TorchDispatchModeKey
+        if any(torch._C._get_dispatch_mode(key) for key in (keys.FAKE, keys.PROXY)):
+            raise Error(
+                "only torch.compile can trace a warpshmem call, after `import warpshmem.torch`; "
+                "torch.export, make_fx and allow_in_graph would leave it out"
+            )
+
+
 def streams_of(job: Job, stream: Stream, *arrays: object) -> Streams:
     """For a call with these arrays, whose argument is `stream`."""
+    refuse_tracing()
     owners = 0
     for array in arrays:
         owners |= OWNERS[type(array)]

@@ -2,20 +2,79 @@
 
 from __future__ import annotations
 
+import hashlib
+import itertools
+import sys
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
 from . import _core
 from ._errors import Error, integer
 from ._job import current
 
 _INVALID = -1
+_serials = itertools.count()
 
 
 class Team:
-    """Some of the job's PEs, ranked from 0. Teams come from splitting TEAM_WORLD."""
+    """Some of the job's PEs, ranked from 0. Split TEAM_WORLD, or name the members."""
 
-    __slots__ = ("_handle", "_name")
+    __slots__ = ("_handle", "_name", "_serial")
 
     def __init__(self, handle: int, name: str | None = None) -> None:
         self._handle, self._name = handle, name
+        self._serial = next(_serials)  # unlike the handle, no later team gets it
+
+    @staticmethod
+    def from_ranks(pes: Iterable[SupportsIndex]) -> Team | None:
+        """The team of these PEs, ranked in this order. Each of them must call this.
+
+        Other PEs need not, and get None at once if they do.
+        """
+        job = current()
+        if not isinstance(pes, Iterable):
+            raise TypeError(f"pes must be a list of PEs, not {type(pes).__name__}")
+        members = [integer(pe, "each of pes", most=job.n_pes - 1) for pe in pes]
+        key = tuple(sorted(set(members)))
+        if not members or len(key) != len(members):
+            raise ValueError(f"pes must name at least one PE, and none twice, not {members}")
+        if job.pe not in members:
+            return None
+        # The members meet in the order of their numbers, which they share even if their lists
+        # differ in order. All of them have made equally many teams of these PEs.
+        job.teams_made[key] += 1
+        met = _join(f"meeting {job.teams_made[key]}", key)
+        orders = _core.share_notes(met.handle, _digest(members))
+        is_agreed = orders == _digest(members) * len(members)
+        if is_agreed and tuple(members) == key:
+            return met
+        _core.team_destroy(met.handle)
+        del job.teams[met]
+        if not is_agreed:
+            raise ValueError(f"the PEs list {list(key)} in different orders; this one has {members}")
+        return _join(f"ordered {job.teams_made[key]}", tuple(members))
+
+    @staticmethod
+    def from_group(group: Any) -> Team:  # noqa: ANN401
+        """The team with the members and ranks of a torch process group or an mpi4py communicator.
+
+        Each member must call this. It makes one collective call on `group`.
+        """
+        pe = current().pe
+        mpi, distributed = sys.modules.get("mpi4py.MPI"), sys.modules.get("torch.distributed")
+        if mpi and isinstance(group, mpi.Intracomm) and group != mpi.COMM_NULL:
+            pes = group.allgather(pe)
+        elif distributed and isinstance(group, distributed.ProcessGroup):
+            pes = [pe] * group.size()
+            distributed.all_gather_object(pes, pe, group)
+        else:
+            raise TypeError(
+                "group must be an mpi4py communicator, or a torch process group that this process "
+                f"is in, not {type(group).__name__}"
+            )
+        if len(set(pes)) != len(pes):
+            raise ValueError(f"the group's members are the PEs {pes}, so they are of several jobs")
+        return checked(Team.from_ranks(pes))
 
     def __repr__(self) -> str:
         return f"warpshmem.{self._name}" if self._name else f"<warpshmem.Team {self._handle}>"
@@ -70,6 +129,15 @@ class Team:
 def enrol(team: Team) -> Team:
     current().teams[team] = _core.team_my_pe(team._handle), _core.team_n_pes(team._handle)
     return team
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(repr(value).encode(), digest_size=8).digest()
+
+
+def _join(occasion: str, pes: tuple[int, ...]) -> Team:
+    unique_id = int.from_bytes(_digest((occasion, pes)), "little")
+    return enrol(Team(_core.team_init(unique_id, len(pes), pes.index(current().pe))))
 
 
 def checked(team: object) -> Team:

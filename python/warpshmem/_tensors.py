@@ -14,6 +14,7 @@ from typing import Any
 
 from . import _core
 from ._core import Span
+from ._dtypes import AS_INTEGERS
 from ._job import HOST, Job
 from ._streams import LEGACY, TORCH, Streams, current_of, includes, main_of
 
@@ -22,9 +23,11 @@ def read(tensor: Any) -> Span:  # noqa: ANN401
     if tensor.is_nested or tensor.layout != sys.modules["torch"].strided:
         layout = "nested" if tensor.is_nested else tensor.layout
         raise BufferError(f"its layout is {layout}; pass a dense tensor")
+    torch, integer = sys.modules["torch"], AS_INTEGERS.get(str(tensor.dtype).removeprefix("torch."))
     try:
+        plain = tensor.view(getattr(torch, integer)) if integer and not tensor.is_quantized else tensor
         # Unlike __dlpack__, this touches no stream, and takes a tensor that requires a gradient.
-        span = _core.read_capsule(sys.modules["torch"].utils.dlpack.to_dlpack(tensor))
+        span = _core.read_capsule(torch.utils.dlpack.to_dlpack(plain))
     except RuntimeError as error:
         raise BufferError(str(error)) from error
     if span.size != 0 and span.address == tensor.storage_offset() * tensor.element_size():

@@ -119,7 +119,8 @@ def path(shared):
 @pytest.fixture(autouse=True)
 def deadline(request: pytest.FixtureRequest) -> Iterator[None]:
     stderr = request.config.stash[REAL_STDERR]
-    seconds = SECONDS_PER_TEST * (3 if "extension" in request.node.name else 1)
+    is_slow = any(word in request.node.nodeid for word in ("extension", "compile", "distilgpt2"))
+    seconds = SECONDS_PER_TEST * (10 if is_slow else 1)
     faulthandler.dump_traceback_later(seconds, exit=True, file=stderr)
     yield
     sync_all()

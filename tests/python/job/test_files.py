@@ -96,7 +96,7 @@ def test_empty_and_single_arrays(xp, path, shape):
     assert ws.fromfile(path, "uint8").shape == (0,)
 
 
-def test_fortran_order_is_kept_or_refused_by_name(xp, path):
+def test_fortran_order_is_kept_or_converted(xp, path):
     data = np.asfortranarray(values((4, 6)))
     np.save(path, data)
     loaded = ws.load(path, like=xp.module)
@@ -104,10 +104,58 @@ def test_fortran_order_is_kept_or_refused_by_name(xp, path):
     out = xp.local(np.zeros((6, 4)), "int32").T
     np.testing.assert_array_equal(host(ws.load(path, out=out)), data)
     for options in ({}, {"out": xp.local(np.zeros((4, 6)), "int32")}):
-        with pytest.raises(ValueError, match="Fortran order"):
-            ws.load(path, **options)
+        np.testing.assert_array_equal(host(ws.load(path, **options)), data)
     ws.save(path, loaded[:, ::2])
     np.testing.assert_array_equal(np.load(path), data[:, ::2])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", [">i2", ">f8", ">c8", "<u4"])
+def test_every_order_loads_with_numpys_values(xp, shared, monkeypatch, dtype, order):
+    monkeypatch.setattr("warpshmem._file_reads.STAGE_BYTES", 64)  # several blocks
+    data, file = np.asarray(values((3, 5, 7)) * 3, dtype, order), shared / "all.npy"
+    data += 2j if "c" in dtype else 1
+    on_first(lambda: np.save(file, data))
+    native = data.astype(data.dtype.newbyteorder("="))
+    out = xp.local(np.zeros(data.shape), native.dtype)
+    for options in ({}, {"team": WORLD}, {"like": xp.module}, {"out": out}):
+        np.testing.assert_array_equal(host(ws.load(file, **options)), native, strict=True)
+    raw = ws.fromfile(file, dtype, offset=128, like=xp.module)
+    np.testing.assert_array_equal(host(raw), native.ravel(order), strict=True)
+    ws.save(shared / f"{ws.my_pe()}.npy", data)
+    np.testing.assert_array_equal(np.load(shared / f"{ws.my_pe()}.npy"), native, strict=True)
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_npz_files_load_as_dicts(xp, shared, write):
+    file = shared / "some.npz"
+    arrays = {
+        "plain": values((4, 3)),
+        "f/ü": np.asfortranarray(values((2, 3, 4), ">i2")),
+        "none": values((0, 2)),
+        "one": np.array(7.5),
+    }
+    on_first(lambda: write(file, **arrays, objects=np.array([{}])))
+    for options in ({}, {"team": WORLD}, {"like": xp.module}):
+        loaded = ws.load(file, keys=arrays, **options)
+        assert list(loaded) == list(arrays)
+        for name, array in arrays.items():
+            native = array.astype(array.dtype.newbyteorder("="))
+            np.testing.assert_array_equal(host(loaded[name]), native, strict=True)
+    with pytest.raises(TypeError, match=r"'objects\.npy' in the zip archive .* cannot be loaded"):
+        ws.load(file)
+    with pytest.raises(ValueError, match="split is for safetensors"):
+        ws.load(file, keys="plain", split={"plain": 0})
+
+
+def test_a_damaged_npz_file_is_refused(path):
+    with path.open("wb") as file:
+        np.savez(file, a=values(10_000))
+    content = bytearray(path.read_bytes())
+    content[20_000] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="Bad CRC"):
+        ws.load(path)
 
 
 def test_open_files_are_used_from_their_position(xp, path):
@@ -132,7 +180,6 @@ def test_open_files_are_used_from_their_position(xp, path):
 @pytest.mark.parametrize(
     ("content", "kind", "message"),
     [
-        (np.zeros(3, ">f4"), TypeError, "byte order of >f4"),
         (np.array([{}]), TypeError, "cannot be loaded: dtype must be one of"),
         (np.zeros(3, "i4,i4"), TypeError, "cannot be loaded"),
         (b"", ValueError, "is not a .npy file"),
