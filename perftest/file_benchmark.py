@@ -1,10 +1,15 @@
-"""Times a file's way to the GPU beside cupy.fromfile, KvikIO and plain reads with O_DIRECT."""
+"""Times a file's way to the GPU beside cupy.fromfile, KvikIO and plain reads with O_DIRECT.
+
+With --safetensors it times a checkpoint's way from the page cache beside the safetensors package.
+"""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import importlib
+import inspect
 import itertools
 import mmap
 import os
@@ -236,17 +241,83 @@ def try_cufile(xp: ModuleType, first: str) -> None:
                 say(f"cuFile on {folder} ({kind}):", str(error).partition('": ')[2])
 
 
+def llama_like(torch: ModuleType, nbytes: int, device: str) -> dict[str, Any]:
+    """Layers of a Llama with 1 billion parameters, cut off at `nbytes`."""
+    layer = {"q": 2048, "k": 256, "v": 256, "o": 2048, "gate": 5632, "up": 5632, "down": 5632}
+    layer |= {"norm1": 1, "norm2": 1}
+    tensors, rows_left = {}, nbytes // 4096
+    for index, (name, rows) in enumerate(itertools.cycle(layer.items())):
+        if rows_left == 0:
+            break
+        tensor = torch.randn(min(rows, rows_left), 2048, dtype=torch.bfloat16, device=device)
+        tensors[f"layers.{index // len(layer)}.{name}"] = tensor
+        rows_left -= len(tensor)
+    return tensors
+
+
+def time_safetensors(path: str, nbytes: int, seconds: float) -> None:
+    torch, package = map(importlib.import_module, ("torch", "safetensors.torch"))
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    tensors = llama_like(torch, nbytes, device)
+    package.save_file(tensors, path)
+    say(f"{len(tensors)} tensors, {nbytes // MIB} MiB, from the page cache to {device}")
+    if device == "cpu":
+        say("with no GPU, the package's mmap only maps the file, so the figures do not compare")
+
+    like = torch.empty(0, device=device)
+    ours = functools.partial(ws.load, path, like=like, progress=False)
+    theirs = functools.partial(package.load_file, path, device)
+    loaders: dict[str, Callable[[], dict[str, Any]]] = {"warpshmem": ours}
+    if "backend" in inspect.signature(package.load_file).parameters:
+        for backend in ("mmap", "pread"):
+            loaders[f"safetensors, {backend}"] = functools.partial(theirs, backend=backend)
+    else:
+        loaders["safetensors"] = theirs
+
+    def timed(load: Callable[[], dict[str, Any]]) -> float:
+        """Each load takes its memory from the driver, as a program's first one does."""
+        torch.cuda.empty_cache()
+        settle = torch.cuda.synchronize if device == "cuda" else lambda: None
+        settle()
+        start = time.perf_counter()
+        loaded = load()
+        settle()
+        speed = nbytes / 1e9 / (time.perf_counter() - start)
+        if not all(loaded[name].equal(tensor) for name, tensor in tensors.items()):
+            raise SystemExit("WRONG DATA")
+        return speed
+
+    for name, load in loaders.items():
+        say(f"{name}, first call: {timed(load):.2f} GB/s")
+    rates: dict[str, list[float]] = {name: [] for name in loaders}
+    for _ in within(seconds / 2, 7):
+        for name, load in loaders.items():
+            rates[name].append(timed(load))
+    for name, speeds in rates.items():
+        say(f"{name}:", summary(speeds))
+    say(ws.last_file_report())
+    own, *others = map(statistics.median, rates.values())
+    say(f"TARGET cached, at least 3 times the safetensors package: {own / max(others):.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", default=tempfile.gettempdir(), help="where the file is made")
-    parser.add_argument("--mib", type=int, default=4096, help="the file's size")
+    parser.add_argument("--mib", type=int, help="the file's size [4096; safetensors: 1024]")
     parser.add_argument("--seconds", type=float, default=45, help="about how long it may take")
     parser.add_argument("--library", default="cupy", choices=("cupy", "numpy"))
     parser.add_argument("--kvikio", metavar="FILE", help="only time KvikIO, on this file")
     parser.add_argument("--cufile", action="store_true", help="only try cuFile on each mount")
+    parser.add_argument("--safetensors", action="store_true", help="only time a checkpoint")
     options = parser.parse_args()
+    if options.mib is None:
+        options.mib = 1024 if options.safetensors else 4096
     if options.mib < 1 or not options.seconds > 0:
         parser.error("--mib and --seconds must be above 0")
+    if options.safetensors:
+        with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+            path = f"{folder}/model.safetensors"
+            return time_safetensors(path, options.mib * MIB, options.seconds)
     xp = importlib.import_module(options.library)
     if options.kvikio:
         return time_kvikio(xp, options.kvikio)

@@ -117,7 +117,9 @@ def load_dict(
             Read(choice.stored, choice.rows, arrays[name], f"the array for {name!r}")
             for name, choice in chosen.items()
         ]
-        read_all(reads, group, options, catalog.path, catalog.open_member, catalog.require_unchanged)
+        read_all(
+            reads, group, options, catalog.path, catalog.open_member, catalog.require_unchanged
+        )
     except BaseException:
         for array in arrays.values() if allocates else ():
             _arrays.free(array)

@@ -189,7 +189,9 @@ def _write_own(
             if rank in parts and axis is None:
                 pieces.append((temporary, Rows(layout.offset, layout.nbytes), memories[name]))
             elif rank in parts and axis is not None:
-                pieces.append((temporary, _splits.sliced(layout, axis, parts[rank])[1], memories[name]))
+                pieces.append(
+                    (temporary, _splits.sliced(layout, axis, parts[rank])[1], memories[name])
+                )
     total = sum(rows.nbytes for _, rows, _ in pieces)
     with PieceMover(writes=True, engine=options.engine_code, bar=bar, total=total) as mover:
         for piece in pieces:
@@ -246,7 +248,7 @@ def save_dict(
     try:
         made, _ = together(team, lambda: _begin(path, is_folder, files, token) if leads else None)
         together(team, write)
-        together(team, lambda: made and _commit(files, *made))
+        together(team, lambda: _commit(files, *made) if made else None)
     except BaseException:
         for one in files:
             _replacement.discard(one.path, token)

@@ -141,4 +141,6 @@ class Options:
 
     def transfer(self, place: Place, owner: object, span: Span) -> Transfer:
         stream = _file_memory.stream_for(owner, span, self.stream)
-        return Transfer(place, span, stream, self.engine_code, Bar(place.path, self.progress), owner)
+        return Transfer(
+            place, span, stream, self.engine_code, Bar(place.path, self.progress), owner
+        )

@@ -51,7 +51,9 @@ class Team:
         _core.team_destroy(met.handle)
         del job.teams[met]
         if not is_agreed:
-            raise ValueError(f"the PEs list {list(key)} in different orders; this one has {members}")
+            raise ValueError(
+                f"the PEs list {list(key)} in different orders; this one has {members}"
+            )
         return _join(f"ordered {job.teams_made[key]}", tuple(members))
 
     @staticmethod

@@ -25,7 +25,9 @@ def read(tensor: Any) -> Span:  # noqa: ANN401
         raise BufferError(f"its layout is {layout}; pass a dense tensor")
     torch, integer = sys.modules["torch"], AS_INTEGERS.get(str(tensor.dtype).removeprefix("torch."))
     try:
-        plain = tensor.view(getattr(torch, integer)) if integer and not tensor.is_quantized else tensor
+        plain = (
+            tensor.view(getattr(torch, integer)) if integer and not tensor.is_quantized else tensor
+        )
         # Unlike __dlpack__, this touches no stream, and takes a tensor that requires a gradient.
         span = _core.read_capsule(torch.utils.dlpack.to_dlpack(plain))
     except RuntimeError as error:

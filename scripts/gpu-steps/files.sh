@@ -18,6 +18,11 @@ files_step() {
       limited 40 "${two_pes[@]}" "$python" -m pytest -q --tb=short --durations=2 \
         tests/python/job/test_{files,appends}.py || status=1
       ;;
+    checkpoints)
+      limited 60 "${two_pes[@]}" "$python" -m pytest -q --tb=short --durations=2 \
+        tests/python/job/test_checkpoints.py || status=1
+      limited 60 "$python" perftest/file_benchmark.py --safetensors || status=1
+      ;;
     programs)
       limited 15 "${two_pes[@]}" "$stage/bin/checkpoint" "$TMPDIR/checkpoint" || status=1
       limited 15 "${two_pes[@]}" "$stage/bin/warpshmem-perf" --repetitions 3 --size 4K,64M \

@@ -42,7 +42,7 @@ with_package() {
   local -x PYTHONPATH=$stage/python${PYTHONPATH:+:$PYTHONPATH} PYTHONFAULTHANDLER=1
   local -x WARPSHMEM_BACKEND=${WARPSHMEM_BACKEND:-cuda} NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME=lo
   local -x PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-  mkdir -p "$package" && cp python/warpshmem/*.py "$package" &&
+  mkdir -p "$package" && cp -r python/warpshmem/. "$package" &&
     ln -sfn -t "$package" ../../{bin,include,lib} || return
   [[ -f $(module_for "$python") ]] || compile_binding "$python" "$python" || return
   "$@"
@@ -62,7 +62,11 @@ python_step() {
     extension_build=$!
   fi
   case $1 in
-    calls) limited 120 "${two_pes[@]}" "${pytest[@]}" tests/python/job -k 'not extension' ;;
+    calls)
+      limited 120 "${two_pes[@]}" "${pytest[@]}" tests/python/job -k 'not extension' \
+        --ignore=tests/python/job/test_{checkpoints,compile,distilgpt2}.py
+      ;;
+    compile) limited 400 "${two_pes[@]}" "${pytest[@]}" tests/python/job/test_compile.py ;;
     examples) limited 90 "${programs[@]}" test_examples ;;
     benchmark) limited 45 "${two_pes[@]}" perftest/python_put.py ;;
     extension)

@@ -60,6 +60,7 @@ from mpi4py import MPI
 backwards = MPI.COMM_WORLD.Split(key=-MPI.COMM_WORLD.rank)
 ws.init(backwards)
 assert ws.my_pe() == 1 - MPI.COMM_WORLD.rank
+assert ws.Team.from_group(MPI.COMM_WORLD).rank == MPI.COMM_WORLD.rank
 """
     assert run([*MPIRUN, *python(code + RING)])[0] == RING_OF_TWO
 
@@ -304,7 +305,8 @@ def test_a_profiler_sees_a_range_for_each_call():
 
 def python_blocks():
     """Each is a whole program."""
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "torch-compile"))
+    for code in re.findall(r"```python\n(.*?)```", text, re.S):
         modules = [name for name in ("torch", "cupy") if re.search(rf"(import|from) {name}", code)]
         marks = [needs(name) for name in modules] + [pytest.mark.torch] * ("torch" in modules)
         yield pytest.param(code, marks=marks + [pytest.mark.gpu] * ("cupy" in modules))

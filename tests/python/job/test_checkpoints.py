@@ -177,7 +177,9 @@ def test_sharded_folders(xp, shared, package):
     shards = sorted(set(described["weight_map"].values()))
     assert shards == [f"model-0000{i}-of-00003.safetensors" for i in (1, 2, 3)]
     assert described["metadata"] == {"total_size": sum(a.nbytes for a in everything.values())}
-    assert_same({k: v for s in shards for k, v in package.load_file(folder / s).items()}, everything)
+    assert_same(
+        {k: v for s in shards for k, v in package.load_file(folder / s).items()}, everything
+    )
     assert_same(ws.load(folder, team=WORLD), everything)
     assert ws.file_info(folder).metadata == {"a": "b"}
 
@@ -258,7 +260,9 @@ def test_headers_are_checked_before_anything_is_allocated(path):
         assert tracemalloc.get_traced_memory()[1] < 2**24
     finally:
         tracemalloc.stop()
-    path.write_bytes(content({"six": tensor("F6_E2M3", [4], (0, 3)), "b": tensor(offsets=(3, 7))}, 7))
+    path.write_bytes(
+        content({"six": tensor("F6_E2M3", [4], (0, 3)), "b": tensor(offsets=(3, 7))}, 7)
+    )
     with pytest.raises(TypeError, match=r"'six'.*F6_E2M3"):
         ws.load(path)
     assert ws.load(path, keys="b")["b"].shape == (4,)
@@ -271,7 +275,9 @@ def test_a_mutated_header_is_refused_or_read_as_the_package_reads_it(path, packa
     original, chance = package.save(MODEL), random.Random(ME)
     for _ in range(150):
         mutated = bytearray(original)
-        mutated[chance.randrange(8 + original[0] + 256 * original[1])] = chance.choice(b'0129",[]} ')
+        mutated[chance.randrange(8 + original[0] + 256 * original[1])] = chance.choice(
+            b'0129",[]} '
+        )
         path.write_bytes(mutated)
         try:
             loaded = ws.load(path, like=np)
