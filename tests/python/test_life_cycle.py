@@ -303,6 +303,25 @@ def test_a_profiler_sees_a_range_for_each_call():
     assert err.count("push ") == err.count("pop ")
 
 
+@needs("torch")
+@pytest.mark.torch
+def test_without_the_custom_ops_a_compiled_call_is_a_graph_break():
+    code = """
+    import torch
+    ws.init()
+    inbox = torch.from_dlpack(ws.zeros(1))
+
+    @torch.compile(backend="aot_eager")
+    def step(x):
+        ws.put(inbox, x + 1, 0)
+        ws.barrier()
+        return inbox * 2
+
+    assert [step(torch.full_like(inbox, n)).item() for n in (1, 2)] == [4, 6]
+    """
+    run(python(code))
+
+
 def python_blocks():
     """Each is a whole program."""
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "torch-compile"))

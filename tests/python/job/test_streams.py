@@ -33,7 +33,8 @@ def gpu(monkeypatch):
     state.job.device = 0
     cuda = types.SimpleNamespace(get_current_stream=lambda _: types.SimpleNamespace(ptr=state.cupy))
     monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(cuda=cuda, ndarray=CupyArray))
-    monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace(Tensor=Tensor))
+    binding = types.SimpleNamespace(_len_torch_dispatch_stack=lambda: 0)
+    monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace(Tensor=Tensor, _C=binding))
     monkeypatch.setattr(_streams, "_torch_getter", lambda: lambda device: state.torch)
     monkeypatch.setattr(_core, "is_captured", lambda handle: handle in state.captured)
     yield state
