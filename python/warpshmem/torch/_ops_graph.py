@@ -13,6 +13,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+import torch.utils.checkpoint
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo import symbolic_convert
 from torch._dynamo.utils import to_fake_tensor
@@ -95,6 +96,15 @@ def _can_be_split(node: Node) -> bool:
     return not is_wrapped and node.meta.get("custom", {}).get("stream") is None
 
 
+def _checkpointed(body: GraphModule, *arguments: Any, **options: Any) -> Any:  # noqa: ANN401
+    """Dynamo's own op for a checkpointed region only marks it for a compiler, and saves all."""
+    known = ("use_reentrant", "preserve_rng_state", "determinism_check", "debug", "early_stop")
+    options = {name: value for name, value in options.items() if name in known}
+    if (context := body.meta.get("_checkpoint_context_fn")) is not None:
+        options["context_fn"] = context
+    return torch.utils.checkpoint.checkpoint(body, *arguments, **options)
+
+
 class _Stitcher:
     """Goes through the graph with fake tensors, to learn the inputs and modes of each segment."""
 
@@ -134,6 +144,8 @@ class _Stitcher:
 
     def _copy(self, node: Node) -> None:
         self._copies[node] = self._graph.node_copy(node, self._copies.__getitem__)
+        if node.target is torch.ops.higher_order.tag_activation_checkpoint:
+            self._copies[node].target = _checkpointed
 
     def _propagate(self, node: Node) -> None:
         with (

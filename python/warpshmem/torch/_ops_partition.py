@@ -8,6 +8,7 @@ do our calls that order it. Each run of nodes between two of those is a segment 
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -19,8 +20,9 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from .. import _core, _job
 from ._ops_calls import CALLS, DESTINATIONS, SYMMETRIC, SYMMETRIC_WRITTEN, Call, slots_of
 
-# Those that AOTAutograd inlines, so that the collectives in them keep their order.
-_INLINED = ("autograd_function_apply", "tag_activation_checkpoint")
+# The region that AOTAutograd inlines, so that the collectives in it keep their order. It inlines a
+# checkpointed one too, but may then repeat some of them in the backward pass, in any order.
+_INLINED = "autograd_function_apply"
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:  # noqa: ANN401
@@ -72,11 +74,21 @@ def _calls_in(
     """Our calls that the node makes, each with whether only inlined regions lie around it."""
     if call := _call_of(node):
         yield call, node, is_inlined
-    is_inlined = is_inlined and getattr(node.target, "__name__", None) in _INLINED
+    is_inlined = is_inlined and getattr(node.target, "__name__", None) == _INLINED
     for other in node.all_input_nodes:
         if other.op == "get_attr" and isinstance(body := attribute_of(module, other), GraphModule):
             for inner in body.graph.nodes:
                 yield from _calls_in(body, inner, is_inlined=is_inlined)
+
+
+def _may_be_recomputed(node: Node) -> bool:
+    """With these settings a backward pass repeats any op, where its rank finds that cheap."""
+    config = importlib.import_module("torch._functorch.config")
+    is_annotated = any("memory_budget" in key for key in [*node.meta, *node.meta.get("custom", ())])
+    is_limited = is_annotated or config.activation_memory_budget < 1
+    return (
+        is_limited or config.aggressive_recomputation or not config.ban_recompute_not_in_allowlist
+    )
 
 
 def _can_be_compiled(call: Call, node: Node, is_inlined: bool) -> bool:
@@ -84,7 +96,7 @@ def _can_be_compiled(call: Call, node: Node, is_inlined: bool) -> bool:
     tensors = [t for other in node.all_input_nodes for t in tensors_in(value_of(other))]
     # A copy of pinned host memory would not be pinned.
     is_on_backend = bool(tensors) and all(t.device.type == kind for t in tensors)
-    return is_inlined and call.is_collective and is_on_backend
+    return is_inlined and call.is_collective and is_on_backend and not _may_be_recomputed(node)
 
 
 def _arguments(call: Call, node: Node, *kinds: str) -> list[Node]:

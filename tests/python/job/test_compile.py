@@ -302,17 +302,25 @@ def outcome(function, *inputs):
     return loss, weight.grad
 
 
-def test_collectives_in_training(compiled):
+@pytest.mark.parametrize("saving", ["all", "checkpoint", "budget"])
+def test_training_makes_the_collectives_that_eager_mode_makes(compiled, saving):
+    """Only PE 0 compiles, so one that its backward pass repeats or leaves out would not match."""
+
     def block(x):
-        return Sum.apply(x.sin()).cos()
+        return Sum.apply(Sum.apply(x.sin()).cos()) + x
 
     def program(weight):
-        hidden = torch.utils.checkpoint.checkpoint(block, weight * 2, use_reentrant=False) + 1
+        if saving == "checkpoint":
+            hidden = torch.utils.checkpoint.checkpoint(block, weight * 2, use_reentrant=False) + 1
+        else:
+            hidden = block(weight * 2) + 1
         ws.reduce(hidden, hidden)  # which autograd does not see
         return (hidden * Sum.apply(weight)).sum()
 
-    torch.testing.assert_close(outcome(compiled(program)), outcome(program))
-    assert len(compiled.graphs) == 1
+    with torch._functorch.config.patch(activation_memory_budget=float(saving != "budget")):
+        got = outcome(compiled(program) if ME == 0 else program)
+    torch.testing.assert_close(got, outcome(program))
+    assert saving != "all" or len(compiled.graphs) == (ME == 0)
 
 
 def test_a_gradient_uses_what_the_forward_pass_read(compiled):
