@@ -60,6 +60,7 @@ from mpi4py import MPI
 backwards = MPI.COMM_WORLD.Split(key=-MPI.COMM_WORLD.rank)
 ws.init(backwards)
 assert ws.my_pe() == 1 - MPI.COMM_WORLD.rank
+assert ws.Team.from_group(MPI.COMM_WORLD).rank == MPI.COMM_WORLD.rank
 """
     assert run([*MPIRUN, *python(code + RING)])[0] == RING_OF_TWO
 
@@ -302,9 +303,29 @@ def test_a_profiler_sees_a_range_for_each_call():
     assert err.count("push ") == err.count("pop ")
 
 
+@needs("torch")
+@pytest.mark.torch
+def test_without_the_custom_ops_a_compiled_call_is_a_graph_break():
+    code = """
+    import torch
+    ws.init()
+    inbox = torch.from_dlpack(ws.zeros(1))
+
+    @torch.compile(backend="aot_eager")
+    def step(x):
+        ws.put(inbox, x + 1, 0)
+        ws.barrier()
+        return inbox * 2
+
+    assert [step(torch.full_like(inbox, n)).item() for n in (1, 2)] == [4, 6]
+    """
+    run(python(code))
+
+
 def python_blocks():
     """Each is a whole program."""
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S):
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("python", "torch-compile"))
+    for code in re.findall(r"```python\n(.*?)```", text, re.S):
         modules = [name for name in ("torch", "cupy") if re.search(rf"(import|from) {name}", code)]
         marks = [needs(name) for name in modules] + [pytest.mark.torch] * ("torch" in modules)
         yield pytest.param(code, marks=marks + [pytest.mark.gpu] * ("cupy" in modules))
