@@ -51,3 +51,10 @@ if(WARPSHMEM_NVTX_INCLUDE_DIR)
   add_library(fake_profiler MODULE fake_profiler.c)
   target_include_directories(fake_profiler SYSTEM PRIVATE ${WARPSHMEM_NVTX_INCLUDE_DIR})
 endif()
+
+# job_with_torch runs the rest of test_compile.py, and all of it with Inductor too.
+add_pytest(custom_ops job/test_compile.py job/test_teams.py job/test_checkpoints.py
+  -k "aot_eager and not (again or ddp or shapes or tracers or budget or parameter) or of_torch or process_group"
+  LAUNCHER $<TARGET_FILE:warpshmem-run> -n 2 LABEL torch TORCH)
+set_tests_properties(python.custom_ops PROPERTIES TIMEOUT 600)
+set_tests_properties(python.job_with_torch PROPERTIES TIMEOUT 2400)
