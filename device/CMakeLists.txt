@@ -6,3 +6,5 @@ target_include_directories(warpshmem_headers INTERFACE
 add_library(warpshmem_plain_headers INTERFACE)
 target_link_libraries(warpshmem_plain_headers INTERFACE warpshmem_headers)
 target_compile_definitions(warpshmem_plain_headers INTERFACE WARPSHMEM_NO_CUDA_HEADERS)
+
+add_subdirectory(bitcode)
