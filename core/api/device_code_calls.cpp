@@ -12,14 +12,22 @@ DeviceCode& device_code(Job& job) {
   return *code;
 }
 
-/// A module that does not use us is left as it is.
+/// Without the state, a module's calls would act on no job, or on another library's.
 template <class Module>
 int attach(const ApiCall& call, Module module) {
   return or_code(call, [&](Job& job) {
     if (module == nullptr) throw Error(Status::invalid_value, "the module is null");
-    if (void* address = device_code(job).find_state(module)) {
-      give_state(device_code(job), address, job.started().state(), "the given module");
-    }
+    DeviceCode& code = device_code(job);
+    code.in_context([&] {  // a compiler may load a kernel while a graph is being captured
+      void* const address = code.find_state(module);
+      if (address == nullptr) {
+        throw Error(
+            Status::invalid_value,
+            "the module has no variable warpshmem_module_state; compile it with warpshmem's "
+            "nvshmem.h, or link it with warpshmem's libnvshmem_device.bc, and not with NVIDIA's");
+      }
+      give_state(code, address, job.started().state(), "the given module");
+    });
   });
 }
 

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,12 @@ from . import _core
 from ._errors import Error, integer
 from ._job import HOST, current
 
-_NOT_SUPPORTED = 3
+NOT_SUPPORTED = 3
+STATE_NAME = "warpshmem_module_state"
+_CUDA_ERROR_NOT_FOUND = 500
+
+# The code that compilers keep loaded from job to job: its handle, its GPU, and what attaches it.
+_kept: dict[int, tuple[int, Callable[[int], None]]] = {}
 
 
 def prefix() -> str:
@@ -38,9 +43,39 @@ def _headers_digest() -> str:
 
 
 def attach_module(handle: int) -> None:
-    """Ready a CUmodule that was compiled with nvshmem.h, given its address, for the current job."""
+    """Ready a CUmodule that was compiled with nvshmem.h, given its address, for the current job.
+
+    It raises Error for a module that holds no state of warpshmem's.
+    """
     current()
     _core.attach_module(integer(handle, "handle", most=2**64 - 1))
+
+
+def job_gpu() -> int:
+    """The GPU of the current job, which must have one."""
+    device = current().device
+    if device == HOST:
+        raise Error("the CPU backend runs no device code", NOT_SUPPORTED)
+    return device
+
+
+def keep_attached(handle: int, attach: Callable[[int], None]) -> None:
+    """Ready a CUmodule or a CUlibrary for this job, and for later ones on the same GPU."""
+    device = job_gpu()
+    attach(handle)
+    _kept[handle] = device, attach
+
+
+def forget(handle: int) -> None:
+    """Call this before such code is unloaded."""
+    _kept.pop(handle, None)
+
+
+def attach_kept() -> None:
+    """Init calls this, since the state in that code points into the last job."""
+    for handle, (device, attach) in list(_kept.items()):
+        if device == current().device and handle in _kept:
+            attach(handle)
 
 
 def raw_module(code: str, options: Iterable[str] = (), **arguments: Any) -> Any:  # noqa: ANN401
@@ -48,9 +83,7 @@ def raw_module(code: str, options: Iterable[str] = (), **arguments: Any) -> Any:
 
     The other arguments are RawModule's.
     """
-    device = current().device
-    if device == HOST:
-        raise Error("the CPU backend runs no device code", _NOT_SUPPORTED)
+    device = job_gpu()
     cupy = importlib.import_module("cupy")
     flags = options.split() if isinstance(options, str) else list(options)
     if not any(flag.lstrip("-").startswith("std") for flag in flags):
@@ -59,5 +92,18 @@ def raw_module(code: str, options: Iterable[str] = (), **arguments: Any) -> Any:
     flags += [f"-I{include_dir()}", f"-DWARPSHMEM_HEADERS_DIGEST={_headers_digest()}"]
     module = cupy.RawModule(code=code, options=tuple(flags), **arguments)
     with cupy.cuda.Device(device):
-        attach_module(module.module.ptr)
+        handle = module.module.ptr
+        if _has_state(cupy, module):
+            attach_module(handle)
     return module
+
+
+def _has_state(cupy: Any, module: Any) -> bool:  # noqa: ANN401
+    """CuPy's compilers keep the state's name, so code without it does not include nvshmem.h."""
+    try:
+        module.get_global(STATE_NAME)
+    except cupy.cuda.driver.CUDADriverError as error:
+        if error.status != _CUDA_ERROR_NOT_FOUND:
+            raise
+        return False
+    return True
