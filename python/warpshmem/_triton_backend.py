@@ -136,8 +136,9 @@ def _with_attaching(init_handles: Callable[[Any], None]) -> Callable[[Any], None
 
     @functools.wraps(init_handles)
     def load(kernel: Any) -> None:  # noqa: ANN401
+        is_loaded = kernel.module is not None
         # A state with a mangled name matches too, and attaching then gives the error.
-        if kernel.module is not None or _kernels.STATE_NAME.encode() not in kernel.kernel:
+        if is_loaded or _kernels.STATE_NAME.encode() not in kernel.kernel:
             init_handles(kernel)
             return
         try:
