@@ -11,7 +11,7 @@ LAYERS = [
     *([f"{DEVICE}/{name}"] for name in ("types", "primitives", "state", "operations", "copy")),
     *([f"{DEVICE}/{name}"] for name in ("transport", "collectives", "api")),
     ["device/include"],
-    [f"{DEVICE}/compat"],
+    [f"{DEVICE}/compat", "device/bitcode"],
     *([f"runtime/{name}"] for name in ("base", "net", "control", "bootstrap", "topology", "cuda")),
     ["runtime/heap"],
     ["transports"],

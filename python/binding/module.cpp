@@ -57,6 +57,9 @@ void bind_life_cycle(nb::module_& module) {
   def_without_gil(
       module, "attach_module",
       +[](Address handle) { nvshmemx_cumodule_init(reinterpret_cast<CUmodule>(handle)); });
+  def_without_gil(
+      module, "attach_library",
+      +[](Address handle) { nvshmemx_culibrary_init(reinterpret_cast<CUlibrary>(handle)); });
 }
 
 /// Whether one of `addresses` lies in the heap of `pe`, which is this PE, or in a mapping of a

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from . import _core, _job, _members
+from . import _core, _job, _kernels, _members
 from ._errors import Error, integer
 from ._members import Members
 from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, enrol
@@ -198,6 +198,7 @@ def init(
     _job.running = _job.Job(plan.members, ordinal)
     for team in (TEAM_WORLD, TEAM_SHARED, TEAM_NODE):
         enrol(team)
+    _kernels.attach_kept()
 
 
 def finalize() -> None:

@@ -95,6 +95,11 @@ class Prefix(unittest.TestCase):
         scripts = re.findall(r"^(warpshmem-\S+) = ", (ROOT / "pyproject.toml").read_text(), re.M)
         self.assertCountEqual(scripts, [file.name for file in PREFIX.glob("bin/warpshmem-*")])
 
+    @unittest.skipUnless(shutil.which("clang-19"), "no clang-19")
+    def test_the_bitcode_is_installed(self) -> None:
+        for name in ("libnvshmem_device.bc", "libwarpshmem_torch_triton.bc"):
+            self.assertEqual((PREFIX / "lib" / name).read_bytes()[:2], b"BC")
+
     def test_nothing_can_displace_the_real_nvshmem_at_run_time(self) -> None:
         self.assertEqual(list(LIB.glob("libnvshmem*.so.*")), [])
 

@@ -117,13 +117,13 @@ void expect_right(CUfunction function, bool uses_us) {
   EXPECT_EQ(inbox.value(), 107);
 }
 
-TEST(Modules, CumoduleInitServesNvrtcCodeAndLeavesOtherCodeAlone) {
+TEST(Modules, CumoduleInitServesNvrtcCodeAndRefusesOtherCode) {
   for (const bool uses_us : {true, false}) {
     CUmodule module = nullptr;
     CUfunction function = nullptr;
     const std::string& code = uses_us ? code_that_uses_us() : code_that_does_not();
     check(DRIVER(cuModuleLoadData)(&module, code.data()));
-    EXPECT_EQ(nvshmemx_cumodule_init(module), 0);
+    EXPECT_EQ(nvshmemx_cumodule_init(module), uses_us ? 0 : NVSHMEMX_ERROR_INVALID_VALUE);
     check(DRIVER(cuModuleGetFunction)(&function, module, "shift"));
     expect_right(function, uses_us);
     EXPECT_EQ(nvshmemx_cumodule_finalize(module), 0);
@@ -145,7 +145,7 @@ TEST(Modules, CumoduleFinalizeLeavesQueuedKernelsTheirJob) {
   check(DRIVER(cuModuleUnload)(module));
 }
 
-TEST(Modules, CulibraryInitServesNvrtcCodeAndLeavesOtherCodeAlone) {
+TEST(Modules, CulibraryInitServesNvrtcCodeAndRefusesOtherCode) {
   for (const bool uses_us : {true, false}) {
     CUlibrary library = nullptr;
     CUkernel kernel = nullptr;
@@ -153,7 +153,7 @@ TEST(Modules, CulibraryInitServesNvrtcCodeAndLeavesOtherCodeAlone) {
     const std::string& code = uses_us ? code_that_uses_us() : code_that_does_not();
     check(
         DRIVER(cuLibraryLoadData)(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
-    EXPECT_EQ(nvshmemx_culibrary_init(library), 0);
+    EXPECT_EQ(nvshmemx_culibrary_init(library), uses_us ? 0 : NVSHMEMX_ERROR_INVALID_VALUE);
     check(DRIVER(cuLibraryGetKernel)(&kernel, library, "shift"));
     check(DRIVER(cuKernelGetFunction)(&function, kernel));
     expect_right(function, uses_us);

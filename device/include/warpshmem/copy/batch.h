@@ -66,7 +66,7 @@ class Batch {
     from = opaque(from);
     WARPSHMEM_UNROLL
     for (unsigned k = 0; k < Depth; ++k) {
-      if (k * kPitch >= left_) continue;
+      if (!holds(k)) continue;
       const char* const address = from + size_t{k} * kPitch;
       vectors_[k] = width == kVector ? Source::load(address) : Vector{Source::load(address, 8), 0};
     }
@@ -80,7 +80,7 @@ class Batch {
   WARPSHMEM_INLINE void store_merged(char* to, const Batch& other, Operation operation) const {
     WARPSHMEM_UNROLL
     for (unsigned k = 0; k < Depth; ++k) {
-      if (k * kPitch >= left_) continue;
+      if (!holds(k)) continue;
       PlainAccess::store(to + size_t{k} * kPitch, operation(vectors_[k], other.vectors_[k]));
     }
   }
@@ -89,7 +89,7 @@ class Batch {
     to = opaque(to);
     WARPSHMEM_UNROLL
     for (unsigned k = 0; k < Depth; ++k) {
-      if (k * kPitch < left_) PlainAccess::store(to + size_t{k} * kPitch, vectors_[k]);
+      if (holds(k)) PlainAccess::store(to + size_t{k} * kPitch, vectors_[k]);
     }
   }
 
@@ -99,6 +99,15 @@ class Batch {
   static constexpr unsigned kVector = sizeof(Vector);
   static constexpr unsigned kPitch = kLanes * kVector;
   static constexpr unsigned kReach = Depth * kPitch;
+
+  /// Whether the batch has vector `k`. An LLVM that sees how these tests imply each other makes a
+  /// chain of branches of them, and the copy loop takes twice the instructions.
+  [[nodiscard]] WARPSHMEM_INLINE bool holds(unsigned k) const {
+#ifdef __clang__
+    if (k != 0) return k * kPitch < no_hoist(left_);
+#endif
+    return k * kPitch < left_;
+  }
 
   // The bytes of `turns` are a 1, the group's size, the thread's first lane and its present one.
   static WARPSHMEM_INLINE unsigned first_turn(unsigned rank, unsigned size) {
