@@ -28,5 +28,11 @@ if(MPI_FOUND)
   target_link_libraries(warpshmem-collectives-mpi PRIVATE warpshmem_collectives_benchmark MPI::MPI_CXX)
 endif()
 
+# A build that no GPU runs leaves it out.
+if(WARPSHMEM_CUDA AND NOT WARPSHMEM_SAMPLE_DEVICE_NAMES)
+  add_executable(warpshmem-tiles tiles.cu)
+  target_link_libraries(warpshmem-tiles PRIVATE warpshmem)
+endif()
+
 add_executable(warpshmem-fabric-floor fabric/floor.cpp)
 target_link_libraries(warpshmem-fabric-floor PRIVATE warpshmem_transports)

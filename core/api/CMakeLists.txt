@@ -1,7 +1,8 @@
 add_library(warpshmem SHARED
   boundary.cpp channel_calls.cpp default_job.cpp device_code_calls.cpp embedding.cpp
   embedding_streams.cpp file_calls.cpp host_caller.cpp life_cycle_calls.cpp memory_calls.cpp
-  nvtx_range.cpp team_caller.cpp team_calls.cpp typed_calls.cpp typed_collectives.cpp)
+  nvtx_range.cpp team_caller.cpp team_calls.cpp typed_calls.cpp typed_collectives.cpp
+  region_calls.cpp)
 add_library(warpshmem::warpshmem ALIAS warpshmem)
 target_link_libraries(warpshmem PUBLIC warpshmem_headers PRIVATE warpshmem_job warpshmem_team_storage)
 set_target_properties(warpshmem PROPERTIES

@@ -25,11 +25,17 @@ Team* HostCaller::find_team(int handle) const noexcept {
   return or_abort(call_, [&](Job& job) { return job.teams().find(handle); });
 }
 
+Completion HostCaller::in_region(Operations& operations, Completion completion) const {
+  const bool is_batched =
+      completion == Completion::at_quiet && !on_stream_ && operations.region().batches();
+  return is_batched ? Completion::batched : completion;
+}
+
 void HostCaller::put(void* to, const void* from, Extent extent, Target target,
                      Completion completion) const noexcept {
   on_heap([&](Operations& operations, const HostChecks& check) {
     operations.put(on_stream_, to, from, check.transfer(to, from, extent, target), target,
-                   completion);
+                   in_region(operations, completion));
   });
 }
 
@@ -37,7 +43,7 @@ void HostCaller::get(void* to, const void* from, Extent extent, Target target,
                      Completion completion) const noexcept {
   on_heap([&](Operations& operations, const HostChecks& check) {
     operations.get(on_stream_, to, from, check.transfer(from, to, extent, target), target,
-                   completion);
+                   in_region(operations, completion));
   });
 }
 
@@ -110,7 +116,19 @@ void HostCaller::fence() const noexcept {
 
 void HostCaller::quiet() const noexcept {
   or_abort(call_, [&](Job& job) {
-    if (Resources* resources = job.resources()) resources->operations().quiet(on_stream_);
+    if (job.resources() == nullptr) return;
+    Operations& operations = job.resources()->operations();
+    if (operations.region().batches()) operations.send_held_requests();
+    operations.quiet(on_stream_);
+  });
+}
+
+int HostCaller::is_in_region(std::uint32_t hints, int* is_active) const noexcept {
+  return or_code(call_, [&](Job& job) {
+    Resources* const resources = job.resources();
+    const HostRegion region =
+        resources == nullptr ? HostRegion() : resources->operations().region();
+    required(is_active, "active") = region.has_hints(hints) ? 1 : 0;
   });
 }
 

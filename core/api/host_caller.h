@@ -31,6 +31,7 @@ class HostCaller {
   void quiet(const Channels& /*channels*/) const noexcept { quiet(); }
   /// A source is free at the latest when its put is complete.
   void flush() const noexcept { quiet(); }
+  int is_in_region(std::uint32_t hints, int* is_active) const noexcept;
   int collective(const Collective& call) const noexcept;
 
   [[nodiscard]] int my_pe() const noexcept;
@@ -46,6 +47,8 @@ class HostCaller {
   /// Gives `action(operations, checks)` for a call that takes a symmetric address.
   template <class Action>
   auto on_heap(Action action) const noexcept;
+  /// What the host's region makes of a put or a get.
+  [[nodiscard]] Completion in_region(Operations& operations, Completion completion) const;
   [[nodiscard]] Team* find_team(int handle) const noexcept;
 
   ApiCall call_;

@@ -57,7 +57,14 @@ void nvshmem_free(void* address) {
 
 void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int /*flags*/) {
   return or_null(on_default_job(__func__),
-                 [&](SymmetricHeap& heap) { return heap.register_buffer(buffer, size); });
+                 [&](SymmetricHeap& heap) { return heap.register_buffer(buffer, size, nullptr); });
+}
+
+void* nvshmemx_buffer_register_symmetric_at_preferred_address(void* buffer, size_t size,
+                                                              void* preferred, int /*flags*/) {
+  return or_null(on_default_job(__func__), [&](SymmetricHeap& heap) {
+    return heap.register_buffer(buffer, size, preferred);
+  });
 }
 
 int nvshmemx_buffer_unregister_symmetric(void* address, size_t size) {

@@ -54,6 +54,7 @@ class CpuOperations final : public Operations {
     return caller_.wait(condition);
   }
   void fence() override { caller_.fence(); }
+  void send_held_requests() override { send_batches(Thread{}, state_); }
   void quiet(OptionalStream /*on_stream*/) override { caller_.quiet(); }
   void collective(OptionalStream /*on_stream*/, const CollectiveWork& work) override {
     run_work(HostThread{}, Router(state_), work);

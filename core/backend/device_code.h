@@ -16,6 +16,8 @@ struct Launch {
   void** arguments;
   std::size_t shared_bytes;
   cudaStream_t stream;
+  const void* attributes = nullptr;  ///< an array of cudaLaunchAttribute
+  unsigned attribute_count = 0;
 };
 
 class DeviceCode {

@@ -20,6 +20,12 @@ class GpuDevice final : public Device {
         proxy_owns_context_(proxy_owns_context(settings)),
         kernels_(gpu_, has_abort_flag),
         operations_({gpu_, host_, kernels_, kind_ == HeapKind::host}, settings.order_graphs) {
+    const int generation = gpu_.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+    if (settings.tma_policy == "force" && generation < 9) {
+      throw Error(Status::not_supported,
+                  "NVSHMEM_TMA_POLICY is FORCE, but this GPU is older than sm_90 and has no TMA; "
+                  "ENABLE uses the TMA only where there is one");
+    }
     gpu_.make_memory_operations_synchronous();
   }
 

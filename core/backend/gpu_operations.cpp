@@ -5,6 +5,7 @@
 
 #include "core/backend/stream_scope.h"
 #include "transports/proxy/rings.h"
+#include "warpshmem/transport/batches.h"
 
 namespace warpshmem {
 namespace {
@@ -308,6 +309,8 @@ std::uint64_t GpuOperations::wait(OptionalStream on_stream, const WaitCondition&
 
 // One stream keeps the host's P2P calls in order, and an atomic by the network waits for it.
 void GpuOperations::fence() { router_.fence(); }
+
+void GpuOperations::send_held_requests() { send_batches(Thread{}, host_state_); }
 
 void GpuOperations::quiet(OptionalStream on_stream) {
   const StreamScope scope(gpu_, on_stream);

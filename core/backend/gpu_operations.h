@@ -42,6 +42,7 @@ class GpuOperations final : public Operations {
   std::uint64_t atomic(OptionalStream on_stream, const Atomic& atomic, Target target) override;
   std::uint64_t wait(OptionalStream on_stream, const WaitCondition& condition) override;
   void fence() override;
+  void send_held_requests() override;
   void quiet(OptionalStream on_stream) override;
   void collective(OptionalStream on_stream, const CollectiveWork& work) override;
   void messages(OptionalStream on_stream, std::span<const MessageWork> works) override;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "core/backend/host_region.h"
 #include "core/collectives/work.h"
 #include "runtime/base/deadline.h"
 #include "warpshmem/operations/wait.h"
@@ -51,6 +52,8 @@ class Operations {
   virtual std::uint64_t atomic(OptionalStream on_stream, const Atomic& atomic, Target target) = 0;
   virtual std::uint64_t wait(OptionalStream on_stream, const WaitCondition& condition) = 0;
   virtual void fence() = 0;
+  /// Starts the host's puts and gets that were Completion::batched.
+  virtual void send_held_requests() = 0;
   virtual void quiet(OptionalStream on_stream) = 0;
   virtual void collective(OptionalStream on_stream, const CollectiveWork& work) = 0;
   virtual void messages(OptionalStream on_stream, std::span<const MessageWork> works) = 0;
@@ -60,6 +63,11 @@ class Operations {
   [[nodiscard]] virtual bool can_use(const void* /*address*/) const { return true; }
   virtual void require_usable(const void* /*address*/) const {}
   virtual void require_host_or_usable(const void* /*address*/) const {}
+
+  [[nodiscard]] HostRegion& region() { return region_; }
+
+ private:
+  HostRegion region_;
 };
 
 }  // namespace warpshmem

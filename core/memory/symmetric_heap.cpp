@@ -90,9 +90,9 @@ void SymmetricHeap::free(void* address) {
                                            [&] { return freed_.mark_work(); }));
 }
 
-void* SymmetricHeap::register_buffer(void* buffer, std::size_t bytes) {
-  world_.agree_on_value("nvshmemx_buffer_register_symmetric", "size",
-                        [&] { return concat(bytes, " bytes"); });
+void* SymmetricHeap::register_buffer(void* buffer, std::size_t bytes, const void* preferred) {
+  constexpr const char* kCall = "nvshmemx_buffer_register_symmetric";
+  world_.agree_on_value(kCall, "size", [&] { return concat(bytes, " bytes"); });
   if (device_.heap_kind() != HeapKind::gpu_growing) {
     throw CollectiveError(Status::not_supported,
                           "only a heap in GPU memory made by CUDA VMM can register a buffer");
@@ -101,7 +101,12 @@ void* SymmetricHeap::register_buffer(void* buffer, std::size_t bytes) {
     throw CollectiveError(Status::invalid_value, "the size must be a multiple of ",
                           format_bytes(kHeapPage), ", not ", bytes);
   }
-  const auto offset = buffers_.allocate(bytes, kHeapPage);
+  const Bytes wish = to_wire(offset_of(preferred));
+  const bool is_common = std::ranges::count(world_.allgather(kCall, [&] { return Bytes(wish); }),
+                                            wish) == std::ssize(world_.pes());
+  const auto offset = is_common && buffers_.allocate_at(offset_of(preferred), bytes)
+                          ? offset_of(preferred)
+                          : buffers_.allocate(bytes, kHeapPage);
   if (!offset) throw beyond_limit(bytes);
   Undo range([&] { buffers_.free(*offset); });
   const Segment segment = {*offset, bytes};

@@ -31,8 +31,9 @@ class SymmetricHeap {
     return allocations_.size_at(offset_of(address)).value_or(0);
   }
 
-  /// Gives a symmetric address for the memory of `buffer`. Throws a CollectiveError likewise.
-  [[nodiscard]] void* register_buffer(void* buffer, std::size_t bytes);
+  /// Gives a symmetric address for the memory of `buffer`. That is `preferred` if all PEs ask for
+  /// the same free place among the registered buffers. Throws a CollectiveError likewise.
+  [[nodiscard]] void* register_buffer(void* buffer, std::size_t bytes, const void* preferred);
   void unregister_buffer(void* address, std::size_t bytes);
 
  private:

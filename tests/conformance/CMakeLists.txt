@@ -2,7 +2,7 @@ set(harness harness/buffer.cpp harness/collective_trial.cpp harness/collectives.
   harness/copies.cpp harness/main.cpp harness/message_trials.cpp harness/numbers.cpp
   harness/rms_norm_trial.cpp harness/suite.cpp harness/trials.cpp harness/typed_numbers.cpp)
 set(tests atomic_test.cpp channel_test.cpp collective_test.cpp copy_test.cpp message_test.cpp
-  ordering_test.cpp refusal_test.cpp rms_norm_test.cpp runtime_test.cpp sum_order_test.cpp
+  ordering_test.cpp refusal_test.cpp region_test.cpp rms_norm_test.cpp runtime_test.cpp sum_order_test.cpp
   team_test.cpp typed_test.cpp wait_test.cpp)
 set(gpu_tests gpu/caller_order_test.cpp gpu/device_test.cpp gpu/lifetime_test.cpp
   gpu/module_test.cpp gpu/progress_test.cpp gpu/stream_test.cpp gpu/tma_test.cpp
@@ -119,7 +119,8 @@ set_source_files_properties(gpu/tma_kernels.cu PROPERTIES SKIP_UNITY_BUILD_INCLU
 target_link_libraries(conformance_gpu
   PRIVATE conformance_common conformance_probe conformance_second_link CUDA::nvrtc CUDA::toolkit
     ${CMAKE_DL_LIBS})
-target_compile_options(conformance_gpu PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+# The host's half of tma_kernels.cu must ask for the same shared memory.
+target_compile_options(conformance_gpu PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0;-DWARPSHMEM_TMA>")
 option(WARPSHMEM_SAMPLE_DEVICE_NAMES "Compile few device names, for a build that no GPU runs" OFF)
 if(WARPSHMEM_SAMPLE_DEVICE_NAMES)
   target_compile_definitions(conformance_probe PRIVATE CONFORMANCE_SAMPLE)

@@ -6,15 +6,20 @@
 
 #include "../collectives/collectives.h"
 #include "../copy/tma_copy.h"
+#include "../operations/group_quiet.h"
 #include "../operations/requests.h"
 #include "../operations/strided.h"
 #include "../operations/wait.h"
+#include "../transport/batches.h"
 
 namespace warpshmem {
 
 template <class Group, class Routes>
 class Caller {
  public:
+  using GroupType = Group;
+  using RoutesType = Routes;
+
   WARPSHMEM_INLINE Caller(const Group& group, const Routes& routes)
       : group_(group), routes_(routes) {}
 
@@ -74,6 +79,22 @@ class Caller {
     group_.sync();
   }
 
+  /// A put that adds its bytes to a counter. It refuses what NVSHMEM's hardware would.
+  WARPSHMEM_INLINE int put_counted(void* to, const void* from, size_t bytes, uint64_t* counter,
+                                   Target target) const {
+    const DeviceState& state = routes_.state();
+    const size_t past_start = address_bits(counter) - address_bits(to);
+    const bool is_valid = target.pe >= 0 && target.pe < n_pes() && state.heap_holds(to, bytes) &&
+                          state.heap_holds(counter, sizeof *counter) && past_start >= bytes &&
+                          from != nullptr && space_of(from) != Space::other &&
+                          widest_word(to, from, bytes, 16) == 16 &&
+                          (address_bits(counter) - address_bits(state.heap)) % 256 == 0;
+    if (group_.any(!is_valid)) return NVSHMEMX_ERROR_INVALID_VALUE;
+    put_signal(to, from, {bytes, 1}, {counter, bytes, NVSHMEM_SIGNAL_ADD}, target,
+               Completion::at_quiet);
+    return NVSHMEMX_SUCCESS;
+  }
+
   WARPSHMEM_INLINE void put_strided(const Strided& strided, Target target) const {
     group_.sync();
     routes_.data(target).put_strided(group_, StridedWords(strided));
@@ -124,6 +145,14 @@ class Caller {
     full_fence();
   }
 
+  WARPSHMEM_INLINE void group_fence() const {
+    group_.sync();
+    if (group_.rank() == 0) fence();
+    group_.sync();
+  }
+
+  WARPSHMEM_INLINE void group_quiet() const { quiet_as_group(group_, routes_); }
+
   /// It serves as their fence too: over IBGDA only completion orders an atomic before a write.
   WARPSHMEM_INLINE void quiet(const Channels& channels) const {
     group_.sync();
@@ -147,13 +176,50 @@ class Caller {
     group_.sync();
   }
 
+  WARPSHMEM_INLINE int start_region(uint64_t* handle, const nvshmemx_region_attrs_t* attributes,
+                                    const BlockRegion& region = region_of_block()) const {
+    group_.sync();
+    const uint32_t hints = attributes == nullptr ? 0 : attributes->hints;
+    if (group_.any(handle == nullptr || (hints & ~BlockRegion::kKnownHints) != 0 ||
+                   region.handle() != 0)) {
+      return NVSHMEMX_ERROR_INVALID_VALUE;
+    }
+    if (group_.rank() == 0) region.open(hints);
+    group_.sync();
+    const uint64_t opened = region.handle();
+    if (opened != 0) *handle = opened;
+    group_.sync();
+    return opened != 0 ? NVSHMEMX_SUCCESS : NVSHMEMX_ERROR_OUT_OF_MEMORY;
+  }
+
+  WARPSHMEM_INLINE int stop_region(uint64_t handle,
+                                   const BlockRegion& region = region_of_block()) const {
+    if (group_.any(handle == 0 || handle != region.handle())) return NVSHMEMX_ERROR_INVALID_VALUE;
+    if (BlockRegion::has_hints(handle, NVSHMEMX_REGION_HINT_BATCH_RMA)) {
+      send_batches(group_, routes_.here().state());
+    }
+    if (group_.rank() == 0) region.close(handle);
+    group_.sync();
+    return NVSHMEMX_SUCCESS;
+  }
+
+  WARPSHMEM_INLINE int is_in_region(uint32_t hints, int* is_active,
+                                    const BlockRegion& region = region_of_block()) const {
+    if (is_active == nullptr || (hints & ~BlockRegion::kKnownHints) != 0) {
+      return NVSHMEMX_ERROR_INVALID_VALUE;
+    }
+    *is_active = BlockRegion::has_hints(region.handle(), hints) ? 1 : 0;
+    return NVSHMEMX_SUCCESS;
+  }
+
   /// Gives the block's shared memory to later puts and gets as TMA scratch; 0 bytes release it. The
   /// first thread acts for all, and the program synchronises the block.
   template <class Unit = Tma>
   WARPSHMEM_INLINE void give_smem(void* memory, size_t bytes) const {
     if (group_.rank() != 0) return;
+    if (memory == nullptr) bytes = 0;
     if (bytes != 0 && space_of(memory) != Space::shared) routes_.raise(DeviceError::not_shared, 0);
-    if constexpr (kHasTma) TmaScratch<Unit>::set(memory, bytes);
+    if constexpr (kHasTma) TmaScratch<Unit>::set(memory, routes_.state().is_tma_off ? 0 : bytes);
   }
 
   /// Gives 0, or NVSHMEMX_ERROR_INVALID_VALUE for a bad team or root.
@@ -196,6 +262,12 @@ class Caller {
   WARPSHMEM_INLINE void global_exit(int status) const {
     routes_.raise(DeviceError::global_exit, status);
   }
+
+  // For the callers that build on this one. Only a CheckedCaller checks.
+  [[nodiscard]] WARPSHMEM_INLINE const Group& group() const { return group_; }
+  [[nodiscard]] WARPSHMEM_INLINE const Routes& routes() const { return routes_; }
+  WARPSHMEM_INLINE void check_range(const void* /*symmetric*/, size_t /*bytes*/,
+                                    Target /*target*/) const {}
 
  private:
   /// In a program's loop, what each path of a copy derives from these would otherwise be worked out

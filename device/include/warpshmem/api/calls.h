@@ -8,6 +8,7 @@
  * The expression forwards to `caller`, an object that stands for whoever makes the call. */
 #pragma once
 
+#include "../types/regions.h"
 #include "type_tables.h"
 
 /* clang-format off */
@@ -74,13 +75,26 @@
   WARPSHMEM_STRIDED(iget##bits, get_strided, void, (bits) / 8)
 
 #define WARPSHMEM_SMEM_CALLS                                                                       \
-  WARPSHMEM_TX(int, ask_smem, (nvshmemx_smem_amount_t amount), warpshmem::smem_bytes_for(amount))  \
+  WARPSHMEM_TX(int, ask_smem, (nvshmemx_smem_amount_t amount), warpshmem::nvshmem_smem(amount))    \
+  WARPSHMEM_THREAD_SCOPE(int, warpshmem_ask_smem, (nvshmemx_smem_amount_t amount),                 \
+    warpshmem::smem_bytes_for(amount))                                                             \
   WARPSHMEM_GROUP_SCOPE(Block, void, nvshmemx_give_smem, (void* smem, size_t size),                \
     caller.give_smem(smem, size))                                                                  \
   WARPSHMEM_GROUP_SCOPE(Block, void, nvshmemx_release_smem, (void), caller.give_smem(nullptr, 0))
 
+/* The host's start and stop are in host_calls.h. */
+#define WARPSHMEM_REGION_CALLS                                                                     \
+  WARPSHMEM_GROUP_SCOPE(Block, int, nvshmemx_region_start_block,                                   \
+    (nvshmemx_region_handle_t* handle, const nvshmemx_region_attrs_t* attrs),                      \
+    caller.start_region(handle, attrs))                                                            \
+  WARPSHMEM_GROUP_SCOPE(Block, int, nvshmemx_region_stop_block, (nvshmemx_region_handle_t handle), \
+    caller.stop_region(handle))                                                                    \
+  WARPSHMEM_TX(int, region_is_active, (uint32_t hints, int* active),                               \
+    caller.is_in_region(hints, active))
+
 #define WARPSHMEM_RMA_CALLS                                                                        \
   WARPSHMEM_SMEM_CALLS                                                                             \
+  WARPSHMEM_REGION_CALLS                                                                           \
   WARPSHMEM_RMA_TYPES(WARPSHMEM_TYPED_RMA)                                                         \
   WARPSHMEM_ELEMENT_BITS(WARPSHMEM_SIZED_RMA)                                                      \
   WARPSHMEM_CONTIGUOUS(putmem, getmem, void, 1)
@@ -158,7 +172,19 @@
   SCOPES(R, signal_wait_until, (uint64_t* sig_addr, int cmp, uint64_t value),                      \
     WARPSHMEM_WAIT(R, uint64_t, true, value, sig_addr, cmp, value))
 
+#define WARPSHMEM_COUNTED_SIGNALS                                                                  \
+  WARPSHMEM_TX(void, signal_counted_reset, (uint64_t* sig_addr),                                   \
+    caller.signal({sig_addr, 0, NVSHMEM_SIGNAL_SET}, {caller.my_pe()}))                            \
+  WARPSHMEM_TX(uint64_t, signal_counted_load, (const uint64_t* sig_addr),                          \
+    WARPSHMEM_WAIT(uint64_t, uint64_t, false, value, sig_addr, NVSHMEM_CMP_GE, uint64_t{0}))       \
+  WARPSHMEM_TX(void, signal_counted_wait_until, (const uint64_t* sig_addr, uint64_t expected),     \
+    static_cast<void>(caller.wait(warpshmem::counter_reaches(sig_addr, expected))))                \
+  WARPSHMEM_GROUP_SCOPE(Block, int, nvshmemx_putmem_signal_counted_nbi_block,                      \
+    (void* dest, const void* source, size_t bytes, uint64_t* sig_addr, int pe),                    \
+    caller.put_counted(dest, source, bytes, sig_addr, {pe}))
+
 #define WARPSHMEM_SYNCHRONIZATION_CALLS                                                            \
+  WARPSHMEM_COUNTED_SIGNALS                                                                        \
   WARPSHMEM_WAIT_TYPES(WARPSHMEM_TYPED_WAITS)                                                      \
   WARPSHMEM_SIGNAL_OP(WARPSHMEM_TX)                                                                \
   WARPSHMEM_SIGNAL_OP(WARPSHMEM_S)                                                                 \
@@ -167,7 +193,9 @@
   WARPSHMEM_T(uint64_t, signal_fetch, (const uint64_t* sig_addr),                                  \
     WARPSHMEM_WAIT(uint64_t, uint64_t, false, value, sig_addr, NVSHMEM_CMP_GE, uint64_t{0}))       \
   WARPSHMEM_T(void, fence, (void), caller.fence())                                                 \
+  WARPSHMEM_G(void, fence, (void), caller.group_fence())                                           \
   WARPSHMEM_T(void, quiet, (void), caller.quiet())                                                 \
+  WARPSHMEM_G(void, quiet, (void), caller.group_quiet())                                           \
   WARPSHMEM_S_VOID(quiet, caller.quiet())                                                          \
   WARPSHMEM_TX(void, flush, (void), caller.flush())                                                \
   WARPSHMEM_G(void, flush, (void), caller.flush())                                                 \

@@ -66,6 +66,9 @@ class CheckedCaller : public Caller<Group, Routes> {
     }
     return Base::collective(call);
   }
+  WARPSHMEM_INLINE void check_range(const void* symmetric, size_t bytes, Target target) const {
+    check_.transfer(symmetric, symmetric, {bytes, 1}, target);
+  }
 
  private:
   using Base = Caller<Group, Routes>;

@@ -1,6 +1,7 @@
 /* The calls that only the host can make. A result of type int is 0 or an NVSHMEMX_ERROR_* code. */
 #pragma once
 
+#include "../types/regions.h"
 #include "../types/types.h"
 
 WARPSHMEM_BEGIN_C
@@ -37,6 +38,10 @@ WARPSHMEM_EXPORT void* nvshmem_calloc(size_t count, size_t size);
 WARPSHMEM_EXPORT void* nvshmem_align(size_t alignment, size_t size);
 WARPSHMEM_EXPORT void nvshmem_free(void* address);
 WARPSHMEM_EXPORT void* nvshmemx_buffer_register_symmetric(void* buffer, size_t size, int flags);
+WARPSHMEM_EXPORT void* nvshmemx_buffer_register_symmetric_at_preferred_address(void* buffer,
+                                                                               size_t size,
+                                                                               void* preferred,
+                                                                               int flags);
 WARPSHMEM_EXPORT int nvshmemx_buffer_unregister_symmetric(void* address, size_t size);
 
 /* Local buffers outside the heap. */
@@ -62,10 +67,39 @@ WARPSHMEM_EXPORT void nvshmem_team_destroy(nvshmem_team_t team);
 /* Gives `count` new channels in an array of host memory, for the caller to free(). */
 WARPSHMEM_EXPORT int nvshmemx_qp_create(int count, nvshmemx_qp_handle_t** handles);
 
+/* A stretch of the host's calls, in which a network may gather nonblocking puts and gets. */
+WARPSHMEM_EXPORT int nvshmemx_region_start(nvshmemx_region_handle_t* handle,
+                                           const nvshmemx_region_attrs_t* attributes);
+WARPSHMEM_EXPORT int nvshmemx_region_stop(nvshmemx_region_handle_t handle);
+
+#ifdef WARPSHMEM_HAS_CUDA_RUNTIME
+typedef cudaLaunchConfig_t warpshmem_launch_config;
+#else
+/* NOLINTBEGIN(readability-identifier-naming): it stands in for cudaLaunchConfig_t */
+typedef struct {
+  warpshmem_dim3 gridDim;
+  warpshmem_dim3 blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  void* attrs;
+  unsigned numAttrs;
+} warpshmem_launch_config;
+/* NOLINTEND(readability-identifier-naming) */
+#endif
+
+typedef struct nvshmemx_collective_launch_attr {
+  warpshmem_launch_config cuda_config;
+} nvshmemx_collective_launch_attr_t;
+
 /* Cooperative launches, whose blocks are all resident and so may wait for each other. */
 WARPSHMEM_EXPORT int nvshmemx_collective_launch(const void* kernel, warpshmem_dim3 grid,
                                                 warpshmem_dim3 block, void** arguments,
                                                 size_t shared_bytes, cudaStream_t stream);
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow" /* NVSHMEM gives the struct the name of the call */
+WARPSHMEM_EXPORT int nvshmemx_collective_launch_attr(const nvshmemx_collective_launch_attr_t* attr,
+                                                     const void* kernel, void** arguments);
+#pragma GCC diagnostic pop
 WARPSHMEM_EXPORT int nvshmemx_collective_launch_query_gridsize(const void* kernel,
                                                                warpshmem_dim3 block,
                                                                void** arguments,

@@ -28,6 +28,13 @@ WARPSHMEM_INLINE constexpr int smem_bytes_for(nvshmemx_smem_amount_t amount) {
   return static_cast<int>(Staging::kLine + Staging::kStages * stage_bytes);
 }
 
+/// NVSHMEM's amounts, which some of its programs have compiled in.
+WARPSHMEM_INLINE constexpr int nvshmem_smem(nvshmemx_smem_amount_t amount) {
+  return amount == NVSHMEMX_SMEM_BARRIERS_ONLY ? 1152
+         : amount == NVSHMEMX_SMEM_MINIMUM     ? 32 << 10
+                                               : 64 << 10;
+}
+
 /// Where a block's threads find the TMA scratch. Shared memory starts with any contents, so the
 /// record holds only while it has the block's tag.
 template <class Unit>

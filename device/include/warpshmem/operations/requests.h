@@ -37,6 +37,7 @@ enum class Completion : uint8_t {
   blocking,  ///< a put's source is free, and a get's data has arrived, when the call returns
   at_quiet,
   deferred,  ///< the same, and it need not start before a later call on its channel
+  batched,   ///< at_quiet, in a region that lets a network hold it until the region's end
 };
 
 struct Strided {

@@ -99,6 +99,15 @@ WARPSHMEM_INLINE WaitCondition condition_on(bool blocks, WaitCondition::Goal goa
   return condition;
 }
 
+/// That a counter which wraps has reached `count`, from less than 2^62 away. Of signed and unsigned
+/// numbers, it compares as those whose own wrap is the further from `count`.
+WARPSHMEM_INLINE WaitCondition counter_reaches(const uint64_t* counter, uint64_t count) {
+  WaitCondition condition =
+      condition_on(true, WaitCondition::Goal::value, counter, NVSHMEM_CMP_GE, count);
+  condition.is_signed = (count + (uint64_t{1} << 62)) >> 63 == 0;
+  return condition;
+}
+
 /// Waits for the words one after the other, so that each need hold only at some time.
 template <class Read>
 WARPSHMEM_INLINE uint64_t wait_for_all(const WaitCondition& condition, const DeviceState& state,

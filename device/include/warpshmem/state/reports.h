@@ -28,6 +28,8 @@ enum class DeviceError : uint32_t {
   misaligned,
   null_buffer,
   null_indices,
+  // Only tiles find this.
+  tile_limit,
 };
 
 /// A report of several words, which one thread at a time writes.

@@ -74,6 +74,12 @@ class Ibgda {
     integer_atomic({flag, value, 0, AtomicOp::swap, sizeof value, false, bytes != 0});
   }
 
+  WARPSHMEM_INLINE void move_between_heaps(bool puts, void* to, const void* from,
+                                           size_t bytes) const {
+    move_directly(puts ? Verb::write : Verb::read, puts ? to : from, puts ? from : to, bytes,
+                  Completion::at_quiet);
+  }
+
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
     return post_word(own_qp(), from, {Verb::read, {}, width}, true);
   }
@@ -119,6 +125,9 @@ class Ibgda {
     }
     lanes.sync();
   }
+
+  /// Starts the channel's deferred requests, and waits for none.
+  WARPSHMEM_INLINE void send_deferred() const { queue(own_qp()).send_deferred(); }
 
  private:
   using Wqe = ibgda::Wqe;

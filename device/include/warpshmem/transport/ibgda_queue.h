@@ -155,7 +155,13 @@ class SendQueue {
     });
   }
 
-  /// The same for all queue pairs. One thread at a time sweeps, for all that came before it began.
+  /// Only a poster may ring, so this posts the read that the next drain would need anyway. If the
+  /// queue ends with a read, its poster has rung.
+  WARPSHMEM_INLINE void send_deferred() const {
+    if (load_relaxed(pair().rung) != load_relaxed(pair().reserved)) drain(false);
+  }
+
+  /// Drains all queue pairs. One thread at a time sweeps, for all that came before it began.
   static WARPSHMEM_INLINE void drain_all(const IbgdaQueues& queues) {
     constexpr uint64_t kStep = uint64_t{1} << 32;
     uint64_t* const root = &queues.activity->root;

@@ -1,6 +1,7 @@
 // A handle on one target by the transport that the router chose. P2p has the members' contracts.
 #pragma once
 
+#include "../operations/regions.h"
 #include "ibgda.h"
 #include "p2p.h"
 #include "proxy.h"
@@ -17,6 +18,7 @@ class Link {
                         bool is_mapped)
       : by_p2p_(by_p2p),
         by_nic_(state.ibgda.pairs_per_pe != 0),
+        is_on_channel_(target.channel != NVSHMEMX_QP_ANY),
         p2p_(p2p),
         ibgda_(state, target, is_mapped),
         proxy_(state, target.pe, is_mapped) {}
@@ -27,12 +29,31 @@ class Link {
   template <class Group>
   WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
-    WARPSHMEM_BY_TRANSPORT(put(group, to, from, bytes, completion));
+    is_p2p() ? p2p_.put(group, to, from, bytes, completion)
+             : put_by_network(group, to, from, bytes, completion);
   }
   template <class Group>
   WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
-    WARPSHMEM_BY_TRANSPORT(get(group, to, from, bytes, completion));
+    is_p2p() ? p2p_.get(group, to, from, bytes, completion)
+             : get_by_network(group, to, from, bytes, completion);
+  }
+  /// The same two for a link that is not P2P.
+  template <class Group>
+  WARPSHMEM_INLINE void put_by_network(const Group& group, void* to, const void* from, size_t bytes,
+                                       Completion completion) const {
+    completion = in_region(completion);
+    is_nic() ? ibgda_.put(group, to, from, bytes,
+                          completion == Completion::batched ? Completion::deferred : completion)
+             : proxy_.put(group, to, from, bytes, completion);
+  }
+  /// IBGDA holds no read back, since a drain takes one at the end of a queue to be under way.
+  template <class Group>
+  WARPSHMEM_INLINE void get_by_network(const Group& group, void* to, const void* from, size_t bytes,
+                                       Completion completion) const {
+    is_nic() ? ibgda_.get(group, to, from, bytes,
+                          completion == Completion::batched ? Completion::at_quiet : completion)
+             : proxy_.get(group, to, from, bytes, in_region(completion));
   }
   template <class Group>
   WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
@@ -56,6 +77,11 @@ class Link {
   WARPSHMEM_INLINE void put_and_set(const Group& group, void* to, const void* from, size_t bytes,
                                     uint64_t* flag, uint64_t value) const {
     WARPSHMEM_BY_NETWORK(put_and_set(group, to, from, bytes, flag, value));
+  }
+  /// And this: one thread's put or get, with both ends in a heap, that completes at a quiet.
+  WARPSHMEM_INLINE void move_between_heaps(bool puts, void* to, const void* from,
+                                           size_t bytes) const {
+    WARPSHMEM_BY_NETWORK(move_between_heaps(puts, to, from, bytes));
   }
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
     return WARPSHMEM_BY_TRANSPORT(load(from, width));
@@ -84,8 +110,14 @@ class Link {
   }
 
  private:
+  /// The end of a region does not look at channels.
+  [[nodiscard]] WARPSHMEM_INLINE Completion in_region(Completion completion) const {
+    return is_on_channel_ ? completion : batched_in_region(completion);
+  }
+
   bool by_p2p_;
   bool by_nic_;
+  bool is_on_channel_;
   P2p p2p_;
   Ibgda ibgda_;
   Proxy proxy_;

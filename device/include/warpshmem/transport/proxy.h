@@ -28,7 +28,7 @@ class Proxy {
     }
     WARPSHMEM_NO_UNROLL
     for (size_t done = group.rank() * kPayload; done < bytes; done += group.size() * kPayload) {
-      write(advance(to, done), advance(from, done), piece_of(bytes - done));
+      write(advance(to, done), advance(from, done), piece_of(bytes - done), completion);
     }
   }
 
@@ -111,6 +111,12 @@ class Proxy {
     }
   }
 
+  WARPSHMEM_INLINE void move_between_heaps(bool puts, void* to, const void* from,
+                                           size_t bytes) const {
+    by_reference(puts ? Kind::put : Kind::get, puts ? to : from, puts ? from : to, bytes,
+                 Completion::at_quiet, kOnHost);
+  }
+
   [[nodiscard]] WARPSHMEM_INLINE uint64_t load(const void* from, unsigned width) const {
     return fetch(ring().post({Kind::read, pe_, offset_of(from), width, {}, true}), width);
   }
@@ -135,18 +141,30 @@ class Proxy {
                                      Completion completion, bool local_on_host) const {
     const bool blocks = completion == Completion::blocking;
     release_fence();
-    const uint64_t ticket = ring().post(
-        {kind, pe_, offset_of(remote), 0, {address_bits(local), bytes}, blocks, {}, local_on_host});
+    const uint64_t ticket = ring().post({kind,
+                                         pe_,
+                                         offset_of(remote),
+                                         0,
+                                         {address_bits(local), bytes},
+                                         blocks,
+                                         {},
+                                         local_on_host,
+                                         completion == Completion::batched});
     if (blocks) ring().await_answer(ticket);
   }
 
-  /// Orders earlier requests before later ones, and before later stores to a mapped heap.
-  static WARPSHMEM_INLINE void fence(const ProxyQueues& queues) {
+  /// The proxy holds no request across a fence.
+  static WARPSHMEM_INLINE void end_batches(const ProxyQueues& queues) {
     WARPSHMEM_NO_UNROLL
     for (unsigned index = 0; index < proxy::kNetworkRings; ++index) {
       const proxy::Ring ring(queues, index);
       if (ring.may_be_busy()) ring.post({Kind::fence});
     }
+  }
+
+  /// Orders earlier requests before later ones, and before later stores to a mapped heap.
+  static WARPSHMEM_INLINE void fence(const ProxyQueues& queues) {
+    end_batches(queues);
     proxy::Ring(queues, proxy::kMappedRing).drain();
   }
 
@@ -175,7 +193,8 @@ class Proxy {
     return static_cast<unsigned>(bytes < kPayload ? bytes : kPayload);
   }
 
-  WARPSHMEM_INLINE void write(void* to, const char* from, unsigned bytes) const {
+  WARPSHMEM_INLINE void write(void* to, const char* from, unsigned bytes,
+                              Completion completion) const {
     const uint64_t ticket = ring().reserve();
     if (has_given_up(state_.abort_flag)) return;
     const bool needs_payload = bytes > sizeof(Vector);
@@ -185,7 +204,15 @@ class Proxy {
       if (needs_payload) PlainAccess::store(ring().payload(ticket) + offset, last);
     });
     if (needs_payload) release_fence();
-    ring().publish(ticket, {Kind::write, pe_, offset_of(to), bytes, last});
+    ring().publish(ticket, {Kind::write,
+                            pe_,
+                            offset_of(to),
+                            bytes,
+                            last,
+                            false,
+                            {},
+                            false,
+                            completion == Completion::batched});
   }
 
   WARPSHMEM_INLINE void read(char* to, const void* from, unsigned bytes) const {

@@ -26,6 +26,7 @@ struct Request {
   bool awaited = false;  ///< the poster waits for an answer; an atomic then fetches
   AtomicOp op = AtomicOp::read;
   bool local_on_host = false;  ///< the CPU can copy the local buffer, and a GPU may not
+  bool is_batched = false;     ///< it may wait a little for more requests to its peer
 
   /// Whether the poster takes something out of the slot before it can be used again.
   [[nodiscard]] WARPSHMEM_INLINE bool fetches() const {
@@ -39,11 +40,12 @@ struct PackedRequest {
   Vector halves[2];
 
   static WARPSHMEM_INLINE PackedRequest pack(const Request& request, uint64_t lap) {
-    const uint64_t command =
-        static_cast<uint64_t>(request.kind) | static_cast<uint64_t>(request.op) << 4 |
-        uint64_t{request.awaited} << 8 | uint64_t{request.local_on_host} << 9 |
-        request.words.low >> 63 << 10 | request.words.high >> 63 << 11 |
-        uint64_t{request.bytes} << 16 | static_cast<uint64_t>(request.pe) << 32;
+    const uint64_t command = static_cast<uint64_t>(request.kind) |
+                             static_cast<uint64_t>(request.op) << 4 |
+                             uint64_t{request.awaited} << 8 | uint64_t{request.local_on_host} << 9 |
+                             request.words.low >> 63 << 10 | request.words.high >> 63 << 11 |
+                             uint64_t{request.is_batched} << 12 | uint64_t{request.bytes} << 16 |
+                             static_cast<uint64_t>(request.pe) << 32;
     return {{{command << 1 | lap, request.offset << 1 | lap},
              {request.words.low << 1 | lap, request.words.high << 1 | lap}}};
   }
@@ -63,7 +65,8 @@ struct PackedRequest {
             {halves[1].low >> 1 | command >> 10 << 63, halves[1].high >> 1 | command >> 11 << 63},
             (command >> 8 & 1) != 0,
             static_cast<AtomicOp>(command >> 4 & 15),
-            (command >> 9 & 1) != 0};
+            (command >> 9 & 1) != 0,
+            (command >> 12 & 1) != 0};
   }
 };
 static_assert(sizeof(PackedRequest) == 32);

@@ -66,6 +66,27 @@ class Router {
             route.data == TransportId::p2p};
   }
 
+  /// The link for data to a PE of the job, by a network even if the PE is mapped. A network that
+  /// carries a peer's atomics can carry its data too. The proxy's ring for mapped heaps is the one
+  /// that a fence waits for.
+  [[nodiscard]] WARPSHMEM_INLINE Link preferring_network(Target target) const {
+    const PeerRoute route = state_.routes[target.pe];
+    const bool is_mapped = route.data == TransportId::p2p;
+    const bool has_no_other = target.pe == state_.my_pe || route.atomics <= TransportId::p2p;
+    return {state_, target, is_mapped && has_no_other, P2p(route.heap_distance),
+            is_mapped && !has_ibgda()};
+  }
+  /// The link on which `atomic` can follow those puts. Its transport is that of atomics().
+  [[nodiscard]] WARPSHMEM_INLINE Link atomics_after_network(Target target,
+                                                            const Atomic& atomic) const {
+    const bool by_p2p = atomics(target, atomic).is_p2p();
+    const PeerRoute route = state_.routes[target.pe];
+    // IBGDA skips a step for an atomic whose puts have gone by P2P.
+    const bool is_mapped =
+        has_ibgda() ? preferring_network(target).is_p2p() : route.data == TransportId::p2p;
+    return {state_, target, by_p2p, P2p(route.heap_distance), is_mapped};
+  }
+
   /// Whether `pe`'s heap can be reached by loads and stores, and if so how far it is from ours.
   WARPSHMEM_INLINE bool find_mapping(int pe, ptrdiff_t& distance) const {
     distance = range_distance(pe);
@@ -114,12 +135,12 @@ class Router {
   [[nodiscard]] WARPSHMEM_INLINE bool has_ibgda() const {
     return kHasIbgda && state_.ibgda.pairs_per_pe != 0;
   }
+  [[nodiscard]] WARPSHMEM_INLINE bool has_network() const { return has_proxy() || has_ibgda(); }
 
  private:
   [[nodiscard]] WARPSHMEM_INLINE bool has_proxy() const {
     return kHasProxy && state_.proxy.depth != 0;
   }
-  [[nodiscard]] WARPSHMEM_INLINE bool has_network() const { return has_proxy() || has_ibgda(); }
   /// Init refuses such a job, but of the files that -rdc links it sees only one's macros.
   WARPSHMEM_INLINE void require_network(Target target) const {
     if ((!kHasIbgda || !kHasProxy) && !has_network()) {
