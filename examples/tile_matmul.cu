@@ -5,6 +5,7 @@
 #include <nvshmem.h>
 #include <nvshmemx.h>
 
+#include <cpp_api/nvshmemx_tile_api.hpp>
 #include <cstdio>
 #include <vector>
 

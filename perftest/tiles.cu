@@ -5,6 +5,7 @@
 #include <nvshmemx.h>
 
 #include <algorithm>
+#include <cpp_api/nvshmemx_tile_api.hpp>
 #include <cstdio>
 #include <vector>
 

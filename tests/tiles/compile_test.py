@@ -15,7 +15,8 @@ CCCL = [f"{folder}/cccl" for folder in CUDA_INCLUDE]  # its place from CUDA 13 o
 
 TYPES = """
 #include <nvshmemx.h>
-using Columns = nvshmemx::Layout<nvshmemx::shape<ConstInt<4>, int>, nvshmemx::stride<ConstInt<1>, long>>;
+using Columns =
+    nvshmemx::Layout<nvshmemx::shape<ConstInt<4>, int>, nvshmemx::stride<ConstInt<1>, long>>;
 constexpr Columns kLayout = nvshmemx::make_layout(nvshmemx::make_shape(ConstInt<4>{}, 3),
                                                   nvshmemx::make_stride(ConstInt<1>{}, 8L));
 constexpr nvshmemx::Tensor<float, Columns> kNull(kLayout);

@@ -1,4 +1,6 @@
 // The public tile calls on a GPU, in every scope, against the serial code of the scenarios.
+#include <cpp_api/nvshmemx_tile_api.hpp>
+
 #include "tests/tiles/gpu_support.cuh"
 #include "tests/tiles/scenario.h"
 

@@ -108,12 +108,11 @@ TEST_F(OnRealRoutes, ACountedPutAddsItsBytesAfterThem) {
 }
 
 TEST_F(OnRealRoutes, ABlockIsInOneRegionAtATime) {
-  const auto table = std::make_unique<RegionTable>();
-  const BlockRegion own(*table, 77);
+  const std::uint64_t own = 77;
   by_block([&](const BlockCaller& caller) {
-    const auto is_active = [&](std::uint32_t hints, const BlockRegion& region) {
+    const auto is_active = [&](std::uint32_t hints, std::uint64_t block) {
       int answer = -1;
-      return caller.is_in_region(hints, &answer, region) == 0 ? answer : -1;
+      return caller.is_in_region(hints, &answer, block) == 0 ? answer : -1;
     };
     std::uint64_t handle = 0;
     std::uint64_t other = 0;
@@ -127,20 +126,24 @@ TEST_F(OnRealRoutes, ABlockIsInOneRegionAtATime) {
       EXPECT_EQ(is_active(0, own), 1);
       EXPECT_EQ(is_active(1, own), attributes == nullptr ? 0 : 1);
       EXPECT_EQ(is_active(2, own), -1);
-      EXPECT_EQ(is_active(0, {*table, 78}), 0);
+      EXPECT_EQ(is_active(0, own + 1), 0);
       EXPECT_EQ(caller.start_region(&other, attributes, own), 1);
       EXPECT_EQ(caller.stop_region(handle + 1, own), 1);
       EXPECT_EQ(caller.stop_region(handle, own), 0);
     }
   });
-  // A GPU holds some 5000 blocks at once.
-  std::uint64_t blocks = 0;
+  // A GPU holds up to some 5000 blocks at once.
+  const std::uint64_t first = std::uint64_t{5} << 36;
+  std::vector<std::uint64_t> handles;
   int code = 0;
-  for (std::uint64_t handle = 0; code == 0; ++blocks) {
-    code = alone.start_region(&handle, nullptr, {*table, (std::uint64_t{5} << 36) + blocks});
+  for (std::uint64_t handle = 0;
+       (code = alone.start_region(&handle, nullptr, first + handles.size())) == 0;) {
+    handles.push_back(handle);
   }
   EXPECT_EQ(code, NVSHMEMX_ERROR_OUT_OF_MEMORY);
-  EXPECT_GT(blocks, 10'000);
+  EXPECT_GT(handles.size(), 6000);
+  for (std::size_t i = 0; i < handles.size(); ++i)
+    EXPECT_EQ(alone.stop_region(handles[i], first + i), 0);
 }
 
 TEST_F(OnRealRoutes, ARegionsEndSendsItsPutsWithFewDoorbells) {

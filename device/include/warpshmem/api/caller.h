@@ -177,7 +177,8 @@ class Caller {
   }
 
   WARPSHMEM_INLINE int start_region(uint64_t* handle, const nvshmemx_region_attrs_t* attributes,
-                                    const BlockRegion& region = region_of_block()) const {
+                                    uint64_t block = block_identity()) const {
+    const BlockRegion region(routes_.state(), block);
     group_.sync();
     const uint32_t hints = attributes == nullptr ? 0 : attributes->hints;
     if (group_.any(handle == nullptr || (hints & ~BlockRegion::kKnownHints) != 0 ||
@@ -192,8 +193,8 @@ class Caller {
     return opened != 0 ? NVSHMEMX_SUCCESS : NVSHMEMX_ERROR_OUT_OF_MEMORY;
   }
 
-  WARPSHMEM_INLINE int stop_region(uint64_t handle,
-                                   const BlockRegion& region = region_of_block()) const {
+  WARPSHMEM_INLINE int stop_region(uint64_t handle, uint64_t block = block_identity()) const {
+    const BlockRegion region(routes_.state(), block);
     if (group_.any(handle == 0 || handle != region.handle())) return NVSHMEMX_ERROR_INVALID_VALUE;
     if (BlockRegion::has_hints(handle, NVSHMEMX_REGION_HINT_BATCH_RMA)) {
       send_batches(group_, routes_.here().state());
@@ -204,7 +205,8 @@ class Caller {
   }
 
   WARPSHMEM_INLINE int is_in_region(uint32_t hints, int* is_active,
-                                    const BlockRegion& region = region_of_block()) const {
+                                    uint64_t block = block_identity()) const {
+    const BlockRegion region(routes_.state(), block);
     if (is_active == nullptr || (hints & ~BlockRegion::kKnownHints) != 0) {
       return NVSHMEMX_ERROR_INVALID_VALUE;
     }

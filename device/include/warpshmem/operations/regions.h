@@ -4,6 +4,7 @@
 
 #include "../primitives/block_identity.h"
 #include "../primitives/counter.h"
+#include "../state/state.h"
 #include "../types/regions.h"
 #include "requests.h"
 
@@ -11,10 +12,12 @@ namespace warpshmem {
 
 /// The open regions, by a hash of their blocks. A word is 0, or the handle of a region.
 struct RegionTable {
-  static constexpr unsigned kBucketBits = 11;
+  /// In the first page of the heap, which the library clears.
+  static constexpr size_t kHeapOffset = size_t{1664} << 10;
+  static constexpr unsigned kBucketBits = 10;
   static constexpr unsigned kWays = 8;
 
-  alignas(64) uint64_t words[kWays << kBucketBits];
+  uint64_t words[kWays << kBucketBits];
 };
 
 /// One block's entry. Only that block writes it, and synchronises before it reads it.
@@ -22,9 +25,10 @@ class BlockRegion {
  public:
   static constexpr uint32_t kKnownHints = NVSHMEMX_REGION_HINT_BATCH_RMA;
 
-  WARPSHMEM_INLINE BlockRegion(RegionTable& table, uint64_t block)
-      : bucket_(table.words + (block * 0x9e3779b97f4a7c15 >> (64 - RegionTable::kBucketBits)) *
-                                  RegionTable::kWays),
+  WARPSHMEM_INLINE BlockRegion(const DeviceState& state, uint64_t block)
+      : bucket_(reinterpret_cast<RegionTable*>(state.heap + RegionTable::kHeapOffset)->words +
+                (block * 0x9e3779b97f4a7c15 >> (64 - RegionTable::kBucketBits)) *
+                    RegionTable::kWays),
         key_(block << 2 | 2) {}
 
   /// Gives 0 outside a region.
@@ -59,12 +63,6 @@ class BlockRegion {
   uint64_t key_;
 };
 
-/// The table belongs to the device code, and takes memory only where that has regions.
-WARPSHMEM_INLINE BlockRegion region_of_block() {
-  static RegionTable table;
-  return {table, block_identity()};
-}
-
 /// Looking for its region would change the code of every nonblocking call, so a file asks for that.
 #if defined(WARPSHMEM_REGIONS) && defined(__CUDA_ARCH__)
 constexpr bool kBatchesInRegions = true;
@@ -73,10 +71,12 @@ constexpr bool kBatchesInRegions = false;
 #endif
 
 /// What a put or a get of a kernel becomes. The library does this for the host's calls.
-WARPSHMEM_INLINE Completion batched_in_region(Completion completion) {
+WARPSHMEM_INLINE Completion batched_in_region([[maybe_unused]] const DeviceState& state,
+                                              Completion completion) {
   if constexpr (kBatchesInRegions) {
     if (completion == Completion::at_quiet &&
-        BlockRegion::has_hints(region_of_block().handle(), NVSHMEMX_REGION_HINT_BATCH_RMA)) {
+        BlockRegion::has_hints(BlockRegion(state, block_identity()).handle(),
+                               NVSHMEMX_REGION_HINT_BATCH_RMA)) {
       return Completion::batched;
     }
   }

@@ -16,7 +16,8 @@ class Link {
   /// `is_mapped` if data to the target goes by P2P, whatever this link does.
   WARPSHMEM_INLINE Link(const DeviceState& state, Target target, bool by_p2p, P2p p2p,
                         bool is_mapped)
-      : by_p2p_(by_p2p),
+      : state_(state),
+        by_p2p_(by_p2p),
         by_nic_(state.ibgda.pairs_per_pe != 0),
         is_on_channel_(target.channel != NVSHMEMX_QP_ANY),
         p2p_(p2p),
@@ -112,9 +113,10 @@ class Link {
  private:
   /// The end of a region does not look at channels.
   [[nodiscard]] WARPSHMEM_INLINE Completion in_region(Completion completion) const {
-    return is_on_channel_ ? completion : batched_in_region(completion);
+    return is_on_channel_ ? completion : batched_in_region(state_, completion);
   }
 
+  const DeviceState& state_;
   bool by_p2p_;
   bool by_nic_;
   bool is_on_channel_;
