@@ -1,4 +1,9 @@
-# Tiles, regions, counted signals and transport policies.
+# Tiles, regions, counted signals and transport policies. ASan would see little of them, since
+# heaps are plain mappings.
+if(WARPSHMEM_SANITIZE MATCHES address)
+  return()
+endif()
+
 add_library(tile_scenarios STATIC scenario.cpp)
 target_include_directories(tile_scenarios PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tile_scenarios PRIVATE warpshmem_plain_headers)
@@ -11,8 +16,9 @@ add_test(NAME tiles.every_machine
   COMMAND protocol_test --gtest_also_run_disabled_tests --gtest_filter=Tiles.DISABLED_*)
 set_tests_properties(tiles.every_machine PROPERTIES LABELS full TIMEOUT 900)
 if(WARPSHMEM_SANITIZE MATCHES thread)
-  add_test(NAME tiles.race_without_release COMMAND protocol_test --gtest_filter=Tiles.*InAFlatTeam)
-  set_tests_properties(tiles.race_without_release PROPERTIES LABELS tsan
+  add_test(NAME protocol_tiles_race_without_release
+    COMMAND protocol_test --gtest_filter=Tiles.*InAFlatTeam)
+  set_tests_properties(protocol_tiles_race_without_release PROPERTIES LABELS tsan
     ENVIRONMENT "PROTOCOL_TEST_WITHOUT_RELEASE=1;TSAN_OPTIONS=halt_on_error=1:symbolize=0"
     PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
 endif()

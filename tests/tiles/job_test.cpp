@@ -59,8 +59,8 @@ class OnRealRoutes : public ::testing::Test {
 
 TEST_F(OnRealRoutes, TilesMatchSerialCode) {
   const char* const rounds = std::getenv("TILE_ROUNDS");
-  const auto scenarios =
-      tile_scenarios(static_cast<unsigned>(state.n_pes), rounds == nullptr ? 4 : std::stoi(rounds));
+  const auto scenarios = tile_scenarios(static_cast<unsigned>(state.n_pes),
+                                        rounds == nullptr ? 4 : std::stoi(rounds), 1);
   Image ordinary(TileScenario::kMostBytes);
   by_block([&](const BlockCaller& caller) {
     for (const TileScenario& scenario : scenarios) {

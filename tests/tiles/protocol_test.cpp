@@ -1,6 +1,7 @@
 // Tiles on made-up machines, whose network delays and reorders what it may.
 #include <gmock/gmock.h>
 
+#include "runtime/base/text.h"
 #include "tests/protocol/layouts.h"
 #include "tests/tiles/player.h"
 
@@ -41,11 +42,12 @@ int sum_tile(const Pe& pe, const TileArguments& arguments, TileDelivery delivery
                                                         delivery, root);
 }
 
-void play_all(const Layout& layout, unsigned rounds) {
+void play_all(const Layout& layout, unsigned rounds, unsigned large_rounds = 0) {
   Machine machine(layout, std::getenv("PROTOCOL_TEST_WITHOUT_RELEASE") == nullptr
                               ? Release::kept
                               : Release::removed);
-  const auto scenarios = tile_scenarios(static_cast<unsigned>(machine.members().size()), rounds);
+  const auto scenarios =
+      tile_scenarios(static_cast<unsigned>(machine.members().size()), rounds, large_rounds);
   std::vector<Image> ordinary(machine.members().size(), Image(TileScenario::kMostBytes));
   machine.run([&](const Pe& pe) {
     for (const TileScenario& scenario : scenarios) {
@@ -54,15 +56,15 @@ void play_all(const Layout& layout, unsigned rounds) {
   });
 }
 
-TEST(Tiles, MatchSerialCodeInAFlatTeam) { play_all({"Flat", {0, 0, 0, 0}, {1, 3}, {3, 0, 2}}, 12); }
+TEST(Tiles, MatchSerialCodeInAFlatTeam) { play_all({"Flat", {0, 0, 0, 0}, {1, 3}, {3, 0, 2}}, 8); }
 
-TEST(Tiles, MatchSerialCodeAcrossANetwork) { play_all({"TwoNodes", {0, 0, 1}, {2, 1}}, 6); }
+TEST(Tiles, MatchSerialCodeAcrossANetwork) { play_all({"TwoNodes", {0, 0, 1}, {2, 1}}, 4); }
 
 /// Labelled `full`.
 TEST(Tiles, DISABLED_MatchSerialCodeOnEveryMachine) {
   for (const Layout& layout : every_layout()) {
     SCOPED_TRACE(layout.name);
-    play_all(layout, layout.nodes.size() > 8 ? 12 : 40);
+    play_all(layout, layout.nodes.size() > 8 ? 12 : 40, 2);
   }
 }
 

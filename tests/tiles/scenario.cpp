@@ -179,12 +179,12 @@ std::string TileScenario::fault_in(int rank, const char* symmetric, const char* 
          std::to_string(calls_[rank].to);
 }
 
-std::vector<TileScenario> tile_scenarios(unsigned members, unsigned rounds) {
+std::vector<TileScenario> tile_scenarios(unsigned members, unsigned rounds, unsigned large_rounds) {
   std::vector<TileScenario> scenarios;
   scenarios.reserve(std::size_t{rounds} * kTileOps);
   for (unsigned i = 0; i < rounds * kTileOps; ++i) {
     scenarios.emplace_back(members * 10'000 + i, members, static_cast<TileOp>(i % kTileOps),
-                           i < kTileOps);
+                           i < large_rounds * kTileOps);
   }
   return scenarios;
 }

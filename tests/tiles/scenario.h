@@ -64,7 +64,7 @@ class TileScenario {
   std::vector<Image> after_;
 };
 
-/// `rounds` of every operation, of which the first is large.
-std::vector<TileScenario> tile_scenarios(unsigned members, unsigned rounds);
+/// `rounds` of every operation, of which the first `large_rounds` are large.
+std::vector<TileScenario> tile_scenarios(unsigned members, unsigned rounds, unsigned large_rounds);
 
 }  // namespace warpshmem::testing

@@ -39,6 +39,25 @@ TRANSFER(block_put, float, tile_put_block, kRemote)
 COLLECTIVE(block_sum, __nv_bfloat16, tile_sum_reduce, _block, kPull, bound)
 
 #ifdef EVERY_CALL
+/// What the compiler knows of a layout lets it work out more ahead.
+#define KNOWN_LAYOUT(name, call, Extent, ...)                                                     \
+  extern "C" __global__ void name(float* to, float* from, Extent rows, Extent columns,            \
+                                  int rounds) {                                                   \
+    const auto layout = nvshmemx::make_layout(nvshmemx::make_shape(__VA_ARGS__),                  \
+                                              nvshmemx::make_stride(2 * columns, ConstInt<1>{})); \
+    const nvshmemx::Tensor source(from + blockIdx.x * rows * 2 * columns, layout);                \
+    const nvshmemx::Tensor destination(to + blockIdx.x * rows * 2 * columns, layout);             \
+    const int next = (nvshmem_my_pe() + 1) % nvshmem_n_pes();                                     \
+    for (int round = 0; round < rounds; ++round) {                                                \
+      nvshmemx::call<decltype(source), decltype(source), nvshmemx::shape<>, kRemote>(             \
+          source, destination, {}, {}, next, 0);                                                  \
+    }                                                                                             \
+    nvshmemx_quiet_block();                                                                       \
+  }
+KNOWN_LAYOUT(put_of_int_extents, tile_put_block, int, rows, columns)
+KNOWN_LAYOUT(get_of_int_extents, tile_get_block, int, rows, columns)
+KNOWN_LAYOUT(get_of_constant_extents, tile_get_block, size_t, ConstInt<128>{}, ConstInt<200>{})
+
 #define OF_SCOPE(scope, suffix)                                                        \
   TRANSFER(scope##_peer_put, __half, tile_put##suffix, kPeer)                          \
   TRANSFER(scope##_get, float, tile_get##suffix, kRemote)                              \

@@ -41,8 +41,9 @@ class TileWalk {
   template <class Byte>
   [[nodiscard]] WARPSHMEM_INLINE Cursor<Byte> cursor(Byte* start, ptrdiff_t pitch) const {
     const ptrdiff_t step = row_step_ * pitch + column_step_;
-    return {start + first_row_ * pitch + column_, static_cast<Step>(step / kUnit),
-            static_cast<Step>((step + pitch - row_bytes_) / kUnit)};
+    // The compiler would otherwise divide anew for each word.
+    return {start + first_row_ * pitch + column_, no_hoist(static_cast<Step>(step / kUnit)),
+            no_hoist(static_cast<Step>((step + pitch - row_bytes_) / kUnit))};
   }
 
   /// Calls `work()` for each of this thread's batches.
