@@ -1,5 +1,6 @@
 """Compiles the templates of nvshmemx.h as programs use them, and counts their registers."""
 
+import itertools
 import re
 import sys
 import unittest
@@ -57,9 +58,9 @@ class WideTiles(unittest.TestCase):
 
 class EveryTemplate(WideTiles):
     def test_each_call_launches_with_1024_threads(self) -> None:
-        for rdc in ("-rdc=false", "-rdc=true"):
-            with self.subTest(rdc):
-                self.check("-arch=sm_90", "-DEVERY_CALL", rdc)
+        for scope, rdc in itertools.product((1, 2, 3, 4), ("-rdc=false", "-rdc=true")):
+            with self.subTest(scope=scope, rdc=rdc):
+                self.check("-arch=sm_90", f"-DEVERY_CALL={scope}", rdc)
 
     def test_nvrtc_compiles_them(self) -> None:
         flags = ["-arch=compute_90", "-std=c++17", *(f"-I{folder}" for folder in CCCL)]

@@ -1,5 +1,6 @@
 // Kernels with no launch bounds, each of which must fit in the 64 registers that a block of 1024
-// threads leaves it. EVERY_CALL adds the rest of the calls and the scopes. NVRTC compiles this too.
+// threads leaves it. EVERY_CALL, from 1 to 4, adds the other calls of one scope. NVRTC compiles
+// this too.
 #define NVSHMEMX_ENABLE_TRANSPORT_POLICY
 #include <nvshmemx.h>
 
@@ -54,9 +55,11 @@ COLLECTIVE(block_sum, __nv_bfloat16, tile_sum_reduce, _block, kPull, bound)
     }                                                                                             \
     nvshmemx_quiet_block();                                                                       \
   }
+#if EVERY_CALL == 1
 KNOWN_LAYOUT(put_of_int_extents, tile_put_block, int, rows, columns)
 KNOWN_LAYOUT(get_of_int_extents, tile_get_block, int, rows, columns)
 KNOWN_LAYOUT(get_of_constant_extents, tile_get_block, size_t, ConstInt<128>{}, ConstInt<200>{})
+#endif
 
 #define OF_SCOPE(scope, suffix)                                                        \
   TRANSFER(scope##_peer_put, __half, tile_put##suffix, kPeer)                          \
@@ -66,8 +69,13 @@ KNOWN_LAYOUT(get_of_constant_extents, tile_get_block, size_t, ConstInt<128>{}, C
   COLLECTIVE(scope##_broadcast, __half, tile_broadcast, suffix, kPush, bound)          \
   COLLECTIVE(scope##_two_shot, float, tile_sum_reduce, suffix, kTwoShot, bound, round) \
   COLLECTIVE(scope##_rooted, __half, tile_max_rooted_reduce, suffix, kPull, bound, round)
+#if EVERY_CALL == 1
 OF_SCOPE(block, _block)
+#elif EVERY_CALL == 2
 OF_SCOPE(warpgroup, _warpgroup)
+#elif EVERY_CALL == 3
 OF_SCOPE(warp, _warp)
+#else
 OF_SCOPE(thread, )
+#endif
 #endif

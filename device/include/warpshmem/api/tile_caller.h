@@ -19,7 +19,7 @@ class TileCaller {
     const Tile tile = tile_of(arguments);
     check(tile, tile.to, tile.to_pitch, pe);
     caller_.group().sync();
-    put_tile(caller_.group(), caller_.routes(), tile, pe);
+    move_tile<true>(caller_.group(), caller_.routes(), tile, pe);
     return finish(pe, completion);
   }
 
@@ -28,7 +28,7 @@ class TileCaller {
     const Tile tile = tile_of(arguments);
     check(tile, tile.from, tile.from_pitch, pe);
     caller_.group().sync();
-    get_tile(caller_.group(), caller_.routes(), tile, pe);
+    move_tile<false>(caller_.group(), caller_.routes(), tile, pe);
     return finish(pe, completion);
   }
 
@@ -51,8 +51,8 @@ class TileCaller {
     WARPSHMEM_NO_UNROLL
     for (int place = 1; place <= targets; ++place) {
       const TeamMember member = member_of(team);
-      put_tile(FewLoads<Group>{caller_.group()}, caller_.routes(), tile,
-               member.pe(member.rank_after(static_cast<unsigned>(place))));
+      move_tile<true>(FewLoads<Group>{caller_.group()}, caller_.routes(), tile,
+                      member.pe(member.rank_after(static_cast<unsigned>(place))));
     }
     caller_.group().sync();
     return NVSHMEMX_SUCCESS;

@@ -135,7 +135,7 @@ class StagedTileReduction {
     }
   }
 
-  /// A put_tile() or a get_tile() that leaves out a network's code for memory outside the heap.
+  /// A move_tile() that leaves out a network's code for memory outside the heap.
   template <bool Puts>
   WARPSHMEM_INLINE void move(Tile piece, int pe) const {
     if (ptrdiff_t distance = 0; member_.routes.find_mapping(pe, distance)) {

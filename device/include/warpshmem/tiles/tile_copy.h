@@ -45,30 +45,27 @@ WARPSHMEM_INLINE void copy_tile(const Group& group, const Tile& tile) {
       [](char* to, Vector vector) { PlainAccess::store(to, vector); });
 }
 
-/// Like a put with Completion::at_quiet. A network carries each row as one.
-template <class Group, class Routes>
-WARPSHMEM_INLINE void put_tile(const Group& group, const Routes& routes, Tile tile, int pe) {
+/// Like a put or a get with Completion::at_quiet. A network carries each row as one.
+template <bool Puts, class Group, class Routes>
+WARPSHMEM_INLINE void move_tile(const Group& group, const Routes& routes, Tile tile, int pe) {
   if (ptrdiff_t distance = 0; routes.find_mapping(pe, distance)) {
-    tile.to += distance;
-    return copy_tile<PlainAccess>(group, tile);
+    if constexpr (Puts) {
+      tile.to += distance;
+      return copy_tile<PlainAccess>(group, tile);
+    } else {
+      tile.from += distance;
+      return copy_tile<PeerAccess>(group, tile);
+    }
   }
   for_each_row(group, tile, [&](ptrdiff_t row, GroupPlace threads) {
-    routes.here().data({pe}).put_by_network(threads, tile.to + row * tile.to_pitch,
-                                            tile.from + row * tile.from_pitch, tile.row_bytes,
-                                            Completion::at_quiet);
-  });
-}
-
-template <class Group, class Routes>
-WARPSHMEM_INLINE void get_tile(const Group& group, const Routes& routes, Tile tile, int pe) {
-  if (ptrdiff_t distance = 0; routes.find_mapping(pe, distance)) {
-    tile.from += distance;
-    return copy_tile<PeerAccess>(group, tile);
-  }
-  for_each_row(group, tile, [&](ptrdiff_t row, GroupPlace threads) {
-    routes.here().data({pe}).get_by_network(threads, tile.to + row * tile.to_pitch,
-                                            tile.from + row * tile.from_pitch, tile.row_bytes,
-                                            Completion::at_quiet);
+    const auto link = routes.here().data({pe});
+    char* const to = tile.to + row * tile.to_pitch;
+    const char* const from = tile.from + row * tile.from_pitch;
+    if constexpr (Puts) {
+      link.put_by_network(threads, to, from, tile.row_bytes, Completion::at_quiet);
+    } else {
+      link.get_by_network(threads, to, from, tile.row_bytes, Completion::at_quiet);
+    }
   });
 }
 
