@@ -9,7 +9,7 @@ DEVICE = "device/include/warpshmem"
 # A folder may include itself, and those of earlier rows. Those of one row are independent.
 LAYERS = [
     *([f"{DEVICE}/{name}"] for name in ("types", "primitives", "state", "operations", "copy")),
-    *([f"{DEVICE}/{name}"] for name in ("transport", "collectives", "api")),
+    *([f"{DEVICE}/{name}"] for name in ("transport", "collectives", "tiles", "api")),
     ["device/include"],
     [f"{DEVICE}/compat", "device/bitcode"],
     *([f"runtime/{name}"] for name in ("base", "net", "control", "bootstrap", "topology", "cuda")),

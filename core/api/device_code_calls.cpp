@@ -86,6 +86,19 @@ int nvshmemx_collective_launch(const void* kernel, warpshmem_dim3 grid, warpshme
   });
 }
 
+int nvshmemx_collective_launch_attr(const nvshmemx_collective_launch_attr_t* attr,
+                                    const void* kernel, void** arguments) {
+  return or_code(on_default_job(__func__), [&](Job& job) {
+    auto [grid, block, shared_bytes, stream, attributes, count] =
+        required(attr, "attr").cuda_config;
+    if (attributes == nullptr && count != 0) {
+      throw Error(Status::invalid_value, "numAttrs is ", count, ", but attrs is null");
+    }
+    device_code(job).launch_resident({find_kernel(job, kernel), grid, block, arguments,
+                                      shared_bytes, stream, attributes, count});
+  });
+}
+
 int nvshmemx_collective_launch_query_gridsize(const void* kernel, warpshmem_dim3 block,
                                               void** arguments, size_t shared_bytes, int* blocks) {
   return or_code(on_default_job(__func__), [&](Job& job) {

@@ -1,5 +1,8 @@
 #include "core/backend/gpu_device_code.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "core/backend/stream_scope.h"
 #include "runtime/base/error.h"
 #include "runtime/base/log.h"
@@ -64,7 +67,7 @@ void GpuDeviceCode::set_state(void* address, const DeviceState& state) {
   const ContextScope scope(gpu_.context());
   struct {
     std::uint32_t version;
-    std::uint16_t dropped_transports;
+    std::uint8_t dropped_transports;
   } start = {};
   static_assert(offsetof(DeviceState, dropped_transports) == sizeof start.version);
   stream_.read(stream_.handle(), &start, address, sizeof start);
@@ -104,14 +107,31 @@ void GpuDeviceCode::launch_resident(const Launch& launch) {
   const StreamScope scope(gpu_, launch.stream);
   const auto most = static_cast<unsigned>(resident_blocks(launch));
   const warpshmem_dim3 grid = volume(launch.grid) == 0 ? warpshmem_dim3{most, 1, 1} : launch.grid;
-  if (most == 0 || volume(grid) > most) {
+  const auto* const given = static_cast<const CUlaunchAttribute*>(launch.attributes);
+  std::vector attributes(given, given + launch.attribute_count);
+  constexpr CUlaunchAttributeID kCooperative = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+  auto cooperation = std::ranges::find(attributes, kCooperative, &CUlaunchAttribute::id);
+  if (cooperation == attributes.end()) {
+    cooperation = attributes.emplace(cooperation);
+    cooperation->id = kCooperative;
+    cooperation->value.cooperative = 1;
+  }
+  if (most == 0 || (cooperation->value.cooperative != 0 && volume(grid) > most)) {
     throw Error(Status::launch_failed, "the stream's SMs hold ", most,
                 " blocks of this kernel at once, not ", larger<std::uint64_t>(volume(grid), 1),
                 "; nvshmemx_collective_launch_query_gridsize gives the limit");
   }
-  check_launch(driver().cuLaunchCooperativeKernel(
-      launch.function, grid.x, grid.y, grid.z, launch.block.x, launch.block.y, launch.block.z,
-      static_cast<unsigned>(launch.shared_bytes), launch.stream, launch.arguments));
+  const auto shared_bytes = static_cast<unsigned>(launch.shared_bytes);
+  const auto [x, y, z] = launch.block;
+  if (launch.attribute_count == 0) {
+    return check_launch(driver().cuLaunchCooperativeKernel(launch.function, grid.x, grid.y, grid.z,
+                                                           x, y, z, shared_bytes, launch.stream,
+                                                           launch.arguments));
+  }
+  const auto count = static_cast<unsigned>(attributes.size());
+  const CUlaunchConfig config = {
+      grid.x, grid.y, grid.z, x, y, z, shared_bytes, launch.stream, attributes.data(), count};
+  check_launch(driver().cuLaunchKernelEx(&config, launch.function, launch.arguments, nullptr));
 }
 
 Undo GpuDeviceCode::make_accessible(void* buffer, std::size_t bytes) {

@@ -179,6 +179,7 @@ void Resources::publish_state(const HeapLayout& layout) {
   char* const base = mappings_->base();
   const std::vector<PeerRoute>& routes = network_->routes();
   device_->write(base + HeapLayout::kRouteTable, routes.data(), routes.size() * sizeof(PeerRoute));
+  device_->zero(base + RegionTable::kHeapOffset, sizeof(RegionTable));
   state_.routes = reinterpret_cast<const PeerRoute*>(base + HeapLayout::kRouteTable);
   state_.heap = base;
   state_.heap_span = layout.span();
@@ -188,6 +189,7 @@ void Resources::publish_state(const HeapLayout& layout) {
   state_.channels = static_cast<std::uint16_t>(std::max(job_.settings.pairs_per_pe, 1));
   state_.watchdog_ticks = Watchdog::ticks_in(job_.settings.watchdog);
   state_.reports = device_->reports();
+  state_.is_tma_off = job_.settings.tma_policy == "disable";
   host_state_ = state_;
   host_state_.routes = routes.data();
   host_state_.proxy = network_->publication().host_queues;

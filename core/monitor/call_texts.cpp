@@ -3,6 +3,7 @@
 #include <array>
 
 #include "runtime/base/text.h"
+#include "warpshmem/tiles/tile_reduction.h"
 
 namespace warpshmem {
 namespace {
@@ -53,7 +54,7 @@ std::string describe_call(Signature call) {
   if (kind == CallKind::alltoallv) {
     text += concat(" of ", call.count == 0 ? "" : concat(call.count, " "), "rows of ", detail);
   } else {
-    text += concat(" of ", call.count);
+    text += call.count == kCountOfTile ? " of a tile of" : concat(" of ", call.count);
   }
   text += concat(" ", name_of(reduction.type));
   if (has_root(kind)) text += concat(" with root ", detail);

@@ -82,6 +82,8 @@ std::string describe_fault(const Fault& fault, const Network& network) {
     case DeviceError::not_symmetric:
       return "a collective was given a buffer outside the symmetric heap, which only host and "
              "stream collectives take";
+    case DeviceError::tile_limit:
+      return "a tile must have less than 2 GiB, and a team that reduces one at most 8192 members";
     case DeviceError::bad_slice:
       return concat("in an alltoallv, the count or the offset for rank ", detail,
                     " is negative, or takes its slice past the rows of the buffer");

@@ -134,6 +134,10 @@ std::span<const SettingSpec> setting_table() {
        "Share one fixed allocation through CUDA IPC, in place of a growing heap."},
       {"NVSHMEM_HEAP_KIND", Choice{&Settings::heap_kind, {"vidmem", "device", "sysmem"}}, "vidmem",
        kFree, "`sysmem` keeps the heap in pinned host memory; the other two mean GPU memory."},
+      {"NVSHMEM_TMA_POLICY", Choice{&Settings::tma_policy, {"disable", "enable", "force"}},
+       "enable", kFree,
+       "Whether files compiled with `WARPSHMEM_TMA` use the TMA. `force` also refuses a GPU that "
+       "has none."},
       {"NVSHMEM_DISABLE_P2P", &Settings::disable_p2p, "0", kSame,
        "Map no other PE's heap, so that all traffic goes through IBGDA or the proxy."},
       {"NVSHMEM_REMOTE_TRANSPORT",

@@ -22,6 +22,7 @@ struct Settings {
   std::size_t growth_step = 0;
   bool disable_cuda_vmm = false;
   std::string heap_kind;
+  std::string tma_policy;
   bool disable_p2p = false;
   std::string remote_transport;
   std::string provider;

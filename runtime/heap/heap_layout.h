@@ -1,12 +1,13 @@
 // What lies where in a PE's heap. Offsets are the same on all PEs.
 //
-//   route table, page table, test words | teams | allocations | registered buffers
+//   route table, page table, regions, test words | teams | allocations | registered buffers
 //
 // Memory is committed to each part only as it is used.
 #pragma once
 
 #include "runtime/heap/heap_memory.h"
 #include "warpshmem/collectives/team.h"
+#include "warpshmem/operations/regions.h"
 
 namespace warpshmem {
 
@@ -52,7 +53,8 @@ struct HeapLayout {
 
 // The span, with 1 TiB for the teams, in pages of two bits.
 static_assert((2 * HeapLayout::kMostLimit + (std::size_t{1} << 40)) / kHeapPage / 4 <=
-              HeapLayout::kAbortFlag - HeapLayout::kPageTable);
+              RegionTable::kHeapOffset - HeapLayout::kPageTable);
+static_assert(RegionTable::kHeapOffset + sizeof(RegionTable) <= HeapLayout::kAbortFlag);
 static_assert(kTeamStateBytes < kHeapPage);
 
 }  // namespace warpshmem

@@ -37,11 +37,19 @@ std::optional<std::size_t> OffsetAllocator::allocate(std::size_t bytes, std::siz
   const auto [room, start] = *fit;
   const auto range = free_.find(start);
   const std::size_t offset = start + range->second - room;
-  erase_free(range);
+  return allocate_at(offset, bytes) ? std::optional(offset) : std::nullopt;
+}
+
+bool OffsetAllocator::allocate_at(std::size_t offset, std::size_t bytes) {
+  const auto after = free_.upper_bound(offset);
+  if (bytes == 0 || (offset | bytes) % quantum_ != 0 || after == free_.begin()) return false;
+  const auto [start, size] = *std::prev(after);
+  if (bytes > size || offset - start > size - bytes) return false;
+  erase_free(std::prev(after));
   insert_free(start, offset - start);
-  insert_free(offset + bytes, room - bytes);
+  insert_free(offset + bytes, start + size - offset - bytes);
   allocated_[offset] = bytes;
-  return offset;
+  return true;
 }
 
 void OffsetAllocator::free(std::size_t offset) {

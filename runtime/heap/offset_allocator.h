@@ -25,6 +25,9 @@ class OffsetAllocator {
   /// on. `alignment` is a power of two.
   [[nodiscard]] std::optional<std::size_t> allocate(std::size_t bytes, std::size_t alignment);
 
+  /// Takes exactly this range, if it is free and made of whole quanta.
+  [[nodiscard]] bool allocate_at(std::size_t offset, std::size_t bytes);
+
   /// `offset` must be allocated.
   void free(std::size_t offset);
 

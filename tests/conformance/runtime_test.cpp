@@ -74,9 +74,9 @@ TEST(Job, ReportsTheVersionsOfItsHeaders) {
 }
 
 TEST(Job, AsksForSharedMemoryThatAPlainLaunchCanGive) {
-  const int barriers = nvshmemx_ask_smem(NVSHMEMX_SMEM_BARRIERS_ONLY);
-  const int least = nvshmemx_ask_smem(NVSHMEMX_SMEM_MINIMUM);
-  const int recommended = nvshmemx_ask_smem(NVSHMEMX_SMEM_RECOMMENDED);
+  const int barriers = warpshmem_ask_smem(NVSHMEMX_SMEM_BARRIERS_ONLY);
+  const int least = warpshmem_ask_smem(NVSHMEMX_SMEM_MINIMUM);
+  const int recommended = warpshmem_ask_smem(NVSHMEMX_SMEM_RECOMMENDED);
   EXPECT_TRUE(0 < barriers && barriers < least && least < recommended && recommended < 48 << 10);
   EXPECT_EQ((barriers | least | recommended) % 16, 0) << "a tile after the scratch stays aligned";
 }

@@ -97,6 +97,10 @@ TEST_F(GpuExamples, JacobiMatchesOnePeWithUnevenAndManyBands) {
   for (const int pes : {3, 8}) expect_every_pe_ok(pes, under_our_launcher(pes, "jacobi"));
 }
 
+TEST_F(GpuExamples, TileMatmulMatchesItsSerialReference) {
+  expect_every_pe_ok(3, under_our_launcher(3, "tile_matmul"));
+}
+
 TEST_F(GpuExamples, MoeMatchesItsSerialReference) {
   expect_every_pe_ok(3, under_our_launcher(3, "moe"));
 }

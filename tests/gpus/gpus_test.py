@@ -167,6 +167,13 @@ class Heaps(GpusTest):
     def test_no_descriptor_stays_for_segments_teams_or_buffers(self) -> None:
         self.job("many-segments", on(0, 1), NVSHMEM_CUMEM_GRANULARITY="2M")
 
+    def test_a_buffer_is_registered_where_all_pes_prefer(self) -> None:
+        self.job("preferred-address", on(0, 1))
+
+    def test_forcing_the_tma_refuses_a_gpu_without_one(self) -> None:
+        older = {"FAKE_ATTRIBUTES": "75=8", "NVSHMEM_TMA_POLICY": "FORCE"}
+        self.assert_ends("older than sm_90", "traffic", on(0, 1), **older)
+
     def test_a_failed_init_frees_no_ipc_heap_that_a_peer_has_open(self) -> None:
         pes = [{"FAKE_FAULT": "slow-close"}, {"USE_GPU": "1"}]
         self.assert_ends("no transport reaches", "traffic", pes, FAKE_CUT="10", **IPC, **NO_PROXY)

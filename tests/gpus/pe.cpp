@@ -214,7 +214,7 @@ void foreign_buffer() {
 }
 
 /// Registers memory of the current GPU.
-void* register_symmetric() {
+void* register_symmetric(void* preferred = nullptr) {
   CUmemAllocationProp properties{};
   properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, Gpu::current().device()};
   properties.allocFlags.gpuDirectRDMACapable = 1;
@@ -223,7 +223,25 @@ void* register_symmetric() {
   check(driver().cuMemCreate(&handle, kPage, &properties, 0), "allocating");
   check(driver().cuMemAddressReserve(&buffer, kPage, kPage, 0, 0), "reserving");
   check(driver().cuMemMap(buffer, kPage, 0, handle, 0), "mapping");
-  return nvshmemx_buffer_register_symmetric(from_device(buffer), kPage, 0);
+  void* const memory = from_device(buffer);
+  if (preferred == nullptr) return nvshmemx_buffer_register_symmetric(memory, kPage, 0);
+  return nvshmemx_buffer_register_symmetric_at_preferred_address(memory, kPage, preferred, 0);
+}
+
+/// A wish is granted if the place is free and aligned, and all PEs have it.
+void preferred_address() {
+  char* const first = static_cast<char*>(register_symmetric());
+  auto* const word = static_cast<std::uint64_t*>(register_symmetric(first + 20 * kPage));
+  require(static_cast<void*>(word) == first + 20 * kPage);
+  nvshmem_uint64_p(word, 7, next_pe());
+  barrier();
+  require(own(word) == 7);
+  require(register_symmetric(word) == first + kPage);
+  require(register_symmetric(first + 30 * kPage + 8) == first + 2 * kPage);
+  require(register_symmetric(first + (30 + nvshmem_my_pe()) * kPage) == first + 3 * kPage);
+  require(register_symmetric(new_words(1)) == first + 4 * kPage);
+  require(nvshmemx_buffer_unregister_symmetric(word, kPage) == 0);
+  require(register_symmetric(word) == word);
 }
 
 void foreign_symmetric_buffer() {
@@ -296,6 +314,7 @@ int main(int /*argc*/, char** argv) {
       {"reset", reset},
       {"call-after-reset", call_after_reset},
       {"original-handles", original_handles},
+      {"preferred-address", preferred_address},
       {"many-segments", many_segments},
       {"foreign-buffer", foreign_buffer},
       {"foreign-symmetric-buffer", foreign_symmetric_buffer},

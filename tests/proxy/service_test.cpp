@@ -141,6 +141,35 @@ TEST_P(Proxies, LongFramesKeepTheirOrderOverWorkersOfAnyNumber) {
   }
 }
 
+TEST_P(Proxies, ARegionsPutsWaitForItsEndOrAnotherRequestOrAWhile) {
+  connect(0);
+  Pe& origin = pes_[0];
+  pes_[1].start();
+  const auto sent_after = [&](int steps) {
+    for (int step = 0; step < steps; ++step) origin.service.step();
+    return origin.service.traffic().staged;
+  };
+  const auto put = [&](Completion completion) {
+    origin.to(1).put(Thread{}, origin.word(0), origin.word(8), 8, completion);
+  };
+  const auto complete = [&] {
+    const std::future<void> drain = std::async([&] { Proxy::drain_all(origin.state.proxy); });
+    while (drain.wait_for(Seconds(0)) != std::future_status::ready) origin.service.step();
+    return sent_after(0);
+  };
+  for (int ending = 0; ending < 3; ++ending) {
+    const std::uint64_t before = sent_after(0);
+    for (int i = 0; i < 3; ++i) {
+      put(Completion::batched);
+      EXPECT_EQ(sent_after(10), before);
+    }
+    if (ending == 0) Proxy::end_batches(origin.state.proxy);
+    if (ending == 1) put(Completion::at_quiet);
+    EXPECT_EQ(sent_after(1) > before, ending != 2);
+    EXPECT_EQ(complete() - before, ending == 1 ? 32 : 24);
+  }
+}
+
 TEST_P(Proxies, AFenceCoversTheStoresOfOtherThreads) {
   connect();
   Pe& origin = pes_[0];

@@ -19,6 +19,11 @@ constexpr int kTransfersPerTurn = 16;
 constexpr int kFramesBeforeGathering = 3;
 constexpr std::size_t kGatheredRequests = 4096;
 
+/// A region's requests wait for a later one, or for a fence. A quiet or a full ring sends neither,
+/// so they leave anyway once this many steps have brought nothing.
+constexpr unsigned kMostHeldSteps = 64;
+constexpr std::size_t kMostHeldRequests = 256;
+
 /// A provider may need the target's thread for RMA, which cannot tell that it is needed.
 constexpr Seconds kNudgePeriod{0.002};
 
@@ -44,7 +49,12 @@ void Requester::take(const Request& request, Claim claim) {
     throw Error(Status::invalid_value, "an atomic on PE ", request.pe, " is not aligned to ",
                 request.bytes, " bytes");
   }
-  peers_.busy(request.pe).backlog.push_back({request, claim, fences_, tasks_++});
+  Peer& peer = peers_.busy(request.pe);
+  // One request that is not to be held takes all those of its backlog along.
+  const bool is_held =
+      request.is_batched && (peer.backlog.empty() || peer.held_steps < kMostHeldSteps);
+  peer.held_steps = is_held ? 0 : kMostHeldSteps;
+  peer.backlog.push_back({request, claim, fences_, tasks_++});
 }
 
 Location Requester::local_side(const Request& request) const {
@@ -84,8 +94,18 @@ bool Requester::is_worth_a_frame(int pe, const Peer& peer) const {
          extent_of(peer.backlog.front().request) >= kLeastDirectBytes;
 }
 
+bool Requester::holds_batch(Peer& peer) const {
+  if (peer.held_steps >= kMostHeldSteps) return false;
+  const bool is_over = peer.backlog.front().fences != fences_ ||
+                       peer.backlog.size() >= kMostHeldRequests ||
+                       extent_of(peer.backlog.back().request) >= kLeastDirectBytes;
+  peer.held_steps = is_over ? kMostHeldSteps : peer.held_steps + 1;
+  return !is_over;
+}
+
 /// A few transfers or one frame, so that other peers and incoming frames get their turn.
 bool Requester::advance_backlog(int pe, Peer& peer) {
+  if (!peer.backlog.empty() && holds_batch(peer)) return true;
   int started = 0;
   for (; started < kTransfersPerTurn && !peer.backlog.empty(); ++started) {
     if (!clear_to_start(peer, nullptr)) {

@@ -84,6 +84,7 @@ class Requester {
     std::uint64_t fences = 0;
     bool next_is_fenced = false;
     std::size_t before_fence = 0;  ///< how many of `unacknowledged` precede the last fence
+    unsigned held_steps = 0;       ///< since the last request, while the backlog is a batch
     std::vector<std::uint64_t> direct_writes;  ///< the numbers of their tasks
     unsigned direct_reads = 0;
     Seconds silence{};
@@ -96,6 +97,7 @@ class Requester {
   [[nodiscard]] std::optional<DirectPath::Piece> direct_piece(const Request& request) const;
   [[nodiscard]] bool clear_to_start(Peer& peer, FrameWriter* frame);
   [[nodiscard]] bool is_worth_a_frame(int pe, const Peer& peer) const;
+  [[nodiscard]] bool holds_batch(Peer& peer) const;
   bool advance_backlog(int pe, Peer& peer);
   bool start_overtaking_put(Peer& peer);
   bool start_direct(Peer& peer, Task& task, const DirectPath::Piece& piece);

@@ -88,8 +88,9 @@ struct IbgdaQueues {
 
 struct DeviceState {
   uint32_t layout_version = kDeviceLayoutVersion;
-  uint16_t dropped_transports = 0;  ///< set by the module, and kept by the library
-  uint16_t channels = 0;            ///< to each PE, as the settings ask
+  uint8_t dropped_transports = 0;  ///< set by the module, and kept by the library
+  bool is_tma_off = false;         ///< by NVSHMEM_TMA_POLICY
+  uint16_t channels = 0;           ///< to each PE, as the settings ask
   int32_t my_pe = -1;
   int32_t n_pes = 0;
 
