@@ -1,13 +1,12 @@
 #include "runtime/base/settings.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <numeric>
 
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/base/text.h"
+#include "runtime/base/typed_settings.h"
 
 namespace warpshmem {
 namespace {
@@ -66,6 +65,42 @@ bool assign(const SettingSpec& spec, const std::string& text, Settings& to) {
       spec.field);
 }
 
+/// NVSHMEM makes something of almost any text for a switch, a size, a limit and the log. For such a
+/// value that assign() has refused, this gives one that it takes and that means the same.
+std::optional<std::string> as_nvshmem_reads(const SettingSpec& spec, const std::string& text) {
+  using Reading = std::optional<std::string>;
+  if (!std::string_view(spec.name).starts_with("NVSHMEM_")) return std::nullopt;
+  return std::visit(
+      Overloaded{
+          [&](bool Settings::*) -> Reading { return text.find_first_of("0nNfF") == 0 ? "0" : "1"; },
+          [&](std::size_t Settings::*) -> Reading {
+            const std::size_t unit = text.find_first_of("kKmMgGtT");
+            if (unit == text.npos || !parse_size(text.substr(0, unit + 1))) return std::nullopt;
+            return text.substr(0, unit + 1);
+          },
+          [&](const Count& count) -> Reading {
+            const auto number = parse_integer(text);
+            if (!count.is_capacity || !number) return std::nullopt;
+            if (*number <= 0) return spec.default_text;
+            return concat(std::clamp<long>(*number, count.least, count.most));
+          },
+          [&](const Choice& choice) -> Reading {
+            return choice.field == &Settings::debug ? Reading(spec.default_text) : std::nullopt;
+          },
+          [&](const Selection& selection) -> Reading {
+            const bool excludes = text.starts_with('^');
+            std::string known;
+            std::istringstream items(text.substr(excludes ? 1 : 0));
+            for (std::string item; std::getline(items, item, ',');) {
+              if (parse_selection(item, selection.words)) add_item(known, ",", item);
+            }
+            if (known.empty()) return excludes ? "all" : "^all";
+            return excludes ? "^" + known : known;
+          },
+          [](const auto&) -> Reading { return std::nullopt; }},
+      spec.field);
+}
+
 /// The words whose bit is set in `chosen`.
 std::string list_words(const std::vector<std::string_view>& words, unsigned chosen = ~0U) {
   std::string text;
@@ -105,6 +140,29 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return cost.back().back();
 }
 
+/// Reads the settings whose names begin with `prefix`, and adds to the warnings and the problems.
+Settings interpret(TypedSettings& typed, std::string_view prefix) {
+  Settings settings = default_settings();
+  for (const SettingSpec& spec : setting_table()) {
+    const TypedSettings::Entry* const entry = typed.find(spec.name);
+    if (entry == nullptr || !std::string_view(spec.name).starts_with(prefix) ||
+        is_release_number(spec.name, entry->text) || assign(spec, entry->text, settings)) {
+      continue;
+    }
+    const std::string assignment = concat(entry->origin, spec.name, "=", entry->text);
+    const auto reading = as_nvshmem_reads(spec, entry->text);
+    if (reading && assign(spec, *reading, settings)) {
+      typed.warnings.push_back(
+          concat(assignment, " is read as ", *reading, "; it takes ", spec.accepted()));
+    } else {
+      typed.problems.push_back(
+          concat(assignment, " is not understood; it takes ", spec.accepted()));
+    }
+  }
+  if (settings.remote_transport == "staged") settings.proxy_path = "staged";
+  return settings;
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-function-size): it is one table
@@ -137,8 +195,11 @@ std::span<const SettingSpec> setting_table() {
       {"NVSHMEM_DISABLE_P2P", &Settings::disable_p2p, "0", kSame,
        "Map no other PE's heap, so that all traffic goes through IBGDA or the proxy."},
       {"NVSHMEM_REMOTE_TRANSPORT",
-       Choice{&Settings::remote_transport, {"libfabric", "ibrc", "ibdevx", "ucx", "none"}},
-       "libfabric", kFree, "`none` turns the proxy off. Every other value means the proxy."},
+       Choice{&Settings::remote_transport,
+              {"libfabric", "ibrc", "ibdevx", "ucx", "gpunetio", "staged", "none"}},
+       "libfabric", kFree,
+       "`none` turns the proxy off. Every other value means the proxy, and `staged` also implies "
+       "`WARPSHMEM_PROXY_PATH=staged`."},
       {"NVSHMEM_LIBFABRIC_PROVIDER", &Settings::provider, "", kSame,
        "The proxy's provider. Unset: the first of `efa`, `cxi`, `verbs`, `shm` (on one node) and "
        "`tcp` that works on all PEs."},
@@ -154,16 +215,17 @@ std::span<const SettingSpec> setting_table() {
        "take the proxy, with one warning."},
       {"WARPSHMEM_REQUIRE_IBGDA", &Settings::require_ibgda, "0", kSame,
        "Set IBGDA up and test it even if P2P reaches every PE, and fail init if it does not work."},
-      {"NVSHMEM_IBGDA_NUM_RC_PER_PE", Count{&Settings::pairs_per_pe, 0, 1024}, "2", kSame,
+      {"NVSHMEM_IBGDA_NUM_RC_PER_PE", Count{&Settings::pairs_per_pe, 0, 1024, true}, "2", kSame,
        "IBGDA's queue pairs towards each PE, and at least one for each NIC."},
       {"WARPSHMEM_IBGDA_NICS_PER_PE", Count{&Settings::nics_per_pe, 1, 8}, "1", kSame,
        "The NICs over which each PE spreads those, rounded down to a power of two."},
-      {"NVSHMEM_QP_DEPTH", Count{&Settings::queue_depth, 8, 32768}, "1024", kFree,
+      {"NVSHMEM_QP_DEPTH", Count{&Settings::queue_depth, 8, 32768, true}, "1024", kFree,
        "The 64-byte WQEBBs in each queue pair's send queue, rounded up to a power of two."},
       {"NVSHMEM_IBGDA_NIC_HANDLER",
-       Choice{&Settings::nic_handler, {"auto", "gpu", "cpu", "cpu_host_memory"}}, "auto", kFree,
+       Choice{&Settings::nic_handler, {"auto", "gpu", "cpu", "cpu_cuda_memory", "cpu_host_memory"}},
+       "auto", kFree,
        "Who rings the NIC's doorbell. `auto` takes a CPU thread only if the driver will not let "
-       "the GPU; the last two are alike."},
+       "the GPU; the last three are alike."},
       {"NVSHMEM_HCA_LIST", &Settings::hca_list, "", kFree,
        "The ports that IBGDA may use, as in `mlx5_0,mlx5_1:1`. A leading `^` excludes."},
       {"NVSHMEM_HCA_PE_MAPPING", &Settings::hca_pe_mapping, "", kFree,
@@ -176,13 +238,21 @@ std::span<const SettingSpec> setting_table() {
        "IBGDA's service level, or on Ethernet its priority."},
       {"NVSHMEM_IB_TRAFFIC_CLASS", Count{&Settings::traffic_class, 0, 255}, "0", kFree,
        "IBGDA's traffic class. On Ethernet its upper six bits are the DSCP."},
-      {"NVSHMEM_MAX_TEAMS", Count{&Settings::max_teams, 6, 4096}, "128", kSame,
-       "How many teams a PE can be in at once, six predefined handles included."},
+      {"NVSHMEM_IB_TIMEOUT", Count{&Settings::ack_timeout, 0, 31}, "20", kFree,
+       "IBGDA's NICs resend after 4.096 us times 2 to this power without an answer. 0 waits for "
+       "ever."},
+      {"NVSHMEM_IB_RETRY_CNT", Count{&Settings::retries, 0, 7}, "7", kFree,
+       "How often they resend before the job is aborted."},
+      {"NVSHMEM_IB_PKEY_INDEX", Count{&Settings::partition_index, 0, 65535}, "0", kFree,
+       "The entry in the port's table of partition keys that IBGDA uses."},
+      {"NVSHMEM_MAX_TEAMS", Count{&Settings::max_teams, 6, 4096, true}, "128", kSame,
+       "How many teams a PE can be in at once. The predefined ones count as six, so 7 leaves room "
+       "for one split."},
       {"WARPSHMEM_TEAM_MEMORY", &Settings::team_memory, "", kSame,
        "What each team takes on each member, for its flags and scratch memory: at most 128 MiB, "
        "rounded up to 2 MiB. Unset: 12 MiB in a job of one node, 32 MiB in a larger one, and 2 MiB "
        "with `NVSHMEM_DISABLE_CUDA_VMM`."},
-      {"NVSHMEM_MAX_CTAS", Count{&Settings::max_blocks, 1, 65536}, "64", kSame,
+      {"NVSHMEM_MAX_CTAS", Count{&Settings::max_blocks, 1, 65536, true}, "64", kSame,
        "The most blocks that a host or stream collective may use. It never uses more than 64, or "
        "more than the PE has SMs."},
       {"WARPSHMEM_FILE_ENGINE",
@@ -196,9 +266,11 @@ std::span<const SettingSpec> setting_table() {
       {"WARPSHMEM_FILE_CHUNK", &Settings::file_chunk, "2M", kFree,
        "What each of them moves at a time: at most 32 MiB, rounded up to whole pages."},
       {"NVSHMEM_BOOTSTRAP",
-       Choice{&Settings::bootstrap, {"auto", "pmi", "pmi2", "pmix", "mpi", "uid"}}, "auto", kFree,
+       Choice{&Settings::bootstrap,
+              {"auto", "pmi", "pmi2", "pmi-2", "pmix", "mpi", "shmem", "uid", "plugin"}},
+       "auto", kFree,
        "How plain `nvshmem_init` finds its peers. `mpi` takes `MPI_COMM_WORLD` if the program has "
-       "initialised MPI; otherwise the launcher is detected."},
+       "initialised MPI; otherwise the launcher is detected, and no plugin is loaded."},
       {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", &Settings::socket_interface, "", kFree,
        "The network interfaces for TCP connections between hosts: name prefixes with commas "
        "between. A leading `=` asks for exact names, and `^` excludes."},
@@ -206,10 +278,12 @@ std::span<const SettingSpec> setting_table() {
        Choice{&Settings::socket_family, {"af_inet", "af_inet6"}}, "af_inet", kFree,
        "The address family of those connections."},
       {"NVSHMEM_DEBUG",
-       Choice{&Settings::debug, {"none", "version", "warn", "info", "abort", "trace"}}, "warn",
-       kFree,
-       "`none` prints errors only. `version` adds the version to the warnings. `info`, `abort` and "
-       "`trace` also print the phases of init, the routes, heap growth and new teams."},
+       Choice{&Settings::debug,
+              {"none", "error", "version", "warn", "warning", "info", "debug", "abort", "trace"}},
+       "warn", kFree,
+       "`none` and `error` print errors only. `version` adds the version to the warnings. `info` "
+       "and "
+       "those after it also print the phases of init, the routes, heap growth and new teams."},
       {"NVSHMEM_DEBUG_SUBSYS",
        Selection{&Settings::debug_topics,
                  {"init", "bootstrap", "transport", "p2p", "proxy", "mem", "coll", "topo", "util"}},
@@ -261,24 +335,19 @@ Settings default_settings() {
 }
 
 Settings read_settings(std::vector<std::string>& problems, std::string_view prefix) {
-  Settings settings = default_settings();
-  for (const SettingSpec& spec : setting_table()) {
-    if (!std::string_view(spec.name).starts_with(prefix)) continue;
-    const auto text = environment(spec.name);
-    if (text && !is_release_number(spec.name, *text) && !assign(spec, *text, settings)) {
-      problems.push_back(
-          concat(spec.name, "=", *text, " is not understood; it takes ", spec.accepted()));
-    }
-  }
+  TypedSettings typed = read_typed_settings();
+  Settings settings = interpret(typed, prefix);
+  problems.insert(problems.end(), typed.problems.begin(), typed.problems.end());
   return settings;
 }
 
 Settings load_settings(std::vector<std::string>& problems) {
   Settings settings = read_settings(problems);
-  const bool verbose =
-      settings.debug == "info" || settings.debug == "abort" || settings.debug == "trace";
+  const std::string& level = settings.debug;
+  const bool verbose = level == "info" || level == "debug" || level == "abort" || level == "trace";
   try {
-    const LogLevel otherwise = settings.debug == "none" ? LogLevel::error : LogLevel::notice;
+    const LogLevel otherwise =
+        level == "none" || level == "error" ? LogLevel::error : LogLevel::notice;
     configure_log(verbose ? LogLevel::info : otherwise, settings.debug_file, settings.debug_topics);
   } catch (const Error& error) {
     problems.emplace_back(error.what());
@@ -291,13 +360,12 @@ std::vector<std::string> misspelt_settings() {
   // Two edits turn a short name into another word, such as NVSHMEM_INC.
   constexpr std::size_t kShortName = 13;
   constexpr std::size_t kLongestName = 64;
-  std::vector<std::string> warnings;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view assignment = *entry;
-    const std::string_view name = assignment.substr(0, assignment.find('='));
+  TypedSettings typed = read_typed_settings();
+  static_cast<void>(interpret(typed, {}));
+  std::vector<std::string> warnings = std::move(typed.warnings);
+  for (const auto& [name, entry] : typed.entries) {
     if (name.size() > kLongestName) continue;
     const std::string lower = lower_case(name);
-    if (!lower.starts_with("nv") && !lower.starts_with("warp")) continue;
     // The wrong one of our two prefixes is one mistake. A release number is none.
     const auto distance = [&](const SettingSpec& spec) -> std::size_t {
       const std::string real = lower_case(spec.name);
@@ -307,7 +375,8 @@ std::vector<std::string> misspelt_settings() {
     const SettingSpec& nearest = *std::ranges::min_element(setting_table(), {}, distance);
     const std::size_t near_miss = std::string_view(nearest.name).size() <= kShortName ? 1 : 2;
     if (name != nearest.name && distance(nearest) <= near_miss) {
-      warnings.push_back(concat(name, " is not a setting; did you mean ", nearest.name, "?"));
+      warnings.push_back(
+          concat(entry.origin, name, " is not a setting; did you mean ", nearest.name, "?"));
     }
   }
   return warnings;

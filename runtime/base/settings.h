@@ -40,6 +40,9 @@ struct Settings {
   int gid_index = 0;
   int service_level = 0;
   int traffic_class = 0;
+  int ack_timeout = 0;
+  int retries = 0;
+  int partition_index = 0;
   int max_teams = 0;
   std::size_t team_memory = 0;
   int max_blocks = 0;
@@ -61,6 +64,8 @@ struct SettingSpec {
     int Settings::* field;
     int least;
     int most;
+    /// Whether it only sizes something, so that the nearest number in the range serves as well.
+    bool is_capacity = false;
   };
   struct Choice {
     std::string Settings::* field;
@@ -90,8 +95,8 @@ struct SettingSpec {
 
 [[nodiscard]] Settings default_settings();
 
-/// Reads the environment. A variable that cannot be understood keeps its default and adds a
-/// sentence to `problems`, so that the caller can still reach its peers to tell them.
+/// Reads what typed_settings.h lists. A value that cannot be understood keeps its default and adds
+/// a sentence to `problems`, so that the caller can still reach its peers to tell them.
 /// It reads only those whose names begin with `prefix`.
 [[nodiscard]] Settings read_settings(std::vector<std::string>& problems,
                                      std::string_view prefix = {});
@@ -99,7 +104,8 @@ struct SettingSpec {
 /// All of them, with the log set up by them.
 [[nodiscard]] Settings load_settings(std::vector<std::string>& problems);
 
-/// One sentence for each variable in the environment that looks like a misspelt setting.
+/// One sentence for each mistake that does not fail init: a name that is nearly a setting's, a
+/// value that only NVSHMEM's lax rules give a meaning, and a line or a file that was passed over.
 [[nodiscard]] std::vector<std::string> misspelt_settings();
 
 }  // namespace warpshmem

@@ -1,7 +1,7 @@
 add_executable(unit_test
   descriptor_test.cpp heap_pages_test.cpp host_memory_test.cpp memory_bookkeeping_test.cpp
   messages_test.cpp routing_test.cpp settings_test.cpp settings_page_test.cpp shm_allgather_test.cpp
-  team_test.cpp)
+  team_test.cpp typed_settings_test.cpp)
 target_link_libraries(unit_test PRIVATE warpshmem_job GTest::gmock GTest::gtest_main)
 target_compile_definitions(unit_test PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
 target_compile_options(unit_test PRIVATE -O0)

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <set>
 
@@ -152,11 +153,11 @@ TEST_F(Environment, EverySettingHasItsOwnNameAndADefaultThatItAccepts) {
 
 TEST_F(Environment, ABadValueIsNamedWithWhatIsAcceptedAndKeepsTheDefault) {
   const std::pair<const char*, const char*> cases[] = {
-      {"NVSHMEM_DISABLE_P2P=maybe", "true"}, {"NVSHMEM_SYMMETRIC_SIZE=lots", "1.5G"},
-      {"NVSHMEM_MAX_TEAMS=5", "6 to 4096"},  {"NVSHMEM_MAX_TEAMS=4294967424", "6 to 4096"},
-      {"WARPSHMEM_TIMEOUT=0", "a time"},     {"WARPSHMEM_TIMEOUT=169h", "a week"},
-      {"WARPSHMEM_TIMEOUT=on", "a time"},    {"WARPSHMEM_WATCHDOG=soon", "off"},
-      {"WARPSHMEM_BACKEND=tpu", "cuda, cpu"}};
+      {"WARPSHMEM_REQUIRE_IBGDA=maybe", "true"}, {"NVSHMEM_SYMMETRIC_SIZE=lots", "1.5G"},
+      {"NVSHMEM_MAX_TEAMS=x", "6 to 4096"},      {"NVSHMEM_IB_SL=4294967297", "0 to 15"},
+      {"NVSHMEM_SYMMETRIC_SIZE=1,5G", "1.5G"},   {"WARPSHMEM_TIMEOUT=0", "a time"},
+      {"WARPSHMEM_TIMEOUT=169h", "a week"},      {"WARPSHMEM_TIMEOUT=on", "a time"},
+      {"WARPSHMEM_WATCHDOG=soon", "off"},        {"WARPSHMEM_BACKEND=tpu", "cuda, cpu"}};
   for (const auto& [assignment, accepted] : cases) {
     set_only(assignment);
     std::vector<std::string> problems;
@@ -164,6 +165,41 @@ TEST_F(Environment, ABadValueIsNamedWithWhatIsAcceptedAndKeepsTheDefault) {
     EXPECT_THAT(problems, ElementsAre(AllOf(HasSubstr(assignment), HasSubstr(accepted))));
     for (const SettingSpec& spec : setting_table()) {
       EXPECT_EQ(spec.value_in(settings), spec.value_in(default_settings())) << assignment;
+    }
+  }
+}
+
+TEST_F(Environment, TheWordsOfNvshmemAndNvshmem4pyAreTakenInSilence) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"REMOTE_TRANSPORT", "ibrc ucx libfabric ibdevx gpunetio staged None"},
+      {"BOOTSTRAP", "PMI MPI SHMEM UID plugin"},
+      {"IBGDA_NIC_HANDLER", "auto gpu cpu cpu_cuda_memory cpu_host_memory"},
+      {"DEBUG", "VERSION WARN INFO ABORT TRACE DEBUG WARNING ERROR"}};
+  for (const auto& [name, all] : cases) {
+    std::istringstream words(all);
+    for (std::string word; words >> word;) {
+      read(concat("NVSHMEM_", name, "=", word));
+      EXPECT_THAT(misspelt_settings(), IsEmpty());
+    }
+  }
+  EXPECT_EQ(read("NVSHMEM_REMOTE_TRANSPORT=staged").proxy_path, "staged");
+}
+
+TEST_F(Environment, WhatOnlyNvshmemWouldUnderstandIsReadAsItDoesWithAWarning) {
+  const std::array<std::string, 3> cases[] = {
+      {"NVSHMEM_DISABLE_P2P", "2", "1"},        {"NVSHMEM_DISABLE_P2P", "enable", "1"},
+      {"NVSHMEM_DISABLE_P2P", "None", "0"},     {"NVSHMEM_SYMMETRIC_SIZE", "20kk", "20k"},
+      {"NVSHMEM_MAX_TEAMS", "5", "6"},          {"NVSHMEM_MAX_TEAMS", "4294967424", "4096"},
+      {"NVSHMEM_MAX_CTAS", "0", "64"},          {"NVSHMEM_DEBUG", "1", "warn"},
+      {"NVSHMEM_DEBUG_SUBSYS", "X,MEM", "MEM"}, {"NVSHMEM_DEBUG_SUBSYS", "^X,MEM", "^MEM"},
+      {"NVSHMEM_DEBUG_SUBSYS", "X", "^all"}};
+  for (const auto& [name, typed, meant] : cases) {
+    const Settings wanted = read(concat(name, "=", meant));
+    const Settings got = read(concat(name, "=", typed));
+    EXPECT_THAT(misspelt_settings(),
+                ElementsAre(HasSubstr(concat(name, "=", typed, " is read as ", meant, ";"))));
+    for (const SettingSpec& spec : setting_table()) {
+      EXPECT_EQ(spec.value_in(got), spec.value_in(wanted)) << name << "=" << typed;
     }
   }
 }
@@ -191,10 +227,11 @@ TEST_F(Environment, OurSettingsAndThoseOfNvshmemRaiseNoWarning) {
       "BOOTSTRAP_PMI DISABLE_NVLS DISABLE_MNNVL DISABLE_NCCL DISABLE_GDRCOPY REMOTE_TRANSPORT "
       "LIBFABRIC_PROVIDER IB_ENABLE_IBGDA IBGDA_NUM_RC_PER_PE IBGDA_NIC_HANDLER QP_DEPTH HCA_LIST "
       "HCA_PE_MAPPING HCA_PREFIX ENABLE_NIC_PE_MAPPING IB_GID_INDEX IB_SL IB_TRAFFIC_CLASS "
+      "CONF_FILE TMA_POLICY TMA_MAX_BLOCKS CPU_AFFINITY REGION_MAX_SLOTS MAX_PEER_STREAMS "
       "DEBUG_SUBSYS HOME DIR ROOT PREFIX LIB");
   for (std::string suffix; theirs >> suffix;) names.push_back("NVSHMEM_" + suffix);
   for (const std::string& name : names) {
-    set_only(name + "=1");
+    set_only(name + "=");
     EXPECT_THAT(misspelt_settings(), IsEmpty());
   }
 }
