@@ -44,6 +44,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 find_package(Threads REQUIRED)
 
+# Our own files include what they use. Programs that link the library do not inherit this.
+add_compile_definitions(WARPSHMEM_NO_IMPLIED_INCLUDES)
+
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")

@@ -98,8 +98,8 @@ int DefaultJob::status() const {
 }
 
 DefaultJob::Identity DefaultJob::identity() const {
-  if (!identity_) throw absence();
-  return *identity_;
+  if (init_failure_) throw absence();
+  return identity_.value_or(Identity{0, 0});
 }
 
 Error DefaultJob::absence() const {

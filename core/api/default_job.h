@@ -35,7 +35,7 @@ class DefaultJob {
   /// One of NVSHMEM_STATUS_*.
   [[nodiscard]] int status() const;
 
-  /// Of the current job, or else of the last.
+  /// Of the current job, or else of the last. Before the first init it is PE 0 of 0.
   [[nodiscard]] Identity identity() const;
 
   /// Null before init and after finalize.

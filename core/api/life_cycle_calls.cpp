@@ -49,6 +49,8 @@ int init_or_exit(const char* call, unsigned flags, const nvshmemx_init_attr_t* a
 
 }  // namespace
 
+long nvshmem_error = 0;
+
 void nvshmem_init() { init_or_exit(__func__, 0, nullptr); }
 
 int nvshmem_init_thread(int /*requested*/, int* provided) {

@@ -10,9 +10,13 @@ using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry poi
 
 namespace {
 
+/// In nested splits, the PEs that the first left out pass NVSHMEM_TEAM_INVALID to the next. That is
+/// no mistake, so nothing is printed.
+constexpr int kOutsideParent = NVSHMEMX_ERROR_INVALID_VALUE;
+
 /// Only the fields that `mask` names are read.
 nvshmem_team_config_t masked(const nvshmem_team_config_t* given, long mask) {
-  nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
+  nvshmem_team_config_t config = kDefaultTeamConfig;
   if (given == nullptr) return config;
   if ((mask & NVSHMEM_TEAM_CONFIG_MASK_NUM_CONTEXTS) != 0)
     config.num_contexts = given->num_contexts;
@@ -37,6 +41,7 @@ int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int
                                nvshmem_team_t* team) {
   const ApiCall call = on_default_job(__func__);
   clear(team);
+  if (parent == NVSHMEM_TEAM_INVALID) return kOutsideParent;
   return or_code(call, [&](Job& job) {
     required(team, "team");
     const TeamMaker::Request request = {{start, stride, size}, masked(config, config_mask)};
@@ -52,6 +57,7 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
   const ApiCall call = on_default_job(__func__);
   clear(x_team);
   clear(y_team);
+  if (parent == NVSHMEM_TEAM_INVALID) return kOutsideParent;
   return or_code(call, [&](Job& job) {
     required(x_team, "x_team");
     required(y_team, "y_team");

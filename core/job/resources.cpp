@@ -90,8 +90,8 @@ void Resources::start(const HeapLayout& layout) {
     // for room while those of another waited for its flags.
     const int blocks = std::max(multiprocessors / 2, std::min(multiprocessors, 16));
     team_maker_ = std::make_unique<TeamMaker>(
-        TeamMaker::Limits{job_.settings.max_teams, std::min(job_.settings.max_blocks, blocks)},
-        layout, job_.control, job_.teams, *device_, *mappings_, *network_);
+        TeamMaker::Limits{team_handles(), std::min(job_.settings.max_blocks, blocks)}, layout,
+        job_.control, job_.teams, *device_, *mappings_, *network_);
     local_buffers_ = std::make_unique<LocalBuffers>(device_->device_code());
     std::vector<int> shared = job_.world.pes();
     std::erase_if(shared, [&](int pe) {
@@ -121,14 +121,15 @@ HeapLayout Resources::open_processors() {
     processors_.push_back(reader.get<Processor>());
     limit = std::min(limit, reader.get<std::size_t>());
   }
-  return {job_.settings.max_teams, team_bytes(), limit,
-          device_->heap_kind() == HeapKind::gpu_growing};
+  return {team_handles(), team_bytes(), limit, device_->heap_kind() == HeapKind::gpu_growing};
 }
 
 bool Resources::is_one_node() const {
   const std::vector<Place>& places = job_.peers.places;
   return std::ranges::count(places, places.front().node, &Place::node) == std::ssize(places);
 }
+
+int Resources::team_handles() const { return job_.settings.max_teams + int{kTeamAliases}; }
 
 /// A fixed heap holds the memory of every handle from the start. Networks need longer slices.
 std::size_t Resources::team_bytes() const {
@@ -184,7 +185,7 @@ void Resources::publish_state(const HeapLayout& layout) {
   state_.heap_span = layout.span();
   state_.teams = base + HeapLayout::kTeams;
   state_.team_bytes = static_cast<std::uint32_t>(layout.team_bytes);
-  state_.team_handles = static_cast<std::uint32_t>(job_.settings.max_teams);
+  state_.team_handles = static_cast<std::uint32_t>(team_handles());
   state_.channels = static_cast<std::uint16_t>(std::max(job_.settings.pairs_per_pe, 1));
   state_.watchdog_ticks = Watchdog::ticks_in(job_.settings.watchdog);
   state_.reports = device_->reports();

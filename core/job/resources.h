@@ -58,6 +58,7 @@ class Resources {
  private:
   HeapLayout open_processors();
   [[nodiscard]] bool is_one_node() const;
+  [[nodiscard]] int team_handles() const;
   [[nodiscard]] std::size_t team_bytes() const;
   void assess_sharing();
   Undo open_heap(const HeapLayout& layout);

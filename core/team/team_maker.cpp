@@ -66,8 +66,8 @@ std::vector<TeamMaker::Planned> TeamMaker::plan(std::string_view call, OobGroup&
       asked[rank].emplace_back(triplet, reader.get<std::uint64_t>());
     }
     std::vector<bool>& taken = splits[rank].taken;
-    taken.assign(TeamTable::kFirstFree, true);
-    taken.resize(static_cast<std::size_t>(limits_.teams));
+    taken.assign(NVSHMEM_TEAMS_MIN, true);
+    taken.resize(static_cast<std::size_t>(limits_.handles));
     while (!reader.done()) taken.at(reader.get<std::uint16_t>()) = true;
   }
 
@@ -167,7 +167,7 @@ int TeamMaker::join(const nvshmem_team_config_t& config, int size, int rank) {
 
 void TeamMaker::destroy(int handle) {
   Team& team = table_.at(handle);
-  if (handle < TeamTable::kFirstFree) {
+  if (handle < NVSHMEM_TEAMS_MIN) {
     throw Error(Status::invalid_value, "team ", handle, " is predefined and cannot be destroyed");
   }
   team.members->agree_on_status("nvshmem_team_destroy", [&] { device_.operations().stop(); });

@@ -22,7 +22,7 @@ class TeamMaker {
   };
 
   struct Limits {
-    int teams;
+    int handles;
     int blocks;  ///< of a stream's collective; 0 on the CPU backend
   };
 

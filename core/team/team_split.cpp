@@ -15,12 +15,15 @@ std::string describe(const Triplet& triplet) {
 }  // namespace
 
 bool Triplet::fits(int parent_size) const {
-  return start >= 0 && stride >= 1 && size >= 1 &&
-         start + std::int64_t{size - 1} * stride < parent_size;
+  if (size < 1 || (stride == 0 && size > 1)) return false;
+  const std::int64_t last = start + std::int64_t{size - 1} * stride;
+  return start >= 0 && start < parent_size && last >= 0 && last < parent_size;
 }
 
 bool Triplet::contains(int rank) const {
-  return rank >= start && (rank - start) % stride == 0 && (rank - start) / stride < size;
+  if (stride == 0) return rank == start;
+  const int index = (rank - start) / stride;
+  return (rank - start) % stride == 0 && index >= 0 && index < size;
 }
 
 std::vector<int> assign_handles(std::span<SplitRequest> requests,
@@ -30,7 +33,7 @@ std::vector<int> assign_handles(std::span<SplitRequest> requests,
     const Triplet triplet = requests[rank].triplet;
     if (!triplet.fits(static_cast<int>(requests.size()))) {
       throw Error(Status::invalid_value, "PE ", parent_pes[rank], " passed ", describe(triplet),
-                  ", which is not a rising run within a team of ", requests.size());
+                  ", which does not name that many different ranks of a team of ", requests.size());
     }
     if (handles[rank] >= 0 || !triplet.contains(static_cast<int>(rank))) continue;
 
@@ -49,9 +52,8 @@ std::vector<int> assign_handles(std::span<SplitRequest> requests,
     };
     while (handle < most && std::ranges::any_of(members, has_taken)) ++handle;
     if (handle == most) {
-      throw Error(Status::out_of_memory, "all ", most,
-                  " team handles are in use among the new team of PE ", parent_pes[rank],
-                  "; destroy a team or raise NVSHMEM_MAX_TEAMS");
+      throw Error(Status::out_of_memory, "all team handles are in use among the new team of PE ",
+                  parent_pes[rank], "; destroy a team or raise NVSHMEM_MAX_TEAMS");
     }
     for (const std::size_t member : members) {
       requests[member].taken[handle] = true;

@@ -8,7 +8,7 @@
 
 namespace warpshmem {
 
-/// Ranks of the parent team.
+/// Ranks of the parent team. The stride may be negative, and 0 for one member.
 struct Triplet {
   int start = 0;
   int stride = 1;
@@ -17,6 +17,7 @@ struct Triplet {
   auto operator<=>(const Triplet&) const = default;
 
   [[nodiscard]] bool fits(int parent_size) const;
+  /// For a triplet that fits.
   [[nodiscard]] bool contains(int rank) const;
 };
 

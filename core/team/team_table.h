@@ -11,9 +11,16 @@
 
 namespace warpshmem {
 
+/// What a team has where its maker's mask names nothing: no contexts, as in OpenSHMEM.
+constexpr nvshmem_team_config_t kDefaultTeamConfig = [] {
+  nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
+  config.num_contexts = 0;
+  return config;
+}();
+
 struct Team {
   std::shared_ptr<OobGroup> members;
-  nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;
+  nvshmem_team_config_t config = kDefaultTeamConfig;
   TeamLimits limits = {};  ///< set once the team has its TeamState
 
   [[nodiscard]] const std::vector<int>& pes() const { return members->pes(); }
@@ -22,9 +29,6 @@ struct Team {
 /// Only groups() may be called while another thread changes the table.
 class TeamTable {
  public:
-  /// Handles below this are predefined, or reserved as in NVSHMEM.
-  static constexpr int kFirstFree = 6;
-
   void insert(int handle, Team team) {
     const std::lock_guard lock(mutex_);
     teams_[handle] = std::move(team);
@@ -42,7 +46,8 @@ class TeamTable {
 
   /// Null if `handle` names no team.
   [[nodiscard]] Team* find(int handle) {
-    const auto found = teams_.find(handle);
+    const auto found =
+        teams_.find(team_slot(handle) == NVSHMEM_TEAM_SHARED ? NVSHMEM_TEAM_SHARED : handle);
     return found == teams_.end() ? nullptr : &found->second;
   }
 
@@ -53,7 +58,7 @@ class TeamTable {
                 " is not a team of this PE");
   }
 
-  /// By handle.
+  /// By handle, each under one of its names.
   [[nodiscard]] std::map<int, std::shared_ptr<OobGroup>> groups() const {
     const std::lock_guard lock(mutex_);
     std::map<int, std::shared_ptr<OobGroup>> all;

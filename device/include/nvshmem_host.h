@@ -1,6 +1,8 @@
 /* The NVSHMEM API without its device code. Valid as C11 and as C++. */
 #pragma once
 
+#include "warpshmem/api/status.h"
+#include "warpshmem/types/implied_includes.h"
 #include "warpshmem/types/types.h"
 
 #ifndef __CUDACC_RTC__

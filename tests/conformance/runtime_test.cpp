@@ -92,6 +92,15 @@ TEST(Job, InitialisersCarryRevisionAndSize) {
   EXPECT_EQ(config.version, (2 << 16) + 64);
 }
 
+TEST(Job, NamesEachCode) {
+  EXPECT_STREQ(nvshmemx_status_string(0), "NVSHMEMX_SUCCESS");
+  EXPECT_STREQ(nvshmemx_status_string(6), "NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED");
+  for (int code = -1; code <= 8; ++code) {
+    EXPECT_EQ(nvshmemx_status_string(code) == std::string("NVSHMEMX_ERROR_<unknown>"),
+              code < 0 || code > 7);
+  }
+}
+
 TEST(Job, AttributeSettersFillTheirFields) {
   nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
   const nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;

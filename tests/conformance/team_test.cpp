@@ -49,6 +49,21 @@ TEST(Teams, SharedHoldsThePesThatHaveAPointer) {
                          [&](int pe) { return nvshmem_ptr(buffer.at(), pe) != nullptr; }));
 }
 
+TEST(Teams, TheMulticastAndCftHandlesNameTheSharedTeam) {
+  const Buffer buffer(8);
+  for (const int handle :
+       {NVSHMEM_TEAM_MC_SHARED, NVSHMEM_TEAM_CFT_SHARED, NVSHMEM_TEAM_CFT_MC_SHARED}) {
+    const Team team =
+        pes_where(handle, [&](int pe) { return nvshmem_ptr(buffer.at(), pe) != nullptr; });
+    expect_right(team);
+    EXPECT_EQ(nvshmem_sync(NVSHMEM_TEAM_SHARED), 0);
+    if (handle != NVSHMEM_TEAM_MC_SHARED) continue;
+    const Team child = split(team, 0, 1, team.size());
+    EXPECT_GE(child.handle, NVSHMEM_TEAMS_MIN);
+    expect_right_and_destroy(child);
+  }
+}
+
 TEST(Teams, NodeAndSameMypeNodePartitionTheJobCrosswise) {
   const int first_on_node = nvshmem_team_translate_pe(NVSHMEMX_TEAM_NODE, 0, NVSHMEM_TEAM_WORLD);
   const Team node = pes_like_me(NVSHMEMX_TEAM_NODE, first_on_node);
@@ -74,6 +89,16 @@ TEST(Teams, SplitStridedTakesAnyTripletThatFits) {
   }
 }
 
+TEST(Teams, SplitStridedCountsDownWithANegativeStride) {
+  const Team reversed = split(world(), pes() - 1, -1, pes());
+  expect_right_and_destroy(split(reversed, pes() - 1, -2, (pes() + 1) / 2));
+  expect_right_and_destroy(reversed);
+}
+
+TEST(Teams, SplitStridedTakesAStrideOfZeroForOneMember) {
+  expect_right_and_destroy(split(world(), pes() - 1, 0, 1));
+}
+
 TEST(Teams, SplitStridedMakesDisjointTeamsFromDifferentStarts) {
   for (const int stride : {2, 3}) {
     const int start = me() % stride;
@@ -95,7 +120,7 @@ TEST(Teams, ANestedSplitCountsInItsParentsRanksAndOutlivesIt) {
 }
 
 TEST(Teams, SplitStridedRefusesATripletThatDoesNotFit) {
-  const int triplets[][3] = {{-1, 1, 1}, {pes(), 1, 1}, {0, 0, 1},         {0, -1, 1},
+  const int triplets[][3] = {{-1, 1, 1}, {pes(), 1, 1}, {0, 0, 2},         {0, -1, 2},
                              {0, 1, 0},  {0, 1, -1},    {0, 1, pes() + 1}, {0, 1 << 30, 5}};
   for (const auto& [start, stride, size] : triplets) {
     const ExpectedErrors quiet;

@@ -14,15 +14,52 @@ CC, CXX, NVCC, NVRTC, VERSION = (os.environ[n] for n in ("CC", "CXX", "NVCC", "N
 CUDA_INCLUDE = [folder for folder in os.environ["CUDA_INCLUDE"].split(":") if folder]
 HERE = Path(__file__).resolve().parent
 INCLUDE = HERE.parents[1] / "device" / "include"
-HEADERS = sorted(str(h.relative_to(INCLUDE)) for p in ("*.h", "host/*.h") for h in INCLUDE.glob(p))
+HEADERS = sorted(header.name for header in INCLUDE.glob("*.h"))
+# NVSHMEM's other paths, each with a name that a program looks for there.
+PATHS = {
+    "c_api/nvshmem_api.h": "nvshmem_malloc",
+    "c_api/nvshmem_api_constants.h": "NVSHMEM_CMP_EQ",
+    "c_api/nvshmem_coll_api.h": "nvshmem_barrier",
+    "c_api/nvshmem_types.h": "sizeof(nvshmem_team_t)",
+    "c_api/nvshmem_version.h": "NVSHMEM_VENDOR_VERSION",
+    "c_api/nvshmemx_api.h": "nvshmemx_init_attr",
+    "c_api/nvshmemx_coll_api.h": "nvshmemx_barrier_on_stream",
+    "c_api/nvshmemx_collective_launch_apis.h": "nvshmemx_collective_launch",
+    "c_api/nvshmemx_status.h": "nvshmemx_status_string",
+    "c_api/nvshmemx_uniqueid.h": "sizeof(nvshmemx_uniqueid_t)",
+    "device/nvshmem_coll_defines.cuh": "nvshmem_barrier",
+    "device/nvshmem_defines.h": "nvshmem_int_p",
+    "device/nvshmemx_coll_defines.cuh": "nvshmemx_barrier_on_stream",
+    "device/nvshmemx_defines.h": "nvshmemx_signal_op",
+    "host/nvshmem_api.h": "nvshmem_malloc",
+    "host/nvshmem_coll_api.h": "nvshmem_barrier",
+    "host/nvshmemx_api.h": "nvshmemx_init_attr",
+    "host/nvshmemx_coll_api.h": "nvshmemx_barrier_on_stream",
+    "non_abi/nvshmem_build_options.h": "NVSHMEM_MPI_SUPPORT",
+    "non_abi/nvshmem_version.h": "NVSHMEM_VENDOR_VERSION",
+}
 KERNELS = (HERE / "kernels.cu").read_text()
 KERNEL_NAMES = re.findall(r"__global__ void (\w+)", KERNELS)
 TMA_KERNELS = (HERE / "tma_kernels.cu").read_text()
+WIDE_KERNELS = (HERE / "wide_kernels.cu").read_text()
+OTHER_FAMILIES = ("BLOCKING_COPIES", "SIGNALS_AND_STRIDES", "WORDS", "MOVES", "REDUCTIONS")
+IMPLIED = (HERE / "implied_includes.cu").read_text()
 
+# Only the tests of the implied includes spend time on them.
+QUICK = "-DWARPSHMEM_NO_IMPLIED_INCLUDES"
 HOST_WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wundef", "-Werror"]
-C11 = [CC, "-xc", "-std=c11", "-Wstrict-prototypes", *HOST_WARNINGS, "-fsyntax-only"]
-CXX17 = [CXX, "-xc++", "-std=c++17", *HOST_WARNINGS, "-fsyntax-only"]
-CUDA = [NVCC, "-x", "cu", "-std=c++17", "-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror"]
+C11 = [CC, QUICK, "-xc", "-std=c11", "-Wstrict-prototypes", *HOST_WARNINGS, "-fsyntax-only"]
+CXX17 = [CXX, QUICK, "-xc++", "-std=c++17", *HOST_WARNINGS, "-fsyntax-only"]
+CUDA = [
+    NVCC,
+    QUICK,
+    "-x",
+    "cu",
+    "-std=c++17",
+    "-Werror=all-warnings",
+    "-Xcompiler=-Wall,-Wextra,-Werror",
+]
+DECLARATIONS_ONLY = "-DNVSHMEM_DEVICE_DECLARATIONS_ONLY"
 HOSTLIB_ONLY = "-DNVSHMEM_HOSTLIB_ONLY"
 # What PyTorch passes to its extensions.
 NO_HALF_OPERATORS = [
@@ -73,6 +110,15 @@ def compile_with_nvrtc(source: str, *flags: str) -> str:
     return fetch("PTX")
 
 
+def with_implied_includes(command: list[str]) -> list[str]:
+    return [word for word in command if word != QUICK]
+
+
+def registers_in(report: str) -> dict[str, int]:
+    usage = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", report, re.DOTALL)
+    return {kernel: int(count) for kernel, count in usage}
+
+
 def using(header: str) -> str:
     """A file that includes only `header`, twice, and calls the host API."""
     return f"#include <{header}>\n" * 2 + "int main(void) { return nvshmem_my_pe(); }\n"
@@ -80,6 +126,12 @@ def using(header: str) -> str:
 
 def kernels_in(ptx: str) -> dict[str, str]:
     return dict(re.findall(r"\.entry (\w+)\((.*?)^}", ptx, re.DOTALL | re.MULTILINE))
+
+
+def assert_only_declares(test: unittest.TestCase, ptx: str) -> None:
+    for name in ("nvshmem_int_p", "nvshmemx_putmem_block"):
+        test.assertRegex(ptx, rf"\.extern \.func {name}\b")
+    test.assertNotIn("warpshmem_module_state", ptx)
 
 
 def supported_architectures() -> list[int]:
@@ -95,10 +147,26 @@ class HostCompilers(unittest.TestCase):
                 compile_text(source, *compiler, *flags)
 
     def test_each_header_stands_alone(self) -> None:
-        self.assertLessEqual({"nvshmem.h", "nvshmemx.h", "host/nvshmemx_api.h"}, set(HEADERS))
+        self.assertLessEqual({"nvshmem.h", "nvshmemx.h", "nvshmem_host.h"}, set(HEADERS))
         for header in HEADERS:
             with self.subTest(header):
                 self.check(using(header))
+
+    def test_each_of_nvshmems_other_paths_stands_alone(self) -> None:
+        for path, name in PATHS.items():
+            with self.subTest(path):
+                compile_text(f"#include <{path}>\nint main(void) {{ (void){name}; }}\n", *C11)
+
+    def test_the_usual_headers_are_implied_unless_a_macro_says_no(self) -> None:
+        with_cuda = [f"-isystem{folder}" for folder in CUDA_INCLUDE]
+        for compiler in (C11, CXX17):
+            compile_text(IMPLIED, *with_implied_includes(compiler), *with_cuda)
+        with self.assertRaisesRegex(AssertionError, "EXIT_SUCCESS"):
+            compile_text(IMPLIED, *C11)
+
+    def test_no_cuda_header_is_implied_where_none_is_wanted(self) -> None:
+        files, _ = compile_text(IMPLIED, CC, "-xc", "-M", "-DWARPSHMEM_NO_CUDA_HEADERS")
+        self.assertNotRegex(files, r"/cuda\w*\.h")
 
     def test_hostlib_only_keeps_the_host_api(self) -> None:
         self.check("#define NVSHMEM_HOSTLIB_ONLY\n" + using("nvshmem.h"))
@@ -121,6 +189,15 @@ class Nvcc(unittest.TestCase):
 
     def test_kernels_compile_with_rdc_and_the_flags_of_pytorch(self) -> None:
         compile_text(KERNELS, *CUDA, "-arch=compute_90", "-c", "-rdc=true", *NO_HALF_OPERATORS)
+
+    def test_cooperative_groups_and_atomics_are_implied(self) -> None:
+        compile_text(IMPLIED, *with_implied_includes(CUDA), "-arch=sm_90", "-ptx")
+
+    def test_declarations_only_leaves_calls_and_state_to_a_library(self) -> None:
+        _, files = compile_text(
+            KERNELS, *CUDA, "-arch=sm_90", "-ptx", "-rdc=true", DECLARATIONS_ONLY
+        )
+        assert_only_declares(self, files[".ptx"].decode())
 
     def test_hostlib_only_leaves_no_device_state(self) -> None:
         _, files = compile_text(using("nvshmem.h"), *CUDA, "-arch=sm_90", "-c", HOSTLIB_ONLY)
@@ -162,6 +239,9 @@ class Nvrtc(unittest.TestCase):
                 # nvshmemx_cumodule_init looks for this name.
                 self.assertRegex(ptx, r"\.const .* warpshmem_module_state\[")
 
+    def test_declarations_only_leaves_calls_and_state_to_a_library(self) -> None:
+        assert_only_declares(self, compile_with_nvrtc(KERNELS, "-rdc=true", DECLARATIONS_ONLY))
+
     def test_the_manuals_kernel_reaches_the_tma(self) -> None:
         page = (HERE.parents[1] / "docs/api.md").read_text(encoding="utf-8")
         (kernel,) = re.findall(r"```cpp\n(.*?)```", page, re.DOTALL)
@@ -180,7 +260,33 @@ ACQUIRE = r"ld\.acquire\.sys"
 FLAG_UPDATE = r"(st|red|atom)\.\w+\.sys"
 
 
-class DeviceCode(unittest.TestCase):
+class KernelChecks(unittest.TestCase):
+    def assert_lean(self, kernel: str, report: str) -> None:
+        usage = re.search(
+            rf"properties for {kernel}\n\s*(\d+) bytes stack.*?Used (\d+) registers",
+            report,
+            re.DOTALL,
+        )
+        assert usage, report
+        self.assertEqual(int(usage[1]), 0, "bytes of stack")
+        # An SM has 65536 registers, so a block of 1024 threads launches with up to 64 each.
+        self.assertLessEqual(int(usage[2]), 32 if kernel == "int_p" else 64, "registers")
+
+    def assert_ordered(self, kernel: str, ptx: str) -> None:
+        def expect(pattern: str) -> None:
+            self.assertTrue(re.search(pattern, ptx, re.DOTALL), f"no {pattern}")
+
+        if kernel in ("fence", "quiet"):
+            expect(RELEASE)
+        if "put_signal" in kernel or "barrier" in kernel:
+            expect(f"{RELEASE}.*{FLAG_UPDATE}")
+        if "wait" in kernel or "barrier" in kernel:
+            expect(ACQUIRE)
+        self.assertEqual(re.findall(r"\b(?:fence|ld|st|atom|red)\.\w+\.(?:gpu|cta)\b", ptx), [])
+        self.assertEqual(re.findall(r"\bcall\b.*", ptx), [], "calls that were not inlined")
+
+
+class DeviceCode(KernelChecks):
     def architectures(self) -> list[int]:
         return [90]
 
@@ -208,39 +314,13 @@ class DeviceCode(unittest.TestCase):
                     self.assert_lean(kernel, report)
                     self.assertEqual(bool(re.search(copy, ptx)), architecture >= 90)
 
-    def assert_lean(self, kernel: str, report: str) -> None:
-        usage = re.search(
-            rf"properties for {kernel}\n\s*(\d+) bytes stack.*?Used (\d+) registers",
-            report,
-            re.DOTALL,
-        )
-        assert usage, report
-        self.assertEqual(int(usage[1]), 0, "bytes of stack")
-        # An SM has 65536 registers, so a block of 1024 threads launches with up to 64 each.
-        self.assertLessEqual(int(usage[2]), 32 if kernel == "int_p" else 64, "registers")
-
-    def assert_ordered(self, kernel: str, ptx: str) -> None:
-        def expect(pattern: str) -> None:
-            self.assertTrue(re.search(pattern, ptx, re.DOTALL), f"no {pattern}")
-
-        if kernel in ("fence", "quiet"):
-            expect(RELEASE)
-        if "put_signal" in kernel or "barrier" in kernel:
-            expect(f"{RELEASE}.*{FLAG_UPDATE}")
-        if "wait" in kernel or "barrier" in kernel:
-            expect(ACQUIRE)
-        self.assertEqual(re.findall(r"\b(?:fence|ld|st|atom|red)\.\w+\.(?:gpu|cta)\b", ptx), [])
-        self.assertEqual(re.findall(r"\bcall\b.*", ptx), [], "calls that were not inlined")
-
 
 class WideBlocks(unittest.TestCase):
     """An SM has 65536 registers, so a block of 1024 threads launches with up to 64 each."""
 
     def check(self, family: str, *flags: str) -> dict[str, int]:
-        source = (HERE / "wide_kernels.cu").read_text()
-        report, _ = compile_text(source, *CUDA, "-cubin", "-Xptxas=-v", f"-D{family}", *flags)
-        usage = re.findall(r"entry function '(\w+)'.*?Used (\d+) registers", report, re.DOTALL)
-        registers = {kernel: int(count) for kernel, count in usage}
+        report, _ = compile_text(WIDE_KERNELS, *CUDA, "-cubin", "-Xptxas=-v", f"-D{family}", *flags)
+        registers = registers_in(report)
         self.assertGreaterEqual(len(registers), 18, report)
         self.assertEqual({kernel: n for kernel, n in registers.items() if n > 64}, {}, flags)
         return registers
@@ -254,8 +334,7 @@ class WideBlocks(unittest.TestCase):
 
 class WideBlocksOfEveryCall(WideBlocks):
     def test_kernels_of_each_family_launch(self) -> None:
-        families = ("BLOCKING_COPIES", "SIGNALS_AND_STRIDES", "WORDS", "MOVES", "REDUCTIONS")
-        for family, rdc in itertools.product(families, ("-rdc=false", "-rdc=true")):
+        for family, rdc in itertools.product(OTHER_FAMILIES, ("-rdc=false", "-rdc=true")):
             with self.subTest(family, rdc=rdc):
                 self.check(family, "-arch=sm_90", rdc)
 
@@ -263,6 +342,59 @@ class WideBlocksOfEveryCall(WideBlocks):
         for architecture in supported_architectures():
             with self.subTest(architecture):
                 self.check("COPIES", f"-arch=sm_{architecture}")
+
+
+class ClangChecks(KernelChecks):
+    def clang(self) -> list[str]:
+        clang = os.environ["CLANG"]
+        if clang.endswith("NOTFOUND"):
+            self.skipTest("needs clang++-22")
+        toolkit = Path(NVCC).resolve().parents[1]
+        return [
+            *(clang, QUICK, "-xcuda", "-std=c++17", "-O3", "--cuda-gpu-arch=sm_90"),
+            *(f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version", "-Wall", "-Werror"),
+            *(f"-isystem{folder}/cccl" for folder in CUDA_INCLUDE),
+        ]
+
+    def compile_device_code(self, source: str, *flags: str) -> tuple[str, dict[str, bytes]]:
+        """What ptxas reports, and the PTX among the files."""
+        only = ("--cuda-device-only", "-S", "-o", "user.ptx")
+        _, files = compile_text(source, *self.clang(), *only, *flags)
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / "user.ptx").write_bytes(files[".ptx"])
+            ptxas = [str(Path(NVCC).resolve().with_name("ptxas")), "-v", "-arch=sm_90", "user.ptx"]
+            report = subprocess.check_output(
+                ptxas, cwd=folder, text=True, stderr=subprocess.STDOUT, timeout=300
+            )
+        return report, files
+
+
+class Clang(ClangChecks):
+    def test_kernels_are_lean_and_ordered_at_system_scope(self) -> None:
+        report, files = self.compile_device_code(KERNELS, "-Wextra")
+        ptx = kernels_in(files[".ptx"].decode())
+        for kernel in KERNEL_NAMES:
+            with self.subTest(kernel):
+                self.assert_lean(kernel, report)
+                self.assert_ordered(kernel, ptx[kernel])
+        self.assertIn("st.mmio", ptx["int_p"])
+        # The library fills the state, so its initial values must not become constants.
+        self.assertRegex(ptx["int_p"], r"ld\.const.*warpshmem_module_state")
+
+    def test_a_file_with_the_implied_includes_registers_its_state(self) -> None:
+        _, files = compile_text(IMPLIED, *with_implied_includes(self.clang()), "-c", "-o", "user.o")
+        for name in (b"warpshmem_module_register", b"__cudaRegisterVar"):
+            self.assertIn(name, files[".o"])
+
+
+class ClangWideBlocks(ClangChecks):
+    def test_kernels_of_each_family_launch(self) -> None:
+        for family in ("COPIES", *OTHER_FAMILIES):
+            with self.subTest(family):
+                report, _ = self.compile_device_code(WIDE_KERNELS, f"-D{family}")
+                registers = registers_in(report)
+                self.assertGreaterEqual(len(registers), 18, report)
+                self.assertEqual({kernel: n for kernel, n in registers.items() if n > 64}, {})
 
 
 class DeepEpAdapter(unittest.TestCase):

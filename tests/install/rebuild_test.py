@@ -150,6 +150,7 @@ class Cuda12(Outside):
         (target,) = home.glob("targets/*")
         settings = {"NVCC": str(nvcc), "NVRTC": f"{target}/lib/libnvrtc.so.12"}
         settings |= {"CUDA_INCLUDE": f"{target}/include", "LD_LIBRARY_PATH": f"{target}/lib"}
+        settings |= {"NVCC_APPEND_FLAGS": ""}
         tests = ROOT / "tests" / "headers" / "headers_test.py"
         run(sys.executable, tests, "Nvcc", "Nvrtc", seconds=SECONDS, **settings)
 

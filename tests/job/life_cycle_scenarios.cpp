@@ -23,6 +23,7 @@ void plain() {
 /// Must come first in its process, before any GPU is selected.
 void two_stages() {
   require(nvshmemx_init_status() == NVSHMEM_STATUS_NOT_INITIALIZED);
+  require(nvshmem_my_pe() == 0 && nvshmem_n_pes() == 0 && nvshmem_error == 0);
   nvshmem_init();
   say(is_initialized() ? "init finished at once" : "init stopped at bootstrapped");
   require(nvshmemx_init_status() != NVSHMEM_STATUS_NOT_INITIALIZED);
@@ -56,6 +57,27 @@ void counted() {
   nvshmem_finalize();
   require(!is_initialized());
   nvshmem_finalize();  // one too many does no harm
+}
+
+/// Under NVSHMEM_MAX_TEAMS=7, as DeepEP sets it. The PEs outside the first team split it too.
+void nested_splits() {
+  start();
+  nvshmem_team_t first = NVSHMEM_TEAM_WORLD;
+  require(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, 2, nullptr, 0, &first) == 0);
+  require(first == (me() < 2 ? NVSHMEM_TEAMS_MIN : NVSHMEM_TEAM_INVALID));
+  nvshmem_team_t second = NVSHMEM_TEAM_WORLD;
+  const int code = nvshmem_team_split_strided(first, 0, 1, 1, nullptr, 0, &second);
+  require(code == (me() < 2 ? NVSHMEMX_ERROR_OUT_OF_MEMORY : NVSHMEMX_ERROR_INVALID_VALUE));
+  require(second == NVSHMEM_TEAM_INVALID);
+  if (me() < 2) {
+    require(nvshmem_barrier(first) == 0);
+  } else {
+    nvshmem_team_t column = second = NVSHMEM_TEAM_WORLD;
+    require(nvshmem_team_split_2d(first, 1, nullptr, 0, &second, nullptr, 0, &column) == code);
+    require(second == NVSHMEM_TEAM_INVALID && column == NVSHMEM_TEAM_INVALID);
+  }
+  exercise_heap();
+  nvshmem_finalize();
 }
 
 /// Every PE makes an id, and gets PE 0's.
@@ -246,6 +268,7 @@ Table life_cycle_scenarios() {
       {"no_finalize", no_finalize},
       {"finalize_at_exit", finalize_at_exit},
       {"forked_child_exits", forked_child_exits},
+      {"nested_splits", nested_splits},
       {"init", nvshmem_init},
       {"report_init_code", report_init_code},
       {"bad_attributes", bad_attributes},

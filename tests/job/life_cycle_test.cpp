@@ -89,6 +89,12 @@ TEST(Settings, AMisspellingGetsOneWarningInTheJob) {
   EXPECT_THAT(all, HasSubstr("did you mean NVSHMEM_DISABLE_P2P?"));
 }
 
+TEST(Settings, SevenTeamsLeaveRoomForOneSplitAndItsOutsidersPrintNothing) {
+  const auto pes = Job{3, {"nested_splits"}, {{"NVSHMEM_MAX_TEAMS", "7"}}}.expect_success();
+  EXPECT_THAT(pes[0].err, HasSubstr("raise NVSHMEM_MAX_TEAMS"));
+  EXPECT_EQ(pes[2].err, "");
+}
+
 TEST(Settings, AnIgnoredInitErrorIsRepeatedByTheNextCall) {
   const Job job{3, {"report_init_code", "malloc"}, {}, {{"NVSHMEM_SYMMETRIC_SIZE", "lots"}}};
   for (const Outcome& pe : job.run()) {

@@ -168,6 +168,12 @@ TEST_F(AssignHandles, DisjointTeamsShareAHandleAndLaterSplitsTakeTheNext) {
   EXPECT_THAT(split({{0, 1, 4}}), ElementsAre(1, 1, 1, 1));
 }
 
+TEST_F(AssignHandles, AStrideMayBeNegativeOrZeroForOneMember) {
+  EXPECT_THAT(split({{3, -2, 2}}), ElementsAre(-1, 0, -1, 0));
+  EXPECT_THAT(split({{2, 0, 1}}), ElementsAre(-1, -1, 0, -1));
+  EXPECT_THAT(split({{0, INT32_MIN, 1}}), ElementsAre(0, -1, -1, -1));
+}
+
 TEST_F(AssignHandles, RunningOutNamesTheSetting) {
   for (std::size_t handle = 0; handle < 3; ++handle) wishes[handle].taken[handle] = true;
   expect_error(Status::out_of_memory, "NVSHMEM_MAX_TEAMS", [&] { split({{0, 1, 4}}); });
@@ -176,7 +182,9 @@ TEST_F(AssignHandles, RunningOutNamesTheSetting) {
 TEST_F(AssignHandles, ATripletThatLeavesTheParentNamesItsPe) {
   for (const Triplet& bad : {Triplet{-1, 1, 2},
                              {0, 0, 2},
-                             {3, -1, 2},
+                             {1, -1, 3},
+                             {4, -1, 2},
+                             {0, INT32_MIN, 2},
                              {0, 1, 0},
                              {0, 1, 5},
                              {2, 2, 2},

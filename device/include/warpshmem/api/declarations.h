@@ -12,7 +12,11 @@
 #define WARPSHMEM_THREAD_SCOPE(R, name, parameters, ...) WARPSHMEM_EXPORT R name parameters;
 #define WARPSHMEM_GROUP_SCOPE(...)
 #endif
+#ifdef __CUDACC_RTC__
+#define WARPSHMEM_STREAM_SCOPE(...)
+#else
 #define WARPSHMEM_STREAM_SCOPE(R, name, parameters, ...) WARPSHMEM_EXPORT R name parameters;
+#endif
 
 WARPSHMEM_BEGIN_C
 WARPSHMEM_ALL_CALLS

@@ -16,6 +16,18 @@
 #define WARPSHMEM_INLINE inline
 #endif
 
+// Between these two, clang inlines lambdas as nvcc does. A call would put their captures on the
+// stack, and take a collective past 64 registers. The warning misses what a lambda changes.
+#if defined(__CUDA__) && defined(__CUDA_ARCH__)
+#define WARPSHMEM_BEGIN_INLINED                                                        \
+  _Pragma("clang attribute push(__attribute__((always_inline)), apply_to = function)") \
+      _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wfor-loop-analysis\"")
+#define WARPSHMEM_END_INLINED _Pragma("clang diagnostic pop") _Pragma("clang attribute pop")
+#else
+#define WARPSHMEM_BEGIN_INLINED
+#define WARPSHMEM_END_INLINED
+#endif
+
 #ifdef __CUDA_ARCH__
 #define WARPSHMEM_UNROLL _Pragma("unroll")
 #define WARPSHMEM_NO_UNROLL _Pragma("unroll 1")
@@ -30,6 +42,14 @@ namespace warpshmem {
 constexpr bool kOnHost = false;
 #else
 constexpr bool kOnHost = true;
+#endif
+
+/// Whether this is device code that clang compiles. nvcc does not define __CUDA__, whatever its
+/// host compiler.
+#if defined(__CUDA__) && defined(__CUDA_ARCH__)
+constexpr bool kByClang = true;
+#else
+constexpr bool kByClang = false;
 #endif
 
 template <class T>
@@ -89,10 +109,11 @@ WARPSHMEM_INLINE T* opaque(T* value) {
 
 /// Strided gets and collectives keep fewer loads in flight where registers are short. From sm_100
 /// on an instruction takes no operand from constant memory, so parameters and our state take some.
-/// So do the conventions of -rdc, and what later GPUs keep in uniform registers.
-#if defined(__CUDA_ARCH__) && \
-    (__CUDA_ARCH__ >= 1000 || \
-     (WARPSHMEM_SPARES_REGISTERS && (__CUDA_ARCH__ < 900 || defined(__CUDACC_RDC__))))
+/// So do the conventions of -rdc, what later GPUs keep in uniform registers, and clang's code.
+#if defined(__CUDA_ARCH__) &&       \
+    (__CUDA_ARCH__ >= 1000 ||       \
+     (WARPSHMEM_SPARES_REGISTERS && \
+      (__CUDA_ARCH__ < 900 || defined(__CUDACC_RDC__) || defined(__CUDA__))))
 constexpr unsigned kLoadsGivenUp = 1;
 #else
 constexpr unsigned kLoadsGivenUp = 0;
@@ -128,6 +149,13 @@ WARPSHMEM_INLINE int zero_here() {
 #else
   return 0;
 #endif
+}
+
+/// `value` plus that zero under clang, out of whose code ptxas hoists more than out of nvcc's.
+template <class T>
+WARPSHMEM_INLINE T here_under_clang(T value) {
+  if constexpr (kByClang) value += zero_here();
+  return value;
 }
 
 /// `condition`, by way of an instruction that ptxas does not repeat. In a loop that is short of

@@ -8,7 +8,7 @@
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
-constexpr uint32_t kDeviceLayoutVersion = 7;
+constexpr uint32_t kDeviceLayoutVersion = 8;
 
 enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
 
@@ -86,11 +86,23 @@ struct IbgdaQueues {
   AbortFlag* abort_flag = nullptr;      ///< the job's
 };
 
+/// The handles from NVSHMEM_TEAM_MC_SHARED on that are further names of NVSHMEM_TEAM_SHARED. They
+/// take no memory, and do not count against NVSHMEM_MAX_TEAMS.
+constexpr uint32_t kTeamAliases = NVSHMEM_TEAMS_MIN - NVSHMEM_TEAM_MC_SHARED;
+
+/// The place of a handle's team among those in DeviceState::teams.
+WARPSHMEM_INLINE uint32_t team_slot(int handle) {
+  if (handle < NVSHMEM_TEAM_MC_SHARED) return static_cast<uint32_t>(handle);
+  // Worked out ahead of a program's loop, the slot would take a register throughout.
+  const auto number = static_cast<uint32_t>(handle + zero_here());
+  return number < NVSHMEM_TEAMS_MIN ? uint32_t{NVSHMEM_TEAM_SHARED} : number - kTeamAliases;
+}
+
 struct DeviceState {
   uint32_t layout_version = kDeviceLayoutVersion;
   uint16_t dropped_transports = 0;  ///< set by the module, and kept by the library
   uint16_t channels = 0;            ///< to each PE, as the settings ask
-  int32_t my_pe = -1;
+  int32_t my_pe = 0;
   int32_t n_pes = 0;
 
   /// The heaps of `range_pes` PEs from `range_first` on are mapped `range_stride` apart, so that
@@ -99,24 +111,24 @@ struct DeviceState {
   int32_t range_first = 0;
   uint32_t range_pes = 0;
   uint32_t atomic_range_pes = 0;
-  uint32_t team_bytes = 0;  ///< of each handle's TeamState and scratch memory
+  uint32_t team_bytes = 0;  ///< of each team's TeamState and scratch memory
   int64_t range_stride = 0;
   const PeerRoute* routes = nullptr;  ///< one for each PE
 
   char* heap = nullptr;
   uint64_t heap_span = 0;  ///< the bytes that the heap can grow to
 
-  char* teams = nullptr;  ///< `team_bytes` for each handle, inside the heap
+  char* teams = nullptr;  ///< `team_bytes` for each team_slot(), inside the heap
   uint32_t team_handles = 0;
 
   uint32_t watchdog_ticks = 0;  ///< of the watchdog, in clock_ticks(); 0 if it is off
 
   Reports* reports = nullptr;
-  ProxyQueues proxy;
-  IbgdaQueues ibgda;  ///< a job has these or the proxy, never both
+  ProxyQueues proxy = {};
+  IbgdaQueues ibgda = {};  ///< a job has these or the proxy, never both
 
   AbortFlag* abort_flag = nullptr;  ///< see primitives/spin.h
-  HeapPageTable pages;
+  HeapPageTable pages = {};
 
   [[nodiscard]] WARPSHMEM_INLINE bool is_symmetric(const void* address) const {
     return address_bits(address) - address_bits(heap) < heap_span;

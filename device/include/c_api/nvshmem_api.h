@@ -1,0 +1,4 @@
+/* The nvshmem_* calls, under the header name of NVSHMEM. */
+#pragma once
+
+#include "../nvshmem.h"

@@ -1,0 +1,4 @@
+/* The version macros, under the header name of NVSHMEM. */
+#pragma once
+
+#include "../warpshmem/types/types.h"

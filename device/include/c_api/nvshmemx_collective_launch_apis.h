@@ -1,0 +1,4 @@
+/* Collective launches, under the header name of NVSHMEM. */
+#pragma once
+
+#include "../nvshmem_host.h"

@@ -1,0 +1,4 @@
+/* Unique ids, under the header name of NVSHMEM. */
+#pragma once
+
+#include "../nvshmem_host.h"
