@@ -143,6 +143,19 @@ TEST(TeamPlan, RanksAndPesTranslateBothWays) {
   }
 }
 
+TEST(TeamHandles, KernelsAndTheHostFindATeamInTheSameSlot) {
+  DeviceState state;
+  state.teams = kAddress;
+  state.team_bytes = 128 * kMebibyte;
+  const std::pair<int, std::size_t> slots[] = {{0, 0}, {3, 3}, {6, 1},      {7, 1},
+                                               {8, 1}, {9, 6}, {4098, 4095}};
+  for (const auto& [handle, slot] : slots) {
+    EXPECT_EQ(team_slot(handle), slot);
+    EXPECT_EQ(address_bits(state.team_address(handle)),
+              address_bits(kAddress) + slot * state.team_bytes);
+  }
+}
+
 /// A parent of PEs 10 to 13, with three handles.
 class AssignHandles : public ::testing::Test {
  protected:

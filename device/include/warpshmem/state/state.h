@@ -93,8 +93,7 @@ constexpr uint32_t kTeamAliases = NVSHMEM_TEAMS_MIN - NVSHMEM_TEAM_MC_SHARED;
 /// The place of a handle's team among those in DeviceState::teams.
 WARPSHMEM_INLINE uint32_t team_slot(int handle) {
   if (handle < NVSHMEM_TEAM_MC_SHARED) return static_cast<uint32_t>(handle);
-  // Worked out ahead of a program's loop, the slot would take a register throughout.
-  const auto number = static_cast<uint32_t>(handle + zero_here());
+  const auto number = static_cast<uint32_t>(here_under_clang(handle));
   return number < NVSHMEM_TEAMS_MIN ? uint32_t{NVSHMEM_TEAM_SHARED} : number - kTeamAliases;
 }
 
@@ -132,6 +131,17 @@ struct DeviceState {
 
   [[nodiscard]] WARPSHMEM_INLINE bool is_symmetric(const void* address) const {
     return address_bits(address) - address_bits(heap) < heap_span;
+  }
+
+  /// Where the team at team_slot(handle) starts. nvcc would work a slot out ahead of a program's
+  /// loop, and keep it in a register, so its code corrects the address and not the handle.
+  [[nodiscard]] WARPSHMEM_INLINE char* team_address(int handle) const {
+    if (kByClang) return teams + uint64_t{team_slot(handle)} * team_bytes;
+    char* const address = teams + uint64_t{static_cast<uint32_t>(handle)} * team_bytes;
+    if (handle < NVSHMEM_TEAM_MC_SHARED) return address;
+    return no_hoist(handle >= NVSHMEM_TEAMS_MIN
+                        ? address - uint64_t{kTeamAliases} * team_bytes
+                        : teams + uint64_t{NVSHMEM_TEAM_SHARED} * team_bytes);
   }
 
   /// Whether the program may name the whole range in a call.
