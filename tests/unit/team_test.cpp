@@ -143,6 +143,19 @@ TEST(TeamPlan, RanksAndPesTranslateBothWays) {
   }
 }
 
+TEST(TeamHandles, KernelsAndTheHostFindATeamInTheSameSlot) {
+  DeviceState state;
+  state.teams = kAddress;
+  state.team_bytes = 128 * kMebibyte;
+  const std::pair<int, std::size_t> slots[] = {{0, 0}, {3, 3}, {6, 1},      {7, 1},
+                                               {8, 1}, {9, 6}, {4098, 4095}};
+  for (const auto& [handle, slot] : slots) {
+    EXPECT_EQ(team_slot(handle), slot);
+    EXPECT_EQ(address_bits(state.team_address(handle)),
+              address_bits(kAddress) + slot * state.team_bytes);
+  }
+}
+
 /// A parent of PEs 10 to 13, with three handles.
 class AssignHandles : public ::testing::Test {
  protected:
@@ -168,6 +181,12 @@ TEST_F(AssignHandles, DisjointTeamsShareAHandleAndLaterSplitsTakeTheNext) {
   EXPECT_THAT(split({{0, 1, 4}}), ElementsAre(1, 1, 1, 1));
 }
 
+TEST_F(AssignHandles, AStrideMayBeNegativeOrZeroForOneMember) {
+  EXPECT_THAT(split({{3, -2, 2}}), ElementsAre(-1, 0, -1, 0));
+  EXPECT_THAT(split({{2, 0, 1}}), ElementsAre(-1, -1, 0, -1));
+  EXPECT_THAT(split({{0, INT32_MIN, 1}}), ElementsAre(0, -1, -1, -1));
+}
+
 TEST_F(AssignHandles, RunningOutNamesTheSetting) {
   for (std::size_t handle = 0; handle < 3; ++handle) wishes[handle].taken[handle] = true;
   expect_error(Status::out_of_memory, "NVSHMEM_MAX_TEAMS", [&] { split({{0, 1, 4}}); });
@@ -176,7 +195,9 @@ TEST_F(AssignHandles, RunningOutNamesTheSetting) {
 TEST_F(AssignHandles, ATripletThatLeavesTheParentNamesItsPe) {
   for (const Triplet& bad : {Triplet{-1, 1, 2},
                              {0, 0, 2},
-                             {3, -1, 2},
+                             {1, -1, 3},
+                             {4, -1, 2},
+                             {0, INT32_MIN, 2},
                              {0, 1, 0},
                              {0, 1, 5},
                              {2, 2, 2},
