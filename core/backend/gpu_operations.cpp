@@ -342,7 +342,7 @@ void GpuOperations::require_host_or_usable(const void* address) const {
 template <class Launch>
 void GpuOperations::launch_on_team(OptionalStream on_stream, int team, Launch launch) {
   const StreamScope scope(gpu_, on_stream);
-  std::unique_ptr<TeamOrder>& order = team_orders_[static_cast<std::size_t>(team)];
+  std::unique_ptr<TeamOrder>& order = team_orders_[team_slot(team)];
   if (!order) order = std::make_unique<TeamOrder>(gpu_.context(), orders_graphs_);
   order->begin(stream_of(on_stream));
   if (order->is_capturing()) has_captured_collectives_ = true;

@@ -75,7 +75,7 @@ class GpuOperations final : public Operations {
   /// would undo a stream's write between the two. A kernel's store is in order with them.
   bool sets_by_kernel_;
   QueuedWork queued_;
-  std::vector<std::unique_ptr<TeamOrder>> team_orders_;  ///< by handle, each made at first use
+  std::vector<std::unique_ptr<TeamOrder>> team_orders_;  ///< by slot, each made at first use
   std::atomic<bool> has_captured_collectives_ = false;
   DeviceState state_;
   DeviceState host_state_;

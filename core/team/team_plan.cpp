@@ -81,6 +81,7 @@ class Planner {
     }
     state.pairs.scratch = take(pair_slots(state.pairs.stripes) * state.pairs.slot_bytes);
     plan.limits.shape = state.shape;
+    plan.limits.is_on_cpu = site_.most_blocks == 0;
     plan.limits.message_stripes = state.pairs.stripes;
     if (is_flat_) {
       plan_slots(plan.limits);

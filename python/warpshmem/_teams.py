@@ -107,7 +107,8 @@ class Team:
 
         Every member must call this.
         """
-        numbers = integer(start, "start"), integer(stride, "stride", 1), integer(size, "size", 1)
+        step = integer(stride, "stride", -(2**31))
+        numbers = integer(start, "start"), step, integer(size, "size", 1)
         handle = _core.team_split_strided(self.handle, *numbers)
         return None if handle == _INVALID else enrol(Team(handle))
 

@@ -212,6 +212,11 @@ std::span<const SettingSpec> setting_table() {
       {"WARPSHMEM_PROXY_CONTEXT", Choice{&Settings::proxy_context, {"own", "shared"}}, "own", kFree,
        "The CUDA context of the proxy's copies. `shared` saves GPU memory, but some CUDA calls of "
        "the program then hold the proxy up."},
+      {"WARPSHMEM_PROXY_WORKERS", Count{&Settings::proxy_workers, -1, 16}, "-1", kFree,
+       "The threads that move the proxy's large transfers over `tcp`. -1 takes up to 4, as spare "
+       "cores allow."},
+      {"NVSHMEM_LIBFABRIC_MAX_NIC_PER_PE", Count{&Settings::proxy_nics, 1, 64}, "4", kFree,
+       "The most NICs that the proxy takes, where a node has several for each PE."},
       {"WARPSHMEM_PROXY_DEPTH", Count{&Settings::proxy_depth, 8, 65536}, "8192", kSame,
        "The requests that each of the proxy's rings holds, rounded up to a power of two."},
       {"NVSHMEM_IB_ENABLE_IBGDA", &Settings::enable_ibgda, "0", kSame,

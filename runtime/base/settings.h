@@ -30,6 +30,8 @@ struct Settings {
   std::string proxy_context;
   bool order_graphs = true;
   int proxy_depth = 0;
+  int proxy_workers = 0;
+  int proxy_nics = 0;
   bool enable_ibgda = false;
   bool require_ibgda = false;
   int pairs_per_pe = 0;

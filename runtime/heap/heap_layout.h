@@ -27,14 +27,14 @@ struct HeapLayout {
 
   /// `limit` is the most that the program's allocations may take. Each team has `team_bytes`, in
   /// whole pages.
-  HeapLayout(int max_teams, std::size_t bytes_of_team, std::size_t limit, bool takes_buffers)
+  HeapLayout(int team_handles, std::size_t bytes_of_team, std::size_t limit, bool takes_buffers)
       : team_bytes(bytes_of_team),
-        allocations{team(max_teams).offset, round_up(smaller(limit, kMostLimit), kHeapPage)},
+        allocations{team(team_handles).offset, round_up(smaller(limit, kMostLimit), kHeapPage)},
         buffers{allocations.end(), takes_buffers ? allocations.bytes : 0} {}
 
   /// A team's state and its scratch memory.
   [[nodiscard]] Segment team(int handle) const {
-    return {kTeams + static_cast<std::size_t>(handle) * team_bytes, team_bytes};
+    return {kTeams + team_slot(handle) * team_bytes, team_bytes};
   }
 
   /// Committed at init: the tables and the predefined teams. In a job of one node, the last of

@@ -73,10 +73,12 @@ function(proxy_job name pes)
 endfunction()
 proxy_job(tcp.direct 2 ENVIRONMENT ${tcp})
 proxy_job(tcp.staged 2 LABELS sanitize ENVIRONMENT ${tcp} ${staged})
+proxy_job(tcp.workers 2 ENVIRONMENT ${tcp} ${staged} WARPSHMEM_PROXY_WORKERS=2)
+proxy_job(tcp.workers.hostile 3 LABELS full ENVIRONMENT ${tcp} ${hostile} WARPSHMEM_PROXY_WORKERS=3)
 proxy_job(shm.direct 3 ENVIRONMENT ${shm})
 proxy_job(shm.staged.depth-8 2 ENVIRONMENT ${shm} ${staged} WARPSHMEM_PROXY_DEPTH=8)
 proxy_job(hostile.tcp 3 ENVIRONMENT ${tcp} ${hostile})
-proxy_job(hostile.verbs 3 LABELS full ENVIRONMENT ${hostile} HOSTILE_FABRIC_VERBS=1
+proxy_job(hostile.verbs.two-nics 3 LABELS full ENVIRONMENT ${hostile} HOSTILE_FABRIC_VERBS=6
   NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=verbs)
 proxy_job(hostile.shm.staged 4 LABELS full ENVIRONMENT ${shm} ${staged} ${hostile})
 # Within a node the data goes by P2P, so the atomics tests have both kinds of peer contend.

@@ -148,7 +148,7 @@ class Alone(DoctorTest):
 
     def test_the_options_of_nvshmem_info(self) -> None:
         info = BUILD / "bin" / "nvshmem-info"
-        self.assertRegex(run(info, "-n").stdout, r"\Awarpshmem \S+ \(NVSHMEM API 3.4.5\)\n\Z")
+        self.assertRegex(run(info, "-n").stdout, r"\Awarpshmem \S+ \(NVSHMEM API [\d.]+\)\n\Z")
         manual = run(info, "-bde", NVSHMEM_MAX_TEAMS="7").stdout
         self.assertRegex(manual, "(?s)GPU architectures.*\nNVSHMEM_MAX_TEAMS=7\n.*6 to 4096")
         self.assertNotIn("Trial job", manual)

@@ -158,9 +158,9 @@ TEST(Typed, ValuesThatMeanTheSameAgreeBetweenPes) {
 }
 
 TEST(Typed, AnythingElseNamesTheVariable) {
-  for (const auto& [name, value] : Variables{{"NVSHMEM_DISABLE_P2P", "2"},
+  for (const auto& [name, value] : Variables{{"WARPSHMEM_REQUIRE_IBGDA", "2"},
                                              {"NVSHMEM_SYMMETRIC_SIZE", "1,5G"},
-                                             {"NVSHMEM_VERSION", "please"},
+                                             {"NVSHMEM_HEAP_KIND", "please"},
                                              {"WARPSHMEM_TIMEOUT", "soon"}}) {
     Job{2, {"init"}, {}, {{name, value}}}.expect_failure({concat(name, "=", value), "it takes"});
   }

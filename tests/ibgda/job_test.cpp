@@ -143,6 +143,14 @@ TEST(Ibgda, ConnectsOverEachKindOfPort) {
   }
 }
 
+TEST(Ibgda, ResendsAsTheSettingsSay) {
+  const Job job = {{{"NVSHMEM_IB_TIMEOUT", "14"}, {"NVSHMEM_IB_RETRY_CNT", "3"}},
+                   "NIC_MODEL_TRACE=1"};
+  const std::string log = job.expect_ibgda();
+  EXPECT_GT(occurrences(log, "ack_timeout = 14"), 0);
+  EXPECT_GT(occurrences(log, "retry_count = 3"), 0);
+}
+
 // The values are those that Linux gives a verbs queue pair with the same attributes.
 TEST(Ibgda, SetsTheFieldsThatOnlyANetworkHeeds) {
   const std::map<std::string, std::set<std::string>> kinds = {

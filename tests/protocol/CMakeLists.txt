@@ -16,7 +16,14 @@ endfunction()
 set(serial "NarrowFloat*:Reductions.*:*GroupCopy.*:PartialVectors.*:SpanParts.*")
 add_protocol_tests(on_one_thread ${serial} sanitize)
 add_protocol_tests(ordering "*/Ordering.*" sanitize tsan)
-add_protocol_tests(between_pes "-${serial}:*/Ordering.*" sanitize tsan)
+# The large calls on the larger machines take most of the time.
+set(long FiveUnevenNodes SevenNodes CrowdedNode LargestFlat InterleavedNodes UnorderedTeam
+  StridedTeam UnorderedFlatTeam OnePe)
+list(TRANSFORM long PREPEND "*.CallsOfSeveralPieces*/")
+list(JOIN long : long)
+add_protocol_tests(collectives "*/Collectives.*-${long}" sanitize tsan)
+add_protocol_tests(long_collectives ${long} sanitize tsan full)
+add_protocol_tests(between_pes "-${serial}:*/Ordering.*:*/Collectives.*" sanitize tsan)
 
 # With the release taken out, each litmus test must race. Otherwise its passing proves nothing.
 function(add_mutant litmus machine)

@@ -11,6 +11,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/parse.h"
 #include "runtime/base/shared_library.h"
+#include "runtime/base/typed_settings.h"
 #include "runtime/net/interfaces.h"
 #include "runtime/topology/host.h"
 #include "tools/doctor/section.h"
@@ -121,12 +122,12 @@ Rows describe_launcher(const Json& facts) {
 /// Names only, since a value could be a secret.
 std::set<std::string> unread_nvshmem_variables(const Json& values) {
   std::set<std::string> names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view assignment = *entry;
-    const std::string name(assignment.substr(0, assignment.find('=')));
+  for (const auto& [name, entry] : read_typed_settings().entries) {
     if (name.starts_with("NVSHMEM_") && !values.contains(name)) names.insert(name);
   }
-  for (const char* folder : {"NVSHMEM_HOME", "NVSHMEM_DIR", "NVSHMEM_PREFIX"}) names.erase(folder);
+  for (const char* path : {"NVSHMEM_HOME", "NVSHMEM_DIR", "NVSHMEM_PREFIX", "NVSHMEM_CONF_FILE"}) {
+    names.erase(path);
+  }
   return names;
 }
 
@@ -135,9 +136,10 @@ Json examine_settings(const Subject& /*subject*/) {
   const Settings settings = read_settings(problems);
   Json values = Json::object();
   Json typed = Json::object();
+  const TypedSettings given = read_typed_settings();
   for (const SettingSpec& spec : setting_table()) {
     values[spec.name] = spec.value_in(settings);
-    if (const auto text = environment(spec.name)) typed[spec.name] = *text;
+    if (const auto* entry = given.find(spec.name)) typed[spec.name] = entry->text;
   }
   return {{"values", values},
           {"set", typed},

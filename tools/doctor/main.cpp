@@ -11,6 +11,7 @@
 #include "runtime/base/error.h"
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
+#include "runtime/base/typed_settings.h"
 #include "tools/command_line.h"
 #include "tools/doctor/report.h"
 #include "tools/doctor/section.h"
@@ -97,7 +98,8 @@ int run(CommandLine line) {
     print(has(line, "h") ? kUsage : (has(line, "n") ? NVSHMEM_VENDOR_STRING "\n" : "") + preface);
     return 0;
   }
-  if (!environment("WARPSHMEM_TIMEOUT")) settings.timeout = kDefaultTimeout;
+  if (read_typed_settings().find("WARPSHMEM_TIMEOUT") == nullptr)
+    settings.timeout = kDefaultTimeout;
 
   ChildRunner runner;
   const Trial trial =

@@ -52,6 +52,7 @@ constexpr Field umem_id = {0x840, 32};
 constexpr Field umem_valid = {0x860, 1};
 
 constexpr unsigned kPath = kContext + 0xc0;
+constexpr Field pkey_index = {kPath + 0x10, 16};
 constexpr Field grh = {kPath + 0x28, 1};
 constexpr Field rlid = {kPath + 0x30, 16};
 constexpr Field ack_timeout = {kPath + 0x40, 5};
@@ -75,9 +76,7 @@ constexpr unsigned kAllRights = 7;
 constexpr unsigned kRightsAreGiven = 0xe;
 constexpr unsigned kLogLongestMessage = 30;
 constexpr unsigned kReceiverNotReadyPause = 12;
-constexpr unsigned kRetries = 7;
-/// 4.096 us times 2 to this power: a silent peer is given up after about half a minute.
-constexpr unsigned kLogAckTimeout = 20;
+constexpr unsigned kEndlessRetries = 7;
 /// As Linux sets it for verbs. Left at 0, every packet of a long write asks for an acknowledgement.
 constexpr unsigned kLogPacketsPerAck = 8;
 constexpr unsigned kFirstUdpPort = 0xc000;
@@ -130,6 +129,7 @@ void Connection::connect(const Path& path, std::uint32_t remote_number) {
   Command initial("RST2INIT_QP", 0x502, kCommandBytes);
   initial.set(qp::pm_state, kMigrated)
       .set(qp::port, nic_->port().number)
+      .set(qp::pkey_index, static_cast<unsigned>(nic_->settings().partition_index))
       .set(qp::atomic_mode, kAtomicsUpTo8Bytes)
       .set(qp::remote_rights, kAllRights);
   initial.modify(pair_);
@@ -149,9 +149,9 @@ void Connection::connect(const Path& path, std::uint32_t remote_number) {
   Command sending("RTR2RTS_QP", 0x504, kCommandBytes);
   sending.set(qp::log_sra_max, path.log_requests)
       .set(qp::log_ack_req_freq, kLogPacketsPerAck)
-      .set(qp::retry_count, kRetries)
-      .set(qp::rnr_retry, kRetries)
-      .set(qp::ack_timeout, kLogAckTimeout);
+      .set(qp::retry_count, static_cast<unsigned>(nic_->settings().retries))
+      .set(qp::rnr_retry, kEndlessRetries)
+      .set(qp::ack_timeout, static_cast<unsigned>(nic_->settings().ack_timeout));
   sending.modify(pair_);
 }
 

@@ -10,8 +10,10 @@
 
 // The host pass of a compilation only needs the signatures.
 #ifdef __CUDA_ARCH__
+WARPSHMEM_BEGIN_INLINED
 #include "../warpshmem/api/tensor_arguments.h"
 #include "../warpshmem/api/tile_caller.h"
+WARPSHMEM_END_INLINED
 #define WARPSHMEM_TILE_BODY(Group, name, ...) \
   const WARPSHMEM_CALLER(Group, name);        \
   return warpshmem::TileCaller<decltype(caller)>(caller).__VA_ARGS__;

@@ -36,7 +36,9 @@ enum class dest { shared, global, generic };
 
 // The host pass of a compilation only needs the signatures.
 #ifdef __CUDA_ARCH__
+WARPSHMEM_BEGIN_INLINED
 #include "../warpshmem/api/policy_caller.h"
+WARPSHMEM_END_INLINED
 
 namespace warpshmem {
 

@@ -60,6 +60,7 @@ struct TeamLimits {
   unsigned message_stripes;
   Inboxes inboxes;  ///< none on the CPU backend
   Slots slots;
+  bool is_on_cpu;
 };
 
 /// How the library runs a host or stream call.
@@ -85,6 +86,8 @@ inline Plan plan_call(const Collective& call, const TeamLimits& team) {
   constexpr size_t kTwoShotTraffic = 512 << 10;
   constexpr size_t kDirectStripeTraffic = 32 << 10;
   constexpr size_t kNetworkStripeTraffic = 128 << 10;
+  // One thread plays all of a CPU's stripes, so more of them only make its messages shorter.
+  constexpr size_t kLeastMessageOfCpu = 256 << 10;
 
   const size_t bytes = call.bytes();
   const auto members = static_cast<unsigned>(team.shape.size);
@@ -104,7 +107,11 @@ inline Plan plan_call(const Collective& call, const TeamLimits& team) {
   const size_t traffic = scatters(call.kind) || gathers(call.kind) ? members * bytes : bytes;
   if (alone == Algorithm::sync) return {alone, 1, 0};
   if (alone == Algorithm::messages) return {alone, team.message_stripes, 0};
-  if (alone == Algorithm::tree) return divide(alone, traffic / kNetworkStripeTraffic, team.stripes);
+  if (alone == Algorithm::tree) {
+    const size_t each =
+        team.is_on_cpu ? smaller(members, 8U) * kLeastMessageOfCpu : kNetworkStripeTraffic;
+    return divide(alone, traffic / each, team.stripes);
+  }
   if (team.inboxes.stripes == 0 || bytes == 0) return divide(alone, 1, 1);
 
   const size_t all_to_all = members * bytes;

@@ -54,14 +54,14 @@ struct Collective {
 
   // These use no_hoist(), so that one algorithm keeps no registers while another runs.
   [[nodiscard]] WARPSHMEM_INLINE char* to() const {
-    return no_hoist(static_cast<char*>(destination));
+    return no_hoist(here_under_clang(static_cast<char*>(destination)));
   }
   [[nodiscard]] WARPSHMEM_INLINE const char* from() const {
-    return no_hoist(static_cast<const char*>(source));
+    return no_hoist(here_under_clang(static_cast<const char*>(source)));
   }
   [[nodiscard]] WARPSHMEM_INLINE size_t count() const { return extent.count; }
   [[nodiscard]] WARPSHMEM_INLINE size_t bytes() const {
-    return no_hoist(uint64_t{extent.count}) * extent.width;
+    return no_hoist(here_under_clang(uint64_t{extent.count})) * extent.width;
   }
 };
 

@@ -24,8 +24,8 @@ WARPSHMEM_INLINE Vector buffers_of(const DeviceState& state, const Call& call, i
                           : kind == CallKind::broadcast ? !is_root
                                                         : !scatters(kind) || gathers(kind);
   const bool is_read = is_from_root(kind) ? is_root : reduces(kind);
-  const bool has_to = state.is_symmetric(call.destination);
-  const bool has_from = state.is_symmetric(call.source);
+  const bool has_to = state.is_symmetric(here_under_clang(static_cast<char*>(call.destination)));
+  const bool has_from = state.is_symmetric(here_under_clang(static_cast<const char*>(call.source)));
   if (((is_written && !has_to) || (is_read && !has_from)) && call.extent.count != 0) {
     return {kOutOfReach, kOutOfReach};
   }
@@ -184,6 +184,7 @@ class Direct {
     WARPSHMEM_NO_UNROLL
     for (size_t offset = group.rank() * sizeof(Vector); offset < span.bytes;
          offset += group.size() * sizeof(Vector)) {
+      offset = here_under_clang(offset);
       const unsigned length = vector_bytes(offset, span.bytes);
       const Vector incoming = load_partial(theirs + offset, length);
       store_partial(theirs + offset, load_partial(call_.from() + ours + offset, length), length);

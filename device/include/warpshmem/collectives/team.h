@@ -159,8 +159,7 @@ constexpr size_t kTeamStateBytes = size_t{512} << 10;
 static_assert(sizeof(TeamState) <= kTeamStateBytes);
 
 WARPSHMEM_INLINE TeamState& team_state(const DeviceState& state, int handle) {
-  return *reinterpret_cast<TeamState*>(state.teams +
-                                       uint64_t{static_cast<uint32_t>(handle)} * state.team_bytes);
+  return *reinterpret_cast<TeamState*>(state.team_address(handle));
 }
 
 }  // namespace warpshmem
