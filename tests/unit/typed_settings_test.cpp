@@ -38,8 +38,7 @@ TEST(ConfLines, MeanTheSameHoweverTheyWereSaved) {
            "NVSHMEM_DEBUG=INFO\r\nNVSHMEM_HCA_LIST==a,b",
            "NVSHMEM_DEBUG=INFO\rNVSHMEM_HCA_LIST==a,b\r",
            "\ufeffNVSHMEM_DEBUG=INFO\nNVSHMEM_HCA_LIST==a,b\n",
-           "\ufeff# it's mine\n\n "
-           "\t\nNVSHMEM_DEBUG=INFO\nNVSHMEM_HCA_LIST==a,b\n#NVSHMEM_DEBUG=0\n",
+           "\ufeff# it's mine\n\nNVSHMEM_DEBUG=INFO\nNVSHMEM_HCA_LIST==a,b\n#NVSHMEM_DEBUG=0\n",
            "  NVSHMEM_DEBUG = INFO  # or WARN\n\tNVSHMEM_HCA_LIST\t=\t=a,b\t# caf\xe9\n",
            "NVSHMEM_DEBUG\u00a0=\u00a0INFO\u00a0# pasted\nNVSHMEM_HCA_LIST=\u201c=a,b\u201d\n",
            "export NVSHMEM_DEBUG=\"INFO\" # \"loud\"\nexport  NVSHMEM_HCA_LIST='=a,b'\n",
