@@ -19,8 +19,8 @@ TEST(DifferentCalls, AreBothNamedOnEveryPe) {
       {"sum|split", "sum_reduce on PE 0; nvshmem_team_split_strided on PEs 1-2"},
       {"barrier barrier|barrier", "barrier_all on PE 0; nvshmem_finalize or exit on PEs 1-2"},
       {"exit|bulk_sum", "or exit on PE 0; nvshmem_long_sum_reduce on PEs 1-2"},
-      {"barrier_first|barrier", "nvshmem_barrier(team 6) on PE 0; nvshmem_barrier_all on PEs 1-2"},
-      {"destroy_first|malloc", "nvshmem_team_destroy(team 6) on PE 0; nvshmem_malloc on PEs 1-2"},
+      {"barrier_first|barrier", "nvshmem_barrier(team 9) on PE 0; nvshmem_barrier_all on PEs 1-2"},
+      {"destroy_first|malloc", "nvshmem_team_destroy(team 9) on PE 0; nvshmem_malloc on PEs 1-2"},
       {"barrier|malloc|wait",
        "nvshmem_barrier_all on PE 0; nvshmem_malloc on PE 1;",
        {{"WARPSHMEM_TIMEOUT", "4"}}}};

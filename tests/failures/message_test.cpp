@@ -105,7 +105,7 @@ TEST(Log, SubsystemsChooseAmongTheInfoMessages) {
   const Variables samples = {{"init", "in init (heap)"}, {"bootstrap", "joined a job"},
                              {"transport", "route to"},  {"p2p", "loads and stores reach"},
                              {"proxy", "proxy moved"},   {"mem", "heap grew"},
-                             {"coll", "team 6 has"},     {"topo", "runs on CPUs"}};
+                             {"coll", "team 9 has"},     {"topo", "runs on CPUs"}};
   const Variables choices = {{"", "init bootstrap transport p2p proxy mem coll topo"},
                              {"INIT, Mem,coll,", "init mem coll"},
                              {"^init,transport,proxy", "bootstrap p2p mem coll topo"},
@@ -120,8 +120,8 @@ TEST(Log, SubsystemsChooseAmongTheInfoMessages) {
       EXPECT_EQ(occurrences(log, sample) != 0, occurrences(printed, topic) != 0) << choice << topic;
     }
   });
-  Job{2, {"plain"}, {{"NVSHMEM_DEBUG_SUBSYS", "init,net"}}}.expect_failure(
-      {"NVSHMEM_DEBUG_SUBSYS=init,net", "any of init, bootstrap"});
+  EXPECT_THAT(log_with({{"NVSHMEM_DEBUG_SUBSYS", "init,net"}}),
+              ContainsRegex("SUBSYS=init,net is read as init;.*any of init, bootstrap"));
 }
 
 TEST(Log, EachPeWritesItsFileAndErrorsReachStderrToo) {
