@@ -153,7 +153,7 @@ class FindPackage(ConsumerTest):
                 self.assert_ring_works(program, "cpu")
 
     def test_a_later_nvshmem_is_not_claimed(self) -> None:
-        with self.assertRaisesRegex(AssertionError, r"version: 3\.4\.5"):
+        with self.assertRaisesRegex(AssertionError, r"version: 3\.9\.1"):
             build_with_cmake("later", "NVSHMEM;99", "nvshmem::nvshmem")
 
 

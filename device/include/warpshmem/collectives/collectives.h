@@ -34,7 +34,7 @@ WARPSHMEM_INLINE void exchange_slices(const Member& member, const Call& call) {
     save_cursor(member, stripe, program.begin(stripe));
     stripes |= uint64_t{1} << stripe;
   }
-  if constexpr (kByClang) member.reload_shape();  // which frees its registers until here
+  member.reload_shape();  // which frees its registers until here
   play_saved(member, program, stripes);
 }
 

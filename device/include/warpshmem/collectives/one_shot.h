@@ -27,10 +27,12 @@ WARPSHMEM_INLINE void for_each_message(const Member& member, unsigned bytes, Vis
 template <class Member, class Reducer>
 WARPSHMEM_INLINE Vector reduce_mailboxes(const Member& member, const LlExchange<Member>& exchange,
                                          unsigned offset, const Reducer& reducer) {
-  constexpr bool kIsWide = sizeof(typename Reducer::Total) > sizeof(Vector);
+  // A wide total takes registers, and so do the arguments of a lone thread, which are not uniform.
+  constexpr bool kIsTight = sizeof(typename Reducer::Total) > sizeof(Vector) ||
+                            kScope<typename Member::GroupType> == Scope::thread;
   constexpr unsigned kBatch = !WARPSHMEM_SPARES_REGISTERS ? 4
                               : kLoadsGivenUp != 0        ? 2
-                              : kIsWide                   ? 3
+                              : kIsTight                  ? 3
                                                           : 4;
   typename Reducer::Total total = {};
   WARPSHMEM_NO_UNROLL
