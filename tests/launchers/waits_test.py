@@ -13,6 +13,8 @@ import jobs
 from jobs import BY_ID, HOST, SLACK, TWO_NODES, Job, JobTest, Launcher, Layout, Words
 
 TIMEOUT = 10
+# With no trial of RMA, init connects only neighbours, and so not PEs 1 and 3.
+FEW_LINKS = {"WARPSHMEM_PROXY_PATH": "staged"}
 
 
 class SlowStart(JobTest):
@@ -93,7 +95,7 @@ class CutLink(OnTwoNodes):
 
 class CutProxyLink(OnTwoNodes):
     def test_it_is_named_though_the_control_connections_hold(self) -> None:
-        job = self.start_by_id("make_counter mark await=cut 1:count_on=3 finalize")
+        job = self.start_by_id("make_counter mark await=cut 1:count_on=3 finalize", **FEW_LINKS)
         pid = job.await_files("mark", job.ranks)[3]
         sockets = cluster.run(*cluster.on_node_b(), "ss", "-Hltnp").splitlines()
         (port,) = (line.split()[3].split(":")[1] for line in sockets if f"pid={pid}," in line)
@@ -118,9 +120,10 @@ class Outage(OnTwoNodes):
             "mark await=over",
             "mark await=cut",
             "make_counter 1:count_on=2 mark await=cut 2:count_on=1",
-            "make_counter mark await=cut 0:count_on=3 3:count_on=1",
         )
         started = [self.start_by_id(f"{steps} check finalize") for steps in jobs_steps]
+        connecting = "make_counter mark await=cut 0:count_on=3 3:count_on=1 check finalize"
+        started.append(self.start_by_id(connecting, **FEW_LINKS))
         started.append(self.start_by_id("mark await=cut check finalize", TEST_OLD_KERNEL="1"))
         for job in started:
             job.await_files("mark", job.ranks)

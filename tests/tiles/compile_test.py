@@ -9,8 +9,12 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "headers"))
 
-from headers_test import CUDA, CUDA_INCLUDE, CXX17, compile_text, compile_with_nvrtc  # noqa: E402
+import headers_test  # noqa: E402
+from headers_test import CUDA_INCLUDE, compile_text, compile_with_nvrtc  # noqa: E402
 
+# Tiles come with the implied includes.
+CUDA = headers_test.with_implied_includes(headers_test.CUDA)
+CXX17 = headers_test.with_implied_includes(headers_test.CXX17)
 KERNELS = (HERE / "wide_kernels.cu").read_text()
 CCCL = [f"{folder}/cccl" for folder in CUDA_INCLUDE]  # its place from CUDA 13 on
 
