@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What scripts/demo and scripts/test share. Sourcing it moves to the root of the repository.
+# What the scripts share. Sourcing it moves to the root of the repository.
 
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
 
@@ -39,6 +39,16 @@ cuda_architectures() {
   done
   chosen=${chosen#;}
   echo "${CUDAARCHS:-${chosen:-90-real}}"
+}
+
+# make_venv FOLDER REQUIREMENTS. A second caller waits for the first, and then finds it all there.
+make_venv() {
+  mkdir -p "$1"
+  (
+    flock 9
+    [[ -x $1/bin/pip ]] || python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --no-compile -r "$2"
+  ) 9>"$1/lock"
 }
 
 # configure FOLDER [CMAKE_OPTION...]

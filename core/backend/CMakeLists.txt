@@ -27,12 +27,16 @@ if(CMAKE_CUDA_HOST_COMPILER)
   list(APPEND architecture_flags -ccbin=${CMAKE_CUDA_HOST_COMPILER})
 endif()
 
+# Of the flags for CUDA files, only this one applies. Others could change the bits of a result.
+string(REGEX MATCH "--Ofast-compile=[a-z]+" haste "${CMAKE_CUDA_FLAGS}")
+
 foreach(name IN ITEMS collective_kernels kernels abortable_kernels)
   string(REPLACE abortable_ "" source ${name}.cu)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
   list(APPEND images ${image})
   add_custom_command(OUTPUT ${image}
     COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -std=c++17 -O3 --threads=0 ${architecture_flags}
+      ${haste}
       $<$<BOOL:${WARPSHMEM_WERROR}>:-Werror=all-warnings> -DWARPSHMEM_NO_CUDA_HEADERS
       -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/device/include -MD -MF ${image}.d
       $<$<STREQUAL:${name},abortable_kernels>:-DWARPSHMEM_ABORTABLE_WAITS>

@@ -182,11 +182,6 @@ class HostCompilers(unittest.TestCase):
 
 
 class Nvcc(unittest.TestCase):
-    def test_each_header_stands_alone(self) -> None:
-        for header in HEADERS:
-            with self.subTest(header):
-                compile_text(using(header), *CUDA, "-arch=sm_90", "-c")
-
     def test_kernels_compile_with_rdc_and_the_flags_of_pytorch(self) -> None:
         compile_text(KERNELS, *CUDA, "-arch=compute_90", "-c", "-rdc=true", *NO_HALF_OPERATORS)
 
@@ -212,7 +207,7 @@ class Nvcc(unittest.TestCase):
 
 class NvccEveryMode(unittest.TestCase):
     def test_each_header_stands_alone(self) -> None:
-        modes = (["-rdc=true"], [HOSTLIB_ONLY], ["-rdc=true", HOSTLIB_ONLY])
+        modes = ([], ["-rdc=true"], [HOSTLIB_ONLY], ["-rdc=true", HOSTLIB_ONLY])
         for header, flags in itertools.product(HEADERS, modes):
             with self.subTest(header, flags=flags):
                 compile_text(using(header), *CUDA, "-arch=sm_90", "-c", *flags)
@@ -225,12 +220,14 @@ class NvccEveryMode(unittest.TestCase):
         compile_text(TMA_KERNELS, *CUDA, "-arch=sm_90", "-c", "-rdc=true")
 
 
-class Nvrtc(unittest.TestCase):
+class NvrtcEveryHeader(unittest.TestCase):
     def test_each_header_stands_alone(self) -> None:
         for header in HEADERS:
             with self.subTest(header):
                 compile_with_nvrtc(f"#include <{header}>\nstatic_assert(NVSHMEM_CMP_GE == 5);\n")
 
+
+class Nvrtc(unittest.TestCase):
     def test_thread_warp_block_and_collective_calls_compile(self) -> None:
         for rdc in ("-rdc=false", "-rdc=true"):
             with self.subTest(rdc):

@@ -21,3 +21,4 @@ add_test(NAME CompareCollectives
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/collectives_test.py ${PROJECT_BINARY_DIR})
 add_test(NAME CollectivesBenchmark COMMAND Python3::Interpreter
   ${CMAKE_CURRENT_SOURCE_DIR}/collectives_benchmark_test.py ${PROJECT_BINARY_DIR})
+set_tests_properties(CompareNvshmem CompareFabric CompareCollectives PROPERTIES LABELS full)
