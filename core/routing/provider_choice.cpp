@@ -105,7 +105,7 @@ std::optional<Network::Survey> Network::try_provider(OobGroup& world, Segment fi
 
   // A failed RMA can break its connection, so each attempt starts the proxy anew.
   const std::size_t others = transports_.size();
-  for (ProxyAccess access;; transports_.resize(others)) {
+  for (ProxyAccess access = offer.best_access();; transports_.resize(others)) {
     world.agree_on_status(kOpening, [&] { transports_.push_back(offer.open(common, access)); });
     Survey with_proxy = survey(world, first);
     test_proxy(world, "init (testing libfabric)", TrafficTest::messages);

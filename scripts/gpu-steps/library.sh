@@ -101,6 +101,9 @@ library_step() {
     proxy-ipc)
       conformance 2 NVSHMEM_DISABLE_P2P=1 NVSHMEM_DISABLE_CUDA_VMM=1 -- '--gtest_filter=-Progress.*'
       ;;
+    proxy-workers)
+      conformance 2 NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=tcp WARPSHMEM_PROXY_WORKERS=2
+      ;;
     proxy-one-queue)
       conformance 2 NVSHMEM_DISABLE_P2P=1 CUDA_DEVICE_MAX_CONNECTIONS=1 -- '--gtest_filter=Progress.*'
       ;;
@@ -113,6 +116,13 @@ library_step() {
       ;;
     ibgda-crowd) crowd "$model" && error_completion ;;
     ibgda-nic) conformance 2 "${ibgda[@]}" NVSHMEM_DEBUG=INFO && crowd ;;
+    tiles-p2p) under_mps tiles_gpu 4 ;;
+    tiles-no-tma)
+      under_mps tiles_gpu 2 NVSHMEM_TMA_POLICY=DISABLE -- '--gtest_filter=GpuPolicies.*'
+      ;;
+    tiles-proxy) under_mps tiles_gpu 3 NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=tcp ;;
+    tiles-ibgda) under_mps tiles_gpu 2 "${ibgda[@]}" "$model" ;;
+    tiles-bench) under_mps warpshmem-tiles 2 ;;
     memcheck)
       # Some tests give init modules that lack our state, so that looking for it fails.
       conformance 2 CONFORMANCE_DEADLINE=100 compute-sanitizer --target-processes=all \
@@ -134,6 +144,7 @@ library_step() {
         compare) limited 360 scripts/compare run --build "$stage" --json "$logs/compare.json" ;;
         sweep) limited 420 scripts/compare sweep --build "$stage" --json "$logs/sweep.json" ;;
         fabric) limited 240 scripts/compare fabric --build "$stage" --json "$logs/fabric.json" ;;
+        *) refuse "there is no step $1" ;;
       esac
       ;;
   esac

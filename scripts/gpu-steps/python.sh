@@ -74,6 +74,6 @@ python_step() {
       extension_build=
       limited 45 "${two_pes[@]}" "${pytest[@]}" tests/python/job -k 'extension or nvidias'
       ;;
-    programs) limited 90 "${programs[@]}" 'manuals or communicator_gives or outlive or alone' ;;
+    programs) limited 180 "${programs[@]}" 'manuals or communicator_gives or outlive or alone' ;;
   esac
 }

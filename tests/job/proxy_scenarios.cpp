@@ -22,10 +22,14 @@ void large_transfers() {
   start();
   constexpr std::size_t kWords = kMiB / sizeof(long);
   auto* const words = static_cast<long*>(nvshmem_calloc(2, kMiB));
+  constexpr std::size_t kStep = kWords / 64;  // a word in each piece that the proxy may cut
+  for (std::size_t i = 0; i < kWords; i += kStep) write(words + i, me() + 1);
   write(words + kWords - 1, me() + 1);
   nvshmem_long_put(words + kWords, words, kWords, next());
   nvshmem_barrier_all();
   require(read(words + 2 * kWords - 1) == previous() + 1);
+  for (std::size_t i = 0; i < kWords; i += kStep)
+    require(read(words + kWords + i) == previous() + 1);
   nvshmem_barrier_all();
   nvshmem_long_get(words + kWords, words, kWords, next());
   require(read(words + 2 * kWords - 1) == next() + 1);

@@ -7,9 +7,10 @@
 // HOSTILE_FABRIC_NO_RMA, memory registers well and every RMA operation then fails; with
 // HOSTILE_FABRIC_MUTE_RMA, none ever ends; with HOSTILE_FABRIC_LOST_WRITES, writes complete and
 // move nothing. With HOSTILE_FABRIC_VERBS, tcp on loopback goes by the name of verbs, with that
-// many NICs from mlx5_0 on. The file named in HOSTILE_FABRIC_FILL takes all the room of its file
-// system just before an endpoint is enabled. With HOSTILE_FABRIC_STUCK, reading completions never
-// returns, and creates the file of that name.
+// many NICs from mlx5_0 on; one that takes no messages keeps each write until a read follows. The
+// file named in HOSTILE_FABRIC_FILL takes all the room of its file system just before an endpoint
+// is enabled. With HOSTILE_FABRIC_STUCK, reading completions never returns, and creates the file of
+// that name.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <rdma/fi_endpoint.h>
@@ -22,6 +23,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -61,6 +63,15 @@ struct Registration {
   bool is_enabled = false;
 };
 
+/// One that has completed, but is still in the target's NIC.
+struct KeptWrite {
+  fi_context2 context;
+  std::vector<char> data;
+  fi_addr_t peer;
+  fi_rma_iov there;
+  bool has_started = false;
+};
+
 /// That of a domain, which has one endpoint. One thread at a time may use it.
 struct State {
   std::mt19937 random{std::strtoul(std::getenv("WARPSHMEM_RANK"), nullptr, 10)};
@@ -70,6 +81,7 @@ struct State {
   std::map<void*, Registration> regions;  ///< by descriptor
   std::vector<void*> failed;              ///< contexts
   void* receive_buffer = nullptr;
+  std::list<KeptWrite> kept;
 
   bool chance(unsigned one_in) { return random() % one_in == 0; }
   template <class T>
@@ -137,6 +149,23 @@ ssize_t post_send(fid_ep* endpoint, const void* buffer, std::size_t bytes, void*
   });
 }
 
+bool poses_as_verbs() { return std::getenv("HOSTILE_FABRIC_VERBS") != nullptr; }
+
+/// Starts the writes that are kept for `peer`, and tells whether all have landed.
+bool push_kept_writes(fid_ep* endpoint, fi_addr_t peer) {
+  bool have_landed = true;
+  for (KeptWrite& write : state(endpoint).kept) {
+    if (write.peer != peer) continue;
+    have_landed = false;
+    if (write.has_started) continue;
+    const iovec here = {write.data.data(), write.data.size()};
+    const fi_msg_rma message = {&here, nullptr, 1, peer, &write.there, 1, &write.context, 0};
+    write.has_started = original<fi_ops_rma>.writemsg(endpoint, &message,
+                                                      FI_COMPLETION | FI_DELIVERY_COMPLETE) == 0;
+  }
+  return have_landed;
+}
+
 template <bool Writes>
 ssize_t post_transfer(fid_ep* endpoint, const fi_msg_rma* message, std::uint64_t flags) {
   const iovec here = message->msg_iov[0];
@@ -151,8 +180,16 @@ ssize_t post_transfer(fid_ep* endpoint, const fi_msg_rma* message, std::uint64_t
     return 0;
   }
   if (std::getenv("HOSTILE_FABRIC_MUTE_RMA") != nullptr) return 0;
+  if (Writes && poses_as_verbs() && state(endpoint).receive_buffer == nullptr) {
+    const auto* const data = static_cast<const char*>(here.iov_base);
+    state(endpoint).kept.push_back(
+        {{}, {data, data + here.iov_len}, message->addr, message->rma_iov[0]});
+    state(endpoint).completions.push_back({message->context, 0, 0});
+    return 0;
+  }
   return hold(endpoint,
               [=, there = message->rma_iov[0], peer = message->addr, context = message->context] {
+                if (!push_kept_writes(endpoint, peer)) return ssize_t{-FI_EAGAIN};
                 const fi_msg_rma copy = {&here, nullptr, 1, peer, &there, 1, context, 0};
                 return (Writes ? original<fi_ops_rma>.writemsg : original<fi_ops_rma>.readmsg)(
                     endpoint, &copy, flags);
@@ -172,7 +209,8 @@ ssize_t read_completions(fid_cq* queue, void* entries, std::size_t /*count*/) {
   }
   fi_cq_msg_entry entry{};
   const ssize_t result = original<fi_ops_cq>.read(queue, &entry, 1);
-  if (result == 1) all.completions.push_back(entry);
+  const auto is_it = [&](const KeptWrite& write) { return &write.context == entry.op_context; };
+  if (result == 1 && all.kept.remove_if(is_it) == 0) all.completions.push_back(entry);
   if (result < 0 && result != -FI_EAGAIN) return result;
   if (all.completions.empty() || !all.chance(3)) return -FI_EAGAIN;
   std::memcpy(entries, &all.move_any_to_back(all.completions), sizeof entry);
@@ -237,8 +275,6 @@ int register_memory(fid* domain, const fi_mr_attr* attributes, std::uint64_t fla
   };
   return 0;
 }
-
-bool poses_as_verbs() { return std::getenv("HOSTILE_FABRIC_VERBS") != nullptr; }
 
 /// Replaces the start of a provider's name, if it is `from`.
 void rename_provider(fi_fabric_attr& fabric, std::string_view from, const std::string& to) {

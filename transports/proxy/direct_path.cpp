@@ -17,18 +17,32 @@ DirectPath::DirectPath(Rails& rails, const HeapMap& heap, int pes)
     : rails_(rails),
       heap_(heap),
       turns_(static_cast<std::size_t>(pes)),
+      sink_regions_(rails.register_with_all([&](Endpoint& endpoint) {
+        return endpoint.register_buffers(sink_.data(), sink_.size());
+      })),
       transfers_(kMostTransfers) {
   for (Transfer& transfer : transfers_) {
     transfer.done = [this, &transfer](std::size_t /*bytes*/, int error) {
-      if (error != 0) {
-        throw Error(Status::internal, rails_.link_failure(transfer.rail, transfer.pe, error).what(),
-                    " (in RMA, which WARPSHMEM_PROXY_PATH=staged avoids)");
-      }
-      free_.push_back(&transfer);
-      transfer.then();
+      on_completion(transfer, error);
     };
     free_.push_back(&transfer);
   }
+}
+
+void DirectPath::on_completion(Transfer& transfer, int error) {
+  Piece& piece = transfer.piece;
+  if (error != 0) {
+    throw Error(Status::internal, rails_.link_failure(piece.rail, piece.pe, error).what(),
+                " (in RMA, which WARPSHMEM_PROXY_PATH=staged avoids)");
+  }
+  if (std::exchange(transfer.needs_read, false)) {
+    piece.remote.start += piece.local.size() - 1;
+    piece.local = {sink_.data(), 1};
+    piece.descriptor = sink_regions_[piece.rail].descriptor;
+    return to_read_.push_back(&transfer);
+  }
+  free_.push_back(&transfer);
+  transfer.then();
 }
 
 std::optional<DirectPath::Piece> DirectPath::plan_on(std::size_t rail, int pe, std::uint64_t offset,
@@ -45,20 +59,28 @@ std::optional<DirectPath::Piece> DirectPath::plan_on(std::size_t rail, int pe, s
       rail, pe, {reinterpret_cast<std::byte*>(local.address), bytes}, own->handle, remote->handle};
 }
 
+bool DirectPath::post(Transfer& transfer, bool writes) {
+  const auto start = [piece = transfer.piece, writes](Endpoint& endpoint, Operation& operation) {
+    const auto call = writes ? &Endpoint::write : &Endpoint::read;
+    return (endpoint.*call)(piece.pe, piece.local, piece.descriptor, piece.remote, operation);
+  };
+  return rails_.post(transfer.piece.rail, transfer, start);
+}
+
 bool DirectPath::start(const Piece& piece, bool writes, std::function<void()> done) {
   if (free_.empty()) return false;
   Transfer& transfer = *free_.back();
-  transfer.rail = piece.rail;
-  transfer.pe = piece.pe;
+  transfer.piece = piece;
+  transfer.needs_read = writes && piece.rail != 0 && !rails_.has_worker(piece.rail);
   transfer.then = std::move(done);
-  const auto start = [piece, writes](Endpoint& endpoint, Operation& operation) {
-    const auto post = writes ? &Endpoint::write : &Endpoint::read;
-    return (endpoint.*post)(piece.pe, piece.local, piece.descriptor, piece.remote, operation);
-  };
-  if (!rails_.post(piece.rail, transfer, start)) return false;
+  if (!post(transfer, writes)) return false;
   free_.pop_back();
   ++turns_[static_cast<std::size_t>(piece.pe)];
   return true;
+}
+
+bool DirectPath::work() {
+  return std::erase_if(to_read_, [&](Transfer* transfer) { return post(*transfer, false); }) != 0;
 }
 
 }  // namespace warpshmem::proxy

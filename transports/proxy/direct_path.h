@@ -1,8 +1,13 @@
 // One-sided RMA between registered memory, with no copy and no work for the target's proxy.
+//
+// A NIC's write can complete while its data is still in the target's NIC. A flush record pushes it
+// out of the first NIC, through which frames arrive (see requester.h). On any other, a read of the
+// write's last byte does that, and the write counts as done only after it.
 #pragma once
 
 #include <deque>
 
+#include "transports/host_pages.h"
 #include "transports/proxy/heap_map.h"
 #include "transports/proxy/rails.h"
 
@@ -32,17 +37,25 @@ class DirectPath {
 
   /// False if there is no room now. Otherwise `done` runs from a later poll of the rails.
   [[nodiscard]] bool start(const Piece& piece, bool writes, std::function<void()> done);
+  /// Starts the reads that follow writes. Tells whether it started any.
+  bool work();
 
  private:
   struct Transfer : Operation {
-    std::size_t rail = 0;
-    int pe = 0;
+    Piece piece = {};
+    bool needs_read = false;
     std::function<void()> then;
   };
+
+  [[nodiscard]] bool post(Transfer& transfer, bool writes);
+  void on_completion(Transfer& transfer, int error);
 
   Rails& rails_;
   const HeapMap& heap_;
   std::vector<std::uint8_t> turns_;  ///< for each PE
+  HostPages sink_{4096, nullptr};    ///< for those reads
+  std::vector<Region> sink_regions_;
+  std::vector<Transfer*> to_read_;
   std::deque<Transfer> transfers_;
   std::vector<Transfer*> free_;
 };

@@ -330,8 +330,6 @@ std::unique_ptr<Transport> ProxyOffer::open(proxy::AddressFamilies common,
   if (context_.settings.proxy_path == "staged") {
     access.staging_reason = "WARPSHMEM_PROXY_PATH is staged";
   }
-  // Up to libfabric 2.4, cxi misreads a dma-buf and registers nothing. It gets one by itself.
-  if (provider_ == "cxi") access.uses_dma_buf = false;
   const Undo handlers = proxy::keep_signal_handlers();
   proxy::Rails::Plan rails;
   for (const fi_info* entry : choice_.value().entries(common))

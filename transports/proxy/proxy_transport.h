@@ -32,6 +32,9 @@ class ProxyOffer {
   }
   /// Why the job will be slower than this host allows, if it will.
   [[nodiscard]] std::string warning() const;
+  /// What to try first. Up to libfabric 2.4, cxi misreads a dma-buf and registers nothing. It gets
+  /// one by itself.
+  [[nodiscard]] ProxyAccess best_access() const { return {provider_ != "cxi"}; }
   /// `common` are the families that all PEs have.
   [[nodiscard]] std::unique_ptr<Transport> open(proxy::AddressFamilies common,
                                                 ProxyAccess access) const;

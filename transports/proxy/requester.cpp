@@ -182,14 +182,13 @@ bool Requester::append_flush(int pe, Peer& peer, FrameWriter& frame) {
   return true;
 }
 
-/// It leaves the other frames in flight to signals, which a stream of writes would crowd out.
+/// One at a time, or those of a stream of writes would crowd the signals out.
 bool Requester::send_flush(int pe, Peer& peer) {
-  if (peer.unflushed.empty() || parts_.messenger.unacknowledged(pe) >= kFramesBeforeGathering) {
-    return false;
-  }
+  if (peer.unflushed.empty() || peer.lone_flush) return false;
   std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
   if (!frame) return false;
   append_flush(pe, peer, *frame);
+  peer.lone_flush = parts_.messenger.next_sequence(pe);
   parts_.messenger.send(pe, *frame, FrameHeader::Kind::requests, true, Mark());
   return true;
 }
@@ -311,6 +310,7 @@ void Requester::on_replies(int pe, FrameReader& frame) {
 void Requester::on_landed(int pe, std::uint32_t sequence) {
   Peer& peer = peers_[pe];
   peer.silence = {};
+  if (peer.lone_flush && frames_between(*peer.lone_flush, sequence) > 0) peer.lone_flush.reset();
   std::deque<Sent>& sent = peer.unacknowledged;
   for (; !sent.empty() && frames_between(sent.front().sequence, sequence) > 0; sent.pop_front()) {
     sent.front().claim.release(Hold::remote);

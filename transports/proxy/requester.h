@@ -81,6 +81,7 @@ class Requester {
     std::deque<Sent> unacknowledged;
     std::deque<Awaited> awaited;
     std::vector<Claim> unflushed;
+    std::optional<std::uint32_t> lone_flush;  ///< the sequence number of one that is on its way
     std::uint64_t fences = 0;
     bool next_is_fenced = false;
     std::size_t before_fence = 0;  ///< how many of `unacknowledged` precede the last fence

@@ -172,6 +172,7 @@ void Service::check_timeouts() {
 bool Service::step() {
   bool progressed = take_requests();
   if (trial_) progressed |= trial_->step();
+  progressed |= direct_.work();
   progressed |= requester_.work();
   progressed |= messenger_.transmit();
   progressed |= messenger_.receive();
