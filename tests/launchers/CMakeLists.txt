@@ -26,6 +26,8 @@ add_launcher_test(launchers SixteenPes)
 add_launcher_test(faults Surroundings CLASSES Environment Locality UnknownClients)
 add_launcher_test(waits Waits CLASSES SlowStart CutLink SlowPes StoppedProxy StoppedJob)
 add_launcher_test(waits Outages CLASSES Outage OutageOfTheInterface CutProxyLink)
+# Each starts dozens of jobs at once, whose init has to end within a short timeout.
+set_tests_properties(launchers.Waits launchers.Outages PROPERTIES RESOURCE_LOCK many_jobs)
 add_launcher_test(orphans Orphans CLASSES KilledLauncher TorchrunAgent)
 add_launcher_test(shortages Shortages CLASSES SharedMemory Descriptors)
 add_launcher_test(load ShortLoad)

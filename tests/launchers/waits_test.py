@@ -183,7 +183,7 @@ class StoppedProxy(OnTwoNodes):
         steps = f"{BY_ID} make_counter mark 3:stop 0:await=go 0:count_on=3 check finalize"
         one_node = Layout(4)
         started = [
-            self.start(jobs.by_hand, layout, steps, WARPSHMEM_TIMEOUT="5", **variables)
+            self.start(jobs.by_hand, layout, steps, WARPSHMEM_TIMEOUT=str(TIMEOUT), **variables)
             for layout, variables in ((TWO_NODES, {}), (one_node, {"NVSHMEM_DISABLE_P2P": "1"}))
         ]
         pids = [job.await_files("mark", job.ranks)[3] for job in started]

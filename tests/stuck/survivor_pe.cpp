@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <fstream>
 #include <map>
 #include <thread>
 
@@ -42,6 +43,17 @@ void expect_failure(const char* who, Job& job, const std::function<void()>& acti
   }
   raise(SIGSTOP);
   _exit(1);
+}
+
+/// Returns once the process answers no more, or after a minute.
+void await_stop(pid_t process) {
+  for (const Deadline deadline = Deadline::after(Seconds(60)); !deadline.passed(); usleep(1000)) {
+    std::string status;
+    std::getline(std::ifstream(concat("/proc/", process, "/stat")), status);
+    if (status.empty() || status.find(") T") != std::string::npos ||
+        status.find(") Z") != std::string::npos)
+      return;
+  }
 }
 
 /// `ordinary` lies outside the heap.
@@ -102,12 +114,17 @@ void run(const std::string& name) {
       resources.heap().allocate({"nvshmem_calloc", 2 * kWords * sizeof(std::uint64_t),
                                  SymmetricHeap::kDefaultAlignment, true}));
   if (name == "staged_sum") resources.local_buffers().add(ordinary.data(), kWords * sizeof *words);
+  const std::vector<Bytes> processes =
+      job.teams().at(NVSHMEM_TEAM_WORLD).members->allgather("process ids", [] {
+        return to_wire(getpid());
+      });
   if (job.control().rank() == 1) stop_and_vanish();
 
   const bool takes_part = job.control().rank() == 0;
   std::vector<std::uint64_t> copy(kWords, 2);
   resources.device().write(words, copy.data(), kWords * sizeof *words);
 
+  await_stop(from_wire<pid_t>(processes[1]));
   std::this_thread::sleep_for(std::chrono::milliseconds(200));
   expect_failure("call", job,
                  [&] { wait_for_peer(job, words, ordinary.data(), takes_part ? name : "word"); });
