@@ -220,11 +220,20 @@ class NvccEveryMode(unittest.TestCase):
         compile_text(TMA_KERNELS, *CUDA, "-arch=sm_90", "-c", "-rdc=true")
 
 
-class NvrtcEveryHeader(unittest.TestCase):
+class NvrtcEveryMode(unittest.TestCase):
     def test_each_header_stands_alone(self) -> None:
         for header in HEADERS:
             with self.subTest(header):
                 compile_with_nvrtc(f"#include <{header}>\nstatic_assert(NVSHMEM_CMP_GE == 5);\n")
+
+    def test_declarations_only_leaves_calls_and_state_to_a_library(self) -> None:
+        assert_only_declares(self, compile_with_nvrtc(KERNELS, "-rdc=true", DECLARATIONS_ONLY))
+
+    def test_the_integer_types_agree_with_those_of_cuda(self) -> None:
+        cccl = [f"-I{folder}/cccl" for folder in CUDA_INCLUDE]  # its place from CUDA 13 on
+        for order in itertools.permutations(("nvshmem.h", "cuda/std/cstdint")):
+            with self.subTest(order):
+                compile_with_nvrtc("".join(f"#include <{header}>\n" for header in order), *cccl)
 
 
 class Nvrtc(unittest.TestCase):
@@ -236,19 +245,10 @@ class Nvrtc(unittest.TestCase):
                 # nvshmemx_cumodule_init looks for this name.
                 self.assertRegex(ptx, r"\.const .* warpshmem_module_state\[")
 
-    def test_declarations_only_leaves_calls_and_state_to_a_library(self) -> None:
-        assert_only_declares(self, compile_with_nvrtc(KERNELS, "-rdc=true", DECLARATIONS_ONLY))
-
     def test_the_manuals_kernel_reaches_the_tma(self) -> None:
         page = (HERE.parents[1] / "docs/api.md").read_text(encoding="utf-8")
         (kernel,) = re.findall(r"```cpp\n(.*?)```", page, re.DOTALL)
         self.assertIn("cp.async.bulk", compile_with_nvrtc(kernel, "-arch=compute_90"))
-
-    def test_the_integer_types_agree_with_those_of_cuda(self) -> None:
-        cccl = [f"-I{folder}/cccl" for folder in CUDA_INCLUDE]  # its place from CUDA 13 on
-        for order in itertools.permutations(("nvshmem.h", "cuda/std/cstdint")):
-            with self.subTest(order):
-                compile_with_nvrtc("".join(f"#include <{header}>\n" for header in order), *cccl)
 
 
 # A fence or an access with these semantics, as the PTX memory model spells them.
@@ -322,16 +322,20 @@ class WideBlocks(unittest.TestCase):
         self.assertEqual({kernel: n for kernel, n in registers.items() if n > 64}, {}, flags)
         return registers
 
+    modes: tuple[str, ...] = ("-rdc=false",)
+
     def test_kernels_that_copy_launch_and_leave_headroom(self) -> None:
-        for rdc in ("-rdc=false", "-rdc=true"):
+        for rdc in self.modes:
             registers = self.check("COPIES", "-arch=sm_90", rdc)
             for kernel in ("block_put_once", "block_get_once"):
                 self.assertLessEqual(registers[kernel], 56, kernel)
 
 
 class WideBlocksOfEveryCall(WideBlocks):
+    modes = ("-rdc=false", "-rdc=true")
+
     def test_kernels_of_each_family_launch(self) -> None:
-        for family, rdc in itertools.product(OTHER_FAMILIES, ("-rdc=false", "-rdc=true")):
+        for family, rdc in itertools.product(OTHER_FAMILIES, self.modes):
             with self.subTest(family, rdc=rdc):
                 self.check(family, "-arch=sm_90", rdc)
 

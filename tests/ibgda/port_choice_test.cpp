@@ -136,8 +136,8 @@ TEST_F(PortChoice, ManagementPortsDoNotOutrankEthernetNics) {
 
 TEST_F(PortChoice, TheProxyTakesItsShareOfTheNearestAndFastestPorts) {
   EXPECT_EQ(shares(one_for_each_gpu()), "6 7 4 5 2 3 0 1");
-  std::vector<Port> ports;
-  for (unsigned i = 0; i < 16; ++i) ports.push_back(beside(i / 2, static_cast<int>(i), 1 + i % 2));
+  std::vector<Port> ports(16);
+  for (unsigned i = 0; i < 16; ++i) ports[i] = beside(i / 2, static_cast<int>(i), 1 + i % 2);
   EXPECT_EQ(shares(ports), "01 23 45 67 89 ab cd ef");
   for (unsigned i = 0; i < 16; i += 2) ports[i].speed = 4;
   EXPECT_EQ(shares(ports), "0 2 4 6 8 a c e");

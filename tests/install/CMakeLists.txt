@@ -21,9 +21,10 @@ foreach(class IN ITEMS Prefix LinkLines FindPackage Manual)
 endforeach()
 add_install_test(Packages FIXTURES_REQUIRED prefix LABELS full)
 if(WARPSHMEM_CUDA)
-  add_install_test(CudaBuilds FIXTURES_REQUIRED prefix FIXTURES_SETUP cuda_consumers)
+  add_install_test(CudaBuilds FIXTURES_REQUIRED prefix FIXTURES_SETUP cuda_consumers LABELS full)
   add_install_test(CudaRuns FIXTURES_REQUIRED cuda_consumers LABELS gpu
     SKIP_REGULAR_EXPRESSION "skipped 'no GPU'")
+  set_property(TEST install.CudaRuns APPEND PROPERTY LABELS full)
 endif()
 
 set(script rebuild_test.py)

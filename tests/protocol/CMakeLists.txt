@@ -16,14 +16,22 @@ endfunction()
 set(serial "NarrowFloat*:Reductions.*:*GroupCopy.*:PartialVectors.*:SpanParts.*")
 add_protocol_tests(on_one_thread ${serial} sanitize)
 add_protocol_tests(ordering "*/Ordering.*" sanitize tsan)
-# The large calls on the larger machines take most of the time.
-set(long FiveUnevenNodes SevenNodes CrowdedNode LargestFlat InterleavedNodes UnorderedTeam
-  StridedTeam UnorderedFlatTeam OnePe)
-list(TRANSFORM long PREPEND "*.CallsOfSeveralPieces*/")
+# The larger machines take most of the time, above all with large calls or under a sanitizer.
+set(machines FiveUnevenNodes SevenNodes CrowdedNode LargestFlat InterleavedNodes UnorderedTeam
+  StridedTeam UnorderedFlatTeam)
+list(TRANSFORM machines PREPEND "*/" OUTPUT_VARIABLE large)
+list(TRANSFORM machines PREPEND "*.CallsOfSeveralPieces*/" OUTPUT_VARIABLE long)
+list(JOIN large : large)
 list(JOIN long : long)
-add_protocol_tests(collectives "*/Collectives.*-${long}" sanitize tsan)
-add_protocol_tests(long_collectives ${long} sanitize tsan full)
-add_protocol_tests(between_pes "-${serial}:*/Ordering.*:*/Collectives.*" sanitize tsan)
+string(APPEND large ":NetworkTraffic.*")
+add_protocol_tests(collectives "*/Collectives.*-${large}" sanitize tsan)
+add_protocol_tests(between_pes "-${serial}:*/Ordering.*:*/Collectives.*:${large}" sanitize tsan)
+if(WARPSHMEM_SANITIZE)
+  add_protocol_tests(large_machines "${large}-*/Ordering.*" sanitize tsan full)
+else()
+  add_protocol_tests(large_machines "${large}-*/Ordering.*:${long}")
+  add_protocol_tests(large_calls_on_large_machines ${long} full)
+endif()
 
 # With the release taken out, each litmus test must race. Otherwise its passing proves nothing.
 function(add_mutant litmus machine)

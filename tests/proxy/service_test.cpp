@@ -412,7 +412,7 @@ TEST_F(NicWrites, LaterPutsFlowWhileASignalWaitsUnlessAFenceHoldsThemBack) {
   while (!is_quiet()) {
     origin_.step();
     target_.step();
-    const auto signals = static_cast<std::size_t>(there_[kHeapBytes - 8]);
+    const std::size_t signals = static_cast<unsigned char>(there_[kHeapBytes - 8]);
     ASSERT_EQ(there_[signals * kPutBytes + 1023], 7);
     ASSERT_TRUE(there_[kHalf] == 0 || signals == 2);
   }

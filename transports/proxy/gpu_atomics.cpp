@@ -73,7 +73,8 @@ void GpuAtomics::end_batch() {
       mover_.store(heap_ + first.offset, PlainAccess::load(word, first.width), first.width);
     }
     const auto counted = atomics_by_cell_.find(cell_of(first.offset));
-    if ((counted->second -= values_before.size()) == 0) atomics_by_cell_.erase(counted);
+    counted->second -= values_before.size();
+    if (counted->second == 0) atomics_by_cell_.erase(counted);
     for (const std::uint64_t before : values_before) {
       done_(waiting_.front().pe, waiting_.front().record, before);
       waiting_.pop_front();

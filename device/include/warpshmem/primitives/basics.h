@@ -218,7 +218,7 @@ WARPSHMEM_INLINE To reinterpret(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
 #ifdef __CUDACC_RTC__
-  memcpy(&to, &from, sizeof to);
+  memcpy(&to, &from, sizeof(To));
 #else
   __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
 #endif

@@ -19,6 +19,7 @@ __attribute__((
     visibility("hidden"))) inline __constant__ warpshmem::DeviceState warpshmem_module_state =
     WARPSHMEM_BLANK_STATE;
 #elif defined(__CUDACC_RTC__)
+// NOLINTNEXTLINE(misc-definitions-in-headers): such a module is one file
 __constant__ warpshmem::DeviceState warpshmem_module_state = WARPSHMEM_BLANK_STATE;
 #else
 static __constant__ warpshmem::DeviceState warpshmem_module_state = WARPSHMEM_BLANK_STATE;
