@@ -1,4 +1,4 @@
-"""Stands between Dynamo and the backend, for a graph that has one of our calls.
+"""Stands between Dynamo and the backend, for a graph with our calls or symmetric inputs.
 
 The backend compiles each segment that _ops_partition.py finds, and the rest runs eagerly.
 """
@@ -16,6 +16,7 @@ import torch
 import torch.utils.checkpoint
 from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo import symbolic_convert
+from torch._dynamo.output_graph import OutputGraph
 from torch._dynamo.utils import to_fake_tensor
 from torch._guards import TracingContext, tracing
 from torch.fx import Graph, GraphModule, Node
@@ -37,8 +38,24 @@ def take_over_compilation() -> None:
             "only torch.compile can trace a warpshmem call; keep it out of torch.export and "
             "make_fx, and out of a torch.cond or nested_compile_region that needs a gradient"
         )
-    if not isinstance(tracer.output.compiler_fn, _Compiler):
-        tracer.output.compiler_fn = _Compiler(tracer.output.compiler_fn)
+    _take_over(tracer.output)
+
+
+def watch_for_symmetric_inputs() -> None:
+    """Peers write symmetric memory whether or not the graph makes a call."""
+    call_backend = OutputGraph.call_user_compiler
+
+    def call_user_compiler(output: OutputGraph, module: GraphModule, inputs: list[Any]) -> Any:  # noqa: ANN401
+        if not output.export and is_symmetric(inputs):
+            _take_over(output)
+        return call_backend(output, module, inputs)
+
+    OutputGraph.call_user_compiler = call_user_compiler
+
+
+def _take_over(output: OutputGraph) -> None:
+    if not isinstance(output.compiler_fn, _Compiler):
+        output.compiler_fn = _Compiler(output.compiler_fn)
 
 
 def _is_dense(value: object) -> bool:

@@ -9,7 +9,6 @@ tensors, because PyTorch keeps an op and its order only if that mutates nothing.
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from torch._library.effects import EffectType
 from torch._subclasses.functional_tensor import FunctionalTensorMode, PythonFunctionalizeAPI
 
 from .._errors import Error
-from . import _ops_calls
+from . import _ops_calls, _ops_graph
 from ._ops_calls import CALLS, DESTINATIONS, ON_ROOT, RECEIVES, UPDATED, Call
 
 _library = torch.library.Library("warpshmem", "FRAGMENT")
@@ -38,8 +37,7 @@ def _run(call: Call, *arguments: Any) -> Any:  # noqa: ANN401
 
 
 def _trace(call: Call, *arguments: Any) -> Any:  # noqa: ANN401
-    # Only here, since it imports Dynamo, which takes seconds.
-    importlib.import_module(f"{__package__}._ops_graph").take_over_compilation()
+    _ops_graph.take_over_compilation()
     return _scalar_for(call, arguments, 0) if call.returns else None
 
 

@@ -170,6 +170,18 @@ def test_a_write_to_a_part_leaves_what_peers_wrote_to_the_rest(compiled):
     assert compiled(program)(local(ME + 1)).tolist() == [ME + 1, PREVIOUS + 1, PREVIOUS + 2]
 
 
+def test_a_graph_with_none_of_our_calls_leaves_what_peers_wrote(compiled):
+    inbox = symmetric(2)
+    TARGETS.append(inbox[1:])
+
+    def program(x):
+        inbox[0] += x.sum()
+        return let_a_put_arrive(x)
+
+    compiled(program)(local(ME + 1))
+    assert inbox.tolist() == [ME + 1, PREVIOUS + 1]
+
+
 def test_atomics_and_their_values(compiled):
     words, sums = symmetric(3, "int64"), symmetric(1)
 
