@@ -151,7 +151,7 @@ def measure_decode(bench: Bench) -> None:
         for name, summed in sums.items():
             step = functools.partial(decode_step, layers, cache, tokens[:batch], summed)
             steps[name] = in_graph(step) if bench.device == "cuda" else step
-        bench.compare(f"decode/{batch}", steps, bench.args.calls * 10)
+        bench.compare(f"decode/{batch}", steps, bench.args.calls * 4)
 
 
 def training_step(bench: Bench, kind: str, group: Any) -> Step:  # noqa: ANN401
@@ -218,7 +218,7 @@ def main() -> int:
     parser.add_argument("--hidden", type=int, default=4096, help="training takes a quarter")
     parser.add_argument("--layers", type=int, default=8)
     parser.add_argument("--samples", type=int, default=7)
-    parser.add_argument("--calls", type=int, default=5, help="in a sample; decode makes ten times")
+    parser.add_argument("--calls", type=int, default=5, help="in a sample; decode makes 4 times")
     args = parser.parse_args()
     if min(*args.batches, args.layers, args.samples, args.calls, args.hidden) < 1:
         parser.error("all numbers must be at least 1")

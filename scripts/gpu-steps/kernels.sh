@@ -35,19 +35,18 @@ nvshmem4py_step() {
 }
 
 kernels_step() {
-  local two_pes=("$stage/bin/warpshmem-run" -n 2 "$python") settings=() example
-  local -x TRITON_CACHE_DIR=$scratch/triton
-  if [[ $1 == *-proxy ]]; then settings=(NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm); fi
-  local pytest=(env "${settings[@]}" "${two_pes[@]}" -m pytest -q --tb=native)
+  local two_pes=("$stage/bin/warpshmem-run" -n 2 "$python") example status=0
+  if [[ $1 == *-proxy ]]; then local -x NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm; fi
   case $1 in
-    kernels-triton*) limited 300 "${pytest[@]}" tests/kernels/gpu/test_triton_jobs.py ;;
-    kernels-numba*) limited 180 "${pytest[@]}" tests/kernels/gpu/test_numba_jobs.py ;;
+    kernels-triton*) job_tests 2 2 tests/kernels/gpu/test_triton_jobs.py ;;
+    kernels-numba*) job_tests 1 2 tests/kernels/gpu/test_numba_jobs.py ;;
     kernels-examples)
       for example in triton_put_signal numba_ring; do
-        two_pes_say_ok 60 "${two_pes[@]}" "examples/python/$example.py" || return
+        two_pes_say_ok 90 "${two_pes[@]}" "examples/python/$example.py" || status=1
       done
+      return "$status"
       ;;
-    kernels-benchmark) limited 90 "${two_pes[@]}" perftest/triton_put.py ;;
+    kernels-benchmark) limited 60 "${two_pes[@]}" perftest/triton_put.py ;;
     nvshmem4py-*) nvshmem4py_step "${1#*-}" ;;
   esac
 }

@@ -11,6 +11,7 @@ limited() {
   timeout --verbose --kill-after=5 "$@" </dev/null &
   running=$!
   wait "$running" || status=$?
+  kill -- "-$running" 2>/dev/null || true # what the command has left in its process group
   running=
   return "$status"
 }
@@ -39,6 +40,49 @@ stop_mps() {
   rm -rf "$mps"
   mps=
 }
+
+declare -A tasks=()
+
+clean_up() {
+  local pid
+  for pid in $running "${tasks[@]}"; do kill "$pid" 2>/dev/null && wait "$pid"; done
+  stop_mps
+  rm -rf "$scratch"
+}
+
+# start_task NAME COMMAND...
+# Runs the command in the background, with a scratch folder and an MPS daemon of its own.
+start_task() {
+  run_task "$scratch/$1" "${@:2}" >"$scratch/$1.out" 2>&1 &
+  tasks[$1]=$!
+}
+
+run_task() {
+  local start=$SECONDS status=0
+  scratch=$1 running='' mps='' tasks=()
+  mkdir "$scratch"
+  trap 'clean_up || true' EXIT
+  "${@:2}" || status=$?
+  echo $((SECONDS - start)) >"$scratch.seconds"
+  exit "$status"
+}
+
+# Waits for a task, and gives its output and its status.
+finish_task() {
+  local status=0
+  wait "${tasks[$1]}" || status=$?
+  unset "tasks[$1]"
+  cat "$scratch/$1.out"
+  return "$status"
+}
+
+finish_tasks() {
+  local name status=0
+  for name in "${!tasks[@]}"; do finish_task "$name" || status=1; done
+  return "$status"
+}
+
+task_seconds() { cat "$scratch/$1.seconds"; }
 
 # under_mps PROGRAM PES [VARIABLE=VALUE...] [WRAPPER] [-- OPTION...]
 under_mps() {
