@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from . import _core, _job, _kernels, _members
+from ._compile import hook
 from ._errors import Error, integer
 from ._members import Members
 from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, enrol
@@ -199,6 +200,7 @@ def init(
     for team in (TEAM_WORLD, TEAM_SHARED, TEAM_NODE):
         enrol(team)
     _kernels.attach_kept()
+    hook.install()
 
 
 def finalize() -> None:

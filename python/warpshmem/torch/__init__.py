@@ -4,7 +4,7 @@ Importing this registers the torch.distributed backend "warpshmem", the init_met
 the symmetric memory backend "WARPSHMEM" and the custom ops. It starts neither CUDA nor a job.
 """
 
-from . import _backend, _launcher, _ops_graph, _symmetric_memory, ops
+from . import _backend, _launcher, _symmetric_memory, ops
 from ._extension import build
 from ._symmetric_memory import is_symmetric, mem_pool, reserve
 
@@ -13,4 +13,3 @@ __all__ = ["build", "is_symmetric", "mem_pool", "ops", "reserve"]
 _backend.register()
 _launcher.register()
 _symmetric_memory.register()
-_ops_graph.watch_for_symmetric_inputs()

@@ -1,7 +1,7 @@
 """Makes warpshmem's calls custom ops, so that `torch.compile` traces them with no graph break.
 
 Dynamo traces `torch.ops.warpshmem.NAME` in place of `warpshmem.NAME`. Outside of it, the calls stay
-as they are. _ops_graph.py then keeps symmetric memory away from the compiler. What it leaves there
+as they are. _compile/ then keeps symmetric memory away from the compiler. What it leaves there
 are collectives and messages on ordinary tensors. Each of those becomes an op that returns new
 tensors, because PyTorch keeps an op and its order only if that mutates nothing.
 """
@@ -9,6 +9,7 @@ tensors, because PyTorch keeps an op and its order only if that mutates nothing.
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,9 +18,9 @@ from torch._C._dynamo import eval_frame
 from torch._library.effects import EffectType
 from torch._subclasses.functional_tensor import FunctionalTensorMode, PythonFunctionalizeAPI
 
+from .._compile import calls
+from .._compile.calls import CALLS, DESTINATIONS, ON_ROOT, RECEIVES, UPDATED, Call
 from .._errors import Error
-from . import _ops_calls, _ops_graph
-from ._ops_calls import CALLS, DESTINATIONS, ON_ROOT, RECEIVES, UPDATED, Call
 
 _library = torch.library.Library("warpshmem", "FRAGMENT")
 # Without this tag, a tracer runs an op at once if it knows the values of all its tensors.
@@ -32,12 +33,12 @@ def _scalar_for(call: Call, arguments: Sequence[Any], value: float) -> torch.Ten
 
 
 def _run(call: Call, *arguments: Any) -> Any:  # noqa: ANN401
-    result = _ops_calls.run(call, arguments)
+    result = calls.run(call, arguments)
     return _scalar_for(call, arguments, result) if call.returns else None
 
 
 def _trace(call: Call, *arguments: Any) -> Any:  # noqa: ANN401
-    _ops_graph.take_over_compilation()
+    importlib.import_module("warpshmem._compile.graph").take_over_compilation()  # it imports Dynamo
     return _scalar_for(call, arguments, 0) if call.returns else None
 
 
@@ -53,10 +54,10 @@ class _Collective:
 
     def __init__(self, name: str, call: Call) -> None:
         self._call = call
-        self._written = _ops_calls.slots_of(call, *DESTINATIONS)
+        self._written = calls.slots_of(call, *DESTINATIONS)
         self._root = call.names.index("root") if "root" in call.names else 0  # as its slot is
         name = f"_{name}_functional"
-        parameters = _ops_calls.parameters_of(call, mutates=False)
+        parameters = calls.parameters_of(call, mutates=False)
         _library.define(f"{name}({parameters}) -> Tensor[]", tags=_TAGS)
         _library.impl(name, self._run, "CompositeExplicitAutograd")
         _library.impl(name, torch.library.fallthrough_kernel, "Autograd")
@@ -88,7 +89,7 @@ class _Collective:
                 own[slot] = old.clone()
             else:
                 own[slot] = torch.empty_like(old)
-        _ops_calls.run(self._call, own)
+        calls.run(self._call, own)
         return self._results(self._destinations(own), own)
 
     def functionalize(
@@ -141,7 +142,7 @@ def _stand_in(call: Call, op: Callable[..., Any]) -> Callable[..., Any]:
             obstacle = f"takes the arguments {', '.join(names)}"
         else:
             for name, kind in zip(names, kinds, strict=True):
-                if (parts := _ops_calls.encoded(kind, given[name])) is None:
+                if (parts := calls.encoded(kind, given[name])) is None:
                     obstacle = (
                         f"cannot take this {name}: it takes tensors and Python's numbers, so view "
                         "an Array with torch.from_dlpack outside the compiled function"
@@ -157,7 +158,7 @@ def _stand_in(call: Call, op: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _register(name: str, call: Call) -> None:
-    qualified, parameters = f"warpshmem::{name}", _ops_calls.parameters_of(call, mutates=True)
+    qualified, parameters = f"warpshmem::{name}", calls.parameters_of(call, mutates=True)
     _library.define(f"{name}({parameters}) -> {'Tensor' if call.returns else '()'}", tags=_TAGS)
     _library.impl(name, functools.partial(_run, call), "CompositeExplicitAutograd")
     # Autograd does not see these calls. The other two would pass a copy of a lazy view.

@@ -182,6 +182,30 @@ def test_a_graph_with_none_of_our_calls_leaves_what_peers_wrote(compiled):
     assert inbox.tolist() == [ME + 1, PREVIOUS + 1]
 
 
+@pytest.mark.parametrize("way", ["argument", "data", "static"])
+def test_such_a_graph_leaves_it_also_if_it_was_compiled_for_an_ordinary_tensor(compiled, way):
+    inbox, holder = symmetric(2), torch.nn.Module()
+    holder.words = torch.nn.Parameter(local(0, 0), requires_grad=False)
+    if way == "static":
+        torch._dynamo.mark_static_address(holder.words, guard=True)
+
+    @compiled
+    def program(x):
+        holder.words[0] += x.sum()
+        return let_a_put_arrive(x)
+
+    TARGETS.extend([inbox[1:], symmetric(1)])
+    program(local(ME + 1))
+    if way == "argument":
+        holder.words = torch.nn.Parameter(inbox, requires_grad=False)
+    else:
+        holder.words.data = inbox
+    with pytest.warns(UserWarning, match="compiled for an ordinary tensor"):
+        program(local(ME + 1))
+    assert inbox.tolist() == [ME + 1, PREVIOUS + 1]
+    assert len(compiled.graphs) == 1
+
+
 def test_atomics_and_their_values(compiled):
     words, sums = symmetric(3, "int64"), symmetric(1)
 

@@ -15,43 +15,14 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from .. import _core, _job
-from ._ops_calls import CALLS, DESTINATIONS, SYMMETRIC, SYMMETRIC_WRITTEN, Call, slots_of
+from .. import _job
+from .calls import CALLS, DESTINATIONS, SYMMETRIC, SYMMETRIC_WRITTEN, Call, slots_of
+from .inputs import attribute_of, is_symmetric, tensors_in
 
 # The region that AOTAutograd inlines, so that the collectives in it keep their order. It inlines a
 # checkpointed one too, but may then repeat some of them in the backward pass, in any order.
 _INLINED = "autograd_function_apply"
-
-
-def tensors_in(value: Any) -> Iterator[torch.Tensor]:  # noqa: ANN401
-    """Those that have memory of their own."""
-    if isinstance(value, (list, tuple)):
-        for item in value:
-            yield from tensors_in(item)
-    elif is_traceable_wrapper_subclass(value):
-        yield from tensors_in([getattr(value, name) for name in value.__tensor_flatten__()[0]])
-    elif isinstance(value, torch.Tensor):
-        if torch._C._functorch.is_functorch_wrapped_tensor(value):
-            yield from tensors_in(torch._C._functorch.get_unwrapped(value))
-        elif value.layout == torch.strided:
-            yield value
-
-
-def any_in_heap(addresses: list[int]) -> bool:
-    job = _job.running
-    return job is not None and _core.any_in_heap(addresses, job.heap_distances, job.pe)
-
-
-def is_symmetric(value: object) -> bool:
-    """A view of a peer's copy counts too."""
-    real = [t for t in tensors_in(value) if not isinstance(t, torch._subclasses.FakeTensor)]
-    return any_in_heap([tensor.data_ptr() for tensor in real])
-
-
-def attribute_of(module: GraphModule, node: Node) -> Any:  # noqa: ANN401
-    return torch.fx.graph_module._get_attr(module, node.target)
 
 
 def value_of(node: Node) -> Any:  # noqa: ANN401

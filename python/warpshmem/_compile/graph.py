@@ -1,14 +1,12 @@
 """Stands between Dynamo and the backend, for a graph with our calls or symmetric inputs.
 
-The backend compiles each segment that _ops_partition.py finds, and the rest runs eagerly.
+The backend compiles each segment that partition.py finds, and the rest runs eagerly.
 """
 
 from __future__ import annotations
 
-import copy
 import operator
 import warnings
-from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -23,11 +21,9 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from .._errors import Error
-from . import _ops_partition
-from ._ops_partition import any_in_heap, attribute_of, can_be_input, is_symmetric, value_of
-
-Runner = Callable[..., Any]
-Backend = Callable[[GraphModule, list[Any]], Runner]
+from . import partition
+from .inputs import Backend, Runner, attribute_of, compile_for_ordinary_memory
+from .partition import can_be_input, value_of
 
 
 def take_over_compilation() -> None:
@@ -38,62 +34,25 @@ def take_over_compilation() -> None:
             "only torch.compile can trace a warpshmem call; keep it out of torch.export and "
             "make_fx, and out of a torch.cond or nested_compile_region that needs a gradient"
         )
-    _take_over(tracer.output)
+    take_over(tracer.output)
 
 
-def watch_for_symmetric_inputs() -> None:
-    """Peers write symmetric memory whether or not the graph makes a call."""
-    call_backend = OutputGraph.call_user_compiler
-
-    def call_user_compiler(output: OutputGraph, module: GraphModule, inputs: list[Any]) -> Any:  # noqa: ANN401
-        if not output.export and is_symmetric(inputs):
-            _take_over(output)
-        return call_backend(output, module, inputs)
-
-    OutputGraph.call_user_compiler = call_user_compiler
-
-
-def _take_over(output: OutputGraph) -> None:
+def take_over(output: OutputGraph) -> None:
     if not isinstance(output.compiler_fn, _Compiler):
         output.compiler_fn = _Compiler(output.compiler_fn)
 
 
-def _is_dense(value: object) -> bool:
-    return [id(tensor) for tensor in _ops_partition.tensors_in(value)] == [id(value)]
-
-
-def _compiled(backend: Backend, module: GraphModule, inputs: list[Any]) -> Runner:
-    """For inputs in ordinary memory. No guard of Dynamo tells that from symmetric memory."""
-    uncompiled = GraphModule(module, copy.deepcopy(module.graph))  # a backend edits its graph
-    dense = [index for index, value in enumerate(inputs) if _is_dense(value)]
-    nested = [i for i, value in enumerate(inputs) if isinstance(value, (list, tuple, torch.Tensor))]
-    nested = sorted(set(nested) - set(dense))
-    compiled = backend(module, inputs)
-
-    def segment(*arguments: Any) -> Any:  # noqa: ANN401
-        if not any_in_heap([arguments[index].data_ptr() for index in dense]) and not (
-            nested and is_symmetric([arguments[index] for index in nested])
-        ):
-            return compiled(*arguments)
-        warnings.warn(
-            "warpshmem: a graph that was compiled for an ordinary tensor got a symmetric one, so "
-            "it runs uncompiled; pass the symmetric tensor in the first call",
-            stacklevel=1,
-        )
-        return uncompiled(*arguments)
-
-    return segment
-
-
 class _Compiler:
+    checks_for_symmetric_memory = True
+
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self.__name__ = getattr(backend, "__name__", "warpshmem")
 
     def __call__(self, module: GraphModule, inputs: list[Any]) -> Runner:
-        eager = _ops_partition.eager_nodes(module, inputs)
+        eager = partition.eager_nodes(module, inputs)
         if not eager:
-            return _compiled(self._backend, module, inputs)
+            return compile_for_ordinary_memory(self._backend, module, inputs)
         if not all(map(_can_be_split, module.graph.nodes)):
             warnings.warn(
                 "warpshmem: this graph uses symmetric memory together with several streams or "
@@ -143,7 +102,7 @@ class _Stitcher:
             )
 
     def run(self, eager: set[Node]) -> Runner:
-        for step in _ops_partition.steps_of(self._module, eager):
+        for step in partition.steps_of(self._module, eager):
             if isinstance(step, list):
                 self._add_segment(step)
             else:
@@ -179,7 +138,10 @@ class _Stitcher:
         segment, inputs = self._extract(nodes, results)
         # A context holds what AOTAutograd knows of one graph, until its backward is compiled.
         with tracing(TracingContext(self._mode)):
-            compiled = _compiled(self._backend, segment, [self._fakes.env[node] for node in inputs])
+            fakes = [self._fakes.env[node] for node in inputs]
+            compiled = compile_for_ordinary_memory(
+                self._backend, segment, fakes, are_stand_ins=True
+            )
         outputs = self._graph.call_function(compiled, tuple(self._copies[node] for node in inputs))
         for index, node in enumerate(results):
             self._copies[node] = self._graph.call_function(operator.getitem, (outputs, index))

@@ -1,0 +1,1 @@
+"""Keeps symmetric memory away from torch.compile. Only `hook` is imported without PyTorch."""
