@@ -28,6 +28,9 @@ class Backend {
   /// Of the whole GPU, whichever process holds it.
   [[nodiscard]] virtual std::size_t gpu_bytes_in_use() const = 0;
 
+  /// Memory outside the heap, of the kind that a program would compute in.
+  [[nodiscard]] virtual std::shared_ptr<char> allocate(std::size_t bytes) = 0;
+
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void fill(char* buffer, std::size_t bytes, const Pattern& pattern) = 0;
   [[nodiscard]] virtual std::size_t count_wrong_bytes(const char* buffer, std::size_t bytes,

@@ -26,6 +26,10 @@ enum class Operation {
   tma_get,
   plain_put,
   plain_get,
+  ordinary_put,
+  ordinary_get,
+  random_put,
+  random_p,
   p,
   g,
   atomic_add,
@@ -73,7 +77,7 @@ struct OperationInfo {
 inline constexpr int kMoeTokens = 128, kMoeHidden = 7168, kMoeChoices = 8;
 
 /// In the order of Operation.
-inline constexpr std::array<OperationInfo, 28> kOperations = {{
+inline constexpr std::array<OperationInfo, 32> kOperations = {{
     {"init", kHost, 0, 0, Callers::all},
     {"gpu-memory", kHost, 0, 0, Callers::all},
     {"malloc-free", kHost, kSized, 1, Callers::all},
@@ -85,6 +89,10 @@ inline constexpr std::array<OperationInfo, 28> kOperations = {{
     {"tma-get", kKernelScopes, kContiguous, 1, Callers::first},
     {"plain-put", kKernelScopes, kStrided, 16, Callers::first},
     {"plain-get", kKernelScopes, kStrided, 16, Callers::first},
+    {"ordinary-put", kHost | bit(Scope::stream), kContiguous, 1, Callers::first},
+    {"ordinary-get", kHost | bit(Scope::stream), kContiguous, 1, Callers::first},
+    {"random-put", kHost | bit(Scope::warp), kContiguous, 1, Callers::first},
+    {"random-p", kScalarScopes, kGridded | kWindowed, 8, Callers::first},
     {"p", kScalarScopes, kGridded | kWindowed, 4, Callers::first},
     {"g", kScalarScopes, kGridded | kWindowed, 4, Callers::first},
     {"atomic-add", kScalarScopes, kGridded | kWindowed, 8, Callers::first},
@@ -125,7 +133,7 @@ constexpr bool is_plain(Operation operation) {
 constexpr bool pulls(Operation operation) {
   return operation == Operation::get || operation == Operation::iget ||
          operation == Operation::tma_get || operation == Operation::plain_get ||
-         operation == Operation::g;
+         operation == Operation::ordinary_get || operation == Operation::g;
 }
 
 /// These two are observed once, while the job starts, and have no loop.
@@ -144,7 +152,7 @@ constexpr int most_threads(Operation operation) {
   return (info(operation).dimensions & kGridded) != 0 ? kMostBlockThreads : kMostBlockThreads / 2;
 }
 
-/// iput and iget move every kStride-th 64-bit element, on both sides.
+/// iput, iget and random-p move every kStride-th 64-bit element, on both sides.
 inline constexpr std::size_t kStride = 2;
 
 struct Grid {

@@ -12,6 +12,10 @@ class CpuBackend final : public Backend {
   [[nodiscard]] Gpu gpu() const override { return {}; }
   [[nodiscard]] std::size_t gpu_bytes_in_use() const override { return 0; }
 
+  std::shared_ptr<char> allocate(std::size_t bytes) override {
+    return {new char[bytes], std::default_delete<char[]>()};
+  }
+
   void copy(void* to, const void* from, std::size_t bytes) override {
     std::memcpy(to, from, bytes);
   }

@@ -89,7 +89,7 @@ Owner<cudaEvent_t> make_event() {
   return {event, cudaEventDestroy};
 }
 
-Owner<void*> allocate(std::size_t bytes) {
+Owner<void*> allocate_on_gpu(std::size_t bytes) {
   void* memory = nullptr;
   PERF_CUDA(cudaMalloc(&memory, bytes));
   return {memory, cudaFree};
@@ -112,6 +112,10 @@ class GpuBackend final : public Backend {
     std::size_t total = 0;
     PERF_CUDA(cudaMemGetInfo(&free, &total));
     return total - free;
+  }
+
+  std::shared_ptr<char> allocate(std::size_t bytes) override {
+    return {static_cast<char*>(allocate_on_gpu(bytes).release()), cudaFree};
   }
 
   void copy(void* to, const void* from, std::size_t bytes) override {
@@ -172,7 +176,7 @@ class GpuBackend final : public Backend {
   Owner<cudaStream_t> stream_ = make_stream();
   Owner<cudaEvent_t> start_ = make_event();
   Owner<cudaEvent_t> stop_ = make_event();
-  Owner<void*> total_ = allocate(sizeof(unsigned long long));
+  Owner<void*> total_ = allocate_on_gpu(sizeof(unsigned long long));
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ Layout lone_counters(std::uint64_t calls) {
 Layout point_to_point(const Case& measured, Position position, std::uint64_t iterations) {
   using enum Operation;
   const Operation operation = measured.operation;
-  const bool strided = operation == iput || operation == iget;
+  const bool strided = operation == iput || operation == iget || operation == random_p;
   const bool fetches = operation == fetch_add || operation == compare_swap;
   const bool counts = fetches || operation == atomic_add;
   const bool receives = position.me == (pulls(operation) ? 0 : position.peer_of_first) ||

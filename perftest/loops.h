@@ -86,14 +86,16 @@ PERF_CALLER void quiet([[maybe_unused]] const Work& work, [[maybe_unused]] Group
 
 template <Operation operation, Scope scope>
 PERF_CALLER void move_slot(const Work& work, std::size_t slot) {
-  if constexpr (operation == Operation::put || operation == Operation::get) {
+  constexpr bool puts = operation == Operation::put || operation == Operation::ordinary_put ||
+                        operation == Operation::random_put;
+  if constexpr (puts || operation == Operation::get || operation == Operation::ordinary_get) {
     char* const to = work.destination + slot * work.bytes;
     const char* const from = work.source + slot * work.bytes;
-    if constexpr (scope == Scope::stream && operation == Operation::put) {
+    if constexpr (scope == Scope::stream && puts) {
       PERF_ON_STREAM(putmem, to, from, work.bytes, work.peer);
     } else if constexpr (scope == Scope::stream) {
       PERF_ON_STREAM(getmem, to, from, work.bytes, work.peer);
-    } else if constexpr (operation == Operation::put) {
+    } else if constexpr (puts) {
       PERF_CALL(putmem_nbi, to, from, work.bytes, work.peer);
     } else {
       PERF_CALL(getmem_nbi, to, from, work.bytes, work.peer);
@@ -109,6 +111,12 @@ PERF_CALLER void move_slot(const Work& work, std::size_t slot) {
   } else if constexpr (operation == Operation::p) {
     nvshmem_int_p(reinterpret_cast<int*>(work.destination) + slot,
                   static_cast<int>(source_word(work.me, slot)), work.peer);
+  } else if constexpr (operation == Operation::random_p) {
+    const std::size_t element = slot * kStride;
+    const std::uint64_t value = source_word(work.me, 2 * element) |
+                                std::uint64_t{source_word(work.me, 2 * element + 1)} << 32;
+    nvshmem_uint64_p(reinterpret_cast<std::uint64_t*>(work.destination) + element, value,
+                     work.peer);
   } else if constexpr (operation == Operation::g) {
     reinterpret_cast<int*>(work.destination)[slot] =
         nvshmem_int_g(reinterpret_cast<const int*>(work.source) + slot, work.peer);
@@ -124,12 +132,14 @@ PERF_CALLER void move_slot(const Work& work, std::size_t slot) {
 template <Operation operation, Scope scope>
 PERF_CALLER void one_sided_loop(const Work& work, Group group) {
   constexpr bool needs_quiet = operation != Operation::g && operation != Operation::iget;
+  constexpr bool is_random = operation == Operation::random_put || operation == Operation::random_p;
   PERF_ROLLED
   for (int i = 0; i < work.iterations; ++i) {
     std::size_t slot = group.index;
     PERF_ROLLED
     for (int call = 0; call < work.window; ++call, slot += group.count) {
-      move_slot<operation, scope>(work, slot);
+      move_slot<operation, scope>(work,
+                                  is_random ? shuffled(slot, group.count * work.window) : slot);
     }
     if constexpr (needs_quiet && scope != Scope::stream) quiet<scope>(work, group);
   }

@@ -17,6 +17,24 @@ constexpr std::size_t kGuardBytes = 256;
 constexpr double kMostIterations = 1e8;
 constexpr double kMostGrowth = 100;
 
+/// A source or a destination, in the heap unless it `is_ordinary`.
+class Buffer {
+ public:
+  Buffer(std::size_t bytes, bool is_ordinary, Backend& backend) {
+    if (is_ordinary) {
+      ordinary_ = backend.allocate(bytes);
+    } else {
+      symmetric_.emplace(bytes);
+    }
+  }
+
+  [[nodiscard]] char* data() const { return symmetric_ ? symmetric_->data() : ordinary_.get(); }
+
+ private:
+  std::optional<SymmetricBuffer> symmetric_;
+  std::shared_ptr<char> ordinary_;
+};
+
 /// One operation between a source and a destination.
 class BufferTrial final : public Trial {
  public:
@@ -24,8 +42,10 @@ class BufferTrial final : public Trial {
       : measured_(measured),
         job_(job),
         layout_(layout_after(0)),
-        source_(layout_.source.bytes + kGuardBytes),
-        destination_(layout_.destination.bytes + kGuardBytes),
+        source_(layout_.source.bytes + kGuardBytes, measured.operation == Operation::ordinary_put,
+                job.backend()),
+        destination_(layout_.destination.bytes + kGuardBytes,
+                     measured.operation == Operation::ordinary_get, job.backend()),
         signal_(sizeof(std::uint64_t)) {
     job_.backend().fill(source_.data(), layout_.source.bytes, layout_.source.pattern);
     reset();
@@ -96,8 +116,8 @@ class BufferTrial final : public Trial {
   const Case& measured_;
   Job& job_;
   Layout layout_;
-  SymmetricBuffer source_;
-  SymmetricBuffer destination_;
+  Buffer source_;
+  Buffer destination_;
   SymmetricBuffer signal_;
   std::uint64_t done_ = 0;
 };

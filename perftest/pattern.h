@@ -23,6 +23,21 @@ PERF_HOST_DEVICE inline std::uint32_t source_word(int pe, std::size_t index) {
   return (mixed & 0x7F7F7F7FU) | 0x01010101U;
 }
 
+/// A permutation of the numbers below `count`, in which successive ones have no regular distance.
+PERF_HOST_DEVICE inline std::size_t shuffled(std::size_t index, std::size_t count) {
+  unsigned half = 1;
+  while ((count - 1) >> 2 * half != 0) ++half;
+  const std::uint64_t mask = (std::uint64_t{1} << 2 * half) - 1;
+  // Each step permutes the numbers up to `mask`, so repeating them comes back below `count`.
+  do {
+    for (int round = 0; round < 3; ++round) {
+      index = (index * 0x9E3779B97F4A7C15U + 1) & mask;
+      index ^= index >> half;
+    }
+  } while (index >= count);
+  return index;
+}
+
 struct Pattern {
   enum class Kind {
     repeated,  ///< `word`, again and again

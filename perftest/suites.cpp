@@ -167,6 +167,12 @@ std::vector<Case> proxy_suite() {
       {ping_pong, thread, 8, kOneThread},
       {put, block, 64 * MiB, kOneBlock},
       {get, block, 64 * MiB, kOneBlock},
+      {random_put, warp, 7 * KiB, {16, 256}, 64},
+      {random_p, thread, 8, {4, 1024}, 8},
+      {put, stream, 64 * MiB},
+      {ordinary_put, stream, 64 * MiB},
+      {get, stream, 64 * MiB},
+      {ordinary_get, stream, 64 * MiB},
       {p, thread, 4, {4, 1024}, 64},
       {iput, thread, 8, {4, 1024}, 8},
       {p, thread, 4, kOneThread},
@@ -176,6 +182,9 @@ std::vector<Case> proxy_suite() {
       {ping_pong, host, 8},
       {put, host, 64 * MiB},
       {get, host, 64 * MiB},
+      {ordinary_put, host, 64 * MiB},
+      {ordinary_get, host, 64 * MiB},
+      {random_put, host, 7 * KiB, {}, 2048},
   };
 }
 

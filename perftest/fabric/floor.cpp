@@ -1,5 +1,6 @@
 // What a libfabric provider does between the host memory of two processes on this machine, with one
-// call for each operation and no protocol of ours. The proxy is measured against it.
+// call for each operation and no protocol of ours. The proxy is measured against it. With several
+// threads, each has an endpoint of its own and moves an equal share.
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -9,9 +10,12 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <deque>
+#include <future>
 #include <iostream>
 
 #include "runtime/base/deadline.h"
+#include "runtime/base/parse.h"
 #include "transports/host_pages.h"
 #include "transports/proxy/device_choice.h"
 #include "transports/proxy/endpoint.h"
@@ -22,17 +26,27 @@ namespace {
 constexpr std::size_t kBufferBytes = std::size_t{64} << 20;
 constexpr std::size_t kPieceBytes = std::size_t{1} << 20;
 constexpr std::size_t kWindow = 8;
+constexpr std::size_t kMostThreads = 16;
 constexpr int kRoundTrips = 2000;
 constexpr int kRepetitions = 5;
 constexpr Seconds kLongestWait{20};
 
-/// What one process tells the other, in memory that both map.
+/// What one thread tells its peer in the other process, in memory that both map.
 struct PeerSlot {
   std::array<std::byte, 256> address;
   RemoteKey key;
-  std::atomic<int> barriers;
 };
-using PeerSlots = std::array<PeerSlot, 2>;
+
+struct Shared {
+  std::array<std::array<PeerSlot, 2>, kMostThreads> slots;
+  std::atomic<std::size_t> arrivals;  ///< at barriers, of all threads of both processes
+};
+
+struct Place {
+  int rank;
+  std::size_t thread;
+  std::size_t threads;
+};
 
 DeviceInfo loopback_device(const std::string& provider) {
   DeviceInfo device = find_device({.provider = provider, .interface = "lo"}, Machine());
@@ -45,8 +59,13 @@ DeviceInfo loopback_device(const std::string& provider) {
 
 class Side {
  public:
-  Side(const std::string& provider, int rank, PeerSlots& slots)
-      : rank_(rank), slots_(slots), endpoint_(loopback_device(provider), 2) {
+  Side(const std::string& provider, Place place, Shared& shared)
+      : rank_(place.rank),
+        place_(place),
+        arrivals_(shared.arrivals),
+        slots_(shared.slots.at(place.thread)),
+        pages_(kBufferBytes / kPieceBytes / place.threads * kPieceBytes, nullptr),
+        endpoint_(loopback_device(provider), 2) {
     for (Operation& operation : operations_) {
       operation.done = [this, &operation](std::size_t /*bytes*/, int error) {
         check_fabric(-error, "an operation");
@@ -58,14 +77,15 @@ class Side {
     messages_ = endpoint_.register_buffers(buffer_.data(), buffer_.size());
     std::ranges::copy(endpoint_.address(), slots_[rank_].address.begin());
     slots_[rank_].key = region_.remote;
-    barrier();
-    endpoint_.add_peer(peer(), slots_[peer()].address);
   }
 
   /// Prints a row for each figure, as warpshmem-perf --csv does.
   void measure() {
-    if (rank_ == 0) std::cout << "case,median_us,gb_per_s,check,provider\n";
-    report("fabric/send/8B", 8, median_of([this] { ping_pong(); }) / kRoundTrips / 2, rank_ == 1);
+    barrier();
+    endpoint_.add_peer(peer(), slots_[peer()].address);
+    if (prints()) std::cout << "case,median_us,gb_per_s,check,provider\n";
+    const double one_way = median_of([this] { ping_pong(); }) / kRoundTrips / 2;
+    report("fabric/send/8B", 8, one_way, rank_ == 1 && place_.thread == 0 ? 8 : 0);
     report_bandwidth("fabric/send/64MiB", [this] { stream_messages(); }, rank_ == 1);
     report_bandwidth("fabric/write/64MiB", [this] { transfer(&Endpoint::write); }, rank_ == 1);
     report_bandwidth("fabric/read/64MiB", [this] { transfer(&Endpoint::read); }, rank_ == 0);
@@ -73,6 +93,7 @@ class Side {
 
  private:
   [[nodiscard]] int peer() const { return 1 - rank_; }
+  [[nodiscard]] bool prints() const { return rank_ == 0 && place_.thread == 0; }
   static std::byte pattern_of(int rank) { return static_cast<std::byte>(rank + 1); }
 
   template <class Condition>
@@ -85,8 +106,9 @@ class Side {
   }
 
   void barrier() {
-    const int mine = ++slots_[rank_].barriers;
-    poll_until([&] { return slots_[peer()].barriers >= mine; });
+    ++arrivals_;
+    ++barriers_;
+    poll_until([&] { return arrivals_ >= barriers_ * 2 * place_.threads; });
   }
 
   /// `start(operation)` gives false if the provider has no room.
@@ -110,7 +132,7 @@ class Side {
 
   void ping_pong() {
     const auto word = buffer_.first(8);
-    for (int trip = 0; trip < kRoundTrips; ++trip) {
+    for (int trip = 0; place_.thread == 0 && trip < kRoundTrips; ++trip) {
       if (rank_ == 0) send(word);
       receive(word);
       finish_all();
@@ -119,14 +141,14 @@ class Side {
   }
 
   void stream_messages() {
-    for (std::size_t offset = 0; offset < kBufferBytes; offset += kPieceBytes) {
+    for (std::size_t offset = 0; offset < buffer_.size(); offset += kPieceBytes) {
       const auto piece = buffer_.subspan(offset, kPieceBytes);
       rank_ == 0 ? send(piece) : receive(piece);
     }
   }
 
   void transfer(decltype(&Endpoint::write) move) {
-    for (std::size_t offset = 0; rank_ == 0 && offset < kBufferBytes; offset += kPieceBytes) {
+    for (std::size_t offset = 0; rank_ == 0 && offset < buffer_.size(); offset += kPieceBytes) {
       const RemoteKey there = {slots_[1].key.key, slots_[1].key.start + offset};
       post([&](Operation& slot) {
         return (endpoint_.*move)(1, buffer_.subspan(offset, kPieceBytes), region_.descriptor, there,
@@ -154,23 +176,27 @@ class Side {
 
   template <class Work>
   void report_bandwidth(const char* name, Work work, bool has_received) {
-    report(name, kBufferBytes, median_of(work), has_received);
+    report(name, buffer_.size() * place_.threads, median_of(work),
+           has_received ? buffer_.size() : 0);
   }
 
-  void report(const char* name, std::size_t bytes, double seconds, bool has_received) {
+  void report(const char* name, std::size_t bytes, double seconds, std::size_t received) {
     const auto is_peers = [this](std::byte value) { return value == pattern_of(peer()); };
-    if (has_received && !std::ranges::all_of(buffer_.first(bytes), is_peers)) {
+    if (!std::ranges::all_of(buffer_.first(received), is_peers)) {
       throw Error(Status::internal, name, " moved wrong data");
     }
     barrier();
-    if (rank_ != 0) return;
+    if (!prints()) return;
     std::cout << name << ',' << seconds * 1e6 << ',' << static_cast<double>(bytes) / seconds / 1e9
               << ",ok," << endpoint_.description() << '\n';
   }
 
   int rank_;
-  PeerSlots& slots_;
-  HostPages pages_{kBufferBytes, nullptr};  ///< of the kind that the proxy has
+  Place place_;
+  std::atomic<std::size_t>& arrivals_;
+  std::size_t barriers_ = 0;
+  std::array<PeerSlot, 2>& slots_;
+  HostPages pages_;  ///< of the kind that the proxy has
   std::span<std::byte> buffer_{pages_.data(), pages_.size()};
   std::array<Operation, kWindow> operations_;
   std::vector<Operation*> free_;
@@ -179,15 +205,25 @@ class Side {
   Region messages_;
 };
 
-int run(const std::string& provider) {
-  void* const shared =
-      mmap(nullptr, sizeof(PeerSlots), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED) throw Error(Status::out_of_memory, "no shared memory");
-  PeerSlots& slots = *new (shared) PeerSlots{};
+void run_threads(const std::string& provider, int rank, std::size_t threads, Shared& shared) {
+  std::deque<Side> sides;
+  for (std::size_t i = 0; i < threads; ++i)
+    sides.emplace_back(provider, Place{rank, i, threads}, shared);
+  std::vector<std::future<void>> runs;
+  runs.reserve(threads);
+  for (Side& side : sides) runs.push_back(std::async(std::launch::async, &Side::measure, &side));
+  for (std::future<void>& each : runs) each.get();
+}
+
+int run(const std::string& provider, std::size_t threads) {
+  void* const memory =
+      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw Error(Status::out_of_memory, "no shared memory");
+  Shared& shared = *new (memory) Shared{};
   const pid_t child = fork();
   if (child < 0) throw Error(Status::internal, "cannot start a second process");
   if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
-  Side(provider, child == 0 ? 1 : 0, slots).measure();
+  run_threads(provider, child == 0 ? 1 : 0, threads, shared);
   int status = 0;
   if (child != 0) waitpid(child, &status, 0);
   return status == 0 ? 0 : 1;
@@ -197,12 +233,16 @@ int run(const std::string& provider) {
 }  // namespace warpshmem::proxy
 
 int main(int count, char** arguments) {
-  if (count != 2 || arguments[1][0] == '-') {
-    std::cerr << "Usage: warpshmem-fabric-floor PROVIDER   (such as tcp or shm)\n";
+  using warpshmem::proxy::kMostThreads;
+  const auto threads =
+      static_cast<std::size_t>(count == 3 ? warpshmem::parse_integer(arguments[2]).value_or(0) : 1);
+  if (count < 2 || count > 3 || arguments[1][0] == '-' || threads < 1 || threads > kMostThreads) {
+    std::cerr << "Usage: warpshmem-fabric-floor PROVIDER [THREADS]   (such as tcp or shm, and 1 to "
+              << kMostThreads << ")\n";
     return 2;
   }
   try {
-    return warpshmem::proxy::run(arguments[1]);
+    return warpshmem::proxy::run(arguments[1], threads);
   } catch (const std::exception& error) {
     std::cerr << "warpshmem-fabric-floor: " << error.what() << '\n';
     return 1;

@@ -10,6 +10,7 @@ from .libraries import NCCL, OURS
 from .points import MIB, exact_size
 
 TORCH, MPI = "torch", "MPI"
+NCCL_TUNED = "NCCL tuned"  # the same program, with more threads and sockets
 PEER_KEYS = {name.lower(): name for name in (NCCL.name, TORCH, MPI)}
 
 OPERATIONS = ("allreduce", "allgather", "reducescatter", "alltoall")
@@ -57,6 +58,10 @@ class Part:
         ]
 
 
+def program_of(library: str) -> str:
+    return NCCL.name if library == NCCL_TUNED else library
+
+
 def offers(library: str, case: Case) -> bool:
     """The fused and in-place calls are held against our own, so no peer runs them."""
     if library == TORCH:
@@ -85,6 +90,8 @@ OVER_TCP = {
     "NVSHMEM_REMOTE_TRANSPORT": "libfabric",
     "NVSHMEM_LIBFABRIC_PROVIDER": "tcp",
 }
+OVER_SOCKETS = {"NCCL_HOSTID": "host"}  # the benchmark appends the rank
+MORE_SOCKETS = {"NCCL_SOCKET_NTHREADS": "2", "NCCL_NSOCKS_PERTHREAD": "2"}
 PARTS = (
     Part(
         "p2p",
@@ -102,7 +109,7 @@ PARTS = (
     Part(
         "tcp",
         [(operation, "ordinary") for operation in OPERATIONS],
-        {OURS: OVER_TCP, NCCL.name: {"NCCL_HOSTID": "host"}},  # the benchmark appends the rank
+        {OURS: OVER_TCP, NCCL.name: OVER_SOCKETS, NCCL_TUNED: OVER_SOCKETS | MORE_SOCKETS},
         most=16 * MIB,
         most_pes=4,
         options=["--batch", "4M"],

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .collective_parts import BUFFERS, FUSED, IN_PLACE, MPI, TORCH, Case
+from .collective_parts import BUFFERS, FUSED, IN_PLACE, MPI, NCCL_TUNED, TORCH, Case
 from .libraries import NCCL, OURS
 from .points import MIB
 from .results import Figures, Record
@@ -101,7 +101,8 @@ TARGETS = (
     Target("p2p", "in place: time / out of place", out_of_place, is_limit=True),
     Target("capped", "8 blocks: worst speedup", same_case_in(NCCL.name)),
     Target("tcp", "tcp: allreduce time / allgather", our_allgather, 2.3, is_limit=True),
-    Target("tcp", "tcp: mean speedup", same_case_in(NCCL.name), is_mean=True),
+    Target("tcp", "tcp: mean speedup", same_case_in(NCCL.name, NCCL_TUNED), 1.3, is_mean=True),
+    Target("tcp", "tcp: worst speedup", same_case_in(NCCL.name, NCCL_TUNED)),
     Target("cpu", "CPU over tcp: worst speedup", same_case_in(MPI)),
 )
 

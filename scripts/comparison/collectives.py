@@ -11,7 +11,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .collective_parts import MPI, PARTS, PEER_KEYS, TORCH, Part, common_settings, offers
+from .collective_parts import (
+    MPI,
+    PARTS,
+    PEER_KEYS,
+    TORCH,
+    Part,
+    common_settings,
+    offers,
+    program_of,
+)
 from .collective_targets import TARGETS, Place, Times, judge
 from .libraries import NCCL, OURS, ROOT, tool
 from .results import Figures, Record, Row, Series, log, print_table, write_json
@@ -47,10 +56,10 @@ class PartRunner(Runner):
     pes_on_gpu: int
 
     def run_one_job(self, series: Series, cases: Sequence[str]) -> tuple[list[Row] | None, str]:
-        library = series.library
+        library = program_of(series.library)
         env = job_environment(library) | common_settings(library, self.pes_on_gpu)
         env.pop("NCCL_HOSTID", None)  # it would send every part over sockets
-        env |= self.part.settings[library]
+        env |= self.part.settings[series.library]
         launcher = MPIRUN if library == MPI else [str(self.args.build / "bin/warpshmem-run")]
         python = [self.args.torch_python] if library == TORCH else []
         command = [*launcher, "-n", str(series.pes), *python, str(self.programs[library])]
@@ -74,7 +83,7 @@ class Group:
             Place(library, case)
             for library in part.settings
             for case in cases
-            if library in chosen and offers(library, case)
+            if program_of(library) in chosen and offers(library, case)
         )
         libraries = dict.fromkeys(place.library for place in self.places)
         self.series = [Series(library, pes) for library in libraries]

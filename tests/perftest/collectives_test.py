@@ -56,10 +56,11 @@ class CollectivesTest(ScriptTest):
                 ("in place: time / out of place", "140/140", "<= 1", "yes"),
                 ("8 blocks: worst speedup", "56/56", ">= 1", "yes"),
                 ("tcp: allreduce time / allgather", "9/9", "<= 2.3", "yes"),
-                ("tcp: mean speedup", "116/116", ">= 1", "yes"),
+                ("tcp: mean speedup", "116/116", ">= 1.3", "yes"),
+                ("tcp: worst speedup", "116/116", ">= 1", "yes"),
             ],
         )
-        self.assertEqual([len(job["cases"]) for job in self.jobs("nccl")], [280, 56, 116])
+        self.assertEqual([len(job["cases"]) for job in self.jobs("nccl")], [280, 56, 116, 116])
         self.assertEqual([len(job["cases"]) for job in self.jobs("torch")], [105])
         self.assertRegex(done.stdout, r"symmetric: worst speedup +2 +NCCL, torch +140/140 +1.2 ")
 
@@ -70,8 +71,10 @@ class CollectivesTest(ScriptTest):
         names = ("WARPSHMEM_SIZE", "NCCL_MAX_CTAS", "NCCL_MULTI_RANK_GPU_ENABLE", "NCCL_HOSTID")
         self.assertEqual(
             [" ".join(job.get(name, "-") for name in names) for job in self.jobs("nccl")],
-            ["4 32 1 -", "8 8 1 -", "4 8 1 -", "8 8 1 -", "4 32 1 host"],
+            ["4 32 1 -", "8 8 1 -", "4 8 1 -", "8 8 1 -", "4 32 1 host", "4 32 1 host"],
         )
+        threads = [job.get("NCCL_SOCKET_NTHREADS") for job in self.jobs("nccl")]
+        self.assertEqual(threads, [None] * 5 + ["2"])
         names = ("NVSHMEM_MAX_CTAS", "NVSHMEM_DISABLE_P2P", "NVSHMEM_REMOTE_TRANSPORT")
         self.assertEqual(
             [" ".join(job.get(name, "-") for name in names) for job in self.jobs("ours")],
@@ -117,9 +120,16 @@ class CollectivesTest(ScriptTest):
         nccl = {"*": 20, "allreduce/ordinary/2MiB": "hang", "alltoall/ordinary/1MiB": "crash"}
         done = self.compare("--part=tcp", "--sizes=1M:3M", "--timeout=5", ours={"*": 10}, nccl=nccl)
         self.assertEqual(done.returncode, 1)
-        self.assertEqual([each["cases"] for each in self.results("targets")], ["4/4", "10/16"])
+        cases = [each["cases"] for each in self.results("targets")]
+        self.assertEqual(cases, ["4/4", "10/16", "10/16"])
         self.assertEqual(self.verdicts()["tcp: mean speedup"], (2, "?"))
         self.assertIn("NCCL, tcp, 2 PEs, failed in allreduce/ordinary/2MiB: no result", done.stdout)
+
+    def test_over_tcp_the_faster_of_nccl_as_installed_and_tuned_counts(self) -> None:
+        nccl = {"*/1KiB": [20, 40], "*/1MiB": [30, 8]}
+        self.compare("--part=tcp", "--sizes=1K,1M", "--case=alltoall", ours={"*": 10}, nccl=nccl)
+        self.assertEqual(self.verdicts()["tcp: mean speedup"], (1.26, "within noise"))
+        self.assertEqual([miss["against"] for miss in self.results("misses")], ["NCCL tuned"])
 
     def test_wrong_data_is_no_result(self) -> None:
         ours = {"*": 10, "allreduce/ordinary/2MiB": "wrong"}
