@@ -96,7 +96,7 @@ NVSHMEM = Peer(
     soname="libnvshmem_host.so.3",
     nvcc_flags=("-rdc=true", "-lnvshmem_device"),
     benchmark="warpshmem-perf",
-    sources=sources_in("perftest", but=("no_gpu_backend.cpp",)),
+    sources=sources_in("perftest", but=("no_gpu_backend.cpp", "tiles.cu")),
     lacks=("tma-",),
     # On one H100, NVSHMEM 3.4.5 gave no result in 20 s for those of these that were tried.
     stalls=lambda p: p.operation == "reducescatter" and p.size >= (64 if p.pes < 8 else 16) * MIB,
