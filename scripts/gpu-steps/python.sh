@@ -68,6 +68,7 @@ readonly shard_seconds=${SHARD_SECONDS:-200} test_seconds=${TEST_SECONDS:-90}
 # The command starts pytest. Where a test ends the job, it is started again for the remaining ones.
 run_shard() {
   local end=$((SECONDS + shard_seconds)) begun=$scratch/begun failed=0 status starts=0
+  local -x PROGRAM_SECONDS=$((test_seconds - 5))
   : >"$begun"
   while ((SECONDS < end && starts++ < 6)); do
     status=0

@@ -33,7 +33,7 @@ torch_against_nccl() {
 }
 
 models_shard() {
-  with_mps 4 run_shard "$1" "$python" -m pytest -rP tests/torch/test_programs.py -k models
+  with_mps 4 run_shard "$1" "$python" -m pytest tests/torch/test_programs.py::test_models
 }
 
 torch_step() {
@@ -43,7 +43,7 @@ torch_step() {
   case $1 in
     calls) job_tests 1 4 tests/torch/job ;;
     proxy) job_tests 1 2 tests/torch/job ;;
-    programs) program_tests 3 tests/torch/test_programs.py -k 'not models' ;;
+    programs) program_tests 3 tests/torch/test_programs.py --deselect=test_programs.py::test_models ;;
     models) in_shards 4 models_shard ;;
     benchmark) torch_against_nccl ;;
     tcp-benchmark) torch_benchmark 2 --cases ddp fsdp2 --peers gloo --layers 2 --samples 3 --calls 2 ;;

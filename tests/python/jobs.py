@@ -11,7 +11,8 @@ from pathlib import Path
 import warpshmem as ws
 
 ROOT = Path(__file__).resolve().parents[2]
-SECONDS = 300  # on a loaded machine, importing PyTorch alone can take minutes
+# On a loaded machine, importing PyTorch alone can take minutes.
+SECONDS = int(os.environ.get("PROGRAM_SECONDS", "300"))
 RUN = [f"{ws.prefix()}/bin/warpshmem-run", "-n", "2"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
 TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

@@ -55,6 +55,13 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
         raise
 
 
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    """At once, since the time may run out before the summary. The tests of a job do so already."""
+    if PES == 1 and report.when == "call":
+        print(f"\n{report.nodeid} {report.outcome} in {report.duration:.0f} s", flush=True)
+        print(report.capstdout, report.longreprtext, sep="", end="", flush=True)
+
+
 def pytest_sessionfinish(session: pytest.Session) -> None:
     faulthandler.cancel_dump_traceback_later()
     session.config.option.begun_to.unlink(missing_ok=True)

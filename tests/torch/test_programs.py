@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from jobs import ROOT, RUN, TORCHRUN, run
+from jobs import ROOT, RUN, SECONDS, TORCHRUN, run
 
 import warpshmem.torch
 
 ON_GPU = os.environ.get("WARPSHMEM_BACKEND") == "cuda"
 PRELUDE = f"""
-import gc, os, sys, time
+import faulthandler, gc, os, sys, time
+faulthandler.dump_traceback_later({SECONDS * 0.8}, exit=True)
 from datetime import timedelta
 import torch, torch.distributed as dist
 import warpshmem as ws, warpshmem.torch
@@ -179,15 +180,20 @@ def test_too_many_teams_is_an_error_on_all_ranks():
             total(dist.new_group())
         except dist.DistBackendError as error:
             say("raise NVSHMEM_MAX_TEAMS" in str(error), total())
+        try:
+            call = dist.recv if dist.get_rank() else dist.send
+            call(torch.ones(1, device=DEVICE), 1 - dist.get_rank())
+        except dist.DistBackendError as error:
+            say("each peer" in str(error) and "NVSHMEM_MAX_TEAMS" in str(error), total())
         dist.destroy_process_group()
         """)], NVSHMEM_MAX_TEAMS="8")  # fmt: skip
-    assert out == ["True 3"] * 2
+    assert out == ["True 3"] * 4
 
 
 def test_processes_that_start_at_once_compile_once(built, tmp_path):
     compiler = tmp_path / "a compiler"
     compiler.write_text(
-        f'#!/bin/bash\necho >>"{tmp_path}/calls"\nsleep 3\ncp "{built}" "${{@: -1}}"\n'
+        f'#!/bin/bash\necho "$1" >>"{tmp_path}/calls"\nsleep 3\ncp "{built}" "${{@: -1}}"\n'
     )
     compiler.chmod(0o755)
     settings = {"CXX": shlex.quote(str(compiler)), "TORCH_EXTENSIONS_DIR": str(tmp_path / "a b")}
@@ -195,7 +201,7 @@ def test_processes_that_start_at_once_compile_once(built, tmp_path):
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: run(load, **settings)[0], range(3)))
     assert results == [["512"]] * 3
-    assert (tmp_path / "calls").read_text() == "\n\n"  # to compile, and to link
+    assert (tmp_path / "calls").read_text().split().count("-shared") == 1
 
 
 def test_a_failed_build_names_its_cause(tmp_path, monkeypatch):
@@ -219,12 +225,18 @@ def test_the_manuals_first_program():
 
 @pytest.mark.parametrize("settings", [{}, OVER_PROXY], ids=["p2p", "proxy"])
 @pytest.mark.parametrize("ranks", [2, 4])
-@pytest.mark.parametrize("example", ["llama_training.py ddp fsdp2", "llama_generation.py"])
-def test_models(example, ranks, settings):
-    name, *kinds = example.split()
-    out, _ = run([*torchrun(ranks), str(ROOT / "examples/python" / name), *kinds], **settings)
+def test_models(ranks, settings):
+    """In one job, since to import transformers takes longer than the rest."""
+    out, _ = run([*torchrun(ranks, "--no-python"), *program("""
+        import runpy
+        folder = sys.argv[1]
+        for name, *kinds in (["llama_generation.py"], ["llama_training.py", "ddp", "fsdp2"]):
+            sys.argv[1:] = kinds
+            runpy.run_path(f"{folder}/{name}", run_name="__main__")
+        """), str(ROOT / "examples/python")], **settings)  # fmt: skip
     print(*out, sep="\n")
-    assert len([line for line in out if f" on {ranks} ranks: " in line]) == max(len(kinds), 1)
+    kinds = [line.partition(f" on {ranks} ranks: ")[0] for line in out if line.endswith(": ok")]
+    assert kinds == ["ddp", "fsdp2", "tensor parallel"]
 
 
 def test_the_benchmark_checks_its_results():

@@ -5,8 +5,10 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+import torch
 import torch.distributed as dist
 
+from .. import _job
 from . import _membership, _symmetric_memory
 
 NAME = "warpshmem"
@@ -26,6 +28,8 @@ def _create(options: Any, backend_options: Any) -> Any:  # noqa: ANN401
     ranks = options.global_ranks_in_group or list(range(options.group_size))
     extension = _membership.extension()
     _membership.join(options.store, ranks, options.group_rank, options.timeout, device)
+    if _job.device() is not None:
+        torch.cuda.init()  # or a DeviceMesh would select the GPU that LOCAL_RANK names
     _symmetric_memory.reserve_if_chosen(len(ranks))
     return extension.make_backend(
         options.store,

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from .._kernels import include_dir, prefix
 
 _MODULE = "warpshmem_torch"
 _SOURCES = Path(__file__).parent / "csrc"
+_TORCH = Path(torch.__file__).parent
+_MOST_COMPILERS = 6  # each takes about 1 GiB of memory
 _OLDEST_TORCH = (2, 11)
 _NOT_SUPPORTED = 3
 _FLAGS = [
@@ -68,20 +71,30 @@ def _run_compiler(*arguments: str) -> None:
         raise Error(f"{needs}. With PyTorch {torch.__version__} it failed:\n{said}", _NOT_SUPPORTED)
 
 
+def _compile_sources(sources: list[Path], code: Path) -> str:
+    """PyTorch's headers take a third of the time of all sources, so these are read as one file."""
+    whole = code.with_suffix(".cpp")
+    whole.write_text("".join(f'#include "{source.name}"\n' for source in sources))
+    _run_compiler(
+        *(*_FLAGS, f"-I{_SOURCES}", f"-I{include_dir()}", "-isystem", f"{_TORCH}/include"),
+        *("-isystem", sysconfig.get_path("include"), "-c", str(whole), "-o", str(code)),
+    )
+    return str(code)
+
+
 def _compile(target: Path) -> None:
-    home = Path(torch.__file__).parent
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        # PyTorch's headers take most of the time, so all sources are read as one file.
-        whole, code, library = (Path(scratch, name) for name in ("all.cpp", "all.o", target.name))
-        whole.write_text("".join(f'#include "{x.name}"\n' for x in sorted(_SOURCES.glob("*.cpp"))))
-        _run_compiler(
-            *(*_FLAGS, f"-I{_SOURCES}", f"-I{include_dir()}", "-isystem", f"{home}/include"),
-            *("-isystem", sysconfig.get_path("include"), "-c", str(whole), "-o", str(code)),
-        )
+    sources = sorted(_SOURCES.glob("*.cpp"))
+    parts = min(max(len(os.sched_getaffinity(0)) // 2, 1), _MOST_COMPILERS)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch, ThreadPoolExecutor() as pool:
+        shares = [sources[part::parts] for part in range(parts)]
+        paths = [Path(scratch, f"{part}.o") for part in range(parts)]
+        objects = list(pool.map(_compile_sources, shares, paths))
+        library = Path(scratch, target.name)
         # These libraries are loaded before the extension is, so it needs no path to them.
         _run_compiler(
-            *("-shared", str(code), f"-L{prefix()}/lib", f"-L{home}/lib"),
-            *("-lwarpshmem", "-ltorch_cpu", "-lc10", "-o", str(library)),
+            *("-shared", *objects),
+            *(f"-L{prefix()}/lib", f"-L{_TORCH}/lib", "-lwarpshmem", "-ltorch_cpu", "-lc10"),
+            *("-o", str(library)),
         )
         library.replace(target)
 

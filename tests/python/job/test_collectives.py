@@ -123,7 +123,7 @@ def test_a_type_that_c_lacks_moves_but_has_no_reduction():
     dest = torch.zeros((N, 2, 2), dtype=torch.float16, device=PLACE)
     ws.fcollect(dest.view(torch.complex32), source.view(torch.complex32))
     assert dest.tolist() == [[[pe + 1] * 2] * 2 for pe in range(N)]
-    with pytest.raises(TypeError, match="no reduction 'sum' of DLPack type 5 of 32 bits"):
+    with pytest.raises(TypeError, match="no reduction 'sum' of complex32"):
         ws.reduce(source.view(torch.complex32), source.view(torch.complex32))
 
 

@@ -99,7 +99,8 @@ def test_a_waiting_receive_holds_up_nothing_else(rank, size, after, before):
     assert total.item() == size
 
 
-def test_a_wait_with_a_timeout_raises_and_may_be_repeated(rank):
+def test_a_wait_with_a_timeout_raises_and_may_be_repeated(rank, after, before):
+    ring(rank, after, before, 1)[1][0].wait()
     got, late = torch.zeros(1), full(1, 4)
     if rank == 0:
         work = dist.irecv(got, 1)
@@ -112,6 +113,17 @@ def test_a_wait_with_a_timeout_raises_and_may_be_repeated(rank):
         assert got.item() == 4
     elif rank == 1:
         dist.send(late, 0)
+
+
+def test_messages_match_in_order_and_a_tag_gives_a_warning(rank, capfd, recwarn):
+    if rank > 1:
+        return
+    tensors = [full(2, 5 + rank), full(2, 7 + rank)]
+    for tag, tensor in enumerate(tensors, start=1):
+        dist.send(tensor, 1, tag=tag) if rank == 0 else dist.recv(tensor, 0, tag=3 - tag)
+    assert [tensor.tolist() for tensor in tensors] == [[5, 5], [7, 7]]
+    said = [capfd.readouterr().err, *(str(warning.message) for warning in recwarn)]
+    assert any("ignores its tag" in text for text in said)
 
 
 def test_objects(rank):

@@ -4,12 +4,25 @@
 #include "backend.h"
 
 namespace warpshmem::pytorch {
+namespace {
 
-WorkPtr Backend::send(Tensors& tensors, int peer, int /*tag*/) {
+/// Not an error, since programs pass tags that NCCL ignores, and need not match.
+void warn_of_tag(int tag) {
+  if (tag == 0) return;
+  TORCH_WARN_ONCE(
+      "warpshmem: as with NCCL, a send or receive ignores its tag. A pair's messages match in the "
+      "order of the calls, so receive them in the order in which they are sent.");
+}
+
+}  // namespace
+
+WorkPtr Backend::send(Tensors& tensors, int peer, int tag) {
+  warn_of_tag(tag);
   return post({only(tensors), checked_rank(peer, "destination"), true});
 }
 
-WorkPtr Backend::recv(Tensors& tensors, int peer, int /*tag*/) {
+WorkPtr Backend::recv(Tensors& tensors, int peer, int tag) {
+  warn_of_tag(tag);
   return post({only(tensors), checked_rank(peer, "source"), false});
 }
 

@@ -22,16 +22,23 @@ nvshmem_team_t TeamSet::get(std::size_t index, Timeout timeout) {
     try {
       make(timeout);
       is_made_ = true;
-    } catch (const c10::Error& error) {
-      failure_ = std::make_exception_ptr(c10::DistBackendError(
-          {__func__, __FILE__, __LINE__},
-          c10::str(*label(),
-                   ": cannot connect to the other ranks, all of which must make this call: ",
-                   error.what_without_backtrace())));
+    } catch (const c10::DistBackendError& refusal) {
+      fail(
+          "cannot make its teams. A group takes one, and two more for each peer of a send or "
+          "receive, until it is destroyed: ",
+          refusal);
+    } catch (const c10::Error& absence) {
+      fail("cannot connect to the other ranks, all of which must make this call: ", absence);
     }
   }
   if (failure_) std::rethrow_exception(failure_);
   return teams_[index];
+}
+
+void TeamSet::fail(const char* what, const c10::Error& cause) {
+  failure_ = std::make_exception_ptr(
+      c10::DistBackendError({__func__, __FILE__, __LINE__},
+                            c10::str(*label(), ": ", what, cause.what_without_backtrace())));
 }
 
 void TeamSet::make(Timeout timeout) {

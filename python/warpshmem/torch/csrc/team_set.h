@@ -33,6 +33,7 @@ class TeamSet {
 
  private:
   void make(Timeout timeout);
+  void fail(const char* what, const c10::Error& cause);
 
   Members members_;
   std::mutex mutex_;
