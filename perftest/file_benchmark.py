@@ -296,8 +296,10 @@ def time_safetensors(path: str, nbytes: int, seconds: float) -> None:
     for name, speeds in rates.items():
         say(f"{name}:", summary(speeds))
     say(ws.last_file_report())
+    into = functools.partial(ws.load, path, out=ours(), progress=False)
+    say("warpshmem, into existing tensors:", summary([timed(into) for _ in range(3)]))
     own, *others = map(statistics.median, rates.values())
-    say(f"TARGET cached, at least 3 times the safetensors package: {own / max(others):.1f}")
+    say(f"TARGET cached, at least 3 times the safetensors package: {own / max(others):.2f}")
 
 
 def main() -> None:

@@ -81,7 +81,7 @@ class Bench:
             is_right = all(error <= 0.05 * results[OURS].norm() for error in errors)
             self.all_right &= is_right
             figures = medians[best], min(samples[best]), max(samples[best])
-            cells = [f"{x:.2f}" for x in (*figures, medians[best] / medians[OURS])]
+            cells = [*(f"{x:.1f}" for x in figures), f"{medians[best] / medians[OURS]:.3f}"]
             say(case, best, *cells, "ok" if is_right else "WRONG")
 
 

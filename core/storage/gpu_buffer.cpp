@@ -57,21 +57,23 @@ class Event {
   CUevent event_ = nullptr;
 };
 
+using CopyStream = std::shared_ptr<CUstream_st>;
+
+CopyStream make_copy_stream() {
+  CUstream stream = nullptr;
+  // Non-blocking, or the copies would queue behind kernels that came after the call.
+  check(driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0), "making a stream");
+  return {stream, driver().cuStreamDestroy};
+}
+
 class GpuCopier final : public Copier {
  public:
-  GpuCopier() {
-    // Non-blocking, or the copies would queue behind kernels that came after the call.
-    check(driver().cuStreamCreateWithPriority(&stream_, CU_STREAM_NON_BLOCKING, 0),
-          "making a stream");
-  }
-  ~GpuCopier() override {
-    driver().cuStreamSynchronize(stream_);
-    driver().cuStreamDestroy(stream_);
-  }
+  explicit GpuCopier(CopyStream stream) : stream_(std::move(stream)) {}
+  ~GpuCopier() override { driver().cuStreamSynchronize(stream_.get()); }
 
   void begin(int half, void* to, const void* from, std::size_t bytes) override {
-    check(driver().cuMemcpyAsync(to_device(to), to_device(from), bytes, stream_), kAction);
-    check(driver().cuEventRecord(ends_.at(half).handle(), stream_), kAction);
+    check(driver().cuMemcpyAsync(to_device(to), to_device(from), bytes, stream_.get()), kAction);
+    check(driver().cuEventRecord(ends_.at(half).handle(), stream_.get()), kAction);
   }
 
   void await(int half) override {
@@ -82,13 +84,13 @@ class GpuCopier final : public Copier {
   static constexpr const char* kAction = "copying between the GPU and the host";
 
   std::array<Event, 2> ends_;
-  CUstream stream_ = nullptr;
+  CopyStream stream_;
 };
 
 /// GPU memory, or host memory that a stream may be working on.
 class CudaBuffer final : public Buffer {
  public:
-  CudaBuffer(void* address, bool on_gpu, CUcontext context, CUstream stream)
+  CudaBuffer(void* address, std::size_t bytes, bool on_gpu, CUcontext context, CUstream stream)
       : Buffer(address), on_gpu_(on_gpu), context_(context) {
     const Undo entered = enter();
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -98,9 +100,14 @@ class CudaBuffer final : public Buffer {
     }
     check(driver().cuEventRecord(start_.emplace().handle(), stream),
           "marking the stream, which must be one of the buffer's GPU");
+    // The driver makes one stream at a time, which does not pay for a thread with a chunk or two.
+    // A checkpoint is hundreds of such transfers.
+    constexpr std::size_t kMostBytesOnOneStream = std::size_t{64} << 20;
+    if (on_gpu && bytes <= kMostBytesOnOneStream) one_stream_ = make_copy_stream();
   }
   ~CudaBuffer() override {
     const Undo entered = enter();
+    one_stream_.reset();
     start_.reset();
   }
 
@@ -129,7 +136,8 @@ class CudaBuffer final : public Buffer {
   }
 
   [[nodiscard]] std::unique_ptr<Copier> make_copier() const override {
-    return on_gpu_ ? std::make_unique<GpuCopier>() : Buffer::make_copier();
+    if (!on_gpu_) return Buffer::make_copier();
+    return std::make_unique<GpuCopier>(one_stream_ ? one_stream_ : make_copy_stream());
   }
 
   /// Where the driver refuses, its copies are slower but still right.
@@ -147,6 +155,7 @@ class CudaBuffer final : public Buffer {
   bool on_gpu_;
   CUcontext context_;
   std::optional<Event> start_;
+  CopyStream one_stream_;  ///< null if each thread has its own
 };
 
 }  // namespace
@@ -160,7 +169,7 @@ std::unique_ptr<Buffer> cuda_buffer_at(void* address, std::size_t bytes, CUstrea
   }
   CUcontext context = context_for(address, on_gpu);
   if (context == nullptr) return nullptr;
-  return std::make_unique<CudaBuffer>(address, on_gpu, context, stream);
+  return std::make_unique<CudaBuffer>(address, bytes, on_gpu, context, stream);
 }
 
 bool is_pinned(const void* address, std::size_t bytes) {

@@ -57,6 +57,10 @@ def started(command: list[str], **settings: str) -> Iterator[subprocess.Popen[st
 def run(command: list[str], status: int = 0, **settings: str) -> tuple[list[str], str]:
     """The sorted lines of the output, and the error stream."""
     with started(command, **settings) as job:
-        out, err = job.communicate(timeout=SECONDS)
+        try:
+            out, err = job.communicate(timeout=SECONDS)
+        except subprocess.TimeoutExpired as late:
+            said = b"".join(filter(None, (late.stdout, late.stderr))).decode(errors="replace")
+            raise AssertionError(f"no end within {SECONDS} s\n{said}") from None
     assert job.returncode == status, f"exit status {job.returncode}\n{out}{err}"
     return sorted(out.splitlines()), err

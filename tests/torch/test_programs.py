@@ -16,7 +16,7 @@ import warpshmem.torch
 ON_GPU = os.environ.get("WARPSHMEM_BACKEND") == "cuda"
 PRELUDE = f"""
 import faulthandler, gc, os, sys, time
-faulthandler.dump_traceback_later({SECONDS * 0.8}, exit=True)
+faulthandler.dump_traceback_later({SECONDS * 0.8})
 from datetime import timedelta
 import torch, torch.distributed as dist
 import warpshmem as ws, warpshmem.torch
@@ -158,7 +158,8 @@ def test_a_call_that_outlasts_its_timeout_ends_the_job():
 
 def test_an_exception_is_shown_before_destroy_waits():
     _, err = run([*RUN, *program("""
-        dist.init_process_group("warpshmem", "warpshmem://", timedelta(seconds=60))
+        dist.init_process_group("warpshmem", "warpshmem://")
+        dist.group.WORLD.set_timeout(timedelta(seconds=3))
         try:
             assert dist.get_rank() == 0, "the first cause"
             total()
