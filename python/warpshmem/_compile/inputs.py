@@ -80,6 +80,8 @@ def compile_for_ordinary_memory(
     With `are_stand_ins`, the inputs are fake tensors and those of the calls are real.
     """
     uncompiled = GraphModule(module, copy.deepcopy(module.graph))  # a backend edits its graph
+    for node in uncompiled.graph.nodes:
+        node.meta = {}  # or it would keep the tracer's state
     plain, nested, held = [], [], _held_by(module)
     for index, value in enumerate(inputs):
         if _is_dense(value) and (are_stand_ins or _has_address(value)):
