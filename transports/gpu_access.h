@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "runtime/base/file_descriptor.h"
 #include "runtime/base/undo.h"
@@ -27,8 +28,9 @@ class CopyQueue {
  public:
   virtual ~CopyQueue() = default;
 
-  /// One end is pinned memory, which must stay as it is until a later mark is reached.
-  virtual void copy(const Rows& rows) = 0;
+  /// One end is pinned memory, which must stay as it is until a later mark is reached. The jobs of
+  /// one batch run in any order, so none may write what another touches.
+  virtual void copy(std::span<const Rows> batch) = 0;
 
   /// An aligned word of 1, 2, 4 or 8 bytes. It may wait for the next mark() to start.
   virtual void store(void* to, std::uint64_t bits, unsigned width) = 0;

@@ -1,6 +1,8 @@
 #include "core/backend/gpu_copy_queue.h"
 
+#include <algorithm>
 #include <deque>
+#include <ranges>
 #include <vector>
 
 #include "runtime/base/deadline.h"
@@ -13,6 +15,9 @@ namespace warpshmem {
 namespace {
 
 constexpr std::size_t kMostBatched = 128;
+/// A list costs the driver something for each row, and a 2-D copy does not.
+constexpr std::size_t kLeastRowsAlone = 16;
+constexpr std::size_t kLeastListed = 4;
 constexpr std::size_t kSourceWords = 4096;
 constexpr Seconds kHealthPeriod{0.1};
 constexpr int kPeriodsBeforeWarning = 100;
@@ -41,22 +46,15 @@ class GpuCopyQueue final : public CopyQueue {
     for (CUevent event : spare_) cuda_.cuEventDestroy(event);
   }
 
-  void copy(const Rows& rows) override {
+  void copy(std::span<const Rows> batch) override {
     submit();
-    if (rows.count == 1) {
-      return check_use(
-          cuda_.cuMemcpyAsync(to_device(rows.to), to_device(rows.from), rows.bytes, stream_));
+    const auto is_short = [](const Rows& rows) { return rows.count < kLeastRowsAlone; };
+    const auto listed = static_cast<std::size_t>(std::ranges::count_if(batch, is_short));
+    const bool has_listed =
+        listed >= kLeastListed && copy_list(batch | std::views::filter(is_short));
+    for (const Rows& rows : batch) {
+      if (!has_listed || !is_short(rows)) copy_alone(rows);
     }
-    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the next line sets both
-    CUDA_MEMCPY2D job = {};
-    job.srcMemoryType = job.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
-    job.srcDevice = to_device(rows.from);
-    job.srcPitch = rows.from_pitch;
-    job.dstDevice = to_device(rows.to);
-    job.dstPitch = rows.to_pitch;
-    job.WidthInBytes = rows.bytes;
-    job.Height = rows.count;
-    check_use(cuda_.cuMemcpy2DAsync(&job, stream_));
   }
 
   void store(void* to, std::uint64_t bits, unsigned width) override {
@@ -68,7 +66,8 @@ class GpuCopyQueue final : public CopyQueue {
     }
     std::uint64_t& source = shared().sources[next_source_++];
     source = bits;
-    copy({to, &source, width});
+    submit();
+    copy_alone({to, &source, width});
   }
 
   std::uint64_t mark() override {
@@ -112,6 +111,12 @@ class GpuCopyQueue final : public CopyQueue {
     alignas(128) std::uint64_t sources[kSourceWords];
   };
 
+  struct List {
+    std::vector<CUdeviceptr> to;
+    std::vector<CUdeviceptr> from;
+    std::vector<std::size_t> bytes;
+  };
+
   [[nodiscard]] Shared& shared() const { return *reinterpret_cast<Shared*>(pages_.data()); }
 
   static void check_use(CUresult result) {
@@ -126,6 +131,55 @@ class GpuCopyQueue final : public CopyQueue {
   static bool is_done(CUresult result) {
     if (result != CUDA_ERROR_NOT_READY) check_use(result);
     return result == CUDA_SUCCESS;
+  }
+
+  void copy_alone(const Rows& rows) {
+    if (rows.count == 1) {
+      return check_use(
+          cuda_.cuMemcpyAsync(to_device(rows.to), to_device(rows.from), rows.bytes, stream_));
+    }
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the next line sets both
+    CUDA_MEMCPY2D job = {};
+    job.srcMemoryType = job.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+    job.srcDevice = to_device(rows.from);
+    job.srcPitch = rows.from_pitch;
+    job.dstDevice = to_device(rows.to);
+    job.dstPitch = rows.to_pitch;
+    job.WidthInBytes = rows.bytes;
+    job.Height = rows.count;
+    check_use(cuda_.cuMemcpy2DAsync(&job, stream_));
+  }
+
+  /// Has one call into the driver take every row. False if the driver cannot.
+  template <class Jobs>
+  bool copy_list([[maybe_unused]] Jobs jobs) {
+#if CUDA_VERSION >= 12080
+    if (cuda_.copy_batch == nullptr || refuses_lists_) return false;
+    for (auto* addresses : {&list_.to, &list_.from}) addresses->clear();
+    list_.bytes.clear();
+    for (const Rows& rows : jobs) {
+      for (std::size_t row = 0; row < rows.count; ++row) {
+        list_.to.push_back(to_device(rows.to) + row * rows.to_pitch);
+        list_.from.push_back(to_device(rows.from) + row * rows.from_pitch);
+        list_.bytes.push_back(rows.bytes);
+      }
+    }
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the hints are not read
+    CUmemcpyAttributes attributes = {};
+    attributes.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+    attributes.flags = CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE;  // the SMs may all be taken
+    std::size_t first = 0;
+    std::size_t failed = 0;
+    const CUresult result =
+        cuda_.copy_batch(list_.to.data(), list_.from.data(), list_.bytes.data(), list_.bytes.size(),
+                         &attributes, &first, 1, &failed, stream_);
+    if (result == CUDA_SUCCESS) return true;
+    // If more than the list is at fault, the single copies fail too, and say so.
+    log_info(Topic::proxy, "cuMemcpyBatchAsync gave CUDA error ", result,
+             ", so the proxy makes a call for each copy");
+#endif
+    refuses_lists_ = true;
+    return false;
   }
 
   /// Each write begins with a system-wide fence.
@@ -166,6 +220,8 @@ class GpuCopyQueue final : public CopyQueue {
   Undo pinning_;
   CUstream stream_ = nullptr;
   std::vector<CUstreamBatchMemOpParams> batch_;
+  List list_;
+  bool refuses_lists_ = false;
   std::size_t next_source_ = 0;
   std::deque<CUevent> recorded_;
   std::vector<CUevent> spare_;

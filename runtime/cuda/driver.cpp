@@ -53,6 +53,9 @@ std::variant<Driver, Error> load_driver() {
     bind_if_there(cuda.green_context_of, "cuStreamGetGreenCtx");
     bind_if_there(cuda.green_context_resource, "cuGreenCtxGetDevResource");
 #endif
+#if CUDA_VERSION >= 12080
+    bind_if_there(cuda.copy_batch, "cuMemcpyBatchAsync");
+#endif
     if (const CUresult result = cuda.cuInit(0); result != CUDA_SUCCESS) {
       return Error(Status::not_supported, "cuInit: ", describe(cuda, result), hint_for(result));
     }

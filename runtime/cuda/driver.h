@@ -51,12 +51,18 @@ struct Driver {
   CUresult (*add_graph_edges)(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
                               std::size_t count) = nullptr;
 
-  // Null in a driver that is older than CUDA 12.1, 12.5 and 12.4, in this order.
+  // Null in a driver that is older than CUDA 12.1, 12.5, 12.4 and 12.8, in this order.
   CUresult (*set_context_flags)(unsigned flags) = nullptr;
   CUresult (*record_context)(CUcontext context, CUevent event) = nullptr;
 #if CUDA_VERSION >= 12040
   decltype(cuStreamGetGreenCtx)* green_context_of = nullptr;
   decltype(cuGreenCtxGetDevResource)* green_context_resource = nullptr;
+#endif
+#if CUDA_VERSION >= 12080
+  CUresult (*copy_batch)(CUdeviceptr* to, CUdeviceptr* from, std::size_t* bytes, std::size_t count,
+                         CUmemcpyAttributes* attributes, std::size_t* first_copies,
+                         std::size_t attribute_count, std::size_t* failed_copy,
+                         CUstream stream) = nullptr;
 #endif
 };
 

@@ -295,6 +295,47 @@ TEST(WriteSet, NeighboursCostTheGpuOneJobAndStridedWordsFew) {
   }
 }
 
+TEST(Batches, TakeAFramesScatteredRowsAsOneJob) {
+  SlowGpu gpu;
+  Target target(&gpu);
+  const auto place = [](std::uint64_t row) { return row * 11 % 17 * 60; };
+  target.execute(frame_of([&](FrameWriter& writer) {
+    for (int row = 0; row < 17; ++row) {
+      std::memset(writer.append({place(row), 50, Kind::write}), row + 1, 50);
+    }
+  }));
+  EXPECT_EQ(gpu.jobs(), 1);
+  for (int row = 0; row < 17; ++row) EXPECT_EQ(target.heap()[place(row) + 49], row + 1);
+}
+
+TEST(Batches, KeepOverlappingWritesAndReadsInTheirOrder) {
+  Random random(5);
+  for (int round = 0; round < 300; ++round) {
+    SlowGpu gpu;
+    Mover mover(&gpu);
+    Image memory(round % 2 == 0 ? 256 : 4096);
+    Image expected = memory;
+    std::deque<std::pair<Image, Image>> buffers;  // and what each must hold in the end
+    for (auto left = random() % 30 + 1; left > 0; --left) {
+      const Image data = noise(random, random() % 2 == 0 ? 16 : random() % 40 + 1);
+      auto& [buffer, result] = buffers.emplace_back(data, data);
+      auto* const bytes = reinterpret_cast<std::byte*>(buffer.data());
+      const std::size_t offset = random() % (memory.size() - data.size());
+      if (random() % 6 == 0) {
+        mover.read(bytes, {&memory[offset], false}, data.size());
+        std::copy_n(&expected[offset], data.size(), result.begin());
+      } else {
+        mover.write({&memory[offset], false}, bytes, data.size());
+        std::ranges::copy(data, &expected[offset]);
+      }
+    }
+    const Mark done = mover.mark();
+    for (int polls = 0; !done.reached(); ++polls) ASSERT_LT(polls, 1000);
+    ASSERT_EQ(first_difference(expected, memory.data()), kSame) << "round " << round;
+    for (const auto& [buffer, result] : buffers) ASSERT_EQ(buffer, result) << "round " << round;
+  }
+}
+
 TEST(Requests, SurvivePackingAndShowALapOnlyOnceWhole) {
   Random random(3);
   for (int round = 0; round < 2000; ++round) {

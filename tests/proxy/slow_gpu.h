@@ -1,6 +1,7 @@
 // A GPU whose memory is the host's, and whose copies happen as late as their contract allows.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <deque>
@@ -13,7 +14,7 @@ namespace warpshmem::testing {
 
 class SlowGpu final : public GpuAccess {
  public:
-  /// The copies and stores that its queues have been given.
+  /// The batches of copies, and the stores, that its queues have been given.
   [[nodiscard]] int jobs() const { return jobs_; }
 
   /// Lets a test see memory as a kernel might.
@@ -41,8 +42,11 @@ class SlowGpu final : public GpuAccess {
    public:
     explicit Queue(SlowGpu& gpu) : gpu_(gpu) {}
 
-    void copy(const Rows& rows) override {
+    void copy(std::span<const Rows> batch) override {
       ++gpu_.jobs_;
+      std::for_each(batch.rbegin(), batch.rend(), [this](const Rows& rows) { add(rows); });
+    }
+    void add(const Rows& rows) {
       pending_.emplace_back([rows] {
         for (std::size_t row = rows.count; row-- > 0;) {
           char* const to = static_cast<char*>(rows.to) + row * rows.to_pitch;

@@ -52,8 +52,10 @@ void ErrorMonitor::look_at(const QueueSet& set, const std::stop_token& stop) {
   };
   const bool is_on_gpu = set.rings().is_on_gpu();
   if (is_on_gpu) {
-    queue_->copy({copies_->data(), entry(0), sizeof(StatusSnapshot), set.size(),
-                  sizeof(StatusSnapshot), sizeof(StatusPage)});
+    const Rows rows = {copies_->data(),        entry(0),
+                       sizeof(StatusSnapshot), set.size(),
+                       sizeof(StatusSnapshot), sizeof(StatusPage)};
+    queue_->copy({&rows, 1});
     for (const std::uint64_t copied = queue_->mark(); !queue_->reached(copied);) {
       if (!sleep_unless_stopped(stop, kCopyTime)) return;
     }

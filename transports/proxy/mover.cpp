@@ -1,5 +1,6 @@
 #include "transports/proxy/mover.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -12,6 +13,8 @@ namespace {
 constexpr std::size_t kMostBytesByStores = 32;
 /// Many writes are probably strided, and as copies they become rows of one.
 constexpr std::size_t kMostStores = 16;
+/// So that the copy engines work on one batch while the next is put together.
+constexpr std::size_t kLargestBatch = 256;
 constexpr std::size_t kLongestRow = 4096;
 /// Less than any gap between two parts of the heap, which one copy must not span.
 constexpr std::size_t kLargestPitch = std::size_t{1} << 20;
@@ -47,19 +50,39 @@ CopyQueue& Mover::queue() {
   return *queue_;
 }
 
-void Mover::submit_rows() {
-  if (const std::optional<Rows> rows = std::exchange(rows_, std::nullopt)) queue().copy(*rows);
+bool Mover::batch_overlaps() {
+  targets_.clear();
+  for (const Rows& rows : batch_) {
+    for (std::size_t row = 0; row < rows.count; ++row) {
+      const std::size_t start = address_bits(rows.to) + row * rows.to_pitch;
+      targets_.emplace_back(start, start + rows.bytes);
+    }
+  }
+  if (!std::ranges::is_sorted(targets_)) std::ranges::sort(targets_);
+  const auto overlap = [](const auto& low, const auto& high) { return high.first < low.second; };
+  return std::ranges::adjacent_find(targets_, overlap) != targets_.end();
 }
 
-void Mover::copy(void* to, const void* from, std::size_t bytes) {
-  if (rows_ && extend(*rows_, to, from, bytes)) return;
-  submit_rows();
-  rows_ = {to, from, bytes};
+void Mover::submit_batch() {
+  if (batch_.empty()) return;
+  if (batch_.size() == 1 || !batch_overlaps()) {
+    queue().copy(batch_);
+  } else {
+    for (const Rows& rows : batch_) queue().copy({&rows, 1});
+  }
+  batch_.clear();
+}
+
+void Mover::copy(bool writes, void* to, const void* from, std::size_t bytes) {
+  if (writes != batch_writes_ || batch_.size() == kLargestBatch) submit_batch();
+  batch_writes_ = writes;
+  if (batch_.empty() || !extend(batch_.back(), to, from, bytes))
+    batch_.push_back({to, from, bytes});
 }
 
 void Mover::read(std::byte* buffer, Location from, std::size_t bytes) {
   if (!from.on_host) {
-    copy(buffer, from.address, bytes);
+    copy(false, buffer, from.address, bytes);
   } else if (const unsigned width = first_word(from.address, bytes); width == bytes) {
     PlainAccess::store(buffer, load_acquire(from.address, width), width);
   } else {
@@ -71,7 +94,7 @@ void Mover::write(Location to, const std::byte* buffer, std::size_t bytes) {
   if (to.on_host) {
     std::memcpy(to.address, buffer, bytes);
   } else {
-    copy(to.address, buffer, bytes);
+    copy(true, to.address, buffer, bytes);
   }
 }
 
@@ -90,7 +113,7 @@ void Mover::store(Location to, std::uint64_t bits, unsigned width) {
   if (to.on_host) {
     store_after_fence(to.address, bits, width);
   } else {
-    submit_rows();
+    submit_batch();
     ++stores_;
     queue().store(to.address, bits, width);
   }
@@ -98,11 +121,11 @@ void Mover::store(Location to, std::uint64_t bits, unsigned width) {
 
 void Mover::order() {
   full_fence();
-  submit_rows();
+  submit_batch();
 }
 
 Mark Mover::mark() {
-  submit_rows();
+  submit_batch();
   stores_ = 0;
   if (std::exchange(has_unmarked_work_, false)) last_mark_ = {*queue_, queue_->mark()};
   return last_mark_;

@@ -1,8 +1,8 @@
 // Moves bytes between the proxy's pinned buffers and other memory: by the CPU and at once in host
-// memory, and through a copy queue on the GPU.
+// memory, and through a copy queue on the GPU, which gets them in batches.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "transports/gpu_access.h"
 
@@ -58,12 +58,15 @@ class Mover {
 
  private:
   CopyQueue& queue();
-  void copy(void* to, const void* from, std::size_t bytes);
-  void submit_rows();
+  void copy(bool writes, void* to, const void* from, std::size_t bytes);
+  [[nodiscard]] bool batch_overlaps();
+  void submit_batch();
 
   std::unique_ptr<CopyQueue> queue_;
-  std::optional<Rows> rows_;  ///< copies that later ones may still join
-  std::size_t stores_ = 0;    ///< since the last mark
+  std::vector<Rows> batch_;    ///< copies that later ones may still join
+  bool batch_writes_ = false;  ///< all of them; else they all read
+  std::vector<std::pair<std::size_t, std::size_t>> targets_;  ///< starts and ends, for a moment
+  std::size_t stores_ = 0;                                    ///< since the last mark
   Mark last_mark_;
   bool has_unmarked_work_ = false;
 };
