@@ -346,12 +346,14 @@ TEST(Requests, SurvivePackingAndShowALapOnlyOnceWhole) {
                           {random(), random()},
                           random() % 2 == 0,
                           AtomicOp(random() % 8),
-                          random() % 2 == 0};
+                          random() % 2 == 0,
+                          random() % 2 == 0,
+                          static_cast<std::uint8_t>(random() % kChannelNumbers)};
     const std::uint64_t lap = round % 2;
     PackedRequest packed = PackedRequest::pack(sent, lap);
     const auto fields = [](const Request& r) {
       return std::tuple(r.kind, r.pe, r.offset, r.bytes, r.words.low, r.words.high, r.awaited, r.op,
-                        r.local_on_host);
+                        r.local_on_host, r.is_batched, r.channel);
     };
     ASSERT_EQ(fields(packed.unpack()), fields(sent));
     ASSERT_TRUE(packed.is_of(lap));

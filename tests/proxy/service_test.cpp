@@ -340,13 +340,13 @@ class NicWrites : public ::testing::Test {
   }
   void TearDown() override { alarm(0); }
 
-  void put(std::size_t offset, std::size_t bytes = kPutBytes) {
-    Proxy(state_, 1, false)
+  void put(std::size_t offset, std::size_t bytes = kPutBytes, int channel = NVSHMEMX_QP_ANY) {
+    Proxy(state_, 1, false, channel)
         .put(Thread{}, &here_[offset], here_.data(), bytes, Completion::at_quiet);
   }
-  void signal() {
-    auto* const word = reinterpret_cast<std::uint64_t*>(&here_[kHeapBytes - 8]);
-    Proxy(state_, 1, false).atomic(Signal{word, 1, NVSHMEM_SIGNAL_ADD}.after_puts());
+  void signal(std::size_t offset = kHeapBytes - 8, int channel = NVSHMEMX_QP_ANY) {
+    auto* const word = reinterpret_cast<std::uint64_t*>(&here_[offset]);
+    Proxy(state_, 1, false, channel).atomic(Signal{word, 1, NVSHMEM_SIGNAL_ADD}.after_puts());
   }
   [[nodiscard]] bool is_quiet() const {
     for (unsigned index = 0; index < kRings; ++index) {
@@ -418,6 +418,46 @@ TEST_F(NicWrites, LaterPutsFlowWhileASignalWaitsUnlessAFenceHoldsThemBack) {
   }
   EXPECT_EQ(there_[kHeapBytes - 8], 2);
   EXPECT_EQ(origin_.traffic().staged, 0U);
+}
+
+// The target stands still, so no direct write can end.
+TEST_F(NicWrites, ASignalWaitsOnlyForThePutsOfItsChannelAndThoseThatNameNone) {
+  constexpr int kAny = NVSHMEMX_QP_ANY;
+  put(0, 8192);  // which connects
+  run_until_quiet();
+  for (const auto& [of_put, of_signal, waits] :
+       {std::tuple{5, 6, false}, {5, 5, true}, {kAny, 6, true}, {5, kAny, true}}) {
+    const std::uint64_t before = origin_.traffic().atomics;
+    put(0, 1024, of_put);
+    signal(kHalf, of_signal);
+    for (int steps = 0; steps < 100; ++steps) origin_.step();
+    EXPECT_EQ(origin_.traffic().atomics - before, waits ? 0U : 1U) << of_put << " " << of_signal;
+    run_until_quiet();
+  }
+  EXPECT_EQ(there_[kHalf], 4);
+}
+
+TEST_F(NicWrites, StagedPutsAndOtherChannelsPassAWaitingSignalButLaterSignalsDoNot) {
+  put(0, 8192);  // which connects
+  run_until_quiet();
+  put(kPutBytes, 1024, 5);
+  signal(kHalf, 5);
+  signal(kHalf, 5);
+  put(2 * kPutBytes, 512, 6);
+  signal(kHalf + 8, 6);
+  signal(kHalf + 16);
+  signal(kHalf + 8, 6);
+  for (int steps = 0; steps < 100; ++steps) origin_.step();
+  EXPECT_EQ(origin_.traffic().staged, 512U);
+  EXPECT_EQ(origin_.traffic().atomics, 1U);
+  while (!is_quiet()) {
+    origin_.step();
+    target_.step();
+    ASSERT_TRUE(there_[kHalf] == 0 || there_[kPutBytes + 1023] == 7);
+    ASSERT_TRUE(there_[kHalf + 8] == 0 || there_[2 * kPutBytes + 511] == 7);
+    ASSERT_TRUE(there_[kHalf + 16] == 0 || there_[kHalf] == 2);
+  }
+  EXPECT_EQ(origin_.traffic().atomics, 5U);
 }
 
 TEST(Registration, ALargeSegmentGoesInPartsThatAPutCanCross) {

@@ -107,8 +107,9 @@ class ProxyTransport final : public Transport {
     const auto paused = pause_thread();
     is_serving_ = false;
     if (!std::exchange(is_in_use_, false)) return;
-    const auto [direct, staged] = service_.traffic();
-    log_info(Topic::proxy, "the proxy moved ", direct, " bytes direct and ", staged, " staged");
+    const auto [direct, staged, atomics] = service_.traffic();
+    log_info(Topic::proxy, "the proxy moved ", direct, " bytes direct and ", staged,
+             " staged, and sent ", atomics, " atomics");
   }
 
   [[nodiscard]] TransportId id() const override { return TransportId::proxy; }

@@ -1,6 +1,7 @@
 #include "transports/proxy/requester.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cstring>
 
 namespace warpshmem::proxy {
@@ -71,21 +72,35 @@ std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request)
   return parts_.direct.plan(request.pe, request.offset, local_side(request), request.words.high);
 }
 
-/// Applies the fence before the first task, if there is one. An atomic waits for the direct writes
-/// before it, whose flush then leaves in its own frame.
-bool Requester::clear_to_start(Peer& peer, FrameWriter* frame) {
-  const Task& task = peer.backlog.front();
-  if (task.fences == peer.fences) {
-    const auto is_later = [&](std::uint64_t number) { return number > task.number; };
-    return task.request.kind != Request::Kind::atomic ||
-           std::ranges::all_of(peer.direct_writes, is_later);
+/// Applies the fence before the first task, if there is one. False if that has to wait.
+bool Requester::pass_fence(Peer& peer, FrameWriter* frame) {
+  const std::uint64_t fences = peer.backlog.front().fences;
+  if (fences == peer.fences) return true;
+  if (!peer.direct_writes.empty() || !peer.unflushed.empty() || !peer.waiting_atomics.empty()) {
+    return false;
   }
-  if (!peer.direct_writes.empty() || !peer.unflushed.empty()) return false;
   if (frame != nullptr) append_writes(peer, *frame);
-  peer.fences = task.fences;
+  peer.fences = fences;
   peer.next_is_fenced = true;
   peer.before_fence = peer.unacknowledged.size();
   return true;
+}
+
+/// Takes the tasks that have left, and the atomics that may have to wait, off the backlog's front.
+/// Tells whether a task that may start is then first.
+bool Requester::clear_to_start(Peer& peer, FrameWriter* frame) {
+  for (; !peer.backlog.empty(); peer.backlog.pop_front()) {
+    const Task& task = peer.backlog.front();
+    if (task.has_left) continue;
+    if (!pass_fence(peer, frame)) return false;
+    if (task.request.kind != Request::Kind::atomic ||
+        (peer.direct_writes.empty() && peer.waiting_atomics.empty())) {
+      return true;
+    }
+    peer.waiting_atomics.push_back(task);
+    peer.may_have_ready_atomics = true;
+  }
+  return false;
 }
 
 bool Requester::is_worth_a_frame(int pe, const Peer& peer) const {
@@ -107,51 +122,67 @@ bool Requester::holds_batch(Peer& peer) const {
 bool Requester::advance_backlog(int pe, Peer& peer) {
   if (!peer.backlog.empty() && holds_batch(peer)) return true;
   int started = 0;
-  for (; started < kTransfersPerTurn && !peer.backlog.empty(); ++started) {
-    if (!clear_to_start(peer, nullptr)) {
-      if (!start_overtaking_put(peer)) break;
-    } else if (const auto piece = direct_piece(peer.backlog.front().request)) {
-      if (!start_direct(peer, peer.backlog.front(), *piece)) break;
-    } else {
-      return (is_worth_a_frame(pe, peer) && send_frame(pe, peer)) || started != 0;
-    }
+  for (; clear_to_start(peer, nullptr) && started < kTransfersPerTurn; ++started) {
+    const auto piece = direct_piece(peer.backlog.front().request);
+    if (!piece) return (is_worth_a_frame(pe, peer) && send_frame(pe, peer)) || started != 0;
+    if (!start_direct(peer, *piece)) break;
   }
   return started != 0;
 }
 
-/// While the first task waits, starts a piece of the next direct put that no fence holds back.
-bool Requester::start_overtaking_put(Peer& peer) {
-  for (; peer.passed_over < peer.backlog.size(); ++peer.passed_over) {
-    Task& task = peer.backlog[peer.passed_over];
-    if (task.fences != peer.fences) return false;
-    if (task.has_left || task.request.kind != Request::Kind::put) continue;
-    if (const auto piece = direct_piece(task.request)) return start_direct(peer, task, *piece);
+/// The flush of the writes that they have waited for leaves in the same frame.
+bool Requester::send_ready_atomics(int pe, Peer& peer) {
+  if (!peer.may_have_ready_atomics) return false;
+  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
+  if (!frame) return false;
+  peer.may_have_ready_atomics = false;
+  std::bitset<kChannelNumbers> held_back;
+  std::optional<bool> flushes;  // once an atomic is ready
+  for (auto task = peer.waiting_atomics.begin(); task != peer.waiting_atomics.end();) {
+    const std::uint8_t channel = task->request.channel;
+    const auto comes_first = [&](const DirectWrite& write) {
+      return write.task < task->number &&
+             (channel == 0 || write.channel == 0 || write.channel == channel);
+    };
+    if ((channel == 0 ? held_back.any() : held_back.test(channel)) ||
+        std::ranges::any_of(peer.direct_writes, comes_first)) {
+      if (channel == 0) break;
+      held_back.set(channel);
+      ++task;
+      continue;
+    }
+    if (!flushes) flushes = append_flush(pe, peer, *frame);
+    if (!add_to_frame(peer, *task, *frame)) {
+      peer.may_have_ready_atomics = true;
+      break;
+    }
+    task = peer.waiting_atomics.erase(task);
   }
-  return false;
+  if (flushes) parts_.messenger.send(pe, *frame, FrameHeader::Kind::requests, *flushes, Mark());
+  return flushes.has_value();
 }
 
-void Requester::consume(Peer& peer, Task& task, std::size_t bytes) {
-  if (bytes != extent_of(task.request)) {
+void Requester::consume(Task& task, std::size_t bytes) {
+  if (bytes == extent_of(task.request)) {
+    task.claim.release(Hold::local);
+    task.has_left = true;
+  } else {
     task.request.offset += bytes;
     task.request.words = {task.request.words.low + bytes, task.request.words.high - bytes};
-    return;
-  }
-  task.claim.release(Hold::local);
-  task.has_left = true;
-  for (; !peer.backlog.empty() && peer.backlog.front().has_left; peer.backlog.pop_front()) {
-    if (peer.passed_over != 0) --peer.passed_over;
   }
 }
 
-bool Requester::start_direct(Peer& peer, Task& task, const DirectPath::Piece& piece) {
+bool Requester::start_direct(Peer& peer, const DirectPath::Piece& piece) {
   if (peer.before_fence != 0) return false;
+  Task& task = peer.backlog.front();
   const bool writes = task.request.kind == Request::Kind::put;
   const bool lands_on_gpu = !writes && !local_side(task.request).on_host;
   const auto done = [this, &peer, writes, lands_on_gpu, claim = task.claim, number = task.number] {
     if (lands_on_gpu) parts_.gpu->flush_nic_writes();
     if (writes && parts_.nic_writes) peer.unflushed.push_back(claim.held(Hold::remote));
     if (writes) {
-      peer.direct_writes.erase(std::ranges::find(peer.direct_writes, number));
+      peer.direct_writes.erase(std::ranges::find(peer.direct_writes, number, &DirectWrite::task));
+      peer.may_have_ready_atomics = !peer.waiting_atomics.empty();
     } else {
       --peer.direct_reads;
     }
@@ -161,13 +192,13 @@ bool Requester::start_direct(Peer& peer, Task& task, const DirectPath::Piece& pi
   if (!parts_.direct.start(piece, writes, done)) return false;
   static_cast<void>(task.claim.held(Hold::local));
   if (writes) {
-    peer.direct_writes.push_back(task.number);
+    peer.direct_writes.push_back({task.number, task.request.channel});
   } else {
     ++peer.direct_reads;
   }
   parts_.messenger.announce_use(piece.rail, piece.pe);
   traffic_.direct += piece.local.size();
-  consume(peer, task, piece.local.size());
+  consume(task, piece.local.size());
   return true;
 }
 
@@ -200,8 +231,8 @@ bool Requester::send_frame(int pe, Peer& peer) {
   Request last;
   do {
     last = peer.backlog.front().request;
-  } while (add_to_frame(peer, *frame) && !peer.backlog.empty() &&
-           !direct_piece(peer.backlog.front().request) && clear_to_start(peer, &*frame));
+  } while (add_to_frame(peer, peer.backlog.front(), *frame) && clear_to_start(peer, &*frame) &&
+           !direct_piece(peer.backlog.front().request));
   append_writes(peer, *frame);
   // A reply carries its own acknowledgement, and a signal is seldom followed by a quiet.
   const bool urgent =
@@ -215,10 +246,9 @@ void Requester::append_writes(Peer& peer, FrameWriter& frame) {
   if (!writes_.empty()) writes_.move_to(frame, std::exchange(peer.next_is_fenced, false));
 }
 
-/// Adds the first task, or as much of a put as fits. False if the frame is too full.
-bool Requester::add_to_frame(Peer& peer, FrameWriter& frame) {
+/// Adds the task, or as much of a put as fits. False if the frame is too full.
+bool Requester::add_to_frame(Peer& peer, Task& task, FrameWriter& frame) {
   if (frame.room() < writes_.bound() + record_bytes(kPayloadBytes + 8)) return false;
-  Task& task = peer.backlog.front();
   const Request& request = task.request;
   const Claim& claim = task.claim;
   const auto append = [&](RecordKind kind, std::size_t payload) {
@@ -252,8 +282,12 @@ bool Requester::add_to_frame(Peer& peer, FrameWriter& frame) {
     peer.unacknowledged.push_back(
         {parts_.messenger.next_sequence(request.pe), claim.held(Hold::remote)});
   }
-  if (request.kind != Request::Kind::atomic) traffic_.staged += bytes;
-  consume(peer, task, bytes);
+  if (request.kind == Request::Kind::atomic) {
+    ++traffic_.atomics;
+  } else {
+    traffic_.staged += bytes;
+  }
+  consume(task, bytes);
   return true;
 }
 
@@ -272,10 +306,12 @@ bool Requester::work() {
     }
   }
   peers_.visit_busy([&](int pe, Peer& peer) {
+    progressed |= send_ready_atomics(pe, peer);
     progressed |= advance_backlog(pe, peer);
     progressed |= send_flush(pe, peer);
-    const bool is_busy = !peer.backlog.empty() || !peer.unacknowledged.empty() ||
-                         !peer.unflushed.empty() || !peer.awaited.empty() || peer.has_transfers();
+    const bool is_busy = !peer.backlog.empty() || !peer.waiting_atomics.empty() ||
+                         !peer.unacknowledged.empty() || !peer.unflushed.empty() ||
+                         !peer.awaited.empty() || peer.has_transfers();
     if (!is_busy) peer.silence = {};
     return is_busy;
   });

@@ -3,12 +3,16 @@
 //
 // Frames to one peer take effect in order, so a fence between them is a flag on a record. Direct
 // transfers have no order, so at a fence each path waits for the other's completions. An atomic
-// waits only for the direct writes before it, and later ones start meanwhile.
+// waits only for the earlier direct writes and atomics of its channel. It is set aside meanwhile,
+// so that all later requests up to the next fence go on. A request that names no channel counts as
+// one of every channel.
 //
 // A NIC's write can complete before the target's CPU or GPU can see it, whatever was asked of the
 // provider. So a flush record follows, and the put is complete when that is acknowledged. A flag
 // may then take any route.
 #pragma once
+
+#include <list>
 
 #include "runtime/base/deadline.h"
 #include "transports/proxy/direct_path.h"
@@ -20,10 +24,11 @@ namespace warpshmem::proxy {
 
 class Requester {
  public:
-  /// Bytes of puts and gets, by path.
+  /// What has left: the bytes of puts and gets by path, and the number of atomics.
   struct Traffic {
     std::uint64_t direct = 0;
     std::uint64_t staged = 0;
+    std::uint64_t atomics = 0;
   };
   struct Parts {
     const HeapMap& heap;
@@ -61,6 +66,10 @@ class Requester {
     std::uint64_t number;  ///< in the order of taking
     bool has_left = false;
   };
+  struct DirectWrite {
+    std::uint64_t task;  ///< its number
+    std::uint8_t channel;
+  };
   struct Sent {
     std::uint32_t sequence;
     Claim claim;
@@ -77,7 +86,8 @@ class Requester {
 
   struct Peer {
     std::deque<Task> backlog;
-    std::size_t passed_over = 0;  ///< of the backlog, in the search for puts that may overtake
+    std::list<Task> waiting_atomics;
+    bool may_have_ready_atomics = false;
     std::deque<Sent> unacknowledged;
     std::deque<Awaited> awaited;
     std::vector<Claim> unflushed;
@@ -86,7 +96,7 @@ class Requester {
     bool next_is_fenced = false;
     std::size_t before_fence = 0;  ///< how many of `unacknowledged` precede the last fence
     unsigned held_steps = 0;       ///< since the last request, while the backlog is a batch
-    std::vector<std::uint64_t> direct_writes;  ///< the numbers of their tasks
+    std::vector<DirectWrite> direct_writes;
     unsigned direct_reads = 0;
     Seconds silence{};
     Seconds since_nudge{};
@@ -96,18 +106,19 @@ class Requester {
 
   [[nodiscard]] Location local_side(const Request& request) const;
   [[nodiscard]] std::optional<DirectPath::Piece> direct_piece(const Request& request) const;
+  [[nodiscard]] bool pass_fence(Peer& peer, FrameWriter* frame);
   [[nodiscard]] bool clear_to_start(Peer& peer, FrameWriter* frame);
   [[nodiscard]] bool is_worth_a_frame(int pe, const Peer& peer) const;
   [[nodiscard]] bool holds_batch(Peer& peer) const;
   bool advance_backlog(int pe, Peer& peer);
-  bool start_overtaking_put(Peer& peer);
-  bool start_direct(Peer& peer, Task& task, const DirectPath::Piece& piece);
+  bool send_ready_atomics(int pe, Peer& peer);
+  bool start_direct(Peer& peer, const DirectPath::Piece& piece);
   bool append_flush(int pe, Peer& peer, FrameWriter& frame);
   bool send_flush(int pe, Peer& peer);
   bool send_frame(int pe, Peer& peer);
-  bool add_to_frame(Peer& peer, FrameWriter& frame);
+  bool add_to_frame(Peer& peer, Task& task, FrameWriter& frame);
   void append_writes(Peer& peer, FrameWriter& frame);
-  static void consume(Peer& peer, Task& task, std::size_t bytes);
+  static void consume(Task& task, std::size_t bytes);
   void complete_after(Mover& mover, std::deque<Copying>& list);
 
   Parts parts_;

@@ -22,7 +22,7 @@ class Link {
         is_on_channel_(target.channel != NVSHMEMX_QP_ANY),
         p2p_(p2p),
         ibgda_(state, target, is_mapped),
-        proxy_(state, target.pe, is_mapped) {}
+        proxy_(state, target.pe, is_mapped, target.channel) {}
 
 #define WARPSHMEM_BY_NETWORK(call) (is_nic() ? ibgda_.call : proxy_.call)
 #define WARPSHMEM_BY_TRANSPORT(call) (is_p2p() ? p2p_.call : WARPSHMEM_BY_NETWORK(call))

@@ -1,7 +1,8 @@
 // The device half of the proxy transport: each operation becomes requests to a CPU thread. The
 // members are those of P2p.
 //
-// The proxy lands an atomic or a signal after earlier puts and atomics to the same PE.
+// The proxy lands an atomic or a signal after earlier puts and atomics to the same PE, unless the
+// two name different channels.
 #pragma once
 
 #include "../copy/partial.h"
@@ -16,8 +17,9 @@ class Proxy {
   using Kind = proxy::Request::Kind;
 
   /// `is_mapped` if only atomics come this way, and data goes by P2P.
-  WARPSHMEM_INLINE Proxy(const DeviceState& state, int pe, bool is_mapped)
-      : state_(state), pe_(pe), is_mapped_(is_mapped) {}
+  WARPSHMEM_INLINE Proxy(const DeviceState& state, int pe, bool is_mapped,
+                         int channel = NVSHMEMX_QP_ANY)
+      : state_(state), pe_(pe), channel_(channel), is_mapped_(is_mapped) {}
 
   WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
@@ -129,7 +131,10 @@ class Proxy {
                                          atomic.width,
                                          {atomic.operand, atomic.expected},
                                          atomic.fetches,
-                                         atomic.op});
+                                         atomic.op,
+                                         false,
+                                         false,
+                                         proxy::channel_number(channel_)});
     return atomic.fetches ? fetch(ticket, atomic.width) : 0;
   }
 
@@ -149,7 +154,8 @@ class Proxy {
                                          blocks,
                                          {},
                                          local_on_host,
-                                         completion == Completion::batched});
+                                         completion == Completion::batched,
+                                         proxy::channel_number(channel_)});
     if (blocks) ring().await_answer(ticket);
   }
 
@@ -234,6 +240,7 @@ class Proxy {
 
   const DeviceState& state_;
   int pe_;
+  int channel_;
   bool is_mapped_;
 };
 

@@ -8,6 +8,13 @@ namespace warpshmem::proxy {
 /// The most that a request carries in its slot, to the proxy or back.
 constexpr unsigned kPayloadBytes = 256;
 
+/// A request has room for 64 channels, so handles share them. 0 stands for calls that name none.
+constexpr unsigned kChannelNumbers = 128;
+WARPSHMEM_INLINE uint8_t channel_number(int handle) {
+  constexpr int kHalf = kChannelNumbers / 2;
+  return handle == NVSHMEMX_QP_ANY ? 0 : static_cast<uint8_t>(kHalf | (handle & (kHalf - 1)));
+}
+
 struct Request {
   enum class Kind : uint8_t {
     write,   ///< `bytes` for the peer: in `words` if they fit, else in the slot's payload
@@ -27,6 +34,7 @@ struct Request {
   AtomicOp op = AtomicOp::read;
   bool local_on_host = false;  ///< the CPU can copy the local buffer, and a GPU may not
   bool is_batched = false;     ///< it may wait a little for more requests to its peer
+  uint8_t channel = 0;         ///< of a put or an atomic, as channel_number() gives it
 
   /// Whether the poster takes something out of the slot before it can be used again.
   [[nodiscard]] WARPSHMEM_INLINE bool fetches() const {
@@ -40,12 +48,12 @@ struct PackedRequest {
   Vector halves[2];
 
   static WARPSHMEM_INLINE PackedRequest pack(const Request& request, uint64_t lap) {
-    const uint64_t command = static_cast<uint64_t>(request.kind) |
-                             static_cast<uint64_t>(request.op) << 4 |
-                             uint64_t{request.awaited} << 8 | uint64_t{request.local_on_host} << 9 |
-                             request.words.low >> 63 << 10 | request.words.high >> 63 << 11 |
-                             uint64_t{request.is_batched} << 12 | uint64_t{request.bytes} << 16 |
-                             static_cast<uint64_t>(request.pe) << 32;
+    const uint64_t command =
+        static_cast<uint64_t>(request.kind) | static_cast<uint64_t>(request.op) << 4 |
+        uint64_t{request.awaited} << 8 | uint64_t{request.local_on_host} << 9 |
+        request.words.low >> 63 << 10 | request.words.high >> 63 << 11 |
+        uint64_t{request.is_batched} << 12 | uint64_t{request.bytes} << 16 |
+        uint64_t{request.channel} << 25 | static_cast<uint64_t>(request.pe) << 32;
     return {{{command << 1 | lap, request.offset << 1 | lap},
              {request.words.low << 1 | lap, request.words.high << 1 | lap}}};
   }
@@ -61,12 +69,13 @@ struct PackedRequest {
     return {static_cast<Request::Kind>(command & 15),
             static_cast<int>(command >> 32),
             halves[0].high >> 1,
-            static_cast<uint16_t>(command >> 16),
+            static_cast<unsigned>(command >> 16 & 511),
             {halves[1].low >> 1 | command >> 10 << 63, halves[1].high >> 1 | command >> 11 << 63},
             (command >> 8 & 1) != 0,
             static_cast<AtomicOp>(command >> 4 & 15),
             (command >> 9 & 1) != 0,
-            (command >> 12 & 1) != 0};
+            (command >> 12 & 1) != 0,
+            static_cast<uint8_t>(command >> 25 & (kChannelNumbers - 1))};
   }
 };
 static_assert(sizeof(PackedRequest) == 32);
