@@ -13,13 +13,14 @@ endif()
 set(ibgda nic_buffer.cpp command.cpp completion_entry.cpp connection.cpp doorbells.cpp error_monitor.cpp
   gid_choice.cpp ibgda_transport.cpp key_table.cpp nic.cpp queue_set.cpp self_test.cpp verbs.cpp)
 list(TRANSFORM ibgda PREPEND ibgda/)
-set(proxy descriptor_monitor.cpp device_choice.cpp direct_path.cpp endpoint.cpp endpoint_options.cpp frame.cpp
-  gpu_atomics.cpp heap_map.cpp link_monitor.cpp messenger.cpp mover.cpp provider.cpp proxy_transport.cpp
-  rails.cpp requester.cpp responder.cpp rings.cpp rma_trial.cpp service.cpp shm_file.cpp worker.cpp
-  write_set.cpp)
+set(proxy buffer_map.cpp descriptor_monitor.cpp device_choice.cpp direct_path.cpp endpoint.cpp
+  endpoint_options.cpp frame.cpp gpu_atomics.cpp heap_map.cpp link_monitor.cpp messenger.cpp
+  mover.cpp provider.cpp proxy_transport.cpp rails.cpp requester.cpp responder.cpp rings.cpp
+  rma_trial.cpp service.cpp shm_file.cpp worker.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)
 warpshmem_add_layer(transports
-  SOURCES host_pages.cpp port_choice.cpp progress_thread.cpp p2p/p2p_transport.cpp ${ibgda} ${proxy}
+  SOURCES buffer_table_writer.cpp host_pages.cpp port_choice.cpp progress_thread.cpp
+    p2p/p2p_transport.cpp ${ibgda} ${proxy}
   USES warpshmem_heap)
 # Tests link copies of this file with planted bugs in its place.
 set_source_files_properties(ibgda/connection.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

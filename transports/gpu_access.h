@@ -2,6 +2,8 @@
 // on while the program's kernels fill the GPU and wait.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -41,6 +43,11 @@ class CopyQueue {
   [[nodiscard]] virtual bool reached(std::uint64_t mark) = 0;
 };
 
+/// A dma-buf consists of whole pages of the host.
+[[nodiscard]] inline std::size_t dma_buf_offset(const void* memory) {
+  return reinterpret_cast<std::size_t>(memory) % static_cast<std::size_t>(getpagesize());
+}
+
 class GpuAccess {
  public:
   struct Allocation {
@@ -57,7 +64,7 @@ class GpuAccess {
   [[nodiscard]] virtual Undo pin(void* memory, std::size_t bytes) = 0;
   /// GPU memory that holds `contents`.
   [[nodiscard]] virtual Allocation allocate(ByteView contents) = 0;
-  /// None if the GPU cannot export this part of the heap.
+  /// None if the GPU cannot export this memory. It starts at dma_buf_offset() in the dma-buf.
   [[nodiscard]] virtual FileDescriptor dma_buf(void* memory, std::size_t bytes) = 0;
   [[nodiscard]] virtual std::unique_ptr<CopyQueue> make_queue() = 0;
 

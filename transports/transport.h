@@ -13,6 +13,7 @@
 #include "runtime/heap/heap_mappings.h"
 #include "runtime/topology/gpu_link.h"
 #include "transports/gpu_access.h"
+#include "transports/local_buffer.h"
 #include "warpshmem/state/state.h"
 
 namespace warpshmem {
@@ -86,6 +87,17 @@ template <class Word>
   return parts;
 }
 
+/// The same for a buffer. All parts but the first start at a multiple of kHeapPage.
+[[nodiscard]] inline std::vector<LocalBuffer> registrations_of(const LocalBuffer& buffer) {
+  const std::size_t inset = address_bits(buffer.start) % kHeapPage;
+  std::vector<LocalBuffer> parts;
+  for (const Segment pages : registrations_of(Segment{0, inset + buffer.bytes})) {
+    const std::size_t first = std::max(pages.offset, inset);
+    parts.push_back({buffer.start + (first - inset), pages.end() - first, buffer.memory});
+  }
+  return parts;
+}
+
 /// RMA is a faster path that a transport could do without. It is tested second.
 enum class TrafficTest { messages, rma };
 
@@ -124,6 +136,12 @@ class Transport {
   /// Undoes expose() and every attach() of `segment`, whichever have happened. Mappings are the
   /// heap's to undo.
   virtual void withdraw(Segment /*segment*/) noexcept {}
+
+  /// After publish(): lets puts and gets use the buffer as they do the heap, and gives no peer
+  /// access to it. Throws with the reason if it cannot.
+  virtual void register_buffer(const LocalBuffer& /*buffer*/) {}
+  /// Undoes as much of that as has happened. No call may be using the buffer.
+  virtual void unregister_buffer(const LocalBuffer& /*buffer*/) {}
 
   /// Adds its part. The routes already name the transports of each PE.
   virtual void publish(Publication& to) = 0;

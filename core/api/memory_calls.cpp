@@ -84,6 +84,7 @@ int nvshmemx_buffer_unregister(void* buffer) {
 }
 
 void nvshmemx_buffer_unregister_all() {
-  if (Resources* resources = on_default_job(__func__).resources())
-    resources->local_buffers().clear();
+  const ApiCall call = on_default_job(__func__);
+  if (call.resources() == nullptr) return;
+  or_abort(call, [](Job& job) { job.started().local_buffers().clear(); });
 }

@@ -46,6 +46,16 @@ class Device {
   [[nodiscard]] virtual GpuAccess* gpu_access(GpuScope readers) = 0;
   [[nodiscard]] virtual KernelAccess* kernel_access() = 0;
 
+  /// Nothing for memory that no network may be given, such as managed memory.
+  [[nodiscard]] virtual std::optional<LocalBuffer::Memory> memory_at(
+      const void* /*address*/) const {
+    return LocalBuffer::Memory::host;
+  }
+  /// Makes the buffer through which streams carry memory that the network cannot reach, if they
+  /// need one. `register_buffer` tells whether the network reaches it.
+  virtual void open_bounce_buffer(
+      const std::function<bool(const LocalBuffer&)>& /*register_buffer*/) {}
+
   /// Host memory that device code can write.
   [[nodiscard]] virtual Reports* reports() = 0;
 

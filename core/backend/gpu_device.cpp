@@ -6,6 +6,7 @@
 #include "core/backend/gpu_operations.h"
 #include "core/backend/gpu_transport_access.h"
 #include "core/backend/selection.h"
+#include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/heap/cuda_memory.h"
 #include "runtime/topology/host.h"
@@ -60,6 +61,29 @@ class GpuDevice final : public Device {
     return access_.get();
   }
   KernelAccess* kernel_access() override { return kernel_access_.get(); }
+
+  [[nodiscard]] std::optional<LocalBuffer::Memory> memory_at(const void* address) const override {
+    const ContextScope scope(gpu_.context());
+    if (is_managed(address)) return {};
+    if (is_host_memory(address)) return LocalBuffer::Memory::host;
+    return gpu_.holds(address) ? std::optional(LocalBuffer::Memory::program_gpu) : std::nullopt;
+  }
+
+  void open_bounce_buffer(const std::function<bool(const LocalBuffer&)>& register_buffer) override {
+    static_assert(sizeof(BounceBuffer) % kHeapPage == 0);
+    try {
+      auto [address, release] = kernel_access_->allocate(sizeof(BounceBuffer));
+      if (!register_buffer({static_cast<char*>(address), sizeof(BounceBuffer),
+                            LocalBuffer::Memory::library_gpu})) {
+        return;
+      }
+      bounce_buffer_ = std::move(release);
+      operations_.use_bounce_buffer(static_cast<BounceBuffer*>(address));
+    } catch (const Error& error) {
+      log_info(Topic::mem, "streams have no bounce buffer for the network: ", error.what());
+    }
+  }
+
   Reports* reports() override { return host_.reports(); }
 
   WordReader inspector() override {
@@ -91,6 +115,7 @@ class GpuDevice final : public Device {
   GpuDeviceCode device_code_{gpu_, host_, [this] { operations_.stop(); }};
   std::unique_ptr<GpuAccess> access_;
   std::unique_ptr<KernelAccess> kernel_access_ = make_kernel_access(gpu_, host_, kernels_);
+  Undo bounce_buffer_;
 };
 
 }  // namespace

@@ -50,6 +50,7 @@ class GpuOperations final : public Operations {
   void require_usable(const void* address) const override;
   void require_host_or_usable(const void* address) const override;
 
+  void use_bounce_buffer(BounceBuffer* buffer) { requests_.use_bounce_buffer(buffer); }
   [[nodiscard]] bool has_captured_collectives() const { return has_captured_collectives_; }
 
  private:

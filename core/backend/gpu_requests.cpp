@@ -3,6 +3,12 @@
 #include <cstring>
 
 namespace warpshmem {
+namespace {
+
+/// A block's threads put this much into the network's slots in one go.
+constexpr std::size_t kMostBytesUnbounced = std::size_t{8} << 10;
+
+}  // namespace
 
 void GpuRequests::post(OptionalStream on_stream, const Link& link, RequestWork work) {
   const bool signals = work.signal.address != nullptr;
@@ -10,7 +16,8 @@ void GpuRequests::post(OptionalStream on_stream, const Link& link, RequestWork w
   const bool is_symmetric = state_.is_symmetric(work.local);
   work.local_on_host = is_symmetric ? parts_.heap_on_host : is_host_memory(work.local);
   if (on_stream) return post_on_stream(*on_stream, link.is_nic(), work);
-  if (!is_symmetric && !work.local_on_host) {
+  if (!is_symmetric && !work.local_on_host &&
+      link.registration_of(work.local, work.bytes) == nullptr) {
     post_by_bounce(link, work);
   } else if (work.puts && (work.local_on_host || link.is_nic())) {
     link.put(HostThread{}, work.remote, work.local, work.bytes, work.completion);
@@ -31,12 +38,16 @@ void GpuRequests::post_on_stream(CUstream stream, bool by_nic, RequestWork work)
   }
   if (by_nic) work.local_on_host = false;
   const bool threads_copy = !is_symmetric && !work.local_on_host;
+  if (threads_copy && work.bytes > kMostBytesUnbounced && bounce_buffer_ != nullptr) {
+    return parts_.kernels.bounced.launch(stream, {1, BounceBuffer::kSlots * kWarpThreads}, state_,
+                                         {work, bounce_buffer_});
+  }
   parts_.kernels.request.launch(stream, {1, threads_copy ? kBulkThreads : kWarpThreads}, state_,
                                 work);
 }
 
 /// The proxy must not touch the memory of the program's context, where CUDA could hold it up,
-/// and a NIC has no key for it.
+/// and no NIC has a key for it.
 void GpuRequests::post_by_bounce(const Link& link, const RequestWork& work) {
   const HostStream::Bounce bounce = parts_.host.bounce();
   for (std::size_t done = 0; done < work.bytes; done += HostStream::kBounceBytes) {

@@ -24,6 +24,8 @@ class GpuRequests {
 
   /// `link` is the host's, to the work's target. The caller holds a StreamScope.
   void post(OptionalStream on_stream, const Link& link, RequestWork work);
+  /// One that the network reaches. With none, a stream's threads carry every byte to the network.
+  void use_bounce_buffer(BounceBuffer* buffer) { bounce_buffer_ = buffer; }
 
  private:
   void post_on_stream(CUstream stream, bool by_nic, RequestWork work);
@@ -32,6 +34,7 @@ class GpuRequests {
 
   GpuParts parts_;
   const DeviceState& state_;
+  BounceBuffer* bounce_buffer_ = nullptr;
 };
 
 }  // namespace warpshmem

@@ -42,8 +42,10 @@ class DriverGpuAccess final : public GpuAccess {
   FileDescriptor dma_buf(void* memory, std::size_t bytes) override {
     const ContextScope scope(gpu_.context());
     int fd = -1;
+    const std::size_t inset = dma_buf_offset(memory);
+    const std::size_t span = round_up(inset + bytes, static_cast<std::size_t>(getpagesize()));
     const CUresult result = cuda_.cuMemGetHandleForAddressRange(
-        &fd, to_device(memory), bytes, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+        &fd, to_device(memory) - inset, span, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
     return FileDescriptor(result == CUDA_SUCCESS ? fd : -1);
   }
 

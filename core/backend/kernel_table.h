@@ -1,6 +1,7 @@
 // The library's kernels, shared by their source (kernels.cu) and their launcher (kernel_set.h).
 #pragma once
 
+#include "core/backend/bounce_pipeline.h"
 #include "core/collectives/work.h"
 #include "warpshmem/operations/wait.h"
 #include "warpshmem/state/state.h"
@@ -29,6 +30,13 @@ struct RequestWork {
   Completion completion;
   Signal signal;  ///< follows a put, unless its address is null
 };
+
+/// The same for a long one whose local buffer is outside the heap, by a warp for each slot.
+struct BouncedWork {
+  RequestWork request;
+  BounceBuffer* buffer;
+};
+static_assert(BounceBuffer::kSlots * kWarpThreads <= kBulkThreads);
 
 /// A request of IBGDA's self-test.
 struct PostWork {
@@ -64,6 +72,7 @@ struct QuietWork {};
 #define WARPSHMEM_KERNELS(X) \
   X(copy, CopyWork)          \
   X(request, RequestWork)    \
+  X(bounced, BouncedWork)    \
   X(post, PostWork)          \
   X(store, StoreWork)        \
   X(strided, StridedWork)    \

@@ -18,6 +18,15 @@ __device__ void run_copy_kernel(const Router& /*router*/, const CopyWork& work) 
                     static_cast<const char*>(work.from) + span.offset, span.bytes);
 }
 
+WARPSHMEM_INLINE LinkTransfer transfer_of(const RequestWork& work) {
+  return {work.remote, work.local, work.bytes, work.puts};
+}
+
+WARPSHMEM_INLINE void signal_after_block(const Link& link, const RequestWork& work) {
+  Block::sync();
+  if (work.signal.address != nullptr && Block::rank() == 0) link.atomic(work.signal.after_puts());
+}
+
 __device__ void run_request_kernel(const Router& router, const RequestWork& work) {
   const Link link = router.unmapped(work.target);
   if (work.local_on_host) {
@@ -25,13 +34,23 @@ __device__ void run_request_kernel(const Router& router, const RequestWork& work
       link.proxy().by_reference(work.puts ? Proxy::Kind::put : Proxy::Kind::get, work.remote,
                                 work.local, work.bytes, work.completion, true);
     }
-  } else if (work.puts) {
-    link.put(Block{}, work.remote, work.local, work.bytes, work.completion);
   } else {
-    link.get(Block{}, work.local, work.remote, work.bytes, work.completion);
+    transfer_of(work).run(Block{}, link, work.completion);
   }
-  Block::sync();
-  if (work.signal.address != nullptr && Block::rank() == 0) link.atomic(work.signal.after_puts());
+  signal_after_block(link, work);
+}
+
+// A graph may outlast a registration, so the kernel looks for one itself.
+__device__ void run_bounced_kernel(const Router& router, const BouncedWork& bounced) {
+  const RequestWork& work = bounced.request;
+  const Link link = router.unmapped(work.target);
+  if (Block::any(link.registration_of(work.local, work.bytes) == nullptr)) {
+    move_through_slot(Warp{}, link, transfer_of(work), *bounced.buffer,
+                      Block::rank() / kWarpThreads, router.state().abort_flag);
+  } else if (Block::rank() == 0) {
+    transfer_of(work).run(Thread{}, link, work.completion);
+  }
+  signal_after_block(link, work);
 }
 
 __device__ void run_post_kernel(const Router& router, const PostWork& work) {

@@ -92,7 +92,7 @@ void Resources::start(const HeapLayout& layout) {
     team_maker_ = std::make_unique<TeamMaker>(
         TeamMaker::Limits{team_handles(), std::min(job_.settings.max_blocks, blocks)}, layout,
         job_.control, job_.teams, *device_, *mappings_, *network_);
-    local_buffers_ = std::make_unique<LocalBuffers>(device_->device_code());
+    open_local_buffers();
     std::vector<int> shared = job_.world.pes();
     std::erase_if(shared, [&](int pe) {
       return domains[static_cast<std::size_t>(pe)] != domains[static_cast<std::size_t>(me)];
@@ -102,6 +102,24 @@ void Resources::start(const HeapLayout& layout) {
     publish_state(layout);
     monitor_ = monitor_device_errors(state_, *network_, job_.abort);
   });
+}
+
+void Resources::open_local_buffers() {
+  const auto give = [this](void* start, std::size_t bytes) -> std::optional<LocalBuffer> {
+    const auto memory = device_->memory_at(start);
+    if (!memory || state_.is_symmetric(start)) return {};
+    const LocalBuffer buffer = {static_cast<char*>(start), bytes, *memory};
+    return network_->register_buffer(buffer) ? std::optional(buffer) : std::nullopt;
+  };
+  const auto take_back = [this](const LocalBuffer& buffer) {
+    operations_->stop();
+    network_->unregister_buffer(buffer);
+  };
+  local_buffers_ =
+      std::make_unique<LocalBuffers>(device_->device_code(), LocalBuffers::Keys{give, take_back});
+  if (network_->is_in_use()) {
+    device_->open_bounce_buffer(std::bind_front(&Network::register_buffer, network_.get()));
+  }
 }
 
 /// The heap's limit is the least that any PE allows.

@@ -63,6 +63,7 @@ class Resources {
   void assess_sharing();
   Undo open_heap(const HeapLayout& layout);
   void start(const HeapLayout& layout);
+  void open_local_buffers();
   void publish_state(const HeapLayout& layout);
   void leave_after_collective_error() noexcept;
   void abandon() noexcept;

@@ -16,14 +16,25 @@ void LocalBuffers::add(void* buffer, std::size_t bytes) {
                   " overlap a registered buffer");
     }
   }
-  buffers_.emplace(
-      start, Buffer{bytes, code_ == nullptr ? Undo() : code_->make_accessible(buffer, bytes)});
+  Undo access = code_ == nullptr ? Undo() : code_->make_accessible(buffer, bytes);
+  buffers_.emplace(start, Buffer{bytes, std::move(access), keys_.give(buffer, bytes)});
 }
 
 void LocalBuffers::remove(void* buffer) {
-  if (buffers_.erase(address_bits(buffer)) == 0) {
+  const auto found = buffers_.find(address_bits(buffer));
+  if (found == buffers_.end()) {
     throw Error(Status::invalid_value, buffer, " is not the start of a registered buffer");
   }
+  erase(found);
+}
+
+void LocalBuffers::clear() {
+  while (!buffers_.empty()) erase(buffers_.begin());
+}
+
+void LocalBuffers::erase(Map::iterator buffer) {
+  if (const std::optional<LocalBuffer>& keyed = buffer->second.keyed) keys_.take_back(*keyed);
+  buffers_.erase(buffer);
 }
 
 }  // namespace warpshmem

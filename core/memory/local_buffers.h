@@ -2,28 +2,44 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "core/backend/device_code.h"
+#include "transports/local_buffer.h"
 
 namespace warpshmem {
 
 class LocalBuffers {
  public:
+  /// The network's keys. Those that are left at the end go with the network.
+  struct Keys {
+    /// Nothing if the buffer gets none.
+    std::function<std::optional<LocalBuffer>(void* buffer, std::size_t bytes)> give;
+    /// Waits for the calls that may use the key.
+    std::function<void(const LocalBuffer&)> take_back;
+  };
+
   /// `code` is null on the CPU backend, which can use any memory.
-  explicit LocalBuffers(DeviceCode* code) : code_(code) {}
+  LocalBuffers(DeviceCode* code, Keys keys) : code_(code), keys_(std::move(keys)) {}
 
   void add(void* buffer, std::size_t bytes);
   void remove(void* buffer);
-  void clear() { buffers_.clear(); }
+  void clear();
 
  private:
   struct Buffer {
     std::size_t bytes;
     Undo access;
+    std::optional<LocalBuffer> keyed;
   };
 
+  using Map = std::map<std::size_t, Buffer>;  // by address
+
+  void erase(Map::iterator buffer);
+
   DeviceCode* code_;
-  std::map<std::size_t, Buffer> buffers_;  // by address
+  Keys keys_;
+  Map buffers_;
 };
 
 }  // namespace warpshmem

@@ -117,6 +117,34 @@ void Network::release(Segment segment) noexcept {
   });
 }
 
+Transport* Network::carrier() const {
+  for (const auto& transport : transports_) {
+    const TransportId id = transport->id();
+    const auto takes_it = [&](const PeerRoute& route) {
+      return route.data == id || route.atomics == id;
+    };
+    if (id != TransportId::p2p && std::ranges::any_of(routes(), takes_it)) return transport.get();
+  }
+  return nullptr;
+}
+
+bool Network::register_buffer(const LocalBuffer& buffer) {
+  Transport* const transport = carrier();
+  if (transport == nullptr) return false;
+  try {
+    transport->register_buffer(buffer);
+    return true;
+  } catch (const Error& error) {
+    transport->unregister_buffer(buffer);
+    log_info(Topic::transport, transport->name(), " has no key for the ",
+             format_bytes(buffer.bytes), " at ", static_cast<void*>(buffer.start), ": ",
+             error.what());
+    return false;
+  }
+}
+
+void Network::unregister_buffer(const LocalBuffer& buffer) { carrier()->unregister_buffer(buffer); }
+
 std::string Network::describe_queues(const DeviceState& state, const WordReader& read) const {
   std::string text;
   for (const auto& transport : transports_) {

@@ -26,6 +26,13 @@ class Network {
   /// Closes the segment to all transports, and unmaps it.
   void release(Segment segment) noexcept;
 
+  /// Whether any peer's data or atomics take the proxy or IBGDA.
+  [[nodiscard]] bool is_in_use() const { return carrier() != nullptr; }
+  /// Has that transport reach the buffer as it does the heap. If it cannot, the log says why.
+  bool register_buffer(const LocalBuffer& buffer);
+  /// No call may be using it.
+  void unregister_buffer(const LocalBuffer& buffer);
+
   [[nodiscard]] const Publication& publication() const { return publication_; }
   [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
   [[nodiscard]] const std::vector<int>& nodes() const { return nodes_; }
@@ -47,6 +54,7 @@ class Network {
     ReachMap map;
   };
 
+  [[nodiscard]] Transport* carrier() const;
   Survey survey(OobGroup& world, Segment first);
   void add_ibgda(OobGroup& world, Segment first, Survey& known);
   void add_proxy(OobGroup& world, Segment first, Survey& known);

@@ -16,13 +16,16 @@ int count_gpus() {
 
 /// 0 for memory that CUDA does not know. The singular call would fail for that, and a program under
 /// compute-sanitizer would be shown each failure.
-unsigned memory_type(const void* address) {
-  unsigned type = 0;
-  CUpointer_attribute question = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-  void* answer = &type;
+unsigned attribute_of(const void* address, CUpointer_attribute question) {
+  unsigned value = 0;
+  void* answer = &value;
   const CUresult result =
       driver().cuPointerGetAttributes(1, &question, &answer, to_device(address));
-  return result == CUDA_SUCCESS ? type : 0;
+  return result == CUDA_SUCCESS ? value : 0;
+}
+
+unsigned memory_type(const void* address) {
+  return attribute_of(address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
 }
 
 std::optional<int> gpu_that_holds(const void* address) {
@@ -190,6 +193,10 @@ void Gpu::require_reach(const void* address) const {
 bool is_host_memory(const void* address) {
   const unsigned type = memory_type(address);
   return type == 0 || type == CU_MEMORYTYPE_HOST;
+}
+
+bool is_managed(const void* address) {
+  return attribute_of(address, CU_POINTER_ATTRIBUTE_IS_MANAGED) != 0;
 }
 
 bool is_gpu_accessible(const void* address) {

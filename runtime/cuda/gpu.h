@@ -67,6 +67,8 @@ class Gpu {
 /// Plain or pinned.
 [[nodiscard]] bool is_host_memory(const void* address);
 
+[[nodiscard]] bool is_managed(const void* address);
+
 /// Whether kernels can use `address` as it is, which they cannot for plain host memory.
 [[nodiscard]] bool is_gpu_accessible(const void* address);
 

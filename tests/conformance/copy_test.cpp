@@ -92,6 +92,20 @@ TEST_P(Copying, TakesLocalBuffersFromOutsideTheHeap) {
   }
 }
 
+// Over a network, a stream carries these in several pieces, and the longest through its slots
+// twice.
+TEST_P(Copying, TakesLargeLocalBuffersFromOutsideTheHeap) {
+  const size_t bytes = large_size(scope());
+  const size_t longest = scope() == Scope::stream ? 3 * bytes : bytes / 2;
+  EXPECT_TRUE(Copies(scope(),
+                     {{.op = Op::put_signal, .count = longest + 5, .src_skew = 1},
+                      {.op = Op::get, .count = longest + 3, .dst_skew = 4},
+                      {.op = Op::put_nbi, .count = bytes / 16 + 1},
+                      {.op = Op::get_nbi, .count = bytes / 16 + 1}},
+                     Memory::device)
+                  .check());
+}
+
 TEST_P(Scalars, PWritesOneElementOfEveryType) {
   const std::vector<Name> all = names(scope(), Op::p, Op::p);
   Layout layout;

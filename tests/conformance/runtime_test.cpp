@@ -217,8 +217,12 @@ SCOPED_SUITE(Registered, scopes_with(Op::put));
 
 TEST_P(Registered, BuffersServeAsTheLocalSide) {
   for (const Memory memory : {Memory::pageable, Memory::device, Memory::pinned}) {
-    Copies copies(scope(), {{.op = Op::put, .count = 9000}, {.op = Op::get, .count = 9000}},
-                  memory);
+    std::vector<Copy> list;
+    for (const Op op : {Op::put, Op::get, Op::put_signal_nbi, Op::get_nbi}) {
+      for (const size_t count : {9, 300, 9000, 40'000})
+        list.push_back(random_copy(op, Element::mem, count));
+    }
+    Copies copies(scope(), list, memory);
     const Buffer& local = copies.local();
     EXPECT_EQ(nvshmemx_buffer_register(local.at(), local.size()), 0);
     EXPECT_TRUE(copies.check());

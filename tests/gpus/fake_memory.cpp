@@ -237,6 +237,7 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdevicep
   if (which == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE) {
     return give(static_cast<int*>(value), range->is_for_nics);
   }
+  if (which == CU_POINTER_ATTRIBUTE_IS_MANAGED) return give(static_cast<unsigned*>(value), 0U);
   if (which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
     return give(static_cast<CUmemorytype*>(value),
                 range->owner == kHost ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);

@@ -195,6 +195,17 @@ TEST(Ibgda, SplitsTransfersWhereEitherChunkEnds) {
   scenario("chunks", {{"NVSHMEM_CUMEM_GRANULARITY", "2M"}}).expect_ibgda();
 }
 
+TEST(Ibgda, MovesARegisteredBufferInOneRequestWhileThereAreKeys) {
+  const Report report;
+  const std::string log = scenario("registered", {{"NIC_MODEL_REPORT", report.path()},
+                                                  {"NIC_MODEL_NICS", "ib,ib"},
+                                                  {"WARPSHMEM_IBGDA_NICS_PER_PE", "2"}})
+                              .expect_ibgda();
+  EXPECT_GT(report.most("wqes"), 0);
+  EXPECT_LT(report.most("wqes"), 200);
+  EXPECT_EQ(occurrences(log, "all 63 keys are in use"), 2 * 3);
+}
+
 TEST(Ibgda, ServesAHeapThatGrowsAndJobsThatFollowEachOther) {
   Job({}, "", {"job_pe_cpu", "growth", "cycles", "no_finalize"}, 3).expect_ibgda();
 }

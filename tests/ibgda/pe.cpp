@@ -125,6 +125,32 @@ void chunks() {
   }
 }
 
+/// More buffers than there are keys, of which the large ones would take thousands of bounce slots.
+void registered() {
+  constexpr size_t kLarge = (3 << 20) + 77;
+  auto* const far = static_cast<char*>(nvshmem_malloc(kLarge));
+  const auto there_and_back = [&](std::span<char> local, size_t seed) {
+    for (size_t i = 0; i < local.size(); ++i)
+      local[i] = static_cast<char>(stamp(0, i + seed) >> 56);
+    const std::vector<char> sent(local.begin(), local.end());
+    nvshmem_putmem(far, local.data(), local.size(), next());
+    std::ranges::fill(local, 0);
+    nvshmem_quiet();
+    nvshmem_getmem_nbi(local.data(), far, local.size(), next());
+    nvshmem_quiet();
+    require(std::ranges::equal(local, sent));
+  };
+  std::vector<char> memory(kLarge + 3);
+  for (size_t round = 0; round < 3; ++round) {
+    require(nvshmemx_buffer_register(&memory[round], kLarge) == 0);
+    there_and_back(std::span(memory).subspan(2 * round, kLarge - round), round);
+    require(nvshmemx_buffer_unregister(&memory[round]) == 0);
+  }
+  for (size_t i = 0; i < 66; ++i) require(nvshmemx_buffer_register(&memory[300 * i], 300) == 0);
+  for (const size_t i : {0, 62, 65}) there_and_back(std::span(memory).subspan(300 * i, 300), i);
+  there_and_back(std::span(memory).subspan(150, 300), 0);
+}
+
 /// Most deferred puts are rung by a later one, and the last by the barrier.
 void deferred() {
   constexpr size_t kPuts = 403;
@@ -289,6 +315,7 @@ int main(int argc, char** argv) {
                                                        {"crowd", stream<6, 500>},
                                                        {"messages", messages},
                                                        {"chunks", chunks},
+                                                       {"registered", registered},
                                                        {"refused", refused},
                                                        {"ping_pong", ping_pong},
                                                        {"deferred", deferred},

@@ -2,6 +2,8 @@
 
 #include <csignal>
 #include <ctime>
+#include <numeric>
+#include <vector>
 
 #include "tests/job/scenario.h"
 
@@ -33,6 +35,28 @@ void large_transfers() {
   nvshmem_barrier_all();
   nvshmem_long_get(words + kWords, words, kWords, next());
   require(read(words + 2 * kWords - 1) == next() + 1);
+  nvshmem_finalize();
+}
+
+/// Moves 1 MiB there and back three times, of which the second is from a registered buffer.
+void registered_buffer() {
+  start();
+  constexpr std::size_t kWords = kMiB / sizeof(long);
+  auto* const words = static_cast<long*>(nvshmem_malloc(kMiB));
+  std::vector<long> local(kWords + 1);
+  for (long round = 1; round <= 3; ++round) {
+    if (round == 2) require(nvshmemx_buffer_register(&local[1], kMiB) == 0);
+    if (round == 3) require(nvshmemx_buffer_unregister(&local[1]) == 0);
+    std::iota(local.begin(), local.end(), round);
+    const std::vector<long> sent = local;
+    nvshmem_long_put(words, &local[1], kWords, next());
+    std::fill(local.begin() + 1, local.end(), 0);
+    nvshmem_quiet();
+    nvshmem_long_get_nbi(&local[1], words, kWords, next());
+    nvshmem_quiet();
+    require(local == sent);
+  }
+  require(nvshmemx_buffer_register(local.data(), kMiB) == 0);
   nvshmem_finalize();
 }
 
@@ -76,6 +100,7 @@ void death_in_traffic() {
 Table proxy_scenarios() {
   return {{"unmapped", unmapped},
           {"large_transfers", large_transfers},
+          {"registered_buffer", registered_buffer},
           {"idle", idle},
           {"frozen_peer", frozen_peer},
           {"death_in_traffic", death_in_traffic}};

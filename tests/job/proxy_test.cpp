@@ -108,6 +108,13 @@ TEST(HostileFabric, EachPeTakesItsShareOfTheNicsThatTheListAllows) {
   EXPECT_THAT(log_of(job), HasSubstr("moved 2097152 bytes direct"));
 }
 
+TEST(HostileFabric, ABufferOutsideTheHeapGoesDirectOnlyWhileItIsRegistered) {
+  const Job job =
+      by_proxy(2, {"registered_buffer"},
+               {{"LD_LIBRARY_PATH", beside_test("hostile")}, {"HOSTILE_FABRIC_VERBS", "4"}});
+  EXPECT_THAT(log_of(job), HasSubstr("moved 2097152 bytes direct"));
+}
+
 TEST(Proxy, WorkersServeBothPathsAndSleepWhenIdle) {
   for (const char* path : {"auto", "staged"}) {
     const Job job = by_proxy(2, {"large_transfers", "growth"},

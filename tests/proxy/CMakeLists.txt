@@ -1,9 +1,10 @@
-add_executable(proxy_test frame_test.cpp machine_test.cpp provider_test.cpp service_test.cpp)
+add_executable(proxy_test bounce_test.cpp frame_test.cpp machine_test.cpp provider_test.cpp
+  service_test.cpp)
 target_link_libraries(proxy_test PRIVATE warpshmem_transports GTest::gmock GTest::gtest_main)
 target_compile_options(proxy_test PRIVATE -O0)
 add_test(NAME proxy_in_process COMMAND proxy_test)
 set_tests_properties(proxy_in_process PROPERTIES LABELS sanitize TIMEOUT 300)
-add_test(NAME proxy_threads COMMAND proxy_test --gtest_filter=Proxies.*/8)
+add_test(NAME proxy_threads COMMAND proxy_test --gtest_filter=Proxies.*/8:BouncePipeline.*)
 set_tests_properties(proxy_threads PROPERTIES LABELS tsan TIMEOUT 300)
 add_test(NAME proxy_long_fuzzing COMMAND proxy_test --gtest_filter=Frames.Mutated*)
 set_tests_properties(proxy_long_fuzzing PROPERTIES

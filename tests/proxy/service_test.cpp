@@ -14,6 +14,7 @@
 #include "runtime/heap/heap_mappings.h"
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
+#include "tests/unit/expect_error.h"
 #include "transports/progress_thread.h"
 #include "transports/proxy/device_choice.h"
 #include "warpshmem/api/caller.h"
@@ -168,6 +169,26 @@ TEST_P(Proxies, ARegionsPutsWaitForItsEndOrAnotherRequestOrAWhile) {
     EXPECT_EQ(sent_after(1) > before, ending != 2);
     EXPECT_EQ(complete() - before, ending == 1 ? 32 : 24);
   }
+}
+
+TEST_P(Proxies, CopyTheLibrarysOwnGpuBufferButRefuseThePrograms) {
+  connect(0);
+  Pe& origin = pes_[0];
+  Random random(6);
+  const Image data = noise(random, 100'000);
+  Image local = data;
+  LocalBuffer buffer = {local.data(), local.size(), LocalBuffer::Memory::program_gpu};
+  expect_error(Status::not_supported, "cannot reach GPU memory",
+               [&] { origin.service.register_buffer(buffer); });
+  buffer.memory = LocalBuffer::Memory::library_gpu;
+  origin.service.register_buffer(buffer);
+  for (Pe& each : pes_) each.start();
+  origin.to(1).put(Thread{}, origin.word(0), local.data(), local.size(), Completion::blocking);
+  EXPECT_EQ(origin.gpu.jobs(), 1);
+  std::ranges::fill(local, 0);
+  origin.to(1).get(Thread{}, local.data(), origin.word(0), local.size(), Completion::blocking);
+  EXPECT_EQ(origin.gpu.jobs(), 2);
+  EXPECT_EQ(first_difference(data, local.data()), kSame);
 }
 
 TEST_P(Proxies, AFenceCoversTheStoresOfOtherThreads) {

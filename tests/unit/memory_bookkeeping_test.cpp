@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include <set>
 
 #include "core/memory/local_buffers.h"
 #include "runtime/heap/offset_allocator.h"
@@ -131,7 +132,19 @@ class RegisteredBuffers : public ::testing::Test {
  protected:
   std::array<char, 12> memory = {};
   FakeDeviceCode code;
-  LocalBuffers buffers{&code};
+  std::set<const char*> keyed;
+  /// A buffer of one byte gets no key.
+  LocalBuffers buffers{&code,
+                       {[this](void* start, std::size_t bytes) -> std::optional<LocalBuffer> {
+                          if (bytes == 1) return {};
+                          keyed.insert(static_cast<char*>(start));
+                          return LocalBuffer{static_cast<char*>(start), bytes,
+                                             LocalBuffer::Memory::host};
+                        },
+                        [this](const LocalBuffer& buffer) {
+                          EXPECT_GT(code.accessible, 0);
+                          EXPECT_EQ(keyed.erase(buffer.start), 1U);
+                        }}};
 };
 
 TEST_F(RegisteredBuffers, MayTouchButNotOverlap) {
@@ -163,14 +176,16 @@ TEST_F(RegisteredBuffers, AreRemovedByTheirStartAndOnlyOnce) {
   expect_error(Status::invalid_value, "not the start", [&] { buffers.remove(memory.data()); });
 }
 
-TEST_F(RegisteredBuffers, AreAccessibleExactlyWhileRegistered) {
+TEST_F(RegisteredBuffers, AreAccessibleAndKeyedExactlyWhileRegistered) {
   code.refuses = true;
   expect_error(Status::out_of_memory, "cannot pin", [&] { buffers.add(memory.data(), 4); });
   code.refuses = false;
   buffers.add(memory.data(), 4);
   buffers.add(&memory[4], 4);
   EXPECT_EQ(code.accessible, 2);
+  EXPECT_EQ(keyed.size(), 2U);
   buffers.clear();
+  EXPECT_TRUE(keyed.empty());
   EXPECT_EQ(code.accessible, 0);
 }
 

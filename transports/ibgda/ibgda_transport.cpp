@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "runtime/heap/offset_allocator.h"
 #include "transports/ibgda/error_monitor.h"
 #include "transports/ibgda/self_test.h"
 
@@ -61,6 +62,8 @@ class IbgdaTransport final : public Transport {
       plan.handler = "auto";
     }
     sets_.emplace_back(plan);
+    const Segment window = ibgda::buffer_window(context.heap_span);
+    window_.add(window.offset, window.bytes);
   }
 
   [[nodiscard]] TransportId id() const override { return TransportId::ibgda; }
@@ -84,7 +87,13 @@ class IbgdaTransport final : public Transport {
   Bytes expose(Segment segment) override {
     withdraw(segment);
     WireWriter writer;
-    for (const Segment part : registrations_of(segment)) register_part(part, writer);
+    for (const Segment part : registrations_of(segment)) {
+      register_part(part,
+                    {context_.heap.base() + part.offset, part.bytes,
+                     context_.heap_in_host_memory ? nullptr : context_.gpu},
+                    true);
+      for (const auto& region : regions_.at(part.offset)) writer.put(big_endian(region->rkey));
+    }
     if (monitor_) return writer.take();
     for (const Nic& nic : nics_) writer.put(nic.address());
     for (const QueueSet& set : sets_) writer.put_bytes(set.connect_info());
@@ -148,6 +157,35 @@ class IbgdaTransport final : public Transport {
     }
   }
 
+  void register_buffer(const LocalBuffer& buffer) override {
+    for (QueueSet& set : sets_) set.keys().buffers().require_room();
+    const std::size_t inset = address_bits(buffer.start) % kHeapPage;
+    const std::size_t span = round_up(inset + buffer.bytes, kHeapPage);
+    const std::optional<std::size_t> offset = window_.allocate(span, kHeapPage);
+    if (!offset) {
+      throw Error(Status::out_of_memory, "the keys cover at most ",
+                  format_bytes(ibgda::buffer_window(0).bytes), " in all");
+    }
+    const Segment pages = buffers_[buffer.start] = {*offset, span};
+    const std::vector<Segment> parts = registrations_of(pages);
+    for (auto part = parts.begin(); const LocalBuffer& memory : registrations_of(buffer)) {
+      register_part(*part++,
+                    {memory.start, memory.bytes, memory.is_on_host() ? nullptr : context_.gpu},
+                    false);
+    }
+    const std::uint64_t shift =
+        address_bits(context_.heap.base()) + pages.offset + inset - address_bits(buffer.start);
+    for (QueueSet& set : sets_) set.keys().buffers().add(buffer, shift);
+  }
+
+  void unregister_buffer(const LocalBuffer& buffer) override {
+    for (QueueSet& set : sets_) set.keys().buffers().remove(buffer);
+    if (const auto pages = buffers_.extract(buffer.start)) {
+      withdraw(pages.mapped());
+      window_.free(pages.mapped().offset);
+    }
+  }
+
   void publish(Publication& to) override {
     to.state.ibgda = sets_.front().queues();
     to.host_ibgda = sets_.back().queues();
@@ -168,15 +206,14 @@ class IbgdaTransport final : public Transport {
     return concat("PE ", pe, " on ", context_.place(pe).host);
   }
 
-  void register_part(Segment part, WireWriter& remote_keys) {
-    const ibgda::Range range = {context_.heap.base() + part.offset, part.bytes,
-                                context_.heap_in_host_memory ? nullptr : context_.gpu};
+  /// Requests name `range` by offsets in the pages of `part`. A buffer may start inside the first.
+  void register_part(Segment part, ibgda::Range range, bool is_heap) {
+    const std::size_t first = part.offset + (is_heap ? 0 : address_bits(range.start) % kHeapPage);
     Keys local;
     for (const Nic& nic : nics_) {
       const ibgda::MemoryRegion& region =
-          regions_[part.offset].emplace_back(nic.register_payload(range, part.offset, true));
+          regions_[part.offset].emplace_back(nic.register_payload(range, first, is_heap));
       local.push_back(big_endian(region->lkey));
-      remote_keys.put(big_endian(region->rkey));
     }
     for (QueueSet& set : sets_) set.keys().add(part, of_rails(set, local));
   }
@@ -196,6 +233,8 @@ class IbgdaTransport final : public Transport {
   std::vector<Nic> nics_;
   std::map<std::size_t, std::vector<ibgda::MemoryRegion>> regions_;  // by heap offset
   std::list<QueueSet> sets_;  // the kernels', if there is a GPU, and then the host's
+  OffsetAllocator window_{kHeapPage};
+  std::map<const char*, Segment> buffers_;  // the pages of each in the window
   Segment first_;
   std::map<int, Keys> first_keys_;  // until the self-test has run
   std::size_t trials_ = 0;

@@ -16,7 +16,12 @@ KeyTable::KeyTable(Initiator initiator, std::size_t heap_span, std::size_t pes, 
     : initiator_(initiator),
       rails_(rails),
       row_keys_((pes + 1) * rails),
-      pages_(divide_up(heap_span, kHeapPage) * sizeof(std::uint64_t), initiator) {}
+      pages_(
+          sizeof(BufferTable) + buffer_window(heap_span).end() / kHeapPage * sizeof(std::uint64_t),
+          initiator),
+      buffers_(*reinterpret_cast<const BufferTable*>(pages_.data()),
+               pages_.is_on_gpu() ? std::bind_front(&KernelAccess::write, initiator.kernels)
+                                  : BufferTableWriter::Write()) {}
 
 void KeyTable::add(Segment segment, const Keys& local) {
   if (free_rows_.empty()) {
@@ -36,7 +41,7 @@ void KeyTable::add(Segment segment, const Keys& local) {
   for (std::size_t left = segment.bytes / kHeapPage; left != 0; --left) {
     entries.push_back(Chunk::entry(row, left));
   }
-  pages_.write(pages_.data() + segment.offset / kHeapPage * sizeof entries[0],
+  pages_.write(pages_.data() + sizeof(BufferTable) + segment.offset / kHeapPage * sizeof entries[0],
                std::as_bytes(std::span(entries)));
 }
 

@@ -243,8 +243,8 @@ MemoryRegion Nic::register_payload(Range range, std::uint64_t first_address, boo
   const int rights = IBV_ACCESS_LOCAL_WRITE | (for_peers ? kRemote : 0);
   return MemoryRegion(by_dma_buf_or_address(range, [&](int dma_buf) {
     if (dma_buf >= 0) {
-      return verbs().ibv_reg_dmabuf_mr(domain_.get(), 0, range.bytes, first_address, dma_buf,
-                                       rights);
+      return verbs().ibv_reg_dmabuf_mr(domain_.get(), dma_buf_offset(range.start), range.bytes,
+                                       first_address, dma_buf, rights);
     }
     return verbs().ibv_reg_mr_iova2(domain_.get(), range.start, range.bytes, first_address,
                                     static_cast<unsigned>(rights));

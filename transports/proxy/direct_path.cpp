@@ -13,9 +13,10 @@ constexpr std::size_t kLargestPieceOfRail = kLargestPiece / 4;
 
 }  // namespace
 
-DirectPath::DirectPath(Rails& rails, const HeapMap& heap, int pes)
+DirectPath::DirectPath(Rails& rails, const HeapMap& heap, const BufferMap& buffers, int pes)
     : rails_(rails),
       heap_(heap),
+      buffers_(buffers),
       turns_(static_cast<std::size_t>(pes)),
       sink_regions_(rails.register_with_all([&](Endpoint& endpoint) {
         return endpoint.register_buffers(sink_.data(), sink_.size());
@@ -51,6 +52,7 @@ std::optional<DirectPath::Piece> DirectPath::plan_on(std::size_t rail, int pe, s
   if (!remote) return std::nullopt;
   const Endpoint& any = rails_.first();
   auto own = heap_.descriptor(rail, heap_.offset_of(local.address));
+  if (!own) own = buffers_.descriptor(rail, local.address);
   if (!own && local.on_host && !any.needs_local_descriptors()) own = {nullptr, bytes};
   if (!own) return std::nullopt;
   bytes = std::min({bytes, remote->bytes, own->bytes, any.largest_transfer(),

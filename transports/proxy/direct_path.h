@@ -8,7 +8,7 @@
 #include <deque>
 
 #include "transports/host_pages.h"
-#include "transports/proxy/heap_map.h"
+#include "transports/proxy/buffer_map.h"
 #include "transports/proxy/rails.h"
 
 namespace warpshmem::proxy {
@@ -24,7 +24,7 @@ class DirectPath {
     RemoteKey remote;
   };
 
-  DirectPath(Rails& rails, const HeapMap& heap, int pes);
+  DirectPath(Rails& rails, const HeapMap& heap, const BufferMap& buffers, int pes);
 
   /// None if either end is not registered where it would have to be.
   [[nodiscard]] std::optional<Piece> plan(int pe, std::uint64_t offset, Location local,
@@ -52,6 +52,7 @@ class DirectPath {
 
   Rails& rails_;
   const HeapMap& heap_;
+  const BufferMap& buffers_;
   std::vector<std::uint8_t> turns_;  ///< for each PE
   HostPages sink_{4096, nullptr};    ///< for those reads
   std::vector<Region> sink_regions_;

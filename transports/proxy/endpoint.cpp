@@ -7,6 +7,7 @@
 #include <array>
 
 #include "runtime/base/token.h"
+#include "transports/gpu_access.h"
 #include "transports/proxy/endpoint_options.h"
 
 namespace warpshmem::proxy {
@@ -44,8 +45,10 @@ int register_dma_buf([[maybe_unused]] fid_domain* domain, [[maybe_unused]] fi_mr
                      [[maybe_unused]] const GpuMemory& gpu, [[maybe_unused]] fid_mr** region) {
 #ifdef FI_MR_DMABUF
   if (gpu.dma_buf && libfabric().api_version() >= FI_VERSION(1, 20)) {
-    const fi_mr_dmabuf buffer = {gpu.dma_buf.get(), 0, attributes.mr_iov->iov_len,
-                                 attributes.mr_iov->iov_base};
+    char* const start = static_cast<char*>(attributes.mr_iov->iov_base);
+    const std::size_t inset = dma_buf_offset(start);
+    const fi_mr_dmabuf buffer = {gpu.dma_buf.get(), inset, attributes.mr_iov->iov_len,
+                                 start - inset};
     attributes.dmabuf = &buffer;
     return fi_mr_regattr(domain, &attributes, FI_MR_DMABUF, region);
   }
@@ -150,6 +153,11 @@ std::optional<sockaddr_storage> Endpoint::tcp_address_of(int pe) const {
 Region Endpoint::register_buffers(void* memory, std::size_t bytes) {
   if (!needs_local_descriptors()) return {};
   return make_region(memory, bytes, FI_SEND | FI_RECV | FI_READ, nullptr);
+}
+
+Region Endpoint::register_local(void* memory, std::size_t bytes, const GpuMemory* gpu) {
+  if (gpu == nullptr && !needs_local_descriptors()) return {};
+  return make_region(memory, bytes, FI_READ | FI_WRITE, gpu);
 }
 
 Region Endpoint::expose(void* memory, std::size_t bytes, const GpuMemory* gpu) {

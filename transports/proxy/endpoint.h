@@ -80,6 +80,8 @@ class Endpoint {
 
   /// For our own messages and reads: no peer can reach it.
   [[nodiscard]] Region register_buffers(void* memory, std::size_t bytes);
+  /// For our own RMA: no peer can reach it.
+  [[nodiscard]] Region register_local(void* memory, std::size_t bytes, const GpuMemory* gpu);
   /// For RMA, by us and by whoever has the key.
   [[nodiscard]] Region expose(void* memory, std::size_t bytes, const GpuMemory* gpu = nullptr);
 

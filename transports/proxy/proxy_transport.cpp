@@ -9,6 +9,8 @@
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/net/interfaces.h"
+#include "transports/buffer_table_writer.h"
+#include "transports/kernel_access.h"
 #include "transports/progress_thread.h"
 #include "transports/proxy/service.h"
 
@@ -185,9 +187,30 @@ class ProxyTransport final : public Transport {
     service_.withdraw(segment);
   }
 
+  // The thread goes on while a table is written, since that may wait for a kernel that needs it.
+  void register_buffer(const LocalBuffer& buffer) override {
+    for (const BufferTableWriter& table : tables_) table.require_room();
+    {
+      const auto paused = pause_thread();
+      service_.register_buffer(buffer);
+    }
+    for (BufferTableWriter& table : tables_) table.add(buffer, 0);
+  }
+
+  void unregister_buffer(const LocalBuffer& buffer) override {
+    for (BufferTableWriter& table : tables_) table.remove(buffer);
+    const auto paused = pause_thread();
+    service_.unregister_buffer(buffer);
+  }
+
   void publish(Publication& to) override {
     const auto paused = pause_thread();
     if (has_failed_) throw Error(*failure_);
+    tables_.emplace_back(proxy::buffer_table(service_.host_queues()));
+    if (context_.kernels != nullptr) {
+      tables_.emplace_back(proxy::buffer_table(service_.kernel_queues()),
+                           std::bind_front(&KernelAccess::write, context_.kernels));
+    }
     is_in_use_ = true;
     service_.remove_file();
     to.state.proxy = service_.kernel_queues();
@@ -262,6 +285,7 @@ class ProxyTransport final : public Transport {
   std::shared_ptr<Machine> machine_;
   int rma_target_;
   proxy::Service service_;
+  std::vector<BufferTableWriter> tables_;  ///< the host's, and the kernels'
   std::atomic<bool> is_serving_ = false;
   bool is_in_use_ = false;
   Segment first_;

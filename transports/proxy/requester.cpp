@@ -61,14 +61,20 @@ void Requester::take(const Request& request, Claim claim) {
 Location Requester::local_side(const Request& request) const {
   auto* const address = reinterpret_cast<char*>(request.words.low);
   const std::uint64_t offset = parts_.heap.offset_of(address);
-  return parts_.heap.contains(offset, request.words.high)
-             ? parts_.heap.at(offset)
-             : Location{address, request.local_on_host};
+  if (parts_.heap.contains(offset, request.words.high)) return parts_.heap.at(offset);
+  const auto memory = parts_.buffers.memory_at(address);
+  return {address, memory ? memory == LocalBuffer::Memory::host : request.local_on_host};
 }
 
 std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request) const {
   const std::size_t least = parts_.nic_writes ? kLeastDirectBytesOfNic : kLeastDirectBytes;
-  if (!is_by_reference(request) || request.words.high < least) return std::nullopt;
+  if (!is_by_reference(request)) return std::nullopt;
+  // Only a NIC may touch the program's GPU memory, however little of it.
+  const auto* const address = reinterpret_cast<const char*>(request.words.low);
+  if (request.words.high < least &&
+      parts_.buffers.memory_at(address) != LocalBuffer::Memory::program_gpu) {
+    return std::nullopt;
+  }
   return parts_.direct.plan(request.pe, request.offset, local_side(request), request.words.high);
 }
 

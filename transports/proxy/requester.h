@@ -32,6 +32,7 @@ class Requester {
   };
   struct Parts {
     const HeapMap& heap;
+    const BufferMap& buffers;
     Messenger& messenger;
     DirectPath& direct;
     Mover& outbound;

@@ -23,13 +23,13 @@ RingSet::RingSet(std::uint32_t depth, GpuAccess* gpu)
   queues_.requests = reinterpret_cast<PackedRequest*>(queues_.progress + kRings);
   queues_.receipts = reinterpret_cast<Receipt*>(queues_.requests + slots);
   queues_.payloads = reinterpret_cast<char*>(queues_.receipts + slots);
-  queues_.counters = host_counters_.data();
+  queues_.counters = host_memory_.counters;
   queues_.depth = depth;
-  host_counters_.fill({kFirstTicket, kFirstTicket, 0});
+  for (RingCounters& counters : host_memory_.counters) counters = {kFirstTicket, kFirstTicket, 0};
   if (gpu != nullptr) {
-    auto [address, release] = gpu->allocate(std::as_bytes(std::span(host_counters_)));
-    queues_.counters = static_cast<RingCounters*>(address);
-    gpu_counters_ = std::move(release);
+    auto [address, release] = gpu->allocate(std::as_bytes(std::span(&host_memory_, 1)));
+    queues_.counters = static_cast<PosterMemory*>(address)->counters;
+    gpu_memory_ = std::move(release);
   }
   for (unsigned index = 0; index < kRings; ++index) {
     const Ring ring(queues_, index);

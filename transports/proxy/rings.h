@@ -1,7 +1,6 @@
 // The proxy's end of the request rings (warpshmem/transport/proxy_ring.h).
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "transports/host_pages.h"
@@ -22,9 +21,9 @@ class RingSet {
   [[nodiscard]] const ProxyQueues& queues() const { return queues_; }
 
  private:
-  std::array<RingCounters, kRings> host_counters_{};
+  PosterMemory host_memory_{};
   HostPages pages_;
-  Undo gpu_counters_;
+  Undo gpu_memory_;
   ProxyQueues queues_;
 };
 

@@ -18,10 +18,10 @@ constexpr std::chrono::milliseconds kTimeoutCheckPeriod(1);
 /// A longer gap means that we were stopped ourselves, perhaps with the whole job.
 constexpr Seconds kLongestCountedGap{0.25};
 
-std::string why_staged(const Endpoint& endpoint, const Service::Setup& setup) {
+std::string why_staged(const Endpoint& endpoint, const Service::Setup& setup, bool on_host) {
   if (!setup.staging_reason.empty()) return setup.staging_reason;
   if (!endpoint.has_rma()) return "the provider has no RMA with delivery completion";
-  if (setup.heap.on_host) return {};
+  if (on_host) return {};
   if (!setup.gpu->can_flush_nic_writes()) {
     return "this GPU cannot show a NIC's writes to a running kernel";
   }
@@ -37,16 +37,17 @@ std::string why_staged(const Endpoint& endpoint, const Service::Setup& setup) {
 Service::Service(const Rails::Plan& rails, const Setup& setup)
     : setup_(setup),
       rails_(rails, setup.pes, setup.shm_share),
-      staging_reason_(why_staged(rails_.first(), setup)),
+      staging_reason_(why_staged(rails_.first(), setup, setup.heap.on_host)),
       heap_(setup.heap, setup.pages),
       host_rings_(setup.ring_depth, nullptr),
       messenger_(rails_, setup.gpu, setup.my_pe, setup.pes, *this),
-      direct_(rails_, heap_, setup.pes),
+      direct_(rails_, heap_, buffers_, setup.pes),
       responder_(heap_, inbound_, setup.gpu, setup.pes, std::size_t{2} * setup.ring_depth),
       inbound_(setup.gpu),
       outbound_(setup.gpu),
-      requester_({heap_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
-                 setup.pes),
+      requester_(
+          {heap_, buffers_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
+          setup.pes),
       link_monitor_(rails_.first(), setup.timeout, setup.ping_all) {
   if (setup.gpu != nullptr) kernel_rings_.emplace(setup.ring_depth, setup.gpu);
   for (unsigned index = 0; index < kRings; ++index) {
@@ -69,15 +70,17 @@ void Service::add_peer(int pe, ByteView connect_info) {
   if (pe != setup_.my_pe) rails_.add_peer(pe, reader.get_bytes());
 }
 
+std::optional<GpuMemory> Service::gpu_memory(char* start, std::size_t bytes, bool on_host) const {
+  if (on_host) return std::nullopt;
+  return GpuMemory{setup_.gpu->ordinal(),
+                   setup_.uses_dma_buf ? setup_.gpu->dma_buf(start, bytes) : FileDescriptor()};
+}
+
 std::vector<Region> Service::register_part(Segment part) {
   if (!staging_reason_.empty()) return {};
   char* const memory = heap_.at(part.offset).address;
   try {
-    std::optional<GpuMemory> gpu;
-    if (!setup_.heap.on_host) {
-      gpu = {setup_.gpu->ordinal(),
-             setup_.uses_dma_buf ? setup_.gpu->dma_buf(memory, part.bytes) : FileDescriptor()};
-    }
+    const std::optional<GpuMemory> gpu = gpu_memory(memory, part.bytes, setup_.heap.on_host);
     std::vector<Region> regions = rails_.register_with_all([&](Endpoint& endpoint) {
       return endpoint.expose(memory, part.bytes, gpu ? &*gpu : nullptr);
     });
@@ -116,6 +119,7 @@ void Service::attach(int pe, Segment segment, ByteView keys) {
   for (const Segment part : registrations_of(segment)) {
     std::vector<RemoteKey> of_rails(reader.get<std::uint8_t>());
     for (RemoteKey& key : of_rails) key = reader.get<RemoteKey>();
+    has_staged_peer_ |= of_rails.empty();
     if (has_registered_ && !of_rails.empty()) heap_.add_keys(pe, part, std::move(of_rails));
   }
 }
@@ -123,6 +127,33 @@ void Service::attach(int pe, Segment segment, ByteView keys) {
 void Service::withdraw(Segment segment) {
   const auto paused = rails_.pause_workers();
   for (const Segment part : registrations_of(segment)) heap_.remove(part);
+}
+
+void Service::register_buffer(const LocalBuffer& buffer) {
+  const bool needs_rma = buffer.memory == LocalBuffer::Memory::program_gpu;
+  std::string reason = staging_reason_;
+  if (reason.empty()) reason = why_staged(rails_.first(), setup_, buffer.is_on_host());
+  if (reason.empty() && needs_rma && has_staged_peer_) reason = "a peer's heap has no key";
+  for (const LocalBuffer& part : registrations_of(buffer)) {
+    std::vector<Region> regions;
+    try {
+      if (!reason.empty()) throw Error(Status::not_supported, reason);
+      const std::optional<GpuMemory> gpu = gpu_memory(part.start, part.bytes, part.is_on_host());
+      regions = rails_.register_with_all([&](Endpoint& endpoint) {
+        return endpoint.register_local(part.start, part.bytes, gpu ? &*gpu : nullptr);
+      });
+    } catch (const Error& error) {
+      if (needs_rma) throw;
+      log_info(Topic::proxy, "the proxy stages transfers of the buffer at ",
+               static_cast<void*>(part.start), ": ", error.what());
+    }
+    buffers_.add(part, std::move(regions));
+  }
+}
+
+void Service::unregister_buffer(const LocalBuffer& buffer) {
+  const auto paused = rails_.pause_workers();
+  buffers_.remove(buffer);
 }
 
 const RmaTrial* Service::try_rma(int pe, Segment segment) {

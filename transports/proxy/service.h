@@ -50,6 +50,12 @@ class Service final : private Messenger::Listener {
   void attach(int pe, Segment segment, ByteView keys);
   void withdraw(Segment segment);
 
+  /// Lets requests name the buffer. Throws if it is the program's GPU memory and RMA cannot reach
+  /// it.
+  void register_buffer(const LocalBuffer& buffer);
+  /// No request may still name it.
+  void unregister_buffer(const LocalBuffer& buffer);
+
   /// Begins the trial on the start of a segment that has been attached. Null if transfers to `pe`
   /// do not go direct.
   [[nodiscard]] const RmaTrial* try_rma(int pe, Segment segment);
@@ -62,6 +68,8 @@ class Service final : private Messenger::Listener {
   void on_frame(int pe, ByteView frame, Mark& done) override;
   void on_landed(int pe, std::uint32_t sequence) override { requester_.on_landed(pe, sequence); }
   [[nodiscard]] std::vector<Region> register_part(Segment part);
+  [[nodiscard]] std::optional<GpuMemory> gpu_memory(char* start, std::size_t bytes,
+                                                    bool on_host) const;
   bool take_requests();
   void check_timeouts();
 
@@ -69,7 +77,9 @@ class Service final : private Messenger::Listener {
   Rails rails_;
   std::string staging_reason_;
   bool has_registered_ = false;
+  bool has_staged_peer_ = false;
   HeapMap heap_;
+  BufferMap buffers_;
   RingSet host_rings_;
   std::optional<RingSet> kernel_rings_;
   std::vector<RingReader> readers_;

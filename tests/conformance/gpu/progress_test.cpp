@@ -40,6 +40,11 @@ class Progress : public testing::Test {
  private:
   static void ask_and_acknowledge(Conversation* words) {
     const std::vector<uint64_t> question(std::size(words->question), 42);
+    // Pieces of unequal lengths, which the proxy gives the GPU as one batch.
+    for (size_t start = 0, count = 5; start + count <= question.size(); start += ++count) {
+      nvshmem_uint64_put_nbi(words->question + start, question.data(), count, 0);
+    }
+    nvshmem_quiet();
     nvshmem_putmem_signal(words->question, question.data(), sizeof words->question, &words->asked,
                           1, NVSHMEM_SIGNAL_SET, 0);
     nvshmem_signal_wait_until(&words->answered, NVSHMEM_CMP_EQ, 1);
@@ -76,6 +81,24 @@ TEST_F(Progress, WhileTheHostAllocatesAndFreesPinnedMemory) {
 
 TEST_F(Progress, WhileTheHostLaunchesAKernelForTheFirstTime) {
   expect_conversation([] { gpu::launch(kernels::never_launched_before, 1, 1); });
+}
+
+TEST_F(Progress, OfTwoStreamsOrdinaryBuffersWhileTheHostFrees) {
+  constexpr size_t kInts = 3 << 20;
+  const gpu::Words inbox(kInts, 0);
+  const gpu::Words offered(kInts, 100 + me());
+  const Buffer sent(kInts * sizeof(int), Memory::device),
+      fetched(kInts * sizeof(int), Memory::device);
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, size_t{64} << 20));
+  gpu::fill(sent.at<int>(), kInts, 200 + me(), gpu::stream(0));
+  nvshmemx_int_put_on_stream(inbox.get(), sent.at<int>(), kInts, neighbour(1), gpu::stream(0));
+  nvshmemx_int_get_on_stream(fetched.at<int>(), offered.get(), kInts, neighbour(1), gpu::stream(1));
+  check(cudaFree(memory));
+  nvshmemx_barrier_all_on_stream(gpu::stream(0));
+  EXPECT_TRUE(inbox.are_all(200 + neighbour(-1)));
+  EXPECT_TRUE(gpu::are_all(fetched.at<int>(), kInts, 100 + neighbour(1)));
+  nvshmem_barrier_all();
 }
 
 TEST_F(Progress, WhileWorkIsQueuedBehindTheKernel) {

@@ -20,13 +20,14 @@ class Ibgda {
   WARPSHMEM_INLINE Ibgda(const DeviceState& state, Target target, bool is_mapped)
       : state_(state), target_(target), is_mapped_(is_mapped) {}
 
+  /// If the local buffer `is_registered`, its address is the shifted one of buffer_table().
   WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
-                            Completion completion) const {
+                            Completion completion, bool is_registered = false) const {
     const bool is_tiny = bytes <= sizeof(Vector);
     // A source that goes inline is free at once.
     const bool spares_wait =
         is_tiny && completion == Completion::blocking && (!kOnHost || queues().can_read_heap);
-    if (state_.is_symmetric(from) && !spares_wait) {
+    if (is_registered || (state_.is_symmetric(from) && !spares_wait)) {
       if (group.rank() == 0) move_directly(Verb::write, to, from, bytes, completion);
     } else {
       move_by_bounce(group, Verb::write, to, const_cast<void*>(from), bytes, is_tiny);
@@ -34,8 +35,8 @@ class Ibgda {
   }
 
   WARPSHMEM_INLINE void get(GroupPlace group, void* to, const void* from, size_t bytes,
-                            Completion completion) const {
-    if (state_.is_symmetric(to)) {
+                            Completion completion, bool is_registered = false) const {
+    if (is_registered || state_.is_symmetric(to)) {
       if (group.rank() == 0) move_directly(Verb::read, from, to, bytes, completion);
     } else {
       move_by_bounce(group, Verb::read, from, to, bytes, false);

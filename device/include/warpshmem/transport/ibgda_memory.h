@@ -1,6 +1,8 @@
-// The memory that a NIC can reach: the heap by its keys, and a staging area for all else.
+// The memory that a NIC can reach: the heap and registered buffers by their keys, and a staging
+// area for all else.
 #pragma once
 
+#include "buffer_table.h"
 #include "ibgda_queue.h"
 
 namespace warpshmem::ibgda {
@@ -33,6 +35,12 @@ class Chunk {
   uint64_t entry_;
   uint32_t in_page_;
 };
+
+/// It lies before the chunks. A buffer's shift leads to an address beyond the heap's span, where
+/// it has chunks as the heap does.
+WARPSHMEM_INLINE const BufferTable& buffer_table(const IbgdaQueues& queues) {
+  return reinterpret_cast<const BufferTable*>(queues.chunks)[-1];
+}
 
 /// A slot of the staging area for each of a warp's threads, held while their requests run. The
 /// first group of slots is never handed out: it takes the replies that nobody wants.

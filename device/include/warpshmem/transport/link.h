@@ -30,31 +30,35 @@ class Link {
   template <class Group>
   WARPSHMEM_INLINE void put(const Group& group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
-    is_p2p() ? p2p_.put(group, to, from, bytes, completion)
-             : put_by_network(group, to, from, bytes, completion);
+    if (is_p2p()) return p2p_.put(group, to, from, bytes, completion);
+    const bool is_registered = shift_if_registered(group, from, bytes);
+    put_by_network(group, to, from, bytes, completion, is_registered);
   }
   template <class Group>
   WARPSHMEM_INLINE void get(const Group& group, void* to, const void* from, size_t bytes,
                             Completion completion) const {
-    is_p2p() ? p2p_.get(group, to, from, bytes, completion)
-             : get_by_network(group, to, from, bytes, completion);
+    if (is_p2p()) return p2p_.get(group, to, from, bytes, completion);
+    const bool is_registered = shift_if_registered(group, to, bytes);
+    get_by_network(group, to, from, bytes, completion, is_registered);
   }
-  /// The same two for a link that is not P2P.
+  /// The same two for a link that is not P2P, and threads that need not be able to synchronise.
   template <class Group>
   WARPSHMEM_INLINE void put_by_network(const Group& group, void* to, const void* from, size_t bytes,
-                                       Completion completion) const {
+                                       Completion completion, bool is_registered = false) const {
     completion = in_region(completion);
     is_nic() ? ibgda_.put(group, to, from, bytes,
-                          completion == Completion::batched ? Completion::deferred : completion)
-             : proxy_.put(group, to, from, bytes, completion);
+                          completion == Completion::batched ? Completion::deferred : completion,
+                          is_registered)
+             : proxy_.put(group, to, from, bytes, completion, is_registered);
   }
   /// IBGDA holds no read back, since a drain takes one at the end of a queue to be under way.
   template <class Group>
   WARPSHMEM_INLINE void get_by_network(const Group& group, void* to, const void* from, size_t bytes,
-                                       Completion completion) const {
+                                       Completion completion, bool is_registered = false) const {
     is_nic() ? ibgda_.get(group, to, from, bytes,
-                          completion == Completion::batched ? Completion::at_quiet : completion)
-             : proxy_.get(group, to, from, bytes, in_region(completion));
+                          completion == Completion::batched ? Completion::at_quiet : completion,
+                          is_registered)
+             : proxy_.get(group, to, from, bytes, in_region(completion), is_registered);
   }
   template <class Group>
   WARPSHMEM_INLINE void put_strided(const Group& group, const StridedWords& words) const {
@@ -98,6 +102,14 @@ class Link {
 #undef WARPSHMEM_BY_TRANSPORT
 #undef WARPSHMEM_BY_NETWORK
 
+  /// Null unless the network would move that local range as it does the heap.
+  [[nodiscard]] WARPSHMEM_INLINE const BufferTable::Entry* registration_of(const void* local,
+                                                                           size_t bytes) const {
+    if (bytes <= BufferTable::kMostBytesUnsought) return nullptr;
+    return (is_nic() ? ibgda::buffer_table(state_.ibgda) : proxy::buffer_table(state_.proxy))
+        .find(local, bytes);
+  }
+
   /// For what only one transport offers.
   [[nodiscard]] WARPSHMEM_INLINE const P2p& p2p() const { return p2p_; }
   [[nodiscard]] WARPSHMEM_INLINE const Proxy& proxy() const { return proxy_; }
@@ -111,6 +123,22 @@ class Link {
   }
 
  private:
+  /// The threads agree, since the host may be registering the buffer just now. The proxy reaches
+  /// whatever a host thread gives it.
+  template <class Group, class Pointer>
+  WARPSHMEM_INLINE bool shift_if_registered(const Group& group, Pointer& local,
+                                            size_t bytes) const {
+    if (bytes <= BufferTable::kMostBytesUnsought || state_.is_symmetric(local) ||
+        (kOnHost && !is_nic())) {
+      return false;
+    }
+    const BufferTable::Entry* const entry = registration_of(local, bytes);
+    const bool some_miss = group.any(entry == nullptr);
+    if (some_miss || entry == nullptr) return false;
+    local = reinterpret_cast<Pointer>(address_bits(local) + entry->shift);
+    return true;
+  }
+
   /// The end of a region does not look at channels.
   [[nodiscard]] WARPSHMEM_INLINE Completion in_region(Completion completion) const {
     return is_on_channel_ ? completion : batched_in_region(state_, completion);

@@ -22,9 +22,9 @@ class Proxy {
       : state_(state), pe_(pe), channel_(channel), is_mapped_(is_mapped) {}
 
   WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
-                            Completion completion) const {
+                            Completion completion, bool is_registered = false) const {
     // A warp writes one slot for each thread sooner than the proxy could fetch the data.
-    if (bytes > kPayload * smaller(group.size(), 32U) && proxy_reaches(from)) {
+    if (bytes > kPayload * smaller(group.size(), 32U) && (is_registered || proxy_reaches(from))) {
       if (group.rank() == 0) by_reference(Kind::put, to, from, bytes, completion, kOnHost);
       return;
     }
@@ -35,9 +35,9 @@ class Proxy {
   }
 
   WARPSHMEM_INLINE void get(GroupPlace group, void* to, const void* from, size_t bytes,
-                            Completion completion) const {
+                            Completion completion, bool is_registered = false) const {
     const bool comes_in_slot = completion == Completion::blocking && bytes <= kPayload;
-    if (!comes_in_slot && proxy_reaches(to)) {
+    if (!comes_in_slot && (is_registered || proxy_reaches(to))) {
       if (group.rank() == 0) by_reference(Kind::get, from, to, bytes, completion, kOnHost);
       return;
     }
@@ -182,8 +182,9 @@ class Proxy {
  private:
   static constexpr size_t kPayload = proxy::kPayloadBytes;
 
-  /// A kernel moves other memory through the slots itself. That of cudaMalloc belongs to the
-  /// program's context, which a cudaFree or a first launch holds until this very kernel has ended.
+  /// A kernel moves other memory through the slots itself, unless it is registered. That of
+  /// cudaMalloc belongs to the program's context, which a cudaFree or a first launch holds until
+  /// this very kernel has ended.
   [[nodiscard]] WARPSHMEM_INLINE bool proxy_reaches(const void* local) const {
     return kOnHost || state_.is_symmetric(local);
   }

@@ -9,6 +9,7 @@
 #include "../primitives/counter.h"
 #include "../primitives/spin.h"
 #include "../state/state.h"
+#include "buffer_table.h"
 #include "proxy_request.h"
 
 namespace warpshmem::proxy {
@@ -30,6 +31,16 @@ struct alignas(128) RingCounters {
   uint64_t seen_completed;  ///< some value that RingProgress::completed has had
   uint64_t is_polled;       ///< 1 while a thread is bringing that up to date
 };
+
+/// ProxyQueues::counters points at one.
+struct PosterMemory {
+  RingCounters counters[kRings];
+  BufferTable buffers;  ///< with no shifts
+};
+
+WARPSHMEM_INLINE const BufferTable& buffer_table(const ProxyQueues& queues) {
+  return reinterpret_cast<const PosterMemory*>(queues.counters)->buffers;
+}
 
 /// The proxy's side.
 struct alignas(128) RingProgress {

@@ -1,0 +1,86 @@
+// A stream's put or get whose local buffer no network can reach. Each warp of one block carries its
+// pieces through a slot of a buffer that the network does reach, so that some copy while the pieces
+// of the others are on the wire.
+#pragma once
+
+#include "warpshmem/copy/copy.h"
+#include "warpshmem/operations/requests.h"
+#include "warpshmem/primitives/counter.h"
+#include "warpshmem/primitives/spin.h"
+
+namespace warpshmem {
+
+/// It starts out zeroed, and all streams share it.
+struct BounceBuffer {
+  /// Together they hold twice the frames that the proxy keeps in flight to one peer.
+  static constexpr unsigned kSlots = 16;
+  static constexpr size_t kAlignment = 4096;
+  /// With its headers, it fits one frame.
+  static constexpr size_t kPayloadBytes = (size_t{512} << 10) - kAlignment;
+  /// The proxy sends nothing shorter by RMA over sockets.
+  static constexpr size_t kLeastPiece = size_t{32} << 10;
+
+  struct Slot {
+    uint32_t is_taken;
+    alignas(kAlignment) char payload[kPayloadBytes];
+  };
+
+  Slot slots[kSlots];
+};
+
+struct LinkTransfer {
+  void* remote;
+  void* local;
+  size_t bytes;
+  bool puts;
+
+  template <class Group, class AnyLink>
+  WARPSHMEM_INLINE void run(const Group& group, const AnyLink& link, Completion completion) const {
+    if (puts) {
+      link.put(group, remote, local, bytes, completion);
+    } else {
+      link.get(group, local, remote, bytes, completion);
+    }
+  }
+};
+
+/// One group calls it for each slot. When all have returned, the transfer is as far as a blocking
+/// call. A slot's holder waits only for the network, so streams cannot block each other for good.
+template <class Group, class AnyLink>
+WARPSHMEM_INLINE void move_through_slot(const Group& group, const AnyLink& link,
+                                        const LinkTransfer& whole, BounceBuffer& buffer,
+                                        unsigned index, AbortFlag* const& abort_flag) {
+  constexpr unsigned kPause = 32;
+  const size_t share =
+      round_up(divide_up(whole.bytes, BounceBuffer::kSlots), BounceBuffer::kAlignment);
+  const size_t piece = smaller(larger(share, size_t{BounceBuffer::kLeastPiece}),
+                               size_t{BounceBuffer::kPayloadBytes});
+  BounceBuffer::Slot& slot = buffer.slots[index];
+  WARPSHMEM_NO_UNROLL
+  for (size_t done = index * piece; done < whole.bytes; done += BounceBuffer::kSlots * piece) {
+    const size_t bytes = smaller(piece, whole.bytes - done);
+    char* const local = static_cast<char*>(whole.local) + done;
+    if (group.rank() == 0) {
+      spin_until(
+          abort_flag, [&] { return exchange(slot.is_taken, 1U) == 0; },
+          [](Backoff& backoff) { backoff.pause_behind(kPause); });
+    }
+    group.sync();
+    if (whole.puts) copy<PlainAccess>(group, slot.payload, local, bytes);
+    group.sync();
+    if (group.rank() == 0) {
+      const LinkTransfer part = {static_cast<char*>(whole.remote) + done, slot.payload, bytes,
+                                 whole.puts};
+      part.run(Thread{}, link, Completion::blocking);
+    }
+    group.sync();
+    if (!whole.puts) copy<PeerAccess>(group, local, slot.payload, bytes);
+    group.sync();
+    if (group.rank() == 0) {
+      release_fence();  // our reads end before the next holder's exchange
+      store_after_fence(&slot.is_taken, 0, 4);
+    }
+  }
+}
+
+}  // namespace warpshmem
