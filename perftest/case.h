@@ -30,6 +30,7 @@ enum class Operation {
   ordinary_get,
   random_put,
   random_p,
+  put_signal,
   p,
   g,
   atomic_add,
@@ -77,7 +78,7 @@ struct OperationInfo {
 inline constexpr int kMoeTokens = 128, kMoeHidden = 7168, kMoeChoices = 8;
 
 /// In the order of Operation.
-inline constexpr std::array<OperationInfo, 32> kOperations = {{
+inline constexpr std::array<OperationInfo, 33> kOperations = {{
     {"init", kHost, 0, 0, Callers::all},
     {"gpu-memory", kHost, 0, 0, Callers::all},
     {"malloc-free", kHost, kSized, 1, Callers::all},
@@ -93,6 +94,7 @@ inline constexpr std::array<OperationInfo, 32> kOperations = {{
     {"ordinary-get", kHost | bit(Scope::stream), kContiguous, 1, Callers::first},
     {"random-put", kHost | bit(Scope::warp), kContiguous, 1, Callers::first},
     {"random-p", kScalarScopes, kGridded | kWindowed, 8, Callers::first},
+    {"put-signal", kHost | bit(Scope::warp), kContiguous, 1, Callers::first},
     {"p", kScalarScopes, kGridded | kWindowed, 4, Callers::first},
     {"g", kScalarScopes, kGridded | kWindowed, 4, Callers::first},
     {"atomic-add", kScalarScopes, kGridded | kWindowed, 8, Callers::first},

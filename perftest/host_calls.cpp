@@ -12,7 +12,7 @@ constexpr bool host_has([[maybe_unused]] Operation operation) {
 #else
   return operation != Operation::atomic_add && operation != Operation::fetch_add &&
          operation != Operation::compare_swap && operation != Operation::ping_pong &&
-         !is_on_files(operation);
+         operation != Operation::put_signal && !is_on_files(operation);
 #endif
 }
 

@@ -100,6 +100,10 @@ PERF_CALLER void move_slot(const Work& work, std::size_t slot) {
     } else {
       PERF_CALL(getmem_nbi, to, from, work.bytes, work.peer);
     }
+  } else if constexpr (operation == Operation::put_signal) {
+    PERF_CALL(putmem_signal_nbi, work.destination + slot * work.bytes,
+              work.source + slot * work.bytes, work.bytes, work.signal, 1, NVSHMEM_SIGNAL_ADD,
+              work.peer);
   } else if constexpr (operation == Operation::iput || operation == Operation::iget) {
     char* const to = work.destination + slot * work.bytes * kStride;
     const char* const from = work.source + slot * work.bytes * kStride;

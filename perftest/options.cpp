@@ -209,8 +209,8 @@ A sweep runs every combination of these lists, which have commas between their i
   --op LIST         put, get, iput, iget, p, g, atomic-add, fetch-add, compare-swap, ping-pong,
                     barrier, sync, broadcast, fcollect, alltoall, reduce, reducescatter,
                     tma-put, tma-get, plain-put, plain-get, ordinary-put, ordinary-get,
-                    random-put, random-p, moe, file-read, file-save, file-team-read,
-                    malloc-free, init, gpu-memory [all]
+                    random-put, random-p, put-signal, moe, file-read, file-save,
+                    file-team-read, malloc-free, init, gpu-memory [all]
   --scope LIST      host, stream, thread, warp, block, or memcpy for the floor [all]
   --size LIST       bytes per call, up to 4G; 8:1M doubles from 8 to 1M [8,1K,64K,1M]
   --grid LIST       BLOCKSxTHREADS [one thread, one warp, or one block of 256 threads]

@@ -169,6 +169,7 @@ std::vector<Case> proxy_suite() {
       {get, block, 64 * MiB, kOneBlock},
       {random_put, warp, 7 * KiB, {16, 256}, 64},
       {random_p, thread, 8, {4, 1024}, 8},
+      {put_signal, warp, 64 * KiB, {16, 256}, 8},
       {put, stream, 64 * MiB},
       {ordinary_put, stream, 64 * MiB},
       {get, stream, 64 * MiB},
@@ -185,6 +186,7 @@ std::vector<Case> proxy_suite() {
       {ordinary_put, host, 64 * MiB},
       {ordinary_get, host, 64 * MiB},
       {random_put, host, 7 * KiB, {}, 2048},
+      {put_signal, host, 64 * KiB, {}, 256},
   };
 }
 

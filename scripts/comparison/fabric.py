@@ -29,7 +29,7 @@ class Setup(NamedTuple):
 
 
 def column_of(row: Row) -> str:
-    if row["operation"] in LEAST_SHARE:
+    if row["operation"] in (*LEAST_SHARE, "put-signal"):
         return "gb_per_s"
     return "mcalls_per_s" if int(row["window"]) > 1 else "median_us"
 
@@ -40,7 +40,7 @@ def floor_of(row: Row, figure: Figure) -> float | None:
     if operation in ("put", "get"):
         ways = ("send", "write" if operation == "put" else "read")
         return max(filter(None, (figure(f"fabric/{way}/64MiB") for way in ways)), default=None)
-    if operation == "random-put":
+    if operation in ("random-put", "put-signal"):
         return figure("put/host/64MiB" if row["scope"] == "host" else "put/block/1x256/64MiB")
     if operation.startswith("ordinary-"):
         return figure(row["case"].removeprefix("ordinary-"))

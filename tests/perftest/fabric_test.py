@@ -44,6 +44,7 @@ class FabricTest(unittest.TestCase):
                     ("ordinary-put/host/64MiB", "GB/s"),
                     ("ordinary-get/host/64MiB", "GB/s"),
                     ("random-put/host/7KiBx2048", "GB/s"),
+                    ("put-signal/host/64KiBx256", "GB/s"),
                 )
             ],
         )

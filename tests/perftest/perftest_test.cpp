@@ -52,7 +52,7 @@ std::set<std::string> operations_that_move_data(int pes) {
   std::set<std::string> names = {"put",      "get",        "iput",      "iget",         "p",
                                  "g",        "atomic-add", "fetch-add", "compare-swap", "broadcast",
                                  "fcollect", "alltoall",   "reduce",    "reducescatter"};
-  names.insert({"ordinary-put", "ordinary-get", "random-put", "random-p"});
+  names.insert({"ordinary-put", "ordinary-get", "random-put", "random-p", "put-signal"});
   names.insert({"file-read", "file-save", "file-team-read"});
   if (pes > 1) names.insert("ping-pong");
   return names;
