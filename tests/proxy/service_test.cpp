@@ -401,6 +401,27 @@ class NicWrites : public ::testing::Test {
   DeviceState state_;
 };
 
+// The target stands still, so no frame is acknowledged.
+TEST(Gathering, HoldsBackAFewRowsButNotAFramesWorth) {
+  constexpr std::size_t kRow = 7 << 10;
+  alarm(kSecondsForEachTest);
+  Pe origin(0, 1024, Seconds(60), 0);
+  Pe target(1, 8, Seconds(60), 0);
+  origin.service.add_peer(1, target.service.connect_info());
+  const auto sent_after = [&](int rows) {
+    const std::uint64_t before = origin.service.traffic().staged;
+    for (int row = 0; row < rows; ++row) {
+      origin.to(1).put(Thread{}, origin.word(0), origin.word(0), kRow, Completion::at_quiet);
+    }
+    for (int step = 0; step < 20; ++step) origin.service.step();
+    return (origin.service.traffic().staged - before) / kRow;
+  };
+  for (int frame = 0; frame < 3; ++frame) EXPECT_EQ(sent_after(1), 1U);
+  EXPECT_EQ(sent_after(5), 0U);
+  EXPECT_EQ(sent_after(55), 60U);
+  alarm(0);
+}
+
 TEST_F(NicWrites, APutIsNotCompleteUntilItsTargetHasFlushed) {
   put(0);
   run_nic_until_landed(0);

@@ -16,9 +16,11 @@ constexpr std::size_t kLeastDirectBytesOfNic = std::size_t{1} << 10;
 
 constexpr int kTransfersPerTurn = 16;
 
-/// With this many frames on their way, small requests gather until one is acknowledged.
+/// With this many frames on their way, small requests gather until one is acknowledged, or until
+/// they are many or make a long frame.
 constexpr int kFramesBeforeGathering = 3;
 constexpr std::size_t kGatheredRequests = 4096;
+constexpr std::size_t kGatheredBytes = std::size_t{256} << 10;
 
 /// A region's requests wait for a later one, or for a fence. A quiet or a full ring sends neither,
 /// so they leave anyway once this many steps have brought nothing.
@@ -55,6 +57,7 @@ void Requester::take(const Request& request, Claim claim) {
   const bool is_held =
       request.is_batched && (peer.backlog.empty() || peer.held_steps < kMostHeldSteps);
   peer.held_steps = is_held ? 0 : kMostHeldSteps;
+  peer.bytes_to_send += extent_of(request);
   peer.backlog.push_back({request, claim, fences_, tasks_++});
 }
 
@@ -111,7 +114,7 @@ bool Requester::clear_to_start(Peer& peer, FrameWriter* frame) {
 
 bool Requester::is_worth_a_frame(int pe, const Peer& peer) const {
   return parts_.messenger.unacknowledged(pe) < kFramesBeforeGathering ||
-         peer.backlog.size() >= kGatheredRequests ||
+         peer.backlog.size() >= kGatheredRequests || peer.bytes_to_send >= kGatheredBytes ||
          extent_of(peer.backlog.front().request) >= kLeastDirectBytes;
 }
 
@@ -168,7 +171,8 @@ bool Requester::send_ready_atomics(int pe, Peer& peer) {
   return flushes.has_value();
 }
 
-void Requester::consume(Task& task, std::size_t bytes) {
+void Requester::consume(Peer& peer, Task& task, std::size_t bytes) {
+  peer.bytes_to_send -= bytes;
   if (bytes == extent_of(task.request)) {
     task.claim.release(Hold::local);
     task.has_left = true;
@@ -204,7 +208,7 @@ bool Requester::start_direct(Peer& peer, const DirectPath::Piece& piece) {
   }
   parts_.messenger.announce_use(piece.rail, piece.pe);
   traffic_.direct += piece.local.size();
-  consume(task, piece.local.size());
+  consume(peer, task, piece.local.size());
   return true;
 }
 
@@ -293,7 +297,7 @@ bool Requester::add_to_frame(Peer& peer, Task& task, FrameWriter& frame) {
   } else {
     traffic_.staged += bytes;
   }
-  consume(task, bytes);
+  consume(peer, task, bytes);
   return true;
 }
 

@@ -89,6 +89,7 @@ class Requester {
     std::deque<Task> backlog;
     std::list<Task> waiting_atomics;
     bool may_have_ready_atomics = false;
+    std::uint64_t bytes_to_send = 0;  ///< or to ask for, by both of those lists
     std::deque<Sent> unacknowledged;
     std::deque<Awaited> awaited;
     std::vector<Claim> unflushed;
@@ -119,7 +120,7 @@ class Requester {
   bool send_frame(int pe, Peer& peer);
   bool add_to_frame(Peer& peer, Task& task, FrameWriter& frame);
   void append_writes(Peer& peer, FrameWriter& frame);
-  static void consume(Task& task, std::size_t bytes);
+  static void consume(Peer& peer, Task& task, std::size_t bytes);
   void complete_after(Mover& mover, std::deque<Copying>& list);
 
   Parts parts_;
