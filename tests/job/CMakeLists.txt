@@ -16,6 +16,7 @@ target_compile_options(job_runner PRIVATE -O0)
 add_executable(job_test heap_test.cpp life_cycle_test.cpp proxy_test.cpp)
 target_link_libraries(job_test PRIVATE job_runner GTest::gtest_main)
 target_compile_options(job_test PRIVATE -O0)
+target_compile_definitions(job_test PRIVATE AS_NODE="${PROJECT_SOURCE_DIR}/tests/soak/as_node.sh")
 add_dependencies(job_test job_pe_cpu warpshmem-run hostile_fabric)
 # Not for sanitizers: libpmix is not the product, UBSan needs descriptors of its own, and a forked
 # child has lost the stacks of the other threads.

@@ -56,6 +56,29 @@ TEST(Proxy, WhenItIsOffOrHasNoDeviceInitSaysSo) {
       .expect_failure({"no device for pigeon", "can name", "tcp"});
 }
 
+// Each PE is a node, in whose own mount namespace sysfs shows a port that libfabric cannot open.
+TEST(Proxy, WarnsWhenItTakesTcpBetweenHostsWithRdmaPortsUnlessThatWasNamed) {
+  if (run({{AS_NODE, "1", "true"}, {{"WARPSHMEM_RANK", "0"}}}).status != 0) {
+    GTEST_SKIP() << "no mount namespaces";
+  }
+  for (const std::string provider : {"auto", "tcp"}) {
+    Command command =
+        Job{2, {"large_transfers"}, {{"NVSHMEM_LIBFABRIC_PROVIDER", provider}}}.command();
+    command.arguments.insert(
+        command.arguments.begin(),
+        {beside_test("warpshmem-run"), "-n", "2", AS_NODE, "1", "sh", "-ec",
+         "port=/sys/class/infiniband/mlx5_7/ports/1; mount -t tmpfs none /sys/class; "
+         "mkdir -p $port; echo '4: ACTIVE' >$port/state; exec \"$@\"",
+         "sh"});
+    const Outcome outcome = run(command);
+    expect_exit(outcome, 0);
+    EXPECT_EQ(
+        occurrences(outcome.err, "over tcp, although the host has active RDMA ports (mlx5_7)"),
+        provider == "auto" ? 1 : 0)
+        << outcome;
+  }
+}
+
 TEST(HostileFabric, AProviderThatDeliversNothingGivesWayToTheNext) {
   const std::string log = log_of(by_proxy(2, {"unmapped"},
                                           {{"LD_LIBRARY_PATH", beside_test("hostile")},
