@@ -12,7 +12,7 @@ namespace warpshmem {
 
 /// It starts out zeroed, and all streams share it.
 struct BounceBuffer {
-  /// Together they hold twice the frames that the proxy keeps in flight to one peer.
+  /// As many as the frames that the proxy may keep in flight to one peer.
   static constexpr unsigned kSlots = 16;
   static constexpr size_t kAlignment = 4096;
   /// With its headers, it fits one frame.

@@ -142,6 +142,29 @@ TEST_P(Proxies, LongFramesKeepTheirOrderOverWorkersOfAnyNumber) {
   }
 }
 
+TEST_P(Proxies, TwoPeersMaySendMoreLongFramesThanTheTargetHasBuffers) {
+  constexpr std::size_t kBytes = std::size_t{300} << 10;
+  connect(kPes, Seconds(60), {2, 4, 2});
+  Random random(7);
+  const std::array<Image, 2> data = {noise(random, 6 * kBytes), noise(random, 6 * kBytes)};
+  std::vector<std::jthread> senders;
+  for (const std::size_t side : {0, 1}) {
+    senders.emplace_back([&, side] {
+      Pe& origin = pes_[2 * side];
+      char* const place = &origin.heap[side * kHalf];
+      std::ranges::copy(data.at(side), place);
+      for (std::size_t put = 0; put < 60; ++put) {
+        char* const row = place + put % 6 * kBytes;
+        origin.to(1).put(Thread{}, row, row, kBytes, Completion::at_quiet);
+      }
+      Proxy::drain_all(origin.state.proxy);
+    });
+  }
+  senders.clear();
+  for (const std::size_t side : {0, 1})
+    EXPECT_EQ(first_difference(data.at(side), &pes_[1].heap[side * kHalf]), kSame);
+}
+
 TEST_P(Proxies, ARegionsPutsWaitForItsEndOrAnotherRequestOrAWhile) {
   connect(0);
   Pe& origin = pes_[0];

@@ -11,6 +11,9 @@
 
 namespace warpshmem::proxy {
 
+/// The most that a frame takes.
+constexpr std::size_t kFrameBytes = std::size_t{512} << 10;
+
 struct FrameHeader {
   enum class Kind : std::uint8_t { acknowledgement, requests, replies };
 

@@ -6,11 +6,16 @@
 namespace warpshmem::proxy {
 namespace {
 
-constexpr std::size_t kFrameBytes = std::size_t{512} << 10;
 constexpr std::size_t kSmallestFrameBytes = 1024;
-constexpr std::size_t kFrameBuffers = 24;   // for each direction
-constexpr std::size_t kWorkerBuffers = 16;  // for receiving
+constexpr std::size_t kFrameBuffers = 24;  // for each direction
 constexpr std::size_t kReportBuffers = 64;
+
+/// Frames to one peer that may be unacknowledged. Each worker needs several to stay busy.
+constexpr int kInFlight = 8;
+constexpr int kInFlightWithWorkers = 16;
+
+/// Of a transfer that is cut up for the workers. Each frame costs both ends calls into the driver.
+constexpr std::size_t kLeastShare = std::size_t{128} << 10;
 
 /// Less than the time for which a thread polls after a nudge.
 constexpr std::chrono::milliseconds kLongestWakefulness(2);
@@ -25,6 +30,9 @@ std::size_t frame_bytes_for(const Endpoint& endpoint) {
   }
   return std::min(kFrameBytes, endpoint.largest_message() / 64 * 64);
 }
+
+/// For receiving, of each worker.
+std::size_t worker_buffers(const Rails& rails) { return rails.for_frames() > 3 ? 8 : 16; }
 
 template <class T>
 T* take_last(std::vector<T*>& list) {
@@ -41,7 +49,7 @@ Messenger::Messenger(Rails& rails, GpuAccess* gpu, int my_pe, int pes, Listener&
       my_pe_(my_pe),
       tokens_(static_cast<std::size_t>(pes)),
       frame_bytes_(frame_bytes_for(rails.first())),
-      pages_((2 * kFrameBuffers + (rails.for_frames() - 1) * kWorkerBuffers) * frame_bytes_ +
+      pages_((2 * kFrameBuffers + (rails.for_frames() - 1) * worker_buffers(rails)) * frame_bytes_ +
                  kReportBuffers * sizeof(FrameHeader),
              gpu),
       regions_(rails.register_with_all([&](Endpoint& endpoint) {
@@ -52,7 +60,7 @@ Messenger::Messenger(Rails& rails, GpuAccess* gpu, int my_pe, int pes, Listener&
   std::byte* next = pages_.data();
   make_buffers(next, kFrameBuffers, frame_bytes_, free_for_frames_);
   for (Inbox& inbox : inboxes_) {
-    const std::size_t count = &inbox == &inboxes_.front() ? kFrameBuffers : kWorkerBuffers;
+    const std::size_t count = &inbox == &inboxes_.front() ? kFrameBuffers : worker_buffers(rails);
     make_buffers(next, count, frame_bytes_, inbox.to_post, &inbox);
     inbox.may_hold = count / 2;
   }
@@ -77,9 +85,14 @@ int Messenger::unacknowledged(int pe) {
   return frames_between(peers_[pe].acknowledged, peers_[pe].next_sequence);
 }
 
-std::optional<FrameWriter> Messenger::draft(int pe) {
-  if (free_for_frames_.empty() || unacknowledged(pe) >= kMostInFlight) return std::nullopt;
-  return FrameWriter(free_for_frames_.back()->memory);
+std::optional<FrameWriter> Messenger::draft(int pe, std::size_t queued) {
+  const std::size_t workers = rails_.workers_shared_with(pe);
+  const int window = workers > 1 ? kInFlightWithWorkers : kInFlight;
+  if (free_for_frames_.empty() || unacknowledged(pe) >= window) return std::nullopt;
+  const std::span<std::byte> memory = free_for_frames_.back()->memory;
+  if (workers < 2 || queued < 2 * kLeastShare) return FrameWriter(memory);
+  return FrameWriter(
+      memory.first(std::min(memory.size(), std::max(queued / workers, kLeastShare) / 64 * 64)));
 }
 
 void Messenger::send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, bool urgent,
@@ -153,7 +166,7 @@ void Messenger::accept(Buffer& buffer) {
 
   Peer& peer = peers_.busy(pe);
   const std::int32_t ahead = frames_between(peer.expected, header->sequence);
-  if (ahead < 0 || ahead >= kMostInFlight || peer.early.contains(header->sequence)) {
+  if (ahead < 0 || ahead >= kInFlightWithWorkers || peer.early.contains(header->sequence)) {
     throw Error(Status::internal, "PE ", pe, " sent frame ", header->sequence, " where frame ",
                 peer.expected, " was due");
   }

@@ -23,9 +23,6 @@ using Clock = std::chrono::steady_clock;
 
 class Messenger {
  public:
-  /// Frames to one peer that may be unacknowledged.
-  static constexpr int kMostInFlight = 8;
-
   class Listener {
    public:
     virtual ~Listener() = default;
@@ -46,9 +43,10 @@ class Messenger {
   /// The number that the next frame to `pe` gets.
   [[nodiscard]] std::uint32_t next_sequence(int pe) { return peers_[pe].next_sequence; }
 
-  /// Room for one frame to `pe`, unless it has kMostInFlight already or our buffers are used up.
-  /// Nothing is taken until send(), which must come before any other call.
-  [[nodiscard]] std::optional<FrameWriter> draft(int pe);
+  /// Room for one frame to `pe`, unless too many are unacknowledged or our buffers are used up.
+  /// With `queued` bytes to send, the room may be one worker's share of them. Nothing is taken
+  /// until send(), which must come before any other call.
+  [[nodiscard]] std::optional<FrameWriter> draft(int pe, std::size_t queued = 0);
   /// The frame leaves once `filled` is reached.
   void send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, bool urgent, Mark filled);
 

@@ -13,18 +13,31 @@
 #include "runtime/base/error.h"
 #include "runtime/base/shared_library.h"
 #include "runtime/topology/rdma_devices.h"
+#include "transports/proxy/frame.h"
 #include "transports/proxy/shm_file.h"
 
 namespace warpshmem::proxy {
 namespace {
 
 constexpr std::uint32_t kOldestVersion = FI_VERSION(1, 11);
+constexpr std::size_t kSmallRxmBuffer = 1024;
 
-/// Providers read these as the library starts. Without a shared receive queue, RxM takes 2 MiB for
+/// Providers read these at the first query. Without a shared receive queue, RxM takes 2 MiB for
 /// each connection, and with the default size of one, 68 MiB before any traffic. As such pools
 /// grow, RxM and cxi call cudaHostRegister from the proxy's thread, where it could wait for a
 /// kernel.
-void set_defaults() {
+///
+/// From 1.13 on, RxM over tcp can receive a message straight into our buffer, whatever the size of
+/// its own. So a frame needs no rendezvous, which costs a round trip, and an endpoint needs 5 MiB
+/// in place of 34. RxM over verbs ignores the limit but needs its buffers, and 1.18's tcp has no
+/// RxM.
+void set_defaults(std::uint32_t version) {
+  if (version >= FI_VERSION(1, 13) && version < FI_VERSION(1, 18)) {
+    setenv("FI_OFI_RXM_EAGER_LIMIT", std::to_string(kFrameBytes).c_str(), 0);
+    if (active_rdma_devices().empty()) {
+      setenv("FI_OFI_RXM_BUFFER_SIZE", std::to_string(kSmallRxmBuffer).c_str(), 0);
+    }
+  }
   if (std::getenv("FI_OFI_RXM_USE_SRX") == nullptr) {
     setenv("FI_OFI_RXM_USE_SRX", "1", 0);
     setenv("FI_OFI_RXM_MSG_RX_SIZE", "768", 0);
@@ -34,7 +47,6 @@ void set_defaults() {
 
 std::variant<Libfabric, Error> load_libfabric() {
   try {
-    set_defaults();
     const Undo handlers = keep_signal_handlers();
     const SharedLibrary library({"libfabric.so.1"});
     Libfabric functions;
@@ -48,6 +60,7 @@ std::variant<Libfabric, Error> load_libfabric() {
       return Error(Status::not_supported, "libfabric is version ", FI_MAJOR(version), ".",
                    FI_MINOR(version), "; the proxy needs 1.11 or later");
     }
+    set_defaults(functions.version());
     return functions;
   } catch (const Error& error) {
     return Error(error.status(), error.what(), "; install libfabric (Debian: libfabric1)");
@@ -134,6 +147,12 @@ bool runs_over_sockets(std::string_view provider) {
 bool runs_over_tcp(std::string_view provider) {
   const std::string_view core = core_of(provider);
   return core == "tcp" || core == "net" || core == "sockets";
+}
+
+bool has_large_buffer_pools(const fi_info& device) {
+  // RxM gives the size of its buffers as the most that it can inject.
+  const std::string_view provider = device.fabric_attr->prov_name;
+  return provider != core_of(provider) && device.tx_attr->inject_size > kSmallRxmBuffer;
 }
 
 bool has_dma_engine(std::string_view provider) {

@@ -53,6 +53,8 @@ using DeviceInfo = std::shared_ptr<fi_info>;
 [[nodiscard]] bool runs_over_sockets(std::string_view provider);
 [[nodiscard]] bool runs_over_tcp(std::string_view provider);
 
+/// Whether each endpoint takes tens of MiB before any traffic.
+[[nodiscard]] bool has_large_buffer_pools(const fi_info& device);
 /// A provider without one reaches GPU memory, if at all, by blocking CUDA copies and by CUDA IPC.
 /// Those can wait for the program's kernels, and IPC cannot share a heap made by CUDA VMM.
 [[nodiscard]] bool has_dma_engine(std::string_view provider);

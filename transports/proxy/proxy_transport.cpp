@@ -64,8 +64,8 @@ std::optional<PciAddress> place_of_threads(const TransportContext& context, cons
   return nic || context.gpu == nullptr ? nic : context.gpu->pci_address();
 }
 
-/// The program and the proxy keep a core each. Under RxM each endpoint would take 34 MiB, and a
-/// range of ports that the user has set may have no room for more.
+/// The program and the proxy keep a core each. A range of ports that the user has set may have no
+/// room for more endpoints.
 std::size_t count_workers(const TransportContext& context, const fi_info& device,
                           const Machine& machine) {
   const std::string_view provider = device.fabric_attr->prov_name;
@@ -73,7 +73,7 @@ std::size_t count_workers(const TransportContext& context, const fi_info& device
   if (context.settings.proxy_workers >= 0) {
     return static_cast<std::size_t>(context.settings.proxy_workers);
   }
-  if (provider != proxy::core_of(provider) || std::getenv("FI_TCP_PORT_LOW_RANGE") != nullptr) {
+  if (proxy::has_large_buffer_pools(device) || std::getenv("FI_TCP_PORT_LOW_RANGE") != nullptr) {
     return 0;
   }
   const int spare =

@@ -36,6 +36,9 @@ class Rails {
   [[nodiscard]] std::size_t shared_with(int pe) const {
     return shared_[static_cast<std::size_t>(pe)];
   }
+  [[nodiscard]] std::size_t workers_shared_with(int pe) const {
+    return workers_.empty() ? 0 : shared_with(pe) - 1;
+  }
   /// The rail for the `turn`th transfer or frame to `pe`.
   [[nodiscard]] std::size_t for_transfer(int pe, std::size_t turn) const;
   [[nodiscard]] std::size_t for_frame(int pe, std::size_t turn, std::size_t bytes) const;

@@ -235,7 +235,7 @@ bool Requester::send_flush(int pe, Peer& peer) {
 }
 
 bool Requester::send_frame(int pe, Peer& peer) {
-  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
+  std::optional<FrameWriter> frame = parts_.messenger.draft(pe, peer.bytes_to_send);
   if (!frame) return false;
   const bool flushes = append_flush(pe, peer, *frame);
   Request last;

@@ -115,7 +115,8 @@ void Responder::flush() {
 }
 
 void Responder::owe(int pe, const Reply& reply) {
-  Replies& replies = replies_.busy(pe);
+  auto& [replies, bytes] = replies_.busy(pe);
+  bytes += reply.bytes;
   // The reads of a warp are often neighbours, and then share one copy.
   if (!replies.empty() && replies.back().offset &&
       *replies.back().offset + replies.back().bytes == reply.offset) {
@@ -129,8 +130,8 @@ void Responder::owe(int pe, const Reply& reply) {
 }
 
 void Responder::fill(FrameWriter& frame, Replies& replies) {
-  while (!replies.empty() && frame.payload_room() != 0) {
-    Reply& reply = replies.front();
+  while (!replies.list.empty() && frame.payload_room() != 0) {
+    Reply& reply = replies.list.front();
     const std::size_t bytes = std::min<std::size_t>(reply.bytes, frame.payload_room());
     std::byte* const payload = frame.append({0, static_cast<std::uint32_t>(bytes), Kind::reply});
     if (!reply.offset) {
@@ -142,19 +143,20 @@ void Responder::fill(FrameWriter& frame, Replies& replies) {
       throw Error(Status::invalid_value, "a buffer left the heap while a peer was reading it");
     }
     reply.bytes -= bytes;
-    if (reply.bytes == 0) replies.pop_front();
+    replies.bytes -= bytes;
+    if (reply.bytes == 0) replies.list.pop_front();
   }
 }
 
 bool Responder::reply(Messenger& messenger) {
   bool progressed = false;
   replies_.visit_busy([&](int pe, Replies& replies) {
-    if (std::optional<FrameWriter> frame = messenger.draft(pe)) {
+    if (std::optional<FrameWriter> frame = messenger.draft(pe, replies.bytes)) {
       fill(*frame, replies);
       messenger.send(pe, *frame, FrameHeader::Kind::replies, false, mover_.mark());
       progressed = true;
     }
-    return !replies.empty();
+    return !replies.list.empty();
   });
   return progressed;
 }

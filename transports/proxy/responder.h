@@ -45,7 +45,10 @@ class Responder {
     std::uint64_t bytes;
     std::uint64_t value;
   };
-  using Replies = std::deque<Reply>;
+  struct Replies {
+    std::deque<Reply> list;
+    std::uint64_t bytes = 0;
+  };
 
   /// One whose records have not all begun.
   struct OpenFrame {
