@@ -1,7 +1,8 @@
 // The device half of the proxy transport: each operation becomes requests to a CPU thread. The
 // members are those of P2p.
 //
-// The proxy lands an atomic or a signal after earlier puts and atomics to the same PE.
+// The proxy lands an atomic or a signal after earlier puts and atomics to the same PE, unless the
+// two name different channels.
 #pragma once
 
 #include "../copy/partial.h"
@@ -16,13 +17,14 @@ class Proxy {
   using Kind = proxy::Request::Kind;
 
   /// `is_mapped` if only atomics come this way, and data goes by P2P.
-  WARPSHMEM_INLINE Proxy(const DeviceState& state, int pe, bool is_mapped)
-      : state_(state), pe_(pe), is_mapped_(is_mapped) {}
+  WARPSHMEM_INLINE Proxy(const DeviceState& state, int pe, bool is_mapped,
+                         int channel = NVSHMEMX_QP_ANY)
+      : state_(state), pe_(pe), channel_(channel), is_mapped_(is_mapped) {}
 
   WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
-                            Completion completion) const {
+                            Completion completion, bool is_registered = false) const {
     // A warp writes one slot for each thread sooner than the proxy could fetch the data.
-    if (bytes > kPayload * smaller(group.size(), 32U) && proxy_reaches(from)) {
+    if (bytes > kPayload * smaller(group.size(), 32U) && (is_registered || proxy_reaches(from))) {
       if (group.rank() == 0) by_reference(Kind::put, to, from, bytes, completion, kOnHost);
       return;
     }
@@ -33,9 +35,9 @@ class Proxy {
   }
 
   WARPSHMEM_INLINE void get(GroupPlace group, void* to, const void* from, size_t bytes,
-                            Completion completion) const {
+                            Completion completion, bool is_registered = false) const {
     const bool comes_in_slot = completion == Completion::blocking && bytes <= kPayload;
-    if (!comes_in_slot && proxy_reaches(to)) {
+    if (!comes_in_slot && (is_registered || proxy_reaches(to))) {
       if (group.rank() == 0) by_reference(Kind::get, from, to, bytes, completion, kOnHost);
       return;
     }
@@ -129,7 +131,10 @@ class Proxy {
                                          atomic.width,
                                          {atomic.operand, atomic.expected},
                                          atomic.fetches,
-                                         atomic.op});
+                                         atomic.op,
+                                         false,
+                                         false,
+                                         proxy::channel_number(channel_)});
     return atomic.fetches ? fetch(ticket, atomic.width) : 0;
   }
 
@@ -149,7 +154,8 @@ class Proxy {
                                          blocks,
                                          {},
                                          local_on_host,
-                                         completion == Completion::batched});
+                                         completion == Completion::batched,
+                                         proxy::channel_number(channel_)});
     if (blocks) ring().await_answer(ticket);
   }
 
@@ -176,8 +182,9 @@ class Proxy {
  private:
   static constexpr size_t kPayload = proxy::kPayloadBytes;
 
-  /// A kernel moves other memory through the slots itself. That of cudaMalloc belongs to the
-  /// program's context, which a cudaFree or a first launch holds until this very kernel has ended.
+  /// A kernel moves other memory through the slots itself, unless it is registered. That of
+  /// cudaMalloc belongs to the program's context, which a cudaFree or a first launch holds until
+  /// this very kernel has ended.
   [[nodiscard]] WARPSHMEM_INLINE bool proxy_reaches(const void* local) const {
     return kOnHost || state_.is_symmetric(local);
   }
@@ -234,6 +241,7 @@ class Proxy {
 
   const DeviceState& state_;
   int pe_;
+  int channel_;
   bool is_mapped_;
 };
 
