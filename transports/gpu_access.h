@@ -2,8 +2,11 @@
 // on while the program's kernels fill the GPU and wait.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "runtime/base/file_descriptor.h"
 #include "runtime/base/undo.h"
@@ -27,8 +30,9 @@ class CopyQueue {
  public:
   virtual ~CopyQueue() = default;
 
-  /// One end is pinned memory, which must stay as it is until a later mark is reached.
-  virtual void copy(const Rows& rows) = 0;
+  /// One end is pinned memory, which must stay as it is until a later mark is reached. The jobs of
+  /// one batch run in any order, so none may write what another touches.
+  virtual void copy(std::span<const Rows> batch) = 0;
 
   /// An aligned word of 1, 2, 4 or 8 bytes. It may wait for the next mark() to start.
   virtual void store(void* to, std::uint64_t bits, unsigned width) = 0;
@@ -38,6 +42,11 @@ class CopyQueue {
   /// Throws if it never will be.
   [[nodiscard]] virtual bool reached(std::uint64_t mark) = 0;
 };
+
+/// A dma-buf consists of whole pages of the host.
+[[nodiscard]] inline std::size_t dma_buf_offset(const void* memory) {
+  return reinterpret_cast<std::size_t>(memory) % static_cast<std::size_t>(getpagesize());
+}
 
 class GpuAccess {
  public:
@@ -55,7 +64,7 @@ class GpuAccess {
   [[nodiscard]] virtual Undo pin(void* memory, std::size_t bytes) = 0;
   /// GPU memory that holds `contents`.
   [[nodiscard]] virtual Allocation allocate(ByteView contents) = 0;
-  /// None if the GPU cannot export this part of the heap.
+  /// None if the GPU cannot export this memory. It starts at dma_buf_offset() in the dma-buf.
   [[nodiscard]] virtual FileDescriptor dma_buf(void* memory, std::size_t bytes) = 0;
   [[nodiscard]] virtual std::unique_ptr<CopyQueue> make_queue() = 0;
 

@@ -14,6 +14,7 @@
 #include "runtime/heap/heap_mappings.h"
 #include "tests/protocol/noise.h"
 #include "tests/proxy/slow_gpu.h"
+#include "tests/unit/expect_error.h"
 #include "transports/progress_thread.h"
 #include "transports/proxy/device_choice.h"
 #include "warpshmem/api/caller.h"
@@ -141,6 +142,29 @@ TEST_P(Proxies, LongFramesKeepTheirOrderOverWorkersOfAnyNumber) {
   }
 }
 
+TEST_P(Proxies, TwoPeersMaySendMoreLongFramesThanTheTargetHasBuffers) {
+  constexpr std::size_t kBytes = std::size_t{300} << 10;
+  connect(kPes, Seconds(60), {2, 4, 2});
+  Random random(7);
+  const std::array<Image, 2> data = {noise(random, 6 * kBytes), noise(random, 6 * kBytes)};
+  std::vector<std::jthread> senders;
+  for (const std::size_t side : {0, 1}) {
+    senders.emplace_back([&, side] {
+      Pe& origin = pes_[2 * side];
+      char* const place = &origin.heap[side * kHalf];
+      std::ranges::copy(data.at(side), place);
+      for (std::size_t put = 0; put < 60; ++put) {
+        char* const row = place + put % 6 * kBytes;
+        origin.to(1).put(Thread{}, row, row, kBytes, Completion::at_quiet);
+      }
+      Proxy::drain_all(origin.state.proxy);
+    });
+  }
+  senders.clear();
+  for (const std::size_t side : {0, 1})
+    EXPECT_EQ(first_difference(data.at(side), &pes_[1].heap[side * kHalf]), kSame);
+}
+
 TEST_P(Proxies, ARegionsPutsWaitForItsEndOrAnotherRequestOrAWhile) {
   connect(0);
   Pe& origin = pes_[0];
@@ -168,6 +192,26 @@ TEST_P(Proxies, ARegionsPutsWaitForItsEndOrAnotherRequestOrAWhile) {
     EXPECT_EQ(sent_after(1) > before, ending != 2);
     EXPECT_EQ(complete() - before, ending == 1 ? 32 : 24);
   }
+}
+
+TEST_P(Proxies, CopyTheLibrarysOwnGpuBufferButRefuseThePrograms) {
+  connect(0);
+  Pe& origin = pes_[0];
+  Random random(6);
+  const Image data = noise(random, 100'000);
+  Image local = data;
+  LocalBuffer buffer = {local.data(), local.size(), LocalBuffer::Memory::program_gpu};
+  expect_error(Status::not_supported, "cannot reach GPU memory",
+               [&] { origin.service.register_buffer(buffer); });
+  buffer.memory = LocalBuffer::Memory::library_gpu;
+  origin.service.register_buffer(buffer);
+  for (Pe& each : pes_) each.start();
+  origin.to(1).put(Thread{}, origin.word(0), local.data(), local.size(), Completion::blocking);
+  EXPECT_EQ(origin.gpu.jobs(), 1);
+  std::ranges::fill(local, 0);
+  origin.to(1).get(Thread{}, local.data(), origin.word(0), local.size(), Completion::blocking);
+  EXPECT_EQ(origin.gpu.jobs(), 2);
+  EXPECT_EQ(first_difference(data, local.data()), kSame);
 }
 
 TEST_P(Proxies, AFenceCoversTheStoresOfOtherThreads) {
@@ -340,13 +384,13 @@ class NicWrites : public ::testing::Test {
   }
   void TearDown() override { alarm(0); }
 
-  void put(std::size_t offset, std::size_t bytes = kPutBytes) {
-    Proxy(state_, 1, false)
+  void put(std::size_t offset, std::size_t bytes = kPutBytes, int channel = NVSHMEMX_QP_ANY) {
+    Proxy(state_, 1, false, channel)
         .put(Thread{}, &here_[offset], here_.data(), bytes, Completion::at_quiet);
   }
-  void signal() {
-    auto* const word = reinterpret_cast<std::uint64_t*>(&here_[kHeapBytes - 8]);
-    Proxy(state_, 1, false).atomic(Signal{word, 1, NVSHMEM_SIGNAL_ADD}.after_puts());
+  void signal(std::size_t offset = kHeapBytes - 8, int channel = NVSHMEMX_QP_ANY) {
+    auto* const word = reinterpret_cast<std::uint64_t*>(&here_[offset]);
+    Proxy(state_, 1, false, channel).atomic(Signal{word, 1, NVSHMEM_SIGNAL_ADD}.after_puts());
   }
   [[nodiscard]] bool is_quiet() const {
     for (unsigned index = 0; index < kRings; ++index) {
@@ -379,6 +423,27 @@ class NicWrites : public ::testing::Test {
                   {1, 2, {there_.data(), true}, whole_heap(), nullptr, 8, "", Seconds(60), true}};
   DeviceState state_;
 };
+
+// The target stands still, so no frame is acknowledged.
+TEST(Gathering, HoldsBackAFewRowsButNotAFramesWorth) {
+  constexpr std::size_t kRow = 7 << 10;
+  alarm(kSecondsForEachTest);
+  Pe origin(0, 1024, Seconds(60), 0);
+  Pe target(1, 8, Seconds(60), 0);
+  origin.service.add_peer(1, target.service.connect_info());
+  const auto sent_after = [&](int rows) {
+    const std::uint64_t before = origin.service.traffic().staged;
+    for (int row = 0; row < rows; ++row) {
+      origin.to(1).put(Thread{}, origin.word(0), origin.word(0), kRow, Completion::at_quiet);
+    }
+    for (int step = 0; step < 20; ++step) origin.service.step();
+    return (origin.service.traffic().staged - before) / kRow;
+  };
+  for (int frame = 0; frame < 3; ++frame) EXPECT_EQ(sent_after(1), 1U);
+  EXPECT_EQ(sent_after(5), 0U);
+  EXPECT_EQ(sent_after(55), 60U);
+  alarm(0);
+}
 
 TEST_F(NicWrites, APutIsNotCompleteUntilItsTargetHasFlushed) {
   put(0);
@@ -418,6 +483,46 @@ TEST_F(NicWrites, LaterPutsFlowWhileASignalWaitsUnlessAFenceHoldsThemBack) {
   }
   EXPECT_EQ(there_[kHeapBytes - 8], 2);
   EXPECT_EQ(origin_.traffic().staged, 0U);
+}
+
+// The target stands still, so no direct write can end.
+TEST_F(NicWrites, ASignalWaitsOnlyForThePutsOfItsChannelAndThoseThatNameNone) {
+  constexpr int kAny = NVSHMEMX_QP_ANY;
+  put(0, 8192);  // which connects
+  run_until_quiet();
+  for (const auto& [of_put, of_signal, waits] :
+       {std::tuple{5, 6, false}, {5, 5, true}, {kAny, 6, true}, {5, kAny, true}}) {
+    const std::uint64_t before = origin_.traffic().atomics;
+    put(0, 1024, of_put);
+    signal(kHalf, of_signal);
+    for (int steps = 0; steps < 100; ++steps) origin_.step();
+    EXPECT_EQ(origin_.traffic().atomics - before, waits ? 0U : 1U) << of_put << " " << of_signal;
+    run_until_quiet();
+  }
+  EXPECT_EQ(there_[kHalf], 4);
+}
+
+TEST_F(NicWrites, StagedPutsAndOtherChannelsPassAWaitingSignalButLaterSignalsDoNot) {
+  put(0, 8192);  // which connects
+  run_until_quiet();
+  put(kPutBytes, 1024, 5);
+  signal(kHalf, 5);
+  signal(kHalf, 5);
+  put(2 * kPutBytes, 512, 6);
+  signal(kHalf + 8, 6);
+  signal(kHalf + 16);
+  signal(kHalf + 8, 6);
+  for (int steps = 0; steps < 100; ++steps) origin_.step();
+  EXPECT_EQ(origin_.traffic().staged, 512U);
+  EXPECT_EQ(origin_.traffic().atomics, 1U);
+  while (!is_quiet()) {
+    origin_.step();
+    target_.step();
+    ASSERT_TRUE(there_[kHalf] == 0 || there_[kPutBytes + 1023] == 7);
+    ASSERT_TRUE(there_[kHalf + 8] == 0 || there_[2 * kPutBytes + 511] == 7);
+    ASSERT_TRUE(there_[kHalf + 16] == 0 || there_[kHalf] == 2);
+  }
+  EXPECT_EQ(origin_.traffic().atomics, 5U);
 }
 
 TEST(Registration, ALargeSegmentGoesInPartsThatAPutCanCross) {

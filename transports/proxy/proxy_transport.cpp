@@ -9,6 +9,8 @@
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
 #include "runtime/net/interfaces.h"
+#include "transports/buffer_table_writer.h"
+#include "transports/kernel_access.h"
 #include "transports/progress_thread.h"
 #include "transports/proxy/service.h"
 
@@ -62,8 +64,8 @@ std::optional<PciAddress> place_of_threads(const TransportContext& context, cons
   return nic || context.gpu == nullptr ? nic : context.gpu->pci_address();
 }
 
-/// The program and the proxy keep a core each. Under RxM each endpoint would take 34 MiB, and a
-/// range of ports that the user has set may have no room for more.
+/// The program and the proxy keep a core each. A range of ports that the user has set may have no
+/// room for more endpoints.
 std::size_t count_workers(const TransportContext& context, const fi_info& device,
                           const Machine& machine) {
   const std::string_view provider = device.fabric_attr->prov_name;
@@ -71,7 +73,7 @@ std::size_t count_workers(const TransportContext& context, const fi_info& device
   if (context.settings.proxy_workers >= 0) {
     return static_cast<std::size_t>(context.settings.proxy_workers);
   }
-  if (provider != proxy::core_of(provider) || std::getenv("FI_TCP_PORT_LOW_RANGE") != nullptr) {
+  if (proxy::has_large_buffer_pools(device) || std::getenv("FI_TCP_PORT_LOW_RANGE") != nullptr) {
     return 0;
   }
   const int spare =
@@ -107,8 +109,9 @@ class ProxyTransport final : public Transport {
     const auto paused = pause_thread();
     is_serving_ = false;
     if (!std::exchange(is_in_use_, false)) return;
-    const auto [direct, staged] = service_.traffic();
-    log_info(Topic::proxy, "the proxy moved ", direct, " bytes direct and ", staged, " staged");
+    const auto [direct, staged, atomics] = service_.traffic();
+    log_info(Topic::proxy, "the proxy moved ", direct, " bytes direct and ", staged,
+             " staged, and sent ", atomics, " atomics");
   }
 
   [[nodiscard]] TransportId id() const override { return TransportId::proxy; }
@@ -184,9 +187,30 @@ class ProxyTransport final : public Transport {
     service_.withdraw(segment);
   }
 
+  // The thread goes on while a table is written, since that may wait for a kernel that needs it.
+  void register_buffer(const LocalBuffer& buffer) override {
+    for (const BufferTableWriter& table : tables_) table.require_room();
+    {
+      const auto paused = pause_thread();
+      service_.register_buffer(buffer);
+    }
+    for (BufferTableWriter& table : tables_) table.add(buffer, 0);
+  }
+
+  void unregister_buffer(const LocalBuffer& buffer) override {
+    for (BufferTableWriter& table : tables_) table.remove(buffer);
+    const auto paused = pause_thread();
+    service_.unregister_buffer(buffer);
+  }
+
   void publish(Publication& to) override {
     const auto paused = pause_thread();
     if (has_failed_) throw Error(*failure_);
+    tables_.emplace_back(proxy::buffer_table(service_.host_queues()));
+    if (context_.kernels != nullptr) {
+      tables_.emplace_back(proxy::buffer_table(service_.kernel_queues()),
+                           std::bind_front(&KernelAccess::write, context_.kernels));
+    }
     is_in_use_ = true;
     service_.remove_file();
     to.state.proxy = service_.kernel_queues();
@@ -261,6 +285,7 @@ class ProxyTransport final : public Transport {
   std::shared_ptr<Machine> machine_;
   int rma_target_;
   proxy::Service service_;
+  std::vector<BufferTableWriter> tables_;  ///< the host's, and the kernels'
   std::atomic<bool> is_serving_ = false;
   bool is_in_use_ = false;
   Segment first_;
