@@ -98,8 +98,8 @@ class CutProxyLink(OnTwoNodes):
         job = self.start_by_id("make_counter mark await=cut 1:count_on=3 finalize", **FEW_LINKS)
         pid = job.await_files("mark", job.ranks)[3]
         sockets = cluster.run(*cluster.on_node_b(), "ss", "-Hltnp").splitlines()
-        (port,) = (line.split()[3].split(":")[1] for line in sockets if f"pid={pid}," in line)
-        with cluster.wire_cut(f"tcp dport {port}"):
+        ports = [line.split()[3].split(":")[1] for line in sockets if f"pid={pid}," in line]
+        with cluster.wire_cut(f"tcp dport {{ {', '.join(ports)} }}"):
             since = time.time()
             job.signal("cut")
             parts = ["PE 3 has not answered", "the link to it is down"]

@@ -7,15 +7,14 @@
 namespace warpshmem::proxy {
 namespace {
 
-constexpr std::size_t kTrialBytes = 4096;
 // After the page that a peer writes.
-constexpr std::uint64_t kSourcePage = kTrialBytes;
-constexpr std::uint64_t kResultPage = 2 * kTrialBytes;
+constexpr std::uint64_t kSourcePage = RmaTrial::kTrialBytes;
+constexpr std::uint64_t kResultPage = 2 * RmaTrial::kTrialBytes;
 
 }  // namespace
 
 RmaTrial::RmaTrial(Parts parts, int pe, std::size_t rails, std::uint64_t offset)
-    : parts_(parts), pe_(pe), rails_(rails), offset_(offset), copies_(2 * kTrialBytes, parts.gpu) {}
+    : parts_(parts), pe_(pe), rails_(rails), offset_(offset) {}
 
 bool RmaTrial::start(bool writes, std::uint64_t local, Next then) {
   const DirectPath::Piece piece =
@@ -30,7 +29,7 @@ bool RmaTrial::start(bool writes, std::uint64_t local, Next then) {
 
 bool RmaTrial::step() {
   if (has_passed_ || !ready_.reached()) return false;
-  std::byte* const sent = copies_.data();
+  std::byte* const sent = parts_.copies.data();
   std::byte* const returned = sent + kTrialBytes;
   switch (next_) {
     case Next::fill:

@@ -11,11 +11,14 @@ namespace warpshmem::proxy {
 
 class RmaTrial {
  public:
+  static constexpr std::size_t kTrialBytes = 4096;
+
   struct Parts {
     const HeapMap& heap;
     DirectPath& direct;
     Mover& mover;
     GpuAccess* gpu;
+    const HostPages& copies;  ///< of twice kTrialBytes
   };
 
   /// It overwrites the first three pages of 4 KiB from `offset`: one in the heap of `pe`, to which
@@ -36,7 +39,6 @@ class RmaTrial {
   int pe_;
   std::size_t rails_;
   std::uint64_t offset_;
-  HostPages copies_;
   std::size_t rail_ = 0;
   std::size_t bytes_ = 0;  ///< that one transfer moves
   Next next_ = Next::fill;

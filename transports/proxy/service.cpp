@@ -158,7 +158,7 @@ void Service::unregister_buffer(const LocalBuffer& buffer) {
 
 const RmaTrial* Service::try_rma(int pe, Segment segment) {
   if (!heap_.key(0, pe, segment.offset)) return nullptr;
-  return &trial_.emplace(RmaTrial::Parts{heap_, direct_, inbound_, setup_.gpu}, pe,
+  return &trial_.emplace(RmaTrial::Parts{heap_, direct_, inbound_, setup_.gpu, trial_copies_}, pe,
                          rails_.shared_with(pe), segment.offset);
 }
 

@@ -86,6 +86,8 @@ class Service final : private Messenger::Listener {
   Messenger messenger_;
   DirectPath direct_;
   Responder responder_;
+  /// Made here, so that a lack of memory is not taken for a fault of RMA.
+  HostPages trial_copies_{2 * RmaTrial::kTrialBytes, setup_.gpu};
   std::optional<RmaTrial> trial_;
   // After the buffers, so that their copies end before those go.
   Mover inbound_;
