@@ -11,7 +11,8 @@ from pathlib import Path
 import warpshmem as ws
 
 ROOT = Path(__file__).resolve().parents[2]
-SECONDS = 300  # on a loaded machine, importing PyTorch alone can take minutes
+# On a loaded machine, importing PyTorch alone can take minutes.
+SECONDS = int(os.environ.get("PROGRAM_SECONDS", "300"))
 RUN = [f"{ws.prefix()}/bin/warpshmem-run", "-n", "2"]
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
 TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -56,6 +57,10 @@ def started(command: list[str], **settings: str) -> Iterator[subprocess.Popen[st
 def run(command: list[str], status: int = 0, **settings: str) -> tuple[list[str], str]:
     """The sorted lines of the output, and the error stream."""
     with started(command, **settings) as job:
-        out, err = job.communicate(timeout=SECONDS)
+        try:
+            out, err = job.communicate(timeout=SECONDS)
+        except subprocess.TimeoutExpired as late:
+            said = b"".join(filter(None, (late.stdout, late.stderr))).decode(errors="replace")
+            raise AssertionError(f"no end within {SECONDS} s\n{said}") from None
     assert job.returncode == status, f"exit status {job.returncode}\n{out}{err}"
     return sorted(out.splitlines()), err
