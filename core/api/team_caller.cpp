@@ -80,7 +80,7 @@ void TeamCaller::collective(const Collective& call, const RmsNorm& norm) const {
                   "of the four buffers, only the destination and the source may be the same");
     }
   }
-  const CollectiveWork work = work_for(resources_.state(), call, team_.limits, norm);
+  const CollectiveWork work = work_for(resources_.host_state(), call, team_.limits, norm);
   const CallLog::OpenCollective open = log();
   if (work.plan.algorithm != Algorithm::messages) {
     return resources_.operations().collective(on_stream_, work);
@@ -134,7 +134,7 @@ void TeamCaller::alltoallv(const Collective& call, const warpshmem_slices_t& sen
           .overlaps(checked(call.source, row, sent.rows))) {
     throw Error(Status::invalid_value, "the destination and the source overlap");
   }
-  const CollectiveWork common = work_for(resources_.state(), call, team_.limits);
+  const CollectiveWork common = work_for(resources_.host_state(), call, team_.limits);
   std::vector<MessageWork> works;
   if (is_read_by_backend(sent, received)) {
     works.push_back(work_for_slices(common, {sent.counts, sent.offsets, sent.rows},
@@ -172,7 +172,8 @@ void TeamCaller::send_and_receive(std::span<const warpshmem_message_t> sends,
   if (list.empty()) return;
   resources_.operations().messages(
       on_stream_,
-      work_for_list(work_for(resources_.state(), {CallKind::send, handle_}, team_.limits), list));
+      work_for_list(work_for(resources_.host_state(), {CallKind::send, handle_}, team_.limits),
+                    list));
 }
 
 }  // namespace warpshmem

@@ -30,36 +30,35 @@ __device__ __forceinline__ const Tree& copy_of(const Tree& tree) {
 
 }  // namespace
 
-// An SM has room for at least `blocks` of the kernel's blocks.
-#define WARPSHMEM_KERNEL(name, Work, blocks)                                           \
-  extern "C" __global__ __launch_bounds__(kBulkThreads, blocks) void warpshmem_##name( \
+#define WARPSHMEM_KERNEL(name, Work)                                              \
+  extern "C" __global__ __launch_bounds__(kBulkThreads, 1) void warpshmem_##name( \
       const __grid_constant__ Work work, const __grid_constant__ DeviceState state)
 
-WARPSHMEM_KERNEL(sync, CollectiveWork, 1) {
+WARPSHMEM_KERNEL(sync, CollectiveWork) {
   await_kernel_before();
   runner_for(work, state).sync();
 }
 
-WARPSHMEM_KERNEL(sweep, CollectiveWork, 1) {
+WARPSHMEM_KERNEL(sweep, CollectiveWork) {
   const Runner runner = runner_for(work, state);
   const Tree& tree = copy_of(runner.tree());
   await_kernel_before();
   runner.sweep(tree);
 }
 
-WARPSHMEM_KERNEL(messages, MessageWork, 1) {
+WARPSHMEM_KERNEL(messages, MessageWork) {
   await_kernel_before();
   runner_for(work.common, state).messages(work);
 }
 
-#define WARPSHMEM_FLAT_KERNELS(name, Call)           \
-  WARPSHMEM_KERNEL(ll_##name, CollectiveWork, 2) {   \
-    await_kernel_before();                           \
-    runner_for(work, state).ll(Call{work.call});     \
-  }                                                  \
-  WARPSHMEM_KERNEL(bulk_##name, CollectiveWork, 1) { \
-    await_kernel_before();                           \
-    runner_for(work, state).bulk(Call{work.call});   \
+#define WARPSHMEM_FLAT_KERNELS(name, Call)         \
+  WARPSHMEM_KERNEL(ll_##name, CollectiveWork) {    \
+    await_kernel_before();                         \
+    runner_for(work, state).ll(Call{work.call});   \
+  }                                                \
+  WARPSHMEM_KERNEL(bulk_##name, CollectiveWork) {  \
+    await_kernel_before();                         \
+    runner_for(work, state).bulk(Call{work.call}); \
   }
 WARPSHMEM_FLAT_CALLS(WARPSHMEM_FLAT_KERNELS)
 

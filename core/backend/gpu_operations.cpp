@@ -1,5 +1,6 @@
 #include "core/backend/gpu_operations.h"
 
+#include <bit>
 #include <cstring>
 #include <vector>
 
@@ -20,17 +21,17 @@ Grid grid_for(std::size_t bytes) {
           kSharingThreads};
 }
 
-/// A thread for each vector that a stripe of an LL call sends, and a few warps for a sync.
+/// A thread for each vector of an LL call's share, or of the rows that RMSNorm takes, and a few
+/// warps for a sync. A wide block has an SM's registers to itself, so crowded ones are half as
+/// wide.
 unsigned threads_for(const CollectiveWork& work) {
-  const auto members = static_cast<std::size_t>(work.shape.size);
-  const std::size_t vectors =
-      divide_up(smaller(work.plan.stripe_bytes, work.call.bytes()), sizeof(Vector));
-  std::size_t wanted = kBulkThreads;
-  if (work.plan.algorithm == Algorithm::sync) wanted = work.shape.is_flat ? 1 : 4 * kWarpThreads;
-  if (work.plan.algorithm == Algorithm::one_shot)
-    wanted = smaller<size_t>(vectors * members, kBulkThreads);
-  if (work.plan.algorithm == Algorithm::two_shot) wanted = smaller<size_t>(vectors, kBulkThreads);
-  return static_cast<unsigned>(smaller<std::size_t>(round_up(wanted, kWarpThreads), kBulkThreads));
+  const Plan& plan = work.plan;
+  if (plan.algorithm == Algorithm::sync) return (work.shape.is_flat ? 1 : 4) * kWarpThreads;
+  const unsigned most = plan.is_crowded ? kBulkThreads / 2 : kBulkThreads;
+  if (plan.share_bytes == 0) return most;
+  const std::size_t bytes = work.call.row_length != 0 ? plan.stripe_bytes : plan.share_bytes;
+  const std::size_t warps = std::bit_ceil(divide_up(bytes, kWarpThreads * sizeof(Vector)));
+  return static_cast<unsigned>(smaller<std::size_t>(warps * kWarpThreads, most));
 }
 
 void require_accessible(const Gpu& gpu, const void* address, const char* what) {

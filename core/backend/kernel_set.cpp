@@ -88,12 +88,12 @@ const Kernel<CollectiveWork>& KernelSet::for_work(const CollectiveWork& work) co
   if (algorithm == Algorithm::sync) return sync;
   if (algorithm == Algorithm::tree) return sweep;
   const CallKind kind = work.call.kind;
-  const bool is_common_sum = FloatSums{work.call.reducer()}.applies();
   const FlatKernels* flat = &any;
-  if (kind == CallKind::reduce && is_common_sum) flat = &reduce;
-  if (kind == CallKind::reduce_scatter && is_common_sum) flat = &reduce_scatter;
+  if (kind == CallKind::reduce) flat = &reduce;
+  if (kind == CallKind::reduce_scatter) flat = &reduce_scatter;
   if (kind == CallKind::fcollect) flat = &fcollect;
   if (kind == CallKind::alltoall) flat = &alltoall;
+  if (!work.is_common()) flat = &any;
   return algorithm == Algorithm::direct ? flat->bulk : flat->ll;
 }
 

@@ -128,6 +128,8 @@ struct AnyReducer {
 };
 
 struct AnyCollective : Collective {
+  static constexpr bool kIsCommon = false;
+
   AnyCollective() = default;
 
   /// As in PyTorch, a sum of bools is their or, and a product their and. Complex numbers only add.
@@ -159,6 +161,28 @@ struct AnyCollective : Collective {
   unsigned divisor_ = 1;
 };
 
+/// A sum, or an average over a power of two. That has the bits of Dividing, from short code.
+template <class Float>
+struct SumOf : FloatReducer<Float> {
+  using Sum = FloatReducer<Float>;
+
+  /// Changes no sum, not even one of zeros.
+  static constexpr uint64_t kNegativeZeros =
+      sizeof(Float) == 2 ? 0x8000800080008000 : 0x8000000080000000;
+
+  explicit WARPSHMEM_INLINE SumOf(unsigned divisor)
+      : Sum{{ReduceOp::sum}}, factor_(reinterpret<float>((127 - lowest_bit(divisor)) << 23)) {}
+
+  [[nodiscard]] WARPSHMEM_INLINE Vector finish(typename Sum::Total total) const {
+    WARPSHMEM_UNROLL
+    for (float& value : total.values) value = product_of(value, factor_);
+    return Sum::finish(total);
+  }
+
+ private:
+  float factor_;
+};
+
 /// The sums and averages of float, half and bfloat16, with no choice left for each vector.
 struct FloatSums {
   AnyReducer any;
@@ -168,20 +192,24 @@ struct FloatSums {
     return op == ReduceOp::sum && type >= ElementType::f16 && type <= ElementType::f32;
   }
 
+  [[nodiscard]] WARPSHMEM_INLINE bool divides() const {
+    return (any.divisor & (any.divisor - 1)) != 0;
+  }
+
+  /// If it divides(), `action` must do that itself.
   template <class Action>
   WARPSHMEM_INLINE void visit(Action action) const {
-    const auto with = [&](auto typed) { action(Dividing<decltype(typed)>{typed, any.divisor}); };
-    if (any.reduction.type == ElementType::bf16)
-      return with(FloatReducer<Bfloat16>{{ReduceOp::sum}});
-    if (any.reduction.type == ElementType::f16) return with(FloatReducer<Half>{{ReduceOp::sum}});
-    with(FloatReducer<float>{{ReduceOp::sum}});
+    if (any.reduction.type == ElementType::bf16) return action(SumOf<Bfloat16>(any.divisor));
+    if (any.reduction.type == ElementType::f16) return action(SumOf<Half>(any.divisor));
+    action(SumOf<float>(any.divisor));
   }
 };
 
-/// A call of a kind that has kernels of its own. If it reduces, FloatSums applies.
+/// A call of a kind that has kernels of its own, and for which CollectiveWork::is_common() holds.
 template <CallKind Known>
 struct CommonCollective : AnyCollective {
   static constexpr CallKind kind = Known;
+  static constexpr bool kIsCommon = true;
 
   [[nodiscard]] WARPSHMEM_INLINE FloatSums reducer() const { return {AnyCollective::reducer()}; }
 };

@@ -2,10 +2,12 @@
 // buffers are symmetric, and otherwise staged, which only the opening flags tell.
 #pragma once
 
+#include "core/collectives/float_sums.h"
 #include "core/collectives/staged.h"
 #include "core/collectives/work.h"
 #include "warpshmem/collectives/direct.h"
 #include "warpshmem/collectives/stripes.h"
+#include "warpshmem/primitives/launch.h"
 
 namespace warpshmem {
 
@@ -39,14 +41,17 @@ class BulkProgram {
     } else {
       direct_at(cursor).prepare();
     }
-    flags_at(cursor).raise(signature(), buffers, true);
+    // The stream has made all that came before this kernel visible, so only its own stores need a
+    // release.
+    const bool has_stored = is_out_of_reach(buffers) || direct_at(cursor).has_prepared();
+    flags_at(cursor).raise(work_.signature, buffers, has_stored);
     lock.verify(member_);
     return cursor;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE unsigned poll(const Cursor& cursor) const {
     bool differ = false;
-    if (!flags_at(cursor).are_raised(signature(), work_.buffers, differ)) return 0;
+    if (!flags_at(cursor).are_raised(work_.signature, work_.buffers, differ)) return 0;
     return differ ? kBuffersDiffer : kReady;
   }
 
@@ -59,27 +64,53 @@ class BulkProgram {
       direct_at(cursor).conclude();
       return false;
     }
-    bool has_shot = true;
+    bool are_alike = true;
     if (cursor.stage == Stage::opening) {
-      const bool are_alike = !member_.group.any(news == kBuffersDiffer);
+      let_next_kernel_start();  // every peer has reached this stripe
+      are_alike = !member_.group.any(news == kBuffersDiffer);
       const bool is_staged =
           are_alike ? is_out_of_reach(work_.buffers) : has_buffer_out_of_reach(cursor);
       cursor.stage = is_staged ? Stage::first_shot : Stage::direct;
-      has_shot = are_alike;
-      if (!is_staged) direct_at(cursor).work(flags_at(cursor), are_alike);
     }
-    if (cursor.stage != Stage::direct && !stage_next(cursor, has_shot)) return false;
+    // Members whose buffers differ have not all sent a first shot.
+    const bool is_direct = cursor.stage == Stage::direct;
+    if (is_direct || (cursor.stage == Stage::first_shot && are_alike)) work(cursor, are_alike);
+    if (!is_direct && !stage_next(cursor, are_alike)) return false;
     member_.group.sync();
     cursor.turn = cursor.turn.next(member_, member_.team.stripes[cursor.stripe], false);
     return true;
   }
 
   WARPSHMEM_INLINE void publish(const Cursor& cursor) const {
-    flags_at(cursor).raise(signature(), {}, true);
+    flags_at(cursor).raise(work_.signature, {}, true);
   }
 
  private:
   static constexpr unsigned kBuffersDiffer = 2;
+
+  /// A direct call's work, or that on a first shot.
+  WARPSHMEM_INLINE void work(const Cursor& cursor, bool are_alike) const {
+    const bool is_direct = cursor.stage == Stage::direct;
+    if (!reduces(call_.kind)) {
+      if (is_direct) return direct_at(cursor).move(flags_at(cursor), are_alike);
+      return staged_at(cursor).collect(cursor.turn.row(), [&](const auto& fan, size_t bytes) {
+        copy_range(member_.group, fan, bytes);
+      });
+    }
+    size_t bytes = 0;
+    const auto choose = [&](auto take) {
+      const auto take_range = [&](const auto& fan, size_t its_bytes) {
+        take(fan);
+        bytes = its_bytes;
+      };
+      if (is_direct)
+        return direct_at(cursor).with_reduction(flags_at(cursor), are_alike, take_range);
+      staged_at(cursor).collect(cursor.turn.row(), take_range);
+    };
+    with_tabled_addresses(member_.group, choose, [&](const auto& fan) {
+      reduce_range(member_.group, fan, bytes, call_.extent.width, call_.reducer());
+    });
+  }
 
   /// Takes what the last exchange has brought, if it `has_shot`, and fills the slots of the next.
   /// False if there is none.
@@ -87,7 +118,6 @@ class BulkProgram {
     const unsigned row = cursor.turn.row();
     if (has_shot) {
       const Staged<Member, Call> piece = staged_at(cursor);
-      if (cursor.stage == Stage::first_shot) piece.collect(row);
       if (cursor.stage == Stage::first_shot && piece.has_two_shots()) {
         cursor.stage = Stage::second_shot;
         return true;
@@ -101,9 +131,6 @@ class BulkProgram {
     return true;
   }
 
-  [[nodiscard]] WARPSHMEM_INLINE Signature signature() const {
-    return signature_of(call_, Scope::host);
-  }
   [[nodiscard]] WARPSHMEM_INLINE FlagExchange<Member> flags_at(const Cursor& cursor) const {
     return {member_, member_.team.stripes[cursor.stripe], cursor.turn};
   }

@@ -10,14 +10,21 @@ namespace warpshmem {
 CollectiveWork work_for(const DeviceState& state, const Collective& call, const TeamLimits& team,
                         const RmsNorm& norm) {
   const bool is_sliced = scatters(call.kind) || gathers(call.kind);
-  return {team.shape,
-          {call, team.shape.size},
-          plan_call(call, team),
-          team.inboxes,
-          team.slots,
-          buffers_of(state, call, team.shape.rank),
-          patience_for(call.bytes() * (is_sliced ? static_cast<size_t>(team.shape.size) : 1)),
-          norm};
+  const auto members = static_cast<size_t>(team.shape.size);
+  CollectiveWork work = {team.shape,
+                         {call, team.shape.size},
+                         plan_call(call, team),
+                         team.inboxes,
+                         team.slots,
+                         signature_of(call, Scope::host),
+                         buffers_of(state, call, team.shape.rank),
+                         patience_for(call.bytes() * (is_sliced ? members : 1)),
+                         norm,
+                         {}};
+  for (size_t rank = 0; team.shape.is_flat && rank < members; ++rank) {
+    work.distances[rank] = state.routes[team.flat_pes[rank]].heap_distance;
+  }
+  return work;
 }
 
 MessageWork work_for_slices(const CollectiveWork& common, const SliceTable& sent,

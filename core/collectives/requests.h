@@ -7,7 +7,7 @@
 
 namespace warpshmem {
 
-/// Unless the plan is `messages`, that is all the work.
+/// Unless the plan is `messages`, that is all the work. `state` has the routes in host memory.
 [[nodiscard]] CollectiveWork work_for(const DeviceState& state, const Collective& call,
                                       const TeamLimits& team, const RmsNorm& norm = {});
 

@@ -10,62 +10,66 @@
 
 namespace warpshmem {
 
-template <class Float>
+constexpr unsigned kRunBytes = 32 * sizeof(Vector);
+constexpr unsigned kMostRuns = RmsNorm::kLongestRow * sizeof(float) / kRunBytes;
+
+/// With `IsWhole`, every row is made of whole, aligned vectors.
+template <class Float, bool IsWhole>
 class RowNormalizer {
  public:
   WARPSHMEM_INLINE RowNormalizer(const CollectiveWork& work, Span span)
       : norm_(work.norm),
         result_(work.call.to() + span.offset),
         residual_(work.norm.residual + span.offset),
-        row_bytes_(work.call.row_length * static_cast<unsigned>(sizeof(Float))),
+        row_bytes_(no_hoist(work.call.row_length) * static_cast<unsigned>(sizeof(Float))),
         bytes_(span.bytes) {}
 
 #ifdef __CUDA_ARCH__
-  /// A warp takes a run of 32 vectors at a time. The first run of each stays in its registers.
-  __device__ __forceinline__ void run(const LibraryBlock& block, float (&sums)[1024]) const {
-    constexpr unsigned kRunBytes = 32 * sizeof(Vector);
+  /// A warp takes a run of 32 vectors at a time. The block's warps, a power of two, form crews that
+  /// each take a row. If a warp has one run, that stays in its registers.
+  __device__ __forceinline__ void run(const LibraryBlock& block, float (&sums)[kMostRuns]) const {
     const unsigned lane = block.rank() % 32;
     const unsigned warp = block.rank() / 32;
-    const auto runs_in_row = static_cast<unsigned>(divide_up(row_bytes_, kRunBytes));
-    const unsigned batch_bytes = 1024 / runs_in_row * row_bytes_;
+    const unsigned warps = block.size() / 32;
+    const unsigned runs = (row_bytes_ + kRunBytes - 1) / kRunBytes;
+    const unsigned crew_bits = 32 - __clz(static_cast<int>(smaller(runs, warps) - 1));
+    const unsigned first_warp = warp >> crew_bits << crew_bits;
     const auto total_of = [](float value) {
       for (unsigned apart = 16; apart != 0; apart /= 2) value += __shfl_xor_sync(~0U, value, apart);
       return value;
     };
-    for (size_t batch = 0; batch < bytes_; batch += batch_bytes) {
-      const unsigned runs = static_cast<unsigned>(smaller<size_t>(bytes_ - batch, batch_bytes)) /
-                            row_bytes_ * runs_in_row;
+    WARPSHMEM_NO_UNROLL
+    for (size_t batch = 0; batch < bytes_; batch += (warps >> crew_bits) * row_bytes_) {
+      const size_t row = batch + (warp >> crew_bits) * row_bytes_;
       const auto for_each_run = [&](auto visit) {
         WARPSHMEM_NO_UNROLL
-        for (unsigned run = warp; run < runs; run += block.size() / 32) {
-          const unsigned row = run / runs_in_row;
-          visit(
-              run, row * runs_in_row, batch + row * row_bytes_,
-              (run - row * runs_in_row) * kRunBytes + lane * static_cast<unsigned>(sizeof(Vector)));
+        for (unsigned run = warp - first_warp; run < runs && row < bytes_; run += warps) {
+          visit(run, run * kRunBytes + lane * unsigned{sizeof(Vector)});
         }
       };
       Vector residual = {};
       Vector weight = {};
       block.sync();
-      for_each_run([&](unsigned run, unsigned /*first*/, size_t row, unsigned offset) {
+      for_each_run([&](unsigned run, unsigned offset) {
         float squares = 0;
         if (offset < row_bytes_) {
-          if (run == warp) weight = load(norm_.weight, offset);
-          const Vector added = add_residual(row, offset, squares);
-          if (run == warp) residual = added;
+          weight = load(norm_.weight, offset);
+          residual = add_residual(row, offset, squares);
         }
-        sums[run] = total_of(squares);
+        sums[first_warp + run] = total_of(squares);
       });
       block.sync();
-      for_each_run([&](unsigned run, unsigned first, size_t row, unsigned offset) {
-        if (run != warp && offset < row_bytes_) {
+      float squares = 0;
+      WARPSHMEM_NO_UNROLL
+      for (unsigned run = lane; run < runs; run += 32) squares += sums[first_warp + run];
+      squares = total_of(squares);
+      for_each_run([&](unsigned /*run*/, unsigned offset) {
+        if (offset >= row_bytes_) return;
+        if (runs > warps) {
           residual = load(residual_ + row, offset);
           weight = load(norm_.weight, offset);
         }
-        float squares = 0;
-        for (unsigned i = lane; i < runs_in_row; i += 32) squares += sums[first + i];
-        squares = total_of(squares);
-        if (offset < row_bytes_) scale(row, offset, residual, weight, squares);
+        scale(row, offset, residual, weight, squares);
       });
     }
   }
@@ -92,7 +96,7 @@ class RowNormalizer {
   using Arithmetic = FloatReducer<Float>;
 
   [[nodiscard]] WARPSHMEM_INLINE Vector load(const char* row, unsigned offset) const {
-    return load_partial(row + offset, vector_bytes(offset, row_bytes_));
+    return load_vector<IsWhole>(row + offset, offset, row_bytes_);
   }
 
   WARPSHMEM_INLINE Vector add_residual(size_t row, unsigned offset, float& squares) const {
@@ -100,7 +104,7 @@ class RowNormalizer {
     auto total = Arithmetic::start(load(residual_ + row, offset));
     Arithmetic{{ReduceOp::sum}}.add(total, sum);
     const Vector rounded = Arithmetic::finish(total);
-    store_partial(residual_ + row + offset, rounded, vector_bytes(offset, row_bytes_));
+    store_vector<IsWhole>(residual_ + row + offset, rounded, offset, row_bytes_);
     total = Arithmetic::start(rounded);
     WARPSHMEM_UNROLL
     for (const float value : total.values) squares += value * value;
@@ -119,8 +123,7 @@ class RowNormalizer {
     WARPSHMEM_UNROLL
     for (float& value : total.values) value *= factor;
     Arithmetic{{ReduceOp::product}}.add(total, weight);
-    store_partial(result_ + row + offset, Arithmetic::finish(total),
-                  vector_bytes(offset, row_bytes_));
+    store_vector<IsWhole>(result_ + row + offset, Arithmetic::finish(total), offset, row_bytes_);
   }
 
   const RmsNorm& norm_;
@@ -131,18 +134,18 @@ class RowNormalizer {
 };
 
 /// The destination's rows in `span` hold the sums, or will once the group has synchronised.
-template <class Group>
+template <bool IsWhole, class Group>
 WARPSHMEM_INLINE void normalize_rows(const Group& group, const CollectiveWork& work, Span span) {
 #ifdef __CUDA_ARCH__
-  __shared__ float sums[1024];
+  __shared__ float sums[kMostRuns];
   const auto run = [&](const auto& rows) { rows.run(group, sums); };
 #else
   const auto run = [&](const auto& rows) { rows.run(group); };
 #endif
   const ElementType type = work.call.reduction.type;
-  if (type == ElementType::bf16) return run(RowNormalizer<Bfloat16>(work, span));
-  if (type == ElementType::f16) return run(RowNormalizer<Half>(work, span));
-  run(RowNormalizer<float>(work, span));
+  if (type == ElementType::bf16) return run(RowNormalizer<Bfloat16, IsWhole>(work, span));
+  if (type == ElementType::f16) return run(RowNormalizer<Half, IsWhole>(work, span));
+  run(RowNormalizer<float, IsWhole>(work, span));
 }
 
 }  // namespace warpshmem

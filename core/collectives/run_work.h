@@ -3,6 +3,7 @@
 
 #include "core/collectives/bulk_program.h"
 #include "core/collectives/crew.h"
+#include "core/collectives/flat_member.h"
 #include "core/collectives/ll_program.h"
 #include "core/collectives/message_list.h"
 #include "core/collectives/rms_norm.h"
@@ -15,7 +16,7 @@
 namespace warpshmem {
 
 /// Adds the end that every stripe of a collective has.
-template <class Member, class Program>
+template <class Member, class Program, bool IsCommon>
 struct WithEnding {
   using Cursor = typename Program::Cursor;
 
@@ -33,7 +34,8 @@ struct WithEnding {
   WARPSHMEM_INLINE bool step(Cursor& cursor, unsigned news) const {
     if (program.step(cursor, news)) return true;
     if (normalizes) {
-      normalize_rows(member.group, work, work.plan.span_of(cursor.stripe, work.call.bytes()));
+      normalize_rows<IsCommon>(member.group, work,
+                               work.plan.span_of(cursor.stripe, work.call.bytes()));
     }
     StripeLock::release(member, member.team.stripes[cursor.stripe]);
     return false;
@@ -43,8 +45,8 @@ struct WithEnding {
 template <bool Locks, class Member, class Call, class Program>
 WARPSHMEM_INLINE void run_program(const Member& member, const Call& call, const Program& program,
                                   const CollectiveWork& work, Crew crew) {
-  const WithEnding<Member, Program> whole = {member, work, program,
-                                             call.kind == CallKind::reduce && call.row_length != 0};
+  const WithEnding<Member, Program, Call::kIsCommon> whole = {
+      member, work, program, call.kind == CallKind::reduce && call.row_length != 0};
   CrewMember(member, whole, crew).play(work.plan.stripes, work.patience, [&](unsigned stripe) {
     if (Locks) StripeLock(member, member.team.stripes[stripe]).verify(member);
     return program.begin(stripe, work.plan.span_of(stripe, work.call.bytes()));
@@ -71,12 +73,14 @@ class WorkRunner {
   /// `call` is that of the work, in a type that may say more of it.
   template <class Call>
   WARPSHMEM_INLINE void ll(const Call& call) const {
-    run_program<false>(member_, call, LlProgram(member_, call, work_), work_, crew_);
+    const FlatMember member(member_, work_);
+    run_program<false>(member, call, LlProgram(member, call, work_), work_, crew_);
   }
 
   template <class Call>
   WARPSHMEM_INLINE void bulk(const Call& call) const {
-    run_program<false>(member_, call, BulkProgram(member_, call, work_), work_, crew_);
+    const FlatMember member(member_, work_);
+    run_program<false>(member, call, BulkProgram(member, call, work_), work_, crew_);
   }
 
   /// `tree` is the team's, or a copy of it.

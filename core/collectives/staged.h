@@ -49,8 +49,10 @@ class Staged {
     });
   }
 
-  /// After the first exchange, this makes our own result. With two shots it also sends that on.
-  WARPSHMEM_INLINE void collect(unsigned row) const {
+  /// After the first exchange, `action(fan, bytes)` is to make our own result, by reducing or by
+  /// copying. With two shots that also sends it on.
+  template <class Action>
+  WARPSHMEM_INLINE void collect(unsigned row, Action action) const {
     const CallKind kind = call_.kind;
     if (gathers(kind) && !scatters(kind)) return;
     const unsigned me = member_.rank();
@@ -70,9 +72,7 @@ class Staged {
           return rank == me ? destination(me) : slot_at(rank, 1 - row);
         },
         is_aligned(source(me)) && is_aligned(destination(me)));
-    const size_t bytes = span_of(me).bytes;
-    if (!reduces(kind)) return copy_range(member_.group, fan, bytes);
-    reduce_range(member_.group, fan, bytes, call_.extent.width, call_.reducer());
+    action(fan, span_of(me).bytes);
   }
 
   /// After the last exchange, this takes what the others have made.

@@ -3,6 +3,7 @@
 
 #include "core/collectives/any_collective.h"
 #include "warpshmem/collectives/algorithm.h"
+#include "warpshmem/copy/partial.h"
 
 namespace warpshmem {
 
@@ -21,10 +22,37 @@ struct CollectiveWork {
   Plan plan;
   Inboxes inboxes;
   Slots slots;
+  Signature signature;
   Vector buffers;     ///< see buffers_of()
   uint32_t patience;  ///< see crew.h
   RmsNorm norm;
+  ptrdiff_t distances[kMostFlat];  ///< to the heaps of a flat team's members
+
+  /// Whether it can run as a CommonCollective. Its sums are FloatSums, and the LL protocol and
+  /// RMSNorm meet only whole, aligned vectors and no division.
+  [[nodiscard]] bool is_common() const {
+    const FloatSums sums = {call.reducer()};
+    if (reduces(call.kind) && !sums.applies()) return false;
+    if (plan.algorithm == Algorithm::direct && call.row_length == 0) return true;
+    if (sums.divides()) return false;
+    return (address_bits(call.destination) | address_bits(call.source) | call.bytes() |
+            address_bits(norm.residual) | address_bits(norm.weight) |
+            call.row_length * call.extent.width) %
+               sizeof(Vector) ==
+           0;
+  }
 };
+
+/// The vector at `address`, which is `offset` into a run of `bytes`.
+template <bool IsWhole>
+WARPSHMEM_INLINE Vector load_vector(const char* address, unsigned offset, unsigned bytes) {
+  return IsWhole ? PlainAccess::load(address) : load_partial(address, vector_bytes(offset, bytes));
+}
+template <bool IsWhole>
+WARPSHMEM_INLINE void store_vector(char* address, Vector vector, unsigned offset, unsigned bytes) {
+  if (IsWhole) return PlainAccess::store(address, vector);
+  store_partial(address, vector, vector_bytes(offset, bytes));
+}
 
 /// The slices of an alltoallv whose counts the backend reads (warpshmem_slices_t).
 struct SliceTable {

@@ -86,12 +86,9 @@ void Resources::start(const HeapLayout& layout) {
                                             *network_);
     const int multiprocessors =
         std::ranges::min(processors_, {}, &Processor::multiprocessors).multiprocessors;
-    // MPS clients overlap in their SMs. If their calls filled them, the blocks of one PE would wait
-    // for room while those of another waited for its flags.
-    const int blocks = std::max(multiprocessors / 2, std::min(multiprocessors, 16));
     team_maker_ = std::make_unique<TeamMaker>(
-        TeamMaker::Limits{team_handles(), std::min(job_.settings.max_blocks, blocks)}, layout,
-        job_.control, job_.teams, *device_, *mappings_, *network_);
+        TeamMaker::Limits{team_handles(), std::min(job_.settings.max_blocks, multiprocessors)},
+        layout, job_.control, job_.teams, *device_, *mappings_, *network_);
     open_local_buffers();
     std::vector<int> shared = job_.world.pes();
     std::erase_if(shared, [&](int pe) {
@@ -158,7 +155,7 @@ std::size_t Resources::team_bytes() const {
                           ", but may be at most ", format_bytes(HeapLayout::kMostTeamBytes));
   }
   const std::size_t mebibytes = device_->heap_kind() == HeapKind::gpu_fixed ? 2
-                                : is_one_node()                             ? 12
+                                : is_one_node()                             ? 16
                                                                             : 32;
   const std::size_t usual = std::max(mebibytes << 20, processors_.size() * kLeastForEachPe);
   return round_up(wanted != 0 ? wanted : usual, kHeapPage);

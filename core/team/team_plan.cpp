@@ -15,6 +15,8 @@ constexpr std::size_t kLine = 128;
 constexpr std::size_t kMostLlStripes = 32;
 /// Larger slots only push the data out of the caches.
 constexpr std::size_t kMostSlotBytes = 512 << 10;
+/// What a narrow block loads at a time. A slot that ends within such a round wastes the rest of it.
+constexpr std::size_t kRoundBytes = 32 << 10;
 /// Over a network, fewer stripes with longer messages do better than more with shorter ones.
 constexpr std::size_t kNetworkStripeBytes = 1536 << 10;
 constexpr std::size_t kNetworkSlotBytes = 128 << 10;
@@ -84,6 +86,7 @@ class Planner {
     plan.limits.is_on_cpu = site_.most_blocks == 0;
     plan.limits.message_stripes = state.pairs.stripes;
     if (is_flat_) {
+      std::copy_n(state.members, pes_.size(), plan.limits.flat_pes);
       plan_slots(plan.limits);
     } else {
       plan_stripes(state.tree);
@@ -139,7 +142,7 @@ class Planner {
     if (stripes == 1) return;
     // A mailbox is a whole number of lines.
     inboxes.plane_bytes = static_cast<std::uint32_t>(std::min<std::size_t>(
-        round_down(scratch_bytes_ * 7 / 20 / 4 / (stripes - 1), kMostFlat * kLine), kPlaneBytes));
+        round_down(scratch_bytes_ / 4 / 4 / (stripes - 1), kMostFlat * kLine), kPlaneBytes));
     inboxes.scratch = take((stripes - 1) * 4 * inboxes.plane_bytes);
   }
 
@@ -148,7 +151,8 @@ class Planner {
     const std::size_t slots = limits.stripes * 2 * (pes_.size() - 1);
     const std::size_t bytes =
         is_alone() ? kMostSlotBytes : round_down((scratch_bytes_ - used_) / slots, kLine);
-    limits.slots.bytes = static_cast<std::uint32_t>(std::min(bytes, kMostSlotBytes));
+    limits.slots.bytes = static_cast<std::uint32_t>(
+        std::min(bytes < kRoundBytes ? bytes : round_down(bytes, kRoundBytes), kMostSlotBytes));
     limits.slots.scratch = take(slots * limits.slots.bytes);
   }
 

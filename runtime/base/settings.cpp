@@ -259,7 +259,7 @@ std::span<const SettingSpec> setting_table() {
        "for one split."},
       {"WARPSHMEM_TEAM_MEMORY", &Settings::team_memory, "", kSame,
        "What each team takes on each member, for its flags and scratch memory: at most 128 MiB, "
-       "rounded up to 2 MiB. Unset: 12 MiB in a job of one node, 32 MiB in a larger one, and 2 MiB "
+       "rounded up to 2 MiB. Unset: 16 MiB in a job of one node, 32 MiB in a larger one, and 2 MiB "
        "with `NVSHMEM_DISABLE_CUDA_VMM`."},
       {"NVSHMEM_MAX_CTAS", Count{&Settings::max_blocks, 1, 65536, true}, "64", kSame,
        "The most blocks that a host or stream collective may use. It never uses more than 64, or "

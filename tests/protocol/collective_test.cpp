@@ -239,7 +239,7 @@ class NumberWrap : public ::testing::TestWithParam<std::size_t> {
   }
 
   [[nodiscard]] bool holds_packet_of(unsigned number) const {
-    const auto& plane = machine.team(0).first_inboxes[number % 2][0];
+    const auto& plane = machine.team(1).first_inboxes[number % 2][0];
     return PlainAccess::load(&plane[200 + 4], 4) >> 16 == (number | Turn::kLlPeriod);
   }
 

@@ -37,7 +37,15 @@ void Pe::run(const CollectiveWork& work, Player player) const {
          [&](const ThreadGroup& threads, Crew crew, std::uint32_t patience) {
            CollectiveWork own = work;
            own.patience = patience;
-           run_work(threads, routes, own, crew);
+           const Algorithm algorithm = work.plan.algorithm;
+           if (work.call.kind != CallKind::reduce || !work.is_common() ||
+               algorithm == Algorithm::tree || player == Player::cpu) {
+             return run_work(threads, routes, own, crew);
+           }
+           // One of the kinds that a GPU has kernels of its own for.
+           const CommonCollective<CallKind::reduce> sum = {own.call};
+           const WorkRunner runner(threads, routes, own, crew);
+           algorithm == Algorithm::direct ? runner.bulk(sum) : runner.ll(sum);
          });
 }
 

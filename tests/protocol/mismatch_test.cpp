@@ -57,6 +57,13 @@ TEST_P(Mismatches, OfCountsAreNamedWhateverAlgorithmsTheyLeadTo) {
   expect_named(GetParam(), {sum(200000), "of 200000"}, {sum(200001), "of 200001"}, "count", false);
 }
 
+// Both calls take the same stripes by the LL protocol, and no member waits for a flag.
+TEST(MismatchedCounts, AreNamedIfOnlyTheirHighBitsDiffer) {
+  expect_named({"Flat", {0, 0}, {1}, {}, {}, 8, 16 << 20},
+               {move(CallKind::fcollect, 1 << 16), "of 65536"},
+               {move(CallKind::fcollect, 2 << 16), "of 131072"}, "count");
+}
+
 TEST_P(Mismatches, OfEveryOtherArgumentAreNamed) {
   for (const Player player : {Player::program_block, Player::blocks}) {
     for (const std::size_t count : {2, 8192, 60000}) {

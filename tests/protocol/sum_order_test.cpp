@@ -77,7 +77,7 @@ class SumOrder : public ::testing::TestWithParam<Layout> {
 };
 
 TEST_P(SumOrder, DependsOnNeitherSizeNorScopeNorBuffers) {
-  for (const std::size_t count : {std::size_t{29}, std::size_t{3001}, std::size_t{70001}}) {
+  for (const std::size_t count : {29, 3000, 70001}) {
     const std::vector<Values> terms = draw_normal(count);
     for (const auto& [player, skew] : {std::pair{Player::program_block, 0},
                                        {Player::program_thread, 6},
@@ -106,6 +106,14 @@ TEST_P(SumOrder, AnAverageIsDividedBeforeItIsRounded) {
     const std::vector<Values> terms = draw_normal(count);
     expect_promised(terms, reduce(terms, Player::blocks, ReduceOp::average).back(), 0,
                     static_cast<float>(members()));
+  }
+}
+
+TEST_P(SumOrder, NegativeZerosKeepTheirSign) {
+  for (const std::size_t count : {8, 200000}) {
+    const std::vector<Values> terms(members(), Values(count, Bfloat16::narrow(-0.0F)));
+    const Values result = reduce(terms, Player::blocks, ReduceOp::sum).back();
+    EXPECT_TRUE(std::ranges::all_of(result, [](Bfloat16 sum) { return sum.bits == 0x8000; }));
   }
 }
 

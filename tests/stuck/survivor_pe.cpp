@@ -64,7 +64,7 @@ void wait_for_peer(Job& job, std::uint64_t* words, const std::uint64_t* ordinary
   const auto work = [&](CallKind kind, std::size_t count, const std::uint64_t* source) {
     const Collective call = {kind,   NVSHMEM_TEAM_WORLD,     words + kWords,
                              source, {count, sizeof *words}, {ReduceOp::sum, ElementType::u64}};
-    return work_for(job.started().state(), call, job.teams().at(NVSHMEM_TEAM_WORLD).limits);
+    return work_for(job.started().host_state(), call, job.teams().at(NVSHMEM_TEAM_WORLD).limits);
   };
   const auto sum = [&](std::size_t count, const std::uint64_t* source) {
     operations.collective(stream, work(CallKind::reduce, count, source));

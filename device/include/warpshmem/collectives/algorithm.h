@@ -8,8 +8,8 @@ namespace warpshmem {
 
 enum class Algorithm : uint8_t {
   sync,      ///< flags.h for a flat team, and tree.h for any other
-  one_shot,  ///< one_shot.h
-  two_shot,  ///< the LL protocol twice: a reduce-scatter, and an allgather
+  one_shot,  ///< one_shot.h, and the library's ll_program.h
+  two_shot,  ///< the latter twice: a reduce-scatter, and an allgather
   fetched,   ///< direct.h
   direct,    ///< direct.h; the library stages the call instead if a buffer is not symmetric
   tree,      ///< tree.h
@@ -61,13 +61,16 @@ struct TeamLimits {
   Inboxes inboxes;  ///< none on the CPU backend
   Slots slots;
   bool is_on_cpu;
+  uint16_t flat_pes[kMostFlat];  ///< by rank, if the team is flat
 };
 
 /// How the library runs a host or stream call.
 struct Plan {
   Algorithm algorithm;
   unsigned stripes;
-  size_t stripe_bytes;  ///< of each slice
+  size_t stripe_bytes;       ///< of each slice
+  unsigned share_bytes = 0;  ///< the most that an LL stripe sends to one member in a shot
+  bool is_crowded = false;   ///< its blocks are so many that they may have to share SMs
 
   [[nodiscard]] WARPSHMEM_INLINE Span span_of(unsigned stripe, size_t bytes) const {
     return Span{0, bytes}.run(stripe, stripe_bytes);
@@ -76,60 +79,82 @@ struct Plan {
 
 #ifndef __CUDA_ARCH__
 
+/// Cuts a call into `wanted` stripes, or `most` if that is fewer.
+inline Plan cut_into_stripes(const Collective& call, Algorithm algorithm, size_t wanted,
+                             size_t most) {
+  // RMSNorm needs whole rows.
+  const size_t granule = call.row_length != 0 ? call.row_length * call.extent.width : 128;
+  const size_t stripes = larger<size_t>(smaller(wanted, most), 1);
+  const size_t each = larger(round_up(divide_up(call.bytes(), stripes), granule), granule);
+  return {algorithm, static_cast<unsigned>(larger<size_t>(divide_up(call.bytes(), each), 1)), each};
+}
+
 /// Sizes are of the traffic that reaches one member. Tuned with `scripts/compare collectives` on an
 /// H200.
+inline Plan plan_flat_call(const Collective& call, const TeamLimits& team, Algorithm alone) {
+  constexpr size_t kOneBlockTraffic = 8 << 10;
+  constexpr size_t kLeastLlStripe = 4 << 10;
+  constexpr size_t kMostOneShotStripe = 24 << 10;
+  constexpr size_t kMostUnsplitSum = 384 << 10;
+  constexpr size_t kMostTwoShotSources = 1 << 20;
+  constexpr size_t kLeastDirectStripe = 32 << 10;
+  constexpr size_t kMostUncrowdedStripe = 96 << 10;
+
+  const size_t bytes = call.bytes();
+  const auto members = static_cast<unsigned>(team.shape.size);
+  // PEs that share a GPU under MPS overlap in their SMs, and blocks on one SM take turns at fences.
+  const unsigned uncrowded = larger(team.stripes / 2, smaller(team.stripes, 16U));
+  const auto striped = [&](Algorithm algorithm, size_t wanted, size_t most) {
+    Plan plan = cut_into_stripes(call, algorithm, wanted, most);
+    plan.is_crowded = plan.stripes > uncrowded;
+    return plan;
+  };
+  const auto by_ll = [&](Algorithm algorithm, size_t traffic) {
+    const size_t wanted = traffic <= kOneBlockTraffic ? 1 : divide_up(traffic, kLeastLlStripe);
+    Plan plan = striped(algorithm, wanted, team.inboxes.stripes);
+    const size_t stripe = smaller(plan.stripe_bytes, bytes);
+    plan.share_bytes = static_cast<unsigned>(
+        algorithm == Algorithm::two_shot ? round_up(divide_up(stripe, members), 128) : stripe);
+    return plan;
+  };
+  const auto fits_inboxes = [&](const Plan& plan) {
+    const unsigned plane = plan.stripes == 1 ? kPlaneBytes : team.inboxes.plane_bytes;
+    return plan.share_bytes <= mailbox_bytes(plane, members);
+  };
+  if (team.inboxes.stripes == 0 || bytes == 0) {
+    return alone == Algorithm::one_shot ? by_ll(alone, 0) : striped(alone, 1, 1);
+  }
+
+  const size_t from_peers = larger(members - 1, 1U) * bytes;
+  const bool can_split = call.kind == CallKind::reduce && members > 2;
+  if (from_peers <= kMostOneShotStripe * team.inboxes.stripes &&
+      (!can_split || from_peers <= kMostUnsplitSum)) {
+    const Plan one_shot = by_ll(Algorithm::one_shot, from_peers);
+    if (fits_inboxes(one_shot)) return one_shot;
+  }
+  if (can_split && members * bytes <= kMostTwoShotSources) {
+    const Plan two_shot = by_ll(Algorithm::two_shot, bytes);
+    if (fits_inboxes(two_shot)) return two_shot;
+  }
+  const size_t traffic = scatters(call.kind) || gathers(call.kind) ? members * bytes : bytes;
+  return striped(Algorithm::direct, traffic / kLeastDirectStripe,
+                 traffic <= uncrowded * kMostUncrowdedStripe ? uncrowded : team.stripes);
+}
+
 inline Plan plan_call(const Collective& call, const TeamLimits& team) {
-  constexpr size_t kOneBlockTraffic = 4 << 10;
-  constexpr size_t kLlStripeTraffic = 4 << 10;
-  constexpr size_t kOneShotTraffic = 1 << 20;
-  constexpr size_t kOneShotReduceTraffic = 512 << 10;
-  constexpr size_t kTwoShotTraffic = 512 << 10;
-  constexpr size_t kDirectStripeTraffic = 32 << 10;
   constexpr size_t kNetworkStripeTraffic = 128 << 10;
   // One thread plays all of a CPU's stripes, so more of them only make its messages shorter.
   constexpr size_t kLeastMessageOfCpu = 256 << 10;
 
-  const size_t bytes = call.bytes();
-  const auto members = static_cast<unsigned>(team.shape.size);
-  // RMSNorm needs whole rows.
-  const size_t granule = call.row_length != 0 ? call.row_length * call.extent.width : 128;
-  const auto divide = [&](Algorithm algorithm, size_t wanted, unsigned most) -> Plan {
-    const size_t stripes = larger<size_t>(smaller<size_t>(wanted, most), 1);
-    const size_t each = larger(round_up(divide_up(bytes, stripes), granule), granule);
-    return {algorithm, static_cast<unsigned>(larger<size_t>(divide_up(bytes, each), 1)), each};
-  };
-  const auto fits_inboxes = [&](const Plan& plan, size_t message_bytes) {
-    const unsigned plane = plan.stripes == 1 ? kPlaneBytes : team.inboxes.plane_bytes;
-    return message_bytes <= mailbox_bytes(plane, members);
-  };
-
-  const Algorithm alone = choose_algorithm(call.kind, bytes, team.shape, Scope::host);
-  const size_t traffic = scatters(call.kind) || gathers(call.kind) ? members * bytes : bytes;
+  const Algorithm alone = choose_algorithm(call.kind, call.bytes(), team.shape, Scope::host);
   if (alone == Algorithm::sync) return {alone, 1, 0};
   if (alone == Algorithm::messages) return {alone, team.message_stripes, 0};
-  if (alone == Algorithm::tree) {
-    const size_t each =
-        team.is_on_cpu ? smaller(members, 8U) * kLeastMessageOfCpu : kNetworkStripeTraffic;
-    return divide(alone, traffic / each, team.stripes);
-  }
-  if (team.inboxes.stripes == 0 || bytes == 0) return divide(alone, 1, 1);
-
-  const size_t all_to_all = members * bytes;
-  const bool can_split = call.kind == CallKind::reduce && members > 2;
-  const Plan one_shot =
-      divide(Algorithm::one_shot,
-             all_to_all <= kOneBlockTraffic ? 1 : divide_up(all_to_all, kLlStripeTraffic),
-             team.inboxes.stripes);
-  if (all_to_all <= (can_split ? kOneShotReduceTraffic : kOneShotTraffic) &&
-      fits_inboxes(one_shot, smaller(one_shot.stripe_bytes, bytes))) {
-    return one_shot;
-  }
-  const Plan two_shot = divide(Algorithm::two_shot, bytes / kLlStripeTraffic, team.inboxes.stripes);
-  if (call.kind == CallKind::reduce && bytes <= kTwoShotTraffic &&
-      fits_inboxes(two_shot, round_up(divide_up(two_shot.stripe_bytes, members), 128))) {
-    return two_shot;
-  }
-  return divide(Algorithm::direct, traffic / kDirectStripeTraffic, team.stripes);
+  if (alone != Algorithm::tree) return plan_flat_call(call, team, alone);
+  const auto members = static_cast<size_t>(team.shape.size);
+  const size_t traffic = (scatters(call.kind) || gathers(call.kind) ? members : 1) * call.bytes();
+  const size_t each =
+      team.is_on_cpu ? smaller<size_t>(members, 8) * kLeastMessageOfCpu : kNetworkStripeTraffic;
+  return cut_into_stripes(call, alone, traffic / each, team.stripes);
 }
 
 #endif

@@ -35,34 +35,45 @@ WARPSHMEM_INLINE Fan<From, To> fan_of(unsigned sources, From from, unsigned targ
   return {sources, from, targets, to, is_alike};
 }
 
+#ifndef __CUDACC_RTC__  // which refuses a generic lambda
+
 constexpr unsigned kMostTabled = kOnHost ? kMostInNode : kMostFlat;
 
-/// Calls `action` with a fan whose addresses have been worked out once, and not for each batch. It
-/// has no more than kMostTabled of each kind.
-template <class Group, class Fan, class Action>
-WARPSHMEM_INLINE void with_tabled_addresses(const Group& group, const Fan& fan, Action action) {
+/// Calls `action(fan)` with a fan whose addresses have been worked out once, and not for each
+/// batch. `choose(take)` calls `take` with the original, which has no more than kMostTabled of each
+/// kind. So several kinds of fan can share one copy of the action's code. The fan `is_alike` only
+/// if it is aligned.
+template <class Group, class Choose, class Action>
+WARPSHMEM_INLINE void with_tabled_addresses(const Group& group, Choose choose, Action action) {
   struct Table {
     const char* from[kMostTabled];
     char* to[kMostTabled];
   };
+  unsigned sources = 0;
+  unsigned targets = 0;
   with_common_memory<Table>(
       group,
       [&](Table& table, GroupPlace fillers) {
         bool is_skewed = false;
-        WARPSHMEM_NO_UNROLL
-        for (unsigned i = fillers.rank(); i < larger(fan.sources, fan.targets);
-             i += fillers.size()) {
-          if (i < fan.sources) is_skewed |= address_bits(table.from[i] = fan.from(i)) % 16 != 0;
-          if (i < fan.targets) is_skewed |= address_bits(table.to[i] = fan.to(i)) % 16 != 0;
-        }
+        choose([&](const auto& fan) {
+          sources = fan.sources;
+          targets = fan.targets;
+          WARPSHMEM_NO_UNROLL
+          for (unsigned i = fillers.rank(); i < larger(sources, targets); i += fillers.size()) {
+            if (i < sources) is_skewed |= address_bits(table.from[i] = fan.from(i)) % 16 != 0;
+            if (i < targets) is_skewed |= address_bits(table.to[i] = fan.to(i)) % 16 != 0;
+          }
+        });
         return is_skewed;
       },
       [&](const Table& table, bool is_skewed) {
         action(fan_of(
-            fan.sources, [&](unsigned i) { return table.from[i]; }, fan.targets,
+            sources, [&](unsigned i) { return table.from[i]; }, targets,
             [&](unsigned i) { return table.to[i]; }, !is_skewed));
       });
 }
+
+#endif
 
 /// Some warps of one of the library's groups.
 template <class Group>
@@ -92,9 +103,9 @@ WARPSHMEM_INLINE void share_out(const Group& group, unsigned jobs, Visit visit) 
   }
 }
 
-/// How many loads a thread keeps in flight: `kDepth` vectors from each of `kTerms` sources after
-/// the first. A program's kernel must fit in 64 registers with whatever else it holds, and a
-/// block's arguments are uniform, which leaves it the most room.
+/// How many loads a thread keeps in flight: `kDepth` vectors from each of two sources. A program's
+/// kernel must fit in 64 registers with whatever else it holds, and a block's arguments are
+/// uniform, which leaves it the most room.
 template <class Group, class Reducer>
 struct ReduceLoads {
   static constexpr unsigned kTotalBytes = sizeof(typename Reducer::Total);
@@ -103,12 +114,10 @@ struct ReduceLoads {
   static constexpr unsigned kGivenUp =
       kScope<Group> != Scope::block && WARPSHMEM_SPARES_REGISTERS ? 1 : kLoadsGivenUp;
 
-  static constexpr unsigned kTerms = kIsLibrary && kWidening <= 2 && !kOnHost ? 3 : 1;
   static constexpr unsigned kDepth =
-      !kIsLibrary      ? (kWidening == 1 ? 4 - kGivenUp - WARPSHMEM_SPARES_REGISTERS : 2 - kGivenUp)
-      : kOnHost        ? 4
-      : kWidening <= 2 ? 2
-                       : 1;
+      !kIsLibrary ? (kWidening == 1 ? 4 - kGivenUp - WARPSHMEM_SPARES_REGISTERS : 2 - kGivenUp)
+      : kOnHost || kWidening <= 2 ? 4
+                                  : 1;
 };
 
 /// One thread's work on `length` bytes, up to a vector, at any alignment.
@@ -139,7 +148,7 @@ WARPSHMEM_INLINE void reduce_aligned(const Group& group, const Fan& fan, Span sp
   Vectors::for_each(group, span.bytes, [&](size_t start, unsigned left) {
     const size_t offset = span.offset + start;
     Vectors batch(PlainAccess{}, fan.from(0) + offset, left);
-    Vectors terms[Loads::kTerms];
+    Vectors terms;
     typename Reducer::Total totals[Loads::kDepth] = {};
     const auto start_totals = [&] {
       WARPSHMEM_UNROLL
@@ -150,18 +159,12 @@ WARPSHMEM_INLINE void reduce_aligned(const Group& group, const Fan& fan, Span sp
     // Terms are loaded one turn before they are added. Within one turn, ptxas would save registers
     // by adding each vector before it loads the next.
     WARPSHMEM_NO_UNROLL
-    for (unsigned next = no_hoist(1U);; next += Loads::kTerms) {
-      WARPSHMEM_UNROLL
-      for (unsigned k = 0; k < Loads::kTerms; ++k) {
-        if (next == 1 || next + k - Loads::kTerms >= fan.sources) continue;
+    for (unsigned next = no_hoist(1U);; ++next) {
+      if (next != 1) {
         WARPSHMEM_UNROLL
-        for (unsigned i = 0; i < Loads::kDepth; ++i) reducer.add(totals[i], terms[k][i]);
+        for (unsigned i = 0; i < Loads::kDepth; ++i) reducer.add(totals[i], terms[i]);
       }
-      WARPSHMEM_UNROLL
-      for (unsigned k = 0; k < Loads::kTerms; ++k) {
-        if (next + k < fan.sources)
-          terms[k] = Vectors(PlainAccess{}, fan.from(next + k) + offset, left);
-      }
+      if (next < fan.sources) terms = Vectors(PlainAccess{}, fan.from(next) + offset, left);
       if (Loads::kWidening != 1 && next == 1) start_totals();
       if (next >= fan.sources) break;
     }
@@ -172,23 +175,31 @@ WARPSHMEM_INLINE void reduce_aligned(const Group& group, const Fan& fan, Span sp
   });
 }
 
-/// Elements have `width` bytes. A target may be one of the sources.
+/// Reduces what of the range is no aligned vector, and gives the rest.
 template <class Group, class Fan, class Reducer>
-WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t bytes, size_t width,
+WARPSHMEM_INLINE Span reduce_edges(const Group& group, const Fan& fan, size_t bytes, size_t width,
                                    const Reducer& reducer) {
   size_t head = smaller((0 - address_bits(fan.to(0))) % sizeof(Vector), bytes);
   if ((head & (width - 1)) != 0 || !fan.aligns_after(head)) head = bytes;
   const size_t body = (bytes - head) / sizeof(Vector) * sizeof(Vector);
   const size_t edges = round_up(head, sizeof(Vector)) + bytes - head - body;
+  WARPSHMEM_NO_UNROLL
+  for (size_t place = group.rank() * sizeof(Vector); place < edges;
+       place += group.size() * sizeof(Vector)) {
+    const size_t offset = place < head ? place : head + body;
+    combine_vector(fan, offset, vector_bytes(offset, place < head ? head : bytes), reducer, false);
+  }
+  return {head, body};
+}
+
+/// Elements have `width` bytes. A target may be one of the sources.
+template <class Group, class Fan, class Reducer>
+WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t bytes, size_t width,
+                                   const Reducer& reducer) {
   reducer.visit([&](WARPSHMEM_AUTO_OR(Reducer) typed) {
-    WARPSHMEM_NO_UNROLL
-    for (size_t place = group.rank() * sizeof(Vector); place < edges;
-         place += group.size() * sizeof(Vector)) {
-      const size_t offset = place < head ? place : head + body;
-      combine_vector(fan, offset, vector_bytes(offset, place < head ? head : bytes), typed, false);
-    }
     // The body comes last, when the edges need no more registers.
-    reduce_aligned<ReduceLoads<Group, decltype(typed)>>(group, fan, {head, body}, typed);
+    const Span body = reduce_edges(group, fan, bytes, width, typed);
+    reduce_aligned<ReduceLoads<Group, decltype(typed)>>(group, fan, body, typed);
   });
 }
 

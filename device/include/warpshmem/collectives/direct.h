@@ -45,24 +45,46 @@ class Direct {
   /// Comes before the opening flag. If the source is the first slice of the destination, peers are
   /// about to overwrite it, so it moves to our own.
   WARPSHMEM_INLINE void prepare() const {
-    if (!gathers(call_.kind) || scatters(call_.kind) || !is_in_first_slice()) return;
+    if (!has_prepared()) return;
     copy_locally(member_.group, call_.to() + own_slice(), call_.from() + span_.offset, span_.bytes);
     member_.group.sync();
   }
 
-  /// `are_alike` if every member's flag has the same buffers. A broadcast that is `fetched` has
-  /// each member copy the root's source for itself.
-  WARPSHMEM_INLINE void work(const FlagExchange<Member>& flags, bool are_alike,
+  [[nodiscard]] WARPSHMEM_INLINE bool has_prepared() const {
+    return gathers(call_.kind) && !scatters(call_.kind) && is_in_first_slice();
+  }
+
+  /// The work of a call that reduces: it calls `action(fan, bytes)`. Unless the call scatters, each
+  /// member computes one part of the span for all. `are_alike` if every member's flag has the same
+  /// buffers.
+  template <class Action>
+  WARPSHMEM_INLINE void with_reduction(const FlagExchange<Member>& flags, bool are_alike,
+                                       Action action) const {
+    const Peers peers = {*this, flags, are_alike};
+    const CallKind kind = call_.kind;
+    const Span span = scatters(kind) ? span_ : span_.part(member_.rank(), member_.size());
+    const size_t source = scatters(kind) ? own_slice() : span.offset;
+    const size_t target = scatters(kind) && is_in_first_slice() ? source : span.offset;
+    const auto fan = fan_of(
+        member_.size(), [&](unsigned rank) { return peers.from(rank) + source; },
+        kind == CallKind::reduce ? member_.size() : 1,
+        [&](unsigned i) {
+          if (scatters(kind)) return call_.to() + target;
+          return peers.to(is_to_root(kind) ? root() : member_.rank_after(i + 1)) + target;
+        },
+        peers.are_alike);
+    action(fan, span.bytes);
+  }
+
+  /// The work of any other. A broadcast that is `fetched` has each member copy the root's source
+  /// for itself.
+  WARPSHMEM_INLINE void move(const FlagExchange<Member>& flags, bool are_alike,
                              bool fetched = false) const {
     const Peers peers = {*this, flags, are_alike};
-    if (reduces(call_.kind)) {
-      reduce(peers);
-    } else {
-      share_out(member_.group, call_.kind == CallKind::alltoall ? member_.size() : 1,
-                [&](unsigned i, const WARPSHMEM_AUTO_OR(typename Member::GroupType) & group) {
-                  move(group, peers, member_.rank_after(i + 1), fetched);
-                });
-    }
+    share_out(member_.group, call_.kind == CallKind::alltoall ? member_.size() : 1,
+              [&](unsigned i, const WARPSHMEM_AUTO_OR(typename Member::GroupType) & group) {
+                move_for(group, peers, member_.rank_after(i + 1), fetched);
+              });
   }
 
   /// Comes after the closing flags. If the destination is the first slice of the source, peers were
@@ -108,27 +130,10 @@ class Direct {
     return call_.to() == call_.from() && member_.rank() != 0 && (!is_rooted || is_root());
   }
 
-  /// Unless the call scatters, each member computes one part of the span for all.
-  WARPSHMEM_INLINE void reduce(const Peers& peers) const {
-    const CallKind kind = call_.kind;
-    const Span span = scatters(kind) ? span_ : span_.part(member_.rank(), member_.size());
-    const size_t source = scatters(kind) ? own_slice() : span.offset;
-    const size_t target = scatters(kind) && is_in_first_slice() ? source : span.offset;
-    const auto fan = fan_of(
-        member_.size(), [&](unsigned rank) { return peers.from(rank) + source; },
-        kind == CallKind::reduce ? member_.size() : 1,
-        [&](unsigned i) {
-          if (scatters(kind)) return call_.to() + target;
-          return peers.to(is_to_root(kind) ? root() : member_.rank_after(i + 1)) + target;
-        },
-        peers.are_alike);
-    reduce_range(member_.group, fan, span.bytes, call_.extent.width, call_.reducer());
-  }
-
   /// `peer` serves an alltoall.
   template <class Group>
-  WARPSHMEM_INLINE void move(const Group& group, const Peers& peers, unsigned peer,
-                             bool fetched) const {
+  WARPSHMEM_INLINE void move_for(const Group& group, const Peers& peers, unsigned peer,
+                                 bool fetched) const {
     const CallKind kind = call_.kind;
     // The targets are `targets` members, in the order of rank_after() from `first` on, but for the
     // root of a broadcast.
@@ -197,6 +202,17 @@ class Direct {
   Span span_;
 };
 
+template <class Member, class Call>
+struct ReduceRange {
+  const Member& member;
+  const Call& call;
+
+  template <class Fan>
+  WARPSHMEM_INLINE void operator()(const Fan& fan, size_t bytes) const {
+    reduce_range(member.group, fan, bytes, call.extent.width, call.reducer());
+  }
+};
+
 /// A whole device call. A broadcast that is `fetched` takes one exchange: the root's flag says that
 /// its source is ready, and each other member's that it has fetched a copy. That halves the fences,
 /// but the root's link carries the data once for each member.
@@ -229,7 +245,11 @@ WARPSHMEM_INLINE void run_direct(const Member& member, const Call& call, bool fe
     if (!opens) break;
     const bool are_alike = !member.group.any(differ);
     if (member.is_aborted()) return;
-    direct().work(flags, are_alike, fetched);
+    if constexpr (reduces(Call::kind)) {
+      direct().with_reduction(flags, are_alike, ReduceRange<Member, Call>{member, call});
+    } else {
+      direct().move(flags, are_alike, fetched);
+    }
     member.group.sync();
     if (!fetched) turn = turn.next(member, stripe, false);
   }

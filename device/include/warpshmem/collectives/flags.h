@@ -6,6 +6,7 @@
 // n + 2 before all have entered n + 1, and so have finished with n.
 #pragma once
 
+#include "../transport/p2p.h"
 #include "member.h"
 
 namespace warpshmem {
@@ -73,7 +74,7 @@ class FlagExchange {
     WARPSHMEM_NO_UNROLL
     for (unsigned place = member_.group.rank() + 1; place <= member_.size();
          place += member_.group.size()) {
-      const auto link = member_.routes.mapped(member_.pe(member_.rank_after(place)));
+      const P2p link(member_.distance_to(member_.rank_after(place)));
       link.store_flags(&flag.call, turn_.stamp(signature.count, signature.form));
       if (is_whole) link.store_flags(&flag.buffers, turn_.stamp(buffers.low, buffers.high));
     }

@@ -26,8 +26,7 @@ WARPSHMEM_INLINE constexpr unsigned mailbox_bytes(unsigned plane_bytes, unsigned
 template <class Member>
 class LlExchange {
  public:
-  /// The digest is the whole signature while the count and the row length are below 2^16. A larger
-  /// call has several stripes, and waits for the flags first.
+  /// The digest is the whole signature while the count and the row length are below 2^24.
   WARPSHMEM_INLINE LlExchange(const Member& member, Stripe& stripe, char* inboxes,
                               unsigned plane_bytes, Turn turn, Signature signature)
       : member_(member),
@@ -37,10 +36,12 @@ class LlExchange {
         number_(turn.ll_number()),
         signature_(signature) {}
 
+  [[nodiscard]] WARPSHMEM_INLINE bool is_wipe_due() const { return number_ >= Turn::kLlPeriod - 2; }
+
   /// Numbers repeat, so each inbox is wiped once in their period. No peer can write the idle inbox
   /// until it has our part of this exchange, and the fence puts the wipe before that.
   WARPSHMEM_INLINE void wipe_idle_inbox_if_due() const {
-    if (number_ < Turn::kLlPeriod - 2) return;
+    if (!is_wipe_due()) return;
     char* const inbox = inboxes_ + (1 - number_ % 2) * 2 * plane_bytes_;
     member_.group.sync();
     for_each_vector(member_.group, 2 * plane_bytes_,
@@ -95,10 +96,13 @@ class LlExchange {
 
   /// No tag is zero.
   [[nodiscard]] WARPSHMEM_INLINE uint32_t tag(unsigned word) const {
+    // Only the library's calls are so long that they need the last word.
+    const uint64_t rest =
+        Member::kIsLibrary ? signature_.count >> 16 | signature_.form >> 32 << 8 : 0;
     const uint64_t digest = word == 0   ? signature_.count
                             : word == 1 ? signature_.form
                             : word == 2 ? signature_.form >> 16
-                                        : 0;
+                                        : rest;
     return (number_ | Turn::kLlPeriod) << 16 | (static_cast<uint32_t>(digest) & 0xffff);
   }
   [[nodiscard]] WARPSHMEM_INLINE Vector tagged(uint64_t payload, unsigned first_word) const {

@@ -1,4 +1,4 @@
-// A flat team's small collectives: every member sends to every member by the LL protocol, itself
+// A flat team's small device calls: every member sends to every member by the LL protocol, itself
 // included, and then reads its inbox. Only inboxes are written remotely, so the buffers may be any
 // memory, and no member waits for another before it sends.
 #pragma once
@@ -63,36 +63,33 @@ WARPSHMEM_INLINE Vector reduce_mailboxes(const Member& member, const LlExchange<
   return reducer.finish(total);
 }
 
-/// `span` is the stripe's part of each slice. A member that has no payload for another sends one
+/// A member that has no payload for another sends one
 /// empty vector, so that everyone still hears from everyone.
 template <class Member, class Call>
 WARPSHMEM_INLINE void send_one_shot(const Member& member, const LlExchange<Member>& exchange,
-                                    const Call& call, Span span) {
-  const auto bytes = static_cast<unsigned>(span.bytes);
+                                    const Call& call) {
+  const auto bytes = static_cast<unsigned>(call.bytes());
   const bool is_silent = is_from_root(call.kind) && member.shape.rank != call.root;
   const unsigned sent = has_given_up(member.abort_flag()) ? 0 : is_silent ? 1 : bytes;
   for_each_message(member, sent, [&](unsigned rank, unsigned offset) {
-    const bool is_empty =
-        is_silent || (is_to_root(call.kind) && static_cast<int>(rank) != call.root);
-    if (is_to_root(call.kind) && is_empty && offset != 0) return;
-    const size_t start = span.offset + (scatters(call.kind) ? rank * call.bytes() : 0) + offset;
+    const size_t start = (scatters(call.kind) ? rank * call.bytes() : 0) + offset;
     exchange.send(
         rank, offset,
-        is_empty ? Vector{} : load_partial(call.from() + start, vector_bytes(offset, bytes)));
+        is_silent ? Vector{} : load_partial(call.from() + start, vector_bytes(offset, bytes)));
   });
 }
 
 /// The group has synchronised since it sent, so the destination may overlap the source.
 template <class Member, class Call>
 WARPSHMEM_INLINE void receive_one_shot(const Member& member, const LlExchange<Member>& exchange,
-                                       const Call& call, Span span) {
-  const auto bytes = static_cast<unsigned>(span.bytes);
+                                       const Call& call) {
+  const auto bytes = static_cast<unsigned>(call.bytes());
   const auto store = [&](size_t slice, unsigned offset, Vector payload) {
-    store_partial(call.to() + slice + span.offset + offset, payload, vector_bytes(offset, bytes));
+    store_partial(call.to() + slice + offset, payload, vector_bytes(offset, bytes));
   };
-  if (is_from_root(call.kind) || (is_to_root(call.kind) && member.shape.rank != call.root)) {
-    // The root's vectors if they are for us, and then the first of each member.
-    const unsigned padded = is_to_root(call.kind) ? 0 : round_up(bytes, sizeof(Vector));
+  if (is_from_root(call.kind)) {
+    // The root's vectors, and then the first of each member.
+    const unsigned padded = round_up(bytes, sizeof(Vector));
     for_each_vector(member.group, padded + member.size() * sizeof(Vector), [&](unsigned place) {
       const bool is_payload = place < padded;
       const unsigned rank = is_payload ? call.root : (place - padded) / sizeof(Vector);
@@ -121,14 +118,13 @@ WARPSHMEM_INLINE void run_one_shot(const Member& member, const Call& call) {
   const StripeLock lock(member, stripe);
   const LlExchange<Member> exchange(member, stripe, member.team.first_inboxes[0][0], kPlaneBytes,
                                     turn, signature);
-  const Span span = {0, call.bytes()};
   exchange.wipe_idle_inbox_if_due();
-  send_one_shot(member, exchange, call, span);
+  send_one_shot(member, exchange, call);
   // Nobody waits for these flags. They name the call if it is the wrong one.
   FlagExchange<Member>(member, stripe, turn).raise(signature, {}, false);
   lock.verify(member);
   member.group.sync();
-  receive_one_shot(member, exchange, call, span);
+  receive_one_shot(member, exchange, call);
   StripeLock::release(member, stripe);
   member.group.sync();
 }

@@ -93,16 +93,21 @@ struct FloatReducer {
   Reduction reduction;
 
   static WARPSHMEM_INLINE Total start(Vector term) {
-    const auto elements = reinterpret<Elements>(term);
     Total total;
-    WARPSHMEM_UNROLL
-    for (unsigned i = 0; i < kCount; ++i) {
-      const Float element = elements.values[i];
-      if constexpr (sizeof(Float) < sizeof(Wide)) {
-        total.values[i] = element.widen();
-      } else {
-        total.values[i] = element;
+    if constexpr (sizeof(Float) == 2) {
+      const auto words = reinterpret<Words>(term);
+      WARPSHMEM_UNROLL
+      for (unsigned i = 0; i < kCount; i += 2) {
+        const FloatPair pair = Float::widen_pair(words.values[i / 2]);
+        total.values[i] = pair.low;
+        total.values[i + 1] = pair.high;
       }
+    } else if constexpr (sizeof(Float) == 1) {
+      const auto elements = reinterpret<Elements>(term);
+      WARPSHMEM_UNROLL
+      for (unsigned i = 0; i < kCount; ++i) total.values[i] = elements.values[i].widen();
+    } else {
+      total = reinterpret<Total>(term);
     }
     return total;
   }
@@ -117,16 +122,21 @@ struct FloatReducer {
   }
 
   static WARPSHMEM_INLINE Vector finish(const Total& total) {
-    Elements elements;
-    WARPSHMEM_UNROLL
-    for (unsigned i = 0; i < kCount; ++i) {
-      if constexpr (sizeof(Float) < sizeof(Wide)) {
-        elements.values[i] = Float::narrow(total.values[i]);
-      } else {
-        elements.values[i] = total.values[i];
+    if constexpr (sizeof(Float) == 2) {
+      Words words;
+      WARPSHMEM_UNROLL
+      for (unsigned i = 0; i < kCount; i += 2) {
+        words.values[i / 2] = Float::narrow_pair({total.values[i], total.values[i + 1]});
       }
+      return reinterpret<Vector>(words);
+    } else if constexpr (sizeof(Float) == 1) {
+      Elements elements;
+      WARPSHMEM_UNROLL
+      for (unsigned i = 0; i < kCount; ++i) elements.values[i] = Float::narrow(total.values[i]);
+      return reinterpret<Vector>(elements);
+    } else {
+      return reinterpret<Vector>(total);
     }
-    return reinterpret<Vector>(elements);
   }
 
   template <class Action>
@@ -137,6 +147,9 @@ struct FloatReducer {
  private:
   struct Elements {
     Float values[kCount];
+  };
+  struct Words {
+    uint32_t values[4];
   };
 
   template <class Operation>

@@ -188,7 +188,8 @@ class TreeMoves {
       if (flows_.level().size <= kMostTabled && (pitch == move.range.bytes || pitch >= kLeastRun)) {
         WARPSHMEM_NO_UNROLL
         for (uint32_t skip = 0; skip < move.range.bytes; skip += pitch) {
-          with_tabled_addresses(member_.group, fan_at(move, skip), [&](const auto& fan) {
+          const auto choose = [&](auto take) { take(fan_at(move, skip)); };
+          with_tabled_addresses(member_.group, choose, [&](const auto& fan) {
             if (copies) return copy_range(group, fan, width);
             reduce_range(group, fan, width, call_.extent.width, reducer);
           });

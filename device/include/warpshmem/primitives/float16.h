@@ -30,6 +30,12 @@ WARPSHMEM_INLINE float product_of(float a, float b) {
 WARPSHMEM_INLINE double sum_of(double a, double b) { return a + b; }
 WARPSHMEM_INLINE double product_of(double a, double b) { return a * b; }
 
+/// Neighbouring elements, of which `low` has the lower address.
+struct FloatPair {
+  float low;
+  float high;
+};
+
 struct Half {
   uint16_t bits;
 
@@ -68,6 +74,30 @@ struct Half {
     return {static_cast<uint16_t>(sign | rounded)};
 #endif
   }
+
+  /// The same for the two elements of a word, in far fewer instructions.
+  static WARPSHMEM_INLINE FloatPair widen_pair(uint32_t word) {
+#ifdef __CUDA_ARCH__
+    FloatPair pair;
+    asm("{ .reg .b16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b; }"
+        : "=f"(pair.low), "=f"(pair.high)
+        : "r"(word));
+    return pair;
+#else
+    return {Half{static_cast<uint16_t>(word)}.widen(),
+            Half{static_cast<uint16_t>(word >> 16)}.widen()};
+#endif
+  }
+
+  static WARPSHMEM_INLINE uint32_t narrow_pair(FloatPair pair) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    uint32_t word;
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(pair.low), "f"(pair.high));
+    return word;
+#else
+    return narrow(pair.low).bits | uint32_t{narrow(pair.high).bits} << 16;
+#endif
+  }
 };
 
 struct Bfloat16 {
@@ -86,6 +116,20 @@ struct Bfloat16 {
     const auto word = reinterpret<uint32_t>(wide);
     if ((word & 0x7fffffffU) > 0x7f800000) return {0x7fff};
     return {static_cast<uint16_t>(shift_to_nearest(word, 16))};
+#endif
+  }
+
+  static WARPSHMEM_INLINE FloatPair widen_pair(uint32_t word) {
+    return {reinterpret<float>(word << 16), reinterpret<float>(word & 0xffff0000)};
+  }
+
+  static WARPSHMEM_INLINE uint32_t narrow_pair(FloatPair pair) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    uint32_t word;
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(pair.low), "f"(pair.high));
+    return word;
+#else
+    return narrow(pair.low).bits | uint32_t{narrow(pair.high).bits} << 16;
 #endif
   }
 };
