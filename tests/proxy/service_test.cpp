@@ -453,6 +453,20 @@ TEST_F(NicWrites, APutIsNotCompleteUntilItsTargetHasFlushed) {
   EXPECT_EQ(origin_.traffic().direct, kPutBytes);
 }
 
+TEST_F(NicWrites, AWarpsRowGoesDirectUnlessTheWarpWaitsForIt) {
+  const auto put_by_warp = [&](Completion completion) {
+    for (unsigned lane = 0; lane < 32; ++lane) {
+      Proxy(state_, 1, false).put({lane, 32}, &here_[kHalf], here_.data(), 1024, completion);
+    }
+    run_until_quiet();
+    return std::pair(origin_.traffic().direct, origin_.traffic().staged);
+  };
+  using Moved = std::pair<std::uint64_t, std::uint64_t>;
+  EXPECT_EQ(put_by_warp(Completion::at_quiet), Moved(1024, 0));
+  EXPECT_EQ(there_[kHalf + 1023], 7);
+  EXPECT_EQ(put_by_warp(Completion::blocking), Moved(1024, 1024));
+}
+
 TEST_F(NicWrites, APutAfterAFenceWaitsForTheFlushOfTheOneBefore) {
   put(0);
   Proxy::fence(state_.proxy);

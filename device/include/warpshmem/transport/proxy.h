@@ -23,15 +23,11 @@ class Proxy {
 
   WARPSHMEM_INLINE void put(GroupPlace group, void* to, const void* from, size_t bytes,
                             Completion completion, bool is_registered = false) const {
-    // A warp writes one slot for each thread sooner than the proxy could fetch the data.
-    if (bytes > kPayload * smaller(group.size(), 32U) && (is_registered || proxy_reaches(from))) {
-      if (group.rank() == 0) by_reference(Kind::put, to, from, bytes, completion, kOnHost);
-      return;
-    }
-    WARPSHMEM_NO_UNROLL
-    for (size_t done = group.rank() * kPayload; done < bytes; done += group.size() * kPayload) {
-      write(advance(to, done), advance(from, done), piece_of(bytes - done), completion);
-    }
+    const size_t most = completion == Completion::blocking
+                            ? most_in_slots(group)
+                            : smaller(most_in_slots(group), size_t{kLeastRow - 1});
+    put_either_way(group, to, from, bytes, completion,
+                   bytes > most && (is_registered || proxy_reaches(from)));
   }
 
   WARPSHMEM_INLINE void get(GroupPlace group, void* to, const void* from, size_t bytes,
@@ -86,12 +82,13 @@ class Proxy {
     if (posts) ring().publish(ticket, {Kind::write, pe_, offset_of(to), bytes, {bits, 0}});
   }
 
-  /// The warps of the library's kernels write a short payload into slots themselves (see put).
+  /// The warps of the library's kernels write a short payload into slots themselves.
   template <class Group>
   WARPSHMEM_INLINE void put_and_set(const Group& group, void* to, const void* from, size_t bytes,
                                     uint64_t* flag, uint64_t value) const {
     if constexpr (Group::kLanes > 1) {
-      put(group, to, from, bytes, Completion::at_quiet);
+      put_either_way(group, to, from, bytes, Completion::at_quiet,
+                     bytes > most_in_slots(group) && proxy_reaches(from));
       group.sync();
       if (group.rank() != 0) return;
     }
@@ -181,6 +178,27 @@ class Proxy {
 
  private:
   static constexpr size_t kPayload = proxy::kPayloadBytes;
+  /// Rows that nobody waits for go by reference from this length on. A NIC then reads them in
+  /// place, and a copy engine takes many in a batch. Slots carry only 1.7 GB/s (random-put on an
+  /// H200).
+  static constexpr size_t kLeastRow = 1024;
+
+  /// A warp writes one slot for each thread sooner than the proxy could fetch the data.
+  static WARPSHMEM_INLINE size_t most_in_slots(GroupPlace group) {
+    return kPayload * smaller(group.size(), 32U);
+  }
+
+  WARPSHMEM_INLINE void put_either_way(GroupPlace group, void* to, const void* from, size_t bytes,
+                                       Completion completion, bool is_by_reference) const {
+    if (is_by_reference) {
+      if (group.rank() == 0) by_reference(Kind::put, to, from, bytes, completion, kOnHost);
+      return;
+    }
+    WARPSHMEM_NO_UNROLL
+    for (size_t done = group.rank() * kPayload; done < bytes; done += group.size() * kPayload) {
+      write(advance(to, done), advance(from, done), piece_of(bytes - done), completion);
+    }
+  }
 
   /// A kernel moves other memory through the slots itself, unless it is registered. That of
   /// cudaMalloc belongs to the program's context, which a cudaFree or a first launch holds until
