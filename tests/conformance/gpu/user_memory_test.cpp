@@ -88,6 +88,22 @@ TEST(RegisterSymmetric, StaysMappedForTheWorkThatWasQueuedBeforeItsEnd) {
   EXPECT_TRUE(gpu::are_all(static_cast<int*>(memory.get()), count, 7));
 }
 
+TEST(RegisterSymmetric, GrantsAPreferredAddressThatIsFree) {
+  if (!gpu::heap_has_default_kind()) GTEST_SKIP() << "needs a VMM heap";
+  const UserMemory memory;
+  auto* const usual =
+      static_cast<char*>(nvshmemx_buffer_register_symmetric(memory.get(), memory.size(), 0));
+  ASSERT_EQ(nvshmemx_buffer_unregister_symmetric(usual, memory.size()), 0);
+  char* const preferred = usual + 8 * memory.size();
+  ASSERT_EQ(nvshmemx_buffer_register_symmetric_at_preferred_address(memory.get(), memory.size(),
+                                                                    preferred, 0),
+            preferred);
+  nvshmem_int_p(reinterpret_cast<int*>(preferred), me(), neighbour(1));
+  nvshmem_barrier_all();
+  EXPECT_EQ(nvshmemx_buffer_unregister_symmetric(preferred, memory.size()), 0);
+  EXPECT_TRUE(gpu::are_all(static_cast<int*>(memory.get()), 1, neighbour(-1)));
+}
+
 TEST(RegisterSymmetric, RefusesOtherMemoryOnAllPesAlike) {
   const UserMemory good;
   const Buffer bad(good.size(), Memory::device);
