@@ -61,15 +61,15 @@ TEST(Proxy, WarnsWhenItTakesTcpBetweenHostsWithRdmaPortsUnlessThatWasNamed) {
   if (run({{AS_NODE, "1", "true"}, {{"WARPSHMEM_RANK", "0"}}}).status != 0) {
     GTEST_SKIP() << "no mount namespaces";
   }
+  constexpr const char* kWithFakePort =
+      "port=/sys/class/infiniband/mlx5_7/ports/1; mount -t tmpfs none /sys/class; "
+      "mkdir -p $port; echo '4: ACTIVE' >$port/state; exec \"$@\"";
   for (const std::string provider : {"auto", "tcp"}) {
     Command command =
         Job{2, {"large_transfers"}, {{"NVSHMEM_LIBFABRIC_PROVIDER", provider}}}.command();
     command.arguments.insert(
         command.arguments.begin(),
-        {beside_test("warpshmem-run"), "-n", "2", AS_NODE, "1", "sh", "-ec",
-         "port=/sys/class/infiniband/mlx5_7/ports/1; mount -t tmpfs none /sys/class; "
-         "mkdir -p $port; echo '4: ACTIVE' >$port/state; exec \"$@\"",
-         "sh"});
+        {beside_test("warpshmem-run"), "-n", "2", AS_NODE, "1", "sh", "-ec", kWithFakePort, "sh"});
     const Outcome outcome = run(command);
     expect_exit(outcome, 0);
     EXPECT_EQ(
