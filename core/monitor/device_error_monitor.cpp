@@ -18,14 +18,15 @@ void look_for_error(const DeviceState& state, const Network& network,
   if (raised.error == DeviceError::global_exit) {
     return abort(Abort::for_global_exit(raised.detail, state.my_pe));
   }
-  if (raised.error == DeviceError::mismatch && reports.mismatch.is_written()) {
+  // A report's writer raises its error only after it has finished.
+  if (raised.error == DeviceError::mismatch) {
     const Error error(Status::symmetry,
                       describe_mismatch(reports.mismatch.content, state.my_pe, raised.detail));
     return abort(Abort::for_error(error, state.my_pe));
   }
   const BadCall& call = reports.bad_call.content;
   const std::string message =
-      reports.bad_call.is_written()
+      reports.bad_call.is_claimed() && call.fault.error == raised.error
           ? concat(call.name, " in block ", triple(call.place.block), ", thread ",
                    triple(call.place.thread), ": ", describe_fault(call.fault, network))
           : describe_fault(raised, network);

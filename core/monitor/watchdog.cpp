@@ -40,7 +40,10 @@ void Watchdog::report_waits() {
   const auto now = Deadline::Clock::now();
   for (std::size_t slot = 0; slot < Reports::kWaits; ++slot) {
     Report<StuckWait>& report = state_.reports->waits[slot];
-    if (!report.is_written()) continue;
+    // A writer has long finished with what it had claimed at our last look.
+    const bool is_complete = report.is_written() || claimed_waits_[slot];
+    claimed_waits_[slot] = !is_complete && report.is_claimed();
+    if (!is_complete) continue;
     std::string what = describe_wait(report.content, state_, first_allocation_);
     report.clear();
     // Many threads may wait for one word.

@@ -42,6 +42,7 @@ class Watchdog {
   const char* first_allocation_;
   WordReader read_;
   std::array<Stall, Reports::kWaits> last_waits_;
+  std::array<bool, Reports::kWaits> claimed_waits_ = {};
   std::map<int, Stall> stalls_;
   std::atomic<bool> queues_are_wanted_ = false;
   // Two threads, since a CUDA call of the program can hold up a read of GPU memory.

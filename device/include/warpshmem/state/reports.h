@@ -32,7 +32,9 @@ enum class DeviceError : uint32_t {
   tile_limit,
 };
 
-/// A report of several words, which one thread at a time writes.
+/// A report of several words, which one thread at a time writes. A GPU's atomics on host memory
+/// are not atomic with stores, so a thread that loses the race may put kBeingWritten back for good.
+/// Readers therefore also take a claimed report once they know that its writer has finished.
 template <class Content>
 struct alignas(128) Report {
   enum : uint32_t { kEmpty, kBeingWritten, kWritten };
@@ -51,6 +53,7 @@ struct alignas(128) Report {
   }
 
   [[nodiscard]] WARPSHMEM_INLINE bool is_written() const { return load_acquire(stage) == kWritten; }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_claimed() const { return load_acquire(stage) != kEmpty; }
   WARPSHMEM_INLINE void clear() { store_after_fence(&stage, kEmpty, 4); }
 };
 
