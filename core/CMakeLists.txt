@@ -7,8 +7,8 @@ warpshmem_add_layer(job
     memory/host_budget.cpp memory/local_buffers.cpp memory/pending_frees.cpp
     memory/symmetric_heap.cpp
     team/team_maker.cpp team/team_plan.cpp team/team_split.cpp team/team_tree.cpp
-    monitor/call_texts.cpp monitor/deadlock_detector.cpp monitor/device_error_monitor.cpp
-    monitor/stall_texts.cpp monitor/watchdog.cpp
+    monitor/call_texts.cpp monitor/call_timer.cpp monitor/deadlock_detector.cpp
+    monitor/device_error_monitor.cpp monitor/stall_texts.cpp monitor/watchdog.cpp
     job/job.cpp job/resources.cpp
   USES warpshmem_bootstrap warpshmem_backend)
 

@@ -1,6 +1,7 @@
 add_library(warpshmem SHARED
-  boundary.cpp channel_calls.cpp default_job.cpp device_code_calls.cpp embedding.cpp
-  embedding_streams.cpp file_calls.cpp host_caller.cpp life_cycle_calls.cpp memory_calls.cpp
+  boundary.cpp channel_calls.cpp created_job.cpp default_job.cpp device_code_calls.cpp embedding.cpp
+  embedding_streams.cpp file_calls.cpp gpu_choice.cpp host_caller.cpp job_calls.cpp job_table.cpp
+  life_cycle_calls.cpp memory_calls.cpp
   nvtx_range.cpp team_caller.cpp team_calls.cpp typed_calls.cpp typed_collectives.cpp
   region_calls.cpp)
 add_library(warpshmem::warpshmem ALIAS warpshmem)

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "core/api/default_job.h"
+#include "core/api/job_table.h"
 #include "core/api/nvtx_range.h"
 
 namespace warpshmem {
@@ -11,10 +12,18 @@ namespace warpshmem {
 /// An entry point, and the job that it acts on.
 struct ApiCall {
   const char* name;
-  Job* job;  ///< null only if it is the default job, and there is none
+  Job* job;                       ///< null only if it is the default job, and there is none
+  CreatedJob* created = nullptr;  ///< the owner of `job`, unless that is the default job
 
   /// Null unless init has finished.
   [[nodiscard]] Resources* resources() const { return job == nullptr ? nullptr : job->resources(); }
+
+  /// The region that the call is in. On a created job each thread has its own, which batches
+  /// nothing: another thread's quiet would wait for the requests that it held back.
+  [[nodiscard]] HostRegion& region(Operations& operations) const;
+  [[nodiscard]] bool is_batching(Operations& operations) const {
+    return created == nullptr && operations.region().batches();
+  }
 
   /// Gives `action(*job)`. An action with no parameter needs no job.
   template <class Action>
@@ -23,6 +32,7 @@ struct ApiCall {
       return action();
     } else {
       if (job == nullptr) throw default_job().absence();
+      const CallTimer::Scope timed(created == nullptr ? nullptr : created->timer(), name);
       return job->unless_aborted([&] { return action(*job); });
     }
   }
@@ -32,7 +42,14 @@ struct ApiCall {
   return {name, default_job().get()};
 }
 
-/// Prints the exception in flight as the failure of `call`, and gives its NVSHMEMX_ERROR_* code.
+/// On the job that the calling thread has selected.
+[[nodiscard]] inline ApiCall on_selected_job(const char* name) {
+  CreatedJob* const created = selected_job();
+  return created == nullptr ? on_default_job(name) : ApiCall{name, &created->job(), created};
+}
+
+/// Gives the code of the exception in flight, and prints it as the failure of `call`. The failure
+/// of a created job takes its place, and is not printed.
 int report_current_error(const ApiCall& call) noexcept;
 
 /// Aborts the call's job with that exception. In errors-return mode it only records it.
@@ -58,6 +75,14 @@ int or_code(const ApiCall& call, Action action) noexcept {
   } catch (...) {
     return report_current_error(call);
   }
+}
+
+/// For a wait for the GPU, which needs no job. If there is one, the wait counts against its timeout
+/// and reports its failure, since the results of the work are then undefined.
+template <class Wait>
+int wait_or_code(const ApiCall& call, Wait wait) noexcept {
+  if (call.job == nullptr) return or_code(call, wait);
+  return or_code(call, [&](Job& /*job*/) { wait(); });
 }
 
 /// Gives `*pointer`, unless the program passed null for the argument `name`.

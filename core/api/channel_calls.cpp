@@ -12,7 +12,7 @@ int nvshmemx_qp_create(int count, nvshmemx_qp_handle_t** handles) {
   constexpr int kMostAtOnce = 1 << 16;
   constexpr unsigned kFirst = WARPSHMEM_FIRST_CHANNEL;
   if (handles != nullptr) *handles = nullptr;
-  return or_code(on_default_job(__func__), [&](Job& job) {
+  return or_code(on_selected_job(__func__), [&](Job& job) {
     required(handles, "handles");
     if (count < 1 || count > kMostAtOnce) {
       throw Error(Status::invalid_value, "it makes 1 to ", kMostAtOnce, " handles, not ", count);

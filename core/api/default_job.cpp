@@ -13,9 +13,6 @@
 namespace warpshmem {
 namespace {
 
-/// Libraries that init loads report a lack of descriptors as all kinds of other faults.
-constexpr int kDescriptorsForInit = 64;
-
 // A library's destructor runs after everything of the program's own.
 __attribute__((destructor)) void depart_at_exit() { default_job().depart(); }
 

@@ -1,6 +1,7 @@
 // The entry points of warpshmem/api/embedding.h.
 #include "warpshmem/api/embedding.h"
 #include "core/api/boundary.h"
+#include "core/api/gpu_choice.h"
 #include "core/api/host_caller.h"
 #include "core/backend/device_code.h"
 
@@ -24,39 +25,13 @@ static_assert(WARPSHMEM_ATOMIC_READ == static_cast<int>(AtomicOp::read) &&
               WARPSHMEM_ATOMIC_OR == static_cast<int>(AtomicOp::bit_or) &&
               WARPSHMEM_ATOMIC_XOR == static_cast<int>(AtomicOp::bit_xor));
 
+void wait_for_device([[maybe_unused]] Resources* resources) {
 #ifdef WARPSHMEM_WITH_CUDA
-
-/// Runs `action` in the PE's CUDA context, if it has one.
-void on_gpu(Resources* resources, const std::function<void()>& action) {
   DeviceCode* code = resources == nullptr ? nullptr : resources->device().device_code();
-  if (code != nullptr) code->in_context(action);
-}
-
-/// -1 stands for the one that is selected.
-int gpu_for(int rank_on_node) {
-  if (Gpu::is_selected()) return -1;
-  int gpus = 0;
-  check(driver().cuDeviceGetCount(&gpus), "counting GPUs");
-  return rank_on_node % larger(gpus, 1);
-}
-
-int own_gpu(Resources* resources) {
-  int ordinal = -1;
-  on_gpu(resources, [&] { ordinal = Gpu::current().device(); });
-  return ordinal;
-}
-
-void wait_for_device(Resources* resources) {
-  on_gpu(resources, [] { check(driver().cuCtxSynchronize(), "waiting for the GPU"); });
-}
-
-#else
-
-int gpu_for(int /*rank_on_node*/) { return -1; }
-int own_gpu(Resources* /*resources*/) { return -1; }
-void wait_for_device(Resources* /*resources*/) {}
-
+  if (code == nullptr) return;
+  code->in_context([] { check(driver().cuCtxSynchronize(), "waiting for the GPU"); });
 #endif
+}
 
 Atomic checked_atomic(int op, void* dest, std::size_t width, std::uint64_t operand,
                       std::uint64_t expected, bool fetches) {
@@ -83,25 +58,22 @@ Atomic checked_atomic(int op, void* dest, std::size_t width, std::uint64_t opera
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
 
 int warpshmem_finish_init() {
-  return or_code(on_default_job(__func__), [](Job& job) {
-    if (job.resources() != nullptr) return;
-    job.start_if_ready(gpu_for(job.teams().at(NVSHMEMX_TEAM_NODE).members->rank()));
-  });
+  return or_code(on_default_job(__func__), [](Job& job) { start_on_any_gpu(job); });
 }
 
 int warpshmem_device() {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   return or_abort(call, [&] { return own_gpu(call.resources()); });
 }
 
 int warpshmem_wait_for_device() {
-  const ApiCall call = on_default_job(__func__);
-  return or_code(call, [&] { wait_for_device(call.resources()); });
+  const ApiCall call = on_selected_job(__func__);
+  return wait_or_code(call, [&] { wait_for_device(call.resources()); });
 }
 
 void warpshmem_atomic_on_stream(int op, void* dest, size_t width, uint64_t operand,
                                 uint64_t expected, uint64_t* before, int pe, cudaStream_t stream) {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   const Atomic atomic = or_abort(
       call, [&] { return checked_atomic(op, dest, width, operand, expected, before != nullptr); });
   // In errors-return mode a caller comes here after a failed check too.
@@ -111,7 +83,7 @@ void warpshmem_atomic_on_stream(int op, void* dest, size_t width, uint64_t opera
 }
 
 warpshmem_heap_hold* warpshmem_hold_heap() {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   if (call.resources() == nullptr) return nullptr;
   return or_abort(call, [&] { return new warpshmem_heap_hold{call.resources()->mappings()}; });
 }

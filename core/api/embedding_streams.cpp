@@ -108,27 +108,27 @@ bool is_pinned(const void* /*address*/, std::size_t /*bytes*/) { return false; }
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
 
 int warpshmem_wait_for_stream(cudaStream_t stream) {
-  const ApiCall call = on_default_job(__func__);
-  return or_code(call, [&] { wait_for_stream(call.resources(), stream); });
+  const ApiCall call = on_selected_job(__func__);
+  return wait_or_code(call, [&] { wait_for_stream(call.resources(), stream); });
 }
 
 int warpshmem_stream_follow(cudaStream_t stream, cudaStream_t leader) {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   return or_code(call, [&] { follow_stream(call.resources(), stream, leader); });
 }
 
 int warpshmem_stream_is_captured(cudaStream_t stream) {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   return or_abort(call, [&] { return is_stream_captured(call.resources(), stream) ? 1 : 0; });
 }
 
 warpshmem_stream_mark* warpshmem_mark_stream(cudaStream_t stream) {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   return or_abort(call, [&] { return mark_stream(call.resources(), stream).release(); });
 }
 
 int warpshmem_mark_is_reached(const warpshmem_stream_mark* mark) {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   return or_abort(
       call, [&] { return mark == nullptr || is_mark_reached(call.resources(), *mark) ? 1 : 0; });
 }
@@ -136,5 +136,5 @@ int warpshmem_mark_is_reached(const warpshmem_stream_mark* mark) {
 void warpshmem_release_mark(warpshmem_stream_mark* mark) { delete mark; }
 
 int warpshmem_is_pinned(const void* address, size_t bytes) {
-  return or_abort(on_default_job(__func__), [&] { return is_pinned(address, bytes) ? 1 : 0; });
+  return or_abort(on_selected_job(__func__), [&] { return is_pinned(address, bytes) ? 1 : 0; });
 }

@@ -170,40 +170,42 @@ using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry poi
 
 int warpshmem_file_read(const char* path, uint64_t offset, void* dest, size_t bytes,
                         cudaStream_t stream, const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileRead, path, offset, dest, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileRead, path, offset, dest, bytes, stream},
+                  options)
       .run();
 }
 
 int warpshmem_file_write(const char* path, uint64_t offset, const void* source, size_t bytes,
                          cudaStream_t stream, const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
+  return FileCall(on_selected_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
                   options)
       .run();
 }
 
 int warpshmem_file_save(const char* path, const void* source, size_t bytes, cudaStream_t stream,
                         const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
       .run();
 }
 
 int warpshmem_file_append(const char* path, const void* source, size_t bytes, cudaStream_t stream,
                           const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileAppend, path, 0, source, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileAppend, path, 0, source, bytes, stream}, options)
       .run();
 }
 
 int warpshmem_file_read_async(const char* path, uint64_t offset, void* dest, size_t bytes,
                               cudaStream_t stream, const warpshmem_file_options* options,
                               warpshmem_file_transfer** transfer) {
-  return FileCall(on_default_job(__func__), {kFileRead, path, offset, dest, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileRead, path, offset, dest, bytes, stream},
+                  options)
       .start(transfer);
 }
 
 int warpshmem_file_write_async(const char* path, uint64_t offset, const void* source, size_t bytes,
                                cudaStream_t stream, const warpshmem_file_options* options,
                                warpshmem_file_transfer** transfer) {
-  return FileCall(on_default_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
+  return FileCall(on_selected_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
                   options)
       .start(transfer);
 }
@@ -211,21 +213,22 @@ int warpshmem_file_write_async(const char* path, uint64_t offset, const void* so
 int warpshmem_file_save_async(const char* path, const void* source, size_t bytes,
                               cudaStream_t stream, const warpshmem_file_options* options,
                               warpshmem_file_transfer** transfer) {
-  return FileCall(on_default_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
       .start(transfer);
 }
 
 int warpshmem_file_team_read(nvshmem_team_t team, const char* path, uint64_t offset, void* dest,
                              size_t bytes, cudaStream_t stream,
                              const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileRead, path, offset, dest, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileRead, path, offset, dest, bytes, stream},
+                  options)
       .run_with(team);
 }
 
 int warpshmem_file_team_write(nvshmem_team_t team, const char* path, uint64_t offset,
                               const void* source, size_t bytes, cudaStream_t stream,
                               const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
+  return FileCall(on_selected_job(__func__), {kFileWrite, path, offset, source, bytes, stream},
                   options)
       .run_with(team);
 }
@@ -233,19 +236,19 @@ int warpshmem_file_team_write(nvshmem_team_t team, const char* path, uint64_t of
 int warpshmem_file_team_save(nvshmem_team_t team, const char* path, const void* source,
                              size_t bytes, cudaStream_t stream,
                              const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileSave, path, 0, source, bytes, stream}, options)
       .run_with(team);
 }
 
 int warpshmem_file_team_append(nvshmem_team_t team, const char* path, const void* source,
                                size_t bytes, cudaStream_t stream,
                                const warpshmem_file_options* options) {
-  return FileCall(on_default_job(__func__), {kFileAppend, path, 0, source, bytes, stream}, options)
+  return FileCall(on_selected_job(__func__), {kFileAppend, path, 0, source, bytes, stream}, options)
       .run_with(team);
 }
 
 int warpshmem_file_team_notes(nvshmem_team_t team, const void* note, size_t bytes, void* all) {
-  return or_code(on_default_job(__func__), [&](Job& job) {
+  return or_code(on_selected_job(__func__), [&](Job& job) {
     storage::share_notes(*job.teams().at(team).members, note, bytes, all);
   });
 }
@@ -262,9 +265,9 @@ void warpshmem_file_cancel(warpshmem_file_transfer* transfer) {
 
 int warpshmem_file_wait(warpshmem_file_transfer* transfer) {
   if (transfer == nullptr)
-    return or_code(on_default_job(__func__), [&] { required(transfer, "transfer"); });
+    return or_code(on_selected_job(__func__), [&] { required(transfer, "transfer"); });
   const std::unique_ptr<warpshmem_file_transfer> owned(transfer);
-  return reported(on_default_job(__func__), owned->transfer, owned->report, [&] {
+  return reported(on_selected_job(__func__), owned->transfer, owned->report, [&] {
     owned->thread.join();
     if (owned->failure) std::rethrow_exception(owned->failure);
   });

@@ -22,12 +22,13 @@ auto HostCaller::on_heap(Action action) const noexcept {
 }
 
 Team* HostCaller::find_team(int handle) const noexcept {
+  if (call_.created != nullptr) return call_.job->teams().find(handle);  // also once it has failed
   return or_abort(call_, [&](Job& job) { return job.teams().find(handle); });
 }
 
 Completion HostCaller::in_region(Operations& operations, Completion completion) const {
   const bool is_batched =
-      completion == Completion::at_quiet && !on_stream_ && operations.region().batches();
+      completion == Completion::at_quiet && !on_stream_ && call_.is_batching(operations);
   return is_batched ? Completion::batched : completion;
 }
 
@@ -118,7 +119,7 @@ void HostCaller::quiet() const noexcept {
   or_abort(call_, [&](Job& job) {
     if (job.resources() == nullptr) return;
     Operations& operations = job.resources()->operations();
-    if (operations.region().batches()) operations.send_held_requests();
+    if (call_.is_batching(operations)) operations.send_held_requests();
     operations.quiet(on_stream_);
   });
 }
@@ -127,7 +128,7 @@ int HostCaller::is_in_region(std::uint32_t hints, int* is_active) const noexcept
   return or_code(call_, [&](Job& job) {
     Resources* const resources = job.resources();
     const HostRegion region =
-        resources == nullptr ? HostRegion() : resources->operations().region();
+        resources == nullptr ? HostRegion() : call_.region(resources->operations());
     required(is_active, "active") = region.has_hints(hints) ? 1 : 0;
   });
 }
@@ -143,10 +144,12 @@ int HostCaller::collective(const Collective& call) const noexcept {
 
 // A PE keeps its number after finalize.
 int HostCaller::my_pe() const noexcept {
+  if (call_.created != nullptr) return call_.job->control().rank();
   return or_abort(call_, [] { return default_job().identity().pe; });
 }
 
 int HostCaller::n_pes() const noexcept {
+  if (call_.created != nullptr) return call_.job->control().size();
   return or_abort(call_, [] { return default_job().identity().pes; });
 }
 
@@ -185,7 +188,9 @@ void* HostCaller::peer_pointer(const void* address, int pe) const noexcept {
 
 void HostCaller::global_exit(int status) const noexcept {
   if (call_.job == nullptr) exit_on_abort(nullptr, Abort::for_global_exit(status, 0));
-  call_.job->abort(Abort::for_global_exit(status, call_.job->control().rank()));
+  const Abort exit = Abort::for_global_exit(status, call_.job->control().rank());
+  call_.job->abort(exit);
+  exit_on_abort(nullptr, exit);  // a created job's handler returns
 }
 
 }  // namespace warpshmem

@@ -54,7 +54,7 @@ long nvshmem_error = 0;
 void nvshmem_init() { init_or_exit(__func__, 0, nullptr); }
 
 int nvshmem_init_thread(int /*requested*/, int* provided) {
-  nvshmem_query_thread(provided);
+  if (provided != nullptr) *provided = NVSHMEM_THREAD_SERIALIZED;
   return init_or_exit(__func__, 0, nullptr);
 }
 
@@ -79,7 +79,12 @@ void nvshmemx_hostlib_finalize() { nvshmem_finalize(); }
 int nvshmemx_init_status() { return default_job().status(); }
 
 void nvshmem_query_thread(int* provided) {
-  if (provided != nullptr) *provided = NVSHMEM_THREAD_SERIALIZED;
+  const ApiCall call = on_selected_job(__func__);
+  // On a GPU the host's own calls share a stream, so one that waits would hold up the others.
+  const bool is_multiple = call.created != nullptr && call.resources() != nullptr &&
+                           call.resources()->device().device_code() == nullptr;
+  if (provided != nullptr)
+    *provided = is_multiple ? NVSHMEM_THREAD_MULTIPLE : NVSHMEM_THREAD_SERIALIZED;
 }
 
 int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t* id) {
@@ -109,12 +114,12 @@ int nvshmemx_set_attr_mpi_comm_args(void* mpi_comm, nvshmemx_init_attr_t* attrib
 }
 
 const char* warpshmem_backend() {
-  Resources* resources = on_default_job(__func__).resources();
+  Resources* resources = on_selected_job(__func__).resources();
   return resources == nullptr ? "" : resources->device().name();
 }
 
 const char* warpshmem_route(int pe) {
-  const Resources* resources = on_default_job(__func__).resources();
+  const Resources* resources = on_selected_job(__func__).resources();
   if (resources == nullptr || pe < 0 || pe >= resources->state().n_pes) return "";
   if (pe == resources->state().my_pe) return "self";
   const Network& network = resources->network();

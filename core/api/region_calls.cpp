@@ -6,17 +6,19 @@ using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry poi
 
 int nvshmemx_region_start(nvshmemx_region_handle_t* handle,
                           const nvshmemx_region_attrs_t* attributes) {
-  return or_code(on_default_job(__func__), [&](Job& job) {
+  const ApiCall call = on_selected_job(__func__);
+  return or_code(call, [&](Job& job) {
     nvshmemx_region_handle_t& result = required(handle, "handle");
-    result =
-        job.started().operations().region().start(attributes == nullptr ? 0 : attributes->hints);
+    result = call.region(job.started().operations())
+                 .start(attributes == nullptr ? 0 : attributes->hints);
   });
 }
 
 int nvshmemx_region_stop(nvshmemx_region_handle_t handle) {
-  return or_code(on_default_job(__func__), [&](Job& job) {
+  const ApiCall call = on_selected_job(__func__);
+  return or_code(call, [&](Job& job) {
     Operations& operations = job.started().operations();
-    if (operations.region().batches()) operations.send_held_requests();
-    operations.region().stop(handle);
+    if (call.is_batching(operations)) operations.send_held_requests();
+    call.region(operations).stop(handle);
   });
 }

@@ -39,7 +39,7 @@ OobGroup& members_of(Job& job, nvshmem_team_t team) {
 int nvshmem_team_split_strided(nvshmem_team_t parent, int start, int stride, int size,
                                const nvshmem_team_config_t* config, long config_mask,
                                nvshmem_team_t* team) {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   clear(team);
   if (parent == NVSHMEM_TEAM_INVALID) return kOutsideParent;
   return or_code(call, [&](Job& job) {
@@ -54,7 +54,7 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
                           long x_mask, nvshmem_team_t* x_team,
                           const nvshmem_team_config_t* y_config, long y_mask,
                           nvshmem_team_t* y_team) {
-  const ApiCall call = on_default_job(__func__);
+  const ApiCall call = on_selected_job(__func__);
   clear(x_team);
   clear(y_team);
   if (parent == NVSHMEM_TEAM_INVALID) return kOutsideParent;
@@ -81,13 +81,13 @@ int nvshmem_team_split_2d(nvshmem_team_t parent, int xrange, const nvshmem_team_
 }
 
 int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t* id) {
-  return or_code(on_default_job(__func__), [&] { required(id, "id") = random_word(); });
+  return or_code(on_selected_job(__func__), [&] { required(id, "id") = random_word(); });
 }
 
 int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long config_mask,
                        int npes, int my_index) {
   clear(team);
-  return or_code(on_default_job(__func__), [&](Job& job) {
+  return or_code(on_selected_job(__func__), [&](Job& job) {
     required(team, "team");
     if ((config_mask & NVSHMEM_TEAM_CONFIG_MASK_UNIQUEID) == 0) {
       throw Error(Status::invalid_value,
@@ -102,11 +102,11 @@ int nvshmemx_team_init(nvshmem_team_t* team, nvshmem_team_config_t* config, long
 
 void nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t* config) {
   if (team == NVSHMEM_TEAM_INVALID) return;
-  or_abort(on_default_job(__func__),
+  or_abort(on_selected_job(__func__),
            [&](Job& job) { required(config, "config") = job.teams().at(team).config; });
 }
 
 void nvshmem_team_destroy(nvshmem_team_t team) {
   if (team == NVSHMEM_TEAM_INVALID) return;
-  or_abort(on_default_job(__func__), [&](Job& job) { job.started().team_maker().destroy(team); });
+  or_abort(on_selected_job(__func__), [&](Job& job) { job.started().team_maker().destroy(team); });
 }

@@ -132,7 +132,7 @@ class TypedCalls {
 template <class... Parameters, class... Arguments>
 int forward(const char* name, OptionalStream on_stream,
             void (TypedCalls::*function)(Parameters...) const, Arguments... arguments) {
-  return or_code(on_default_job(name),
+  return or_code(on_selected_job(name),
                  [&](Job& job) { (TypedCalls(job, name, on_stream).*function)(arguments...); });
 }
 

@@ -31,10 +31,14 @@ Job::Job(Settings settings, std::unique_ptr<Control> control, ErrorHandler handl
 
 // A transport that cannot be released may still have to abort.
 Job::~Job() {
-  deadlock_detector_.reset();
-  set_resources(nullptr);
+  release();
   const std::lock_guard lock(abort_mutex_);
   takes_aborts_ = false;
+}
+
+void Job::release() {
+  deadlock_detector_.reset();
+  set_resources(nullptr);
 }
 
 Undo Job::within_deadlines() {
@@ -88,7 +92,8 @@ void Job::make_resources() {
   set_resources(std::make_unique<Resources>(
       Resources::Context{settings_, *control_, world(), peers_, teams_, modules_,
                          [this](const Abort& cause) { abort(cause); }, !handler_.ends_process}));
-  if (control_->size() > 1) world().agree_on_status("init (threads)", [&] { detect_deadlocks(); });
+  if (control_->size() == 1 || has_concurrent_calls_) return;
+  world().agree_on_status("init (threads)", [&] { detect_deadlocks(); });
 }
 
 void Job::detect_deadlocks() {

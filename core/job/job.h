@@ -12,6 +12,9 @@ namespace warpshmem {
 
 class Job;
 
+/// Libraries that init loads report a lack of descriptors as all kinds of other faults.
+inline constexpr int kDescriptorsForInit = 64;
+
 /// What becomes of a PE when its job is aborted.
 struct ErrorHandler {
   /// Runs once, on any thread. If it returns, the other PEs are told, all waits on the host and in
@@ -31,6 +34,10 @@ class Job {
       ModuleRegistry* modules = nullptr);
   ~Job();
 
+  /// Before the first stage, on all PEs alike. It turns the search for deadlocks off, which takes a
+  /// PE that waits in one call to be unable to make another.
+  void allow_concurrent_calls() { has_concurrent_calls_ = true; }
+
   /// The first stage. `problems` are the settings that this PE could not read.
   void bootstrap(const std::vector<std::string>& problems);
 
@@ -45,6 +52,14 @@ class Job {
 
   /// The same for a process that is exiting, whose GPU may be gone: it releases nothing.
   void depart();
+
+  /// Releases everything of a job that has been aborted, and waits for no other PE.
+  void release();
+
+  /// Null unless the job has been aborted.
+  [[nodiscard]] const Error* failure() const {
+    return has_failed_.load(std::memory_order_acquire) && failure_ ? &*failure_ : nullptr;
+  }
 
   /// Any thread may abort the job. The first cause stands, and later callers wait for its handler.
   void abort(const Abort& abort);
@@ -80,13 +95,13 @@ class Job {
 
   [[nodiscard]] Control& control() { return *control_; }
   [[nodiscard]] TeamTable& teams() { return teams_; }
+  [[nodiscard]] OobGroup& world() { return *teams_.at(NVSHMEM_TEAM_WORLD).members; }
+  /// Gives the world's allgathers a deadline until the result is dropped.
+  [[nodiscard]] Undo within_deadlines();
   /// Null between the two stages.
   [[nodiscard]] Resources* resources() { return resources_.get(); }
 
  private:
-  OobGroup& world() { return *teams_.at(NVSHMEM_TEAM_WORLD).members; }
-  /// Gives the world's allgathers a deadline until the result is dropped.
-  Undo within_deadlines();
   void make_resources();
   /// Gives the resources that it replaces.
   std::unique_ptr<Resources> set_resources(std::unique_ptr<Resources> resources);
@@ -94,12 +109,13 @@ class Job {
   /// `abort`, which the control plane has reported, with what this PE is to print.
   [[nodiscard]] Abort explained(Abort abort) const;
   void throw_if_aborted() const {
-    if (has_failed_.load(std::memory_order_acquire)) throw Error(*failure_);
+    if (const Error* cause = failure()) throw Error(*cause);
   }
 
   Settings settings_;
   ErrorHandler handler_;
   ModuleRegistry* modules_;
+  bool has_concurrent_calls_ = false;
   std::mutex abort_mutex_;  ///< held while the handler runs, and while resources_ changes
   bool takes_aborts_ = true;
   std::optional<Error> failure_;

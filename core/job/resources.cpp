@@ -13,6 +13,7 @@ Resources::Resources(Context job) : job_(std::move(job)) {
   assess_sharing();
   Undo first_offer = open_heap(layout);
   try {
+    if (job_.has_abort_flag) network_->outlive_peers();
     network_->connect(job_.world, layout.first_segment(is_one_node()));
     first_offer = {};
     start(layout);

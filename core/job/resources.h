@@ -1,6 +1,7 @@
 // What the second stage of init makes: all that needs a GPU to have been chosen.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "core/backend/module_registry.h"
@@ -35,9 +36,7 @@ class Resources {
   void disconnect();
 
   /// Gives the number of the first of `count` new channels.
-  unsigned make_channels(unsigned count) {
-    return std::exchange(channels_made_, channels_made_ + count);
-  }
+  unsigned make_channels(unsigned count) { return channels_made_.fetch_add(count); }
 
   /// Raises the abort flag. Any thread may.
   void abort_waits() { store_after_fence(&device_->reports()->is_aborted, 1, 4); }
@@ -72,7 +71,7 @@ class Resources {
   Context job_;
   int status_ = NVSHMEM_STATUS_IS_INITIALIZED;
   AbortFlag host_abort_flag_ = {};
-  unsigned channels_made_ = 0;
+  std::atomic<unsigned> channels_made_ = 0;
   DeviceState state_;
   DeviceState host_state_;
   std::vector<Processor> processors_;

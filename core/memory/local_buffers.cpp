@@ -9,6 +9,7 @@ void LocalBuffers::add(void* buffer, std::size_t bytes) {
   if (buffer == nullptr || bytes == 0 || bytes > SIZE_MAX - start) {
     throw Error(Status::invalid_value, bytes, " bytes at ", buffer, " are no buffer");
   }
+  const std::lock_guard lock(mutex_);
   if (const auto after = buffers_.lower_bound(start + bytes); after != buffers_.begin()) {
     const auto& [other_start, other] = *std::prev(after);
     if (other_start + other.bytes > start) {
@@ -21,6 +22,7 @@ void LocalBuffers::add(void* buffer, std::size_t bytes) {
 }
 
 void LocalBuffers::remove(void* buffer) {
+  const std::lock_guard lock(mutex_);
   const auto found = buffers_.find(address_bits(buffer));
   if (found == buffers_.end()) {
     throw Error(Status::invalid_value, buffer, " is not the start of a registered buffer");
@@ -29,6 +31,7 @@ void LocalBuffers::remove(void* buffer) {
 }
 
 void LocalBuffers::clear() {
+  const std::lock_guard lock(mutex_);
   while (!buffers_.empty()) erase(buffers_.begin());
 }
 

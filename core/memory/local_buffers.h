@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <optional>
 
 #include "core/backend/device_code.h"
@@ -39,6 +40,7 @@ class LocalBuffers {
 
   DeviceCode* code_;
   Keys keys_;
+  std::mutex mutex_;
   Map buffers_;
 };
 

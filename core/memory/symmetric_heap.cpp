@@ -33,6 +33,14 @@ SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout,
   publish_pages({0, layout.span()});
 }
 
+std::unique_lock<std::mutex> SymmetricHeap::claim() {
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock.owns_lock()) return lock;
+  throw Error(Status::invalid_value,
+              "another thread of this PE is allocating or freeing in this job; these calls are "
+              "collective, so make them one at a time, in the same order on all PEs");
+}
+
 void SymmetricHeap::publish_pages(Segment changed) {
   constexpr std::size_t kBytesPerWord = kHeapPage * HeapPageTable::kPagesPerWord;
   const std::size_t start = changed.offset / kBytesPerWord * sizeof(std::uint32_t);

@@ -1,6 +1,8 @@
 // The program's part of the heap. Every change is collective, and leaves all PEs alike.
 #pragma once
 
+#include <mutex>
+
 #include "core/backend/device.h"
 #include "core/memory/pending_frees.h"
 #include "core/routing/network.h"
@@ -22,6 +24,10 @@ class SymmetricHeap {
 
   SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world, Device& device,
                 HeapMappings& mappings, Network& network);
+
+  /// The caller of any other member holds this. It throws if another thread does: were it to wait,
+  /// the threads could come in another order on each PE.
+  [[nodiscard]] std::unique_lock<std::mutex> claim();
 
   /// Throws a CollectiveError if the memory cannot be had, which changes nothing.
   [[nodiscard]] void* allocate(const Request& request);
@@ -45,6 +51,7 @@ class SymmetricHeap {
   void grow(Segment segment);
   void add_segment(Segment segment, const std::function<void()>& place);
 
+  std::mutex mutex_;
   std::size_t growth_step_;
   HeapLayout layout_;
   OobGroup& world_;

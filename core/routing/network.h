@@ -20,6 +20,9 @@ class Network {
   /// way between them.
   void connect(OobGroup& world, Segment first);
 
+  /// Before connect(), on all PEs alike: only transports that a peer's death cannot block are used.
+  void outlive_peers() { outlives_peers_ = true; }
+
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);
   void attach(int pe, Segment segment, ByteView keys);
@@ -71,6 +74,7 @@ class Network {
   void log_routes() const;
 
   TransportContext context_;
+  bool outlives_peers_ = false;
   std::vector<std::unique_ptr<Transport>> transports_;
   std::string why_no_ibgda_;
   std::string why_no_proxy_;

@@ -68,7 +68,11 @@ void Network::choose_provider(OobGroup& world, Segment first, Survey& known) {
   const std::size_t others = transports_.size();
   std::string absent;
   std::string failures;
-  for (const std::string& provider : proxy_providers(context_)) {
+  std::vector<std::string> providers = proxy_providers(context_);
+  // A peer that is killed while it holds a lock of shm leaves our proxy spinning for good.
+  if (outlives_peers_ && std::erase(providers, "shm") != 0 && providers.empty())
+    providers = {"tcp"};
+  for (const std::string& provider : providers) {
     try {
       std::optional<Survey> with_proxy = try_provider(world, first, provider);
       if (!with_proxy) {

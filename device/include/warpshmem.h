@@ -8,6 +8,7 @@
 #define WARPSHMEM_FIRST_CHANNEL 2
 
 #ifndef __CUDACC_RTC__
+#include "warpshmem/api/jobs.h"
 #include "warpshmem/api/storage.h"
 #include "warpshmem/api/typed_collectives.h"
 

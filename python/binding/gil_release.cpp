@@ -20,8 +20,8 @@ namespace nb = nanobind;
 
 constexpr std::chrono::milliseconds kTimeout{500};
 
-/// The library's thread level is NVSHMEM_THREAD_SERIALIZED.
-std::mutex turn;
+/// Its thread level is NVSHMEM_THREAD_SERIALIZED.
+std::mutex default_jobs_turn;
 
 unsigned long watched_thread = 0;
 /// Counts that thread's entries and exits, so it is odd during a call.
@@ -79,7 +79,10 @@ class CallScope {
   bool is_watched_ = PyThread_get_thread_ident() == watched_thread;
 };
 
-[[noreturn]] void raise_failure(int code) {
+}  // namespace
+
+void raise_unless_success(int code) {
+  if (code == NVSHMEMX_SUCCESS) return;
   const std::string_view text = warpshmem_last_error();
   const nb::object error = nb::module_::import_("warpshmem._errors")
                                .attr("error_for")(code, nb::bytes(text.data(), text.size()));
@@ -87,19 +90,20 @@ class CallScope {
   throw nb::python_error();
 }
 
-}  // namespace
-
-void run_without_gil(void (*body)(void*), void* context) {
+void run_without_gil(void (*body)(void*), void* context, Turn turn) {
   int code = NVSHMEMX_SUCCESS;
   {
     const nb::gil_scoped_release released;
     const CallScope call_scope;
-    const std::lock_guard lock(turn);
+    std::unique_lock lock(default_jobs_turn, std::defer_lock);
+    if (turn == Turn::on_default_job && warpshmem_job_selected() == WARPSHMEM_JOB_DEFAULT) {
+      lock.lock();
+    }
     warpshmem_try_begin();
     body(context);
     code = warpshmem_try_end();
   }
-  if (code != NVSHMEMX_SUCCESS) raise_failure(code);
+  raise_unless_success(code);
 }
 
 void end_blocked_calls_on_interrupt(unsigned long main_thread) {

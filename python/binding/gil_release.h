@@ -1,5 +1,5 @@
-// The way from Python into the library: without the GIL, one thread at a time, with failures raised
-// as exceptions, and with Ctrl-C able to end a call that does not return.
+// The way from Python into the library: without the GIL, with failures raised as exceptions, and
+// with Ctrl-C able to end a call that does not return.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -14,16 +14,22 @@ namespace warpshmem::python {
 /// A pointer or a CUDA handle, as Python holds it.
 using Address = std::uintptr_t;
 
+/// The default job takes one thread's call at a time. Other jobs take many.
+enum class Turn : bool { on_default_job, not_needed };
+
+/// Raises the failure that the thread's last call has reported by `code`.
+void raise_unless_success(int code);
+
 /// Runs `body(context)`, which must not touch Python objects.
-void run_without_gil(void (*body)(void*), void* context);
+void run_without_gil(void (*body)(void*), void* context, Turn turn);
 
 template <class Action>
-auto call(Action action) {
+auto call(Action action, Turn turn = Turn::on_default_job) {
   if constexpr (std::is_void_v<decltype(action())>) {
-    run_without_gil([](void* context) { (*static_cast<Action*>(context))(); }, &action);
+    run_without_gil([](void* context) { (*static_cast<Action*>(context))(); }, &action, turn);
   } else {
     decltype(action()) result{};
-    call([&] { result = action(); });
+    call([&] { result = action(); }, turn);
     return result;
   }
 }

@@ -2,12 +2,12 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <string>
 
 #include "python/binding/collectives.h"
 #include "python/binding/files.h"
 #include "python/binding/gil_release.h"
+#include "python/binding/jobs.h"
 #include "python/binding/span.h"
 #include "python/binding/streams.h"
 #include "python/binding/transfers.h"
@@ -27,7 +27,7 @@ void init(unsigned flags, nvshmemx_init_attr_t attributes, int device) {
 void bind_life_cycle(nb::module_& module) {
   module.def("unique_id", [] {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
-    call([&] { nvshmemx_get_uniqueid(&id); });
+    call([&] { nvshmemx_get_uniqueid(&id); }, Turn::not_needed);
     return nb::bytes(&id, sizeof id);
   });
   module.def("init_by_launcher",
@@ -38,11 +38,7 @@ void bind_life_cycle(nb::module_& module) {
     init(NVSHMEMX_INIT_WITH_MPI_COMM, attributes, device);
   });
   module.def("init_by_id", [](const nb::bytes& bytes, int rank, int size, int device) {
-    nvshmemx_uniqueid_t id;
-    if (bytes.size() != sizeof id) {
-      throw nb::value_error("unique_id must be the 128 bytes that warpshmem.unique_id() gave");
-    }
-    std::memcpy(&id, bytes.c_str(), sizeof id);
+    const nvshmemx_uniqueid_t id = unique_id_from(bytes);
     nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
     nvshmemx_set_attr_uniqueid_args(rank, size, &id, &attributes);
     init(NVSHMEMX_INIT_WITH_UNIQUEID, attributes, device);
@@ -175,6 +171,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_spans(module);
   bind_streams(module);
   bind_life_cycle(module);
+  bind_jobs(module);
   bind_memory(module);
   bind_transfers(module);
   bind_point_to_point(module);

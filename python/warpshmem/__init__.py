@@ -21,7 +21,8 @@ from ._collectives import (
     scatter,
     sync,
 )
-from ._errors import Error, OutOfMemoryError
+from ._created_job import Job
+from ._errors import Error, OutOfMemoryError, PeerError
 from ._file_transfer import FileReport, last_file_report
 from ._files import fromfile, load, save, tofile
 from ._job import backend, device, is_initialized, my_pe, n_pes, route
@@ -47,8 +48,9 @@ from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, Team
 __version__ = _core.VERSION
 
 __all__ = [
-    "TEAM_NODE", "TEAM_SHARED", "TEAM_WORLD", "Array", "Error", "FileInfo", "FileReport",
-    "OutOfMemoryError", "Team", "alltoall", "alltoallv", "atomic", "attach_module", "backend",
+    "TEAM_NODE", "TEAM_SHARED", "TEAM_WORLD", "Array", "Error", "FileInfo", "FileReport", "Job",
+    "OutOfMemoryError", "PeerError", "Team", "alltoall", "alltoallv", "atomic", "attach_module",
+    "backend",
     "barrier", "broadcast", "compare_swap", "device", "empty", "fcollect", "fetch", "fetch_atomic",
     "file_info", "finalize", "free", "fromfile", "gather", "get", "global_exit", "include_dir",
     "init", "is_initialized",

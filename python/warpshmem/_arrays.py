@@ -12,7 +12,7 @@ from typing import Any, Protocol, SupportsIndex
 from . import _core, _dtypes, _job, _tensors
 from ._core import Span
 from ._errors import Error, integer
-from ._job import HOST, Allocation, Job, current
+from ._job import HOST, Allocation, JobState, current
 from ._streams import CUPY, LEGACY, OWNERS, TORCH, add_users, current_streams, main_of
 
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13
@@ -38,7 +38,7 @@ class Array:
     __slots__ = ("_allocation", "_job", "_shape", "_span")
 
     def __init__(
-        self, job: Job, allocation: Allocation, span: Span, shape: tuple[int, ...]
+        self, job: JobState, allocation: Allocation, span: Span, shape: tuple[int, ...]
     ) -> None:
         self._job, self._allocation, self._span, self._shape = job, allocation, span, shape
 
@@ -64,7 +64,7 @@ class Array:
         return self._live_span().address
 
     def __repr__(self) -> str:
-        state = "finalized" if self._job is not _job.running else "freed"
+        state = "freed" if self._job.is_open else "finalized"
         place = _place(self._span.device) if self._is_live() else state
         return f"<warpshmem.Array {self.shape} {self.dtype}, {place}>"
 
@@ -103,11 +103,12 @@ class Array:
         importlib.import_module("warpshmem").tofile(self, file, *arguments, **options)
 
     def _is_live(self) -> bool:
-        return self._job is _job.running and not self._allocation.is_freed
+        return self._job.is_open and not self._allocation.is_freed
 
     def _live_span(self) -> Span:
-        if self._job is not _job.running:
-            raise Error("this array belongs to a job that has been finalized")
+        if not self._job.is_open:
+            end = "finalized" if self._job.handle == _job.DEFAULT else "closed"
+            raise Error(f"this array belongs to a job that has been {end}")
         if self._allocation.is_freed:
             raise Error("this array has been freed")
         return self._span
@@ -130,7 +131,7 @@ def _read_by_dlpack(array: Any) -> Span:  # noqa: ANN401
         raise BufferError("some of its elements are masked; pass its filled() or its data")
     (kind, ordinal), stream = array.__dlpack_device__(), None
     if kind in (_DLPACK_CUDA, _DLPACK_MANAGED):
-        users = _job.running.users if _job.running else 0
+        users = job.users if (job := _job.active()) else 0
         stream = main_of(current_streams(ordinal, OWNERS[type(array)], users)) or LEGACY
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
@@ -190,7 +191,7 @@ def read(array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
     return span
 
 
-def local(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
+def local(job: JobState, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
     """An argument that only this PE touches. A lazy one will be copied, so any strides do."""
     span = describe(array, name)
     if not (span.lazy and may_be_lazy):
@@ -199,7 +200,7 @@ def local(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -
     return span
 
 
-def require_reach(job: Job, span: Span, name: str) -> None:
+def require_reach(job: JobState, span: Span, name: str) -> None:
     if span.device != job.device and span.device != HOST:
         raise ValueError(
             f"{name} is {_place(span.device)}, but this PE's heap is {_place(job.device)}"
@@ -217,11 +218,16 @@ def shape_of(array: ArrayLike, span: Span, name: str) -> Sequence[int]:
 def _not_symmetric(name: str) -> ValueError:
     return ValueError(
         f"{name} is not symmetric: it must lie in this PE's copy of an array from "
-        "warpshmem.empty or warpshmem.zeros that has not been freed"
+        + (
+            "this job's empty or zeros"
+            if _job.selection.job
+            else "warpshmem.empty or warpshmem.zeros"
+        )
+        + " that has not been freed"
     )
 
 
-def symmetric(job: Job, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
+def symmetric(job: JobState, array: ArrayLike, name: str, *, may_be_lazy: bool = False) -> Span:
     """An argument that stands for the same place on every PE. Empty arrays have no address."""
     span = read(array, name, may_be_lazy=may_be_lazy)
     if job.heap.find(span) is None and span.size != 0:
@@ -274,7 +280,7 @@ def zeros(shape: Shape, dtype: object = "float32") -> Array:
     return allocate(shape, dtype, zeroed=True)
 
 
-def _locate(job: Job, array: ArrayLike) -> tuple[Span, Allocation]:
+def _locate(job: JobState, array: ArrayLike) -> tuple[Span, Allocation]:
     span = read(array, "array")
     allocation = job.heap.find(span)
     if allocation is None:

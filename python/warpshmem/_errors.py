@@ -1,12 +1,14 @@
 """The exceptions that carry the runtime's messages."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import SupportsIndex, TypeVar
+
+from . import _core
 
 T = TypeVar("T")
 
-INVALID_VALUE, OUT_OF_MEMORY = 1, 2
+INVALID_VALUE, OUT_OF_MEMORY, JOB_FAILED = 1, 2, 100
 
 
 class Error(RuntimeError):
@@ -21,8 +23,18 @@ class OutOfMemoryError(Error, MemoryError):
     """An allocation failed on every PE alike. The heap still works."""
 
 
+class PeerError(Error):
+    """A Job has failed. `pes` are the PEs that are known to be the cause."""
+
+    def __init__(self, message: str, pes: Iterable[int] = ()) -> None:
+        super().__init__(message, JOB_FAILED)
+        self.pes = tuple(pes)
+
+
 def error_for(code: int, message: bytes) -> Error:
-    """Called by the binding."""
+    """The exception for the calling thread's last failed call. The binding calls this."""
+    if code == JOB_FAILED:
+        return PeerError(message.decode(errors="replace"), _core.last_failed_pes())
     kind = OutOfMemoryError if code == OUT_OF_MEMORY else Error
     return kind(message.decode(errors="replace"), code)
 

@@ -159,7 +159,7 @@ def source(
 
 def _device_behind(span: Span) -> int:
     """The GPU whose streams may be at work on the memory, or HOST."""
-    job, torch, cupy = _job.running, sys.modules.get("torch"), sys.modules.get("cupy")
+    job, torch, cupy = _job.active(), sys.modules.get("torch"), sys.modules.get("cupy")
     if span.device != HOST:
         return span.device
     if job is not None and job.device != HOST:
@@ -175,7 +175,7 @@ def stream_for(array: object, span: Span, stream: Stream) -> int:
     """The stream whose work a transfer of the array follows."""
     if stream is not None:
         return _streams.handle_of(stream)
-    job, device = _job.running, _device_behind(span)
+    job, device = _job.active(), _device_behind(span)
     if device == HOST:
         return 0
     if job is not None and job.device == device:

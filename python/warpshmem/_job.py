@@ -1,18 +1,25 @@
-"""What this process knows of its job."""
+"""What this process knows of its jobs, and which of them a call acts on."""
 
 from __future__ import annotations
 
+import contextlib
+import threading
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, ParamSpec, TypeVar
 
 from . import _core
 from ._errors import Error, integer
 from ._held import Held
 from ._members import Members, everyone
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 HOST = -1
 WORLD = 0
+DEFAULT = 0  # the handle of the job of init
 
 
 @dataclass(eq=False, slots=True)
@@ -24,9 +31,12 @@ class Allocation:
     is_freed: bool = False
 
 
-class Job:
-    def __init__(self, members: Members | None, device: int) -> None:
+class JobState:
+    def __init__(self, members: Members | None, device: int, handle: int = DEFAULT) -> None:
         """`members` is None for those of the launcher. `device` is the GPU asked for, or -1."""
+        self.handle = handle
+        self.is_open = True
+        self.calls: list[None] = []  # an item for each that is under way, as a count without a lock
         self.pe = _core.team_my_pe(WORLD)
         self.n_pes = _core.team_n_pes(WORLD)
         self.device = _core.device()
@@ -48,13 +58,58 @@ class Job:
         return integer(pe, "pe", most=self.n_pes - 1)
 
 
-running: Job | None = None
+class _Selection(threading.local):
+    job: JobState | None = None  # during a method of a created job
 
 
-def current() -> Job:
-    if running is None:
+running: JobState | None = None  # the default job
+selection = _Selection()
+
+
+def active() -> JobState | None:
+    """The job that this thread's calls act on."""
+    return selection.job or running
+
+
+def current() -> JobState:
+    job = selection.job or running
+    if job is None:
         raise Error("there is no job; call warpshmem.init() first")
-    return running
+    return job
+
+
+@contextlib.contextmanager
+def selecting(handle: int) -> Iterator[None]:
+    """For calls of the library alone, on a job that is not open yet or any more."""
+    _core.job_select(handle)
+    try:
+        yield
+    finally:
+        _core.job_select(selection.job.handle if selection.job else DEFAULT)
+
+
+def state_of(handle: int) -> JobState:
+    """Of a job that has just been created."""
+    with selecting(handle):
+        return JobState(None, HOST, handle)
+
+
+def run_on(
+    job: JobState, function: Callable[P, T], /, *arguments: P.args, **options: P.kwargs
+) -> T:
+    """Calls one of the module's functions on a created job."""
+    outer = selection.job
+    job.calls.append(None)  # before the check, so that a close either refuses us or waits for us
+    try:
+        if not job.is_open:
+            raise Error("the job has been closed")
+        selection.job = job
+        _core.job_select(job.handle)
+        return function(*arguments, **options)
+    finally:
+        selection.job = outer
+        _core.job_select(outer.handle if outer else DEFAULT)
+        job.calls.pop()
 
 
 def is_initialized() -> bool:

@@ -20,7 +20,7 @@ _QUIET_SECONDS = 1.0
 
 def _is_watched() -> bool:
     """PEs that share a terminal would draw over each other."""
-    is_first = _job.running is None or _job.running.pe == 0
+    is_first = (job := _job.active()) is None or job.pe == 0
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
     return is_first and is_terminal and os.environ.get("TERM") != "dumb"
 

@@ -8,7 +8,7 @@ from ._arrays import ArrayLike, local, require_alike, symmetric
 from ._core import Span
 from ._dtypes import FLOAT, UINT, fitted, from_bits, name_of, to_bits
 from ._errors import choose
-from ._job import Job, current
+from ._job import JobState, current
 from ._local import NEEDS_NO_CARE, NOT_MADE, protect, resolved
 from ._streams import Stream, Streams, refuse_tracing, streams_of
 
@@ -35,7 +35,9 @@ _ATOMICS = {
 }
 
 
-def _typed(job: Job, array: ArrayLike, name: str, dtypes: tuple[str, ...], reads: bool) -> Span:
+def _typed(
+    job: JobState, array: ArrayLike, name: str, dtypes: tuple[str, ...], reads: bool
+) -> Span:
     span = symmetric(job, array, name, may_be_lazy=reads)
     if span.lazy and span.dtype // 256 == UINT:
         raise TypeError(f"{name} is a negated view of unsigned integers, which have no negatives")
@@ -45,7 +47,7 @@ def _typed(job: Job, array: ArrayLike, name: str, dtypes: tuple[str, ...], reads
 
 
 def _word(
-    job: Job, array: ArrayLike, name: str, dtypes: tuple[str, ...], reads: bool = False
+    job: JobState, array: ArrayLike, name: str, dtypes: tuple[str, ...], reads: bool = False
 ) -> Span:
     span = _typed(job, array, name, dtypes, reads)
     if span.size != 1:
@@ -54,7 +56,7 @@ def _word(
 
 
 def _send(
-    job: Job, source: ArrayLike, origin: Span, streams: Streams, send: Callable[[Span], int]
+    job: JobState, source: ArrayLike, origin: Span, streams: Streams, send: Callable[[Span], int]
 ) -> None:
     """Calls `send` with the values of `source`."""
     if origin.lazy:
@@ -78,7 +80,9 @@ def put(dest: ArrayLike, source: ArrayLike, pe: int, *, stream: Stream = None) -
         protect(job, source, outcome, streams)
 
 
-def _put_with_checks(job: Job, dest: ArrayLike, source: ArrayLike, pe: int, on: Streams) -> None:
+def _put_with_checks(
+    job: JobState, dest: ArrayLike, source: ArrayLike, pe: int, on: Streams
+) -> None:
     to, origin = symmetric(job, dest, "dest"), local(job, source, "source", may_be_lazy=True)
     require_alike(to, origin)
     peer = job.peer(pe)

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from . import _core
 from ._errors import Error, integer
-from ._job import HOST, Job
+from ._job import HOST, JobState
 
 
 class HasStreamProtocol(Protocol):
@@ -96,7 +96,7 @@ def current_streams(device: int, owners: int, users: int) -> Streams:
     return main, other
 
 
-def add_users(job: Job, users: int) -> None:
+def add_users(job: JobState, users: int) -> None:
     """For libraries that take a view. Earlier calls have left out the stream of a new one."""
     if users & ~job.users:
         job.users |= users
@@ -137,7 +137,7 @@ def refuse_tracing() -> None:
             )
 
 
-def streams_of(job: Job, stream: Stream, *arrays: object) -> Streams:
+def streams_of(job: JobState, stream: Stream, *arrays: object) -> Streams:
     """For a call with these arrays, whose argument is `stream`."""
     refuse_tracing()
     owners = 0

@@ -2,27 +2,42 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import itertools
 import sys
-from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Iterable
+from typing import Any, Concatenate, ParamSpec, SupportsIndex, TypeVar
 
-from . import _core
+from . import _core, _job
 from ._errors import Error, integer
 from ._job import current
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _INVALID = -1
 _serials = itertools.count()
 
 
+def _on_own_job(method: Callable[Concatenate[Team, P], T]) -> Callable[Concatenate[Team, P], T]:
+    @functools.wraps(method)
+    def on_own_job(team: Team, /, *arguments: P.args, **options: P.kwargs) -> T:
+        if team._job is None:
+            return method(team, *arguments, **options)
+        return _job.run_on(team._job, method, team, *arguments, **options)
+
+    return on_own_job
+
+
 class Team:
     """Some of the job's PEs, ranked from 0. Split TEAM_WORLD, or name the members."""
 
-    __slots__ = ("_handle", "_name", "_serial")
+    __slots__ = ("_handle", "_job", "_name", "_serial")
 
     def __init__(self, handle: int, name: str | None = None) -> None:
         self._handle, self._name = handle, name
+        self._job = _job.selection.job  # None for the default job's, and the module's constants
         self._serial = next(_serials)  # unlike the handle, no later team gets it
 
     @staticmethod
@@ -96,12 +111,14 @@ class Team:
     def size(self) -> int:
         return self._place()[1]
 
+    @_on_own_job
     def translate(self, rank: int, other: Team | None = None) -> int | None:
         """The rank in `other`, by default the world, of our member `rank`; None if it has none."""
         rank = integer(rank, "rank", most=self.size - 1)
         found = _core.team_translate_pe(self.handle, rank, checked(other or TEAM_WORLD).handle)
         return None if found == _INVALID else found
 
+    @_on_own_job
     def split_strided(self, start: int, stride: int, size: int) -> Team | None:
         """The team of our ranks start, start + stride and so on; None on the PEs outside it.
 
@@ -110,21 +127,25 @@ class Team:
         step = integer(stride, "stride", -(2**31))
         numbers = integer(start, "start"), step, integer(size, "size", 1)
         handle = _core.team_split_strided(self.handle, *numbers)
-        return None if handle == _INVALID else enrol(Team(handle))
+        return None if handle == _INVALID else enrol_new(handle)
 
+    @_on_own_job
     def split_2d(self, xrange: int) -> tuple[Team, Team]:
         """This PE's row and column in a grid `xrange` wide. Every member must call this."""
         row, column = _core.team_split_2d(self.handle, integer(xrange, "xrange", 1))
-        return enrol(Team(row)), enrol(Team(column))
+        return enrol_new(row), enrol_new(column)
 
+    @_on_own_job
     def destroy(self) -> None:
         """Wait for this PE's GPU, and give the team up. Every member must call this."""
         _core.team_destroy(self.handle)
         del current().teams[self]
 
     def _place(self) -> tuple[int, int]:
+        if self._job is not None and not self._job.is_open:
+            raise Error("this team is of a job that has been closed")
         try:
-            return current().teams[self]
+            return (self._job or current()).teams[self]
         except KeyError:
             raise Error("this team has been destroyed, or is of an earlier job") from None
 
@@ -134,18 +155,24 @@ def enrol(team: Team) -> Team:
     return team
 
 
+def enrol_new(handle: int) -> Team:
+    return enrol(Team(handle))
+
+
 def _digest(value: object) -> bytes:
     return hashlib.blake2b(repr(value).encode(), digest_size=8).digest()
 
 
 def _join(occasion: str, pes: tuple[int, ...]) -> Team:
     unique_id = int.from_bytes(_digest((occasion, pes)), "little")
-    return enrol(Team(_core.team_init(unique_id, len(pes), pes.index(current().pe))))
+    return enrol_new(_core.team_init(unique_id, len(pes), pes.index(current().pe)))
 
 
 def checked(team: object) -> Team:
     if not isinstance(team, Team):
         raise TypeError(f"team must be a warpshmem.Team, not {type(team).__name__}")
+    if team._job is not _job.selection.job and team._name is None:
+        raise Error("this team is of another job")
     return team
 
 

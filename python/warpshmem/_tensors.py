@@ -15,7 +15,7 @@ from typing import Any
 from . import _core
 from ._core import Span
 from ._dtypes import AS_INTEGERS
-from ._job import HOST, Job
+from ._job import HOST, JobState
 from ._streams import LEGACY, TORCH, Streams, current_of, includes, main_of
 
 
@@ -75,7 +75,7 @@ def packed(tensor: Any) -> Any:  # noqa: ANN401
     return tensor.detach().contiguous().resolve_conj().resolve_neg()
 
 
-def apply_view(job: Job, lazy: Any, span: Span, streams: Streams) -> None:  # noqa: ANN401
+def apply_view(job: JobState, lazy: Any, span: Span, streams: Streams) -> None:  # noqa: ANN401
     """Does to the memory of `span` what `lazy` stands for."""
     if span.size == 0:
         return

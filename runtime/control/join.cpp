@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/base/thread.h"
 #include "runtime/control/slow_start.h"
 #include "runtime/control/tree_control.h"
 #include "runtime/net/retry_backoff.h"
@@ -14,6 +15,8 @@ constexpr Seconds kAbortDelay{1};
 
 /// How long the root of a job that failed to start goes on telling late PEs why.
 constexpr Seconds kLingerTime{0.25};
+
+constexpr Seconds kDropoutPeriod{0.05};
 
 struct Admission {
   FramedSocket link;
@@ -127,6 +130,12 @@ std::unique_ptr<Control> join(const Settings& settings, const JoinInfo& join_inf
   constexpr std::uint64_t kJoinContextId = UINT64_MAX - 2;
   try {
     auto control = make_tree_control(enter_tree(settings, join_info, deadline));
+    std::jthread lookout;
+    if (join_info.find_dropout) {
+      lookout = start_periodic("warpshmem-join", kDropoutPeriod, [&] {
+        if (const auto dropout = join_info.find_dropout()) control->broadcast_abort(*dropout);
+      });
+    }
     control->allgather({kJoinContextId, 0, join_info.size, join_info.rank, "init"}, {}, deadline);
     return control;
   } catch (const Error& error) {

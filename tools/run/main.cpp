@@ -74,7 +74,8 @@ pid_t start_keeper(const Options& options, Relay& relay, Pipe& lifeline) {
              {},
              getpgrp(),
              std::move(lifeline.reader),
-             FileDescriptor(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0))};
+             FileDescriptor(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)),
+             options.keeps_going};
   for (int pe = 0; pe < options.pes; ++pe) job.outlets.push_back(relay.add_writer());
   const Outlet messages = relay.add_writer();
   return fork_child([&] {

@@ -22,12 +22,14 @@ std::string in_long_form(const std::string& word) {
   return word;
 }
 
-constexpr const char* kUsage = R"(Usage: warpshmem-run -n N [--no-mps] [--] PROGRAM [ARGUMENT...]
+constexpr const char* kUsage =
+    R"(Usage: warpshmem-run -n N [--no-mps] [--keep-going] [--] PROGRAM [ARGUMENT...]
 
 Runs N copies of PROGRAM on this machine as the PEs of one job.
 
   -n N, -np N   the number of PEs, from 1 to 1024
   --no-mps      do not set up CUDA MPS when there are more PEs than GPUs
+  --keep-going  let the other PEs run on when one fails
   -h, --help    print this text
   --version     print the version
 
@@ -42,6 +44,7 @@ Each gets an equal share of the SMs, unless CUDA_MPS_ACTIVE_THREAD_PERCENTAGE is
 
 The exit status is that of the first PE to fail (128 plus the number of a fatal signal), 2 for a
 mistake in the options, 125 if the launcher fails, 126 or 127 if PROGRAM cannot be run or found.
+With --keep-going, a PE that a signal kills does not count as failed if another exits with 0.
 )";
 
 }  // namespace
@@ -49,12 +52,14 @@ mistake in the options, 125 if the launcher fails, 126 or 127 if PROGRAM cannot 
 Options parse_options(const std::vector<std::string>& words) {
   std::vector<std::string> respelt(words.size());
   std::ranges::transform(words, respelt.begin(), in_long_form);
-  CommandLine line(respelt, {{"-h,--help"}, {"--version"}, {"--no-mps"}}, {"--np"});
+  CommandLine line(respelt, {{"-h,--help"}, {"--version"}, {"--no-mps"}, {"--keep-going"}},
+                   {"--np"});
   Options options;
   if (line.given.contains("--version")) options.answer = kVersion;
   if (line.given.contains("-h")) options.answer = kUsage;
   if (!options.answer.empty()) return options;
   options.use_mps = !line.given.contains("--no-mps");
+  options.keeps_going = line.given.contains("--keep-going");
   if (!line.lacks_value.empty()) line.given["--np"].emplace_back();
   for (const std::string& text : line.given["--np"]) {
     const long count = parse_integer(strip(text)).value_or(0);

@@ -11,6 +11,7 @@ struct Options {
   std::string_view answer;  ///< what to print in place of running a job
   int pes = 0;
   bool use_mps = true;
+  bool keeps_going = false;
   std::vector<std::string> command;
 };
 

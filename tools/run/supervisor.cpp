@@ -51,6 +51,7 @@ class Supervisor {
       report("ending ", name_pes(pes));
       if (status_ == 0) status_ = 128 + ending_signal_;
     }
+    if (status_ == 0 && !has_survivor_) status_ = status_of_killed_;
     end_descendants(running_.empty() ? kGraceForStrays : Seconds(0));
     if (is_orphaned_) report_orphaning();
     return status_;
@@ -128,15 +129,21 @@ class Supervisor {
     int wait_status = 0;
     const pid_t pid = waitpid(which, &wait_status, WNOHANG);
     const auto ended = running_.extract(pid);
-    if (ended && status_ == 0 && exit_status(wait_status) != 0) fail(ended.mapped(), wait_status);
-    return pid > 0;
+    if (!ended) return pid > 0;
+    if (exit_status(wait_status) == 0) {
+      has_survivor_ = true;
+    } else if (status_ == 0 || job_.keeps_going) {
+      fail(ended.mapped(), wait_status);
+    }
+    return true;
   }
 
   void fail(int pe, int wait_status) {
-    status_ = exit_status(wait_status);
-    end_within(kGraceAfterFailure);
+    int& first = job_.keeps_going && WIFSIGNALED(wait_status) ? status_of_killed_ : status_;
+    if (first == 0) first = exit_status(wait_status);
+    if (!job_.keeps_going) end_within(kGraceAfterFailure);
     if (WIFEXITED(wait_status)) {
-      report("PE ", pe, " exited with status ", status_);
+      report("PE ", pe, " exited with status ", exit_status(wait_status));
     } else if (const int signal = WTERMSIG(wait_status); !users_doing(signal)) {
       report("PE ", pe, " was killed by signal ", signal, " (", strsignal(signal), ")");
     }
@@ -157,6 +164,8 @@ class Supervisor {
   Deadline deadline_ = Deadline::never();
   int ending_signal_ = 0;
   int status_ = 0;
+  int status_of_killed_ = 0;  ///< of the first PE whose death the others were left to survive
+  bool has_survivor_ = false;
   bool is_orphaned_ = false;
 };
 

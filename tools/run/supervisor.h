@@ -27,6 +27,7 @@ struct Job {
   pid_t group = 0;              ///< the launcher's, so that the shell's job control covers the PEs
   FileDescriptor lifeline;      ///< reaches its end when the launcher dies
   FileDescriptor users_stderr;  ///< for when nothing relays our own any more
+  bool keeps_going = false;     ///< a PE's failure ends no other
 };
 
 /// Returns the job's exit status once this process has no descendant left. SIGCHLD must be blocked.

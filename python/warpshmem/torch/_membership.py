@@ -18,7 +18,7 @@ from .._errors import Error
 from . import _extension
 
 _holds_init = False  # one init of the running job is the groups'
-_started: tuple[_job.Job, frozenset[int]] | None = None  # by us, with its global ranks
+_started: tuple[_job.JobState, frozenset[int]] | None = None  # by us, with its global ranks
 
 
 def device_type() -> str:
@@ -69,7 +69,7 @@ def join_launchers_job() -> None:
     _holds_init = True
 
 
-def _require_members(job: _job.Job, ranks: Sequence[int], device: Any) -> None:  # noqa: ANN401
+def _require_members(job: _job.JobState, ranks: Sequence[int], device: Any) -> None:  # noqa: ANN401
     members = _started[1] if _started and _started[0] is job else job.members.ranks
     if outside := set(ranks) - set(members or range(job.n_pes)):
         raise Error(

@@ -18,7 +18,7 @@ NAME = "WARPSHMEM"
 DEFAULT_BYTES = 512 << 20
 
 _is_chosen = False
-_reserved_in: weakref.ref[_job.Job] | None = None
+_reserved_in: weakref.ref[_job.JobState] | None = None
 
 
 def _has_arena() -> bool:

@@ -29,7 +29,7 @@ T, C, ARRAY = Tensor(), np.zeros(1).view(CupyArray), object()
 @pytest.fixture
 def gpu(monkeypatch):
     """A job on a GPU, the libraries' current streams, and those that are being captured."""
-    state = types.SimpleNamespace(torch=0, cupy=0, captured=(), job=_job.Job(None, -1))
+    state = types.SimpleNamespace(torch=0, cupy=0, captured=(), job=_job.JobState(None, -1))
     state.job.device = 0
     cuda = types.SimpleNamespace(get_current_stream=lambda _: types.SimpleNamespace(ptr=state.cupy))
     monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(cuda=cuda, ndarray=CupyArray))

@@ -1,0 +1,44 @@
+# Jobs beside the default one: their calls, their threads, and how they survive a PE.
+add_library(recovery_workload OBJECT workload.cpp)
+target_link_libraries(recovery_workload PUBLIC warpshmem)
+target_include_directories(recovery_workload PUBLIC ${PROJECT_SOURCE_DIR})
+add_executable(seeded_kills seeded_kills.cpp)
+target_link_libraries(seeded_kills PRIVATE recovery_workload)
+add_dependencies(seeded_kills nic_model)
+
+set(on_cpu env WARPSHMEM_BACKEND=cpu NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME=lo)
+set(over_p2p ${on_cpu})
+set(over_proxy ${on_cpu} NVSHMEM_DISABLE_P2P=1)
+set(over_ibgda ${over_proxy} WARPSHMEM_REQUIRE_IBGDA=1
+  ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-nic-model)
+
+add_executable(recovery_test api_test.cpp thread_test.cpp)
+target_link_libraries(recovery_test PRIVATE recovery_workload GTest::gmock GTest::gtest_main)
+foreach(target IN ITEMS recovery_workload seeded_kills recovery_test)
+  target_compile_options(${target} PRIVATE -O0)
+  target_compile_definitions(${target} PRIVATE WARPSHMEM_NO_CUDA_HEADERS)
+endforeach()
+add_test(NAME recovery_calls COMMAND ${on_cpu} $<TARGET_FILE:recovery_test>)
+add_test(NAME recovery.calls_over_proxy COMMAND ${over_proxy} $<TARGET_FILE:recovery_test>
+  --gtest_filter=Threads.*:Jobs.Overlap*)
+add_test(NAME recovery.calls_over_ibgda COMMAND ${over_ibgda} $<TARGET_FILE:recovery_test>
+  --gtest_filter=Threads.*:Jobs.Overlap*)
+set_tests_properties(recovery_calls PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
+set_tests_properties(recovery.calls_over_proxy recovery.calls_over_ibgda PROPERTIES TIMEOUT 300)
+
+# kills_test(NAME ROUTE LABELS ARGUMENT...)
+function(kills_test name route labels)
+  add_test(NAME recovery.${name} COMMAND ${over_${route}} $<TARGET_FILE:seeded_kills> ${ARGN})
+  set_tests_properties(recovery.${name} PROPERTIES LABELS "${labels}" TIMEOUT 3000 PROCESSORS 2)
+endfunction()
+
+kills_test(kills.p2p p2p "" 12)
+kills_test(kills.proxy proxy "" 2)
+kills_test(kills.ibgda ibgda "" 2)
+kills_test(kills.twelve_pes p2p "" 2 12)
+foreach(route IN ITEMS p2p proxy ibgda)
+  # In parts, since one fabric of the NIC model serves 4095 processes at most.
+  foreach(seed IN ITEMS 1000 1250 1500 1750)
+    kills_test(kills.${route}.from_${seed} ${route} full 250 4 ${seed})
+  endforeach()
+endforeach()
