@@ -1,13 +1,14 @@
 #include "core/api/created_job.h"
 
-#include <numeric>
-
 #include "core/api/gpu_choice.h"
 #include "runtime/base/descriptor_limit.h"
 #include "runtime/base/log.h"
 
 namespace warpshmem {
 namespace {
+
+/// A start that fails this often with the same members fails for another reason than a death.
+constexpr int kMostStartsInVain = 3;
 
 /// A call with no result has no other way to say what was wrong with it.
 void print_own_error(Job& /*job*/, const Abort& abort) {
@@ -120,45 +121,45 @@ void CreatedJob::require_running() const {
   if (const Error* failure = job_.failure()) throw with_origin(*failure);
 }
 
+Survivors CreatedJob::Shrink::advance(MembershipServer& server, const Settings& settings,
+                                      Seconds timeout) {
+  const auto renumbered = [this](std::vector<int> pes) {
+    for (int& pe : pes) pe = first_pes[static_cast<std::size_t>(pe)];
+    return pes;
+  };
+  try {
+    Survivors survivors = agree_on_survivors(server, settings, members, timeout);
+    first_pes = renumbered(survivors.old_pes);
+    members = survivors.membership;
+    leaving = Undo([&server, key = members.own_key()] { server.leave(key); });
+    return survivors;
+  } catch (const PeerFailure& failure) {
+    throw PeerFailure(failure, renumbered(failure.pes()));
+  }
+}
+
 std::unique_ptr<CreatedJob> CreatedJob::shrink(std::optional<Seconds> timeout) {
   const std::lock_guard lock(ending_mutex_);
   if (is_closed_) require_running();
-  if (server_->answer({membership_.own_key()}).presence == Presence::shrunk) {
-    throw Error(Status::invalid_value, "the job has been shrunk already");
-  }
+  if (has_shrunk_) throw Error(Status::invalid_value, "the job has been shrunk already");
   abort("warpshmem_job_shrink");
   const Seconds wait = timeout.value_or(options_.timeout.value_or(settings_.timeout));
-  std::vector<int> pes(membership_.contacts.size());
-  std::iota(pes.begin(), pes.end(), 0);
-
-  // The chosen survivors are a job even if they fail to start it, as some of them may not know
-  // that they have failed. So it is that job which they shrink next.
-  Membership members = membership_;
-  Undo leaving;
-  for (bool is_first = true;; is_first = false) {
-    Survivors survivors;
+  if (shrink_.first_pes.empty()) shrink_ = {membership_, job_.world().pes(), {}};
+  for (int starts_in_vain = 0;;) {
+    const int size_before = shrink_.members.size();
+    Survivors survivors = shrink_.advance(*server_, settings_, wait);
     try {
-      survivors = agree_on_survivors(*server_, settings_, members, wait);
-    } catch (const PeerFailure& failure) {
-      std::vector<int> failed = failure.pes();
-      for (int& pe : failed) pe = pes[static_cast<std::size_t>(pe)];
-      throw PeerFailure(failure, std::move(failed));
-    }
-    const bool has_lost_nobody = survivors.membership.size() == members.size();
-    for (int& pe : survivors.old_pes) pe = pes[static_cast<std::size_t>(pe)];
-    pes = survivors.old_pes;
-    members = survivors.membership;
-    leaving = Undo([server = server_, key = members.own_key()] { server->leave(key); });
-    try {
-      std::unique_ptr<CreatedJob> next(new CreatedJob(
-          settings_, join_survivors(settings_, std::move(survivors), wait), options_, members));
+      std::unique_ptr<CreatedJob> next(
+          new CreatedJob(settings_, join_survivors(settings_, std::move(survivors), wait), options_,
+                         shrink_.members));
       next->start({});
-      next->parent_pes_ = pes;
+      next->parent_pes_ = shrink_.first_pes;
       next->server_ = server_;
-      leaving.dismiss();
+      shrink_.leaving.dismiss();
+      has_shrunk_ = true;
       return next;
     } catch (const Error& error) {
-      if (!is_first && has_lost_nobody && error.kind() == FailureKind::error) throw;
+      if (shrink_.members.size() == size_before && ++starts_in_vain == kMostStartsInVain) throw;
       log_info(Topic::bootstrap, "the shrunk job did not start, and shrinks again: ", error.what());
     }
   }
@@ -175,7 +176,9 @@ void CreatedJob::close() {
   }
   is_closed_ = true;
   abort("warpshmem_job_close");  // so that every later call fails
+  timer_.reset();
   job_.release();
+  shrink_ = {};
   std::exchange(server_, nullptr)->leave(membership_.own_key());
 }
 

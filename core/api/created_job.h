@@ -45,6 +45,17 @@ class CreatedJob {
   [[nodiscard]] const std::vector<int>& parent_pes() const { return parent_pes_; }
 
  private:
+  /// How far a shrink has come. The chosen survivors are a job even if they fail to start it, as
+  /// some of them may have finished the start. So it is that job which they shrink next.
+  struct Shrink {
+    Membership members;
+    std::vector<int> first_pes;  ///< their numbers in the job that the program shrinks
+    Undo leaving;                ///< takes this PE out of `members`
+
+    /// Agrees on the successor of `members`, which takes their place.
+    Survivors advance(MembershipServer& server, const Settings& settings, Seconds timeout);
+  };
+
   CreatedJob(const Settings& settings, std::unique_ptr<Control> control, const Options& options,
              Membership membership);
   /// Runs the phases of init, after `first`.
@@ -59,6 +70,8 @@ class CreatedJob {
   MembershipServer* server_ = nullptr;
   std::vector<int> parent_pes_;
   std::mutex ending_mutex_;  ///< held by a shrink or a close
+  Shrink shrink_;
+  bool has_shrunk_ = false;
   std::atomic<bool> is_closed_ = false;
   Job job_;
   std::unique_ptr<CallTimer> timer_;  ///< last, since its thread aborts the job

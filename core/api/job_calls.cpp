@@ -73,6 +73,22 @@ int warpshmem_job_parent_pe(warpshmem_job_t job, int pe) {
   return parent_pe;
 }
 
+int warpshmem_job_device_state(warpshmem_job_t job, void* state) {
+  return or_code(on_no_job(__func__), [&] {
+    DeviceState& filled = required(static_cast<DeviceState*>(state), "state");
+    if (filled.layout_version != kDeviceLayoutVersion) {
+      throw Error(Status::not_supported, "the program was compiled for layout ",
+                  filled.layout_version, " of warpshmem's state, but this library has layout ",
+                  kDeviceLayoutVersion, "; recompile it against this library's headers");
+    }
+    const std::shared_ptr<CreatedJob> found = find_job(job);
+    found->require_running();
+    Resources& resources = found->job().started();
+    const bool has_kernels = resources.device().device_code() != nullptr;
+    filled = has_kernels ? resources.state() : resources.host_state();
+  });
+}
+
 int warpshmem_job_close(warpshmem_job_t job) {
   return or_code(on_no_job(__func__), [&] {
     const std::shared_ptr<CreatedJob> found = find_job(job);

@@ -153,6 +153,8 @@ class Job:
         calls on the job, it is aborted first.
         """
         state = self._state
+        if threading.get_ident() in state.calls:
+            raise Error("a signal handler or a callback cannot close the job whose call it is in")
         with self._closing:
             if not state.is_open:
                 return

@@ -36,7 +36,7 @@ class JobState:
         """`members` is None for those of the launcher. `device` is the GPU asked for, or -1."""
         self.handle = handle
         self.is_open = True
-        self.calls: list[None] = []  # an item for each that is under way, as a count without a lock
+        self.calls: list[int] = []  # the thread of each that is under way
         self.pe = _core.team_my_pe(WORLD)
         self.n_pes = _core.team_n_pes(WORLD)
         self.device = _core.device()
@@ -98,8 +98,8 @@ def run_on(
     job: JobState, function: Callable[P, T], /, *arguments: P.args, **options: P.kwargs
 ) -> T:
     """Calls one of the module's functions on a created job."""
-    outer = selection.job
-    job.calls.append(None)  # before the check, so that a close either refuses us or waits for us
+    outer, thread = selection.job, threading.get_ident()
+    job.calls.append(thread)  # before the check, so that a close either refuses us or waits for us
     try:
         if not job.is_open:
             raise Error("the job has been closed")
@@ -109,7 +109,7 @@ def run_on(
     finally:
         selection.job = outer
         _core.job_select(outer.handle if outer else DEFAULT)
-        job.calls.pop()
+        job.calls.remove(thread)
 
 
 def is_initialized() -> bool:

@@ -159,7 +159,8 @@ class FindPackage(ConsumerTest):
 
 class Manual(ConsumerTest):
     def test_the_programs_of_the_reference_run(self) -> None:
-        for number, code in enumerate(manual_blocks("reference.md", "c")):
+        programs = [*manual_blocks("reference.md", "c"), *manual_blocks("jobs.md", "c")]
+        for number, code in enumerate(programs):
             source = WORK / f"reference{number}.c"
             source.write_text(code)
             program = source.with_suffix("")

@@ -35,6 +35,7 @@ add_launcher_test(load ShortLoad)
 if(WARPSHMEM_PYTHON)
   add_launcher_test(python Python PROPERTIES ENVIRONMENT PYTHON=${Python_EXECUTABLE})
   add_launcher_test(partition Partition PROPERTIES ENVIRONMENT PYTHON=${Python_EXECUTABLE})
+  add_launcher_test(python Survivors PROPERTIES ENVIRONMENT PYTHON=${Python_EXECUTABLE} LABELS full)
   add_launcher_test(python Torchrun
     PROPERTIES ENVIRONMENT PYTHON=${WARPSHMEM_TORCH_VENV}/bin/python
     LABELS full FIXTURES_REQUIRED torch)

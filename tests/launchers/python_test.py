@@ -30,20 +30,34 @@ RING_OF_FOUR = [
     "2 got 1, sent by p2p",
     "3 got 2, sent by proxy",
 ]
+SURVIVE = """
+import os, time
+import warpshmem as ws
+job = ws.Job(timeout=60)
+try:
+    job.barrier()
+    if job.my_pe() == 1:
+        os.kill(os.getpid(), 9)
+    job.barrier()
+except ws.PeerError:
+    time.sleep(3)  # for the launcher to kill us, if it would
+    with job, job.shrink() as shrunk:
+        os.write(1, f"{shrunk.parent_pes}\\n".encode())
+"""
 
 
-def output_of(starts: list[Words], *wrapper: str) -> list[str]:
+def output_of(starts: list[Words], *wrapper: str, code: str = RING) -> list[str]:
     (start,) = starts
     settings = ["env", f"PYTHONPATH={BUILD}/python", "WARPSHMEM_BACKEND=cpu", "OMP_NUM_THREADS=1"]
     result = subprocess.run(
-        [*start, *settings, *wrapper, PYTHON, "-c", RING],
+        [*start, *settings, *wrapper, PYTHON, "-c", code],
         stdin=subprocess.DEVNULL,
         text=True,
         capture_output=True,
         timeout=240,
         check=False,
     )
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == 0 or code is SURVIVE, result.stdout + result.stderr
     return sorted(result.stdout.splitlines())
 
 
@@ -58,6 +72,22 @@ class Python(unittest.TestCase):
         self.assertEqual(len(lines), LAYOUT.size, lines)
         for line in lines:
             self.assertRegex(line, "^refused: .*srun --mpi=pmix")
+
+
+class Survivors(unittest.TestCase):
+    def test_each_launcher_leaves_them_running_with_its_flag(self) -> None:
+        flags = {
+            jobs.srun_pmix: "--kill-on-bad-exit=0",
+            jobs.srun_pmi2: "--kill-on-bad-exit=0",
+            jobs.mpirun: "--enable-recovery",
+            jobs.hydra: "-disable-auto-cleanup",
+        }
+        for launcher, flag in flags.items():
+            with self.subTest(launcher.__name__):
+                (start,) = launcher(LAYOUT)
+                start.insert(start.index("-n") if "-n" in start else len(start), flag)
+                lines = output_of([start], code=SURVIVE)
+                self.assertEqual(lines.count("(0, 2, 3)"), 3, lines)
 
 
 class Torchrun(unittest.TestCase):

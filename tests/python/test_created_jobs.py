@@ -1,10 +1,12 @@
 """ws.Job: several jobs in a process, their threads, and their failures."""
 
 import inspect
+import re
+import sys
 import textwrap
 
 import pytest
-from jobs import RUN, python, run
+from jobs import ROOT, RUN, python, run
 
 import warpshmem as ws
 
@@ -244,3 +246,23 @@ def test_an_exception_in_a_with_block_reaches_the_other_pes():
 def test_a_timeout_must_be_positive(timeout):
     with pytest.raises(ValueError, match="timeout must be a positive number"):
         ws.Job(timeout=timeout)
+
+
+def test_the_example_serves_every_request_through_a_kill_and_a_join():
+    example = [sys.executable, str(ROOT / "examples/python/disaggregated_serving.py")]
+    lines, errors = run([RUN[0], "-n", "4", "--keep-going", *example], OPENBLAS_NUM_THREADS="1")
+    expected = {f"request {n} decoded, in a job of {3 if 4 <= n < 8 else 4}" for n in range(12)}
+    # The request before the kill is served again if some PE had not seen its end.
+    served = set(lines) - {"request 3 decoded, in a job of 3"}
+    assert served == {"lost PE 0; going on with (1, 2, 3)", *expected}
+    assert errors == "warpshmem-run: PE 0 was killed by signal 9 (Killed)\n"
+
+
+def test_the_manuals_program_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/jobs.md").read_text(), re.S)
+    errors = run([RUN[0], "-n", "4", "--keep-going", sys.executable, "-c", code])[1]
+    assert errors == "warpshmem-run: PE 0 was killed by signal 9 (Killed)\n"
+
+
+def test_a_process_may_exit_with_its_proxy_running():
+    assert run_pes(2, "print(ws.Job(timeout=120).n_pes())", **OVER_TCP) == ["2"] * 2

@@ -12,7 +12,7 @@ set(over_proxy ${on_cpu} NVSHMEM_DISABLE_P2P=1)
 set(over_ibgda ${over_proxy} WARPSHMEM_REQUIRE_IBGDA=1
   ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-nic-model)
 
-add_executable(recovery_test api_test.cpp thread_test.cpp)
+add_executable(recovery_test api_test.cpp device_job_test.cpp thread_test.cpp)
 target_link_libraries(recovery_test PRIVATE recovery_workload GTest::gmock GTest::gtest_main)
 foreach(target IN ITEMS recovery_workload seeded_kills recovery_test)
   target_compile_options(${target} PRIVATE -O0)
@@ -20,9 +20,9 @@ foreach(target IN ITEMS recovery_workload seeded_kills recovery_test)
 endforeach()
 add_test(NAME recovery_calls COMMAND ${on_cpu} $<TARGET_FILE:recovery_test>)
 add_test(NAME recovery.calls_over_proxy COMMAND ${over_proxy} $<TARGET_FILE:recovery_test>
-  --gtest_filter=Threads.*:Jobs.Overlap*)
+  --gtest_filter=Threads.*:DeviceJobs.*:Jobs.Overlap*)
 add_test(NAME recovery.calls_over_ibgda COMMAND ${over_ibgda} $<TARGET_FILE:recovery_test>
-  --gtest_filter=Threads.*:Jobs.Overlap*)
+  --gtest_filter=Threads.*:DeviceJobs.*:Jobs.Overlap*)
 set_tests_properties(recovery_calls PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
 set_tests_properties(recovery.calls_over_proxy recovery.calls_over_ibgda PROPERTIES TIMEOUT 300)
 
@@ -42,3 +42,12 @@ foreach(route IN ITEMS p2p proxy ibgda)
     kills_test(kills.${route}.from_${seed} ${route} full 250 4 ${seed})
   endforeach()
 endforeach()
+
+if(WARPSHMEM_CUDA)
+  add_executable(recovery_kernel_pe kernel_pe.cu)
+  target_link_libraries(recovery_kernel_pe PRIVATE warpshmem)
+  add_test(NAME recovery.kernels COMMAND ${CMAKE_COMMAND} -E env NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME=lo
+    $<TARGET_FILE:warpshmem-run> -n 3 --no-mps --keep-going $<TARGET_FILE:recovery_kernel_pe>)
+  set_tests_properties(recovery.kernels PROPERTIES
+    LABELS gpu RESOURCE_LOCK gpu SKIP_REGULAR_EXPRESSION "skipped" TIMEOUT 120)
+endif()

@@ -61,18 +61,31 @@ struct Trial {
   [[nodiscard]] bool is_victim(int pe) const { return std::ranges::count(victims, pe) != 0; }
 };
 
-std::string resources_held() {
-  const auto count = [](const char* folder) {
-    return std::to_string(std::distance(std::filesystem::directory_iterator(folder), {}));
-  };
-  int mappings = 0;
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    mappings += line.find("memfd:warpshmem") != std::string::npos ? 1 : 0;
+struct Held {
+  static std::ptrdiff_t count(const char* folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
   }
-  return count("/proc/self/fd") + " descriptors, " + count("/proc/self/task") + " threads and " +
-         std::to_string(mappings) + " mappings of heaps";
-}
+  static int count_mappings() {
+    int found = 0;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+      found += line.find("memfd:warpshmem") != std::string::npos ? 1 : 0;
+    }
+    return found;
+  }
+
+  [[nodiscard]] bool exceeds(const Held& other) const {
+    return descriptors > other.descriptors || threads > other.threads || mappings > other.mappings;
+  }
+  [[nodiscard]] std::string text() const {
+    return std::to_string(descriptors) + " descriptors, " + std::to_string(threads) +
+           " threads and " + std::to_string(mappings) + " mappings of heaps";
+  }
+
+  std::ptrdiff_t descriptors = count("/proc/self/fd");
+  std::ptrdiff_t threads = count("/proc/self/task");
+  int mappings = count_mappings();
+};
 
 warpshmem_job_t create(Trial& trial, int pe, int number) {
   nvshmemx_uniqueid_t& id = trial.ids.at(static_cast<std::size_t>(number));
@@ -109,7 +122,7 @@ warpshmem_job_t recover(const Trial& trial, warpshmem_job_t job, std::vector<int
 void run_pe(Trial& trial, int pe) {
   // The first job of a process loads libraries and starts the thread that answers for it.
   require(warpshmem_job_close(create(trial, pe, 0)) == 0, "closing a job");
-  const std::string before = resources_held();
+  const Held before;
   const double start = now();
   warpshmem_job_t job = create(trial, pe, 1);
   if (pe == 0) trial.seconds_to_create = now() - start;
@@ -135,8 +148,8 @@ void run_pe(Trial& trial, int pe) {
   require(warpshmem_job_close(job) == 0, "closing the shrunk job");
   warpshmem_job_select(WARPSHMEM_JOB_DEFAULT);
   // A thread is listed for a moment after it has been joined.
-  for (const double end = now() + 10; resources_held() != before; sleep_for(1e-3)) {
-    require(now() < end, "it holds " + resources_held() + ", but held " + before);
+  for (const double end = now() + 10; Held().exceeds(before); sleep_for(1e-3)) {
+    require(now() < end, "it holds " + Held().text() + ", but held " + before.text());
   }
 }
 

@@ -36,7 +36,7 @@ WARPSHMEM_EXPORT int warpshmem_job_create(const nvshmemx_uniqueid_t* id, int ran
                                           warpshmem_job_t* job);
 
 /** From now on the calling thread's host and stream calls act on `job`. A thread begins with the
- * default job. Init, finalize, modules and the calls of kernels always act on that one. */
+ * default job. Init, finalize, modules and a kernel's plain calls always act on that one. */
 WARPSHMEM_EXPORT int warpshmem_job_select(warpshmem_job_t job);
 WARPSHMEM_EXPORT warpshmem_job_t warpshmem_job_selected(void);
 
@@ -60,6 +60,9 @@ WARPSHMEM_EXPORT int warpshmem_job_shrink(warpshmem_job_t job, double timeout,
 
 /** The number that `pe` had in the job from which `job` was shrunk; -1 if there is none. */
 WARPSHMEM_EXPORT int warpshmem_job_parent_pe(warpshmem_job_t job, int pe);
+
+/** For warpshmem::DeviceJob of device_job.h, whose `state` this fills. */
+WARPSHMEM_EXPORT int warpshmem_job_device_state(warpshmem_job_t job, void* state);
 
 /** Releases the job and its heap. It is collective unless the job has failed, and succeeds either
  * way. No other thread may be in a call on the job, other than warpshmem_job_abort. */
