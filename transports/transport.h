@@ -7,6 +7,7 @@
 #include <chrono>
 #include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "runtime/base/settings.h"
@@ -49,6 +50,14 @@ struct TransportContext {
   std::function<std::uint64_t()> ping_all;
 
   [[nodiscard]] const Place& place(int pe) const { return places[static_cast<std::size_t>(pe)]; }
+
+  /// Waits kGraceForOtherCause, or until the job has ended, whose owner may be waiting to close it.
+  void await_other_cause() const {
+    for (const Deadline grace = Deadline::after(kGraceForOtherCause);
+         !grace.passed() && !has_job_ended();) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
 };
 
 /// What the device half of the transports needs.

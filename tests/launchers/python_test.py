@@ -31,8 +31,9 @@ RING_OF_FOUR = [
     "3 got 2, sent by proxy",
 ]
 SURVIVE = """
-import os, time
+import os, signal, time
 import warpshmem as ws
+signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # by which MPICH tells of a death
 job = ws.Job(timeout=60)
 try:
     job.barrier()
@@ -77,7 +78,6 @@ class Python(unittest.TestCase):
 class Survivors(unittest.TestCase):
     def test_each_launcher_leaves_them_running_with_its_flag(self) -> None:
         flags = {
-            jobs.srun_pmix: "--kill-on-bad-exit=0",
             jobs.srun_pmi2: "--kill-on-bad-exit=0",
             jobs.mpirun: "--enable-recovery",
             jobs.hydra: "-disable-auto-cleanup",

@@ -193,7 +193,7 @@ class IbgdaTransport final : public Transport {
     for (const QueueSet& set : sets_) sets.push_back(&set);
     monitor_.emplace(std::move(sets), context_.settings.timeout,
                      [this](const QueueSet& set, std::uint32_t pair, const std::string& cause) {
-                       std::this_thread::sleep_for(kGraceForOtherCause);
+                       context_.await_other_cause();
                        context_.fail(Error(Status::internal, "ibgda: a request of ",
                                            set.initiator().is_gpu() ? "a kernel" : "the host",
                                            " through ", set.nic_of(pair).port().name(), " to ",

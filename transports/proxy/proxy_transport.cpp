@@ -276,11 +276,7 @@ class ProxyTransport final : public Transport {
       return is_in_use_;
     };
     if (!ends_job()) return;
-    // Once the job has ended there is no other cause to wait for, and its owner waits for us.
-    const Deadline grace = Deadline::after(kGraceForOtherCause);
-    while (error.status() == Status::internal && !grace.passed() && !context_.has_job_ended()) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
+    if (error.status() == Status::internal) context_.await_other_cause();
     context_.fail(Error(error.status(), "proxy (libfabric ", service_.endpoint().description(),
                         "): ", error.what()));
   }
