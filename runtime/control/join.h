@@ -30,7 +30,7 @@ struct JoinInfo {
   bool root_may_be_late = false;
   bool one_machine = false;
   /// Tells of a PE that will never come, which no connection would. It is asked at intervals.
-  std::function<std::optional<Abort>()> find_dropout;
+  std::function<std::optional<Abort>()> find_dropout = {};
 };
 
 /// Throws unless `rank` is a PE of a job of `size` that we can run.

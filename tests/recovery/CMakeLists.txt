@@ -37,9 +37,9 @@ kills_test(kills.proxy proxy "" 2)
 kills_test(kills.ibgda ibgda "" 2)
 kills_test(kills.twelve_pes p2p "" 2 12)
 foreach(route IN ITEMS p2p proxy ibgda)
-  # In parts, since one fabric of the NIC model serves 4095 processes at most.
-  foreach(seed IN ITEMS 1000 1250 1500 1750)
-    kills_test(kills.${route}.from_${seed} ${route} full 250 4 ${seed})
+  # In parts, since the NIC model keeps files for every process until its command ends.
+  foreach(seed RANGE 1000 1900 100)
+    kills_test(kills.${route}.from_${seed} ${route} full 100 4 ${seed})
   endforeach()
 endforeach()
 

@@ -1,5 +1,5 @@
 // A kernel's handle of a job, on CPU threads.
-#include "warpshmem/api/device_job.h"
+#include "warpshmem_device_job.hpp"
 
 #include <chrono>
 

@@ -1,6 +1,6 @@
 // Three PEs whose kernels take a job's handle. PE 0 is killed, with no kernel running, while the
 // others' kernels wait for it. Those must end, and leave the GPU fit for the shrunk job.
-#include "warpshmem/api/device_job.h"
+#include "warpshmem_device_job.hpp"
 
 #include <csignal>
 #include <cstdio>

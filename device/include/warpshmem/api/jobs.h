@@ -61,7 +61,7 @@ WARPSHMEM_EXPORT int warpshmem_job_shrink(warpshmem_job_t job, double timeout,
 /** The number that `pe` had in the job from which `job` was shrunk; -1 if there is none. */
 WARPSHMEM_EXPORT int warpshmem_job_parent_pe(warpshmem_job_t job, int pe);
 
-/** For warpshmem::DeviceJob of device_job.h, whose `state` this fills. */
+/** For warpshmem::DeviceJob of warpshmem_device_job.hpp, whose `state` this fills. */
 WARPSHMEM_EXPORT int warpshmem_job_device_state(warpshmem_job_t job, void* state);
 
 /** Releases the job and its heap. It is collective unless the job has failed, and succeeds either

@@ -5,16 +5,16 @@
 
 #ifndef WARPSHMEM_ABORTABLE_WAITS
 #ifdef WARPSHMEM_CALLS_ARE_DEFINED
-#error "include warpshmem/api/device_job.h before nvshmem.h, or pass -DWARPSHMEM_ABORTABLE_WAITS"
+#error "include warpshmem_device_job.hpp before nvshmem.h, or pass -DWARPSHMEM_ABORTABLE_WAITS"
 #endif
 #define WARPSHMEM_ABORTABLE_WAITS
 #endif
 
-#include "../../warpshmem.h"
-#include "../transport/router.h"
-#include "calls.h"
-#include "checked_caller.h"
-#include "version.h"
+#include "warpshmem.h"
+#include "warpshmem/api/calls.h"
+#include "warpshmem/api/checked_caller.h"
+#include "warpshmem/api/version.h"
+#include "warpshmem/transport/router.h"
 
 WARPSHMEM_BEGIN_INLINED
 namespace warpshmem {
