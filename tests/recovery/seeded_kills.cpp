@@ -197,14 +197,18 @@ void run_trial(int pes, unsigned seed, std::size_t kills, Times& times) {
     const double moment = share(random);
     sleep_for(1.5 * trial.seconds_to_create * moment * moment);
   }
+  std::string failures;
   for (int pe = 0; const pid_t process : processes) {
     int status = 0;
     await([&] { return waitpid(process, &status, WNOHANG) == process; },
           "PE " + std::to_string(pe));
-    require(status == (trial.is_victim(pe) ? SIGKILL : 0),
-            "PE " + std::to_string(pe) + " ended with the wait status " + std::to_string(status));
+    if (status != (trial.is_victim(pe) ? SIGKILL : 0)) {
+      failures += "PE " + std::to_string(pe) + " ended with the wait status " +
+                  std::to_string(status) + "; ";
+    }
     ++pe;
   }
+  require(failures.empty(), failures);
   times.create.push_back(trial.seconds_to_create);
   times.error.push_back(std::ranges::max(trial.time_of_error) - time_of_kill);
   times.sum.push_back(std::ranges::max(trial.time_of_sum) - time_of_kill);

@@ -32,19 +32,19 @@ TEST_F(LauncherExit, NamesAFatalSignal) {
 }
 
 TEST_F(LauncherExit, KeepsGoingAfterAKillIfAskedTo) {
-  const Outcome outcome =
-      shell("$RUN -n 2 --keep-going $PE", "((me == 0)) || kill -KILL $$; sleep 2.5; echo survived");
+  const Outcome outcome = shell(R"("$RUN" -n 2 --keep-going bash -c "$PE")",
+                                "((me == 0)) || kill -KILL $$; sleep 2.5; echo survived");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_EQ(outcome.out, "survived\n");
   EXPECT_EQ(outcome.err, "warpshmem-run: PE 1 was killed by signal 9 (Killed)\n");
 }
 
 TEST_F(LauncherExit, KeepingGoingHidesNeitherAFailedExitNorTheDeathOfAll) {
-  EXPECT_EQ(
-      shell("$RUN -n 3 --keep-going $PE", "((me != 0)) || kill -KILL $$; exit $((3 * (me - 1)))")
-          .status,
-      3);
-  EXPECT_EQ(shell("$RUN -n 2 --keep-going $PE", "kill -KILL $$").status, 137);
+  EXPECT_EQ(shell(R"("$RUN" -n 3 --keep-going bash -c "$PE")",
+                  "((me != 0)) || kill -KILL $$; exit $((3 * (me - 1)))")
+                .status,
+            3);
+  EXPECT_EQ(shell(R"("$RUN" -n 2 --keep-going bash -c "$PE")", "kill -KILL $$").status, 137);
 }
 
 TEST_F(LauncherExit, WaitsForASlowPeAfterOthersSucceeded) {
