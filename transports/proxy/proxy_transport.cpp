@@ -276,7 +276,7 @@ class ProxyTransport final : public Transport {
       return is_in_use_;
     };
     if (!ends_job()) return;
-    if (error.status() == Status::internal) std::this_thread::sleep_for(kGraceForOtherCause);
+    if (error.status() == Status::internal) context_.await_other_cause();
     context_.fail(Error(error.status(), "proxy (libfabric ", service_.endpoint().description(),
                         "): ", error.what()));
   }
