@@ -146,6 +146,10 @@ class Transport {
   /// heap's to undo.
   virtual void withdraw(Segment /*segment*/) noexcept {}
 
+  /// For a job that has failed, from any thread. Once it returns, no request reads or writes memory
+  /// outside the heap and the registered buffers, so the calls that made them may give up.
+  virtual void halt() noexcept {}
+
   /// After publish(): lets puts and gets use the buffer as they do the heap, and gives no peer
   /// access to it. Throws with the reason if it cannot.
   virtual void register_buffer(const LocalBuffer& /*buffer*/) {}

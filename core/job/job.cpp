@@ -130,6 +130,8 @@ void Job::abort(const Abort& abort) {
   const std::optional<Abort> earlier = is_own_error ? control_->first_abort() : std::nullopt;
   const Abort first = earlier ? explained(*earlier) : abort;
   handler_.on_abort(*this, first);
+  // A get that gives up hands its buffer back to the program, and its reply may yet come.
+  if (resources_) resources_->halt_network();
   failure_ = first.as_error();
   has_failed_.store(true, std::memory_order_release);
   if (resources_) resources_->abort_waits();

@@ -232,6 +232,11 @@ void Resources::publish_state(const HeapLayout& layout) {
   }
 }
 
+void Resources::halt_network() {
+  const std::lock_guard lock(network_mutex_);
+  if (network_) network_->halt();
+}
+
 void Resources::disconnect() {
   modules_ = {};
   watchdog_.reset();
@@ -239,7 +244,10 @@ void Resources::disconnect() {
   local_buffers_.reset();
   team_maker_.reset();
   heap_.reset();
-  network_.reset();
+  std::unique_lock lock(network_mutex_);
+  std::unique_ptr<Network> network = std::move(network_);
+  lock.unlock();  // its threads may be aborting the job
+  network.reset();
   if (mappings_.use_count() == 1) mappings_->unmap_peers();
 }
 

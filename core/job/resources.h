@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 #include "core/backend/module_registry.h"
 #include "core/memory/local_buffers.h"
@@ -37,6 +38,9 @@ class Resources {
 
   /// Gives the number of the first of `count` new channels.
   unsigned make_channels(unsigned count) { return channels_made_.fetch_add(count); }
+
+  /// As Transport::halt(). It comes before any call can learn of an abort.
+  void halt_network();
 
   /// Raises the abort flag. Any thread may.
   void abort_waits() { store_after_fence(&device_->reports()->is_aborted, 1, 4); }
@@ -78,6 +82,7 @@ class Resources {
   std::unique_ptr<Device> device_;
   Operations* operations_ = nullptr;
   std::shared_ptr<HeapMappings> mappings_;
+  std::mutex network_mutex_;  ///< keeps an abort away from a network that is being destroyed
   std::unique_ptr<Network> network_;
   std::unique_ptr<SymmetricHeap> heap_;
   std::unique_ptr<TeamMaker> team_maker_;

@@ -117,6 +117,10 @@ void Network::release(Segment segment) noexcept {
   });
 }
 
+void Network::halt() noexcept {
+  for (const auto& transport : transports_) transport->halt();
+}
+
 Transport* Network::carrier() const {
   for (const auto& transport : transports_) {
     const TransportId id = transport->id();

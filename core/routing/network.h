@@ -28,6 +28,8 @@ class Network {
   void attach(int pe, Segment segment, ByteView keys);
   /// Closes the segment to all transports, and unmaps it.
   void release(Segment segment) noexcept;
+  /// As Transport::halt().
+  void halt() noexcept;
 
   /// Whether any peer's data or atomics take the proxy or IBGDA.
   [[nodiscard]] bool is_in_use() const { return carrier() != nullptr; }

@@ -182,6 +182,30 @@ def test_a_pe_that_was_given_up_wakes_and_reaches_nothing(settings):
     assert run_pes(3, code, **settings) == ["(0, 1) 0", "(0, 1) 0", "left out (2,)"]
 
 
+def test_a_get_that_has_given_up_leaves_its_buffer_alone():
+    code = """
+    side = ws.Job(timeout=120)
+    me, sleeper = side.my_pe(), total(side, os.getpid() if side.my_pe() == 1 else 0)
+    for length in (8, 1 << 16, 8, 1 << 16):  # by a reply, and by RMA
+        with ws.Job(timeout=120) as job:
+            array, buffer = job.zeros(length, "int64"), np.ones(length, "int64")
+            job.get(buffer.copy(), array, 1 - me)
+            side.barrier()
+            if me == 0:
+                os.kill(sleeper, signal.SIGSTOP)
+                await_state(sleeper, "T")
+                threading.Timer(0.05, job.abort).start()
+                with pytest.raises(ws.PeerError):
+                    job.get(buffer, array, 1)
+                os.kill(sleeper, signal.SIGCONT)
+                time.sleep(0.05)
+            side.barrier()
+            print(buffer.all())
+    side.close()
+    """
+    assert run_pes(2, code, **OVER_TCP) == ["True"] * 8
+
+
 def test_a_call_that_outlasts_the_timeout_fails_the_job_and_names_a_stopped_pe():
     code = """
     job = ws.Job(timeout=120)

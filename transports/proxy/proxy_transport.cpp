@@ -138,6 +138,7 @@ class ProxyTransport final : public Transport {
 
   Bytes expose(Segment segment) override {
     const auto paused = pause_thread();
+    require_unhalted();
     WireWriter writer;
     writer.put_bytes(service_.expose(segment));
     if (!is_in_use_) writer.put_text(provider()).put_bytes(service_.connect_info());
@@ -187,11 +188,19 @@ class ProxyTransport final : public Transport {
     service_.withdraw(segment);
   }
 
+  void halt() noexcept override {
+    const auto paused = thread_.pause();
+    is_serving_ = false;
+    is_halted_ = true;
+    service_.halt();
+  }
+
   // The thread goes on while a table is written, since that may wait for a kernel that needs it.
   void register_buffer(const LocalBuffer& buffer) override {
     for (const BufferTableWriter& table : tables_) table.require_room();
     {
       const auto paused = pause_thread();
+      require_unhalted();
       service_.register_buffer(buffer);
     }
     for (BufferTableWriter& table : tables_) table.add(buffer, 0);
@@ -226,6 +235,10 @@ class ProxyTransport final : public Transport {
       if (!deadline.passed() || !context_.has_job_ended()) return;
       context_.fail(Error(Status::internal, "the job has ended, and libfabric does not return"));
     });
+  }
+
+  void require_unhalted() const {
+    if (is_halted_) throw Error(Status::internal, "the job has been aborted");
   }
 
   [[nodiscard]] std::string provider() const {
@@ -288,6 +301,7 @@ class ProxyTransport final : public Transport {
   std::vector<BufferTableWriter> tables_;  ///< the host's, and the kernels'
   std::atomic<bool> is_serving_ = false;
   bool is_in_use_ = false;
+  bool is_halted_ = false;
   Segment first_;
   std::optional<TrafficTest> test_;
   Deadline test_deadline_ = Deadline::never();

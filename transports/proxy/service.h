@@ -27,7 +27,10 @@ class Service final : private Messenger::Listener {
   };
 
   Service(const Rails::Plan& rails, const Setup& setup);
-  ~Service() override { rails_.close(); }
+  ~Service() override { halt(); }
+
+  /// Stops all operations in flight. No step may follow, and nothing may be registered.
+  void halt() { rails_.close(); }
 
   [[nodiscard]] const Endpoint& endpoint() const { return rails_.first(); }
   [[nodiscard]] std::string description() const { return rails_.description(); }
