@@ -10,8 +10,9 @@ if(NOT WARPSHMEM_VERBS_INCLUDE_DIR)
     "later), or set WARPSHMEM_VERBS_INCLUDE_DIR")
 endif()
 
-set(ibgda nic_buffer.cpp command.cpp completion_entry.cpp connection.cpp doorbells.cpp error_monitor.cpp
-  gid_choice.cpp ibgda_transport.cpp key_table.cpp nic.cpp queue_set.cpp self_test.cpp verbs.cpp)
+set(ibgda nic_buffer.cpp command.cpp completion_entry.cpp connection.cpp dc_targets.cpp
+  doorbells.cpp error_monitor.cpp gid_choice.cpp ibgda_transport.cpp key_table.cpp nic.cpp
+  queue_counts.cpp queue_set.cpp self_test.cpp verbs.cpp)
 list(TRANSFORM ibgda PREPEND ibgda/)
 set(proxy buffer_map.cpp descriptor_monitor.cpp device_choice.cpp direct_path.cpp endpoint.cpp
   endpoint_options.cpp frame.cpp gpu_atomics.cpp heap_map.cpp link_monitor.cpp messenger.cpp

@@ -30,8 +30,8 @@ class KernelAccess {
   /// The kernels' address for a page of a device's registers. Throws if the driver refuses.
   [[nodiscard]] virtual GpuAccess::Allocation map_registers(void* page, std::size_t bytes) = 0;
 
-  /// Has a kernel post `wqe` to one queue pair, which must have room. It does not wait for the NIC.
-  virtual void post(const IbgdaQueues& queues, std::uint32_t pair, const ibgda::Wqe& wqe) = 0;
+  /// Has a kernel post `wqe` to one endpoint, which must have room. It does not wait for the NIC.
+  virtual void post(const IbgdaQueues& queues, std::uint32_t endpoint, const ibgda::Wqe& wqe) = 0;
 };
 
 }  // namespace warpshmem

@@ -119,6 +119,16 @@ std::vector<Port> usable(const std::vector<Port>& ports) {
   return found;
 }
 
+/// The fastest of the nearest.
+std::vector<Port> best_of(std::vector<Port> ports, const PortUser& user, const Machine& machine) {
+  const auto merit = [&](const Port& port) {
+    return std::pair(-machine.distance(port.pci, user.gpu), port.speed);
+  };
+  const auto top = merit(std::ranges::max(ports, {}, merit));
+  std::erase_if(ports, [&](const Port& port) { return merit(port) != top; });
+  return ports;
+}
+
 }  // namespace
 
 std::string Port::name() const { return number == 0 ? device : concat(device, ":", number); }
@@ -137,12 +147,11 @@ std::vector<Port> choose_ports(std::vector<Port> ports, std::size_t wanted, cons
   std::erase_if(
       left, [&](const Port& port) { return !chosen.empty() && chosen[0].name() == port.name(); });
   while (chosen.size() < wanted) {
-    std::vector<std::optional<PciAddress>> places(left.size());
-    std::ranges::transform(left, places.begin(), &Port::pci);
-    const auto nearest =
-        left.begin() + static_cast<std::ptrdiff_t>(machine.nearest(places, user.gpu, user.slot));
-    chosen.push_back(*nearest);
-    left.erase(nearest);
+    const std::vector<Port> best = best_of(left, user, machine);
+    std::vector<std::optional<PciAddress>> places(best.size());
+    std::ranges::transform(best, places.begin(), &Port::pci);
+    chosen.push_back(best[machine.nearest(places, user.gpu, user.slot)]);
+    std::erase_if(left, [&](const Port& port) { return port.name() == chosen.back().name(); });
   }
   return chosen;
 }
@@ -150,14 +159,10 @@ std::vector<Port> choose_ports(std::vector<Port> ports, std::size_t wanted, cons
 PortShare share_of_ports(std::vector<Port> ports, std::size_t most, const PortUser& user,
                          const Machine& machine) {
   if (const std::optional<Port> mapped = screen(ports, user)) return {{*mapped}, {}};
-  std::vector<Port> best = usable(ports);
-  if (best.empty()) throw Error(Status::not_supported, "no NIC can be used (", survey(ports), ")");
-  const auto merit = [&](const Port& port) {
-    return std::pair(-machine.distance(port.pci, user.gpu), port.speed);
-  };
-  const Port top = std::ranges::max(best, {}, merit);
-  const auto as_fast = std::ranges::count(best, top.speed, &Port::speed);
-  std::erase_if(best, [&](const Port& port) { return merit(port) != merit(top); });
+  const std::vector<Port> all = usable(ports);
+  if (all.empty()) throw Error(Status::not_supported, "no NIC can be used (", survey(ports), ")");
+  const std::vector<Port> best = best_of(all, user, machine);
+  const auto as_fast = std::ranges::count(all, best.front().speed, &Port::speed);
   const auto count = std::clamp(static_cast<std::size_t>(as_fast / user.pes_on_node),
                                 std::size_t{1}, std::min(best.size(), most));
   PortShare share;
@@ -165,7 +170,9 @@ PortShare share_of_ports(std::vector<Port> ports, std::size_t most, const PortUs
     share.ports.push_back(best[(static_cast<std::size_t>(user.slot) * count + i) % best.size()]);
   }
   for (const Port& port : ports) {
-    if (port.defect != kLeftOut && merit(port).first > merit(top).first) share.nearer = port;
+    const bool is_nearer =
+        machine.distance(port.pci, user.gpu) < machine.distance(best.front().pci, user.gpu);
+    if (port.defect != kLeftOut && is_nearer) share.nearer = port;
   }
   return share;
 }

@@ -33,8 +33,8 @@ struct PortUser {
   int pes_on_node = 1;
 };
 
-/// `wanted` ports, the nearest first. Throws with the reason against each port if there are too
-/// few.
+/// `wanted` ports, the nearest and fastest first. Throws with the reason against each port if there
+/// are too few.
 [[nodiscard]] std::vector<Port> choose_ports(std::vector<Port> ports, std::size_t wanted,
                                              const PortUser& user, const Machine& machine);
 

@@ -132,7 +132,13 @@ class Transport {
   /// Tries `pe` with the key of its first segment. It is asked for every PE, ourselves included.
   [[nodiscard]] virtual Reach probe(int pe, Segment first, ByteView key) = 0;
 
-  /// Once all PEs have probed: throws unless traffic really flows.
+  /// For a transport with a connection of its own to each PE: what each needs to know of that, in
+  /// equal pieces by PE. It is empty on all PEs or on none.
+  [[nodiscard]] virtual Bytes connection_pieces() const { return {}; }
+  /// After all probes, with the piece that each PE has for us.
+  virtual void connect(ByteView /*pieces*/) {}
+
+  /// Once all PEs have probed and connected: throws unless traffic really flows.
   virtual void verify() {}
   /// The same for a test that depends on the peers' threads, and so may take as long as any phase
   /// of init. It waits for a moment, and tells whether the test has passed by now. It is called

@@ -154,11 +154,11 @@ class DriverKernelAccess final : public KernelAccess {
     return {from_device(address), std::move(release)};
   }
 
-  void post(const IbgdaQueues& queues, std::uint32_t pair, const ibgda::Wqe& wqe) override {
+  void post(const IbgdaQueues& queues, std::uint32_t endpoint, const ibgda::Wqe& wqe) override {
     const ContextScope scope(gpu_.context());
     DeviceState state;
     state.ibgda = queues;
-    kernels_.post.launch(stream_.handle(), {}, state, {wqe, pair});
+    kernels_.post.launch(stream_.handle(), {}, state, {wqe, endpoint});
     HostStream::synchronize(stream_.handle());
   }
 

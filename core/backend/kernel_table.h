@@ -41,7 +41,7 @@ static_assert(BounceBuffer::kSlots * kWarpThreads <= kBulkThreads);
 /// A request of IBGDA's self-test.
 struct PostWork {
   ibgda::Wqe wqe;
-  uint32_t pair;
+  uint32_t endpoint;
 };
 
 struct StoreWork {

@@ -54,7 +54,7 @@ __device__ void run_bounced_kernel(const Router& router, const BouncedWork& boun
 }
 
 __device__ void run_post_kernel(const Router& router, const PostWork& work) {
-  ibgda::SendQueue(router.state().ibgda, work.pair).post(work.wqe, false);
+  ibgda::SendQueue(router.state().ibgda, work.endpoint).post(work.wqe, false);
 }
 
 __device__ void run_store_kernel(const Router& router, const StoreWork& work) {

@@ -71,17 +71,43 @@ Network::Survey Network::survey(OobGroup& world, Segment first) {
   return {std::move(keys), std::move(map)};
 }
 
-/// All PEs get it, or none.
-void Network::add_ibgda(OobGroup& world, Segment first, Survey& known) {
+/// All PEs get it, or all throw a CollectiveError.
+void Network::try_ibgda(OobGroup& world, Segment first, Survey& known, bool may_use_dc) {
   const std::size_t others = transports_.size();
   try {
-    world.agree_on_status("init (opening the NICs)",
-                          [&] { transports_.push_back(make_ibgda_transport(context_)); });
+    Bytes pieces;
+    world.agree_on_status("init (opening the NICs)", [&] {
+      transports_.push_back(make_ibgda_transport(context_, may_use_dc));
+      pieces = transports_.back()->connection_pieces();
+    });
     Survey with_ibgda = survey(world, first);
+    if (!pieces.empty()) {
+      pieces = world.alltoall("init (queue pairs)", pieces);
+      world.agree_on_status("init (connecting the NICs)",
+                            [&] { transports_.back()->connect(pieces); });
+    }
     world.agree_on_status("init (testing the NICs)", [&] { transports_.back()->verify(); });
     known = std::move(with_ibgda);
-  } catch (const CollectiveError& error) {
+  } catch (const CollectiveError&) {
     transports_.resize(others);
+    throw;
+  }
+}
+
+void Network::add_ibgda(OobGroup& world, Segment first, Survey& known) {
+  std::string why_no_dc;
+  try {
+    if (ibgda_prefers_dc(context_)) return try_ibgda(world, first, known, true);
+  } catch (const CollectiveError& error) {
+    why_no_dc = error.what();
+    log_info(Topic::transport, "no DC: ", why_no_dc);
+  }
+  try {
+    try_ibgda(world, first, known, false);
+    if (context_.my_pe == 0 && !why_no_dc.empty()) {
+      log_warning("IBGDA cannot use DC, so each PE has RC queue pairs to every other: ", why_no_dc);
+    }
+  } catch (const CollectiveError& error) {
     if (context_.settings.require_ibgda) {
       throw reported_by(0,
                         error.as(Status::not_supported,

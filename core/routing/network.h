@@ -62,6 +62,7 @@ class Network {
   [[nodiscard]] Transport* carrier() const;
   Survey survey(OobGroup& world, Segment first);
   void add_ibgda(OobGroup& world, Segment first, Survey& known);
+  void try_ibgda(OobGroup& world, Segment first, Survey& known, bool may_use_dc);
   void add_proxy(OobGroup& world, Segment first, Survey& known);
   void choose_provider(OobGroup& world, Segment first, Survey& known);
   std::optional<Survey> try_provider(OobGroup& world, Segment first, const std::string& provider);

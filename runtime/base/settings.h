@@ -35,6 +35,9 @@ struct Settings {
   bool enable_ibgda = false;
   bool require_ibgda = false;
   int pairs_per_pe = 0;
+  int most_rc_pairs = 0;
+  int dc_initiators = 0;
+  int dc_targets = 0;
   int nics_per_pe = 0;
   int queue_depth = 0;
   std::string nic_handler;

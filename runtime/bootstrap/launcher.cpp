@@ -16,7 +16,9 @@ void refuse_if_one_of_several() {
   constexpr std::array<std::pair<const char*, const char*>, 5> kSigns{{
       {"WORLD_SIZE", "under torchrun, call nvshmemx_init_attr with NVSHMEMX_INIT_WITH_UNIQUEID"},
       {"OMPI_COMM_WORLD_SIZE", "pass mpirun's PMIX_* variables on, or call MPI_Init first"},
-      {"PMI_SIZE", "pass the launcher's PMI_FD on, or call MPI_Init first"},
+      {"PMI_SIZE",
+       "pass the launcher's PMI_FD on, use `srun --mpi=pmix` or `srun --mpi=pmi2`, or call "
+       "MPI_Init first"},
       {"MPI_LOCALNRANKS", "leave out mpiexec's -pmi-port, or call MPI_Init first"},
       {"SLURM_STEP_NUM_TASKS", "use `srun --mpi=pmix` or `srun --mpi=pmi2`"},
   }};

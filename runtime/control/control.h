@@ -30,6 +30,9 @@ struct Allgather {
   int rank = 0;
   /// The call or phase, such as "nvshmem_malloc". All must name the same.
   std::string purpose;
+  /// Each contribution is then one equal piece for each member. A member gets a single result: the
+  /// pieces that are meant for it, joined in the order of their senders.
+  bool is_alltoall = false;
 };
 
 /// All members may be called from any thread. Destroying a Control without leave() tells the peers

@@ -1,5 +1,6 @@
 #include "runtime/control/matcher.h"
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -21,36 +22,62 @@ std::string find_rank_conflict(const std::map<int, AllgatherRequest>& by_rank,
                 describe(request));
 }
 
-AllgatherReply conclude(const AllgatherKey& key, std::map<int, AllgatherRequest>& by_rank) {
+/// `all` has the contributions of `pes` to an alltoall.
+std::vector<AllgatherReply> transpose(const AllgatherReply& all, const std::vector<int>& pes) {
+  const std::size_t piece = all.contributions.front().size() / pes.size();
+  if (std::ranges::any_of(all.contributions, [&](const Bytes& pieces) {
+        return pieces.size() != piece * pes.size();
+      })) {
+    return {{all.key, "the pieces of an alltoall differ in size", {}}};
+  }
+  std::vector<AllgatherReply> replies;
+  replies.reserve(pes.size());
+  for (std::size_t rank = 0; rank < pes.size(); ++rank) {
+    Bytes joined;
+    for (const ByteView pieces : all.contributions) {
+      const ByteView own = pieces.subspan(rank * piece, piece);
+      joined.insert(joined.end(), own.begin(), own.end());
+    }
+    replies.push_back({all.key, {}, {std::move(joined)}, pes[rank]});
+  }
+  return replies;
+}
+
+std::vector<AllgatherReply> conclude(const AllgatherKey& key,
+                                     std::map<int, AllgatherRequest>& by_rank) {
   AllgatherReply reply{key, {}, {}};
   std::vector<std::string> purposes;
   std::vector<int> pes;
   bool agreed = true;
   for (auto& [rank, request] : by_rank) {
-    purposes.push_back(std::move(request.purpose));
+    purposes.push_back(request.purpose + (request.is_alltoall ? " (an alltoall)" : ""));
     pes.push_back(request.pe);
     reply.contributions.push_back(std::move(request.contribution));
     agreed = agreed && purposes.back() == purposes.front();
   }
-  if (agreed) return reply;
-  return {key, "the PEs make different collective calls: " + name_holders(purposes, pes), {}};
+  if (!agreed)
+    return {{key, "the PEs make different collective calls: " + name_holders(purposes, pes), {}}};
+  if (by_rank.begin()->second.is_alltoall) return transpose(reply, pes);
+  std::vector<AllgatherReply> replies;
+  replies.push_back(std::move(reply));
+  return replies;
 }
 
 }  // namespace
 
-std::optional<AllgatherReply> Matcher::add(AllgatherRequest request) {
+std::vector<AllgatherReply> Matcher::add(AllgatherRequest request) {
   const AllgatherKey key = request.key;
   const int group_size = request.group_size;
   Pending& entry = pending_[key];
   if (entry.rank_conflict.empty()) {
     entry.rank_conflict = find_rank_conflict(entry.by_rank, request);
   }
-  if (!entry.rank_conflict.empty()) return AllgatherReply{key, entry.rank_conflict, {}};
+  if (!entry.rank_conflict.empty()) return {{key, entry.rank_conflict, {}}};
   entry.by_rank.emplace(request.rank, std::move(request));
-  if (std::ssize(entry.by_rank) < group_size) return std::nullopt;
-  AllgatherReply reply = conclude(key, entry.by_rank);
+  if (std::ssize(entry.by_rank) < group_size) return {};
+  std::vector<AllgatherReply> replies = conclude(key, entry.by_rank);
   pending_.erase(key);
-  return reply;
+  return replies;
 }
 
 std::optional<Matcher::Absence> Matcher::explain(const Overdue& overdue) {

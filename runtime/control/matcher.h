@@ -13,9 +13,9 @@ class Matcher {
  public:
   explicit Matcher(int job_size) : job_size_(job_size) {}
 
-  /// The reply, once there is one. PEs that disagree on the ranks cannot be counted, so they get
-  /// theirs at once, and each later request gets it again.
-  [[nodiscard]] std::optional<AllgatherReply> add(AllgatherRequest request);
+  /// The reply once there is one, or an alltoall's reply to each PE. PEs that disagree on the ranks
+  /// cannot be counted, so they get theirs at once, and each later request gets it again.
+  [[nodiscard]] std::vector<AllgatherReply> add(AllgatherRequest request);
 
   struct Absence {
     std::string purpose;

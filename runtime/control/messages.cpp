@@ -1,5 +1,7 @@
 #include "runtime/control/messages.h"
 
+#include <map>
+
 #include "runtime/base/shared_library.h"
 
 namespace warpshmem {
@@ -7,6 +9,14 @@ namespace {
 
 /// Keeps every message within its limit, whatever text a caller passes.
 constexpr std::size_t kLongestText = 4096;
+
+/// Who has made a request.
+struct Member {
+  std::uint16_t pe;
+  std::uint16_t rank;
+};
+static_assert(kMaxPes <= UINT16_MAX &&
+              kMaxContribution + 2 * kLongestText + kMaxPes * sizeof(Member) <= kChildLimit);
 
 std::string_view clipped(std::string_view text) { return text.substr(0, kLongestText); }
 
@@ -48,6 +58,12 @@ MessageKind kind_of(ByteView message) { return from_wire<MessageKind>(message); 
 
 AllgatherKey key_of(ByteView message) {
   return expect(kind_of(message), message).get<AllgatherKey>();
+}
+
+int addressee_of(ByteView message) {
+  WireReader in = expect(MessageKind::reply, message);
+  in.get<AllgatherKey>();
+  return in.get<int>();
 }
 
 Bytes encode(const Hello& hello) {
@@ -103,25 +119,56 @@ HelloReply decode_hello_reply(ByteView message) {
   return {rank, std::move(name), in.get<Address>(), in.get_text()};
 }
 
-Bytes encode(const AllgatherRequest& request) {
-  WireWriter out = begin(MessageKind::request);
-  out.put(request.key).put(request.pe).put(request.group_size).put(request.rank);
-  return out.put_text(clipped(request.purpose)).put_bytes(request.contribution).take();
+Bytes encode(const AllgatherRequest& request) { return encode_merged({&request, 1}).front(); }
+
+std::vector<Bytes> encode_merged(std::span<const AllgatherRequest> requests) {
+  std::map<Bytes, WireWriter> members_by_content;
+  for (const AllgatherRequest& request : requests) {
+    WireWriter content;
+    content.put(request.group_size).put(static_cast<std::uint8_t>(request.is_alltoall));
+    content.put_text(clipped(request.purpose)).put_bytes(request.contribution);
+    members_by_content[content.take()].put(
+        Member{static_cast<std::uint16_t>(request.pe), static_cast<std::uint16_t>(request.rank)});
+  }
+  std::vector<Bytes> messages;
+  for (auto& [content, members] : members_by_content) {
+    const Bytes list = WireWriter().put_bytes(members.take()).take();
+    if (messages.empty() || messages.back().size() + content.size() + list.size() > kChildLimit) {
+      messages.push_back(begin(MessageKind::request).put(requests.front().key).take());
+    }
+    messages.back().insert(messages.back().end(), content.begin(), content.end());
+    messages.back().insert(messages.back().end(), list.begin(), list.end());
+  }
+  return messages;
 }
 
-AllgatherRequest decode_request(ByteView message) {
+std::vector<AllgatherRequest> decode_requests(ByteView message) {
   WireReader in = expect(MessageKind::request, message);
-  AllgatherRequest request{in.get<AllgatherKey>(), in.get<int>(), in.get<int>(),
-                           in.get<int>(),          in.get_text(), get_contribution(in)};
-  require_place(request.pe, kMaxPes);
-  require_place(request.rank, request.group_size);
-  return request;
+  AllgatherRequest request;
+  request.key = in.get<AllgatherKey>();
+  std::vector<AllgatherRequest> requests;
+  do {
+    request.group_size = in.get<int>();
+    request.is_alltoall = in.get<std::uint8_t>() != 0;
+    request.purpose = in.get_text();
+    request.contribution = get_contribution(in);
+    WireReader members(in.get_bytes());
+    do {
+      const auto member = members.get<Member>();
+      request.pe = member.pe;
+      request.rank = member.rank;
+      require_place(request.pe, kMaxPes);
+      require_place(request.rank, request.group_size);
+      requests.push_back(request);
+    } while (!members.done());
+  } while (!in.done());
+  return requests;
 }
 
 // A run of equal contributions travels once, so agreeing on success takes one size in any job.
 Bytes encode(const AllgatherReply& reply) {
   WireWriter out = begin(MessageKind::reply);
-  out.put(reply.key).put_text(clipped(reply.disagreement));
+  out.put(reply.key).put(reply.addressee).put_text(clipped(reply.disagreement));
   const std::vector<Bytes>& all = reply.contributions;
   for (std::size_t first = 0, end = 0; first < all.size(); first = end) {
     while (end < all.size() && all[end] == all[first]) ++end;
@@ -132,7 +179,10 @@ Bytes encode(const AllgatherReply& reply) {
 
 AllgatherReply decode_reply(ByteView message) {
   WireReader in = expect(MessageKind::reply, message);
-  AllgatherReply reply{in.get<AllgatherKey>(), in.get_text(), {}};
+  AllgatherReply reply;
+  reply.key = in.get<AllgatherKey>();
+  reply.addressee = in.get<int>();
+  reply.disagreement = in.get_text();
   while (!in.done()) {
     const std::size_t group_size = reply.contributions.size() + in.get<std::uint32_t>();
     if (group_size > kMaxPes) throw Error(Status::internal, "a reply has too many ranks");

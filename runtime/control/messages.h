@@ -27,11 +27,11 @@ enum class MessageKind : std::uint8_t {
   goodbye,
   ping,
 };
-inline constexpr int kProtocol = 4;
+inline constexpr int kProtocol = 5;
 
 /// The longest message from an unidentified peer, from a child in the tree, and from the parent.
 inline constexpr std::size_t kUnidentifiedLimit = std::size_t{16} << 10;
-inline constexpr std::size_t kChildLimit = 2 * kMaxContribution;
+inline constexpr std::size_t kChildLimit = 4 * kMaxContribution;
 inline constexpr std::size_t kParentLimit = (kMaxContribution + 16) * kMaxPes;
 
 /// The first message on a connection.
@@ -66,7 +66,7 @@ struct AllgatherKey {
   auto operator<=>(const AllgatherKey&) const = default;
 };
 
-/// A PE's part in an allgather. Travels to the root.
+/// A PE's part in an allgather. Travels to the root, in a message that others of its key may share.
 struct AllgatherRequest {
   AllgatherKey key;
   int pe = 0;
@@ -74,6 +74,7 @@ struct AllgatherRequest {
   int rank = 0;
   std::string purpose;
   Bytes contribution;
+  bool is_alltoall = false;
 };
 
 /// The result of an allgather. Travels back along the links that its requests came by.
@@ -81,6 +82,7 @@ struct AllgatherReply {
   AllgatherKey key;
   std::string disagreement;  ///< empty if there was none
   std::vector<Bytes> contributions;
+  int addressee = kNoPe;  ///< if it is for one PE alone
 };
 
 /// A PE has waited long. Travels to the root, which knows who is missing.
@@ -104,6 +106,9 @@ struct Ping {
 [[nodiscard]] Bytes encode(const Abort& abort);
 [[nodiscard]] Bytes encode(const HelloReply& hello_reply);
 [[nodiscard]] Bytes encode(const AllgatherRequest& request);
+/// Requests of one key, in as few messages as the limit allows. What several have in common travels
+/// once, so a further vote adds 4 bytes.
+[[nodiscard]] std::vector<Bytes> encode_merged(std::span<const AllgatherRequest> requests);
 [[nodiscard]] Bytes encode(const AllgatherReply& reply);
 [[nodiscard]] Bytes encode(const Overdue& overdue);
 [[nodiscard]] Bytes encode(Goodbye goodbye);
@@ -113,10 +118,13 @@ struct Ping {
 [[nodiscard]] MessageKind kind_of(ByteView message);
 /// Of a request, a reply, an overdue or a ping, without decoding the rest.
 [[nodiscard]] AllgatherKey key_of(ByteView message);
+/// Of a reply, likewise.
+[[nodiscard]] int addressee_of(ByteView message);
 [[nodiscard]] Hello decode_hello(ByteView message);
 [[nodiscard]] Abort decode_abort(ByteView message);
 [[nodiscard]] HelloReply decode_hello_reply(ByteView message);
-[[nodiscard]] AllgatherRequest decode_request(ByteView message);
+/// At least one.
+[[nodiscard]] std::vector<AllgatherRequest> decode_requests(ByteView message);
 [[nodiscard]] AllgatherReply decode_reply(ByteView message);
 [[nodiscard]] Overdue decode_overdue(ByteView message);
 

@@ -98,21 +98,44 @@ std::vector<Bytes> OobGroup::allgather(std::string_view purpose,
 
 std::vector<Bytes> OobGroup::exchange(std::string_view purpose, const std::function<Bytes()>& step,
                                       ShmAllgather* shm) {
-  const Bytes outcome = attempt(step, control_.rank());
+  return results_of(transfer(purpose, attempt(step, control_.rank()), shm, false), purpose);
+}
+
+std::vector<Bytes> OobGroup::transfer(std::string_view purpose, ByteView contribution,
+                                      ShmAllgather* shm, bool is_alltoall) {
   if (timeout_) log_info("waiting for the other PEs in ", purpose);
-  std::vector<Bytes> attempts;
   try {
     const CallLog::OpenAllgather open(call_log_, purpose);
-    const Allgather call = {context_id_, open.number(), static_cast<int>(pes_.size()), rank_,
-                            std::string(purpose)};
-    auto by_shm = shm != nullptr ? shm->allgather(call, outcome) : std::nullopt;
+    const Allgather call = {context_id_, open.number(),        static_cast<int>(pes_.size()),
+                            rank_,       std::string(purpose), is_alltoall};
+    auto by_shm = shm != nullptr ? shm->allgather(call, contribution) : std::nullopt;
     const Deadline deadline = timeout_ ? Deadline::after(*timeout_) : Deadline::never();
-    attempts = by_shm ? std::move(*by_shm) : control_.allgather(call, outcome, deadline);
+    return by_shm ? std::move(*by_shm) : control_.allgather(call, contribution, deadline);
   } catch (const Error& error) {
     if (error.status() == Status::symmetry) throw reported_by(pes_.front(), error, kSameOrderRule);
     throw explain_abort(error, purpose);
   }
-  return results_of(attempts, purpose);
+}
+
+// Each round carries the same slice of every piece, as much as a contribution may hold.
+Bytes OobGroup::alltoall(std::string_view purpose, ByteView pieces) {
+  const std::size_t members = pes_.size();
+  const std::size_t piece = pieces.size() / members;
+  Bytes received(pieces.size());
+  for (std::size_t start = 0, slice = 0; start < piece; start += slice) {
+    slice = std::min(piece - start, kMaxContribution / members);
+    Bytes slices(members * slice);
+    for (std::size_t rank = 0; rank < members; ++rank) {
+      std::memcpy(&slices[rank * slice], &pieces[rank * piece + start], slice);
+    }
+    slices = std::move(transfer(purpose, slices, nullptr, true).at(0));
+    if (slices.size() != members * slice)
+      throw Error(Status::internal, "an alltoall's reply is cut short");
+    for (std::size_t rank = 0; rank < members; ++rank) {
+      std::memcpy(&received[rank * piece + start], &slices[rank * slice], slice);
+    }
+  }
+  return received;
 }
 
 void OobGroup::agree_on_status(std::string_view purpose, const std::function<void()>& step) {

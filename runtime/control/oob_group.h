@@ -67,7 +67,13 @@ class OobGroup {
                       const std::function<std::string()>& step,
                       const std::function<bool()>& question = {});
 
+  /// `pieces` has one for each member, all of the same size on all members. Gives those that the
+  /// members have for this one, by rank.
+  [[nodiscard]] Bytes alltoall(std::string_view purpose, ByteView pieces);
+
  private:
+  std::vector<Bytes> transfer(std::string_view purpose, ByteView contribution, ShmAllgather* shm,
+                              bool is_alltoall);
   std::vector<Bytes> exchange(std::string_view purpose, const std::function<Bytes()>& step,
                               ShmAllgather* shm);
 

@@ -219,7 +219,8 @@ class TreeControl final : public Control {
                                    call.group_size,
                                    call.rank,
                                    call.purpose,
-                                   {contribution.begin(), contribution.end()}};
+                                   {contribution.begin(), contribution.end()},
+                                   call.is_alltoall};
     AllgatherReply reply = decode_reply(driver_->allgather(request, deadline));
     if (!reply.disagreement.empty()) throw Error(Status::symmetry, reply.disagreement);
     return std::move(reply.contributions);

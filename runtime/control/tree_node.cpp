@@ -1,6 +1,7 @@
 #include "runtime/control/tree_node.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "runtime/control/slow_start.h"
@@ -14,6 +15,9 @@ constexpr std::size_t kMostLinks = 4 * std::size_t{kFanOut};
 
 /// A host that loses power or its link closes nothing, so its silence is looked at this often.
 constexpr Seconds kCheckPeriod{0.25};
+
+/// A subtree that is complete waits for nothing, so this delays no reply.
+constexpr Seconds kLongestHold{0.05};
 
 constexpr std::uint64_t kPingContextId = UINT64_MAX - 1;
 
@@ -30,13 +34,11 @@ TreeNode::TreeNode(const Hello& self, std::optional<FramedSocket> parent,
 }
 
 void TreeNode::submit(const AllgatherRequest& request) {
-  if (is_over()) return;
-  waiting_[request.key].insert(nullptr);
-  pass_up(encode(request));
+  if (!is_over()) take_requests({request}, nullptr);
 }
 
 void TreeNode::report(const Overdue& overdue) {
-  if (!is_over()) pass_up(encode(overdue));
+  if (!is_over()) pass_up(overdue);
 }
 
 std::optional<Bytes> TreeNode::take_reply(const AllgatherKey& key) {
@@ -65,10 +67,11 @@ void TreeNode::leave() {
 bool TreeNode::flushed() const { return std::ranges::all_of(links_, &FramedSocket::flushed); }
 
 bool TreeNode::needs_new_watch() const {
-  return is_over() || !flushed() || (acceptor_ && !admitting_);
+  return is_over() || !flushed() || (acceptor_ && !admitting_) || is_release_time_new_;
 }
 
 std::vector<pollfd> TreeNode::watch() {
+  is_release_time_new_ = false;
   if (!admitting_ || is_over()) acceptor_.reset();
   std::erase_if(links_, [](const LinkPointer& link) { return !link->is_open(); });
   std::vector<pollfd> watched;
@@ -87,6 +90,7 @@ void TreeNode::serve(std::span<const pollfd> watched) {
       std::ranges::any_of(watched.subspan(links_.size()), &pollfd::revents);
   if (has_connections && admitting_ && !is_over()) admit();
   if (next_check_.passed()) check_for_silence();
+  while (release_time_.passed()) release(held_.begin()->first);
 }
 
 TreeNode::LinkPointer TreeNode::add_link(FramedSocket link) {
@@ -174,10 +178,9 @@ void TreeNode::handle(const LinkPointer& from, const Bytes& message) {
   } else if (kind == MessageKind::reply && from_above) {
     pass_down(message);
   } else if (kind == MessageKind::request && !from_above) {
-    waiting_[key_of(message)].insert(from);
-    pass_up(message);
+    take_requests(decode_requests(message), from);
   } else if (kind == MessageKind::overdue && !from_above) {
-    pass_up(message);
+    pass_up(decode_overdue(message));
   } else {
     throw Error(Status::internal, "a message is out of turn");
   }
@@ -194,15 +197,40 @@ void TreeNode::flood_ping(std::uint64_t round, const LinkPointer& from) {
   submit({ping.key, self_.rank, self_.size, self_.rank, "ping", {}});
 }
 
-void TreeNode::pass_up(const Bytes& message) {
-  if (parent_) {
-    parent_->send(message);
-    end_if_stranded();
-  } else if (kind_of(message) == MessageKind::request) {
-    if (const auto reply = matcher_.add(decode_request(message))) pass_down(encode(*reply));
-  } else {
-    answer(decode_overdue(message));
+void TreeNode::take_requests(std::vector<AllgatherRequest> requests, const LinkPointer& from) {
+  const AllgatherKey key = requests.front().key;
+  std::map<int, LinkPointer>& waiting = waiting_[key];
+  for (const AllgatherRequest& request : requests) waiting[request.pe] = from;
+  if (!parent_) {
+    for (AllgatherRequest& request : requests) {
+      for (const AllgatherReply& reply : matcher_.add(std::move(request))) pass_down(encode(reply));
+    }
+    return;
   }
+  const bool more_will_come =
+      requests.front().group_size == self_.size && waiting.size() < subtree_pes_;
+  std::ranges::move(requests, std::back_inserter(held_[key]));
+  if (!more_will_come) {
+    release(key);
+  } else if (release_time_.is_never()) {
+    release_time_ = Deadline::after(kLongestHold);
+    is_release_time_new_ = true;
+  }
+  end_if_stranded();
+}
+
+void TreeNode::release(const AllgatherKey& key) {
+  const auto entry = held_.extract(key);
+  if (held_.empty()) release_time_ = Deadline::never();
+  if (!entry || is_over()) return;
+  for (const Bytes& message : encode_merged(entry.mapped())) parent_->send(message);
+}
+
+void TreeNode::pass_up(const Overdue& overdue) {
+  if (!parent_) return answer(overdue);
+  release(overdue.key);
+  parent_->send(encode(overdue));
+  end_if_stranded();
 }
 
 void TreeNode::answer(const Overdue& overdue) {
@@ -218,16 +246,26 @@ void TreeNode::answer(const Overdue& overdue) {
 }
 
 void TreeNode::pass_down(const Bytes& reply) {
-  admitting_ = false;
-  const auto entry = waiting_.extract(key_of(reply));
-  if (!entry) return;
-  for (const LinkPointer& link : entry.mapped()) {
+  const bool is_first = std::exchange(admitting_, false);
+  const AllgatherKey key = key_of(reply);
+  const auto entry = waiting_.find(key);
+  if (entry == waiting_.end()) return;
+  std::map<int, LinkPointer>& waiting = entry->second;
+  if (is_first) subtree_pes_ = waiting.size();
+  std::set<LinkPointer> links;
+  if (const int addressee = addressee_of(reply); addressee == kNoPe) {
+    for (const auto& [pe, link] : std::exchange(waiting, {})) links.insert(link);
+  } else if (const auto one = waiting.extract(addressee)) {
+    links.insert(one.mapped());
+  }
+  if (waiting.empty()) waiting_.erase(entry);
+  for (const LinkPointer& link : links) {
     if (link) {
       link->send(reply);
-    } else if (entry.key().context_id == kPingContextId) {
+    } else if (key.context_id == kPingContextId) {
       ++pings_answered_;
     } else {
-      replies_[entry.key()] = reply;
+      replies_[key] = reply;
     }
   }
 }

@@ -2,6 +2,9 @@
 //
 // Requests travel up to the root, which matches them; each node remembers the links they came by,
 // and the reply returns along those. An abort floods the tree from wherever it begins.
+//
+// In an allgather of all PEs, a node holds the requests of its subtree and sends them on together.
+// It holds them only briefly, since the root must know who has come to say who is missing.
 #pragma once
 
 #include <poll.h>
@@ -9,7 +12,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <span>
 #include <vector>
 
@@ -57,8 +59,11 @@ class TreeNode {
   // One thread calls these in turn, with poll(2) between. Only they add or close connections.
   [[nodiscard]] std::vector<pollfd> watch();
   void serve(std::span<const pollfd> watched);
-  /// When serve() is due even if nothing is ready. Never, if all neighbours are on this machine.
-  [[nodiscard]] Deadline next_check() const { return next_check_; }
+  /// When serve() is due even if nothing is ready. Never, if all neighbours are on this machine
+  /// and no request is held.
+  [[nodiscard]] Deadline next_check() const {
+    return release_time_.is_before(next_check_) ? release_time_ : next_check_;
+  }
 
  private:
   using LinkPointer = std::shared_ptr<FramedSocket>;
@@ -77,7 +82,9 @@ class TreeNode {
   void handle_received(const LinkPointer& link);
   void handle(const LinkPointer& from, const Bytes& message);
   void flood_ping(std::uint64_t round, const LinkPointer& from);
-  void pass_up(const Bytes& message);
+  void take_requests(std::vector<AllgatherRequest> requests, const LinkPointer& from);
+  void release(const AllgatherKey& key);
+  void pass_up(const Overdue& overdue);
   void answer(const Overdue& overdue);
   void pass_down(const Bytes& reply);
   void end_if_stranded();
@@ -95,8 +102,12 @@ class TreeNode {
   TreeBuilder tree_builder_;
   Matcher matcher_;
 
-  /// Who waits for each reply. Null stands for this PE.
-  std::map<AllgatherKey, std::set<LinkPointer>> waiting_;
+  /// The PEs that wait for each reply, with the link to each. Null stands for this PE.
+  std::map<AllgatherKey, std::map<int, LinkPointer>> waiting_;
+  std::size_t subtree_pes_ = 0;  ///< known after the first allgather
+  std::map<AllgatherKey, std::vector<AllgatherRequest>> held_;
+  Deadline release_time_ = Deadline::never();
+  bool is_release_time_new_ = false;  ///< since the last watch()
   std::map<AllgatherKey, Bytes> replies_;
   std::uint64_t pings_begun_ = 0;
   std::uint64_t pings_answered_ = 0;

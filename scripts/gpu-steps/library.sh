@@ -7,9 +7,10 @@ conformance() { under_mps conformance_gpu "$@"; }
 # The model takes half a minute over the 3 million requests of the longest test.
 readonly ibgda=(NVSHMEM_DISABLE_P2P=1 WARPSHMEM_REQUIRE_IBGDA=1
   "CONFORMANCE_DEADLINE=${CONFORMANCE_DEADLINE:-60}")
+readonly dc=(WARPSHMEM_IBGDA_MAX_RC=0 NVSHMEM_IBGDA_NUM_DCI=2)
 readonly model=$stage/bin/with-nic-model
 
-# crowd [WRAPPER]
+# crowd [SETTING...] [WRAPPER]
 crowd() {
   under_mps ibgda_gpu_pe 2 "${ibgda[@]}" NVSHMEM_QP_DEPTH=8 "$@" -- crowd &&
     under_mps ibgda_gpu_pe 2 "${ibgda[@]}" NVSHMEM_IBGDA_NUM_RC_PER_PE=1 "$@" -- wraps
@@ -28,10 +29,10 @@ soak() {
     "$stage/bin/soak_gpu" "${size[@]}" --deadline 140
 }
 
-# The job ends inside a kernel, so it runs without MPS.
+# error_completion [SETTING...]: the job ends inside a kernel, so it runs without MPS.
 error_completion() {
   stop_mps
-  limited 30 env "${ibgda[@]}" NIC_MODEL_ERROR_AT=200 "$model" mpirun -n 2 \
+  limited 30 env "${ibgda[@]}" "$@" NIC_MODEL_ERROR_AT=200 "$model" mpirun -n 2 \
     "$stage/bin/ibgda_gpu_pe" ping_pong >"$scratch/out" 2>&1 || true
   grep -m 1 'ibgda: a request of a kernel .* failed' "$scratch/out" || ! cat "$scratch/out"
 }
@@ -115,7 +116,14 @@ library_step() {
       conformance 2 "${ibgda[@]}" NVSHMEM_HEAP_KIND=SYSMEM NIC_MODEL_{DMABUF,PEERMEM}=0 "$model"
       ;;
     ibgda-crowd) crowd "$model" && error_completion ;;
-    ibgda-nic) conformance 2 "${ibgda[@]}" NVSHMEM_DEBUG=INFO && crowd ;;
+    ibgda-dc)
+      conformance 3 "${ibgda[@]}" "${dc[@]}" "$model" && crowd "${dc[@]}" "$model" &&
+        error_completion "${dc[@]}"
+      ;;
+    ibgda-nic)
+      conformance 2 "${ibgda[@]}" NVSHMEM_DEBUG=INFO && crowd &&
+        conformance 2 "${ibgda[@]}" "${dc[@]}" NVSHMEM_DEBUG=INFO && crowd "${dc[@]}"
+      ;;
     tiles-p2p) under_mps tiles_gpu 4 ;;
     tiles-no-tma)
       under_mps tiles_gpu 2 NVSHMEM_TMA_POLICY=DISABLE -- '--gtest_filter=GpuPolicies.*'

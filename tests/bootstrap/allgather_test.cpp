@@ -6,6 +6,8 @@
 #include <random>
 
 #include "runtime/base/thread.h"
+#include "runtime/control/oob_group.h"
+#include "runtime/control/tree_node.h"
 #include "tests/bootstrap/threads.h"
 
 namespace warpshmem {
@@ -122,6 +124,99 @@ TEST(Allgather, BadArgumentsAreRefusedAtOnce) {
                 control->allgather(of_all(*control, 0), Bytes(kMaxContribution + 1), soon());
               }),
               HasSubstr("exceeds the limit"));
+}
+
+TEST(Alltoall, GivesEachMemberItsOwnPiecesInAsManyRoundsAsTheyNeed) {
+  const auto job = LocalJob(kTwoLevels).join_all();
+  std::vector<int> backwards(kTwoLevels);
+  std::iota(backwards.rbegin(), backwards.rend(), 0);
+  const auto errors = in_parallel(kTwoLevels, [&](int pe) {
+    OobGroup group(*job[pe], 0, backwards);
+    for (const std::size_t bytes : {std::size_t{4}, kMaxContribution / kTwoLevels + 3}) {
+      Bytes sent;
+      Bytes expected;
+      for (const int other : backwards) {
+        std::ranges::copy(pattern(pe * kTwoLevels + other, bytes), std::back_inserter(sent));
+        std::ranges::copy(pattern(other * kTwoLevels + pe, bytes), std::back_inserter(expected));
+      }
+      EXPECT_TRUE(group.alltoall("test", sent) == expected) << bytes;
+    }
+    EXPECT_THAT(error_of([&] { std::ignore = group.alltoall("test", Bytes(pe == 5 ? 24 : 12)); }),
+                HasSubstr("differ in size"));
+  });
+  EXPECT_THAT(errors, Each(IsEmpty()));
+}
+
+/// A real child of the root in a job of 16384 PEs. The rest of its subtree is made up.
+class Subtree : public ::testing::Test {
+ protected:
+  static constexpr int kJobPes = 16384;
+  static constexpr int kPesOfChild = 585;
+  static constexpr int kPes = 1 + kFanOut * kPesOfChild;
+
+  Subtree() {
+    for (int child = 0; child < kFanOut; ++child) {
+      children_.emplace_back(connect_to(below_->address(), soon()), kParentLimit)
+          .send(encode(Hello::own({}, 2 + child * kPesOfChild, kJobPes)));
+    }
+    // A node learns its subtree from the first allgather.
+    vote(0, kFanOut);
+    std::ignore = messages_with(kPes);
+    parent_.send(encode(AllgatherReply{}));
+    serve_until([&] { return node_.take_reply({}).has_value(); });
+  }
+
+  void vote(std::uint64_t number, int children) {
+    for (int child = 0; child < children; ++child) {
+      std::vector<AllgatherRequest> votes;
+      for (int pe = 2 + child * kPesOfChild; std::ssize(votes) < kPesOfChild; ++pe) {
+        votes.push_back({{0, number}, pe, kJobPes, pe, "init", to_wire(0)});
+      }
+      children_[child].send(encode_merged(votes).at(0));
+    }
+    node_.submit({{0, number}, 1, kJobPes, 1, "init", to_wire(0)});
+  }
+
+  void serve_until(const std::function<bool()>& is_done) {
+    for (const Deadline deadline = soon(); !is_done();) {
+      ASSERT_FALSE(deadline.passed());
+      std::vector<pollfd> watched = node_.watch();
+      poll(watched.data(), watched.size(), 1);
+      node_.serve(watched);
+    }
+  }
+
+  /// The messages in which the root gets that many requests.
+  std::vector<Bytes> messages_with(std::size_t requests) {
+    std::vector<Bytes> messages;
+    serve_until([&] {
+      while (auto message = parent_.receive() ? parent_.next() : std::nullopt) {
+        requests -= decode_requests(messages.emplace_back(std::move(*message))).size();
+      }
+      return requests == 0;
+    });
+    return messages;
+  }
+
+  Listener above_{random_word()};
+  std::shared_ptr<const Listener> below_ = std::make_shared<Listener>(random_word());
+  TreeNode node_{Hello::own({}, 1, kJobPes),
+                 FramedSocket(connect_to(above_.address(), soon()), kParentLimit), below_,
+                 Seconds(30)};
+  FramedSocket parent_{above_.sockets().front().accept(), kChildLimit};
+  std::vector<FramedSocket> children_;
+};
+
+TEST_F(Subtree, SendsAllItsVotesInOneMessage) {
+  vote(1, kFanOut);
+  const std::vector<Bytes> messages = messages_with(kPes);
+  ASSERT_EQ(messages.size(), 1U);
+  EXPECT_LT(messages[0].size(), 4U * kPes + 64);
+}
+
+TEST_F(Subtree, DoesNotWaitForEverForAChildThatIsLate) {
+  vote(1, kFanOut - 1);
+  EXPECT_EQ(messages_with(kPes - kPesOfChild).size(), 1U);
 }
 
 TEST(Ping, IsAnsweredWithoutTheProgramWhoeverAsks) {

@@ -68,9 +68,11 @@ void feed_message(ByteView message) {
   } else if (kind == MessageKind::hello_reply) {
     promise(!decode_hello_reply(message).parent.value_or(Address{}).text().empty(), "an address");
   } else if (kind == MessageKind::request) {
-    const AllgatherRequest request = decode_request(message);
-    promise(request.rank >= 0 && request.rank < request.group_size && request.group_size <= kMaxPes,
-            "a rank in the group");
+    for (const AllgatherRequest& request : decode_requests(message)) {
+      promise(
+          request.rank >= 0 && request.rank < request.group_size && request.group_size <= kMaxPes,
+          "a rank in the group");
+    }
   } else if (kind == MessageKind::reply) {
     const AllgatherReply reply = decode_reply(message);
     promise(std::ssize(reply.contributions) <= kMaxPes, "no more ranks than PEs");

@@ -94,6 +94,10 @@ ibgda_job(roce.relayed.depth-8 2 ENVIRONMENT ${unmapped} NIC_MODEL_NICS=roce NVS
   NVSHMEM_IBGDA_NIC_HANDLER=cpu NIC_MODEL_ATOMIC_REPLY=big)
 ibgda_job(nodes.2+1.two-nics 3 NODES 1 1 2
   ENVIRONMENT NIC_MODEL_NICS=ib,ib WARPSHMEM_IBGDA_NICS_PER_PE=2)
+set(dc WARPSHMEM_IBGDA_MAX_RC=0 NVSHMEM_IBGDA_NUM_DCI=2)
+ibgda_job(dc.nodes.2+1 3 NODES 1 1 2 ENVIRONMENT ${dc})
+ibgda_job(dc.roce.relayed.depth-8 3 LABELS full ENVIRONMENT ${unmapped} ${dc} NVSHMEM_QP_DEPTH=8
+  NIC_MODEL_NICS=roce,roce WARPSHMEM_IBGDA_NICS_PER_PE=2 NVSHMEM_IBGDA_NIC_HANDLER=cpu)
 ibgda_job(hostile 4 LABELS full ENVIRONMENT ${unmapped} NIC_MODEL_HOSTILITY=60 NIC_MODEL_SEED=2)
 ibgda_job(nodes.2+2+1 5 NODES 1 1 2 2 3 LABELS full)
 
@@ -147,6 +151,7 @@ conformance_job(gpu.proxy.direct conformance_gpu 2 LABELS gpu
 conformance_job(gpu.proxy.depth-8 conformance_gpu 2 LABELS gpu
   ENVIRONMENT ${shm} WARPSHMEM_PROXY_DEPTH=8)
 conformance_job(gpu.ibgda conformance_gpu 2 NIC_MODEL LABELS gpu ENVIRONMENT ${unmapped})
+conformance_job(gpu.ibgda.dc conformance_gpu 3 NIC_MODEL LABELS gpu ENVIRONMENT ${unmapped} ${dc})
 conformance_job(gpu.ibgda.relayed conformance_gpu 3 NIC_MODEL LABELS gpu
   ENVIRONMENT ${unmapped} NIC_MODEL_NICS=roce NIC_MODEL_GPU_DOORBELL=refuse NIC_MODEL_DMABUF=0)
 conformance_job(gpu.ibgda.sysmem conformance_gpu 2 NIC_MODEL LABELS gpu

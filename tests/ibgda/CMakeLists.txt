@@ -4,20 +4,31 @@ add_executable(ibgda_pe pe.cpp)
 target_link_libraries(ibgda_pe PRIVATE warpshmem Threads::Threads)
 target_compile_options(ibgda_pe PRIVATE -O1)
 
-add_executable(ibgda_test job_test.cpp port_choice_test.cpp wqe_test.cpp)
+add_executable(ibgda_test job_test.cpp port_choice_test.cpp scale_test.cpp wqe_test.cpp)
 target_link_libraries(ibgda_test
-  PRIVATE warpshmem_transports nic_model_verbs test_support GTest::gtest_main)
+  PRIVATE warpshmem_job nic_model_verbs test_support GTest::gtest_main)
 target_compile_options(ibgda_test PRIVATE -O0)
 target_compile_definitions(ibgda_test PRIVATE AS_NODE="${PROJECT_SOURCE_DIR}/tests/soak/as_node.sh")
 add_dependencies(ibgda_test ibgda_pe job_pe_cpu nic_model warpshmem-run)
 set(long "Fallback.EveryOtherObstacle*:Fallback.FollowsTheFailure*:Ibgda.QuietFindsItsPairs*\
-:Ibgda.TheSelfTestWaits*")
-gtest_discover_tests(ibgda_test TEST_PREFIX ibgda. TEST_FILTER "Ibgda.*:Fallback.*-${long}")
+:Ibgda.TheSelfTestWaits*:Dc.FollowsTheFailure*:Dc.QuietFinds*:Dc.GoesThrough*")
+gtest_discover_tests(ibgda_test TEST_PREFIX ibgda. TEST_FILTER "Ibgda.*:Dc.*:Fallback.*-${long}")
 gtest_discover_tests(ibgda_test TEST_PREFIX ibgda. TEST_FILTER "${long}" PROPERTIES LABELS full)
-add_test(NAME ibgda.units COMMAND ibgda_test --gtest_filter=*Choice.*:Masked*:CompletionTail.*)
+add_test(NAME ibgda.units COMMAND ibgda_test --gtest_filter=*Choice.*:QueueCounts.*:Masked*:CompletionTail.*)
 set_tests_properties(ibgda.units PROPERTIES LABELS sanitize)
 add_test(NAME ibgda.against_verbs COMMAND ${with_nic_model} $<TARGET_FILE:ibgda_test>
-  --gtest_filter=AgainstVerbs.*)
+  --gtest_filter=*AgainstVerbs.*)
+set_tests_properties(ibgda.against_verbs PROPERTIES ENVIRONMENT NIC_MODEL_NICS=ib,ib-grh,roce)
+
+# scale_test(NAME LABELS): each needs a process of its own, whose counts the model reports.
+function(scale_test name labels)
+  add_test(NAME ibgda.scale.${name}
+    COMMAND ${with_nic_model} $<TARGET_FILE:ibgda_test> --gtest_filter=Scale.${name})
+  set_tests_properties(ibgda.scale.${name} PROPERTIES LABELS "${labels}" TIMEOUT 600)
+endfunction()
+scale_test(KernelsAndTheHostStayWithinTheTarget "")
+scale_test(TheHostTakesDcBesideTheKernelsRcPairs "")
+scale_test(AWholeInitCostsFewMessages "")
 
 include(planted.cmake)
 

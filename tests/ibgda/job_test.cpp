@@ -1,14 +1,13 @@
 // Whole jobs under the NIC model: set-up, fallback and failures.
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <filesystem>
-#include <fstream>
 #include <set>
 #include <span>
 #include <sstream>
 
 #include "runtime/base/text.h"
+#include "tests/ibgda/report.h"
 #include "tests/support/process.h"
 
 namespace warpshmem::testing {
@@ -90,29 +89,6 @@ bool can_make_nodes() {
   return testing::run({{AS_NODE, "1", "true"}, {{"WARPSHMEM_RANK", "0"}}}).status == 0;
 }
 
-/// The model's counts for each process, such as "wqes".
-class Report {
- public:
-  Report() = default;
-  Report(const Report&) = delete;
-  Report& operator=(const Report&) = delete;
-  ~Report() { std::filesystem::remove(path_); }
-
-  [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] long most(const std::string& name) const {
-    long most = -1;
-    std::ifstream file(path_);
-    for (std::string word; file >> word;) {
-      if (word.starts_with(name + "="))
-        most = std::max(most, std::stol(word.substr(name.size() + 1)));
-    }
-    return most;
-  }
-
- private:
-  std::string path_ = concat(::testing::TempDir(), "ibgda-report-", getpid());
-};
-
 TEST(Ibgda, IsOffByDefaultAndUnusedWhereP2pServesAll) {
   EXPECT_THAT(Job(Variables{{"NVSHMEM_IB_ENABLE_IBGDA", "0"}}).expect_success(),
               Not(HasSubstr("transport ibgda")));
@@ -170,6 +146,29 @@ TEST(Ibgda, SetsTheFieldsThatOnlyANetworkHeeds) {
       found.insert(line.substr(0, line.find(" (process")).substr(kPrefix.size()));
     }
     EXPECT_EQ(found, expected) << nics;
+  }
+}
+
+TEST(Ibgda, TakesThePartitionThatTheSettingsName) {
+  for (const char* pairs : {"2", "0"}) {
+    Job job = {{{"NVSHMEM_IB_PKEY_INDEX", "1"}, {"NVSHMEM_IBGDA_NUM_RC_PER_PE", pairs}}};
+    job.expect_ibgda();
+    job.on_pe_1 = "NVSHMEM_IB_PKEY_INDEX=0";
+    EXPECT_THAT(job.run().err, HasSubstr("disagree on the partition")) << pairs;
+  }
+}
+
+TEST(Ibgda, SpreadsItsPairsOverABondUnlessThatHashes) {
+  for (const char* most_rc : {"4", "0"}) {
+    Job job = {{{"NIC_MODEL_NICS", "roce"},
+                {"NIC_MODEL_BOND", "queue"},
+                {"WARPSHMEM_IBGDA_MAX_RC", most_rc}},
+               "NIC_MODEL_TRACE=1"};
+    const std::string log = job.expect_ibgda();
+    EXPECT_EQ(occurrences(log, "lag_tx_port_affinity = 1"), 2) << log;
+    EXPECT_EQ(occurrences(log, "lag_tx_port_affinity = 2"), 2) << log;
+    job.variables["NIC_MODEL_BOND"] = "hash";
+    EXPECT_THAT(job.expect_ibgda(), Not(HasSubstr("lag_tx_port_affinity")));
   }
 }
 
@@ -439,6 +438,119 @@ TEST(Ibgda, AChunkThatTheNicRefusesFailsOnlyItsAllocation) {
   const std::string log =
       Job({}, "NIC_MODEL_FAIL_CALL=reg_mr:3", {"ibgda_pe", "refused"}).expect_ibgda();
   EXPECT_THAT(log, HasSubstr("the NIC cannot register"));
+}
+
+TEST(Ibgda, ALimitOnPinningFailsOnlyTheAllocationThatPassesIt) {
+  const Report report;
+  scenario("greeting", {{"NIC_MODEL_REPORT", report.path()}}).expect_ibgda();
+  EXPECT_THAT(
+      scenario("refused", {{"NIC_MODEL_PIN_LIMIT", concat(report.most("pinned"))}}).expect_ibgda(),
+      HasSubstr("see `ulimit -l`"));
+  Job(Variables{{"NIC_MODEL_PIN_LIMIT", "65536"}}).expect_fallback("see `ulimit -l`");
+}
+
+TEST(Ibgda, RegistersNoMoreAtOnceThanADmaBufCanHold) {
+  EXPECT_THAT(scenario("huge_buffer", {}).expect_ibgda(), Not(HasSubstr("has no key")));
+  EXPECT_THAT(scenario("huge_buffer", {{"NIC_MODEL_LONGEST_PIN", "0x7fffffff"}}).expect_ibgda(),
+              HasSubstr("has no key"));
+}
+
+/// `job` with DC, and so few initiators that its PEs and channels must share them.
+std::string expect_dc(Job job, const char* initiators = "1") {
+  job.variables.insert({{"WARPSHMEM_IBGDA_MAX_RC", "0"}, {"NVSHMEM_IBGDA_NUM_DCI", initiators}});
+  std::string log = job.expect_ibgda();
+  EXPECT_EQ(occurrences(log, "in DC initiators"), job.pes) << log;
+  return log;
+}
+
+TEST(Dc, ConnectsOverEachKindOfPortWithTheLevelAndClassOfTheSettings) {
+  const Variables kinds = {{"ib", "stat_rate_sl = 11, tclass = 0"},
+                           {"ib-grh", "stat_rate_sl = 11, tclass = 106"},
+                           {"roce", "stat_rate_sl = 6, tclass = 106"}};
+  for (const auto& [nics, fields] : kinds) {
+    const Job job = {
+        {{"NIC_MODEL_NICS", nics}, {"NVSHMEM_IB_SL", "11"}, {"NVSHMEM_IB_TRAFFIC_CLASS", "106"}},
+        "NIC_MODEL_TRACE=1"};
+    EXPECT_THAT(expect_dc(job), HasSubstr(fields)) << nics;
+  }
+}
+
+TEST(Dc, KeepsChannelsOrderedOnSharedInitiatorsWithATinyRing) {
+  const Variables hostile = {{"NIC_MODEL_HOSTILITY", "50"},
+                             {"NIC_MODEL_DELAY_US", "1000"},
+                             {"NVSHMEM_IBGDA_NUM_RC_PER_PE", "3"},
+                             {"NVSHMEM_QP_DEPTH", "8"}};
+  expect_dc(scenario("channels", hostile, 3), "2");
+  expect_dc(scenario("mixed", {{"NVSHMEM_QP_DEPTH", "8"}}));
+}
+
+TEST(Dc, AQuietFlushesEveryPeerOfAnInitiator) {
+  expect_dc(scenario("all_peers", slow_bus(2), 3));
+  expect_dc(scenario("other_nic", slow_bus(2)));
+  expect_dc(scenario("get_after_fetch_add", slow_bus(2)));
+}
+
+TEST(Dc, AQuietReadsOnlyFromPeersThatHadRequests) {
+  const Report report;
+  expect_dc(scenario("quiets", {{"NIC_MODEL_REPORT", report.path()}}, 3));
+  // A put and a get, each with its flush, in each of 300 rounds.
+  EXPECT_THAT(report.most("wqes"), ::testing::AllOf(::testing::Gt(1200), ::testing::Lt(1300)));
+}
+
+TEST(Dc, QuietFindsItsEndpointsWhenSeveralShareABit) {
+  Variables variables = slow_bus(2);
+  variables["NVSHMEM_IBGDA_NUM_RC_PER_PE"] = "702";
+  expect_dc(scenario("all_peers", variables, 3), "4");
+  expect_dc(scenario("messages", variables, 3), "4");
+}
+
+TEST(Dc, GoesThroughSeveralWrapsOfItsIndices) {
+  for (const char* handler : {"auto", "cpu"}) {
+    expect_dc(
+        scenario("wraps", {{"NVSHMEM_IBGDA_NIC_HANDLER", handler}, {"NIC_MODEL_HOSTILITY", "1"}}));
+  }
+}
+
+TEST(Dc, AFailedRequestIsTracedToItsPeer) {
+  Job job =
+      scenario("blocking", {{"WARPSHMEM_IBGDA_MAX_RC", "0"}, {"NVSHMEM_IBGDA_NUM_DCI", "1"}}, 3);
+  job.on_pe_1 = "NIC_MODEL_ERROR_AT=300:0x13";
+  job.expect_failure("through mlx5_0:1 to PE 2 on [^\n]* failed: its remote address");
+}
+
+void expect_rc_for_lack_of_dc(const std::string& log, const std::string& reason) {
+  EXPECT_EQ(occurrences(log, "warpshmem warning"), 1) << log;
+  EXPECT_THAT(log, ContainsRegex(concat("IBGDA cannot use DC[^\n]*", reason)));
+  EXPECT_EQ(occurrences(log, "requests for each PE"), 2) << log;
+}
+
+TEST(Dc, AnObstacleOnAnyPeSendsAllToRcWithOneWarning) {
+  const Variables obstacles = {{"NIC_MODEL_DC=0", "PE 1 on .*the NIC has no DC"},
+                               {"NIC_MODEL_MTU=1024", "the same MTU"},
+                               {"NIC_MODEL_DROP_AT=3", "self-test failed at a write"}};
+  const Variables dc = {{"NVSHMEM_IBGDA_NUM_RC_PER_PE", "0"}};
+  for (const auto& [on_pe_1, reason] : obstacles) {
+    expect_rc_for_lack_of_dc(Job(dc, on_pe_1).expect_ibgda(), reason);
+  }
+  Job(dc, "NIC_MODEL_DEVX=0").expect_fallback("opening it for DevX");
+}
+
+TEST(Dc, FollowsTheFailureOfEachSetUpCall) {
+  Job job = {{{"NIC_MODEL_NICS", "roce"}, {"NVSHMEM_IBGDA_NUM_RC_PER_PE", "0"}}};
+  const Report report;
+  job.on_pe_1 = "NIC_MODEL_REPORT=" + report.path();
+  job.expect_ibgda();
+  long fallbacks = 0;
+  // The last call registers the grown heap, after init.
+  for (long call = 1; call < report.most("calls"); ++call) {
+    SCOPED_TRACE(call);
+    job.on_pe_1 = concat("NIC_MODEL_FAIL_CALL=", call);
+    const std::string log = job.expect_ibgda();
+    if (occurrences(log, "in DC initiators") == 2) continue;
+    expect_rc_for_lack_of_dc(log, "PE 1 on ");
+    ++fallbacks;
+  }
+  EXPECT_GT(fallbacks, 25);
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 // Traffic through one queue pair, from one NIC of this process to another, in which every planted
-// bug must show. It prints "sound" or what went wrong, unless the NIC model ends it first.
+// bug must show. With the argument "dc", the pair is a DC initiator, and also serves a second PE on
+// a third NIC. It prints "sound" or what went wrong, unless the NIC model ends it first.
 #include <unistd.h>
 
 #include <cstdio>
 #include <thread>
 
 #include "tests/ibgda/poster.h"
+#include "transports/ibgda/dc_targets.h"
 #include "transports/ibgda/queue_set.h"
 
 namespace warpshmem::ibgda {
@@ -23,30 +25,48 @@ constexpr unsigned kDeadlineSeconds = 40;
 
 /// One NIC, with the heap and a queue pair.
 struct End {
-  End(std::size_t port, const NicBuffer& heap)
+  End(std::size_t port, const NicBuffer& heap, bool is_dc)
       : nic(list_ports().at(port), settings),
         region(nic.register_payload(heap.range(), 0, true)),
-        set({{}, {&nic, 1}, 1, 1, 256, "auto", kHeapPage, true, {}}) {}
+        set({{},
+             {&nic, 1},
+             is_dc ? 2U : 1U,
+             {1, 1, is_dc ? 1U : 0U, 1, 256},
+             "auto",
+             kHeapPage,
+             true,
+             {}}) {
+    set.keys().add({0, kHeapPage}, {big_endian(region->lkey)});
+  }
 
-  void connect_to(const End& other) {
+  void connect_to(int pe, const End& other) {
     const Path path = nic.path_to(other.nic.address());
     const Keys remote = {big_endian(other.region->rkey)};
-    set.keys().add({0, kHeapPage}, {big_endian(region->lkey)});
-    set.keys().set_remote({0, kHeapPage}, 0, remote);
-    set.connect(0, 0, {&path, 1}, remote, other.set.connect_info());
+    set.keys().set_remote({0, kHeapPage}, pe, remote);
+    if (set.is_dc()) {
+      const auto vectors = targets.address_vectors(path, other.targets.connect_info());
+      return set.connect_dc(pe, {&vectors, 1}, remote);
+    }
+    WireWriter writer;
+    other.set.write_numbers(0, writer);
+    const Bytes numbers = writer.take();
+    WireReader reader(numbers);
+    set.connect_rc(pe, {&path, 1}, remote, reader);
   }
 
   Settings settings = default_settings();
   Nic nic;
   MemoryRegion region;
+  DcTargets targets{nic, 1};
   QueueSet set;
 };
 
 class Loopback {
  public:
-  Loopback() {
-    origin_.connect_to(target_);
-    target_.connect_to(origin_);
+  explicit Loopback(bool is_dc)
+      : origin_(0, heap_, is_dc), target_(1, heap_, is_dc), other_target_(2, heap_, is_dc) {
+    origin_.connect_to(0, target_);
+    is_dc ? origin_.connect_to(1, other_target_) : target_.connect_to(0, origin_);
     state_.heap = heap_.data();
     state_.ibgda = origin_.set.queues();
   }
@@ -67,6 +87,15 @@ class Loopback {
                      : "a word is wrong after a quiet";
       }
     }
+    for (std::uint64_t round = 1; origin_.set.is_dc() && round <= kRounds; ++round) {
+      Wqe to_other = wqe_to(other_target_, Verb::atomic, kPayload, round, AtomicOp::swap);
+      to_other.flushes = round % 5 == 0;
+      post_to_endpoint(state_.ibgda, 1, to_other, false);
+      post(Verb::write_inline, 0, round);
+      drain_every_pair(state_.ibgda);
+      if (word(0) != round || word(kPayload) != round)
+        return "one of two PEs is wrong after a quiet";
+    }
     for (std::uint64_t i = 1; i < kWords; ++i) {
       post(i % 11 == 0 ? Verb::atomic : Verb::write_inline, i, ~i, AtomicOp::bit_or);
       while (i > kLongestLead && word(i - kLongestLead) == 0) std::this_thread::yield();
@@ -83,25 +112,30 @@ class Loopback {
     return load_acquire(heap_.data() + 8 * index, 8);
   }
 
+  [[nodiscard]] Wqe wqe_to(const End& target, Verb verb, std::uint64_t index, std::uint64_t value,
+                           AtomicOp op) const {
+    const Region remote = {8 * index, big_endian(target.region->rkey)};
+    return {verb, remote, 8, {value, 0}, {0, origin_.set.staging_key(0)}, op};
+  }
+
   void post(Verb verb, std::uint64_t index, std::uint64_t value, AtomicOp op = {},
             bool waits = false) const {
-    const Region remote = {8 * index, big_endian(target_.region->rkey)};
-    post_to_first_pair(state_.ibgda,
-                       {verb, remote, 8, {value, 0}, {0, origin_.set.staging_key(0)}, op}, waits);
+    post_to_endpoint(state_.ibgda, 0, wqe_to(target_, verb, index, value, op), waits);
   }
 
   NicBuffer heap_{kHeapPage, {}};
-  End origin_{0, heap_};
-  End target_{1, heap_};
+  End origin_;
+  End target_;
+  End other_target_;
   DeviceState state_;
 };
 
 }  // namespace
 }  // namespace warpshmem::ibgda
 
-int main() {
+int main(int argc, char** argv) {
   alarm(warpshmem::ibgda::kDeadlineSeconds);
-  warpshmem::ibgda::Loopback loopback;
+  warpshmem::ibgda::Loopback loopback(argc > 1 && std::string_view(argv[1]) == "dc");
   std::puts(loopback.result());
   std::fflush(stdout);
 }

@@ -1,4 +1,5 @@
 // A PE on the CPU backend that runs the scenario named on its command line, and then prints "done".
+#include <sys/mman.h>
 #include <warpshmem.h>
 
 #include <algorithm>
@@ -293,6 +294,82 @@ void quiets() {
   }
 }
 
+/// On each of three channels to every other PE, an add follows deferred puts with no fence.
+void channels() {
+  constexpr int kChannels = 3;
+  constexpr size_t kPuts = 3;
+  constexpr uint64_t kRounds = 12;
+  struct Box {
+    uint64_t count, in[kRounds][kPuts];
+  };
+  const int me = nvshmem_my_pe();
+  auto* const boxes = static_cast<Box*>(nvshmem_calloc(kChannels * nvshmem_n_pes(), sizeof(Box)));
+  uint64_t* const one = new_words(1);
+  *one = 1;
+  in_threads(kChannels, [&](size_t thread) {
+    const int channel = WARPSHMEM_FIRST_CHANNEL + static_cast<int>(thread);
+    Box& mine = boxes[me * kChannels + thread];
+    for (uint64_t round = 0; round < kRounds; ++round) {
+      for (uint64_t& word : mine.in[round]) {
+        for (const int pe : {next(), previous()})
+          warpshmem_qp_putmem_deferred(&word, one, 8, pe, channel);
+      }
+      for (const int pe : {next(), previous()})
+        warpshmem_qp_uint64_atomic_add(&mine.count, 1, pe, channel);
+      for (const int pe : {next(), previous()}) {
+        Box& theirs = boxes[pe * kChannels + thread];
+        nvshmem_uint64_wait_until(&theirs.count, NVSHMEM_CMP_GT, round);
+        require(std::ranges::count(theirs.in[round], 1) == kPuts);
+      }
+    }
+  });
+}
+
+/// For two NICs. PE 0 writes to all others by the first, makes one quiet, and tells them by the
+/// second.
+void all_peers() {
+  uint64_t* const in = new_words(3);
+  uint64_t* const flag = in + 1;
+  uint64_t* const replies = in + 2;
+  const int others = nvshmem_n_pes() - 1;
+  for (uint64_t round = 1; round <= 30; ++round) {
+    if (nvshmem_my_pe() != 0) {
+      nvshmem_uint64_wait_until(flag, NVSHMEM_CMP_EQ, round);
+      require(__atomic_load_n(in, __ATOMIC_RELAXED) == round);
+      nvshmem_uint64_atomic_inc(replies, 0);
+      continue;
+    }
+    for (int pe = 1; pe <= others; ++pe)
+      nvshmemx_qp_uint64_p(in, round, pe, WARPSHMEM_FIRST_CHANNEL);
+    nvshmem_quiet();
+    for (int pe = 1; pe <= others; ++pe)
+      nvshmemx_qp_uint64_p(flag, round, pe, WARPSHMEM_FIRST_CHANNEL + 1);
+    nvshmem_uint64_wait_until(replies, NVSHMEM_CMP_EQ, others * round);
+  }
+}
+
+/// Each request is complete before the next is posted.
+void blocking() {
+  uint64_t* const word = new_words(1);
+  for (int round = 0; round < 500; ++round) nvshmem_uint64_atomic_fetch_inc(word, next());
+}
+
+/// A put across the border of two of its registrations. Only those two pages get memory.
+void huge_buffer() {
+  constexpr size_t kBytes = size_t{5} << 30;
+  constexpr size_t kMoved = 4096;
+  auto* const far = static_cast<char*>(nvshmem_malloc(kMoved));
+  auto* const buffer = static_cast<char*>(mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
+                                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  require(buffer != MAP_FAILED && nvshmemx_buffer_register(buffer, kBytes) == 0);
+  char* const near =
+      buffer - reinterpret_cast<uintptr_t>(buffer) % (2 << 20) + (size_t{4} << 30) - 100;
+  std::fill_n(near, kMoved, 7);
+  nvshmem_putmem(far, near, kMoved, next());
+  nvshmem_barrier_all();
+  require(std::count(far, far + kMoved, 7) == kMoved && nvshmemx_buffer_unregister(buffer) == 0);
+}
+
 void refused() {
   require(nvshmem_malloc(8 << 20) == nullptr);
   greeting();
@@ -325,6 +402,10 @@ int main(int argc, char** argv) {
                                                        {"set_against_adds", set_against_adds},
                                                        {"get_after_fetch_add", get_after_fetch_add},
                                                        {"syncs", syncs},
+                                                       {"channels", channels},
+                                                       {"all_peers", all_peers},
+                                                       {"blocking", blocking},
+                                                       {"huge_buffer", huge_buffer},
                                                        {"quiets", quiets}};
   if (argc != 2) return 2;
   nvshmem_init();

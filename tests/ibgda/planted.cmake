@@ -13,10 +13,19 @@ target_link_libraries(ibgda_loopback PUBLIC warpshmem_transports)
 target_compile_options(ibgda_loopback PRIVATE -O0)
 add_custom_target(ibgda_planted)
 
-# plant(NAME FILE SOUND BROKEN SYMPTOM): the test passes if the output matches SYMPTOM. It fails if
-# FILE no longer has the text SOUND, since the run is then sound.
+# run_planted(TEST NAME SYMPTOM [dc]): the test passes if the output of NAME's program matches SYMPTOM.
+function(run_planted test name symptom)
+  add_test(NAME ibgda.planted.${test}
+    COMMAND ${with_nic_model} $<TARGET_FILE:ibgda_planted_${name}> ${ARGN})
+  set_tests_properties(ibgda.planted.${test} PROPERTIES
+    PASS_REGULAR_EXPRESSION "${symptom}" TIMEOUT 60
+    ENVIRONMENT "NIC_MODEL_NICS=ib,ib,ib;NIC_MODEL_DELAY_US=2000;NIC_MODEL_TIMEOUT_MS=1000")
+endfunction()
+
+# plant(NAME FILE SOUND BROKEN SYMPTOM [dc]): the test fails if FILE no longer has the text SOUND,
+# since the run is then sound.
 function(plant name file sound broken symptom)
-  set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/${name})
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted${ARGN}/${name})
   foreach(original IN LISTS originals)
     file(READ ${original} text)
     if(original STREQUAL file)
@@ -39,10 +48,7 @@ function(plant name file sound broken symptom)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
   add_dependencies(${program} nic_model)
   add_dependencies(ibgda_planted ${program})
-  add_test(NAME ibgda.planted.${name} COMMAND ${with_nic_model} $<TARGET_FILE:${program}>)
-  set_tests_properties(ibgda.planted.${name} PROPERTIES
-    PASS_REGULAR_EXPRESSION "${symptom}" TIMEOUT 60
-    ENVIRONMENT "NIC_MODEL_NICS=ib,ib;NIC_MODEL_DELAY_US=2000;NIC_MODEL_TIMEOUT_MS=1000")
+  run_planted(${name} ${name} "${symptom}" ${ARGN})
 endfunction()
 
 plant(nothing "" "" "" "^sound\n$")
@@ -64,10 +70,20 @@ plant(signal_by_write ${link} "Verb::read : Verb::atomic" "Verb::read : Verb::wr
   "a signal has come before its payload")
 plant(no_flush ${queue} "writer(pair().number).is_empty_or_ends_with_read(ready)" "true"
   "is wrong after a quiet")
-plant(unmarked_pair ${queue} "if (Marks) mark(&queues_.activity->root, bit() / 64);" ""
+plant(unmarked_pair ${queue} "if (Marks) mark(&here().activity->root, bit() / 64);" ""
   "is wrong after a quiet")
 plant(unmarked_blocking_call ${queue} "if (Marks)" "if (Marks && !waits)"
   "a blocking call's word is wrong")
 plant(skipped_state ${connection} "receiving.modify(pair_);" "" "nic-model: state")
 plant(no_atomic_mode ${connection} "kAtomicsUpTo8Bytes = 3" "kAtomicsUpTo8Bytes = 1"
   "nic-model: atomic")
+plant(guessed_number ${connection} "qp::remote_qpn, remote_number" "qp::remote_qpn, number() + 1"
+  "nic-model: path: [^\n]*which is no QP")
+
+run_planted(nothing.dc nothing "^sound\n$" dc)
+plant(dc_no_flush ${queue} "exchange(dc_endpoint().is_unflushed, 0U) == 0" "true"
+  "is wrong after a quiet" dc)
+plant(dc_flush_of_one_peer ${queue} "exchange(dc_endpoint().is_unflushed, 0U) == 0"
+  "exchange(SendQueue(queues_, pair_index()).dc_endpoint().is_unflushed, 0U) == 0"
+  "one of two PEs is wrong after a quiet" dc)
+plant(dc_stale_address ${queue} "(MayBeAtomic ? atomic_wqebbs : 2)" "2" "nic-model: (rkey|wqe)" dc)

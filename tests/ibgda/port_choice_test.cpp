@@ -134,6 +134,15 @@ TEST_F(PortChoice, ManagementPortsDoNotOutrankEthernetNics) {
   EXPECT_EQ(choices(ports), "7 6 5 4 3 2 1 0");
 }
 
+TEST_F(PortChoice, SlowPortsLoseToFastOnesThoughTheyAreAsManyAndAsNear) {
+  std::vector<Port> ports(16);
+  for (unsigned i = 0; i < 16; ++i) ports[i] = beside(i / 2, static_cast<int>(i), 1 + i % 2);
+  for (unsigned i = 0; i < 16; i += 2) ports[i].speed = 4;
+  EXPECT_EQ(choices(ports), "0 2 4 6 8 10 12 14");
+  for (unsigned i = 0; i < 16; i += 2) ports[i].is_ethernet = true;
+  EXPECT_EQ(choices(ports), "0 2 4 6 8 10 12 14");
+}
+
 TEST_F(PortChoice, TheProxyTakesItsShareOfTheNearestAndFastestPorts) {
   EXPECT_EQ(shares(one_for_each_gpu()), "6 7 4 5 2 3 0 1");
   std::vector<Port> ports(16);

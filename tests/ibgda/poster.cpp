@@ -5,8 +5,9 @@
 namespace warpshmem::ibgda {
 
 // Flattened, or the linker might take the library's sound copies of the inline functions.
-[[gnu::flatten]] void post_to_first_pair(const IbgdaQueues& queues, const Wqe& wqe, bool waits) {
-  SendQueue(queues, 0).post(wqe, waits);
+[[gnu::flatten]] void post_to_endpoint(const IbgdaQueues& queues, std::uint32_t endpoint,
+                                       const Wqe& wqe, bool waits) {
+  SendQueue(queues, endpoint).post(wqe, waits);
 }
 
 [[gnu::flatten]] void set_signal(const DeviceState& state, std::uint64_t* signal,

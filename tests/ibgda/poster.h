@@ -9,7 +9,8 @@ namespace warpshmem::ibgda {
 
 struct Wqe;
 
-void post_to_first_pair(const IbgdaQueues& queues, const Wqe& wqe, bool waits);
+void post_to_endpoint(const IbgdaQueues& queues, std::uint32_t endpoint, const Wqe& wqe,
+                      bool waits);
 /// Sets a signal on PE 0, after the puts before it.
 void set_signal(const DeviceState& state, std::uint64_t* signal, std::uint64_t value);
 void drain_every_pair(const IbgdaQueues& queues);

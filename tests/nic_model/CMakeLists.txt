@@ -2,7 +2,7 @@ find_library(IBVERBS_LIBRARY ibverbs REQUIRED)
 find_library(MLX5_LIBRARY mlx5 REQUIRED)
 
 add_library(nic_model MODULE
-  call.cpp chance.cpp completion.cpp connection.cpp cuda_hooks.cpp devx_commands.cpp dma.cpp
+  call.cpp chance.cpp completion.cpp connection.cpp cuda_hooks.cpp dc.cpp devx_commands.cpp dma.cpp
   engine.cpp fabric.cpp fetch.cpp gpu_copier.cpp model.cpp nic.cpp placement.cpp registration.cpp
   requester.cpp responder.cpp rules.cpp settings.cpp system_calls.cpp verbs_commands.cpp wqe.cpp)
 # It is loaded into shells and launchers too, so it brings no sanitizer and shows no C++ library.

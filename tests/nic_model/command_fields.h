@@ -1,5 +1,6 @@
 // The fields of firmware commands, under the names of rdma-core's providers/mlx5/mlx5_ifc.h. That
-// header lacks the CQ context and the umem offsets, which are as in UCX's ib_mlx5_ifc.h.
+// header lacks the CQ context, the umem offsets and two fields of bonds, which are as in UCX's
+// ib_mlx5_ifc.h.
 #pragma once
 
 #include "command_bits.h"
@@ -12,6 +13,7 @@ inline constexpr Field opcode{"opcode", 0x0, 16};
 inline constexpr Field op_mod{"op_mod", 0x30, 16};
 inline constexpr Field qpn{"qpn", 0x48, 24};
 inline constexpr Field opt_param_mask{"opt_param_mask", 0x80, 32};
+inline constexpr Field sets_port_affinity{"bit 15 of opt_param_mask", 0x90, 1};
 inline constexpr Field cq_umem_offset{"cq_umem_offset", 0x280, 64};
 inline constexpr Field cq_umem_id{"cq_umem_id", 0x2c0, 32};
 inline constexpr Field cq_umem_valid{"cq_umem_valid", 0x2e0, 1};
@@ -39,6 +41,7 @@ inline constexpr Field dbr_addr{"dbr_addr", kStart + 0x1c0, 64};
 namespace qpc {
 inline constexpr unsigned kStart = 0xc0;
 inline constexpr Field state{"state", kStart + 0x0, 4};
+inline constexpr Field lag_tx_port_affinity{"lag_tx_port_affinity", kStart + 0x4, 4};
 inline constexpr Field st{"st", kStart + 0x8, 8};
 inline constexpr Field pm_state{"pm_state", kStart + 0x13, 2};
 inline constexpr Field pd{"pd", kStart + 0x28, 24};
@@ -94,6 +97,13 @@ inline constexpr Field vhca_port_num{"vhca_port_num", kStart + 0x128, 8};
 inline constexpr Field rmac{"rmac", kStart + 0x130, 48};
 }  // namespace ads
 
+/// The reply to QUERY_LAG.
+namespace lagc {
+inline constexpr unsigned kStart = 0x40;
+inline constexpr Field port_select_mode{"port_select_mode", kStart + 0x15, 3};
+inline constexpr Field lag_state{"lag_state", kStart + 0x1d, 3};
+}  // namespace lagc
+
 /// The general, atomic and RoCE capabilities, each in a reply of its own.
 namespace cap {
 inline constexpr unsigned kStart = 0x80;
@@ -101,12 +111,16 @@ inline constexpr Field log_max_qp_sz{"log_max_qp_sz", kStart + 0x88, 8};
 inline constexpr Field log_max_qp{"log_max_qp", kStart + 0x9b, 5};
 inline constexpr Field log_max_cq_sz{"log_max_cq_sz", kStart + 0xc8, 8};
 inline constexpr Field log_max_cq{"log_max_cq", kStart + 0xdb, 5};
+inline constexpr Field log_max_ra_req_dc{"log_max_ra_req_dc", kStart + 0x12a, 6};
+inline constexpr Field log_max_ra_res_dc{"log_max_ra_res_dc", kStart + 0x13a, 6};
 inline constexpr Field log_max_ra_req_qp{"log_max_ra_req_qp", kStart + 0x14a, 6};
 inline constexpr Field log_max_ra_res_qp{"log_max_ra_res_qp", kStart + 0x15a, 6};
 inline constexpr Field port_type{"port_type", kStart + 0x1b6, 2};
 inline constexpr Field num_ports{"num_ports", kStart + 0x1b8, 8};
 inline constexpr Field log_max_msg{"log_max_msg", kStart + 0x1c3, 5};
+inline constexpr Field init2_lag_tx_port_affinity{"init2_lag_tx_port_affinity", kStart + 0x1f8, 1};
 inline constexpr Field cqe_version{"cqe_version", kStart + 0x1fc, 4};
+inline constexpr Field dct{"dct", kStart + 0x21a, 1};
 inline constexpr Field roce{"roce", kStart + 0x21d, 1};
 inline constexpr Field atomic{"atomic", kStart + 0x21e, 1};
 inline constexpr Field cq_oi{"cq_oi", kStart + 0x220, 1};
@@ -114,6 +128,8 @@ inline constexpr Field rc{"rc", kStart + 0x23f, 1};
 inline constexpr Field log_pg_sz{"log_pg_sz", kStart + 0x258, 8};
 inline constexpr Field bf{"bf", kStart + 0x260, 1};
 inline constexpr Field log_bf_reg_size{"log_bf_reg_size", kStart + 0x26b, 5};
+inline constexpr Field lag_dct{"lag_dct", kStart + 0x276, 2};
+inline constexpr Field num_lag_ports{"num_lag_ports", kStart + 0x27c, 4};
 inline constexpr Field max_wqe_sz_sq{"max_wqe_sz_sq", kStart + 0x290, 16};
 inline constexpr Field max_wqe_sz_rq{"max_wqe_sz_rq", kStart + 0x2b0, 16};
 inline constexpr Field atomic_req_8B_endianness_mode{"atomic_req_8B_endianness_mode", kStart + 0x40,
@@ -122,6 +138,7 @@ inline constexpr Field supported_atomic_req_8B_endianness_mode_1{
     "supported_atomic_req_8B_endianness_mode_1", kStart + 0x46, 1};
 inline constexpr Field atomic_operations{"atomic_operations", kStart + 0x90, 16};
 inline constexpr Field atomic_size_qp{"atomic_size_qp", kStart + 0xb0, 16};
+inline constexpr Field atomic_size_dc{"atomic_size_dc", kStart + 0xd0, 16};
 inline constexpr Field sw_r_roce_src_udp_port{"sw_r_roce_src_udp_port", kStart + 0x4, 1};
 inline constexpr Field sq_ts_format{"sq_ts_format", kStart + 0x440, 2};
 inline constexpr Field qp_ts_format{"qp_ts_format", kStart + 0x1e, 2};

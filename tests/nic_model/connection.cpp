@@ -49,12 +49,14 @@ Kind& add_queue(Context& context, const QueueMemory& memory) {
   return queue;
 }
 
-/// A number is reused as late as can be, so that old packets and doorbells find no QP.
+/// Numbers are scattered, as on a NIC that other processes share. One is reused as late as can be,
+/// so that old packets and doorbells find no QP.
 std::uint32_t free_qpn() {
+  constexpr std::uint32_t kOddStride = 1237;
   static std::uint32_t next = 0x23;
   for (std::uint32_t tries = 0; tries < kQpsPerStation; ++tries) {
     const std::uint32_t qpn =
-        model().fabric.station.number() * kQpsPerStation + next++ % kQpsPerStation;
+        model().fabric.station.number() * kQpsPerStation + next++ * kOddStride % kQpsPerStation;
     if (model().find_qp(qpn) == nullptr) return qpn;
   }
   throw Refusal{ENOMEM};
@@ -68,6 +70,22 @@ void expect_state(const Qp& qp, QpState wanted, const char* step) {
 
 /// IPv4, link-local and global IPv6 addresses reach only their own kind.
 bool same_family(const Gid& one, const Gid& other) { return one[0] == other[0]; }
+
+void give_number(Qp& qp, std::uint32_t qpn, QpKind kind, Pd& pd) {
+  qp.id = qpn;
+  qp.pd = &pd;
+  qp.use(pd);
+  qp.card = &model().fabric.station.card(qpn);
+  qp.card->exists = true;
+  qp.card->kind = kind;
+  qp.card->nic = qp.context->nic->index;
+  qp.card->state = QpState::reset;
+  model().qps[qpn] = &qp;
+  ++model().counts.qps;
+  model().fabric.station.wake();
+}
+
+}  // namespace
 
 const Nic& destination(const Qp& qp, const Path& path) {
   const Nic& here = *qp.context->nic;
@@ -90,8 +108,6 @@ const Nic& destination(const Qp& qp, const Path& path) {
   broken("path", "QP %#x names LID %#x, which no port has", qp.id, path.lid);
 }
 
-}  // namespace
-
 Cq& create_cq(Context& context, const QueueMemory& memory, bool collapsed) {
   std::vector<mlx5_cqe64> entries(collapsed ? 1 : memory.entries);
   model().dma.read(entries.data(), memory.ring, entries.size() * kCqeBytes);
@@ -105,34 +121,36 @@ Cq& create_cq(Context& context, const QueueMemory& memory, bool collapsed) {
   return cq;
 }
 
-Qp& create_qp(Context& context, const QueueMemory& memory, Pd& pd, Cq& cq, Uar& uar) {
+Qp& create_qp(Context& context, QpKind kind, const QueueMemory& memory, Pd& pd, Cq& cq, Uar& uar) {
+  if (kind != QpKind::rc && !settings().dc) throw Refusal{EOPNOTSUPP};
   const std::uint32_t qpn = free_qpn();
   Qp& qp = add_queue<Qp>(context, memory);
-  qp.id = qpn;
-  qp.pd = &pd;
   qp.cq = &cq;
   qp.uar = &uar;
-  qp.use(pd);
   qp.use(cq);
   qp.use(uar);
   qp.ring_as_fetched.resize(memory.entries * kWqebbBytes + kMostWqeBytes);
   qp.ring_now.resize(memory.entries * kWqebbBytes);
-  qp.card = &model().fabric.station.card(qpn);
-  qp.card->exists = true;
-  qp.card->nic = context.nic->index;
-  qp.card->state = QpState::reset;
   uar.qps.push_back(&qp);
-  model().qps[qpn] = &qp;
-  ++model().counts.qps;
-  model().fabric.station.wake();
+  give_number(qp, qpn, kind, pd);
   return qp;
+}
+
+Qp& create_dc_target(Context& context, Pd& pd, std::uint64_t access_key) {
+  if (!settings().dc) throw Refusal{EOPNOTSUPP};
+  const std::uint32_t qpn = free_qpn();
+  Qp& target = model().add<Qp>(context);
+  give_number(target, qpn, QpKind::dc_target, pd);
+  target.card->access_key = access_key;
+  return target;
 }
 
 void move_to_init(Qp& qp, std::uint32_t port, std::uint32_t pkey_index) {
   expect_state(qp, QpState::reset, "RST2INIT");
   if (port != 1) broken("command", "QP %#x is put on port %u of a NIC with one port", qp.id, port);
-  if (pkey_index != 0)
+  if (pkey_index >= kPartitionKeys)
     broken("command", "QP %#x takes the empty P_Key entry %u", qp.id, pkey_index);
+  qp.card->pkey_index = pkey_index;
   qp.card->state = QpState::init;
 }
 
@@ -140,6 +158,11 @@ void move_to_rtr(Qp& qp, const Path& path) {
   expect_state(qp, QpState::init, "INIT2RTR");
   if (path.mtu < IBV_MTU_256 || path.mtu > settings().mtu) {
     broken("path", "QP %#x has MTU code %u on a port with %u", qp.id, path.mtu, settings().mtu);
+  }
+  if (!qp.is(QpKind::rc)) {
+    qp.card->mtu = path.mtu;
+    qp.card->state = QpState::rtr;
+    return;
   }
   if (path.log_reads_served > kLogMostReads) {
     broken("command", "QP %#x has log_rra_max %u, over the NIC's", qp.id, path.log_reads_served);
@@ -160,7 +183,8 @@ void move_to_rtr(Qp& qp, const Path& path) {
 
 void move_to_rts(Qp& qp, std::uint32_t send_psn, std::uint32_t log_reads_sent) {
   expect_state(qp, QpState::rtr, "RTR2RTS");
-  if (log_reads_sent > kLogMostReads) {
+  if (qp.is(QpKind::dc_target)) broken("state", "DC target %#x is made ready to send", qp.id);
+  if (log_reads_sent > (qp.is(QpKind::rc) ? kLogMostReads : kLogMostDcReads)) {
     broken("command", "QP %#x has log_sra_max %u, over the NIC's", qp.id, log_reads_sent);
   }
   qp.send_psn = send_psn;
@@ -194,6 +218,7 @@ void check_path(Qp& qp) {
   expect(there.nic == here.peer_nic && there.peer_nic == here.nic, "each other's NIC");
   expect(there.roce_v2 == here.roce_v2, "the RoCE version");
   expect(there.mtu == here.mtu, "the MTU");
+  expect(there.pkey_index == here.pkey_index, "the partition");
   expect(there.receive_psn == qp.send_psn, "the first PSN");
   expect(there.log_reads_served >= qp.log_reads_sent, "the read depth");
 }

@@ -12,7 +12,8 @@ struct QueueMemory {
 };
 
 Cq& create_cq(Context& context, const QueueMemory& memory, bool collapsed);
-Qp& create_qp(Context& context, const QueueMemory& memory, Pd& pd, Cq& cq, Uar& uar);
+Qp& create_qp(Context& context, QpKind kind, const QueueMemory& memory, Pd& pd, Cq& cq, Uar& uar);
+Qp& create_dc_target(Context& context, Pd& pd, std::uint64_t access_key);
 
 struct Path {
   std::uint32_t peer_qpn;
@@ -27,8 +28,12 @@ struct Path {
 };
 
 void move_to_init(Qp& qp, std::uint32_t port, std::uint32_t pkey_index);
+/// Of `path`, the two kinds of DC take only the MTU.
 void move_to_rtr(Qp& qp, const Path& path);
 void move_to_rts(Qp& qp, std::uint32_t send_psn, std::uint32_t log_reads_sent);
+
+/// The NIC that `path` leads to from `qp`. Ends the process if there is none.
+const Nic& destination(const Qp& qp, const Path& path);
 
 /// The RoCE NIC that answers to `gid` when `from` sends through its entry `gid_index`, or null.
 const Nic* roce_neighbour(const Nic& from, std::uint32_t gid_index, const Gid& gid);

@@ -21,10 +21,12 @@ enum Opcode : std::uint16_t {
   kRtr2Rts = 0x504,
   kToError = 0x507,
   kQueryQp = 0x50b,
+  kQueryLag = 0x842,
 };
 
 constexpr std::size_t kShortCommandBytes = 16;
 constexpr std::size_t kLongCommandBytes = 272;
+constexpr unsigned kDcInitiator = 5;
 constexpr unsigned kMigrated = 3;
 constexpr unsigned kNoReceiveQueue = 3;
 /// Bits of opt_param_mask.
@@ -102,7 +104,8 @@ Object& create_devx_qp(const Call& call, CommandReader& command) {
   Uar& uar = model().by_id<Uar>(call.context, command.take(qpc::uar_page));
   const std::uint32_t receive_cqn = command.take(qpc::cqn_rcv);
   Cq& receive_cq = receive_cqn == 0 ? cq : model().by_id<Cq>(call.context, receive_cqn);
-  command.take(qpc::st, 0, 0);
+  const std::uint64_t type = command.take(qpc::st);
+  if (type != 0 && type != kDcInitiator) broken("command", "CREATE_QP has the st %#lx", type);
   command.take(qpc::rq_type, kNoReceiveQueue, kNoReceiveQueue);
   command.take(qpc::cs_req, 0, 0);
   if (const std::uint64_t state = command.take(qpc::pm_state); state != 0 && state != kMigrated) {
@@ -113,7 +116,8 @@ Object& create_devx_qp(const Call& call, CommandReader& command) {
   const std::uint32_t user_index = command.take(qpc::user_index);
   command.finish();
   call.begin("create_qp");
-  Qp& qp = create_qp(call.context, {ring.place, record.place, wqebbs}, pd, cq, uar);
+  Qp& qp = create_qp(call.context, type == 0 ? QpKind::rc : QpKind::dc_initiator,
+                     {ring.place, record.place, wqebbs}, pd, cq, uar);
   qp.user_index = user_index;
   qp.use(*ring.umem);
   qp.use(*record.umem);
@@ -181,26 +185,40 @@ void take_roce_address(CommandReader& command, const Qp& qp, Path& path) {
   }
 }
 
+void take_port_affinity(CommandReader& command, const Qp& qp) {
+  const bool is_set = command.take(cmd::sets_port_affinity, 0, qp.context->nic->is_bond()) != 0;
+  const std::uint64_t port =
+      command.take(qpc::lag_tx_port_affinity, is_set, is_set ? kBondPorts : 0);
+  if (settings().trace >= 1 && is_set) note("field", "lag_tx_port_affinity = %lu", port);
+}
+
+void take_rc_peer(CommandReader& command, const Qp& qp, Path& path) {
+  path.peer_qpn = command.take(qpc::remote_qpn);
+  path.receive_psn = command.take(qpc::next_rcv_psn);
+  path.log_reads_served = command.take(qpc::log_rra_max);
+  command.take(qpc::min_rnr_nak);
+  command.take(ads::stat_rate);
+  if (qp.context->nic->ethernet) return take_roce_address(command, qp, path);
+  path.lid = command.take(ads::rlid);
+  path.global = command.take(ads::grh) != 0;
+  if (path.global) take_global_route(command, path);
+}
+
 void init_to_rtr(const Call& call, CommandReader& command, Qp& qp) {
   command.expect("INIT2RTR", kLongCommandBytes);
   Path path = {};
-  path.peer_qpn = command.take(qpc::remote_qpn);
   path.mtu = command.take(qpc::mtu);
-  path.receive_psn = command.take(qpc::next_rcv_psn);
-  path.log_reads_served = command.take(qpc::log_rra_max);
   const unsigned log_message_bytes = command.take(qpc::log_msg_max, 1, kLogMostMessageBytes);
+  take_port_affinity(command, qp);
   const Rights rights = take_rights(command, qp.rights, 0);
-  command.take(qpc::min_rnr_nak);
   command.take(ads::vhca_port_num, 0, 1);
   command.take(ads::pkey_index, 0, 0);
-  command.take(ads::stat_rate);
   take_and_trace(command, ads::sl);
-  if (qp.context->nic->ethernet) {
-    take_roce_address(command, qp, path);
+  if (qp.is(QpKind::rc)) {
+    take_rc_peer(command, qp, path);
   } else {
-    path.lid = command.take(ads::rlid);
-    path.global = command.take(ads::grh) != 0;
-    if (path.global) take_global_route(command, path);
+    command.take(qpc::pm_state, 0, kMigrated);
+    if (qp.context->nic->ethernet) take_and_trace(command, ads::eth_prio);
   }
   command.finish();
   call.begin("init2rtr");
@@ -240,6 +258,12 @@ void describe_general(std::span<std::byte> reply, const Nic& nic) {
   set_field(reply, cap::log_max_cq, 20);
   set_field(reply, cap::log_max_ra_req_qp, kLogMostReads);
   set_field(reply, cap::log_max_ra_res_qp, kLogMostReads);
+  set_field(reply, cap::dct, settings().dc);
+  set_field(reply, cap::log_max_ra_req_dc, kLogMostDcReads);
+  set_field(reply, cap::log_max_ra_res_dc, kLogMostDcReads);
+  set_field(reply, cap::num_lag_ports, nic.ethernet ? kBondPorts : 0);
+  set_field(reply, cap::init2_lag_tx_port_affinity, nic.ethernet);
+  set_field(reply, cap::lag_dct, nic.ethernet);
   set_field(reply, cap::log_max_msg, kLogMostMessageBytes);
   set_field(reply, cap::port_type, nic.ethernet);
   set_field(reply, cap::roce, nic.ethernet);
@@ -259,6 +283,16 @@ void describe_atomics(std::span<std::byte> reply) {
   set_field(reply, cap::supported_atomic_req_8B_endianness_mode_1, host_order);
   set_field(reply, cap::atomic_operations, masked ? 0xf : 0x3);
   set_field(reply, cap::atomic_size_qp, masked ? 4 | 8 : 8);
+  set_field(reply, cap::atomic_size_dc, masked ? 4 | 8 : 8);
+}
+
+void query_lag(const Call& call, CommandReader& command) {
+  command.expect("QUERY_LAG", kShortCommandBytes);
+  command.finish();
+  const std::span<std::byte> reply = reply_of(call, MLX5_IB_ATTR_DEVX_OTHER_CMD_OUT);
+  call.begin("query_lag");
+  set_field(reply, lagc::lag_state, call.context.nic->is_bond());
+  set_field(reply, lagc::port_select_mode, settings().bond == Bond::by_hash);
 }
 
 }  // namespace
@@ -316,9 +350,9 @@ void query_devx_object(const Call& call) {
 void query_capabilities(const Call& call) {
   enum Capabilities : std::uint8_t { kGeneral = 0, kAtomic = 3, kRoce = 4 };
   CommandReader command(call.input_bytes(MLX5_IB_ATTR_DEVX_OTHER_CMD_IN));
-  if (const std::uint64_t opcode = command.take(cmd::opcode); opcode != kQueryHcaCap) {
-    refuse_opcode(opcode, "mlx5dv_devx_general_cmd");
-  }
+  const std::uint64_t opcode = command.take(cmd::opcode);
+  if (opcode == kQueryLag) return query_lag(call, command);
+  if (opcode != kQueryHcaCap) refuse_opcode(opcode, "mlx5dv_devx_general_cmd");
   command.expect("QUERY_HCA_CAP", kShortCommandBytes);
   const std::uint64_t kind = command.take(cmd::op_mod) >> 1;  // the low bit asks for current values
   command.finish();

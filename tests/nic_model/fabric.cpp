@@ -90,6 +90,8 @@ void Wire::pop() {
 struct Station::Shared {
   std::atomic<std::uint32_t> wakes;
   std::atomic<bool> sleeping;
+  std::atomic<bool> has_callers;
+  std::atomic<bool> callers[kLastStation + 1];
   QpCard cards[kQpsPerStation];
 };
 
@@ -126,16 +128,36 @@ void Station::wake() const {
   if (shared_->sleeping) syscall(SYS_futex, &shared_->wakes, FUTEX_WAKE, 1);
 }
 
+void Station::announce(std::uint32_t caller) const {
+  shared_->callers[caller] = true;
+  shared_->has_callers = true;
+}
+
+std::vector<std::uint32_t> Station::take_callers() const {
+  std::vector<std::uint32_t> callers;
+  if (!shared_->has_callers.exchange(false)) return callers;
+  for (std::uint32_t caller = kFirstStation; caller <= kLastStation; ++caller) {
+    if (shared_->callers[caller].exchange(false)) callers.push_back(caller);
+  }
+  return callers;
+}
+
 Link::Link(std::uint32_t here, std::uint32_t there)
     : peer(there),
       requests_out("requests-", here, there),
       replies_in("replies-", there, here),
       requests_in("requests-", there, here),
-      replies_out("replies-", here, there) {}
+      replies_out("replies-", here, there) {
+  peer.announce(here);
+}
 
 Link& Fabric::link_to(std::uint32_t qpn) {
   const std::uint32_t there = qpn / kQpsPerStation;
   return links.try_emplace(there, station.number(), there).first->second;
+}
+
+void Fabric::link_to_callers() {
+  for (const std::uint32_t caller : station.take_callers()) link_to(caller * kQpsPerStation);
 }
 
 }  // namespace warpshmem::nic_model

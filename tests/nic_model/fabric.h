@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <vector>
 
 #include "wqe.h"
 
@@ -18,11 +19,16 @@ inline constexpr std::uint32_t kMostPacketBytes = 128 << 10;
 /// The first four are numbered as in a QP context, and so is `error`.
 enum class QpState : std::uint32_t { reset, init, rtr, rts, error = 6, destroyed };
 
+enum class QpKind : std::uint8_t { rc, dc_initiator, dc_target };
+
 /// What a QP's peer may know of it. The release of `state` publishes the rest.
 struct QpCard {
   std::atomic<QpState> state;
   bool exists;
   bool roce_v2;
+  QpKind kind;
+  std::uint32_t pkey_index;
+  std::uint64_t access_key;
   std::uint32_t nic;
   std::uint32_t peer_nic;
   std::uint32_t peer_qpn;
@@ -86,6 +92,11 @@ class Station {
   void sleep(std::uint32_t wakes_seen, std::chrono::nanoseconds longest) const;
   void wake() const;
 
+  /// A DC target has no peer of its own, so a process tells the station that it will send there.
+  void announce(std::uint32_t caller) const;
+  /// Those that have, since the last call.
+  [[nodiscard]] std::vector<std::uint32_t> take_callers() const;
+
  private:
   struct Shared;
   std::uint32_t number_;
@@ -106,6 +117,7 @@ struct Link {
 
 struct Fabric {
   Link& link_to(std::uint32_t qpn);
+  void link_to_callers();
 
   Station station;
   std::map<std::uint32_t, Link> links;

@@ -94,7 +94,8 @@ void decode_fetched(Model& model, Qp& qp) {
   std::memcpy(ring + ring_bytes, ring, std::min(ring_bytes, kMostWqeBytes));
   for (const std::uint64_t end = qp.fetched + wqebbs_unfetched(qp); qp.fetched != end;) {
     const std::byte* bytes = ring + qp.fetched % qp.entries * kWqebbBytes;
-    const Wqe wqe = decode_wqe(bytes, qp.id, qp.fetched, end - qp.fetched);
+    const Wqe wqe =
+        decode_wqe(bytes, qp.id, qp.is(QpKind::dc_initiator), qp.fetched, end - qp.fetched);
     qp.pending.push_back({.wqe = wqe, .index = qp.fetched, .serial = qp.next_serial++});
     PendingWqe& pending = qp.pending.back();
     qp.fetched += wqe.wqebbs;
@@ -144,7 +145,9 @@ bool fetch_wqes(Model& model) {
 }
 
 void audit_records(Model& model) {
-  for (const auto& [qpn, qp] : model.qps) read_record(model, *qp);
+  for (const auto& [qpn, qp] : model.qps) {
+    if (!qp->is(QpKind::dc_target)) read_record(model, *qp);
+  }
   model.dma.finish();
   for (const auto& [qpn, qp] : model.qps) {
     if (wqebbs_unfetched(*qp) == 0) continue;

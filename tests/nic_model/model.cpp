@@ -92,9 +92,10 @@ void Model::write_report() const {
   if (settings().report.empty()) return;
   std::FILE* file = std::fopen(settings().report.c_str(), "ae");
   if (file == nullptr) broken("setting", "NIC_MODEL_REPORT: %s", std::strerror(errno));
-  std::fprintf(file, "calls=%lu failed=%lu wqes=%lu doorbells=%lu bytes=%lu qps=%lu leaks=%lu\n",
-               counts.calls, counts.failed, counts.wqes, counts.doorbells, counts.bytes, counts.qps,
-               counts.leaks);
+  std::fprintf(
+      file, "calls=%lu failed=%lu wqes=%lu doorbells=%lu bytes=%lu qps=%lu leaks=%lu pinned=%lu\n",
+      counts.calls, counts.failed, counts.wqes, counts.doorbells, counts.bytes, counts.qps,
+      counts.leaks, counts.pinned);
   std::fclose(file);
 }
 
@@ -113,7 +114,7 @@ void Model::destroy(Object& object) {
   }
   if (auto* qp = dynamic_cast<Qp*>(&object)) {
     qp->card->state = QpState::destroyed;
-    std::erase(qp->uar->qps, qp);
+    if (qp->uar != nullptr) std::erase(qp->uar->qps, qp);
     qps.erase(qp->id);
   } else if (auto* uar = dynamic_cast<Uar*>(&object)) {
     std::erase(uars, uar);
@@ -135,6 +136,17 @@ Object& Model::find(const Context& context, const char* kind, std::uint32_t Obje
   }
   broken("command", "this context of mlx5_%u has no %s %#x", context.nic->index,
          kind == nullptr ? "object" : kind, value);
+}
+
+void Model::require_room_to_pin(std::uint64_t bytes) {
+  if (bytes > settings().longest_pin) throw Refusal{EINVAL};
+  for (const auto& [handle, object] : objects) {
+    if (const auto* region = dynamic_cast<const Region*>(object.get()))
+      bytes += region->memory.bytes;
+    if (const auto* umem = dynamic_cast<const Umem*>(object.get())) bytes += umem->memory.bytes;
+  }
+  if (bytes > settings().pin_limit) throw Refusal{ENOMEM};
+  counts.pinned = std::max(counts.pinned, bytes);
 }
 
 Qp* Model::find_qp(std::uint32_t qpn) const {

@@ -29,6 +29,7 @@ struct Counts {
   std::uint64_t bytes = 0;
   std::uint64_t qps = 0;
   std::uint64_t leaks = 0;
+  std::uint64_t pinned = 0;  ///< the most bytes at any time
 };
 
 /// Everything but `lock` needs the lock, which the NIC's thread holds during each of its passes.
@@ -64,6 +65,9 @@ class Model {
   Object& any_by_handle(const Context& context, std::uint32_t handle) {
     return find(context, nullptr, &Object::handle, handle);
   }
+
+  /// Throws a Refusal unless that much more can be pinned.
+  void require_room_to_pin(std::uint64_t bytes);
 
   /// Null if there is none.
   [[nodiscard]] Qp* find_qp(std::uint32_t qpn) const;

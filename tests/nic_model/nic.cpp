@@ -56,6 +56,8 @@ const GidEntry* Nic::gid_at(unsigned position) const {
   return position < gids.size() && gids[position].gid != Gid{} ? &gids[position] : nullptr;
 }
 
+bool Nic::is_bond() const { return ethernet && settings().bond != Bond::none; }
+
 bool Nic::has(const GidEntry& wanted) const {
   for (const GidEntry& entry : gids) {
     if (entry.gid == wanted.gid && entry.roce_v2 == wanted.roce_v2) return entry.gid != Gid{};

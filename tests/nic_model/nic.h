@@ -23,6 +23,7 @@ struct Nic {
 
   [[nodiscard]] unsigned lid() const { return ethernet ? 0 : 0x127 + index; }
   [[nodiscard]] std::uint64_t mac() const { return 0x0211'2233'4450 + index; }
+  [[nodiscard]] bool is_bond() const;
   /// Null if the entry is empty or beyond the table.
   [[nodiscard]] const GidEntry* gid_at(unsigned position) const;
   [[nodiscard]] bool has(const GidEntry& wanted) const;

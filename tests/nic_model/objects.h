@@ -19,6 +19,9 @@ using Clock = std::chrono::steady_clock;
 inline constexpr unsigned kLogMostRingWqebbs = 15;
 inline constexpr unsigned kLogMostCqEntries = 22;
 inline constexpr unsigned kLogMostReads = 4;
+inline constexpr unsigned kLogMostDcReads = 3;
+inline constexpr unsigned kPartitionKeys = 2;
+inline constexpr unsigned kBondPorts = 2;
 inline constexpr std::size_t kCqeBytes = 64;
 inline constexpr std::size_t kRecordBytes = 8;
 inline constexpr std::uint32_t kEqn = 0x17;
@@ -62,6 +65,12 @@ struct Pd : Object {
 struct AddressHandle : Object {
   static constexpr const char* kKind = "address handle";
   AddressHandle() : Object(kKind) {}
+};
+
+/// A shared receive queue, which a DC target must have. Nothing is ever received.
+struct Srq : Object {
+  static constexpr const char* kKind = "SRQ";
+  Srq() : Object(kKind) {}
 };
 
 struct Memory {
@@ -130,6 +139,8 @@ struct PendingWqe {
   Clock::time_point start_after = {};
   Clock::duration completion_delay = {};
   Clock::time_point complete_after = {};
+  Link* link = nullptr;  ///< with `responder`, known from its first packet on
+  std::uint32_t responder = 0;
   std::uint32_t bytes_sent = 0;
   bool issued = false;
   bool finished = false;
@@ -145,11 +156,13 @@ struct Rights {
   unsigned atomic_mode = 0;
 };
 
+/// A DC target is one too, with no ring, CQ or UAR.
 struct Qp : Queue {
   static constexpr const char* kKind = "QP";
   Qp() : Queue(kKind) {}
 
   [[nodiscard]] QpState state() const { return card->state; }
+  [[nodiscard]] bool is(QpKind wanted) const { return card->kind == wanted; }
 
   const Pd* pd = nullptr;
   Cq* cq = nullptr;

@@ -7,10 +7,18 @@
 
 namespace warpshmem::nic_model {
 
-Clock::time_point Placement::write(const Qp& qp, std::uint32_t rkey, Place to,
-                                   std::span<const std::byte> bytes) {
+namespace {
+
+std::uint64_t connection_of(const Qp& qp, std::uint32_t requester) {
+  return std::uint64_t{requester} << 32 | qp.id;
+}
+
+}  // namespace
+
+Clock::time_point Placement::write(const Qp& qp, std::uint32_t requester, std::uint32_t rkey,
+                                   Place to, std::span<const std::byte> bytes) {
   const auto at = [&](std::size_t offset) {
-    return Store{qp.context->nic, qp.id, rkey, to + offset, true};
+    return Store{qp.context->nic, connection_of(qp, requester), rkey, to + offset, true};
   };
   if (const Clock::duration delay = hostile_delay(settings().delay_us); delay.count() == 0) {
     post(at(0), bytes);
@@ -26,14 +34,14 @@ Clock::time_point Placement::write(const Qp& qp, std::uint32_t rkey, Place to,
   }
   Clock::time_point whole = {};
   for (const Store& late : stragglers_) {
-    if (late.qpn == qp.id) whole = std::max(whole, late.due);
+    if (late.connection == connection_of(qp, requester)) whole = std::max(whole, late.due);
   }
   return whole;
 }
 
 void Placement::write_back(const Qp& qp, std::uint32_t rkey, Place to,
                            std::span<const std::byte> bytes) {
-  post({qp.context->nic, qp.id, rkey, to, false}, bytes);
+  post({qp.context->nic, 0, rkey, to, false}, bytes);
 }
 
 void Placement::post(Store store, std::span<const std::byte> bytes) {
@@ -55,13 +63,14 @@ void Placement::land(const Store& store, std::span<const std::byte> bytes) {
 template <class Choice>
 bool Placement::take_stragglers(Choice is_chosen) {
   for (const Store& late : stragglers_) {
-    if (is_chosen(late)) post({late.nic, late.qpn, late.rkey, late.to, true}, late.bytes);
+    if (is_chosen(late)) post({late.nic, late.connection, late.rkey, late.to, true}, late.bytes);
   }
   return std::erase_if(stragglers_, is_chosen) != 0;
 }
 
-void Placement::land_before_read(const Qp& qp) {
-  take_stragglers([&](const Store& late) { return late.qpn == qp.id; });
+void Placement::land_before_read(const Qp& qp, std::uint32_t requester) {
+  take_stragglers(
+      [&](const Store& late) { return late.connection == connection_of(qp, requester); });
   land_stores_of(*qp.context->nic);
 }
 

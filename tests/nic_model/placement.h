@@ -22,14 +22,15 @@ class Placement {
   Placement(Dma& dma, const std::map<std::uint32_t, Region*>& regions)
       : dma_(dma), regions_(regions) {}
 
-  /// Takes consecutive packets of a write, and tells when the QP will have all its packets so far.
-  Clock::time_point write(const Qp& qp, std::uint32_t rkey, Place to,
+  /// Takes consecutive packets of a write, and tells when the QP will have all its packets so far
+  /// from `requester`. A DC target keeps no order between its initiators.
+  Clock::time_point write(const Qp& qp, std::uint32_t requester, std::uint32_t rkey, Place to,
                           std::span<const std::byte> bytes);
   /// The store with which an atomic ends.
   void write_back(const Qp& qp, std::uint32_t rkey, Place to, std::span<const std::byte> bytes);
 
-  /// What a read or an atomic waits for: its QP's earlier packets, and its NIC's stores.
-  void land_before_read(const Qp& qp);
+  /// What a read or an atomic waits for: its requester's earlier packets, and its NIC's stores.
+  void land_before_read(const Qp& qp, std::uint32_t requester);
   /// What a reply's data or a CQE waits for.
   void land_stores_of(const Nic& nic);
   /// Tells whether anything was due.
@@ -41,7 +42,7 @@ class Placement {
  private:
   struct Store {
     const Nic* nic;
-    std::uint32_t qpn;
+    std::uint64_t connection;  ///< the numbers of both ends
     std::uint32_t rkey;
     Place to;
     bool is_write;

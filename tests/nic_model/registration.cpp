@@ -85,6 +85,7 @@ Memory by_dmabuf(int fd, std::uint64_t offset, std::uint64_t bytes, std::uint32_
 const Region& add_region(Context& context, std::uint32_t pd_handle, const Memory& memory,
                          std::uint64_t iova) {
   Pd& pd = model().by_handle<Pd>(context, pd_handle);
+  model().require_room_to_pin(memory.bytes);
   Region& region = model().add<Region>(context);
   // No other process has this key.
   region.id = model().fabric.station.number() << 20 | region.handle % (1 << 20);
@@ -144,6 +145,7 @@ void register_umem(const Call& call) {
       call.find(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD) == nullptr
           ? by_address(call.context, address, bytes, access)
           : by_dmabuf(call.word(MLX5_IB_ATTR_DEVX_UMEM_REG_DMABUF_FD), address, bytes, access, 0);
+  model().require_room_to_pin(memory.bytes);
   Umem& umem = model().add<Umem>(call.context);
   umem.memory = memory;
   call.set_word(MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, umem.handle);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "connection.h"
+#include "dc.h"
 #include "engine.h"
 #include "settings.h"
 
@@ -37,15 +38,22 @@ bool send(Model& model, Qp& qp, PendingWqe& pending) {
     finish(pending);
     return true;
   }
-  if (!qp.path_checked) check_path(qp);
+  if (qp.is(QpKind::rc)) {
+    if (!qp.path_checked) check_path(qp);
+    pending.link = qp.link;
+    pending.responder = qp.card->peer_qpn;
+  } else if (pending.link == nullptr) {
+    find_dc_target(qp, pending);
+  }
   do {
     const std::uint32_t bytes = std::min(operation.bytes - pending.bytes_sent, kMostPacketBytes);
-    const Packet header{0,     qp.id,    qp.card->peer_qpn, 0, pending.serial, pending.bytes_sent,
+    const Packet header{0,     qp.id,    pending.responder, 0, pending.serial, pending.bytes_sent,
                         bytes, operation};
-    Packet* packet = qp.link->requests_out.append(header, operation.fetches() ? 0 : bytes);
+    Packet* packet = pending.link->requests_out.append(header, operation.fetches() ? 0 : bytes);
     if (packet == nullptr) return false;
     if (pending.wqe.is_inline) {
-      const std::size_t start = pending.index % qp.entries * kWqebbBytes + kInlinePayloadOffset;
+      const std::size_t start =
+          pending.index % qp.entries * kWqebbBytes + pending.wqe.inline_offset;
       std::memcpy(packet->payload(), &qp.ring_as_fetched[start], bytes);
     } else {
       model.dma.read(packet->payload(), local + pending.bytes_sent, packet->payload_bytes);
@@ -142,9 +150,10 @@ bool take_replies(Model& model) {
 
 void audit_peers(Model& model) {
   for (const auto& [qpn, qp] : model.qps) {
-    if (qp->pending.empty() || qp->state() != QpState::rts || qp->link->peer.is_alive()) continue;
-    take_replies(model);
+    if (qp->pending.empty() || qp->state() != QpState::rts) continue;
     PendingWqe& oldest = qp->pending.front();
+    if (oldest.link == nullptr || oldest.link->peer.is_alive()) continue;
+    take_replies(model);
     if (oldest.finished || oldest.muted) continue;
     oldest.syndrome = kNoAnswer;
     oldest.finished = true;

@@ -69,14 +69,14 @@ class Responder {
         request.offset;
     // The sender may have made this request after the completion of a write that straggled.
     model_.placement.land_due();
-    if (operation.fetches()) model_.placement.land_before_read(*qp);
+    if (operation.fetches()) model_.placement.land_before_read(*qp, request.requester);
     if (operation.is_atomic()) {
       apply_atomic(*qp, operation, target, reply->payload());
     } else if (operation.fetches()) {
       model_.dma.read(reply->payload(), target, request.bytes);
     } else {
-      const Clock::time_point whole =
-          model_.placement.write(*qp, operation.rkey, target, {request.payload(), request.bytes});
+      const Clock::time_point whole = model_.placement.write(
+          *qp, request.requester, operation.rkey, target, {request.payload(), request.bytes});
       if (reply != nullptr) reply->valid_from = whole;
     }
     return true;
@@ -125,6 +125,7 @@ class Responder {
 bool serve_requests(Model& model) {
   // A sender that keeps its wire full must not starve the others.
   constexpr int kMostPerPass = 1024;
+  model.fabric.link_to_callers();
   bool busy = model.placement.land_due();
   for (auto& [number, link] : model.fabric.links) {
     Responder responder(model, link);

@@ -66,7 +66,7 @@ void read_faults(Settings& all) {
   position_in("FAIL_CALL", all.failing_name,
               {"open", "query_port", "alloc_pd", "reg_mr", "reg_dmabuf_mr", "create_ah",
                "query_hca_cap", "alloc_uar", "reg_umem", "query_eqn", "create_cq", "create_qp",
-               "rst2init", "init2rtr", "rtr2rts"});
+               "rst2init", "init2rtr", "rtr2rts", "query_lag", "create_srq", "create_dct"});
 }
 
 Settings read_settings() {
@@ -83,6 +83,10 @@ Settings read_settings() {
   all.gpu_doorbell = GpuDoorbell(choice("GPU_DOORBELL", {"pin", "refuse", "driver"}));
   all.mtu = 5 - choice("MTU", {"4096", "2048", "1024", "512", "256"});
   all.devx = number("DEVX", 1, 1) != 0;
+  all.dc = number("DC", 1, 1) != 0;
+  all.bond = Bond(choice("BOND", {"none", "queue", "hash"}));
+  all.pin_limit = number("PIN_LIMIT", UINT64_MAX);
+  all.longest_pin = number("LONGEST_PIN", UINT32_MAX);
   all.real_time_clock = choice("CLOCK", {"free-running", "real-time"}) == 1;
   all.dmabuf = number("DMABUF", 1, 1) != 0;
   all.peermem = number("PEERMEM", 1, 1) != 0;

@@ -8,6 +8,7 @@ namespace warpshmem::nic_model {
 
 enum class AtomicReply { host, big, lying };
 enum class Atomics { masked, standard, none };
+enum class Bond { none, by_queue, by_hash };
 enum class GpuDoorbell { pin, refuse, driver };
 
 /// Positions such as `error_at` count from 1, and 0 means never.
@@ -22,8 +23,10 @@ struct Settings {
   AtomicReply atomic_reply;
   Atomics atomics;
   GpuDoorbell gpu_doorbell;
+  Bond bond;
   unsigned mtu;  ///< as `ibv_mtu` encodes it
   bool devx;
+  bool dc;
   bool real_time_clock;
   bool dmabuf;
   bool peermem;
@@ -31,6 +34,8 @@ struct Settings {
   bool uncached_uars;
   bool leaks_fail;
   std::uint64_t uars;
+  std::uint64_t pin_limit;
+  std::uint64_t longest_pin;
   std::uint64_t error_at;
   std::uint8_t error_syndrome;
   std::uint64_t mute_at;

@@ -1,4 +1,4 @@
-// The verbs commands: contexts, ports, PDs, address handles, and plain CQs and RC QPs.
+// The verbs commands: contexts, ports, PDs, address handles, plain CQs, SRQs and QPs.
 #include <endian.h>
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -77,7 +77,7 @@ void query_port(const Call& call) {
   port.link_layer = nic.ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND;
   port.flags = nic.requires_grh ? IBV_QPF_GRH_REQUIRED : 0;
   port.gid_tbl_len = nic.gids.size();
-  port.pkey_tbl_len = 1;
+  port.pkey_tbl_len = kPartitionKeys;
   port.max_msg_sz = 1U << kLogMostMessageBytes;
   port.active_width = 2;    // 4 lanes
   port.active_speed = 128;  // NDR
@@ -122,14 +122,50 @@ void create_verbs_cq(const Call& call, std::uint32_t capacity) {
   call.output(UVERBS_ATTR_UHW_OUT, mlx5_ib_create_cq_resp{cq.id, 0});
 }
 
+void create_verbs_srq(const Call& call) {
+  call.begin("create_srq");
+  const auto command = call.input<ib_uverbs_create_srq>(UVERBS_ATTR_CORE_IN);
+  Pd& pd = model().by_handle<Pd>(call.context, command.pd_handle);
+  Srq& srq = model().add<Srq>(call.context);
+  srq.use(pd);
+  ib_uverbs_create_srq_resp reply = {};
+  reply.srq_handle = srq.handle;
+  reply.max_wr = command.max_wr;
+  reply.max_sge = command.max_sge;
+  reply.srqn = srq.id;
+  call.output(UVERBS_ATTR_CORE_OUT, reply);
+  call.output(UVERBS_ATTR_UHW_OUT, mlx5_ib_create_srq_resp{srq.id, 0});
+}
+
+/// As on Linux, its number stays 0 until it is ready to receive.
+template <class Command>
+void create_verbs_dc_target(const Call& call, const Command& command, std::uint64_t access_key) {
+  call.begin("create_dct");
+  if (command.is_srq == 0) throw Refusal{EINVAL};
+  Srq& srq = model().by_handle<Srq>(call.context, command.srq_handle);
+  Cq& cq = model().by_handle<Cq>(call.context, command.recv_cq_handle);
+  Qp& target = create_dc_target(call.context,
+                                model().by_handle<Pd>(call.context, command.pd_handle), access_key);
+  target.use(srq);
+  target.use(cq);
+  call.output(UVERBS_ATTR_CORE_OUT, target.handle);
+}
+
 template <class Command>
 void create_verbs_qp(const Call& call) {
-  call.begin("create_qp");
   const auto command = call.input<Command>(UVERBS_ATTR_CORE_IN);
   const auto driver = call.input<mlx5_ib_create_qp>(UVERBS_ATTR_UHW_IN);
-  if (command.qp_type != IBV_QPT_RC || driver.sq_wqe_count == 0) throw Refusal{EOPNOTSUPP};
+  const auto is_dc = [&](unsigned type) {
+    return command.qp_type == IBV_QPT_DRIVER && (driver.flags & type) != 0;
+  };
+  if (is_dc(MLX5_QP_FLAG_TYPE_DCT)) return create_verbs_dc_target(call, command, driver.access_key);
+  call.begin("create_qp");
+  const bool is_rc = command.qp_type == IBV_QPT_RC;
+  if (!(is_rc || is_dc(MLX5_QP_FLAG_TYPE_DCI)) || driver.sq_wqe_count == 0)
+    throw Refusal{EOPNOTSUPP};
   const Place ring{driver.buf_addr + (driver.rq_wqe_count << driver.rq_wqe_shift)};
-  Qp& qp = create_qp(call.context, {ring, {driver.db_addr}, driver.sq_wqe_count},
+  Qp& qp = create_qp(call.context, is_rc ? QpKind::rc : QpKind::dc_initiator,
+                     {ring, {driver.db_addr}, driver.sq_wqe_count},
                      model().by_handle<Pd>(call.context, command.pd_handle),
                      model().by_handle<Cq>(call.context, command.send_cq_handle),
                      model().by_id<Uar>(call.context, driver.bfreg_index));
@@ -149,6 +185,13 @@ void modify_verbs_qp(const Call& call) {
   const auto command = call.input<ib_uverbs_modify_qp>(UVERBS_ATTR_CORE_IN);
   Qp& qp = model().by_handle<Qp>(call.context, command.qp_handle);
   if ((command.attr_mask & IBV_QP_STATE) == 0) throw Refusal{EOPNOTSUPP};
+  const bool is_target = qp.is(QpKind::dc_target);
+  if (is_target) {
+    const unsigned needed = command.qp_state == IBV_QPS_INIT
+                                ? IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT
+                                : IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_MIN_RNR_TIMER;
+    if (command.attr_mask != (IBV_QP_STATE | needed)) throw Refusal{EINVAL};
+  }
   switch (command.qp_state) {
     case IBV_QPS_INIT:
       call.begin("rst2init");
@@ -174,7 +217,13 @@ void modify_verbs_qp(const Call& call) {
   if ((command.attr_mask & IBV_QP_ACCESS_FLAGS) != 0) {
     const auto has = [&](unsigned right) { return (command.qp_access_flags & right) != 0; };
     qp.rights = {has(IBV_ACCESS_REMOTE_READ), has(IBV_ACCESS_REMOTE_WRITE),
-                 has(IBV_ACCESS_REMOTE_ATOMIC), 1};
+                 has(IBV_ACCESS_REMOTE_ATOMIC), is_target ? 3U : 1U};
+  }
+  if (is_target && qp.state() == QpState::rtr) {
+    mlx5_ib_modify_qp_resp reply = {};
+    reply.response_length = sizeof reply;
+    reply.dctn = qp.id;
+    call.output(UVERBS_ATTR_UHW_OUT, reply);
   }
 }
 
@@ -206,6 +255,8 @@ void serve_verbs_command(const Call& call) {
       return create_verbs_cq(call, call.input<ib_uverbs_create_cq>(UVERBS_ATTR_CORE_IN).cqe);
     case kExtended | IB_USER_VERBS_EX_CMD_CREATE_CQ:
       return create_verbs_cq(call, call.input<ib_uverbs_ex_create_cq>(UVERBS_ATTR_CORE_IN).cqe);
+    case IB_USER_VERBS_CMD_CREATE_SRQ:
+      return create_verbs_srq(call);
     case IB_USER_VERBS_CMD_CREATE_QP:
       return create_verbs_qp<ib_uverbs_create_qp>(call);
     case kExtended | IB_USER_VERBS_EX_CMD_CREATE_QP:
@@ -221,6 +272,8 @@ void serve_verbs_command(const Call& call) {
       return destroy<AddressHandle>(call, &ib_uverbs_destroy_ah::ah_handle);
     case IB_USER_VERBS_CMD_DESTROY_CQ:
       return destroy<Cq>(call, &ib_uverbs_destroy_cq::cq_handle);
+    case IB_USER_VERBS_CMD_DESTROY_SRQ:
+      return destroy<Srq>(call, &ib_uverbs_destroy_srq::srq_handle);
     case IB_USER_VERBS_CMD_DESTROY_QP:
       return destroy<Qp>(call, &ib_uverbs_destroy_qp::qp_handle);
     default:

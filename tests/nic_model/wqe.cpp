@@ -18,8 +18,8 @@ constexpr unsigned kExtendedAtomic = 8;
 
 class Decoder {
  public:
-  Decoder(const std::byte* bytes, std::uint32_t qpn, std::uint64_t index)
-      : bytes_(bytes), qpn_(qpn), index_(index) {}
+  Decoder(const std::byte* bytes, std::uint32_t qpn, bool is_dc, std::uint64_t index)
+      : bytes_(bytes), qpn_(qpn), is_dc_(is_dc), index_(index) {}
 
   Wqe decode(std::uint64_t wqebbs_posted) {
     control(wqebbs_posted);
@@ -102,6 +102,11 @@ class Decoder {
   }
 
   void remote_address() {
+    if (is_dc_) {
+      wqe_.target = take<mlx5_wqe_datagram_seg>().av;
+      const std::uint32_t number = be32toh(wqe_.target.dqp_dct);
+      if (number >> 24 != MLX5_EXTENDED_UD_AV >> 24) refuse("no full address vector", number);
+    }
     const auto segment = take<mlx5_wqe_raddr_seg>();
     if (segment.reserved != 0) refuse("reserved bits in its address segment", segment.reserved);
     operation_.address = be64toh(segment.raddr);
@@ -114,7 +119,8 @@ class Decoder {
     if ((bytes & MLX5_INLINE_SEG) != 0 && operation_.action == Action::write) {
       operation_.bytes = bytes & ~MLX5_INLINE_SEG;
       wqe_.is_inline = true;
-      const std::size_t end = kInlinePayloadOffset + operation_.bytes;
+      wqe_.inline_offset = offset_ - sizeof segment + sizeof(mlx5_wqe_inl_data_seg);
+      const std::size_t end = wqe_.inline_offset + std::size_t{operation_.bytes};
       if (end > size_) refuse("more inline bytes than fit its segments", operation_.bytes);
       offset_ = (end + kSegmentBytes - 1) / kSegmentBytes * kSegmentBytes;
       return;
@@ -160,6 +166,7 @@ class Decoder {
 
   const std::byte* bytes_;
   std::uint32_t qpn_;
+  bool is_dc_;
   std::uint64_t index_;
   std::size_t offset_ = 0;
   std::size_t size_ = kSegmentBytes;
@@ -170,9 +177,9 @@ class Decoder {
 
 }  // namespace
 
-Wqe decode_wqe(const std::byte* wqe, std::uint32_t qpn, std::uint64_t index,
+Wqe decode_wqe(const std::byte* wqe, std::uint32_t qpn, bool is_dc, std::uint64_t index,
                std::uint64_t wqebbs_posted) {
-  return Decoder(wqe, qpn, index).decode(wqebbs_posted);
+  return Decoder(wqe, qpn, is_dc, index).decode(wqebbs_posted);
 }
 
 }  // namespace warpshmem::nic_model

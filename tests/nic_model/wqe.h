@@ -1,6 +1,8 @@
 // The decoder of work requests, written from the segment types of rdma-core's mlx5dv.h.
 #pragma once
 
+#include <infiniband/mlx5dv.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -37,14 +39,13 @@ struct Wqe {
   bool is_inline;
   std::uint32_t lkey;
   std::uint64_t local_address;
+  std::uint8_t inline_offset;  ///< of the payload in the WQE
+  mlx5_wqe_av target;          ///< on a DC initiator
 };
-
-/// Where the payload of an inline write starts in its WQE.
-inline constexpr std::size_t kInlinePayloadOffset = 36;
 
 /// Decodes the WQE at `index` of a QP, of which `wqebbs_posted` are within the doorbell record.
 /// Ends the process if it is malformed.
-Wqe decode_wqe(const std::byte* wqe, std::uint32_t qpn, std::uint64_t index,
+Wqe decode_wqe(const std::byte* wqe, std::uint32_t qpn, bool is_dc, std::uint64_t index,
                std::uint64_t wqebbs_posted);
 
 }  // namespace warpshmem::nic_model

@@ -65,10 +65,10 @@ TEST(Wire, ALengthBeyondTheMessageIsRefused) {
 
 TEST(ControlMessages, AContributionPastTheLimitIsRefused) {
   AllgatherRequest request{{}, 0, 1, 0, "init", Bytes(kMaxContribution)};
-  EXPECT_EQ(decode_request(encode(request)).contribution.size(), kMaxContribution);
+  EXPECT_EQ(decode_requests(encode(request)).at(0).contribution.size(), kMaxContribution);
   request.contribution.emplace_back();
   expect_error(Status::internal, "too long",
-               [&] { std::ignore = decode_request(encode(request)); });
+               [&] { std::ignore = decode_requests(encode(request)); });
   const Bytes reply = encode(AllgatherReply{{}, "", {request.contribution}});
   expect_error(Status::internal, "too long", [&] { std::ignore = decode_reply(reply); });
 }

@@ -25,6 +25,8 @@ constexpr Field umem_valid = {0x2e0, 1};
 namespace qp {
 constexpr Field opt_param_mask = {0x80, 32};
 constexpr unsigned kContext = 0xc0;
+constexpr Field lag_tx_port_affinity = {kContext + 0x4, 4};
+constexpr Field st = {kContext + 0x8, 8};
 constexpr Field pm_state = {kContext + 0x13, 2};
 constexpr Field pd = {kContext + 0x28, 24};
 constexpr Field mtu = {kContext + 0x40, 3};
@@ -68,12 +70,16 @@ constexpr Field port = {kPath + 0x128, 8};
 constexpr Field rmac = {kPath + 0x130, 48};
 }  // namespace qp
 
+constexpr unsigned kDcInitiator = 5;
 constexpr unsigned kMigrated = 3;
 constexpr unsigned kDefaultClock = 1;
 constexpr unsigned kNoReceiveQueue = 3;
 constexpr unsigned kAtomicsUpTo8Bytes = 3;
 constexpr unsigned kAllRights = 7;
+constexpr unsigned kAtomicRight = 1;
 constexpr unsigned kRightsAreGiven = 0xe;
+constexpr unsigned kAtomicRightIsGiven = 0x4;
+constexpr unsigned kAffinityIsGiven = 0x8000;
 constexpr unsigned kLogLongestMessage = 30;
 constexpr unsigned kReceiverNotReadyPause = 12;
 constexpr unsigned kEndlessRetries = 7;
@@ -100,7 +106,8 @@ Command::Made make_completion_queue(const Nic& nic, const Connection::Layout& la
 Command::Made make_queue_pair(const Nic& nic, const Connection::Layout& layout,
                               std::uint32_t completions) {
   Command command("CREATE_QP", 0x500, kCommandBytes);
-  command.set(qp::pm_state, kMigrated)
+  command.set(qp::st, layout.is_dc ? kDcInitiator : 0)
+      .set(qp::pm_state, kMigrated)
       .set(qp::pd, nic.domain_number())
       .set(qp::log_sq_size, static_cast<unsigned>(std::countr_zero(layout.depth)))
       .set(qp::uar_page, layout.register_page)
@@ -117,37 +124,68 @@ Command::Made make_queue_pair(const Nic& nic, const Connection::Layout& layout,
   return command.create(nic.context());
 }
 
+Command to_initial() { return {"RST2INIT_QP", 0x502, kCommandBytes}; }
+Command to_receiving() { return {"INIT2RTR_QP", 0x503, kCommandBytes}; }
+
 }  // namespace
 
 Connection::Connection(const Nic& nic, const Layout& layout)
     : nic_(&nic),
+      place_on_nic_(layout.place_on_nic),
       completions_(make_completion_queue(nic, layout)),
-      pair_(make_queue_pair(nic, layout, completions_.number)) {}
+      pair_(make_queue_pair(nic, layout, completions_.number)) {
+  if (layout.is_dc) start_initiator();
+}
 
 // Packet sequence numbers start at 0 on both ends.
 void Connection::connect(const Path& path, std::uint32_t remote_number) {
-  Command initial("RST2INIT_QP", 0x502, kCommandBytes);
-  initial.set(qp::pm_state, kMigrated)
-      .set(qp::port, nic_->port().number)
-      .set(qp::pkey_index, static_cast<unsigned>(nic_->settings().partition_index))
-      .set(qp::atomic_mode, kAtomicsUpTo8Bytes)
-      .set(qp::remote_rights, kAllRights);
-  initial.modify(pair_);
+  Command initial = to_initial();
+  initial.set(qp::atomic_mode, kAtomicsUpTo8Bytes).set(qp::remote_rights, kAllRights);
 
-  Command receiving("INIT2RTR_QP", 0x503, kCommandBytes);
-  receiving.set(qp::mtu, path.mtu)
-      .set(qp::log_msg_max, kLogLongestMessage)
-      .set(qp::remote_qpn, remote_number)
+  Command receiving = to_receiving();
+  receiving.set(qp::remote_qpn, remote_number)
       .set(qp::log_rra_max, nic_->address().log_responses)
       .set(qp::min_rnr_nak, kReceiverNotReadyPause)
       .set(qp::opt_param_mask, kRightsAreGiven)
-      .set(qp::atomic_mode, kAtomicsUpTo8Bytes)
       .set(qp::remote_rights, kAllRights);
   describe_path(receiving, path, remote_number);
+  start(initial, receiving, path.mtu, path.log_requests);
+}
+
+// Each WQE names its own target, so of a path there is only the service level.
+void Connection::start_initiator() {
+  const auto level = static_cast<unsigned>(nic_->settings().service_level);
+  Command initial = to_initial();
+  Command receiving = to_receiving();
+  receiving.set(qp::pm_state, kMigrated)
+      .set(qp::opt_param_mask, kAtomicRightIsGiven)
+      .set(qp::remote_rights, kAtomicRight);
+  if (nic_->port().is_ethernet) {
+    receiving.set(qp::eth_prio, level & 7);
+  } else {
+    receiving.set(qp::sl, level);
+  }
+  start(initial, receiving, nic_->address().mtu, nic_->dc().log_requests);
+}
+
+void Connection::start(Command& initial, Command& receiving, std::uint8_t mtu,
+                       std::uint8_t log_requests) {
+  initial.set(qp::pm_state, kMigrated)
+      .set(qp::port, nic_->port().number)
+      .set(qp::pkey_index, static_cast<unsigned>(nic_->settings().partition_index));
+  initial.modify(pair_);
+
+  receiving.set(qp::mtu, mtu)
+      .set(qp::log_msg_max, kLogLongestMessage)
+      .set(qp::atomic_mode, kAtomicsUpTo8Bytes);
+  if (const unsigned ports = nic_->bond_ports(); ports != 0) {
+    receiving.set(qp::lag_tx_port_affinity, 1 + place_on_nic_ % ports)
+        .set(qp::opt_param_mask, receiving.get(qp::opt_param_mask) | kAffinityIsGiven);
+  }
   receiving.modify(pair_);
 
   Command sending("RTR2RTS_QP", 0x504, kCommandBytes);
-  sending.set(qp::log_sra_max, path.log_requests)
+  sending.set(qp::log_sra_max, log_requests)
       .set(qp::log_ack_req_freq, kLogPacketsPerAck)
       .set(qp::retry_count, static_cast<unsigned>(nic_->settings().retries))
       .set(qp::rnr_retry, kEndlessRetries)
@@ -167,7 +205,7 @@ void Connection::describe_path(Command& command, const Path& path,
   }
   if (path.remote.is_ethernet) {
     // Switches choose among their paths by the source port, so it varies.
-    command.set(qp::rmac, path.mac)
+    command.set(qp::rmac, path.address_vector.rmac)
         .set(qp::udp_sport, kFirstUdpPort | ((number() * 31 + remote_number) & 0x3fff))
         .set(qp::dscp, traffic_class >> 2)
         .set(qp::eth_prio, level & 7);

@@ -1,4 +1,5 @@
-// A reliable queue pair with its own collapsed completion queue, as the NIC's firmware knows them.
+// An RC queue pair or a DC initiator with its own collapsed completion queue, as the NIC's firmware
+// knows them.
 #pragma once
 
 #include <algorithm>
@@ -25,6 +26,8 @@ constexpr std::uint32_t ring_depth(std::uint32_t wqebbs, std::uint32_t page_byte
 class Connection {
  public:
   struct Layout {
+    bool is_dc;
+    std::uint32_t place_on_nic;  ///< which spreads pairs over the ports of a bond
     std::uint32_t depth;
     std::uint32_t register_page;
     UmemPlace ring;
@@ -33,18 +36,23 @@ class Connection {
     UmemPlace completion_records;
   };
 
-  /// The records are zero, and the completion entry says that it was never written.
+  /// The records are zero, and the completion entry says that it was never written. A DC initiator
+  /// is ready to send at once.
   Connection(const Nic& nic, const Layout& layout);
 
   [[nodiscard]] std::uint32_t number() const { return pair_.number; }
 
-  /// Makes it ready to send and receive. Nobody may post until both ends have done so.
+  /// Makes an RC pair ready to send and receive. Nobody may post until both ends have done so.
   void connect(const Path& path, std::uint32_t remote_number);
 
  private:
+  /// Takes it from reset to ready to send. The commands have the fields that depend on its type.
+  void start(Command& initial, Command& receiving, std::uint8_t mtu, std::uint8_t log_requests);
+  void start_initiator();
   void describe_path(Command& command, const Path& path, std::uint32_t remote_number) const;
 
   const Nic* nic_;
+  std::uint32_t place_on_nic_;
   Command::Made completions_;
   Command::Made pair_;
 };

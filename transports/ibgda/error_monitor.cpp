@@ -46,6 +46,29 @@ void ErrorMonitor::run(const std::stop_token& stop) {
   }
 }
 
+bool ErrorMonitor::copy_from_gpu(const Rows& rows, const std::stop_token& stop) {
+  queue_->copy({&rows, 1});
+  for (const std::uint64_t copied = queue_->mark(); !queue_->reached(copied);) {
+    if (!sleep_unless_stopped(stop, kCopyTime)) return false;
+  }
+  return true;
+}
+
+std::optional<int> ErrorMonitor::peer_at(const QueueSet& set, std::uint32_t pair,
+                                         std::uint32_t index, const std::stop_token& stop) {
+  if (!set.is_dc()) return set.peer_of(pair);
+  const IbgdaQueues& queues = set.queues();
+  const char* const wqebb =
+      queues.rings + (std::size_t{pair} * queues.depth + index % queues.depth) * kWqebbBytes;
+  if (set.rings().is_on_gpu()) {
+    if (!copy_from_gpu({copies_->data(), wqebb, kWqebbBytes}, stop)) return std::nullopt;
+    return set.peer_named_in(reinterpret_cast<const char*>(copies_->data()));
+  }
+  std::array<char, kWqebbBytes> copy = {};
+  set.rings().read(copy.data(), wqebb, copy.size());
+  return set.peer_named_in(copy.data());
+}
+
 void ErrorMonitor::look_at(const QueueSet& set, const std::stop_token& stop) {
   const auto entry = [&](std::uint32_t pair) {
     return CompletionEntry::place_in(set.queues().status[pair]);
@@ -55,10 +78,7 @@ void ErrorMonitor::look_at(const QueueSet& set, const std::stop_token& stop) {
     const Rows rows = {copies_->data(),        entry(0),
                        sizeof(StatusSnapshot), set.size(),
                        sizeof(StatusSnapshot), sizeof(StatusPage)};
-    queue_->copy({&rows, 1});
-    for (const std::uint64_t copied = queue_->mark(); !queue_->reached(copied);) {
-      if (!sleep_unless_stopped(stop, kCopyTime)) return;
-    }
+    if (!copy_from_gpu(rows, stop)) return;
   }
   for (std::uint32_t pair = 0; pair < set.size(); ++pair) {
     StatusSnapshot seen = {};
@@ -76,16 +96,21 @@ void ErrorMonitor::look_at(const QueueSet& set, const std::stop_token& stop) {
       // A pair that has failed stops answering, and its own PE knows why.
       const bool is_echo = seen.completion.syndrome() == MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR;
       if (is_echo && !sleep_unless_stopped(stop, kGraceForOtherCause)) return;
-      return report_(set, pair, seen.completion.cause());
+      // A flushed WQE on a DC initiator may have another target than the one that failed.
+      const bool hides_peer =
+          set.is_dc() && seen.completion.syndrome() == MLX5_CQE_SYNDROME_WR_FLUSH_ERR;
+      return report_(set, pair,
+                     hides_peer ? std::nullopt : peer_at(set, pair, tail.wqe_index(), stop),
+                     seen.completion.cause());
     }
 
     // A NIC that has crashed writes no error. Looks are counted, since we may have been stopped.
     Silence& silence = silences_[&set][pair];
-    const bool is_silent =
-        tail.bits == silence.tail && record_for(tail.news_since(0)) != seen.records[1];
+    const std::uint32_t done = tail.news_since(0, set.queues().address_wqebbs);
+    const bool is_silent = tail.bits == silence.tail && record_for(done) != seen.records[1];
     silence = {tail.bits, is_silent ? silence.looks + 1 : 0};
     if (silence.looks * kPeriod > timeout_) {
-      return report_(set, pair,
+      return report_(set, pair, peer_at(set, pair, done, stop),
                      concat("the NIC has completed nothing for ", timeout_.count(),
                             " s (WARPSHMEM_TIMEOUT); look for its errors in dmesg"));
     }

@@ -11,8 +11,10 @@ namespace warpshmem::ibgda {
 
 class ErrorMonitor {
  public:
-  /// Gets the pair that has failed and the cause, on the monitor's thread.
-  using Report = std::function<void(const QueueSet&, std::uint32_t pair, const std::string&)>;
+  /// Gets the pair that has failed, the peer if that is known, and the cause, on the monitor's
+  /// thread.
+  using Report = std::function<void(const QueueSet&, std::uint32_t pair, std::optional<int> pe,
+                                    const std::string&)>;
 
   /// The sets outlive it.
   ErrorMonitor(std::vector<const QueueSet*> sets, Seconds timeout, Report report);
@@ -27,6 +29,11 @@ class ErrorMonitor {
 
   void run(const std::stop_token& stop);
   void look_at(const QueueSet& set, const std::stop_token& stop);
+  /// False if the monitor was stopped first.
+  [[nodiscard]] bool copy_from_gpu(const Rows& rows, const std::stop_token& stop);
+  /// The target of the WQE at `index`, which the NIC has not completed with success.
+  [[nodiscard]] std::optional<int> peer_at(const QueueSet& set, std::uint32_t pair,
+                                           std::uint32_t index, const std::stop_token& stop);
 
   std::vector<const QueueSet*> sets_;
   Seconds timeout_;

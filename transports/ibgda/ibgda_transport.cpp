@@ -1,10 +1,9 @@
 #include "transports/ibgda/ibgda_transport.h"
 
-#include <unistd.h>
-
 #include <list>
 
 #include "runtime/heap/offset_allocator.h"
+#include "transports/ibgda/dc_targets.h"
 #include "transports/ibgda/error_monitor.h"
 #include "transports/ibgda/self_test.h"
 
@@ -17,8 +16,11 @@ using ibgda::QueueSet;
 
 /// Of WARPSHMEM_TIMEOUT. The other PEs wait that long, and must hear of a failure to fall back.
 constexpr double kSelfTestShare = 0.75;
-/// The host's calls are few beside the kernels'.
-constexpr std::uint32_t kMostHostDepth = 128;
+
+std::vector<ibgda::QueueCounts> counts_for(const TransportContext& context, bool may_use_dc) {
+  return ibgda::count_queues(context.settings, context.places.size(), context.kernels != nullptr,
+                             may_use_dc);
+}
 
 std::vector<Nic> open_nics(const TransportContext& context) {
   const auto gpu =
@@ -34,34 +36,31 @@ std::vector<Nic> open_nics(const TransportContext& context) {
 
 class IbgdaTransport final : public Transport {
  public:
-  explicit IbgdaTransport(const TransportContext& context)
+  IbgdaTransport(const TransportContext& context, bool may_use_dc)
       : context_(context), nics_(open_nics(context)) {
-    const Settings& settings = context.settings;
-    QueueSet::Plan plan = {
-        .initiator = {context.gpu, context.kernels},
-        .nics = nics_,
-        .pes = context.places.size(),
-        .pairs_per_pe = static_cast<std::uint32_t>(
-            round_up(static_cast<std::size_t>(std::max(settings.pairs_per_pe, 1)), nics_.size())),
-        .depth = ibgda::ring_depth(static_cast<std::uint32_t>(settings.queue_depth),
-                                   static_cast<std::uint32_t>(getpagesize())),
-        .handler = settings.nic_handler,
-        .heap_span = context.heap_span,
-        .heap_in_host_memory = context.heap_in_host_memory,
-        .fail = context.fail};
-    if (plan.initiator.is_gpu()) {
-      if (!context.kernels->orders_nic_writes()) {
-        throw Error(Status::not_supported,
-                    "this GPU does not show a running kernel a NIC's writes in their order");
-      }
-      sets_.emplace_back(plan);
-      plan.initiator = {};
-      plan.nics = plan.nics.first(1);
-      plan.pairs_per_pe = 1;
-      plan.depth = std::min(plan.depth, kMostHostDepth);
-      plan.handler = "auto";
+    if (context.kernels != nullptr && !context.kernels->orders_nic_writes()) {
+      throw Error(Status::not_supported,
+                  "this GPU does not show a running kernel a NIC's writes in their order");
     }
-    sets_.emplace_back(plan);
+    const Settings& settings = context.settings;
+    if (may_use_dc && ibgda_prefers_dc(context)) {
+      for (const Nic& nic : nics_) {
+        targets_.emplace_back(nic, static_cast<std::size_t>(settings.dc_targets));
+      }
+    }
+    for (const ibgda::QueueCounts& counts : counts_for(context, may_use_dc)) {
+      const bool is_first = sets_.empty();
+      sets_.emplace_back(
+          QueueSet::Plan{.initiator = is_first ? ibgda::Initiator{context.gpu, context.kernels}
+                                               : ibgda::Initiator{},
+                         .nics = std::span(nics_).first(counts.rails),
+                         .pes = context.places.size(),
+                         .counts = counts,
+                         .handler = is_first ? settings.nic_handler : "auto",
+                         .heap_span = context.heap_span,
+                         .heap_in_host_memory = context.heap_in_host_memory,
+                         .fail = context.fail});
+    }
     const Segment window = ibgda::buffer_window(context.heap_span);
     window_.add(window.offset, window.bytes);
   }
@@ -96,26 +95,49 @@ class IbgdaTransport final : public Transport {
     }
     if (monitor_) return writer.take();
     for (const Nic& nic : nics_) writer.put(nic.address());
-    for (const QueueSet& set : sets_) writer.put_bytes(set.connect_info());
+    for (const ibgda::DcTargets& targets : targets_) writer.put_bytes(targets.connect_info());
     return writer.take();
   }
 
   Reach probe(int pe, Segment first, ByteView key) override {
     WireReader reader(key);
     first_ = first;
-    first_keys_[pe] = read_keys(reader);
+    Peer& peer = peers_[pe] = {read_keys(reader), {}};
     attach(pe, first, key);
-    try {
-      std::vector<ibgda::Path> paths;
-      paths.reserve(nics_.size());
-      for (const Nic& nic : nics_) paths.push_back(nic.path_to(reader.get<ibgda::PortAddress>()));
-      for (QueueSet& set : sets_) {
-        set.connect(context_.my_pe, pe, paths, first_keys_[pe], reader.get_bytes());
+    connecting_to(pe, [&] {
+      for (const Nic& nic : nics_)
+        peer.paths.push_back(nic.path_to(reader.get<ibgda::PortAddress>()));
+      std::vector<std::vector<mlx5_wqe_av>> by_rail(targets_.size());
+      for (std::size_t rail = 0; rail < targets_.size(); ++rail) {
+        by_rail[rail] = targets_[rail].address_vectors(peer.paths[rail], reader.get_bytes());
       }
-    } catch (const Error& error) {
-      throw Error(error.status(), "connecting to ", name_of(pe), ": ", error.what());
-    }
+      for (QueueSet& set : sets_) {
+        if (set.is_dc()) set.connect_dc(pe, by_rail, peer.first_keys);
+      }
+    });
     return {true, true, {}};
+  }
+
+  [[nodiscard]] Bytes connection_pieces() const override {
+    WireWriter numbers;
+    for (int pe = 0; pe < std::ssize(context_.places); ++pe) {
+      for (const QueueSet& set : sets_) {
+        if (!set.is_dc()) set.write_numbers(pe, numbers);
+      }
+    }
+    return numbers.take();
+  }
+
+  void connect(ByteView pieces) override {
+    WireReader numbers(pieces);
+    for (int pe = 0; pe < std::ssize(context_.places); ++pe) {
+      const Peer& peer = peers_.at(pe);
+      connecting_to(pe, [&] {
+        for (QueueSet& set : sets_) {
+          if (!set.is_dc()) set.connect_rc(pe, peer.paths, peer.first_keys, numbers);
+        }
+      });
+    }
   }
 
   /// The host reads from every PE, and each queue set tests every verb on the next PE.
@@ -125,21 +147,24 @@ class IbgdaTransport final : public Transport {
                       static_cast<std::uint32_t>(context_.places.size());
     for (const QueueSet& set : sets_) {
       // The first segment is filled in only after this.
-      const auto scratch = [&](std::uint32_t pair) {
-        return ibgda::Region{first_.offset, first_keys_.at(set.peer_of(pair))[set.rail_of(pair)]};
+      const auto scratch = [&](std::uint32_t endpoint) {
+        return ibgda::Region{first_.offset,
+                             peers_.at(set.peer_of(endpoint)).first_keys[set.rail_of(endpoint)]};
       };
       ibgda::SelfTest test(set, deadline, context_.has_job_ended,
                            [this](int pe) { return name_of(pe); });
-      test.read_from_all(scratch);
+      // Each PE starts with itself, so that they do not all read from one at once.
+      test.read_from_all(context_.my_pe, scratch);
       for (std::uint32_t rail = 0; rail < set.queues().rails; ++rail) {
-        const std::uint32_t pair = next * set.queues().pairs_per_pe + rail;
-        ibgda::Region place = scratch(pair);
+        const std::uint32_t endpoint = next * set.queues().pairs_per_pe + rail;
+        ibgda::Region place = scratch(endpoint);
         // Apart from the others' trials, whose results must not pass for this one's.
         place.address += ++trials_ * ibgda::SelfTest::kScratchBytes;
-        test.test_verbs(pair, place, rail == 0);
+        test.test_verbs(endpoint, place, rail == 0);
       }
+      set.forget_activity();  // every trial ends with a read
     }
-    first_keys_.clear();
+    peers_.clear();
   }
 
   void attach(int pe, Segment segment, ByteView key) override {
@@ -191,17 +216,34 @@ class IbgdaTransport final : public Transport {
     to.host_ibgda = sets_.back().queues();
     std::vector<const QueueSet*> sets;
     for (const QueueSet& set : sets_) sets.push_back(&set);
-    monitor_.emplace(std::move(sets), context_.settings.timeout,
-                     [this](const QueueSet& set, std::uint32_t pair, const std::string& cause) {
-                       context_.await_other_cause();
-                       context_.fail(Error(Status::internal, "ibgda: a request of ",
-                                           set.initiator().is_gpu() ? "a kernel" : "the host",
-                                           " through ", set.nic_of(pair).port().name(), " to ",
-                                           name_of(set.peer_of(pair)), " failed: ", cause));
-                     });
+    monitor_.emplace(
+        std::move(sets), context_.settings.timeout,
+        [this](const QueueSet& set, std::uint32_t pair, std::optional<int> pe,
+               const std::string& cause) {
+          context_.await_other_cause();
+          context_.fail(Error(Status::internal, "ibgda: a request of ",
+                              set.initiator().is_gpu() ? "a kernel" : "the host", " through ",
+                              set.nic_of(pair).port().name(), " to ",
+                              pe ? name_of(*pe) : concat("a PE of DC initiator ", pair),
+                              " failed: ", cause));
+        });
   }
 
  private:
+  /// What is kept of a PE until the self-test has run.
+  struct Peer {
+    Keys first_keys;
+    std::vector<ibgda::Path> paths;  ///< by rail
+  };
+
+  void connecting_to(int pe, const std::function<void()>& step) const {
+    try {
+      step();
+    } catch (const Error& error) {
+      throw Error(error.status(), "connecting to ", name_of(pe), ": ", error.what());
+    }
+  }
+
   [[nodiscard]] std::string name_of(int pe) const {
     return concat("PE ", pe, " on ", context_.place(pe).host);
   }
@@ -232,19 +274,24 @@ class IbgdaTransport final : public Transport {
   TransportContext context_;
   std::vector<Nic> nics_;
   std::map<std::size_t, std::vector<ibgda::MemoryRegion>> regions_;  // by heap offset
+  std::vector<ibgda::DcTargets> targets_;                            // by rail, if any set takes DC
   std::list<QueueSet> sets_;  // the kernels', if there is a GPU, and then the host's
   OffsetAllocator window_{kHeapPage};
   std::map<const char*, Segment> buffers_;  // the pages of each in the window
   Segment first_;
-  std::map<int, Keys> first_keys_;  // until the self-test has run
+  std::map<int, Peer> peers_;
   std::size_t trials_ = 0;
   std::optional<ibgda::ErrorMonitor> monitor_;  // once it is in use
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_ibgda_transport(const TransportContext& context) {
-  return std::make_unique<IbgdaTransport>(context);
+bool ibgda_prefers_dc(const TransportContext& context) {
+  return std::ranges::any_of(counts_for(context, true), &ibgda::QueueCounts::is_dc);
+}
+
+std::unique_ptr<Transport> make_ibgda_transport(const TransportContext& context, bool may_use_dc) {
+  return std::make_unique<IbgdaTransport>(context, may_use_dc);
 }
 
 }  // namespace warpshmem

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "runtime/base/log.h"
 #include "runtime/topology/rdma_devices.h"
 #include "transports/ibgda/command.h"
 
@@ -47,6 +48,14 @@ ibv_port_attr query_port(ibv_context* context, unsigned number) {
   return attributes;
 }
 
+/// In units of 0.5 Gb/s. Both codes have one bit set, whose place the InfiniBand manual lists.
+std::uint64_t speed_of(const ibv_port_attr& attributes) {
+  constexpr std::array<std::uint64_t, 9> kLanes = {1, 4, 8, 12, 2, 1, 1, 1, 1};
+  constexpr std::array<std::uint64_t, 9> kLaneSpeeds = {5, 10, 20, 20, 28, 50, 100, 200, 1};
+  return kLanes.at(static_cast<std::size_t>(std::countr_zero(attributes.active_width))) *
+         kLaneSpeeds.at(static_cast<std::size_t>(std::countr_zero(attributes.active_speed)));
+}
+
 std::vector<Port> ports_of(ibv_device* device) {
   Port port = {device->name, 1, pci_address_in(device->ibdev_path)};
   try {
@@ -58,6 +67,7 @@ std::vector<Port> ports_of(ibv_device* device) {
       const ibv_port_attr attributes = query_port(context.get(), port.number);
       ports.push_back(port);
       ports.back().is_ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
+      ports.back().speed = speed_of(attributes);
       if (attributes.state != IBV_PORT_ACTIVE) ports.back().defect = "the port is not active";
     }
     return ports;
@@ -117,7 +127,10 @@ Nic::Nic(const Port& port, const Settings& settings) : port_(port), settings_(se
     open();
     read_address();
     read_atomic_abilities();
-    read_clock_abilities();
+    constexpr unsigned kGeneral = 0;
+    const Bits general = abilities(kGeneral);
+    read_clock_abilities(general);
+    read_dc_abilities(general, read_bond(general));
   } catch (const Error& error) {
     throw Error(error.status(), port.name(), ": ", error.what());
   }
@@ -168,15 +181,47 @@ Bits Nic::abilities(unsigned kind) const {
   return query.ask(context(), 4112);
 }
 
-void Nic::read_clock_abilities() {
-  constexpr unsigned kGeneral = 0;
+void Nic::read_clock_abilities(const Bits& general) {
   constexpr unsigned kRoce = 4;
   constexpr Field kHasRoce = {kAbilities + 0x21d, 1};
   constexpr Field kSendQueueFormats = {kAbilities + 0x440, 2};
   constexpr Field kRoceFormats = {kAbilities + 0x1e, 2};
-  const Bits general = abilities(kGeneral);
   has_real_time_clock_ = (general.get(kHasRoce) != 0 ? abilities(kRoce).get(kRoceFormats)
                                                      : general.get(kSendQueueFormats)) != 0;
+}
+
+// A bond that chooses its port by a hash of each packet spreads the traffic by itself.
+bool Nic::read_bond(const Bits& general) {
+  constexpr Field kTakesAffinity = {kAbilities + 0x1f8, 1};
+  constexpr Field kPorts = {kAbilities + 0x27c, 4};
+  constexpr Field kPortSelection = {0x55, 3};
+  constexpr Field kState = {0x5d, 3};
+  constexpr unsigned kByQueuePair = 0;
+  if (!port_.is_ethernet || general.get(kPorts) < 2) return false;
+  try {
+    const Bits bond = Command("QUERY_LAG", 0x842, 16).ask(context(), 16);
+    if (bond.get(kState) == 0) return false;
+    if (bond.get(kPortSelection) == kByQueuePair && general.get(kTakesAffinity) != 0) {
+      bond_ports_ = static_cast<unsigned>(general.get(kPorts));
+    }
+    return true;
+  } catch (const Error& error) {
+    log_info(port_.name(), " is taken to be no bond: ", error.what());  // as on a virtual function
+    return false;
+  }
+}
+
+void Nic::read_dc_abilities(const Bits& general, bool is_bond) {
+  constexpr Field kLogRequests = {kAbilities + 0x12a, 6};
+  constexpr Field kLogResponses = {kAbilities + 0x13a, 6};
+  constexpr Field kHasTargets = {kAbilities + 0x21a, 1};
+  constexpr Field kHasTargetsOnBonds = {kAbilities + 0x276, 2};
+  constexpr std::uint64_t kLogMost = 7;
+  if (is_bond && general.get(kHasTargetsOnBonds) == 0) dc_.defect = "the NIC has no DC on a bond";
+  if (general.get(kHasTargets) == 0) dc_.defect = "the NIC has no DC";
+  dc_.log_responses = static_cast<std::uint8_t>(std::min(general.get(kLogResponses), kLogMost));
+  dc_.log_requests =
+      std::min(static_cast<std::uint8_t>(general.get(kLogRequests)), dc_.log_responses);
 }
 
 void Nic::read_atomic_abilities() {
@@ -184,6 +229,7 @@ void Nic::read_atomic_abilities() {
   constexpr Field kReplyOrder = {kAbilities + 0x40, 2};
   constexpr Field kOperations = {kAbilities + 0x90, 16};
   constexpr Field kSizes = {kAbilities + 0xb0, 16};
+  constexpr Field kDcSizes = {kAbilities + 0xd0, 16};
   constexpr unsigned kPlainAndMasked = 0xf;
   constexpr unsigned kFourAndEightBytes = 4 | 8;
 
@@ -192,13 +238,28 @@ void Nic::read_atomic_abilities() {
       (reply.get(kSizes) & kFourAndEightBytes) != kFourAndEightBytes) {
     throw Error(Status::not_supported, "the NIC lacks masked atomics of 4 and 8 bytes");
   }
+  if ((reply.get(kDcSizes) & kFourAndEightBytes) != kFourAndEightBytes) {
+    dc_.defect = "the NIC's DC lacks atomics of 4 and 8 bytes";
+  }
   has_big_endian_replies_ = reply.get(kReplyOrder) != 1;
 }
 
 std::string Nic::description() const {
   const char* const family = address_.gid.is_ipv4() ? "RoCE v2, IPv4" : "RoCE v2, IPv6";
   return concat(port_.name(), " (", port_.is_ethernet ? family : "InfiniBand", ", GID ",
-                address_.gid.index, ")");
+                address_.gid.index,
+                bond_ports_ == 0 ? "" : concat(", a bond of ", bond_ports_, " ports"), ")");
+}
+
+ibv_ah_attr Nic::route() const {
+  ibv_ah_attr attributes = {};
+  attributes.grh.sgid_index = static_cast<std::uint8_t>(address_.gid.index);
+  attributes.grh.hop_limit = kHopLimit;
+  attributes.grh.traffic_class = static_cast<std::uint8_t>(settings_.traffic_class);
+  attributes.sl = static_cast<std::uint8_t>(settings_.service_level);
+  attributes.is_global = 1;
+  attributes.port_num = static_cast<std::uint8_t>(port_.number);
+  return attributes;
 }
 
 Path Nic::path_to(const PortAddress& remote) const {
@@ -213,26 +274,22 @@ Path Nic::path_to(const PortAddress& remote) const {
   if (!remote.is_ethernet) {
     const bool shares_subnet = std::equal(own.begin(), own.begin() + 8, remote.gid.bytes.begin());
     path.has_grh = address_.needs_grh || remote.needs_grh || !shares_subnet;
-    return path;
-  }
-  if (remote.gid.is_ipv4() != address_.gid.is_ipv4()) {
+  } else if (remote.gid.is_ipv4() != address_.gid.is_ipv4()) {
     throw Error(Status::not_supported,
                 "one port has an IPv4 address and the other IPv6; set NVSHMEM_IB_GID_INDEX");
   }
-  // The kernel finds the next hop's MAC when it makes an address handle.
-  ibv_ah_attr attributes = {};
+  // On Ethernet the kernel finds the next hop's MAC when it makes an address handle.
+  ibv_ah_attr attributes = route();
   std::ranges::copy(remote.gid.bytes, attributes.grh.dgid.raw);
-  attributes.grh.sgid_index = static_cast<std::uint8_t>(address_.gid.index);
-  attributes.grh.hop_limit = kHopLimit;
-  attributes.is_global = 1;
-  attributes.port_num = static_cast<std::uint8_t>(port_.number);
+  attributes.dlid = remote.lid;
+  attributes.is_global = remote.is_ethernet || path.has_grh ? 1 : 0;
   const Owned<ibv_ah, &Verbs::ibv_destroy_ah> handle(
       made(verbs().ibv_create_ah(domain_.get(), &attributes), "finding a route"));
   mlx5dv_ah inside = {};
   mlx5dv_obj request = {};
   request.ah = {handle.get(), &inside};
   succeed(verbs().mlx5dv_init_obj(&request, MLX5DV_OBJ_AH), "reading a route");
-  path.mac = std::to_array(inside.av->rmac);
+  path.address_vector = *inside.av;
   return path;
 }
 

@@ -30,10 +30,17 @@ struct PortAddress {
 /// The way from one port to another.
 struct Path {
   PortAddress remote;
-  std::array<std::uint8_t, 6> mac{};
+  mlx5_wqe_av address_vector = {};  ///< as libmlx5 makes it for an address handle
   bool has_grh = false;
   std::uint8_t mtu = 0;
   std::uint8_t log_requests = 0;
+};
+
+/// What a NIC offers of the dynamically connected transport. The counts are logarithms.
+struct DcAbilities {
+  std::string defect;  ///< why it cannot be used, if so
+  std::uint8_t log_requests = 0;
+  std::uint8_t log_responses = 0;
 };
 
 class Nic {
@@ -47,12 +54,19 @@ class Nic {
   [[nodiscard]] const PortAddress& address() const { return address_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] ibv_context* context() const { return context_.get(); }
+  [[nodiscard]] ibv_pd* domain() const { return domain_.get(); }
   [[nodiscard]] std::uint32_t domain_number() const { return domain_number_; }
   [[nodiscard]] std::uint32_t event_queue() const { return event_queue_; }
   [[nodiscard]] bool has_big_endian_replies() const { return has_big_endian_replies_; }
   /// Such a NIC may refuse a queue pair that asks for the free-running one.
   [[nodiscard]] bool has_real_time_clock() const { return has_real_time_clock_; }
+  [[nodiscard]] const DcAbilities& dc() const { return dc_; }
+  /// The ports of a bond over which we must spread our queue pairs, or else 0.
+  [[nodiscard]] unsigned bond_ports() const { return bond_ports_; }
   [[nodiscard]] std::string description() const;
+
+  /// What every route from this port has, with a global route header.
+  [[nodiscard]] ibv_ah_attr route() const;
 
   /// Throws if there is none.
   [[nodiscard]] Path path_to(const PortAddress& remote) const;
@@ -71,13 +85,18 @@ class Nic {
   void read_address();
   [[nodiscard]] Bits abilities(unsigned kind) const;
   void read_atomic_abilities();
-  void read_clock_abilities();
+  void read_clock_abilities(const Bits& general);
+  /// Tells whether the port is a bond.
+  bool read_bond(const Bits& general);
+  void read_dc_abilities(const Bits& general, bool is_bond);
 
   Port port_;
   const Settings& settings_;
   Context context_;
   Owned<ibv_pd, &Verbs::ibv_dealloc_pd> domain_;
   PortAddress address_;
+  DcAbilities dc_;
+  unsigned bond_ports_ = 0;
   std::uint32_t domain_number_ = 0;
   std::uint32_t event_queue_ = 0;
   std::uint8_t log_requests_ = 0;

@@ -1,45 +1,32 @@
 #include "transports/ibgda/queue_set.h"
 
 #include <bit>
+#include <cstring>
 
 #include "runtime/base/log.h"
 
 namespace warpshmem::ibgda {
-namespace {
 
-// Kernels have many threads that each copy slowly, and the host few that copy fast.
-constexpr std::uint32_t kKernelBounceGroups = 256;
-constexpr std::uint32_t kKernelSlotBytes = 512;
-constexpr std::uint32_t kHostBounceGroups = 16;
-constexpr std::uint32_t kHostSlotBytes = 128 << 10;
-
-/// Numbers that rise by one. A NIC mostly hands them out so, which keeps connect_info() short.
-struct Run {
-  std::uint32_t first;
-  std::uint32_t count;
-};
-
-}  // namespace
+static_assert(sizeof(mlx5_wqe_av) == kAddressVectorBytes);
 
 QueueSet::QueueSet(Plan plan)
     : plan_(std::move(plan)),
       keys_(plan_.initiator, plan_.heap_span, plan_.pes, plan_.nics.size()),
       doorbells_(plan_.nics, size(), plan_.initiator, plan_.handler) {
   const bool for_kernels = plan_.initiator.is_gpu();
-  queues_ = {
-      .pairs_per_pe = plan_.pairs_per_pe,
-      .rails = static_cast<std::uint32_t>(plan_.nics.size()),
-      .chunks = keys_.chunks(),
-      .depth = plan_.depth,
-      .bounce_groups = for_kernels ? kKernelBounceGroups : kHostBounceGroups,
-      .slot_bytes = for_kernels ? kKernelSlotBytes : kHostSlotBytes,
-      .activity_shift = static_cast<std::uint8_t>(std::bit_width((size() - 1) / Activity::kBits)),
-      .has_big_endian_replies = plan_.nics.front().has_big_endian_replies(),
-      .can_read_heap = for_kernels || plan_.heap_in_host_memory};
-  const std::size_t slots =
-      std::size_t{queues_.bounce_groups} * (for_kernels ? BounceSlots::kGpuSlots : 1);
+  queues_ = {.pairs_per_pe = plan_.counts.pairs_per_pe,
+             .rails = plan_.counts.rails,
+             .chunks = keys_.chunks(),
+             .pair_mask = is_dc() ? size() - 1 : ~0U,
+             .depth = plan_.counts.depth,
+             .address_wqebbs = is_dc() ? 1U : 0U,
+             .activity_shift =
+                 static_cast<std::uint8_t>(std::bit_width((endpoints() - 1) / Activity::kBits)),
+             .has_big_endian_replies = plan_.nics.front().has_big_endian_replies(),
+             .can_read_heap = for_kernels || plan_.heap_in_host_memory};
+  const BounceSlots::Shape bounce = BounceSlots::shape(!for_kernels);
   staging_ = share<MemoryRegion>(
-      slots * queues_.slot_bytes, "staging slots",
+      std::size_t{bounce.groups} * bounce.slots_in_group * bounce.slot_bytes, "staging slots",
       [](const Nic& nic, Range range) { return nic.register_payload(range, 0, false); });
   queues_.staging = staging().data();
   make_rings();
@@ -68,7 +55,7 @@ std::unique_ptr<QueueSet::Shared<Registration>> QueueSet::share(std::size_t byte
 }
 
 void QueueSet::make_rings() {
-  const std::size_t pair_bytes = sizeof(StatusPage) + std::size_t{plan_.depth} * kWqebbBytes;
+  const std::size_t pair_bytes = sizeof(StatusPage) + std::size_t{queues_.depth} * kWqebbBytes;
   rings_ = share<Umem>(padded_size() * pair_bytes, "rings",
                        [](const Nic& nic, Range range) { return nic.register_queues(range); });
   queues_.status = reinterpret_cast<StatusPage*>(rings().data());
@@ -92,9 +79,11 @@ void QueueSet::make_connections() {
     };
     const StatusPage& status = queues_.status[pair];
     Connection::Layout layout = {
-        .depth = plan_.depth,
+        .is_dc = is_dc(),
+        .place_on_nic = pair / queues_.rails,
+        .depth = queues_.depth,
         .register_page = doorbells_.page_of(pair),
-        .ring = place_of(queues_.rings + std::size_t{pair} * plan_.depth * kWqebbBytes),
+        .ring = place_of(queues_.rings + std::size_t{pair} * queues_.depth * kWqebbBytes),
         .records = place_of(status.records),
         .completion = place_of(status.completion),
         .completion_records = place_of(status.completion_records)};
@@ -113,14 +102,35 @@ void QueueSet::make_bookkeeping() {
     pairs[pair].staging_key = staging_key(pair);
   }
   const ByteView image = std::as_bytes(std::span(pairs));
-  bookkeeping_.emplace(
-      image.size() + sizeof(Activity) + queues_.bounce_groups * sizeof(*queues_.bounce_locks),
-      plan_.initiator);
+  if (is_dc()) addresses_.resize(plan_.pes * addresses_per_pe());
+  const std::size_t locks_at =
+      image.size() + (is_dc() ? distance_to_address(addresses_.size()) : sizeof(Activity));
+  bookkeeping_.emplace(locks_at + BounceSlots::shape(!plan_.initiator.is_gpu()).groups *
+                                      sizeof(*queues_.bounce_locks),
+                       plan_.initiator);
   queues_.pairs = reinterpret_cast<QueuePair*>(bookkeeping_->data());
   queues_.activity = reinterpret_cast<Activity*>(queues_.pairs + pairs.size());
-  queues_.bounce_locks = reinterpret_cast<std::uint32_t*>(queues_.activity + 1);
+  queues_.bounce_locks = reinterpret_cast<std::uint32_t*>(bookkeeping_->data() + locks_at);
   bookkeeping_->write(queues_.pairs, image);
   bookkeeping_->write(queues_.bounce_locks, to_wire(std::uint32_t{1}));  // see BounceSlots
+  forget_activity();
+}
+
+std::size_t QueueSet::distance_to_address(std::size_t index) const {
+  return round_up(sizeof(Activity) + padded_endpoints() * sizeof(DcEndpoint), sizeof(DcAddress)) +
+         index * sizeof(DcAddress);
+}
+
+void QueueSet::forget_activity() const {
+  bookkeeping_->write(queues_.activity, Bytes(sizeof(Activity)));
+  if (!is_dc()) return;
+  std::vector<DcEndpoint> flushed(endpoints());
+  for (std::uint32_t index = 0; index < endpoints(); ++index) {
+    const std::size_t address = static_cast<std::size_t>(peer_of(index)) * addresses_per_pe() +
+                                index % queues_.pairs_per_pe % addresses_per_pe();
+    flushed[index] = {0, static_cast<std::uint32_t>(distance_to_address(address))};
+  }
+  bookkeeping_->write(queues_.activity + 1, std::as_bytes(std::span(flushed)));
 }
 
 std::uint32_t QueueSet::staging_key(std::uint32_t pair) const {
@@ -129,47 +139,54 @@ std::uint32_t QueueSet::staging_key(std::uint32_t pair) const {
 
 std::string QueueSet::description() const {
   const bool for_kernels = plan_.initiator.is_gpu();
-  return concat(for_kernels ? "kernels" : "host threads", " have ", plan_.pairs_per_pe, " x ",
-                plan_.depth, " requests for each PE, ", format_bytes(rings().range().bytes), " of ",
-                rings().is_on_gpu() ? "GPU" : "host", " memory, and ",
+  return concat(for_kernels ? "kernels" : "host threads", " have ",
+                is_dc() ? size() : queues_.pairs_per_pe, " x ", queues_.depth,
+                is_dc() ? " WQEBBs in DC initiators, " : " requests for each PE, ",
+                format_bytes(rings().range().bytes), " of ", rings().is_on_gpu() ? "GPU" : "host",
+                " memory, and ",
                 doorbells_.are_relayed() ? "a CPU thread rings for them" : "ring by themselves");
 }
 
-Bytes QueueSet::connect_info() const {
-  WireWriter writer;
-  for (std::size_t rail = 0; rail < plan_.nics.size(); ++rail) {
-    std::vector<Run> runs;
-    for (std::size_t pair = rail; pair < size(); pair += plan_.nics.size()) {
-      const std::uint32_t number = connections_[pair].number();
-      if (runs.empty() || runs.back().first + runs.back().count != number)
-        runs.push_back({number, 0});
-      ++runs.back().count;
-    }
-    writer.put_bytes(std::as_bytes(std::span(runs)));
-  }
-  return writer.take();
-}
-
-void QueueSet::connect(int my_pe, int pe, std::span<const Path> paths, const Keys& heap_start,
-                       ByteView peer_info) {
-  const std::uint32_t rails = queues_.rails;
-  WireReader by_rail(peer_info);
-  for (std::uint32_t rail = 0; rail < rails; ++rail) {
-    WireReader runs(by_rail.get_bytes());
-    Run run = {};
-    std::uint32_t place = static_cast<std::uint32_t>(my_pe) * (plan_.pairs_per_pe / rails);
-    for (std::uint32_t qp = rail; qp < plan_.pairs_per_pe; qp += rails, ++place) {
-      for (; place >= run.count; run = runs.get<Run>()) place -= run.count;
-      const std::size_t pair = static_cast<std::size_t>(pe) * plan_.pairs_per_pe + qp;
-      connections_[pair].connect(paths[rail], run.first + place);
-      bookkeeping_->write(&queues_.pairs[pair].flush_key, to_wire(heap_start[rail]));
-    }
+void QueueSet::write_numbers(int pe, WireWriter& to) const {
+  for (std::uint32_t qp = 0; qp < queues_.pairs_per_pe; ++qp) {
+    to.put(connections_[static_cast<std::size_t>(pe) * queues_.pairs_per_pe + qp].number());
   }
 }
 
-void QueueSet::post(std::uint32_t pair, const Wqe& wqe) const {
-  if (plan_.initiator.is_gpu()) return plan_.initiator.kernels->post(queues_, pair, wqe);
-  SendQueue(queues_, pair).post(wqe, false);
+void QueueSet::connect_rc(int pe, std::span<const Path> paths, const Keys& heap_start,
+                          WireReader& numbers) {
+  for (std::uint32_t qp = 0; qp < queues_.pairs_per_pe; ++qp) {
+    const std::size_t pair = static_cast<std::size_t>(pe) * queues_.pairs_per_pe + qp;
+    connections_[pair].connect(paths[rail_of(qp)], numbers.get<std::uint32_t>());
+    bookkeeping_->write(&queues_.pairs[pair].flush_key, to_wire(heap_start[rail_of(qp)]));
+  }
+}
+
+void QueueSet::connect_dc(int pe, std::span<const std::vector<mlx5_wqe_av>> targets,
+                          const Keys& heap_start) {
+  const std::size_t first = static_cast<std::size_t>(pe) * addresses_per_pe();
+  const auto own = std::span(addresses_).subspan(first, addresses_per_pe());
+  for (std::uint32_t index = 0; index < own.size(); ++index) {
+    std::memcpy(own[index].address_vector, &targets[rail_of(index)].at(index / queues_.rails),
+                kAddressVectorBytes);
+    own[index].flush_key = heap_start[rail_of(index)];
+  }
+  bookkeeping_->write(reinterpret_cast<char*>(queues_.activity) + distance_to_address(first),
+                      std::as_bytes(own));
+}
+
+std::optional<int> QueueSet::peer_named_in(const char* wqebb) const {
+  const auto found = std::ranges::find_if(addresses_, [&](const DcAddress& address) {
+    return std::memcmp(address.address_vector, wqebb + sizeof(mlx5_wqe_ctrl_seg),
+                       kAddressVectorBytes) == 0;
+  });
+  if (found == addresses_.end()) return std::nullopt;
+  return static_cast<int>((found - addresses_.begin()) / addresses_per_pe());
+}
+
+void QueueSet::post(std::uint32_t endpoint, const Wqe& wqe) const {
+  if (plan_.initiator.is_gpu()) return plan_.initiator.kernels->post(queues_, endpoint, wqe);
+  SendQueue(queues_, endpoint).post(wqe, false);
 }
 
 std::vector<std::string> describe_busy_pairs(const DeviceState& state, const WordReader& read) {
@@ -177,8 +194,10 @@ std::vector<std::string> describe_busy_pairs(const DeviceState& state, const Wor
   constexpr unsigned kMostListed = 8;
   const IbgdaQueues& queues = state.ibgda;
   unsigned busy = 0;
+  const bool is_dc = queues.address_wqebbs != 0;
   const std::size_t pairs =
-      std::size_t{queues.pairs_per_pe} * static_cast<std::size_t>(state.n_pes);
+      is_dc ? queues.pair_mask + 1
+            : std::size_t{queues.pairs_per_pe} * static_cast<std::size_t>(state.n_pes);
   for (std::size_t index = 0; index < pairs; ++index) {
     const QueuePair& pair = queues.pairs[index];
     // `progress` keeps 31 bits of its count.
@@ -187,11 +206,13 @@ std::vector<std::string> describe_busy_pairs(const DeviceState& state, const Wor
     if (reserved == 0) continue;
     const std::uint32_t known = value_of(pair.progress, read) / 2;
     const CompletionTail tail = {value_of(queues.status[index].completion[15], read)};
-    const std::uint32_t done = count(known + tail.news_since(known));
+    const std::uint32_t done = count(known + tail.news_since(known, queues.address_wqebbs));
     if (done == reserved || ++busy > kMostListed) continue;
-    texts.push_back(concat("queue pair ", index % queues.pairs_per_pe, " to PE ",
-                           index / queues.pairs_per_pe, ": ", reserved, " posted, ",
-                           count(value_of(pair.rung, read)), " rung, ", done, " complete"));
+    const std::string name = is_dc ? concat("DC initiator ", index)
+                                   : concat("queue pair ", index % queues.pairs_per_pe, " to PE ",
+                                            index / queues.pairs_per_pe);
+    texts.push_back(concat(name, ": ", reserved, " posted, ", count(value_of(pair.rung, read)),
+                           " rung, ", done, " complete"));
   }
   if (busy > kMostListed) texts.push_back(concat("and ", busy - kMostListed, " more"));
   return texts;

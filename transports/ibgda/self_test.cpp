@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <utility>
 
 #include "transports/ibgda/completion_entry.h"
 
@@ -36,46 +38,52 @@ SelfTest::SelfTest(const QueueSet& set, Deadline deadline, std::function<bool()>
       name_of_(std::move(name_of)),
       posted_(set.size()) {}
 
-void SelfTest::read_from_all(const std::function<Region(std::uint32_t pair)>& readable) {
-  std::vector<std::uint32_t> pairs;
-  for (std::uint32_t pair = 0; pair < set_.size(); ++pair) {
-    if (pair % set_.queues().pairs_per_pe < set_.queues().rails) pairs.push_back(pair);
+void SelfTest::read_from_all(int first_pe,
+                             const std::function<Region(std::uint32_t endpoint)>& readable) {
+  const IbgdaQueues& queues = set_.queues();
+  std::map<std::uint32_t, std::uint32_t> under_way;  // the endpoint on each pair
+  for (std::uint32_t step = 0; step < set_.endpoints(); ++step) {
+    if (step % queues.pairs_per_pe >= queues.rails) continue;
+    const std::uint32_t endpoint =
+        (static_cast<std::uint32_t>(first_pe) * queues.pairs_per_pe + step) % set_.endpoints();
+    const auto [last, is_idle] = under_way.try_emplace(set_.pair_of(endpoint), endpoint);
+    if (!is_idle) await(std::exchange(last->second, endpoint), "a read");
+    post(endpoint, {Verb::read, readable(endpoint), 8});
   }
-  for (const std::uint32_t pair : pairs) post(pair, {Verb::read, readable(pair), 8});
-  for (const std::uint32_t pair : pairs) await(pair, "a read");
+  for (const auto& [pair, endpoint] : under_way) await(endpoint, "a read");
 }
 
-void SelfTest::test_verbs(std::uint32_t pair, Region scratch, bool has_atomics) {
-  try_copies(pair, scratch);
+void SelfTest::test_verbs(std::uint32_t endpoint, Region scratch, bool has_atomics) {
+  try_copies(endpoint, scratch);
   if (!has_atomics) return;
   for (const unsigned width : {4U, 8U}) {
-    for (const NamedOp& atomic : kAtomics) try_atomic(pair, scratch, atomic.op, width, true);
-    try_atomic(pair, scratch, AtomicOp::compare_swap, width, false);
+    for (const NamedOp& atomic : kAtomics) try_atomic(endpoint, scratch, atomic.op, width, true);
+    try_atomic(endpoint, scratch, AtomicOp::compare_swap, width, false);
   }
 }
 
-void SelfTest::try_copies(std::uint32_t pair, Region scratch) {
+void SelfTest::try_copies(std::uint32_t endpoint, Region scratch) {
   Bytes image(kScratchBytes);
   for (std::size_t i = 0; i < image.size(); ++i) image[i] = static_cast<std::byte>(i * 7 + 1);
   set_.staging().write(set_.staging().data(), image);
-  run(pair, {Verb::write, scratch, kScratchBytes}, "a write");
-  if (fetch(pair, scratch, kScratchBytes) != image) {
-    throw failure(pair, "a write", "reading it back gives other bytes");
+  run(endpoint, {Verb::write, scratch, kScratchBytes}, "a write");
+  if (fetch(endpoint, scratch, kScratchBytes) != image) {
+    throw failure(endpoint, "a write", "reading it back gives other bytes");
   }
   const Vector payload = {kBefore, kOperand};
   for (const unsigned bytes : {16U, 5U}) {
     const unsigned offset = 100 - 4 * bytes + bytes % 2;
-    run(pair, {Verb::write_inline, {scratch.address + offset, scratch.key}, bytes, payload},
+    run(endpoint, {Verb::write_inline, {scratch.address + offset, scratch.key}, bytes, payload},
         "an inline write");
     std::memcpy(&image[offset], &payload, bytes);
   }
-  if (fetch(pair, scratch, kScratchBytes) != image) {
-    throw failure(pair, "an inline write", "reading it back gives other bytes");
+  if (fetch(endpoint, scratch, kScratchBytes) != image) {
+    throw failure(endpoint, "an inline write", "reading it back gives other bytes");
   }
 }
 
 // The whole 8-byte word is compared, so a 4-byte atomic must leave its neighbour alone.
-void SelfTest::try_atomic(std::uint32_t pair, Region scratch, AtomicOp op, unsigned width,
+void SelfTest::try_atomic(std::uint32_t endpoint, Region scratch, AtomicOp op, unsigned width,
                           bool matches) {
   const std::string what = concat("an atomic ", std::ranges::find(kAtomics, op, &NamedOp::op)->name,
                                   " of ", width, " bytes");
@@ -89,49 +97,53 @@ void SelfTest::try_atomic(std::uint32_t pair, Region scratch, AtomicOp op, unsig
                          true};
   const std::uint64_t before = read_modify_write(atomic, &after);
 
-  run(pair, {Verb::write_inline, scratch, 8, {kBefore, 0}}, "an inline write");
+  run(endpoint, {Verb::write_inline, scratch, 8, {kBefore, 0}}, "an inline write");
   set_.staging().write(set_.staging().data(), to_wire(std::uint64_t{0}));
-  run(pair, {Verb::atomic, scratch, width, {atomic.operand, atomic.expected}, {}, op}, what);
+  run(endpoint, {Verb::atomic, scratch, width, {atomic.operand, atomic.expected}, {}, op}, what);
   std::uint64_t reply = 0;
   set_.staging().read(&reply, set_.staging().data(), width);
   reply = decode_reply(reply, width, set_.queues().has_big_endian_replies);
   if (reply != before) {
-    throw failure(pair, what, concat(std::hex, "it gave 0x", reply, " for 0x", before));
+    throw failure(endpoint, what, concat(std::hex, "it gave 0x", reply, " for 0x", before));
   }
-  if (const auto found = from_wire<std::uint64_t>(fetch(pair, scratch, 8)); found != after) {
-    throw failure(pair, what, concat(std::hex, "it left 0x", found, " for 0x", after));
+  if (const auto found = from_wire<std::uint64_t>(fetch(endpoint, scratch, 8)); found != after) {
+    throw failure(endpoint, what, concat(std::hex, "it left 0x", found, " for 0x", after));
   }
 }
 
-Bytes SelfTest::fetch(std::uint32_t pair, Region remote, std::uint32_t bytes) {
+Bytes SelfTest::fetch(std::uint32_t endpoint, Region remote, std::uint32_t bytes) {
   Bytes image(bytes);
   set_.staging().write(set_.staging().data(), image);
-  run(pair, {Verb::read, remote, bytes}, "a read");
+  run(endpoint, {Verb::read, remote, bytes}, "a read");
   set_.staging().read(image.data(), set_.staging().data(), bytes);
   return image;
 }
 
 // The local buffer is the start of the staging area, which no poster ever holds.
-void SelfTest::post(std::uint32_t pair, Wqe wqe) {
-  wqe.local = {0, set_.staging_key(pair)};
-  set_.post(pair, wqe);
-  posted_[pair] += wqe.wqebbs();
+void SelfTest::post(std::uint32_t endpoint, Wqe wqe) {
+  wqe.local = {0, set_.staging_key(endpoint)};
+  set_.post(endpoint, wqe);
+  posted_[set_.pair_of(endpoint)] +=
+      static_cast<std::uint16_t>(wqe.wqebbs(set_.queues().address_wqebbs));
 }
 
-void SelfTest::await(std::uint32_t pair, std::string_view what) const {
+void SelfTest::await(std::uint32_t endpoint, std::string_view what) const {
   for (Backoff backoff;; backoff.pause()) {
     const bool is_late = deadline_.passed() || is_called_off_();
-    const std::uint32_t* const entry = CompletionEntry::place_in(set_.queues().status[pair]);
+    const std::uint32_t* const entry =
+        CompletionEntry::place_in(set_.queues().status[set_.pair_of(endpoint)]);
     CompletionEntry completion = {};
     set_.rings().read(&completion, entry, sizeof completion);
     if (completion.tail().is_error()) {
       set_.rings().read(&completion, entry, sizeof completion);  // it may have come in mid-read
-      throw failure(pair, what, completion.cause());
+      throw failure(endpoint, what, completion.cause());
     }
-    if (completion.tail().news_since(0) == posted_[pair]) return;
+    if (completion.tail().news_since(0, set_.queues().address_wqebbs) ==
+        posted_[set_.pair_of(endpoint)])
+      return;
     if (is_late) {
       throw failure(
-          pair, what,
+          endpoint, what,
           concat("it did not complete within ", deadline_.span().count(),
                  " s; check the link, NVSHMEM_HCA_LIST and NVSHMEM_IB_GID_INDEX, or raise "
                  "WARPSHMEM_TIMEOUT"));
@@ -139,15 +151,16 @@ void SelfTest::await(std::uint32_t pair, std::string_view what) const {
   }
 }
 
-void SelfTest::run(std::uint32_t pair, const Wqe& wqe, std::string_view what) {
-  post(pair, wqe);
-  await(pair, what);
+void SelfTest::run(std::uint32_t endpoint, const Wqe& wqe, std::string_view what) {
+  post(endpoint, wqe);
+  await(endpoint, what);
 }
 
-Error SelfTest::failure(std::uint32_t pair, std::string_view what, std::string_view how) const {
+Error SelfTest::failure(std::uint32_t endpoint, std::string_view what, std::string_view how) const {
   return Error(Status::not_supported, "the self-test failed at ", what, " by ",
                set_.initiator().is_gpu() ? "a kernel" : "the host", " through ",
-               set_.nic_of(pair).description(), " to ", name_of_(set_.peer_of(pair)), ": ", how);
+               set_.nic_of(endpoint).description(), " to ", name_of_(set_.peer_of(endpoint)), ": ",
+               how);
 }
 
 }  // namespace warpshmem::ibgda

@@ -17,29 +17,30 @@ class SelfTest {
   SelfTest(const QueueSet& set, Deadline deadline, std::function<bool()> is_called_off,
            std::function<std::string(int pe)> name_of);
 
-  /// A read through each PE's first queue pair on each rail, all under way at once.
-  /// `readable(pair)` gives a word in that peer's heap.
-  void read_from_all(const std::function<Region(std::uint32_t pair)>& readable);
+  /// A read through each PE's first endpoint on each rail, from `first_pe` on. Each pair has one
+  /// under way, so a failure names its peer. `readable(endpoint)` gives a word in that peer's heap.
+  void read_from_all(int first_pe, const std::function<Region(std::uint32_t endpoint)>& readable);
 
   /// Writes, inline writes and reads. With `has_atomics`, also each atomic at both widths.
-  void test_verbs(std::uint32_t pair, Region scratch, bool has_atomics);
+  void test_verbs(std::uint32_t endpoint, Region scratch, bool has_atomics);
 
  private:
-  void try_copies(std::uint32_t pair, Region scratch);
-  void try_atomic(std::uint32_t pair, Region scratch, AtomicOp op, unsigned width, bool matches);
-  void post(std::uint32_t pair, Wqe wqe);
-  void await(std::uint32_t pair, std::string_view what) const;
-  void run(std::uint32_t pair, const Wqe& wqe, std::string_view what);
+  void try_copies(std::uint32_t endpoint, Region scratch);
+  void try_atomic(std::uint32_t endpoint, Region scratch, AtomicOp op, unsigned width,
+                  bool matches);
+  void post(std::uint32_t endpoint, Wqe wqe);
+  void await(std::uint32_t endpoint, std::string_view what) const;
+  void run(std::uint32_t endpoint, const Wqe& wqe, std::string_view what);
   /// By a read through the NIC.
-  [[nodiscard]] Bytes fetch(std::uint32_t pair, Region remote, std::uint32_t bytes);
-  [[nodiscard]] Error failure(std::uint32_t pair, std::string_view what,
+  [[nodiscard]] Bytes fetch(std::uint32_t endpoint, Region remote, std::uint32_t bytes);
+  [[nodiscard]] Error failure(std::uint32_t endpoint, std::string_view what,
                               std::string_view how) const;
 
   const QueueSet& set_;
   Deadline deadline_;
   std::function<bool()> is_called_off_;
   std::function<std::string(int pe)> name_of_;
-  std::vector<std::uint32_t> posted_;  // WQEBBs, by pair
+  std::vector<std::uint16_t> posted_;  // WQEBBs, by pair, as the NIC counts them
 };
 
 }  // namespace warpshmem::ibgda

@@ -17,12 +17,14 @@
 #define WARPSHMEM_VERBS_FUNCTIONS(X)                                                               \
   X(ibv_get_device_list) X(ibv_free_device_list) X(ibv_open_device) X(ibv_close_device)            \
   X(ibv_query_device) X(ibv_query_port) X(_ibv_query_gid_ex) X(ibv_alloc_pd) X(ibv_dealloc_pd)     \
-  X(ibv_reg_mr_iova2) X(ibv_reg_dmabuf_mr) X(ibv_dereg_mr) X(ibv_create_ah) X(ibv_destroy_ah)
+  X(ibv_reg_mr_iova2) X(ibv_reg_dmabuf_mr) X(ibv_dereg_mr) X(ibv_create_ah) X(ibv_destroy_ah)     \
+  X(ibv_create_cq) X(ibv_destroy_cq) X(ibv_create_srq) X(ibv_destroy_srq) X(ibv_modify_qp)         \
+  X(ibv_destroy_qp)
 #define WARPSHMEM_MLX5_FUNCTIONS(X)                                                                \
   X(mlx5dv_is_supported) X(mlx5dv_open_device) X(mlx5dv_init_obj) X(mlx5dv_devx_general_cmd)       \
   X(mlx5dv_devx_obj_create) X(mlx5dv_devx_obj_modify) X(mlx5dv_devx_obj_destroy)                   \
   X(mlx5dv_devx_umem_reg_ex) X(mlx5dv_devx_umem_dereg) X(mlx5dv_devx_alloc_uar)                    \
-  X(mlx5dv_devx_free_uar) X(mlx5dv_devx_query_eqn)
+  X(mlx5dv_devx_free_uar) X(mlx5dv_devx_query_eqn) X(mlx5dv_create_qp)
 // clang-format on
 
 namespace warpshmem::ibgda {

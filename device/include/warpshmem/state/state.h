@@ -8,7 +8,7 @@
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
-constexpr uint32_t kDeviceLayoutVersion = 9;
+constexpr uint32_t kDeviceLayoutVersion = 10;
 
 enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
 
@@ -69,18 +69,17 @@ struct Activity;
 struct IbgdaQueues {
   uint32_t pairs_per_pe = 0;            ///< a multiple of `rails`, or 0 in a job without IBGDA
   uint32_t rails = 0;                   ///< a power of two
-  ibgda::QueuePair* pairs = nullptr;    ///< `pairs_per_pe` for each PE
+  ibgda::QueuePair* pairs = nullptr;    ///< `pairs_per_pe` for each PE, or the DC initiators
   char* rings = nullptr;                ///< `depth` WQEBBs for each pair
   ibgda::StatusPage* status = nullptr;  ///< one for each pair
   ibgda::Activity* activity = nullptr;
   const uint64_t* chunks = nullptr;
   char* staging = nullptr;
   uint32_t* bounce_locks = nullptr;
-  // These three are powers of two.
-  uint32_t depth = 0;
-  uint32_t bounce_groups = 0;
-  uint32_t slot_bytes = 0;
-  uint8_t activity_shift = 0;           ///< 2 to this power pairs share a bit of `activity`
+  uint32_t pair_mask = ~0U;             ///< the bits of an endpoint's index that give its pair
+  uint32_t depth = 0;                   ///< a power of two
+  uint32_t address_wqebbs = 0;          ///< what a WQE's address vector adds: 1 with DC, else 0
+  uint8_t activity_shift = 0;           ///< 2 to this power endpoints share a bit of `activity`
   bool has_big_endian_replies = false;  ///< to 8-byte atomics
   bool can_read_heap = false;           ///< whether a host thread can, by loads
   AbortFlag* abort_flag = nullptr;      ///< the job's

@@ -4,7 +4,7 @@
 // A peer has several queue pairs. A block keeps to one, and so does a host thread or a channel. On
 // one queue pair a read or an atomic runs after the writes before it, and an atomic after the
 // atomics. Writes land in any order, since adaptive routing lets their packets pass each other, so
-// a signal is always an atomic.
+// a signal is always an atomic. With DC, these pairs are endpoints that share a few initiators.
 #pragma once
 
 #include "../copy/partial.h"
@@ -54,8 +54,8 @@ class Ibgda {
   WARPSHMEM_INLINE void get_strided(GroupPlace group, const StridedWords& words) const {
     WARPSHMEM_NO_UNROLL
     for (size_t i = group.rank(); i < words.count(); i += group.size()) {
-      get(Thread{}, words.to(i), words.from(i), words.width(),
-          ibgda::completion_of(i + group.size() >= words.count()));
+      here().get(Thread{}, words.to(i), words.from(i), words.width(),
+                 ibgda::completion_of(i + group.size() >= words.count()));
     }
   }
 
@@ -140,6 +140,11 @@ class Ibgda {
 
   [[nodiscard]] WARPSHMEM_INLINE const IbgdaQueues& queues() const { return state_.ibgda; }
 
+  /// As Router::here(), for the body of a loop.
+  [[nodiscard]] WARPSHMEM_INLINE Ibgda here() const {
+    return {(&state_)[zero_here()], target_, is_mapped_};
+  }
+
   [[nodiscard]] WARPSHMEM_INLINE uint32_t own_qp() const {
     if (target_.channel != NVSHMEMX_QP_ANY) {
       return static_cast<uint32_t>(target_.channel) % queues().pairs_per_pe;
@@ -175,7 +180,7 @@ class Ibgda {
                                       bool waits = false) const {
     const Completion completion = ibgda::completion_of(fetches || waits);
     const ibgda::SendQueue send_queue = queue(qp);
-    const unsigned wqebbs = MayBeAtomic ? wqe.wqebbs() : 1;
+    const unsigned wqebbs = MayBeAtomic ? wqe.wqebbs(send_queue.address_wqebbs()) : 1;
     const CoalescedGroup lanes =
         send_queue.coalesce(wqebbs, fetches ? kWithBounce : static_cast<unsigned>(completion));
     const ibgda::BounceSlots bounce(queues(), lanes, fetches);
@@ -216,9 +221,9 @@ class Ibgda {
   /// wait for their slots' requests. Pieces end at remote multiples of a slot, as every chunk does.
   WARPSHMEM_INLINE void move_by_bounce(GroupPlace group, Verb verb, const void* there, void* here,
                                        size_t bytes, bool is_inline) const {
+    constexpr uint32_t kSlot = ibgda::BounceSlots::shape().slot_bytes;
     const auto room_at = [&](uint64_t offset) {
-      const uint32_t slot = no_hoist(queues().slot_bytes);
-      return slot - (static_cast<uint32_t>(offset) & (slot - 1));
+      return kSlot - static_cast<uint32_t>(offset) % kSlot;
     };
     uint64_t far = offset_of(there);
     char* near = static_cast<char*>(here);
@@ -231,9 +236,9 @@ class Ibgda {
     const auto piece = [&] {
       return static_cast<uint32_t>(smaller<ptrdiff_t>(room_at(far), left));
     };
-    skip(group.rank() == 0 ? 0 : room_at(far) + (group.rank() - 1) * queues().slot_bytes);
+    skip(group.rank() == 0 ? 0 : room_at(far) + (group.rank() - 1) * kSlot);
     WARPSHMEM_NO_UNROLL
-    for (; left > 0; skip(room_at(far) + (group.size() - 1) * queues().slot_bytes)) {
+    for (; left > 0; skip(room_at(far) + (group.size() - 1) * kSlot)) {
       const ibgda::SendQueue send_queue = queue(own_qp());
       const CoalescedGroup lanes = send_queue.coalesce(1, is_inline ? kWithoutWait : kWithBounce);
       const ibgda::BounceSlots bounce(queues(), lanes, !is_inline);

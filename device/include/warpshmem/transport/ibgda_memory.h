@@ -46,7 +46,15 @@ WARPSHMEM_INLINE const BufferTable& buffer_table(const IbgdaQueues& queues) {
 /// first group of slots is never handed out: it takes the replies that nobody wants.
 class BounceSlots {
  public:
-  static constexpr unsigned kGpuSlots = 32;
+  struct Shape {
+    uint32_t groups;
+    uint32_t slots_in_group;
+    uint32_t slot_bytes;  ///< a power of two
+  };
+  /// Kernels have many threads that each copy slowly, and the host few that copy fast.
+  static WARPSHMEM_INLINE constexpr Shape shape(bool of_host = kOnHost) {
+    return of_host ? Shape{16, 1, 128 << 10} : Shape{256, 32, 512};
+  }
 
   /// Waits for a free one, unless it is not `needed`.
   WARPSHMEM_INLINE BounceSlots(const IbgdaQueues& queues, const CoalescedGroup& lanes, bool needed)
@@ -55,7 +63,7 @@ class BounceSlots {
     if (lanes.is_first()) {
       index_ = arbitrary_number();
       const auto takes_next = [&] {
-        index_ = (index_ + 1) & (queues.bounce_groups - 1);
+        index_ = (index_ + 1) % shape().groups;
         return exchange(queues.bounce_locks[index_], 1U) == 0;
       };
       const auto pause = [](Backoff& backoff) { backoff.pause_behind(kPause); };
@@ -66,7 +74,7 @@ class BounceSlots {
 
   /// Of the caller's slot, in the staging area.
   [[nodiscard]] WARPSHMEM_INLINE uint32_t offset() const {
-    return (index_ * (kOnHost ? 1 : kGpuSlots) + lanes_.place()) * queues_.slot_bytes;
+    return (index_ * shape().slots_in_group + lanes_.place()) * shape().slot_bytes;
   }
   [[nodiscard]] WARPSHMEM_INLINE char* slot() const { return queues_.staging + offset(); }
 

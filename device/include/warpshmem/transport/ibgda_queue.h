@@ -8,6 +8,10 @@
 // A write or an atomic completes when the target's NIC has it, which may be before its memory has.
 // A read runs after all earlier requests of its pair, and pushes their stores ahead of it over the
 // PCI bus. So a queue is drained only once a read at its end has completed.
+//
+// Posters name an endpoint, which is one of the ordered paths to a PE. A reliably connected (RC)
+// pair serves one endpoint. A DC initiator serves many, and each of those always takes the same
+// initiator. A read flushes only its own target, so there each endpoint is drained by itself.
 #pragma once
 
 #include "../operations/requests.h"
@@ -24,7 +28,7 @@ struct alignas(128) QueuePair {
   uint64_t* doorbell;  ///< the NIC's register, or a word that a CPU thread relays to it
   uint32_t number;
   uint32_t staging_key;
-  uint32_t flush_key;  ///< for the start of the peer's heap
+  uint32_t flush_key;  ///< for the start of an RC peer's heap
 
   alignas(32) uint32_t reserved;
   alignas(32) uint32_t progress;  ///< twice `done`, plus 1 while a thread is bringing it up to date
@@ -45,8 +49,8 @@ struct alignas(4096) StatusPage {
   alignas(128) uint32_t completion_records[2];
 };
 
-/// Which queue pairs have had requests since the last quiet, as a tree of bits. It lets a quiet
-/// pass over the idle ones.
+/// Which endpoints have had requests since the last quiet, as a tree of bits. It lets a quiet pass
+/// over the idle ones.
 struct alignas(128) Activity {
   static constexpr unsigned kLeaves = 32;
   static constexpr unsigned kBits = 64 * kLeaves;
@@ -56,6 +60,18 @@ struct alignas(128) Activity {
   alignas(128) uint64_t leaves[kLeaves];
 };
 
+/// One DC target of a peer.
+struct alignas(64) DcAddress {
+  Vector address_vector[kAddressVectorBytes / 16];
+  uint32_t flush_key;  ///< for the start of the peer's heap
+};
+
+/// With DC, an array of these follows the Activity.
+struct DcEndpoint {
+  uint32_t is_unflushed;  ///< posters set it, and only a sweep clears it
+  uint32_t address;       ///< the distance in bytes from the Activity to its DcAddress
+};
+
 /// The last word of a completion entry.
 struct CompletionTail {
   uint32_t bits;
@@ -63,9 +79,10 @@ struct CompletionTail {
   [[nodiscard]] WARPSHMEM_INLINE unsigned opcode() const { return bits >> 28; }
   [[nodiscard]] WARPSHMEM_INLINE bool is_success() const { return opcode() == 0; }
   [[nodiscard]] WARPSHMEM_INLINE bool is_error() const { return opcode() != 0 && opcode() != 15; }
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t wqe_index() const { return big_endian(bits) >> 16; }
   /// How many WQEBBs it shows to be done beyond `done`, a count that was known before it was read.
-  [[nodiscard]] WARPSHMEM_INLINE uint32_t news_since(uint32_t done) const {
-    return is_success() ? ((big_endian(bits) >> 16) + 1 - done) & 0xffff : 0;
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t news_since(uint32_t done, uint32_t address_wqebbs) const {
+    return is_success() ? (wqe_index() + address_wqebbs + 1 - done) & 0xffff : 0;
   }
 };
 
@@ -78,30 +95,36 @@ struct LoneThread {
   static WARPSHMEM_INLINE uint64_t from_first(uint64_t value) { return value; }
 };
 
+/// The queue of one endpoint. That of a PE's `n`th has the index `pe * pairs_per_pe + n`.
 class SendQueue {
  public:
   WARPSHMEM_INLINE SendQueue(const IbgdaQueues& queues, uint32_t index)
       : queues_(queues), index_(index) {}
 
-  [[nodiscard]] WARPSHMEM_INLINE QueuePair& pair() const { return queues_.pairs[no_hoist(index_)]; }
+  [[nodiscard]] WARPSHMEM_INLINE QueuePair& pair() const { return here().pairs[pair_index()]; }
+
+  /// Of a WQE that is no atomic.
+  [[nodiscard]] WARPSHMEM_INLINE unsigned plain_wqebbs() const { return 1 + address_wqebbs(); }
+  [[nodiscard]] WARPSHMEM_INLINE unsigned address_wqebbs() const { return here().address_wqebbs; }
 
   /// The threads of this warp that can post together. They pass the same arguments, and are few
   /// enough to leave a quarter of the ring to others.
   [[nodiscard]] WARPSHMEM_INLINE CoalescedGroup coalesce(unsigned wqebbs_each,
                                                          unsigned mode) const {
-    const unsigned part = CoalescedGroup::own_number() * 4 & (0 - queues_.depth);
-    return CoalescedGroup::alike(uint64_t{index_} << 32 | mode << 10 | wqebbs_each << 8 | part);
+    const unsigned part = CoalescedGroup::own_number() * 4 * plain_wqebbs() & (0 - queues_.depth);
+    return CoalescedGroup::alike(uint64_t{index_} << 32 | mode << 11 | wqebbs_each << 8 | part);
   }
 
   /// Posts the Wqe that `describe()` gives in each lane, behind all that was posted before.
   /// Unless it is deferred, the NIC gets to hear of it with no further call. With `Marks`, the
-  /// next quiet drains the queue.
+  /// next quiet drains the queue, and without, the NIC has heard of it on return. `atomic_wqebbs`
+  /// counts only if it `MayBeAtomic`. Gives the end of the WQEBBs.
   template <bool MayBeAtomic, bool Marks = true, class Coalesced, class Describe>
-  WARPSHMEM_INLINE void post(const Coalesced& lanes, unsigned wqebbs_each, Completion completion,
-                             Describe describe) const {
+  WARPSHMEM_INLINE uint32_t post(const Coalesced& lanes, unsigned atomic_wqebbs,
+                                 Completion completion, Describe describe) const {
     const bool waits = completion == Completion::blocking;
-    const auto wqebbs = [&] { return lanes.count() * wqebbs_each; };
-    const uint32_t number = pair().number;
+    const auto wqebbs_each = [&] { return MayBeAtomic ? atomic_wqebbs : plain_wqebbs(); };
+    const auto wqebbs = [&] { return lanes.count() * wqebbs_each(); };
     uint32_t first = 0;
     bool is_alone = false;
     if (lanes.is_first()) {
@@ -112,47 +135,70 @@ class SendQueue {
       const uint32_t progress = load_acquire(shared.progress);
       is_alone = ready == first;
       await(first + wqebbs() - queues_.depth, progress);
-      if (Marks) mark(&queues_.activity->leaves[bit() / 64], bit() % 64);
+      if (Marks) mark_leaf();
     }
     lanes.sync();
     first = static_cast<uint32_t>(lanes.from_first(first));
+    const bool gives_up =
+        can_give_up(queues_.abort_flag) && lanes.from_first(has_given_up(queues_.abort_flag)) != 0;
+    // This comes first, while the Wqe takes no registers.
+    if (is_dc() && !gives_up) {
+      WARPSHMEM_NO_UNROLL
+      for (unsigned wqebb = 0; wqebb < (MayBeAtomic ? atomic_wqebbs : 2); wqebb += 2) {
+        writer(0).write_address(first + lanes.place() * wqebbs_each() + wqebb,
+                                dc_address().address_vector);
+      }
+    }
+    const uint32_t number = pair().number;
     const Wqe wqe = describe();
-    if (can_give_up(queues_.abort_flag) && lanes.from_first(has_given_up(queues_.abort_flag)) != 0)
-      return;
-    writer(number).write<MayBeAtomic>(first + lanes.place() * wqebbs_each, wqe,
+    if (gives_up) return first;
+    writer(number).write<MayBeAtomic>(first + lanes.place() * wqebbs_each(), wqe,
                                       lanes.place() + 1 == lanes.count());
     lanes.sync();
     if (lanes.is_first()) {
       device_fence();  // for the payloads and the WQEs of all lanes, and the leaf's bit
-      if (Marks) mark(&queues_.activity->root, bit() / 64);
+      if (Marks) mark(&here().activity->root, bit() / 64);
       const bool is_due = (is_alone || await_turn(first, wqebbs()));
-      if (waits || (is_due && !(completion == Completion::deferred && defer(first, wqebbs())))) {
+      if (waits || !Marks ||
+          (is_due && !(completion == Completion::deferred && defer(first, wqebbs())))) {
         ring(first + wqebbs());
       }
       increase(pair().ready, wqebbs());
       if (waits) await(first + wqebbs());
     }
     lanes.sync();
+    return first + wqebbs();
   }
 
   /// The same for one thread.
   WARPSHMEM_INLINE void post(const Wqe& wqe, bool waits) const {
-    post<true>(coalesce(wqe.wqebbs(), static_cast<unsigned>(completion_of(waits))), wqe.wqebbs(),
+    const unsigned wqebbs = wqe.wqebbs(address_wqebbs());
+    post<true>(coalesce(wqebbs, static_cast<unsigned>(completion_of(waits))), wqebbs,
                completion_of(waits), [&] { return wqe; });
   }
 
   /// Brings every request that has its WQEBBs by now to its target's memory. Unless it `waits`, it
-  /// only starts that.
+  /// only starts that. A DC endpoint that is not marked may have a sweep's read still to come, so
+  /// only that sweep can skip it.
+  template <bool Sweeps = false>
   WARPSHMEM_INLINE void drain(bool waits = true) const {
-    const uint32_t ready = load_acquire(pair().ready);
-    if (ready == load_relaxed(pair().reserved) &&
-        writer(pair().number).is_empty_or_ends_with_read(ready)) {
-      if (waits) await(ready);
-      return;
+    uint32_t end = 0;
+    bool has_its_read = false;
+    if (!is_dc()) {
+      const uint32_t ready = end = load_acquire(pair().ready);
+      has_its_read = ready == load_relaxed(pair().reserved) &&
+                     writer(pair().number).is_empty_or_ends_with_read(ready);
+    } else if (Sweeps) {
+      end = load_relaxed(pair().rung);
+      has_its_read = exchange(dc_endpoint().is_unflushed, 0U) == 0;
     }
-    post<false, false>(LoneThread{}, 1, completion_of(waits), [&] {
-      return Wqe{Wqe::Verb::read, {0, pair().flush_key}, 8, {}, {0, pair().staging_key}};
-    });
+    if (!has_its_read) {
+      end = post<false, false>(LoneThread{}, 1, Completion::at_quiet, [&] {
+        const uint32_t key = is_dc() ? dc_address().flush_key : pair().flush_key;
+        return Wqe{Wqe::Verb::read, {0, key}, 8, {}, {0, pair().staging_key}};
+      });
+    }
+    if (waits) await(end);
   }
 
   /// Only a poster may ring, so this posts the read that the next drain would need anyway. If the
@@ -161,7 +207,7 @@ class SendQueue {
     if (load_relaxed(pair().rung) != load_relaxed(pair().reserved)) drain(false);
   }
 
-  /// Drains all queue pairs. One thread at a time sweeps, for all that came before it began.
+  /// Drains all endpoints. One thread at a time sweeps, for all that came before it began.
   static WARPSHMEM_INLINE void drain_all(const IbgdaQueues& queues) {
     constexpr uint64_t kStep = uint64_t{1} << 32;
     uint64_t* const root = &queues.activity->root;
@@ -192,14 +238,32 @@ class SendQueue {
   static constexpr unsigned kTurnsPerRing = 16;
 
   [[nodiscard]] WARPSHMEM_INLINE WqeWriter writer(uint32_t number) const {
-    return {queues_.rings + size_t{no_hoist(index_)} * queues_.depth * kWqebbBytes, queues_.depth,
-            number};
+    return {here().rings + size_t{pair_index()} * queues_.depth * kWqebbBytes, queues_.depth,
+            number, address_wqebbs()};
   }
-  [[nodiscard]] WARPSHMEM_INLINE uint32_t bit() const {
-    return no_hoist(index_) >> queues_.activity_shift;
+  /// What is read through this is read again at each use, and keeps no register in between.
+  [[nodiscard]] WARPSHMEM_INLINE const IbgdaQueues& here() const { return (&queues_)[zero_here()]; }
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t pair_index() const {
+    return no_hoist(index_) & here().pair_mask;
   }
+  [[nodiscard]] WARPSHMEM_INLINE bool is_dc() const { return address_wqebbs() != 0; }
+  [[nodiscard]] WARPSHMEM_INLINE DcEndpoint& dc_endpoint() const {
+    return reinterpret_cast<DcEndpoint*>(queues_.activity + 1)[index_ + zero_here()];
+  }
+  [[nodiscard]] WARPSHMEM_INLINE const DcAddress& dc_address() const {
+    return *reinterpret_cast<const DcAddress*>(reinterpret_cast<const char*>(queues_.activity) +
+                                               dc_endpoint().address);
+  }
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t bit() const { return index_ >> here().activity_shift; }
   static WARPSHMEM_INLINE void mark(uint64_t* word, unsigned bit) {
     set_bits(*word, uint64_t{1} << bit);
+  }
+
+  /// A sweep that takes the leaf's bit must find the endpoint unflushed. So the bit depends on the
+  /// exchange, by a term that is always 0.
+  WARPSHMEM_INLINE void mark_leaf() const {
+    const uint32_t zero = is_dc() ? exchange(dc_endpoint().is_unflushed, 1U) / 2 : 0;
+    mark(&here().activity->leaves[bit() / 64], bit() % 64 + zero);
   }
 
   /// Visits the leaves twice and waits only the second time, so that the round trips overlap.
@@ -215,7 +279,7 @@ class SendQueue {
         uint32_t index = (leaf * 64 + lowest_bit(bits)) << queues.activity_shift;
         WARPSHMEM_NO_UNROLL
         do {
-          SendQueue(queues, index).drain(waits);
+          SendQueue(queues, index).drain<true>(waits);
         } while ((++index & ((1U << queues.activity_shift) - 1)) != 0);
       }
     }
@@ -250,7 +314,7 @@ class SendQueue {
 
   WARPSHMEM_INLINE void ring(uint32_t end) const {
     if (has_given_up(queues_.abort_flag)) return;  // earlier WQEs may be unwritten
-    store_after_fence(&queues_.status[no_hoist(index_)].records[1], record_for(end), 4);
+    store_after_fence(&here().status[pair_index()].records[1], record_for(end), 4);
     QueuePair& shared = pair();
     store_relaxed(&shared.rung, end, 4);
     uint64_t* const doorbell = shared.doorbell;
@@ -270,8 +334,8 @@ class SendQueue {
     spin_until(queues_.abort_flag, is_done, [&](Backoff& backoff) {
       uint32_t news = 0;
       if (seen % 2 == 0 && compare_exchange(pair().progress, seen, seen + 1)) {
-        const CompletionTail tail = {load_acquire(queues_.status[no_hoist(index_)].completion[15])};
-        news = tail.news_since(seen / 2);
+        const CompletionTail tail = {load_acquire(here().status[pair_index()].completion[15])};
+        news = tail.news_since(seen / 2, address_wqebbs());
         if (news != 0) device_fence();  // pairs with the acquires of `progress`
         store_after_fence(&pair().progress, seen + 2 * news, 4);
       }

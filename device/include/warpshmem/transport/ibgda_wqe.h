@@ -1,6 +1,8 @@
 // One request to an mlx5 NIC, and its encoding as a work queue entry (WQE).
 //
-// A WQE starts on a 64-byte basic block (WQEBB), and is a list of big-endian 16-byte segments.
+// A WQE starts on a 64-byte basic block (WQEBB), and is a list of big-endian 16-byte segments. On a
+// dynamically connected (DC) pair, the target's address vector fills the first WQEBB behind the
+// control segment, and all the other segments lie in a second one.
 #pragma once
 
 #include "../primitives/atomic.h"
@@ -9,8 +11,7 @@
 namespace warpshmem::ibgda {
 
 constexpr unsigned kWqebbBytes = 64;
-/// The most WQEBBs that one Wqe takes.
-constexpr unsigned kMostWqebbs = 3;
+constexpr unsigned kAddressVectorBytes = 48;
 
 /// Memory as the NIC names it. Regions are registered so that a heap's addresses are its offsets.
 struct Region {
@@ -31,13 +32,13 @@ struct Wqe {
   /// at.
   bool flushes = false;
 
-  /// Whether the WQE runs into a second WQEBB. A completion names only a WQE's first WQEBB, so such
-  /// a one is followed by a NOP, unless it flushes.
+  /// Whether an RC WQE runs into a second WQEBB. A completion names only a WQE's first WQEBB, so
+  /// such a one is followed by a NOP, unless it flushes. DC WQEs all have the same length.
   [[nodiscard]] WARPSHMEM_INLINE bool is_long() const {
     return verb == Verb::atomic && bytes == 8 && replaces_bits() && op != AtomicOp::compare_swap;
   }
-  [[nodiscard]] WARPSHMEM_INLINE unsigned wqebbs() const {
-    return is_long() ? kMostWqebbs : flushes ? 2 : 1;
+  [[nodiscard]] WARPSHMEM_INLINE unsigned wqebbs(unsigned address_wqebbs) const {
+    return is_long() && address_wqebbs == 0 ? 3 : (flushes ? 2 : 1) << address_wqebbs;
   }
 
   /// Whether an atomic is a compare-and-swap to the NIC. The others are additions.
@@ -65,10 +66,12 @@ WARPSHMEM_INLINE uint32_t end_in(uint64_t doorbell) {
 /// Writes WQEs into the ring of one queue pair.
 class WqeWriter {
  public:
-  WARPSHMEM_INLINE WqeWriter(char* ring, uint32_t depth, uint32_t pair_number)
-      : ring_(ring), depth_(depth), pair_number_(pair_number) {}
+  WARPSHMEM_INLINE WqeWriter(char* ring, uint32_t depth, uint32_t pair_number,
+                             uint32_t address_wqebbs)
+      : ring_(ring), depth_(depth), pair_number_(pair_number), address_wqebbs_(address_wqebbs) {}
 
-  /// Fills `wqe.wqebbs()` WQEBBs from `index` on. With `reports`, the NIC tells when they are done.
+  /// Fills `wqe.wqebbs()` WQEBBs from `index` on, but for their address vectors. With `reports`,
+  /// the NIC tells when they are done.
   /// A caller that knows it to be no atomic says so, which spares the compiler their encodings.
   template <bool MayBeAtomic = true>
   WARPSHMEM_INLINE void write(uint32_t index, const Wqe& wqe, bool reports) const {
@@ -77,23 +80,34 @@ class WqeWriter {
     unsigned last = 0;
     if constexpr (MayBeAtomic) {
       if (wqe.verb == Wqe::Verb::atomic) body = wqe.bytes == 4 ? atomic_32(wqe) : atomic_64(wqe);
-      last = wqe.wqebbs() - 1;
+      last = wqe.wqebbs(address_wqebbs_) - 1 - address_wqebbs_;
     }
     const uint32_t flags = reports ? kReport : 0;
 
     char* const first = wqebb(index);
     store_pair_relaxed(first, control(index, body.opcode, body.segments, last != 0 ? 0 : flags));
-    store_pair_relaxed(first + 16, {big_endian(wqe.remote.address), wqe.remote.key});
-    store_pair_relaxed(first + 32, body.third);
-    if (body.segments > 3) store_pair_relaxed(first + 48, body.fourth);
+    char* const rest = first + gap();
+    store_pair_relaxed(rest + 16, {big_endian(wqe.remote.address), wqe.remote.key});
+    store_pair_relaxed(rest + 32, body.third);
+    if (body.segments > 3) store_pair_relaxed(rest + 48, body.fourth);
+    if (!MayBeAtomic) return;
+    if (body.segments > 4) store_pair_relaxed(wqebb(index + 1) + gap(), data_segment(wqe));
     if (last == 0) return;
-    if (last == 2) store_pair_relaxed(wqebb(index + 1), data_segment(wqe));
     char* const trailer = wqebb(index + last);
     store_pair_relaxed(
         trailer, control(index + last, wqe.flushes ? kRead : kNop, wqe.flushes ? 3 : 1, flags));
     if (!wqe.flushes) return;
-    store_pair_relaxed(trailer + 16, {big_endian(wqe.remote.address), wqe.remote.key});
-    store_pair_relaxed(trailer + 32, {data_segment(wqe).low, 0});
+    store_pair_relaxed(trailer + gap() + 16, {big_endian(wqe.remote.address), wqe.remote.key});
+    store_pair_relaxed(trailer + gap() + 32, {data_segment(wqe).low, 0});
+  }
+
+  /// Completes the DC WQE at `index`, which is even, so that the WQE does not wrap.
+  WARPSHMEM_INLINE void write_address(uint32_t index, const Vector* address_vector) const {
+    char* const to = wqebb(index) + 16;
+    WARPSHMEM_NO_UNROLL
+    for (unsigned part = 0; part < kAddressVectorBytes / 16; ++part) {
+      store_pair_relaxed(to + 16 * part, address_vector[part]);
+    }
   }
 
   /// Whether the WQEs before WQEBB `end`, which are all written, are none or end with a read. A
@@ -136,7 +150,13 @@ class WqeWriter {
 
   [[nodiscard]] WARPSHMEM_INLINE Vector control(uint32_t index, uint32_t opcode, uint32_t segments,
                                                 uint32_t flags) const {
-    return {fields(opcode | (index & 0xffff) << 8, pair_number_ << 8 | segments), flags << 24};
+    return {fields(opcode | (index & 0xffff) << 8, pair_number_ << 8 | (segments + gap() / 16)),
+            flags << 24};
+  }
+
+  /// The bytes between a control segment and the segment that follows it on an RC pair.
+  [[nodiscard]] WARPSHMEM_INLINE uint32_t gap() const {
+    return address_wqebbs_ * kAddressVectorBytes;
   }
 
   static WARPSHMEM_INLINE Vector data_segment(const Wqe& wqe) {
@@ -191,6 +211,7 @@ class WqeWriter {
   char* ring_;
   uint32_t depth_;
   uint32_t pair_number_;
+  uint32_t address_wqebbs_;
 };
 
 }  // namespace warpshmem::ibgda
