@@ -25,7 +25,10 @@ endfunction()
 # plant(NAME FILE SOUND BROKEN SYMPTOM [dc]): the test fails if FILE no longer has the text SOUND,
 # since the run is then sound.
 function(plant name file sound broken symptom)
-  set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted${ARGN}/${name})
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted/${name})
+  if(ARGN STREQUAL dc)
+    set(folder ${CMAKE_CURRENT_BINARY_DIR}/planted_dc/${name})
+  endif()
   foreach(original IN LISTS originals)
     file(READ ${original} text)
     if(original STREQUAL file)
@@ -53,7 +56,7 @@ endfunction()
 
 plant(nothing "" "" "" "^sound\n$")
 plant(byte_order ${wqe} "big_endian(wqe.remote.address)" "wqe.remote.address" "nic-model: rkey")
-plant(no_slot_wait ${queue} "await(first + wqebbs() - queues_.depth, progress);" ""
+plant(no_slot_wait ${queue} "await(first + wqebbs() - here().depth, progress);" ""
   "nic-model: (ring-overrun|wqe)")
 # It stays in the ring: what a write past the end does would depend on the next mapping.
 plant(ring_wrap ${wqe} "wqebb(index + 1)" "(wqebb(index + 1) == ring_ ? first : first + 64)"

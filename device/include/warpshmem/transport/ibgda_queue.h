@@ -111,7 +111,7 @@ class SendQueue {
   /// enough to leave a quarter of the ring to others.
   [[nodiscard]] WARPSHMEM_INLINE CoalescedGroup coalesce(unsigned wqebbs_each,
                                                          unsigned mode) const {
-    const unsigned part = CoalescedGroup::own_number() * 4 * plain_wqebbs() & (0 - queues_.depth);
+    const unsigned part = CoalescedGroup::own_number() * 4 * plain_wqebbs() & (0 - here().depth);
     return CoalescedGroup::alike(uint64_t{index_} << 32 | mode << 11 | wqebbs_each << 8 | part);
   }
 
@@ -134,7 +134,7 @@ class SendQueue {
       const uint32_t ready = kOnHost ? load_acquire(shared.ready) : load_relaxed(shared.ready);
       const uint32_t progress = load_acquire(shared.progress);
       is_alone = ready == first;
-      await(first + wqebbs() - queues_.depth, progress);
+      await(first + wqebbs() - here().depth, progress);
       if (Marks) mark_leaf();
     }
     lanes.sync();
@@ -238,8 +238,8 @@ class SendQueue {
   static constexpr unsigned kTurnsPerRing = 16;
 
   [[nodiscard]] WARPSHMEM_INLINE WqeWriter writer(uint32_t number) const {
-    return {here().rings + size_t{pair_index()} * queues_.depth * kWqebbBytes, queues_.depth,
-            number, address_wqebbs()};
+    return {here().rings + size_t{pair_index()} * here().depth * kWqebbBytes, here().depth, number,
+            address_wqebbs()};
   }
   /// What is read through this is read again at each use, and keeps no register in between.
   [[nodiscard]] WARPSHMEM_INLINE const IbgdaQueues& here() const { return (&queues_)[zero_here()]; }
@@ -298,8 +298,7 @@ class SendQueue {
   }
 
   [[nodiscard]] WARPSHMEM_INLINE bool ends_batch(uint32_t first, unsigned wqebbs) const {
-    return (first ^ (first + wqebbs)) >=
-           smaller(no_hoist(queues_.depth) / 4, kTurnsPerRing * wqebbs);
+    return (first ^ (first + wqebbs)) >= smaller(here().depth / 4, kTurnsPerRing * wqebbs);
   }
 
   /// Tells whether the poster whose turn it is may leave its WQEBBs unrung. It may not if the one
