@@ -7,7 +7,6 @@
 #include "core/collectives/work.h"
 #include "warpshmem/collectives/direct.h"
 #include "warpshmem/collectives/stripes.h"
-#include "warpshmem/primitives/launch.h"
 
 namespace warpshmem {
 
@@ -66,7 +65,6 @@ class BulkProgram {
     }
     bool are_alike = true;
     if (cursor.stage == Stage::opening) {
-      let_next_kernel_start();  // every peer has reached this stripe
       are_alike = !member_.group.any(news == kBuffersDiffer);
       const bool is_staged =
           are_alike ? is_out_of_reach(work_.buffers) : has_buffer_out_of_reach(cursor);

@@ -2,9 +2,13 @@
 // These programs also have inspect(cursor), which a thread calls now and then while it waits.
 //
 // Blocks that wait for a peer hold their SMs, and so could keep from the GPU the very kernel that
-// the peer is waiting for. So a block that has waited too long parks its stripe and leaves, and the
-// last block to leave adopts the parked stripes. One block on each PE is then enough for any call
-// to end.
+// the peer is waiting for. So a block that has waited too long parks its stripe and leaves, and one
+// block adopts the parked stripes when the others have left. One block on each PE is then enough
+// for any call to end.
+//
+// The stream's next kernel may start once each block has let it or has left, and its blocks hold
+// SMs too. So while a peer has not reached some stripe, a block that has not let it must stay. The
+// first such block to be done after all have started is the adopter, and else the last to leave.
 #pragma once
 
 #include "warpshmem/collectives/stripes.h"
@@ -19,6 +23,13 @@ struct Crew {
   unsigned groups = 1;
 };
 
+/// TeamState::roll counts what the groups of a call have done, in a byte for each of these.
+enum class Roll : uint32_t { started = 1, parked = 1 << 8, left = 1 << 16, offered = 1 << 24 };
+
+WARPSHMEM_INLINE unsigned count_of(Roll what, uint32_t roll) {
+  return roll / static_cast<uint32_t>(what) % 256;
+}
+
 template <class Member, class Program>
 class CrewMember {
  public:
@@ -28,9 +39,12 @@ class CrewMember {
       : member_(member), program_(program), groups_(crew.groups), stripe_(crew.index) {}
 
   /// Each of the call's `stripes` starts at `begin(stripe)`. One of several groups leaves its own
-  /// after it has waited for `patience` clock_ticks().
-  template <class Begin>
-  WARPSHMEM_INLINE void play(unsigned stripes, uint32_t patience, Begin begin) {
+  /// after it has waited for `patience` clock_ticks(). One thread calls `let_next_start()` when the
+  /// stripe's first wait has ended, unless the group may be needed as the adopter.
+  template <class Begin, class Let>
+  WARPSHMEM_INLINE void play(unsigned stripes, uint32_t patience, Begin begin, Let let_next_start) {
+    // Nothing reads the answer before the first wait has ended, so its latency is hidden.
+    if (groups_ > 1 && member_.group.rank() == 0) roll_ = enter(Roll::started);
     cursor_ = begin(stripe_);
     if (kOnHost && groups_ != stripes) {
       // A CPU thread starts with them all.
@@ -41,6 +55,11 @@ class CrewMember {
     while (true) {
       const bool is_ready = await(groups_ > 1 ? patience : kEndless);
       if (member_.is_aborted()) return;
+      if (is_ready && member_.group.rank() == 0 && !has_let_ &&
+          count_of(Roll::parked, roll_) == 0) {
+        let_next_start();
+        has_let_ = true;
+      }
       if (is_ready && program_.step(cursor_, news_)) {
         program_.publish(cursor_);
         continue;
@@ -84,25 +103,44 @@ class CrewMember {
     return is_ready;
   }
 
-  /// Gives the stripes that this group is to adopt. The count of departures has those that have
-  /// parked in its upper half.
-  WARPSHMEM_INLINE uint64_t leave(bool parks) const {
+  /// Gives the roll with this entry in it.
+  WARPSHMEM_INLINE uint32_t enter(Roll what, uint32_t more = 0) const {
+    const uint32_t entry = static_cast<uint32_t>(what) + more;
+    return fetch_add(member_.team.roll, entry) + entry;
+  }
+
+  /// One thread's part of leave(). True if its group is the adopter, and the others have left.
+  WARPSHMEM_INLINE bool sign_off(bool parks) {
     TeamState& team = member_.team;
-    bool adopts = false;
-    if (member_.group.rank() == 0) {
-      if (parks) {
-        save_cursor(member_, stripe_, cursor_);
-        team.stripes[stripe_].is_parked = 1;
-        release_fence();  // pairs with the one below
-      }
-      const uint64_t own = uint64_t{parks} << 32 | 1;
-      const uint64_t count = fetch_add(team.departures, own) + own;
-      const bool is_last = static_cast<uint32_t>(count) == groups_;
-      if (is_last) store_relaxed(&team.departures, 0, 8);
-      adopts = is_last && count >> 32 != 0;
-      if (adopts) release_fence();
+    if (parks) {
+      save_cursor(member_, stripe_, cursor_);
+      team.stripes[stripe_].is_parked = 1;
+      release_fence();  // pairs with the one below
+      roll_ = enter(Roll::parked);
     }
-    if (!member_.group.any(adopts)) return 0;
+    // Of a group that parks and the last one to start, one has seen the other's entry.
+    const bool offers = !has_let_ && count_of(Roll::parked, roll_) != 0 &&
+                        count_of(Roll::started, roll_) == groups_;
+    uint32_t roll = enter(Roll::left, offers ? static_cast<uint32_t>(Roll::offered) : 0);
+    if (count_of(Roll::offered, roll) != (offers ? 1 : 0)) return false;
+    if (offers) {
+      // They have all started, so each soon ends or parks.
+      spin_until(member_.abort_flag(), [&] {
+        roll = load_acquire(team.roll);
+        return count_of(Roll::left, roll) == groups_;
+      });
+    }
+    if (count_of(Roll::left, roll) != groups_) return false;
+    store_relaxed(&team.roll, 0, sizeof(team.roll));
+    if (count_of(Roll::parked, roll) == 0) return false;
+    release_fence();
+    return true;
+  }
+
+  /// Gives the stripes that this group is to adopt.
+  WARPSHMEM_INLINE uint64_t leave(bool parks) {
+    TeamState& team = member_.team;
+    if (!member_.group.any(member_.group.rank() == 0 && sign_off(parks))) return 0;
     uint64_t parked = 0;
     WARPSHMEM_NO_UNROLL
     for (unsigned i = 0; i < groups_; ++i) parked |= uint64_t{team.stripes[i].is_parked} << i;
@@ -121,6 +159,8 @@ class CrewMember {
   Cursor cursor_;
   uint64_t adopted_ = 0;
   unsigned news_ = 0;
+  uint32_t roll_ = 0;  ///< as this group's first thread has last seen it
+  bool has_let_ = false;
   Backoff idle_;  ///< lasts while none of the adopted stripes can go on
 };
 

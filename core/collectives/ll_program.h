@@ -10,7 +10,6 @@
 
 #include "core/collectives/work.h"
 #include "warpshmem/collectives/stripes.h"
-#include "warpshmem/primitives/launch.h"
 
 namespace warpshmem {
 
@@ -142,7 +141,6 @@ class LlProgram {
   }
 
   WARPSHMEM_INLINE bool step(Cursor& cursor, unsigned /*news*/) const {
-    let_next_kernel_start();  // every peer has reached this stripe
     const Shares<Call> shares(call_, work_, cursor.stripe);
     const Cursor shot = cursor;
     const bool goes_on = shares.are_parts() && !shot.is_second_shot;

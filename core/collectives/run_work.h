@@ -8,6 +8,7 @@
 #include "core/collectives/message_list.h"
 #include "core/collectives/rms_norm.h"
 #include "warpshmem/collectives/collectives.h"
+#include "warpshmem/primitives/launch.h"
 
 #ifndef __CUDA_ARCH__
 #include "core/collectives/cpu_sums.h"
@@ -42,14 +43,18 @@ struct WithEnding {
   }
 };
 
-template <bool Locks, class Member, class Call, class Program>
+/// The first wait of a flat team's program is for every peer. Such a program takes its own locks.
+template <bool IsFlat, class Member, class Call, class Program>
 WARPSHMEM_INLINE void run_program(const Member& member, const Call& call, const Program& program,
                                   const CollectiveWork& work, Crew crew) {
   const WithEnding<Member, Program, Call::kIsCommon> whole = {
       member, work, program, call.kind == CallKind::reduce && call.row_length != 0};
-  CrewMember(member, whole, crew).play(work.plan.stripes, work.patience, [&](unsigned stripe) {
-    if (Locks) StripeLock(member, member.team.stripes[stripe]).verify(member);
+  const auto begin = [&](unsigned stripe) {
+    if (!IsFlat) StripeLock(member, member.team.stripes[stripe]).verify(member);
     return program.begin(stripe, work.plan.span_of(stripe, work.call.bytes()));
+  };
+  CrewMember(member, whole, crew).play(work.plan.stripes, work.patience, begin, [] {
+    if (IsFlat) let_next_kernel_start();
   });
 }
 
@@ -74,18 +79,18 @@ class WorkRunner {
   template <class Call>
   WARPSHMEM_INLINE void ll(const Call& call) const {
     const FlatMember member(member_, work_);
-    run_program<false>(member, call, LlProgram(member, call, work_), work_, crew_);
+    run_program<true>(member, call, LlProgram(member, call, work_), work_, crew_);
   }
 
   template <class Call>
   WARPSHMEM_INLINE void bulk(const Call& call) const {
     const FlatMember member(member_, work_);
-    run_program<false>(member, call, BulkProgram(member, call, work_), work_, crew_);
+    run_program<true>(member, call, BulkProgram(member, call, work_), work_, crew_);
   }
 
   /// `tree` is the team's, or a copy of it.
   WARPSHMEM_INLINE void sweep(const Tree& tree) const {
-    run_program<true>(member_, work_.call, Sweep(member_, work_.call, tree), work_, crew_);
+    run_program<false>(member_, work_.call, Sweep(member_, work_.call, tree), work_, crew_);
   }
 
   /// `all` is the work whose common part this has.
@@ -94,9 +99,8 @@ class WorkRunner {
       meet(member_, Meeting{static_cast<const Collective&>(work_.call)});
     const MessageList list(member_.routes, all);
     const Messages program(member_, list);
-    CrewMember(member_, program, crew_)
-        .play(work_.plan.stripes, work_.patience,
-              [&](unsigned stripe) { return program.begin(stripe); });
+    const auto begin = [&](unsigned stripe) { return program.begin(stripe); };
+    CrewMember(member_, program, crew_).play(work_.plan.stripes, work_.patience, begin, [] {});
   }
 
  private:

@@ -31,7 +31,7 @@ void TeamMaker::install(int handle) {
   team.limits = limits;
   state->handle = handle;
   device_.zero(address, kTeamStateBytes + flag_bytes);
-  device_.write(address, state.get(), offsetof(TeamState, departures));
+  device_.write(address, state.get(), offsetof(TeamState, roll));
   device_.write(address + offsetof(TeamState, members), state->members,
                 team.pes().size() * sizeof(state->members[0]));
   if (!tables.empty()) {

@@ -1,7 +1,7 @@
 add_executable(protocol_test
   device_calls.cpp fake_network.cpp library_calls.cpp machine.cpp scenario.cpp test_router.cpp
-  arithmetic_test.cpp collective_test.cpp copy_test.cpp message_test.cpp mismatch_test.cpp
-  ordering_test.cpp sum_order_test.cpp tma_test.cpp traffic_test.cpp)
+  arithmetic_test.cpp collective_test.cpp copy_test.cpp crew_test.cpp message_test.cpp
+  mismatch_test.cpp ordering_test.cpp sum_order_test.cpp tma_test.cpp traffic_test.cpp)
 # These two are slow to compile, and change less often than the tests.
 set_source_files_properties(device_calls.cpp library_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(protocol_test PRIVATE warpshmem_job warpshmem_plain_headers GTest::gmock GTest::gtest_main)

@@ -106,7 +106,7 @@ void Machine::install_team(int pe, int rank) {
       plan_team({layout_.nodes, layout_.domains, team_bytes(), layout_.most_blocks}, members(),
                 rank, address);
   limits_[pe] = plan.limits;
-  std::memcpy(address, plan.state.get(), offsetof(TeamState, departures));
+  std::memcpy(address, plan.state.get(), offsetof(TeamState, roll));
   std::copy_n(plan.state->members, members().size(), team(pe).members);
   std::ranges::copy(plan.tables,
                     reinterpret_cast<std::uint16_t*>(address + kTeamStateBytes + plan.flag_bytes));

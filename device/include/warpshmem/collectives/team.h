@@ -129,7 +129,7 @@ struct TeamState {
   int32_t handle;
   Pairs pairs;
   Tree tree;
-  alignas(128) uint64_t departures;  ///< see the library's crew.h
+  alignas(128) uint32_t roll;  ///< see the library's crew.h
   DeviceArguments arguments;
   Stripe stripes[kMostStripes];
   uint64_t tree_flags[kMostTreeStripes * 2 * kMostPartners];
