@@ -1,5 +1,5 @@
-add_executable(proxy_test bounce_test.cpp frame_test.cpp machine_test.cpp provider_test.cpp
-  service_test.cpp)
+add_executable(proxy_test bounce_test.cpp endpoint_test.cpp frame_test.cpp machine_test.cpp
+  provider_test.cpp service_test.cpp)
 target_link_libraries(proxy_test PRIVATE warpshmem_transports GTest::gmock GTest::gtest_main)
 target_compile_options(proxy_test PRIVATE -O0)
 add_test(NAME proxy_in_process COMMAND proxy_test)

@@ -33,7 +33,7 @@ function(kills_test name route labels)
 endfunction()
 
 kills_test(kills.p2p p2p "" 12)
-kills_test(kills.proxy proxy "" 2 4 0 1)  # one kill each: see the limits in docs/jobs.md
+kills_test(kills.proxy proxy "" 2)
 kills_test(kills.ibgda ibgda "" 2)
 kills_test(kills.twelve_pes p2p "" 2 12)
 foreach(route IN ITEMS p2p proxy ibgda)

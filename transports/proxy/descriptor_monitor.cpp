@@ -3,9 +3,12 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <filesystem>
+#include <map>
 #include <utility>
 
 #include "runtime/base/descriptor_limit.h"
@@ -21,30 +24,55 @@ constexpr Seconds kDescriptorLookPeriod{0.05};
 constexpr Seconds kLongestShortage{2};
 constexpr int kDescriptorsAtOnce = 16;
 
-bool listens_at(int fd, ByteView address) {
+bool is_listening(int fd) {
   int listens = 0;
-  socklen_t flag_length = sizeof listens;
+  socklen_t length = sizeof listens;
+  return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &length) == 0 && listens != 0;
+}
+
+bool is_bound_to(int fd, ByteView address) {
   sockaddr_storage own{};
   socklen_t length = sizeof own;
-  return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &flag_length) == 0 && listens != 0 &&
-         getsockname(fd, reinterpret_cast<sockaddr*>(&own), &length) == 0 &&
+  return getsockname(fd, reinterpret_cast<sockaddr*>(&own), &length) == 0 &&
          length <= address.size() && std::memcmp(&own, address.data(), length) == 0;
 }
 
-int find_listener(ByteView address) {
-  std::error_code error;
-  const std::filesystem::directory_iterator descriptors("/proc/self/fd", error);
-  if (error == std::errc::too_many_files_open) throw system_failure("/proc/self/fd", EMFILE);
-  for (const auto& entry : descriptors) {
+/// The listener at `address`, and the connections that it has accepted.
+std::vector<int> sockets_at(ByteView address, std::error_code& error) {
+  std::vector<int> found;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
     const auto fd = static_cast<int>(parse_integer(entry.path().filename().string()).value_or(-1));
-    if (listens_at(fd, address)) return fd;
+    if (is_bound_to(fd, address)) found.push_back(fd);
   }
-  return -1;
+  return found;
+}
+
+/// It tells a socket from a later one that has its descriptor. 0 if `fd` is no socket.
+ino_t inode_of(int fd) {
+  struct stat status = {};
+  return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
 }  // namespace
 
-DescriptorMonitor::DescriptorMonitor(ByteView address) : listener_(find_listener(address)) {}
+DescriptorMonitor::DescriptorMonitor(ByteView address) : address_(address.begin(), address.end()) {
+  std::error_code error;
+  for (const int fd : sockets_at(address, error)) {
+    if (is_listening(fd)) listener_ = fd;
+  }
+  if (error == std::errc::too_many_files_open) throw system_failure("/proc/self/fd", EMFILE);
+}
+
+Undo DescriptorMonitor::close_leftovers_later() const {
+  std::error_code ignored;
+  std::map<int, ino_t> sockets;
+  for (const int fd : sockets_at(address_, ignored)) sockets[fd] = inode_of(fd);
+  return Undo([sockets = std::move(sockets)] {
+    for (const auto& [fd, inode] : sockets) {
+      if (inode != 0 && inode_of(fd) == inode) close(fd);
+    }
+  });
+}
 
 bool DescriptorMonitor::has_caller() const {
   pollfd watched = {listener_, POLLIN, 0};

@@ -109,6 +109,7 @@ void Endpoint::close() {
   for (const auto& bound : bound_regions_) {
     if (const auto region = bound.lock()) region->reset();
   }
+  if (descriptor_monitor_) leftover_sockets_ = descriptor_monitor_->close_leftovers_later();
   descriptor_monitor_.reset();
   endpoint_.reset();
 }

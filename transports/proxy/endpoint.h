@@ -119,6 +119,7 @@ class Endpoint {
 
   DeviceInfo device_;
   std::optional<ShmFile> file_;
+  Undo leftover_sockets_;
   Fid<fid_fabric> fabric_;
   Fid<fid_domain> domain_;
   Fid<fid_cq> completions_;
