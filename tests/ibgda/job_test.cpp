@@ -318,9 +318,10 @@ TEST(Ibgda, QuietFindsItsPairsWhenSeveralShareABit) {
 TEST(Ibgda, AnErrorCompletionEndsTheJobThoughNobodyPollsForIt) {
   Job job = scenario("ping_pong", {});
   job.on_pe_1 = "NIC_MODEL_ERROR_AT=300:0x13";
+  // The peer's pair fails too. Once the cause is overwritten, either PE may be first to report.
   job.expect_failure(
-      "ibgda: a request of the host through mlx5_0:1 to PE 0 on [^\n]* failed: "
-      "(its remote address|an earlier one had failed)");
+      "ibgda: a request of the host through mlx5_0:1 to PE "
+      "(0 on [^\n]* failed: its remote address|[01] on [^\n]* failed: an earlier one had failed)");
 }
 
 TEST(Ibgda, ADeathInMidTrafficIsNamedBeforeTheBrokenLink) {
