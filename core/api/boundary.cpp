@@ -39,7 +39,11 @@ int report_current_error(const ApiCall& call) noexcept {
   // A program that is given a code goes on, and would cut the report of the first cause short.
   stand_by_if_exiting();
   try {
-    if (call.created != nullptr) call.created->require_running();
+    if (call.created != nullptr) {
+      call.created->require_running();
+    } else if (call.job != nullptr) {
+      default_job().require_running();
+    }
     throw;
   } catch (const PeerFailure& failure) {
     last_failed_pes = failure.pes();

@@ -49,7 +49,7 @@ struct ApiCall {
 }
 
 /// Gives the code of the exception in flight, and prints it as the failure of `call`. The failure
-/// of a created job takes its place, and is not printed.
+/// of its job takes its place, and is not printed.
 int report_current_error(const ApiCall& call) noexcept;
 
 /// Aborts the call's job with that exception. In errors-return mode it only records it.

@@ -15,10 +15,6 @@ void print_own_error(Job& /*job*/, const Abort& abort) {
   if (abort.report && !abort.report->is_shared()) log_error(*abort.report);
 }
 
-PeerFailure with_origin(const Error& error) {
-  return {error, error.origin() == kNoPe ? std::vector<int>() : std::vector{error.origin()}};
-}
-
 }  // namespace
 
 CreatedJob::CreatedJob(const Settings& settings, std::unique_ptr<Control> control,
@@ -51,7 +47,8 @@ std::unique_ptr<CreatedJob> CreatedJob::create(const Join& join, const Options& 
   } catch (const Error& error) {
     if (error.kind() == FailureKind::error) throw;
     // The origin of a timeout is the PE that waited.
-    throw error.kind() == FailureKind::timeout ? PeerFailure(error, {}) : with_origin(error);
+    throw error.kind() == FailureKind::timeout ? PeerFailure(error, {})
+                                               : PeerFailure::at_origin_of(error);
   }
 }
 
@@ -118,7 +115,7 @@ void CreatedJob::abort(const char* call) {
 
 void CreatedJob::require_running() const {
   if (is_closed_) throw Error(Status::invalid_value, "the job has been closed");
-  if (const Error* failure = job_.failure()) throw with_origin(*failure);
+  if (const Error* failure = job_.failure()) throw PeerFailure::at_origin_of(*failure);
 }
 
 Survivors CreatedJob::Shrink::advance(MembershipServer& server, const Settings& settings,

@@ -9,6 +9,7 @@
 #include "runtime/base/descriptor_limit.h"
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/process_exit.h"
+#include "runtime/control/survivors.h"
 
 namespace warpshmem {
 namespace {
@@ -69,16 +70,39 @@ void DefaultJob::begin_job(const InitRequest& request) {
   if (std::exchange(owner_, getpid()) == 0) {
     on_exit([](int status, void* /*argument*/) { default_job().note_exit(status); }, nullptr);
   }
-  job_ = std::make_unique<Job>(std::move(settings), std::move(joined), ErrorHandler::exit_process(),
-                               &modules_);
+  may_outlive_job_ = failure_handler_ != nullptr;
+  is_failure_reported_ = false;
+  job_ = std::make_unique<Job>(std::move(settings), std::move(joined), error_handler(), &modules_);
   published_job_ = job_.get();
   job_->bootstrap(problems);
+}
+
+ErrorHandler DefaultJob::error_handler() {
+  if (!may_outlive_job_) return ErrorHandler::exit_process();
+  return {[this, survives = failure_handler_](Job& job, const Abort& abort) {
+    // The waits of a program's kernels need not look at the abort flag, and could spin for good.
+    if (abort.kind == FailureKind::global_exit || modules_.serves_kernels() || survives() == 0)
+      exit_on_abort(&job.control(), abort);
+    if (abort.report) log_error(*abort.report);
+  }};
+}
+
+void DefaultJob::require_running() {
+  const Job* const job = get();
+  if (job == nullptr || job->failure() == nullptr) return;
+  is_failure_reported_ = true;
+  throw PeerFailure::at_origin_of(*job->failure());
 }
 
 void DefaultJob::finalize() {
   if (references_ == 0 || owner_ != getpid()) return;
   if (--references_ != 0) return;
-  job_->finalize();
+  try {
+    job_->unless_aborted([this] { job_->finalize(); });
+  } catch (const std::exception&) {
+    if (!may_outlive_job_) throw;
+    job_->abort(current_error().after("nvshmem_finalize: "));
+  }
   end_job();
 }
 
@@ -119,7 +143,7 @@ void DefaultJob::depart() noexcept {
     }
     std::cout.flush();
     static_cast<void>(std::fflush(stdout));
-    job_->depart();
+    if (job_->failure() == nullptr) job_->depart();
   } catch (const std::exception&) {
     job_->abort(current_error().after("exit: "));
   }
@@ -128,6 +152,7 @@ void DefaultJob::depart() noexcept {
 void abort_job(Job* job, const Error& error) {
   if (job == nullptr) exit_on_abort(nullptr, Abort::for_error(error, 0));
   job->abort(error);
+  if (job == default_job().get()) exit_on_abort(nullptr, Abort::quoting(error));
 }
 
 }  // namespace warpshmem

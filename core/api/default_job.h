@@ -28,6 +28,13 @@ class DefaultJob {
     int pes;
   };
 
+  /// For the jobs that start from now on. See warpshmem_set_failure_handler.
+  void set_failure_handler(int (*handler)()) { failure_handler_ = handler; }
+
+  /// Throws a PeerFailure if the process has outlived the job's failure, which is then reported.
+  void require_running();
+  [[nodiscard]] bool is_failure_reported() const { return is_failure_reported_; }
+
   /// Counted. After a failure nothing is held, and later calls repeat the cause.
   void init(const InitRequest& request);
   void finalize();
@@ -53,6 +60,7 @@ class DefaultJob {
 
  private:
   void begin_job(const InitRequest& request);
+  [[nodiscard]] ErrorHandler error_handler();
   void end_job();
 
   ModuleRegistry modules_;
@@ -65,11 +73,14 @@ class DefaultJob {
   std::optional<Identity> identity_;
   std::optional<Error> init_failure_;
   int exit_status_ = 0;
+  int (*failure_handler_)() = nullptr;
+  bool may_outlive_job_ = false;
+  std::atomic<bool> is_failure_reported_ = false;
 };
 
 [[nodiscard]] DefaultJob& default_job();
 
-/// Aborts `job`. With none it ends the process, as the default job would.
+/// Aborts `job`. Unless that is a created job, it ends the process too.
 void abort_job(Job* job, const Error& error);
 
 }  // namespace warpshmem

@@ -26,7 +26,7 @@ int attach(const ApiCall& call, Module module) {
             "the module has no variable warpshmem_module_state; compile it with warpshmem's "
             "nvshmem.h, or link it with warpshmem's libnvshmem_device.bc, and not with NVIDIA's");
       }
-      give_state(code, address, job.started().state(), "the given module");
+      default_job().modules().give_state(code, address, job.started().state(), "the given module");
     });
   });
 }

@@ -13,8 +13,9 @@ constexpr int kOutOfMemory = 2;  // cudaErrorMemoryAllocation
 
 }  // namespace
 
-void give_state(DeviceCode& code, void* address, const DeviceState& state,
-                std::string_view origin) {
+void ModuleRegistry::give_state(DeviceCode& code, void* address, const DeviceState& state,
+                                std::string_view origin) {
+  serves_kernels_ = true;
   try {
     code.set_state(address, state);
   } catch (const Error& error) {
@@ -43,6 +44,7 @@ Undo ModuleRegistry::serve(DeviceCode& code, const DeviceState& state) {
   Undo service([this] {
     const std::lock_guard lock(mutex_);
     code_ = nullptr;
+    serves_kernels_ = false;
     for (Entry& entry : entries_) entry.filled = false;
   });
   {

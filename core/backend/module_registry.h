@@ -12,9 +12,6 @@
 
 namespace warpshmem {
 
-/// DeviceCode::set_state, with an error that names the files of both sides.
-void give_state(DeviceCode& code, void* address, const DeviceState& state, std::string_view origin);
-
 class ModuleRegistry {
  public:
   void add(const warpshmem_module* module);
@@ -23,6 +20,14 @@ class ModuleRegistry {
 
   /// Gives `state` to every module, now and as more arrive, until the result is dropped.
   [[nodiscard]] Undo serve(DeviceCode& code, const DeviceState& state);
+
+  /// DeviceCode::set_state, with an error that names the files of both sides. It also serves
+  /// modules that the program loads by itself.
+  void give_state(DeviceCode& code, void* address, const DeviceState& state,
+                  std::string_view origin);
+
+  /// Whether any module has been given the state that is being served. It never waits.
+  [[nodiscard]] bool serves_kernels() const { return serves_kernels_; }
 
   /// Under -rdc a file can register before the CUDA runtime knows its library. Each later file
   /// tries again. This is the last try, which the end of the link or a later call makes.
@@ -51,6 +56,7 @@ class ModuleRegistry {
   DeviceCode* code_ = nullptr;
   DeviceState state_;
   std::atomic<bool> unsettled_ = false;
+  std::atomic<bool> serves_kernels_ = false;
 };
 
 }  // namespace warpshmem

@@ -19,6 +19,11 @@ class PeerFailure : public Error {
   PeerFailure(const Error& error, std::vector<int> pes)
       : Error(error), pes_(std::make_shared<const std::vector<int>>(std::move(pes))) {}
 
+  /// It names the PE at which `error` began, if that is known.
+  [[nodiscard]] static PeerFailure at_origin_of(const Error& error) {
+    return {error, error.origin() == kNoPe ? std::vector<int>() : std::vector{error.origin()}};
+  }
+
   [[nodiscard]] const std::vector<int>& pes() const { return *pes_; }
 
  private:

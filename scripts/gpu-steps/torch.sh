@@ -44,6 +44,7 @@ torch_step() {
     calls) job_tests 1 4 tests/torch/job ;;
     proxy) job_tests 1 2 tests/torch/job ;;
     programs) program_tests 3 tests/torch/test_programs.py --deselect=test_programs.py::test_models ;;
+    failures) program_tests 1 tests/torch/test_failures.py ;;
     models) in_shards 4 models_shard ;;
     benchmark) torch_against_nccl ;;
     tcp-benchmark) torch_benchmark 2 --cases ddp fsdp2 --peers gloo --layers 2 --samples 3 --calls 2 ;;

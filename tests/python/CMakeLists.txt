@@ -43,9 +43,11 @@ add_pytest(torch_backend ../torch/job -m "not slow" LAUNCHER ${three_pes} LABEL 
 add_pytest(torch_backend_over_proxy ../torch/job LAUNCHER $<TARGET_FILE:warpshmem-run> -n 4
   LABEL full TORCH SETTINGS NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=shm)
 add_pytest(torch_programs ../torch/test_programs.py -k "not models" LABEL full TORCH)
+add_pytest(torch_survivors ../torch/test_failures.py -k manuals LABEL full torch TORCH)
+add_pytest(torch_failures ../torch/test_failures.py -k "not manuals" LABEL full TORCH)
 add_pytest(torch_models ../torch/test_programs.py -k models LABEL full TORCH)
 set_tests_properties(python.torch_backend python.torch_backend_over_proxy python.torch_programs
-  python.torch_models PROPERTIES TIMEOUT 1800)
+  python.torch_survivors python.torch_failures python.torch_models PROPERTIES TIMEOUT 1800)
 
 if(WARPSHMEM_NVTX_INCLUDE_DIR)
   add_library(fake_profiler MODULE fake_profiler.c)

@@ -1,47 +1,15 @@
-"""Whole programs: launchers, the life cycle, failures, the build, examples and the benchmark."""
+"""Whole programs: launchers, the life cycle, the build, examples and the benchmark."""
 
-import os
 import re
 import shlex
 import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from jobs import ROOT, RUN, SECONDS, TORCHRUN, run
+from jobs import ROOT, RUN, run
+from programs import ON_GPU, OVER_PROXY, program, torchrun
 
 import warpshmem.torch
-
-ON_GPU = os.environ.get("WARPSHMEM_BACKEND") == "cuda"
-PRELUDE = f"""
-import faulthandler, gc, os, sys, time
-faulthandler.dump_traceback_later({SECONDS * 0.8})
-from datetime import timedelta
-import torch, torch.distributed as dist
-import warpshmem as ws, warpshmem.torch
-DEVICE = "{"cuda" if ON_GPU else "cpu"}"
-def total(group=None, device=DEVICE):
-    tensor = torch.tensor([dist.get_rank() + 1], device=device)
-    dist.all_reduce(tensor, group=group)
-    return tensor.item()
-def say(*words):
-    os.write(1, (" ".join(map(str, words)) + "\\n").encode())
-"""
-OVER_PROXY = {"NVSHMEM_DISABLE_P2P": "1", "NVSHMEM_LIBFABRIC_PROVIDER": "shm"}
-
-
-@pytest.fixture(scope="session", autouse=True)
-def built():
-    return Path(warpshmem.torch.build())
-
-
-def program(code):
-    return [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
-
-
-def torchrun(ranks, *options):
-    return [*TORCHRUN, f"--nproc-per-node={ranks}", *options]
 
 
 def test_destroy_and_init_again_under_torchrun():
@@ -142,18 +110,6 @@ def test_device_id_makes_a_mesh_by_splitting():
         dist.destroy_process_group()
         """)])  # fmt: skip
     assert out == ["4 3", "4 7", "6 3", "6 7"]
-
-
-def test_a_call_that_outlasts_its_timeout_ends_the_job():
-    _, err = run([*RUN, *program("""
-        dist.init_process_group("warpshmem", "warpshmem://")
-        total()
-        dist.group.WORLD.set_timeout(timedelta(seconds=1))
-        if dist.get_rank() == 0:
-            total()
-        time.sleep(200)
-        """)], status=1)  # fmt: skip
-    assert "rank 0 of group 0: all_reduce has not ended within its timeout of 1 s" in err
 
 
 def test_an_exception_is_shown_before_destroy_waits():

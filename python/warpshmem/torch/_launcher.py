@@ -23,7 +23,10 @@ _ADDRESS_BYTES = 512
 def _from_first_pe(text: str) -> str:
     device = "cpu" if _job.device() is None else f"cuda:{_job.device()}"
     data = torch.tensor([*text.encode().ljust(_ADDRESS_BYTES)], dtype=torch.uint8, device=device)
+    job = _job.current()
+    users = job.users
     broadcast(data, data, root=0)
+    job.users = users  # this call is not the program's
     return bytes(data.tolist()).decode()
 
 

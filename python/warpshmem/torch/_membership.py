@@ -35,6 +35,7 @@ def device_type() -> str:
 def extension() -> Any:  # noqa: ANN401
     module = _extension.load()
     module.set_shutdown_hooks(_show_exception, _leave)
+    module.set_interrupt(_interrupt)
     atexit.register(module.prepare_exit)
     return module
 
@@ -54,7 +55,7 @@ def join(store: Any, ranks: Sequence[int], rank: int, timeout: timedelta, device
     """Make sure of a job that has all the ranks of a new group, and lasts as long as any group."""
     global _holds_init  # noqa: PLW0603
     if _job.running is None:
-        start(store, ranks, rank, timeout, device)
+        extension().start_job_to_outlive(lambda: start(store, ranks, rank, timeout, device))
     else:
         _require_members(_job.running, ranks, device)
         _job.running.inits += not _holds_init
@@ -64,7 +65,9 @@ def join(store: Any, ranks: Sequence[int], rank: int, timeout: timedelta, device
 def join_launchers_job() -> None:
     """The same for the job of mpirun, srun or warpshmem-run, before the first group."""
     global _holds_init  # noqa: PLW0603
-    if not _holds_init or _job.running is None:
+    if _job.running is None:
+        extension().start_job_to_outlive(_life_cycle.init)
+    elif not _holds_init:
         _life_cycle.init()
     _holds_init = True
 
@@ -99,9 +102,22 @@ def _show_exception() -> None:
         )
 
 
+def _has_package_calls_on_gpu() -> bool:
+    job = _job.running
+    return job is not None and job.device != _job.HOST and job.users != 0
+
+
+def _interrupt() -> None:
+    """A call on a GPU returns before its work is done, so it cannot report what happens later."""
+    extension().interrupt_if_results_are_undefined(_has_package_calls_on_gpu())
+
+
 def _leave() -> None:
     global _holds_init  # noqa: PLW0603
-    _holds_init = False
-    _life_cycle.finalize()
-    if _job.running is None:
-        extension().close_arena()
+    try:
+        _interrupt()
+    finally:
+        _holds_init = False
+        _life_cycle.finalize()
+        if _job.running is None:
+            extension().close_arena()

@@ -8,10 +8,32 @@ WARPSHMEM_BEGIN_C
 
 /** Between these two, a call of this thread that fails neither prints nor ends the job. If it has
  * no code to return, it returns zero or NULL. The end gives the code of the last failure, and
- * warpshmem_last_error its cause. Pairs do not nest. A PE's death or a fault in a kernel still ends
- * the job. */
+ * warpshmem_last_error its cause. Pairs do not nest. A PE's death or a fault in a kernel still
+ * fails the job. */
 WARPSHMEM_EXPORT void warpshmem_try_begin(void);
 WARPSHMEM_EXPORT int warpshmem_try_end(void);
+
+/** Lets the process outlive the failure of a default job that is started while `handler` is set.
+ * All PEs must do so, or none. The handler runs once, on any thread, before any wait gives up, and
+ * must not call the library. If it returns 0, or if the program's own kernels use the job, the
+ * process ends as usual. Otherwise calls give WARPSHMEM_ERROR_JOB_FAILED as on a created job, and
+ * finalize waits for no other PE. A call that has no way to give that code ends the process. */
+WARPSHMEM_EXPORT void warpshmem_set_failure_handler(int (*handler)(void));
+
+/** Fails the default job on every PE, unless it has failed already. */
+WARPSHMEM_EXPORT void warpshmem_fail_job(const char* cause);
+
+enum warpshmem_job_health {
+  WARPSHMEM_NO_FAILURE = 0,
+  WARPSHMEM_UNREPORTED_FAILURE = 1,
+  WARPSHMEM_REPORTED_FAILURE = 2 /**< a call has given it */
+};
+
+/** That of the default job. If the handler is running, this waits for it. */
+WARPSHMEM_EXPORT enum warpshmem_job_health warpshmem_default_job_health(void);
+
+/** Gives the default job's failure, as any call would. */
+WARPSHMEM_EXPORT int warpshmem_check_default_job(void);
 
 /** Finishes an init that stopped for want of a GPU. A thread that has selected none gets its rank
  * on the node, modulo the number of GPUs. Collective; after a failure, finalize. */

@@ -3,12 +3,14 @@
 
 #include <algorithm>
 
+#include "failure.h"
+
 namespace warpshmem::pytorch {
 namespace {
 
 /// Never destroyed, since they hold Python's objects.
 const ShutdownHooks* shutdown_hooks = nullptr;
-/// A group that is aborted, or only dropped, stays in the count, and so keeps the job until exit.
+/// A group that is only dropped stays in the count, and so keeps the job until exit.
 std::atomic<int> open_groups = 0;
 
 }  // namespace
@@ -28,6 +30,7 @@ Backend::Backend(Config config)
                                c10::str("rank ", rank_, " of group ", config_.name))},
           1)),
       lane_(make_lane({team_, 0}, config_.has_high_priority)) {
+  require_no_failure();
   if (config_.connects_now) team_->get(0, timeout_);
   ++open_groups;
 }
@@ -63,9 +66,20 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
   return c10::make_intrusive<Backend>(std::move(config));
 }
 
+c10d::ErrorType Backend::getError() {
+  return has_job_failed() ? c10d::ErrorType::COMM_ERROR : c10d::ErrorType::SUCCESS;
+}
+
+void Backend::abort() {
+  if (is_closed_) return;
+  warpshmem_fail_job(c10::str(*team_->label(), " has aborted the group").c_str());
+  static_cast<void>(warpshmem_check_default_job());  // the program knows, and needs no interrupt
+  shutdown();
+}
+
 void Backend::shutdown() {
+  if (!is_closed_ && !has_job_failed()) shutdown_hooks->before_each();
   if (is_closed_.exchange(true)) return;
-  shutdown_hooks->before_each();
   lane_->drain();
   for (auto& [peer, pair] : pairs_) {
     pair.out->drain();
@@ -76,7 +90,7 @@ void Backend::shutdown() {
   team_->destroy();
   if (--open_groups != 0) return;
   drop_watches();
-  shutdown_hooks->after_last();
+  end_job(shutdown_hooks->after_last);
 }
 
 WorkPtr Backend::submit(Operation operation, bool is_async, Timeout timeout) {
@@ -95,6 +109,7 @@ WorkPtr Backend::submit(Operation operation, bool is_async, Timeout timeout) {
 void Backend::require_open() const {
   TORCH_CHECK_WITH(DistBackendError, !is_closed_, *team_->label(),
                    ": the group has been destroyed or aborted");
+  require_no_failure();
 }
 
 int Backend::checked_rank(std::int64_t rank, const char* role) const {

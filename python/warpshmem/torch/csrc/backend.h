@@ -42,13 +42,13 @@ class Backend final : public c10d::Backend {
   void setTimeout(Timeout timeout) override { timeout_ = timeout; }
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return collectives_begun_; }
-  c10d::ErrorType getError() override { return c10d::ErrorType::SUCCESS; }
+  c10d::ErrorType getError() override;
   bool supportsSplitting() const override { return true; }
   c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
                                           const std::vector<int>& ranks,
                                           const c10::intrusive_ptr<Options>& options) override;
   void shutdown() override;
-  void abort() override { is_closed_ = true; }
+  void abort() override;
 
   // messages.cpp
   bool supportsCoalescing() const override { return true; }

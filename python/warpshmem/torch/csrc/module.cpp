@@ -1,10 +1,12 @@
 // The extension's face to Python.
 #include <pybind11/chrono.h>
+#include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
 #include "arena.h"
 #include "backend.h"
+#include "failure.h"
 #include "store_round.h"
 #include "symmetric_allocator.h"
 
@@ -66,10 +68,28 @@ void bind_backend(py::module_& module) {
   module.def(
       "prepare_exit",
       [] {
+        stop_outliving_job();
         drop_watches();
         settle_lane_threads();
       },
       WithoutGil());
+}
+
+void bind_failures(py::module_& module) {
+  module.def("start_job_to_outlive", start_job_to_outlive);
+  module.def("has_job_failed", has_job_failed);
+  module.def("interrupt_if_results_are_undefined", interrupt_if_results_are_undefined);
+  module.def("set_interrupt", [](py::function interrupt) {
+    set_interrupt([interrupt = std::move(interrupt)] {
+      try {
+        interrupt();
+        return 0;
+      } catch (py::error_already_set& error) {
+        error.restore();
+        return -1;
+      }
+    });
+  });
 }
 
 void bind_symmetric_memory(py::module_& module) {
@@ -90,5 +110,6 @@ void bind_symmetric_memory(py::module_& module) {
 
 PYBIND11_MODULE(warpshmem_torch, module) {
   warpshmem::pytorch::bind_backend(module);
+  warpshmem::pytorch::bind_failures(module);
   warpshmem::pytorch::bind_symmetric_memory(module);
 }

@@ -4,10 +4,12 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <thread>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 #include <type_traits>
 #include <vector>
 
+#include "failure.h"
 #include "library.h"
 
 namespace warpshmem::pytorch {
@@ -25,7 +27,7 @@ class StoreRound {
     const std::int64_t ticket = store_->add(prefix_, 1) - 1;
     prefix_ += c10::str("/", ticket / size, "/");
     if (ticket % size == size - 1) set("all", true);
-    store_->wait({prefix_ + "all"}, timeout_);
+    await("all");
   }
 
   template <class T>
@@ -37,7 +39,7 @@ class StoreRound {
 
   template <class T>
   [[nodiscard]] T get(const std::string& key) {
-    store_->wait({prefix_ + key}, timeout_);
+    await(key);
     const std::vector<std::uint8_t> bytes = store_->get(prefix_ + key);
     TORCH_CHECK(bytes.size() == sizeof(T), "the ranks run different versions of warpshmem");
     T value;
@@ -48,6 +50,20 @@ class StoreRound {
   void erase(const std::string& key) { store_->deleteKey(prefix_ + key); }
 
  private:
+  /// It polls, since nothing ends a store's own wait when a rank dies.
+  void await(const std::string& key) {
+    constexpr std::chrono::microseconds kLongestPause{20'000};
+    const auto start = std::chrono::steady_clock::now();
+    for (std::chrono::microseconds pause{50}; !store_->check({prefix_ + key});
+         pause = std::min(pause + pause / 4, kLongestPause)) {
+      require_no_failure();
+      const auto waited = std::chrono::steady_clock::now() - start;
+      TORCH_CHECK_WITH(DistStoreError, std::chrono::duration_cast<Timeout>(waited) < timeout_,
+                       "not all ranks have come within ", timeout_.count(), " ms");
+      std::this_thread::sleep_for(pause);
+    }
+  }
+
   c10::intrusive_ptr<c10d::Store> store_;
   Timeout timeout_;
   std::string prefix_;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <thread>
 
+#include "failure.h"
 #include "lane.h"
 
 namespace warpshmem::pytorch {
@@ -72,6 +73,7 @@ class StreamWork final : public c10d::Work {
     } else if (opType_ == c10d::OpType::BARRIER) {
       end_.synchronize();
     }
+    require_no_failure();
     return true;
   }
 
@@ -100,7 +102,9 @@ class StreamLane final : public Lane {
       take_unneeded(unneeded, is_capturing);
       launch(operation, stream, is_capturing);
     }
-    if (operation.type == c10d::OpType::BARRIER) stream.synchronize();
+    if (operation.type != c10d::OpType::BARRIER) return;
+    stream.synchronize();
+    require_no_failure();
   }
 
   WorkPtr start(Operation operation) override {
@@ -147,8 +151,10 @@ class StreamLane final : public Lane {
                      ": this first call must connect the ranks, which cannot be done while a graph "
                      "is captured; make the call once before the capture");
     operation.run({teams.get(team_.index, operation.timeout), handle_of(stream)});
-    if (is_capturing) return nullptr;
-    return watch_stream(teams.label(), operation.name, operation.timeout, handle_of(stream));
+    if (!is_capturing)
+      return watch_stream(teams.label(), operation.name, operation.timeout, handle_of(stream));
+    note_unwatched_call();
+    return nullptr;
   }
 
   LaneTeam team_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "failure.h"
 #include "store_round.h"
 #include "watchdog.h"
 
@@ -129,6 +130,8 @@ class SymmetricHandle final : public c10d::symmetric_memory::SymmetricMemory {
     TORCH_CHECK(world_within_direct_access(), *label_,
                 ": this operation loads and stores in the memory of all ranks, but some are not "
                 "reached by P2P; use the group's collectives instead");
+    stop_outliving_job();  // PyTorch's kernels would wait for a dead rank for good
+    require_no_failure();
     return reinterpret_cast<void**>(table(index));
   }
 
@@ -158,7 +161,12 @@ class SymmetricHandle final : public c10d::symmetric_memory::SymmetricMemory {
       if (watch) watch->has_ended = true;
     });
     call([&] { calls(stream); });
-    if (is_watched && !watch) watch_stream(label_, name, timeout, stream);
+    if (device_.is_cpu()) return;
+    if (is_watched) {
+      watch_stream(label_, name, timeout, stream);
+    } else {
+      note_unwatched_call();
+    }
   }
 
   void add(int rank, std::size_t word, int value, cudaStream_t stream) const {

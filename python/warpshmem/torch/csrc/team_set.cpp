@@ -23,11 +23,13 @@ nvshmem_team_t TeamSet::get(std::size_t index, Timeout timeout) {
       make(timeout);
       is_made_ = true;
     } catch (const c10::DistBackendError& refusal) {
+      require_no_failure();
       fail(
           "cannot make its teams. A group takes one, and two more for each peer of a send or "
           "receive, until it is destroyed: ",
           refusal);
     } catch (const c10::Error& absence) {
+      require_no_failure();  // the store may have gone with a rank
       fail("cannot connect to the other ranks, all of which must make this call: ", absence);
     }
   }
@@ -74,7 +76,12 @@ void TeamSet::make(Timeout timeout) {
 
 void TeamSet::destroy() {
   if (!is_made_.exchange(false)) return;
-  for (const nvshmem_team_t team : teams_) call([&] { nvshmem_team_destroy(team); });
+  for (const nvshmem_team_t team : teams_) {
+    if (has_job_failed()) return;
+    warpshmem_try_begin();
+    nvshmem_team_destroy(team);
+    if (warpshmem_try_end() != NVSHMEMX_SUCCESS) warpshmem_fail_job(warpshmem_last_error());
+  }
 }
 
 }  // namespace warpshmem::pytorch

@@ -28,7 +28,8 @@ class TeamSet {
   /// The first call waits for the other members. If it fails, so do all later ones.
   nvshmem_team_t get(std::size_t index, Timeout timeout);
 
-  /// Collective. The destructor only leaves the teams to the end of the job.
+  /// Collective, unless the job has failed. The destructor only leaves the teams to the end of the
+  /// job.
   void destroy();
 
  private:

@@ -1,4 +1,4 @@
-// Ends the job when an operation outlasts its timeout, since none can be cancelled.
+// Fails the job when an operation outlasts its timeout, since none can be cancelled alone.
 #pragma once
 
 #include <atomic>
@@ -25,9 +25,12 @@ struct Watch {
 std::shared_ptr<Watch> watch_thread(Label label, const char* operation, Timeout timeout);
 
 /// Watches the work that is now on `stream`, which is not being captured. The watchdog sets
-/// `has_ended` soon after its end.
+/// `has_ended` soon after its end. It raises the job's failure, which may have cut that work short.
 std::shared_ptr<Watch> watch_stream(Label label, const char* operation, Timeout timeout,
                                     cudaStream_t stream);
+
+/// False only if the work of every watched stream has ended. It takes 0.1 s at most.
+[[nodiscard]] bool may_have_running_streams();
 
 /// After this, the watchdog calls the library only for new watches, so the job may end.
 void drop_watches();
