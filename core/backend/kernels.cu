@@ -77,6 +77,7 @@ __device__ void run_strided_kernel(const Router& router, const StridedWork& work
 }
 
 __device__ void run_atomic_kernel(const Router& router, const AtomicWork& work) {
+  if (has_given_up(router.state().abort_flag)) return;  // a signal would vouch for undefined data
   const uint64_t before = Caller<Thread, Router>({}, router).atomic(work.atomic, work.target);
   if (work.result != nullptr) *work.result = before;
 }
