@@ -155,13 +155,12 @@ template <class Command>
 void create_verbs_qp(const Call& call) {
   const auto command = call.input<Command>(UVERBS_ATTR_CORE_IN);
   const auto driver = call.input<mlx5_ib_create_qp>(UVERBS_ATTR_UHW_IN);
-  const auto is_dc = [&](unsigned type) {
-    return command.qp_type == IBV_QPT_DRIVER && (driver.flags & type) != 0;
-  };
-  if (is_dc(MLX5_QP_FLAG_TYPE_DCT)) return create_verbs_dc_target(call, command, driver.access_key);
+  const std::uint32_t dc_flags = command.qp_type == IBV_QPT_DRIVER ? driver.flags : 0;
+  if ((dc_flags & MLX5_QP_FLAG_TYPE_DCT) != 0)
+    return create_verbs_dc_target(call, command, driver.access_key);
   call.begin("create_qp");
   const bool is_rc = command.qp_type == IBV_QPT_RC;
-  if (!(is_rc || is_dc(MLX5_QP_FLAG_TYPE_DCI)) || driver.sq_wqe_count == 0)
+  if ((!is_rc && (dc_flags & MLX5_QP_FLAG_TYPE_DCI) == 0) || driver.sq_wqe_count == 0)
     throw Refusal{EOPNOTSUPP};
   const Place ring{driver.buf_addr + (driver.rq_wqe_count << driver.rq_wqe_shift)};
   Qp& qp = create_qp(call.context, is_rc ? QpKind::rc : QpKind::dc_initiator,
