@@ -443,10 +443,10 @@ TEST(Ibgda, AChunkThatTheNicRefusesFailsOnlyItsAllocation) {
 
 TEST(Ibgda, ALimitOnPinningFailsOnlyTheAllocationThatPassesIt) {
   const Report report;
-  scenario("greeting", {{"NIC_MODEL_REPORT", report.path()}}).expect_ibgda();
-  EXPECT_THAT(
-      scenario("refused", {{"NIC_MODEL_PIN_LIMIT", concat(report.most("pinned"))}}).expect_ibgda(),
-      HasSubstr("see `ulimit -l`"));
+  Variables variables = {{"NIC_MODEL_REPORT", report.path()}, {"NVSHMEM_CUMEM_GRANULARITY", "2M"}};
+  scenario("greeting", variables).expect_ibgda();
+  variables["NIC_MODEL_PIN_LIMIT"] = concat(report.most("pinned"));
+  EXPECT_THAT(scenario("refused", variables).expect_ibgda(), HasSubstr("see `ulimit -l`"));
   Job(Variables{{"NIC_MODEL_PIN_LIMIT", "65536"}}).expect_fallback("see `ulimit -l`");
 }
 
