@@ -261,7 +261,7 @@ TEST(Faults, EachReportedCallCanFail) {
   std::string line;
   std::getline(std::ifstream(report), line);
   unlink(report.c_str());
-  EXPECT_EQ(line, "calls=13 failed=0 wqes=0 doorbells=0 bytes=0 qps=1 leaks=0");
+  EXPECT_EQ(line, "calls=13 failed=0 wqes=0 doorbells=0 bytes=0 qps=1 leaks=0 pinned=8388608");
   const auto fails = [] { EXPECT_THROW(DevxRig({.nic = 1}).loop_back(), std::runtime_error); };
   for (int call = 1; call <= 13; ++call) expect_clean("FAIL_CALL=" + std::to_string(call), fails);
   for (const char* setting :
