@@ -13,7 +13,7 @@ include(cmake/Targets.cmake)
 include(cmake/Python.cmake)
 
 foreach(folder IN ITEMS device runtime/base runtime/net runtime/control runtime/bootstrap
-    runtime/topology runtime/cuda runtime/heap transports core tools perftest)
+    runtime/topology runtime/cuda runtime/heap transports core moe tools perftest)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/Nvtx.cmake)

@@ -19,10 +19,13 @@ if(SKBUILD)
   list(APPEND link_names libwarpshmem.so)
   set(name_link NAMELINK_SKIP)
 endif()
-install(TARGETS warpshmem warpshmem_headers warpshmem_link_end EXPORT warpshmem
+install(TARGETS warpshmem warpshmem_headers warpshmem_link_end warpshmem_moe EXPORT warpshmem
   LIBRARY DESTINATION lib ${name_link} ARCHIVE DESTINATION lib)
 install(PROGRAMS python/warpshmem/plot.py DESTINATION bin RENAME warpshmem-plot)
-install(DIRECTORY device/include/ DESTINATION include)
+if(WARPSHMEM_CUDA)
+  install(TARGETS warpshmem_moe_cuda LIBRARY DESTINATION lib)
+endif()
+install(DIRECTORY device/include/ moe/include/ DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/warpshmem)
 
 # find_package(warpshmem) and pkg-config

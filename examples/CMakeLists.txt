@@ -11,7 +11,7 @@ if(WARPSHMEM_CUDA)
   add_example(ring_shift.cu)
   add_example(signal_pipeline.cu)
   add_example(jacobi.cu)
-  add_example(moe/moe.cu)
+  add_example(moe.cu warpshmem_moe)
   if(NOT WARPSHMEM_SAMPLE_DEVICE_NAMES)  # a build that no GPU runs
     add_example(tile_matmul.cu)
   endif()

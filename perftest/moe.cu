@@ -1,4 +1,4 @@
-#include "examples/moe/layer.cuh"
+#include "perftest/moe/layer.cuh"
 #include "perftest/trial.h"
 
 namespace warpshmem::perf {

@@ -20,7 +20,7 @@ class Trial {
   virtual Check check() = 0;
 };
 
-/// Dispatch and combine of examples/moe, with no experts between them.
+/// Dispatch and combine of perftest/moe/, with no experts between them.
 std::unique_ptr<Trial> make_moe_trial(const Case& measured, Job& job);
 
 std::unique_ptr<Trial> make_file_trial(const Case& measured, Job& job);

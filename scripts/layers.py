@@ -20,6 +20,7 @@ LAYERS = [
     *([f"core/{name}"] for name in ("backend", "routing", "memory", "team", "monitor", "job")),
     ["core/storage"],
     ["core/api"],
+    ["moe"],
     ["examples", "tools"],
     ["perftest", "python"],
     ["tests"],

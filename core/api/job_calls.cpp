@@ -81,9 +81,11 @@ int warpshmem_job_device_state(warpshmem_job_t job, void* state) {
                   filled.layout_version, " of warpshmem's state, but this library has layout ",
                   kDeviceLayoutVersion, "; recompile it against this library's headers");
     }
-    const std::shared_ptr<CreatedJob> found = find_job(job);
-    found->require_running();
-    Resources& resources = found->job().started();
+    const auto found = job == WARPSHMEM_JOB_DEFAULT ? nullptr : find_job(job);
+    if (found != nullptr) found->require_running();
+    Job* const owner = found != nullptr ? &found->job() : default_job().get();
+    if (owner == nullptr) throw default_job().absence();
+    Resources& resources = owner->started();
     const bool has_kernels = resources.device().device_code() != nullptr;
     filled = has_kernels ? resources.state() : resources.host_state();
   });

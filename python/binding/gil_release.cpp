@@ -81,13 +81,15 @@ class CallScope {
 
 }  // namespace
 
-void raise_unless_success(int code) {
-  if (code == NVSHMEMX_SUCCESS) return;
-  const std::string_view text = warpshmem_last_error();
+void raise_error(int code, std::string_view text) {
   const nb::object error = nb::module_::import_("warpshmem._errors")
                                .attr("error_for")(code, nb::bytes(text.data(), text.size()));
   PyErr_SetObject(error.type().ptr(), error.ptr());
   throw nb::python_error();
+}
+
+void raise_unless_success(int code) {
+  if (code != NVSHMEMX_SUCCESS) raise_error(code, warpshmem_last_error());
 }
 
 void run_without_gil(void (*body)(void*), void* context, Turn turn) {

@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <string_view>
 #include <type_traits>
 
 #include "warpshmem.h"
@@ -16,6 +17,8 @@ using Address = std::uintptr_t;
 
 /// The default job takes one thread's call at a time. Other jobs take many.
 enum class Turn : bool { on_default_job, not_needed };
+
+[[noreturn]] void raise_error(int code, std::string_view text);
 
 /// Raises the failure that the thread's last call has reported by `code`.
 void raise_unless_success(int code);

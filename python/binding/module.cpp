@@ -8,6 +8,7 @@
 #include "python/binding/files.h"
 #include "python/binding/gil_release.h"
 #include "python/binding/jobs.h"
+#include "python/binding/moe.h"
 #include "python/binding/span.h"
 #include "python/binding/streams.h"
 #include "python/binding/transfers.h"
@@ -178,4 +179,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_teams(module);
   bind_collectives(module);
   bind_files(module);
+  bind_moe(module);
 }

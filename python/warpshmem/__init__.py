@@ -5,7 +5,7 @@ can put to, get from or update the others' copies. Calls run on the caller's cur
 Without a GPU the arrays are in host memory, and calls run at once.
 """
 
-from . import _core
+from . import _core, moe
 from ._alltoallv import alltoallv
 from ._arrays import Array, empty, free, peer_view, zeros
 from ._catalog import FileInfo, file_info
@@ -54,7 +54,8 @@ __all__ = [
     "barrier", "broadcast", "compare_swap", "device", "empty", "fcollect", "fetch", "fetch_atomic",
     "file_info", "finalize", "free", "fromfile", "gather", "get", "global_exit", "include_dir",
     "init", "is_initialized",
-    "last_file_report", "link_flags", "load", "my_pe", "n_pes", "peer_view", "prefix", "put",
+    "last_file_report", "link_flags", "load", "moe",
+    "my_pe", "n_pes", "peer_view", "prefix", "put",
     "put_signal", "quiet", "raw_module", "recv", "reduce", "reduce_rmsnorm", "reduce_scatter",
     "route", "save", "scatter", "send", "send_recv", "signal_op", "sync", "synchronize", "test",
     "tofile", "unique_id", "wait_until", "zeros",

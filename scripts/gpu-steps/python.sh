@@ -24,7 +24,7 @@ compile_binding() {
     compilers+=($!)
   done
   for pid in "${compilers[@]}"; do wait "$pid" || return; done
-  timeout 60 "${CXX:-c++}" -shared -s "${objects[@]}" "-L$stage/lib" -lwarpshmem \
+  timeout 60 "${CXX:-c++}" -shared -s "${objects[@]}" "-L$stage/lib" -lwarpshmem -lwarpshmem_moe \
     "-Wl,-rpath,\$ORIGIN/../../lib" -o "$(module_for "$1")"
 }
 

@@ -12,7 +12,7 @@ WARPSHMEM_BEGIN_C
 #define WARPSHMEM_ERROR_JOB_FAILED 100
 
 typedef uint64_t warpshmem_job_t;
-/** The job of nvshmem_init. Only warpshmem_job_select takes it. */
+/** The job of nvshmem_init. Only warpshmem_job_select and warpshmem_job_device_state take it. */
 #define WARPSHMEM_JOB_DEFAULT ((warpshmem_job_t)0)
 /** What a call that fails gives in place of a job. */
 #define WARPSHMEM_JOB_INVALID (~(warpshmem_job_t)0)
