@@ -56,7 +56,8 @@ bool run_batches(int me, int pes) {
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
   exchange.dispatch({handle, x.data, topk_idx.data},
                     {rows.data, capacity, nullptr, moe::ScaleLayout::rows, counts.data}, stream);
-  run_experts<<<kLocalExperts, 1024, 0, stream>>>(rows.data, counts.data, pes * kTokens, me * kLocalExperts);
+  run_experts<<<kLocalExperts, 1024, 0, stream>>>(rows.data, counts.data, pes * kTokens,
+                                                  me * kLocalExperts);
   exchange.combine({handle, rows.data, true, weights.data, out.data}, stream);
   check(cudaStreamEndCapture(stream, &graph));
   check(cudaGraphInstantiate(&replay, graph));
@@ -80,7 +81,8 @@ bool run_batches(int me, int pes) {
     for (int again = 0; again < 3; ++again) check(cudaGraphLaunch(replay, stream));
     check(cudaMemcpy(sums.data(), out.data, sums.size() * sizeof sums[0], cudaMemcpyDefault));
     for (size_t i = 0; i < sums.size(); ++i) {
-      right = right && __bfloat162float(sums[i]) == __bfloat162float(values[i]) * gains[i / kHidden];
+      right =
+          right && __bfloat162float(sums[i]) == __bfloat162float(values[i]) * gains[i / kHidden];
     }
   }
   check(cudaGraphExecDestroy(replay));

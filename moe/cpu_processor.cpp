@@ -15,7 +15,9 @@ class CpuProcessor final : public Processor {
 
   Status& status() override { return status_; }
   [[nodiscard]] bool is_host() const override { return true; }
-  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
 
   void run(Kernel kernel, const Context& context, const Step& step) override {
     try {

@@ -138,11 +138,12 @@ void Engine::check() {
                     "; that was in an earlier dispatch, which took it for -1");
   }
   if (static_cast<Fault>(word >> 60) == Fault::mismatch) {
-    throw Error(NVSHMEMX_ERROR_SYMMETRY,
-                "rank " + std::to_string(where) +
-                    " has made a different call, so the two have left out each other's tokens; all "
-                    "ranks must dispatch in the same format, and combine the same dispatch with the "
-                    "same kinds of arrays");
+    throw Error(
+        NVSHMEMX_ERROR_SYMMETRY,
+        "rank " + std::to_string(where) +
+            " has made a different call, so the two have left out each other's tokens; all "
+            "ranks must dispatch in the same format, and combine the same dispatch with the "
+            "same kinds of arrays");
   }
 }
 
@@ -235,7 +236,8 @@ void Engine::check_arrivals(const Sent& sent, const Arrivals& arrivals) const {
                   sent.counts ? " have arrived" : " may arrive");
   }
   require_array("the array of rows", arrivals.rows, rows != 0, sizeof(Vector));
-  require_array("the array of scales", arrivals.scales, rows != 0 && sent.step.is_fp8(), sizeof(float));
+  require_array("the array of scales", arrivals.scales, rows != 0 && sent.step.is_fp8(),
+                sizeof(float));
   if (arrivals.scale_layout != ScaleLayout::rows && batch.layout != Layout::padded) {
     throw refusal("scales can be stored by columns only in the padded layout");
   }

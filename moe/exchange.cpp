@@ -24,9 +24,11 @@ std::unique_ptr<Processor> make_processor(warpshmem_job_t job, int sms) {
   std::string path = own.dli_fname;
   path = path.substr(0, path.rfind('/') + 1) + "libwarpshmem_moe_cuda.so";
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_NODELETE);
-  void* const entry = library != nullptr ? dlsym(library, "warpshmem_moe_make_gpu_processor") : nullptr;
+  void* const entry =
+      library != nullptr ? dlsym(library, "warpshmem_moe_make_gpu_processor") : nullptr;
   if (entry == nullptr) {
-    throw Error(NVSHMEMX_ERROR_NOT_SUPPORTED, std::string("the kernels cannot be loaded: ") + dlerror());
+    throw Error(NVSHMEMX_ERROR_NOT_SUPPORTED,
+                std::string("the kernels cannot be loaded: ") + dlerror());
   }
   return std::unique_ptr<Processor>(
       reinterpret_cast<decltype(&warpshmem_moe_make_gpu_processor)>(entry)(job, device, sms));
@@ -37,9 +39,9 @@ char* allocate(std::size_t bytes) {
   if (memory != nullptr) return static_cast<char*>(memory);
   const warpshmem_job_t job = warpshmem_job_selected();
   if (job != WARPSHMEM_JOB_DEFAULT) require_success(warpshmem_job_status(job));
-  throw Error(NVSHMEMX_ERROR_OUT_OF_MEMORY,
-              "the symmetric heap has no room for " + std::to_string(bytes) + " bytes (" +
-                  warpshmem_last_error() + "); lower max_tokens");
+  throw Error(NVSHMEMX_ERROR_OUT_OF_MEMORY, "the symmetric heap has no room for " +
+                                                std::to_string(bytes) + " bytes (" +
+                                                warpshmem_last_error() + "); lower max_tokens");
 }
 
 /// Gives the words of every PE of the job.
@@ -57,14 +59,20 @@ auto gather(Processor& processor, const std::array<std::int64_t, N>& own) {
 
 /// The PEs learn each other's nodes and options, and then agree on a size or on failure.
 Plan agree_on_plan(Processor& processor, const Options& options, const std::vector<int>& pes) {
-  constexpr std::array kNames = {"experts", "hidden", "top_k", "max_tokens", "type", "in_flight",
-                                 "timeout", "narrow_sums", "team"};
+  constexpr std::array kNames = {"experts",   "hidden",  "top_k",       "max_tokens", "type",
+                                 "in_flight", "timeout", "narrow_sums", "team"};
   std::uint64_t members = 0;
   for (const int pe : pes) members = members * 1000003 + pe + 1;
   const std::array<std::int64_t, kNames.size() + 1> own = {
-      options.experts, options.hidden, options.top_k, options.max_tokens,
-      static_cast<int>(options.type), options.in_flight, reinterpret<std::int64_t>(options.timeout),
-      options.narrow_sums ? 1 : 0, static_cast<std::int64_t>(members),
+      options.experts,
+      options.hidden,
+      options.top_k,
+      options.max_tokens,
+      static_cast<int>(options.type),
+      options.in_flight,
+      reinterpret<std::int64_t>(options.timeout),
+      options.narrow_sums ? 1 : 0,
+      static_cast<std::int64_t>(members),
       nvshmem_team_translate_pe(NVSHMEM_TEAM_SHARED, 0, NVSHMEM_TEAM_WORLD)};
   const auto all = gather(processor, own);
   std::vector<int> nodes;
@@ -72,11 +80,13 @@ Plan agree_on_plan(Processor& processor, const Options& options, const std::vect
   for (const int pe : pes) {
     nodes.push_back(static_cast<int>(all[pe].back()));
     for (std::size_t i = 0; i < kNames.size(); ++i) {
-      if (all[pe][i] != own[i]) difference = "PE " + std::to_string(pe) + " has passed another " + kNames[i];
+      if (all[pe][i] != own[i])
+        difference = "PE " + std::to_string(pe) + " has passed another " + kNames[i];
     }
   }
   Plan plan = make_plan(options, nodes, nvshmem_team_my_pe(options.team));
-  const std::array<std::int64_t, 1> wanted = {difference.empty() ? static_cast<std::int64_t>(plan.bytes) : -1};
+  const std::array<std::int64_t, 1> wanted = {
+      difference.empty() ? static_cast<std::int64_t>(plan.bytes) : -1};
   for (const auto& [bytes] : gather(processor, wanted)) {
     if (bytes < 0) {
       throw Error(NVSHMEMX_ERROR_SYMMETRY,
@@ -126,7 +136,8 @@ Exchange::Exchange(const Options& options) : job_(warpshmem_job_selected()) {
     // Init may have stopped until a GPU is selected.
     if (*warpshmem_backend() == '\0') require_success(warpshmem_finish_init());
     const int ranks = nvshmem_team_n_pes(options.team);
-    if (ranks < 1) throw refusal("this PE is not in the team; every PE must name a team of its own");
+    if (ranks < 1)
+      throw refusal("this PE is not in the team; every PE must name a team of its own");
     check_options(options, ranks);
     std::vector<int> pes(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
@@ -137,11 +148,14 @@ Exchange::Exchange(const Options& options) : job_(warpshmem_job_selected()) {
     Context& context = plan.context;
     buffer_ = context.buffer = allocate(plan.bytes);
     // Neighbours need only their mappings of each other, which outlast the job's failure.
-    context.ends_with_job = job_ != WARPSHMEM_JOB_DEFAULT && (options.timeout == 0 || context.has_network);
+    context.ends_with_job =
+        job_ != WARPSHMEM_JOB_DEFAULT && (options.timeout == 0 || context.has_network);
     for (int rank = 0; rank < ranks; ++rank) {
-      const bool is_neighbour = nvshmem_team_translate_pe(options.team, rank, NVSHMEM_TEAM_SHARED) >= 0;
+      const bool is_neighbour =
+          nvshmem_team_translate_pe(options.team, rank, NVSHMEM_TEAM_SHARED) >= 0;
       plan.peers[rank].pe = pes[rank];
-      if (is_neighbour) plan.peers[rank].buffer = static_cast<char*>(nvshmem_ptr(buffer_, pes[rank]));
+      if (is_neighbour)
+        plan.peers[rank].buffer = static_cast<char*>(nvshmem_ptr(buffer_, pes[rank]));
     }
     engine_ = std::make_unique<Engine>(plan, std::move(processor));
   } catch (const Error& error) {

@@ -55,7 +55,8 @@ __global__ void __launch_bounds__(kBlockThreads, 1) moe_pack(const __grid_consta
   Packer<GpuWorker>({}, a.context, a.step, memory).run();
 }
 
-__global__ void __launch_bounds__(kBlockThreads, 1) moe_unpack(const __grid_constant__ Arguments a) {
+__global__ void __launch_bounds__(kBlockThreads, 1)
+    moe_unpack(const __grid_constant__ Arguments a) {
   __shared__ UnpackMemory memory;
   Unpacker<GpuWorker>({}, a.context, a.step, memory).run();
 }
@@ -94,7 +95,8 @@ const void* code_of(Kernel kernel) {
 void require_success(cudaError_t error, const char* action) {
   if (error == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());
-  throw Error(NVSHMEMX_ERROR_INTERNAL, std::string(action) + " failed: " + cudaGetErrorString(error));
+  throw Error(NVSHMEMX_ERROR_INTERNAL,
+              std::string(action) + " failed: " + cudaGetErrorString(error));
 }
 
 class GpuProcessor final : public Processor {
@@ -106,13 +108,15 @@ class GpuProcessor final : public Processor {
                     "counting the SMs");
     if (sms != 0) blocks_ = smaller(blocks_, sms);
     // A kernel that is loaded at its first launch would wait for those that are running.
-    for (const Kernel kernel : {Kernel::pack, Kernel::unpack, Kernel::push, Kernel::sum, Kernel::control}) {
+    for (const Kernel kernel :
+         {Kernel::pack, Kernel::unpack, Kernel::push, Kernel::sum, Kernel::control}) {
       cudaFuncAttributes attributes;
       require_success(cudaFuncGetAttributes(&attributes, code_of(kernel)), "loading the kernels");
     }
     void* status = nullptr;
-    require_success(cudaHostAlloc(&status, sizeof(Status), cudaHostAllocPortable | cudaHostAllocMapped),
-                    "allocating pinned memory");
+    require_success(
+        cudaHostAlloc(&status, sizeof(Status), cudaHostAllocPortable | cudaHostAllocMapped),
+        "allocating pinned memory");
     status_.reset(new (status) Status{});
     cudaEvent_t event = nullptr;
     require_success(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
@@ -123,7 +127,8 @@ class GpuProcessor final : public Processor {
   [[nodiscard]] bool is_host() const override { return false; }
 
   void copy(void* to, const void* from, std::size_t bytes) override {
-    require_success(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), "a copy");
+    require_success(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread),
+                    "a copy");
     require_success(cudaStreamSynchronize(cudaStreamPerThread), "a copy");
   }
 
@@ -142,16 +147,18 @@ class GpuProcessor final : public Processor {
   }
 
   void end() override {
-    if (!is_captured_) require_success(cudaEventRecord(last_call_.get(), stream_), "recording an event");
+    if (!is_captured_)
+      require_success(cudaEventRecord(last_call_.get(), stream_), "recording an event");
   }
 
   void run(Kernel kernel, const Context& context, const Step& step) override {
     Arguments arguments = {context, step};
     void* pointers[] = {&arguments, &job_};
     const bool is_control = kernel == Kernel::control;
-    require_success(cudaLaunchKernel(code_of(kernel), is_control ? 1 : blocks_,
-                                     is_control ? kControlThreads : kBlockThreads, pointers, 0, stream_),
-                    "launching a kernel");
+    require_success(
+        cudaLaunchKernel(code_of(kernel), is_control ? 1 : blocks_,
+                         is_control ? kControlThreads : kBlockThreads, pointers, 0, stream_),
+        "launching a kernel");
   }
 
   void wait() override {
@@ -173,12 +180,14 @@ class GpuProcessor final : public Processor {
   bool is_captured_ = false;
   /// Freeing it waits for the kernels that may write to it.
   std::unique_ptr<Status, cudaError_t (*)(void*)> status_ = {nullptr, cudaFreeHost};
-  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> last_call_ = {nullptr, cudaEventDestroy};
+  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> last_call_ = {nullptr,
+                                                                          cudaEventDestroy};
 };
 
 }  // namespace
 }  // namespace warpshmem::moe
 
-warpshmem::moe::Processor* warpshmem_moe_make_gpu_processor(warpshmem_job_t job, int device, int sms) {
+warpshmem::moe::Processor* warpshmem_moe_make_gpu_processor(warpshmem_job_t job, int device,
+                                                            int sms) {
   return new warpshmem::moe::GpuProcessor(job, device, sms);
 }

@@ -39,7 +39,8 @@ class Topology {
   [[nodiscard]] int node_of(int rank) const { return node_of_[rank]; }
   [[nodiscard]] int size(int node) const { return static_cast<int>(members_[node].size()); }
   [[nodiscard]] int members_before(int node, int rank) const {
-    return static_cast<int>(std::ranges::lower_bound(members_[node], rank) - members_[node].begin());
+    return static_cast<int>(std::ranges::lower_bound(members_[node], rank) -
+                            members_[node].begin());
   }
   [[nodiscard]] int place(int rank) const { return members_before(node_of(rank), rank); }
 
@@ -110,12 +111,14 @@ std::size_t lay_out(Context& c, const Topology& topology) {
   }
   constexpr std::size_t kAlignment = 256;
   const auto tokens = static_cast<std::size_t>(c.max_tokens);
-  std::size_t box = c.header_bytes() + tokens * std::max(c.record_bytes(false), c.record_bytes(true));
+  std::size_t box =
+      c.header_bytes() + tokens * std::max(c.record_bytes(false), c.record_bytes(true));
   if (c.has_network) {
     box = std::max(box, c.weights_bytes() + tokens * (c.sum_row_bytes() + c.extras_bytes()));
   }
   box = round_up(box, kAlignment);
-  const std::size_t area = round_up(tokens * c.top_k * (c.row_bytes() + c.extras_bytes()), kAlignment);
+  const std::size_t area =
+      round_up(tokens * c.top_k * (c.row_bytes() + c.extras_bytes()), kAlignment);
   c.writer_stride = writers > 1 ? area : 0;
   c.inboxes = {0, box};
   c.outboxes = {inboxes * box, box};
@@ -137,13 +140,15 @@ void check_options(const Options& options, int ranks) {
   require_within("sms", options.sms, 0, INT_MAX);
   require_within("in_flight", options.in_flight, 1, kMostSlots / 2);
   if (options.experts % ranks != 0) {
-    throw refusal("experts is ", options.experts, ", but must be a multiple of the team's ", ranks, " ranks");
+    throw refusal("experts is ", options.experts, ", but must be a multiple of the team's ", ranks,
+                  " ranks");
   }
   if (options.hidden % kVectorValues != 0) {
     throw refusal("hidden is ", options.hidden, ", but must be a multiple of ", kVectorValues);
   }
   if (!(options.timeout >= 0 && options.timeout <= kMostSeconds)) {
-    throw refusal("timeout is ", options.timeout, ", but must be up to a million seconds, or 0 for none");
+    throw refusal("timeout is ", options.timeout,
+                  ", but must be up to a million seconds, or 0 for none");
   }
   // Kernels count rows and spans in 32 bits, with room for a grid's stride.
   const auto spans = static_cast<int>(divide_up(options.hidden / kVectorValues, kSumSpanVectors));
@@ -169,7 +174,8 @@ Plan make_plan(const Options& options, const std::vector<int>& nodes, int rank) 
   c.has_narrow_sums = options.narrow_sums;
   c.has_network = topology.nodes() > 1;
   c.slots = 2 * options.in_flight;
-  c.timeout_ticks = static_cast<uint32_t>(std::ceil(std::ldexp(options.timeout * 1e9, -kTickShift)));
+  c.timeout_ticks =
+      static_cast<uint32_t>(std::ceil(std::ldexp(options.timeout * 1e9, -kTickShift)));
   plan.bytes = lay_out(c, topology);
   for (int other = 0; other < c.ranks; ++other) {
     plan.peers.push_back(describe_peer(topology, rank, other, c.timeout_ticks != 0));

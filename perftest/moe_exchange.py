@@ -59,7 +59,9 @@ def require_sums(name: str, sums: torch.Tensor, batch: Batch) -> None:
         raise SystemExit(f"{name} gave wrong sums")
 
 
-def microseconds(step: Step, options: argparse.Namespace, device: torch.device, *, by_graph: bool) -> float:
+def microseconds(
+    step: Step, options: argparse.Namespace, device: torch.device, *, by_graph: bool
+) -> float:
     def calls() -> None:
         for _ in range(options.calls):
             step()
@@ -91,13 +93,17 @@ def microseconds(step: Step, options: argparse.Namespace, device: torch.device, 
     return float(slowest)
 
 
-def our_step(exchange: ws.moe.Exchange, batch: Batch, y: torch.Tensor | None = None) -> torch.Tensor:
+def our_step(
+    exchange: ws.moe.Exchange, batch: Batch, y: torch.Tensor | None = None
+) -> torch.Tensor:
     """With `y` for the experts' results, the dispatch is in FP8."""
     tokens, _, handle = exchange.dispatch(batch.x, batch.topk_idx, fp8=y is not None)
     return exchange.combine(tokens if y is None else y, batch.weights, handle)
 
 
-def deep_ep_step(buffer: object, experts: int, batch: Batch, y: torch.Tensor | None = None) -> torch.Tensor:
+def deep_ep_step(
+    buffer: object, experts: int, batch: Batch, y: torch.Tensor | None = None
+) -> torch.Tensor:
     tokens, _, handle, _, _ = buffer.low_latency_dispatch(  # type: ignore[attr-defined]
         batch.x, batch.topk_idx, len(batch.x), experts, use_fp8=y is not None
     )
@@ -107,7 +113,9 @@ def deep_ep_step(buffer: object, experts: int, batch: Batch, y: torch.Tensor | N
 
 
 def all_to_all_step(group: dist.ProcessGroup, batch: Batch) -> Step:
-    ours, theirs = (batch.x.new_zeros(sum(rows), batch.x.shape[1]) for rows in (batch.sent, batch.received))
+    ours, theirs = (
+        batch.x.new_zeros(sum(rows), batch.x.shape[1]) for rows in (batch.sent, batch.received)
+    )
 
     def step() -> None:
         dist.all_to_all_single(theirs, ours, batch.received, batch.sent, group)
@@ -138,13 +146,17 @@ def vdev_step(batch: Batch) -> Step:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     numbers = {"tokens": 128, "hidden": 7168, "top-k": 8, "experts": 64, "samples": 5, "calls": 10}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"[{default}]")
     parser.add_argument("--mode", choices=("low_latency", "throughput"), default="low_latency")
     parser.add_argument("--sms", type=int, help="[all]")
-    parser.add_argument("--peers", nargs="*", default=[], choices=("deep_ep", "vdev", "nccl", "gloo"))
+    parser.add_argument(
+        "--peers", nargs="*", default=[], choices=("deep_ep", "vdev", "nccl", "gloo")
+    )
     parser.add_argument("--nccl-sockets", action="store_true", help="each rank poses as a host")
     return parser.parse_args()
 
@@ -158,18 +170,24 @@ def main() -> None:
         os.environ["NCCL_HOSTID"] = f"host-{os.environ['RANK']}"
     dist.init_process_group("gloo")
     ranks, local_experts = dist.get_world_size(), options.experts // dist.get_world_size()
-    groups = {name: dist.new_group(backend=name) for name in options.peers if name in ("nccl", "gloo")}
+    groups = {
+        name: dist.new_group(backend=name) for name in options.peers if name in ("nccl", "gloo")
+    }
     runners: dict[str, Callable[..., torch.Tensor]] = {}
     if "deep_ep" in options.peers:  # it comes first, since it starts the default job in its own way
         kind = importlib.import_module("deep_ep").Buffer
-        size = kind.get_low_latency_rdma_size_hint(options.tokens, options.hidden, ranks, options.experts)
+        size = kind.get_low_latency_rdma_size_hint(
+            options.tokens, options.hidden, ranks, options.experts
+        )
         buffer = kind(dist.group.WORLD, 0, size, True, local_experts, explicitly_destroy=True)
         runners["deep_ep"] = functools.partial(deep_ep_step, buffer, options.experts)
     ws.init(dist.group.WORLD)
     sizes = {name: getattr(options, name) for name in ("experts", "hidden", "top_k", "mode", "sms")}
     exchanges = {"warpshmem": ws.moe.Exchange(max_tokens=options.tokens, **sizes)}
     if ws.TEAM_SHARED.size < ranks:
-        exchanges["warpshmem, narrow sums"] = ws.moe.Exchange(max_tokens=options.tokens, narrow_sums=True, **sizes)
+        exchanges["warpshmem, narrow sums"] = ws.moe.Exchange(
+            max_tokens=options.tokens, narrow_sums=True, **sizes
+        )
     runners |= {name: functools.partial(our_step, each) for name, each in exchanges.items()}
 
     for routing in ("even", "skewed"):
@@ -189,7 +207,10 @@ def main() -> None:
             # Of a row in bfloat16 for each choice and direction, as a plain all-to-all moves them.
             rate = 2 * batch.topk_idx.numel() * options.hidden * 2 / taken / 1e3
             if dist.get_rank() == 0:
-                print(f"{ranks} PEs, {ws.route(ranks - 1)}, {options.tokens} tokens, {routing:6} {name:28} {taken:10.1f} us {rate:8.1f} GB/s", flush=True)
+                print(
+                    f"{ranks} PEs, {ws.route(ranks - 1)}, {options.tokens} tokens, {routing:6} {name:28} {taken:10.1f} us {rate:8.1f} GB/s",
+                    flush=True,
+                )
 
     for exchange in exchanges.values():
         exchange.close()

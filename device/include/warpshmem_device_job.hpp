@@ -32,7 +32,7 @@ class BasicDeviceJob {
   /// A wait that ends because the job has failed returns like any other. Ask this before you pass
   /// on what you have waited for. It reads host memory.
   [[nodiscard]] WARPSHMEM_INLINE bool has_failed() const {
-    return load_relaxed(state_.abort_flag->request, 4) != 0;
+    return state_.abort_flag != nullptr && load_relaxed(state_.abort_flag->request, 4) != 0;
   }
 
   /// As nvshmem_signal_wait_until, but it gives false once `milliseconds` have passed or the job

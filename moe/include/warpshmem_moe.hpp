@@ -55,9 +55,9 @@ enum class Layout : std::uint8_t {
 /// FP8 is E4M3, with one scale for each 128 values of a token, and for the rest at its end.
 enum class Format : std::uint8_t {
   plain,
-  to_fp8,             ///< the dispatch quantizes
-  to_fp8_powers_of_2, ///< the same, with scales that are rounded up to powers of two
-  fp8,                ///< the tokens are FP8 already, and come with scales
+  to_fp8,              ///< the dispatch quantizes
+  to_fp8_powers_of_2,  ///< the same, with scales that are rounded up to powers of two
+  fp8,                 ///< the tokens are FP8 already, and come with scales
 };
 
 /// The last two need Layout::padded. R is ranks * max_tokens.

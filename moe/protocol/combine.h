@@ -42,7 +42,8 @@ WARPSHMEM_INLINE void push(const W& w, const Context& c, const Step& step, PushM
   const uint32_t number = c.control().sent + 1;
   for (int source = w.thread(); source < c.ranks; source += w.threads()) {
     const int target = m.targets[source] = push_target(c, step, handle, source);
-    if (target != kNone && w.block() == 0) *c.at(target, delivery(c, number, source, c.rank)) = number;
+    if (target != kNone && w.block() == 0)
+      *c.at(target, delivery(c, number, source, c.rank)) = number;
   }
   const int choices = batch.is_weighted ? batch.handle.tokens * c.top_k : 0;
   for (int i = w.block() * w.threads() + w.thread(); i < choices; i += w.blocks() * w.threads()) {
@@ -95,8 +96,9 @@ class Summer {
 
   WARPSHMEM_INLINE void run() const {
     const int count = step_.is_join ? handle_.header.firsts[c_.ranks] : batch_.handle.tokens;
-    const int spans =
-        batch_.has_rows ? static_cast<int>(divide_up(c_.hidden / kVectorValues, kSumSpanVectors)) : 1;
+    const int spans = batch_.has_rows
+                          ? static_cast<int>(divide_up(c_.hidden / kVectorValues, kSumSpanVectors))
+                          : 1;
     for_each_span(w_, count, spans, [&](int item, int span) { sum(item, span); });
   }
 
@@ -105,7 +107,8 @@ class Summer {
   WARPSHMEM_INLINE void sum(int item, int span) const {
     const Origin origin = step_.is_join ? handle_.origins[item] : Origin{c_.rank, item};
     char* to = advance(batch_.out, batch_.has_rows && !step_.is_join ? item * c_.row_bytes() : 0);
-    float* extras_to = batch_.has_extras ? batch_.extras_out + size_t{1} * origin.token * c_.top_k : nullptr;
+    float* extras_to =
+        batch_.has_extras ? batch_.extras_out + size_t{1} * origin.token * c_.top_k : nullptr;
     if (step_.is_join) {
       if (!joins_for(origin.source)) return;
       to = c_.box(number_, c_.outboxes, c_.peer(origin.source).sums_outbox) +
@@ -143,11 +146,13 @@ class Summer {
     terms_.extras[k] = nullptr;
     terms_.weights[k] = 0;
     if (k >= c_.top_k) return;
-    const Route route = (step_.is_join ? handle_.arrived : handle_.own)[size_t{1} * item * c_.top_k + k];
+    const Route route =
+        (step_.is_join ? handle_.arrived : handle_.own)[size_t{1} * item * c_.top_k + k];
     if (route.expert == kNone) return;
     const int rank = route.expert / c_.local_experts;
     if (!c_.is_neighbour(rank)) {
-      if (!step_.is_join && route.lead == k) use_sum(handle_.header.our_holders[rank], route.index, k);
+      if (!step_.is_join && route.lead == k)
+        use_sum(handle_.header.our_holders[rank], route.index, k);
       return;
     }
     if (route.lead != k && !batch_.is_weighted) return;
@@ -161,13 +166,15 @@ class Summer {
       if (batch_.has_rows) row = advance(batch_.y, index * c_.row_bytes());
       if (batch_.has_extras) extras = batch_.extras + size_t{1} * index * c_.top_k;
     } else {
-      if (slot_.holders[rank] == kNone || *delivery(c_, number_, origin.source, rank) != number_) return;
+      if (slot_.holders[rank] == kNone || *delivery(c_, number_, origin.source, rank) != number_)
+        return;
       row = area_row(c_, number_, origin.source, rank, origin.token, route.lead);
       extras = reinterpret_cast<const float*>(row + c_.row_bytes());
     }
     terms_.rows[k] = row;
     if (route.lead == k) terms_.extras[k] = extras;
-    terms_.weights[k] = batch_.is_weighted ? weights_of(origin.source)[origin.token * c_.top_k + k] : 1;
+    terms_.weights[k] =
+        batch_.is_weighted ? weights_of(origin.source)[origin.token * c_.top_k + k] : 1;
   }
 
   [[nodiscard]] WARPSHMEM_INLINE const float* weights_of(int source) const {
@@ -179,7 +186,8 @@ class Summer {
     if (!slot_.has_sums[holder]) return;
     const char* const sum = c_.box(number_, c_.inboxes, c_.peer(holder).box_as_relay) +
                             c_.weights_bytes() + record * c_.sum_bytes(batch_);
-    terms_.extras[k] = reinterpret_cast<const float*>(sum + (batch_.has_rows ? c_.sum_row_bytes() : 0));
+    terms_.extras[k] =
+        reinterpret_cast<const float*>(sum + (batch_.has_rows ? c_.sum_row_bytes() : 0));
     if (c_.has_narrow_sums) {
       terms_.rows[k] = sum;
       terms_.weights[k] = 1;

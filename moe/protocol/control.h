@@ -34,7 +34,8 @@ class Controller {
         m_(m),
         control_(c.control()),
         handle_(c, step.is_combine ? step.combine.handle : step.dispatch.handle),
-        number_(does(kBeginReceive) ? control_.received + 1 : control_.sent + (does(kPost) ? 1 : 0)),
+        number_(does(kBeginReceive) ? control_.received + 1
+                                    : control_.sent + (does(kPost) ? 1 : 0)),
         slot_(c.slot(number_)) {}
 
   WARPSHMEM_INLINE void run() const {
@@ -76,7 +77,8 @@ class Controller {
     if (of_sums) {
       if (peer.buffer != nullptr || slot_.holders[rank] != c_.rank) return;
       const HandleHeader& header = handle_.header;
-      const int sums = header.holders[rank] == c_.rank ? header.firsts[rank + 1] - header.firsts[rank] : 0;
+      const int sums =
+          header.holders[rank] == c_.rank ? header.firsts[rank + 1] - header.firsts[rank] : 0;
       flag = &slot_.sums[c_.rank];
       value |= sums;
       to = c_.box(number_, c_.inboxes, peer.our_sums_inbox) + c_.weights_bytes();
@@ -128,8 +130,8 @@ class Controller {
   [[nodiscard]] WARPSHMEM_INLINE bool gives_up_on(int rank, bool of_sums, uint32_t now) const {
     const uint64_t note = load_relaxed(&control_.notes[rank], 8);
     const auto direct_since = static_cast<uint32_t>(note >> 32);
-    const bool is_lost_with_relay = !of_sums && direct_since != 0 &&
-                                    static_cast<int32_t>(number_ - direct_since) < 0;
+    const bool is_lost_with_relay =
+        !of_sums && direct_since != 0 && static_cast<int32_t>(number_ - direct_since) < 0;
     if (is_lost_with_relay) return true;
     if (static_cast<uint32_t>(note) != m_.heartbeats[rank]) {
       m_.heartbeats[rank] = static_cast<uint32_t>(note);
@@ -172,7 +174,8 @@ class Controller {
       if (of_sums) {
         slot_.has_sums[rank] = false;
         m_.is_awaited[rank] = m_.is_awaited[rank] && !c_.is_neighbour(rank) &&
-                              handle_.header.our_holders[rank] == rank && slot_.holders[rank] != kNone;
+                              handle_.header.our_holders[rank] == rank &&
+                              slot_.holders[rank] != kNone;
       } else {
         slot_.holders[rank] = kNone;
       }

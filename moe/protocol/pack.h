@@ -115,7 +115,8 @@ class Packer {
     for (int i = w_.thread(); i < count * top_k; i += w_.threads()) {
       const int64_t index = index_at(first * top_k + i);
       if (index < kNone || index >= c_.experts) {
-        const auto shown = static_cast<int32_t>(larger<int64_t>(smaller<int64_t>(index, INT32_MAX), INT32_MIN));
+        const auto shown =
+            static_cast<int32_t>(larger<int64_t>(smaller<int64_t>(index, INT32_MAX), INT32_MIN));
         store_relaxed(&c_.status->fault, fault_word(Fault::bad_index, first * top_k + i, shown), 8);
       }
       const Bins own = bins_of(first + i / top_k, i % top_k);
@@ -137,7 +138,8 @@ class Packer {
     const auto expert = static_cast<int16_t>(own.expert);
     const auto lead = static_cast<int16_t>(step_.is_by_rank() ? own.rank_lead : own.expert_lead);
     const float* const weights = batch_.topk_weights;
-    Choice choice = {expert, lead, 0, weights != nullptr ? weights[first * c_.top_k + i] : 0, first + t};
+    Choice choice = {expert, lead, 0, weights != nullptr ? weights[first * c_.top_k + i] : 0,
+                     first + t};
     Route route = {expert, lead, 0};
     m_.records[i] = nullptr;
     if (expert != kNone) {

@@ -79,7 +79,8 @@ WARPSHMEM_INLINE void copy_span(const W& w, char* const* targets, int count, con
                                 size_t row_bytes, int span) {
   const int begin = span * kSpanBytes;
   const int end = smaller(begin + kSpanBytes, static_cast<int>(row_bytes));
-  if (row_bytes % sizeof(Vector) == 0) return copy_words<Vector>(w, targets, count, from, begin, end);
+  if (row_bytes % sizeof(Vector) == 0)
+    return copy_words<Vector>(w, targets, count, from, begin, end);
   copy_words<uint64_t>(w, targets, count, from, begin, end);
 }
 

@@ -26,15 +26,15 @@ constexpr int kValuesPerScale = 128;
 struct Peer {
   char* buffer;  ///< our mapping of its buffer; null unless it is a neighbour
   int pe;
-  int place;        ///< among its neighbours
-  int our_holder;   ///< of our tokens for it
-  int its_holder;   ///< of its tokens for us
-  int our_inbox;    ///< our box at our_holder
-  int its_inbox;    ///< its box at its_holder
-  int box_as_relay; ///< our box for a dispatch to it, and for its sums
+  int place;           ///< among its neighbours
+  int our_holder;      ///< of our tokens for it
+  int its_holder;      ///< of its tokens for us
+  int our_inbox;       ///< our box at our_holder
+  int its_inbox;       ///< its box at its_holder
+  int box_as_relay;    ///< our box for a dispatch to it, and for its sums
   int our_sums_inbox;  ///< at it
-  int sums_outbox;  ///< our box for the sums of its tokens
-  int area;         ///< of the rows that its_holder joins for it; 0 for a neighbour
+  int sums_outbox;     ///< our box for the sums of its tokens
+  int area;            ///< of the rows that its_holder joins for it; 0 for a neighbour
 };
 
 struct Slot {
@@ -240,8 +240,8 @@ struct HandleView {
 
 /// What the control kernel does, in this order.
 enum Action : uint8_t {
-  kPost = 1,         ///< begins the next step, and signals each holder
-  kBeginReceive = 2, ///< turns to the oldest step that has not been received
+  kPost = 1,          ///< begins the next step, and signals each holder
+  kBeginReceive = 2,  ///< turns to the oldest step that has not been received
   kAwaitPosts = 4,
   kPostSums = 8,
   kAwaitSums = 16,

@@ -1,4 +1,5 @@
-// The last kernel of a dispatch, which copies each record from its holder to the rows that it is for.
+// The last kernel of a dispatch, which copies each record from its holder to the rows that it is
+// for.
 #pragma once
 
 #include "moe/protocol/rows.h"
@@ -10,7 +11,7 @@ struct UnpackMemory {
   const char* records[kMostRanks];  ///< each source's first
   struct {
     Choice choices[kMostChoices];
-    int rows[kMostChoices];  ///< kNone unless the choice is ours
+    int rows[kMostChoices];       ///< kNone unless the choice is ours
     char* targets[kMostChoices];  ///< null unless it is the first for its row too
   } warps[kMostWarps];
 };
@@ -37,7 +38,8 @@ class Unpacker {
     if (w_.block() == w_.blocks() - 1) write_counts();
     w_.sync_block();
     const int spans = spans_in(c_.row_bytes(step_.is_fp8()));
-    for_each_span(w_, m_.firsts[c_.ranks], spans, [&](int record, int span) { unpack(record, span); });
+    for_each_span(w_, m_.firsts[c_.ranks], spans,
+                  [&](int record, int span) { unpack(record, span); });
   }
 
  private:
@@ -49,7 +51,8 @@ class Unpacker {
     for (int e = w_.thread(); out_.counts != nullptr && e < c_.local_experts; e += w_.threads()) {
       out_.counts[e] = slot_.totals[e];
     }
-    for (int i = w_.thread(); out_.ranges != nullptr && i < groups() * c_.ranks; i += w_.threads()) {
+    for (int i = w_.thread(); out_.ranges != nullptr && i < groups() * c_.ranks;
+         i += w_.threads()) {
       const int group = i / c_.ranks;
       const int at = i % c_.ranks * groups() + group;
       out_.ranges[i] = int64_t{slot_.starts[at] - slot_.starts[group]} << 32 | slot_.counts[at];
@@ -96,8 +99,9 @@ class Unpacker {
       const int row = row_for(choice, source);
       own.choices[k] = choice;
       own.rows[k] = row;
-      own.targets[k] =
-          row != kNone && choice.lead == k ? advance(out_.rows, row * c_.row_bytes(is_fp8)) : nullptr;
+      own.targets[k] = row != kNone && choice.lead == k
+                           ? advance(out_.rows, row * c_.row_bytes(is_fp8))
+                           : nullptr;
       if (span != 0) continue;
       handle_.arrived[size_t{1} * record * c_.top_k + k] = {choice.expert, choice.lead, row};
       if (k == 0) handle_.origins[record] = {source, choice.token};

@@ -168,6 +168,18 @@ class Manual(ConsumerTest):
             settings = {"WARPSHMEM_BACKEND": "cpu", "LD_LIBRARY_PATH": str(LIB)}
             run(PREFIX / "bin" / "warpshmem-run", "-n", "3", program, **settings)
 
+    def test_the_program_for_experts_runs(self) -> None:
+        source, program = WORK / "experts.cpp", WORK / "experts"
+        source.write_text(manual_blocks("moe.md", "cpp")[0])
+        libraries = ["-lwarpshmem_moe", "-lwarpshmem"]
+        run(os.environ["CXX"], "-std=c++17", source, *FLAGS, *libraries, "-o", program)
+        settings = {"WARPSHMEM_BACKEND": "cpu", "LD_LIBRARY_PATH": str(LIB)}
+        run(PREFIX / "bin" / "warpshmem-run", "-n", "3", program, **settings)
+
+    def test_the_kernels_for_experts_are_installed_if_built(self) -> None:
+        name = "lib/libwarpshmem_moe_cuda.so"
+        self.assertEqual((PREFIX / name).exists(), (BUILD / name).exists())
+
     def test_the_chart_is_drawn(self) -> None:
         (commands,) = manual_blocks("install.md", "sh")
         with_matplotlib = Path(__file__).resolve().parents[2] / ".venv" / "bin"

@@ -9,7 +9,7 @@ function(add_moe_test name filter)
 endfunction()
 add_moe_test(protocol "Protocol.*:Traffic.Is*" sanitize tsan)
 add_moe_test(model_gpu "ModelGpu.*")
-add_moe_test(traffic "Traffic.OfAFull*" full)  # takes 8 GiB
+add_moe_test(traffic "Traffic.OfAFull*" full)  # takes 6 GiB
 
 if(NOT WARPSHMEM_PYTHON)
   return()

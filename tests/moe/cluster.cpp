@@ -19,12 +19,15 @@ struct FakeJob {
   std::ptrdiff_t heap_bytes;
 
   [[nodiscard]] FakeNetwork::Message set(Kind kind, uint64_t* flag, uint64_t value, int pe) const {
-    return {kind, pe, flag, [=, to = advance(flag, (pe - rank) * heap_bytes)] { store_after_fence(to, value, 8); }};
+    return {kind, pe, flag,
+            [=, to = advance(flag, (pe - rank) * heap_bytes)] { store_after_fence(to, value, 8); }};
   }
   void nvshmem_putmem_signal_nbi(void* to, const void* from, size_t bytes, uint64_t* flag,
                                  uint64_t value, int /*op*/, int pe) const {
     char* const remote = advance(to, (pe - rank) * heap_bytes);
-    network.send(rank, {{Kind::put, pe, to, [=] { std::memcpy(remote, from, bytes); }}, set(Kind::signal, flag, value, pe)},
+    network.send(rank,
+                 {{Kind::put, pe, to, [=] { std::memcpy(remote, from, bytes); }},
+                  set(Kind::signal, flag, value, pe)},
                  bytes + sizeof value);
   }
   void nvshmemx_signal_op(uint64_t* flag, uint64_t value, int /*op*/, int pe) const {
@@ -40,13 +43,18 @@ class FakeProcessor final : public moe::Processor {
 
   moe::Status& status() override { return status_; }
   [[nodiscard]] bool is_host() const override { return model_ == nullptr; }
-  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
 
   void run(moe::Kernel kernel, const moe::Context& context, const moe::Step& step) override {
     if (is_host()) return run_kernel(kernel, moe::SoleWorker{}, job_, context, step, memory_);
     for (int block = kernel == moe::Kernel::control ? 1 : ModelBlock::kBlocks; block-- != 0;) {
-      std::memset(static_cast<void*>(&memory_), 0x55, sizeof memory_);  // shared memory starts undefined
-      model_->run(block, [&](const auto& worker) { run_kernel(kernel, worker, job_, context, step, memory_); });
+      std::memset(static_cast<void*>(&memory_), 0x55,
+                  sizeof memory_);  // shared memory starts undefined
+      model_->run(block, [&](const auto& worker) {
+        run_kernel(kernel, worker, job_, context, step, memory_);
+      });
     }
   }
 
@@ -73,7 +81,8 @@ Cluster::Cluster(const moe::Options& options, const std::vector<int>& nodes, Gri
       if (nodes[other] == nodes[rank]) plan.peers[other].buffer = heaps_ + other * heap_bytes_;
     }
     const FakeJob job = {*network_, rank, static_cast<std::ptrdiff_t>(heap_bytes_)};
-    engines_.push_back(std::make_unique<moe::Engine>(plan, std::make_unique<FakeProcessor>(job, grid)));
+    engines_.push_back(
+        std::make_unique<moe::Engine>(plan, std::make_unique<FakeProcessor>(job, grid)));
   }
 }
 

@@ -92,7 +92,8 @@ class ModelBlock {
     for (int i = 0; i < kThreads; ++i) {
       current_ = is_backwards_ ? kThreads - 1 - i : i;
       Fiber& fiber = (*fibers_)[current_];
-      if (fiber.has_ended || (fiber.barrier != nullptr && fiber.barrier->round == fiber.round)) continue;
+      if (fiber.has_ended || (fiber.barrier != nullptr && fiber.barrier->round == fiber.round))
+        continue;
       has_moved = true;
       swapcontext(&scheduler_, &fiber.context);
     }

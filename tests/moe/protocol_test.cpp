@@ -21,7 +21,8 @@ using moe::Layout;
 
 /// One rank's arrays for a dispatch and its combine, with experts that change nothing.
 struct Batch {
-  Batch(const Engine& engine, int tokens, unsigned seed, Layout layout, Format format = Format::plain)
+  Batch(const Engine& engine, int tokens, unsigned seed, Layout layout,
+        Format format = Format::plain)
       : c(engine.context()),
         random(seed * 1000 + c.rank),
         capacity(engine.most_rows(layout)),
@@ -39,9 +40,15 @@ struct Batch {
     for (uint16_t& value : x) value = Bfloat16::narrow(static_cast<float>(random() % 9) - 4).bits;
     for (int& expert : idx) expert = static_cast<int>(random() % (c.experts + 1)) - 1;
     for (float& weight : weights) weight = static_cast<float>(random() % 4);
-    dispatch = {{memory.data(), tokens}, x.data(), idx.data(), 4, layout, format, nullptr, weights.data()};
-    arrivals = {.rows = rows.get(), .capacity = capacity, .scales = scales.data(), .counts = counts.data(), .weights = row_weights.data()};
-    combine = {dispatch.handle, rows.get(), true, weights.data(), out.data(), true, true, row_weights.data(), weights_back.data()};
+    dispatch = {{memory.data(), tokens}, x.data(), idx.data(), 4, layout, format, nullptr,
+                weights.data()};
+    arrivals = {.rows = rows.get(),
+                .capacity = capacity,
+                .scales = scales.data(),
+                .counts = counts.data(),
+                .weights = row_weights.data()};
+    combine = {dispatch.handle,    rows.get(),         true, weights.data(), out.data(), true, true,
+               row_weights.data(), weights_back.data()};
   }
 
   void run(Engine& engine) const {
@@ -53,7 +60,8 @@ struct Batch {
     for (size_t token = 0; token < idx.size() / c.top_k; ++token) {
       float total = 0;
       for (size_t i = token * c.top_k; i < (token + 1) * c.top_k; ++i) {
-        const bool counts_in = idx[i] >= 0 && idx[i] < c.experts && idx[i] / c.local_experts != dead_rank;
+        const bool counts_in =
+            idx[i] >= 0 && idx[i] < c.experts && idx[i] / c.local_experts != dead_rank;
         if (combine.has_extras && weights_back[i] != (counts_in ? weights[i] : 0)) return false;
         total += counts_in ? weights[i] : 0;
       }
@@ -67,9 +75,11 @@ struct Batch {
   /// All that the dispatch has delivered.
   [[nodiscard]] std::string arrived() const {
     const auto bytes = [](const auto& array) {
-      return std::string(reinterpret_cast<const char*>(array.data()), array.size() * sizeof array[0]);
+      return std::string(reinterpret_cast<const char*>(array.data()),
+                         array.size() * sizeof array[0]);
     };
-    return bytes(std::span(rows.get(), capacity * c.hidden)) + bytes(scales) + bytes(counts) + bytes(row_weights);
+    return bytes(std::span(rows.get(), capacity * c.hidden)) + bytes(scales) + bytes(counts) +
+           bytes(row_weights);
   }
 
   const moe::Context& c;
@@ -87,11 +97,15 @@ struct Batch {
 };
 
 moe::Options options_for(const std::vector<int>& nodes, int hidden, int top_k, int max_tokens) {
-  return {.experts = 2 * static_cast<int>(nodes.size()), .hidden = hidden, .top_k = top_k, .max_tokens = max_tokens};
+  return {.experts = 2 * static_cast<int>(nodes.size()),
+          .hidden = hidden,
+          .top_k = top_k,
+          .max_tokens = max_tokens};
 }
 
 /// Gives what has arrived on each rank.
-std::vector<std::string> run_each_kind(const moe::Options& options, const std::vector<int>& nodes, Grid grid) {
+std::vector<std::string> run_each_kind(const moe::Options& options, const std::vector<int>& nodes,
+                                       Grid grid) {
   std::vector<std::string> arrived(nodes.size());
   Cluster(options, nodes, grid).run([&](int rank, Engine& engine) {
     const int tokens = rank == 1 ? 2 : options.max_tokens;
@@ -111,14 +125,16 @@ std::vector<std::string> run_each_kind(const moe::Options& options, const std::v
 TEST(ModelGpu, GivesWhatOneThreadGivesForLongRows) {
   const std::vector<int> nodes = {0, 0, 1};
   const moe::Options options = options_for(nodes, 4232, 10, 4);
-  EXPECT_TRUE(run_each_kind(options, nodes, Grid::model_gpu) == run_each_kind(options, nodes, Grid::one_thread));
+  EXPECT_TRUE(run_each_kind(options, nodes, Grid::model_gpu) ==
+              run_each_kind(options, nodes, Grid::one_thread));
 }
 
 TEST(ModelGpu, GivesWhatOneThreadGivesForSeveralTilesOfTokens) {
   const std::vector<int> nodes = {0, 1, 0};
   moe::Options options = options_for(nodes, 16, 3, 110);
   options.narrow_sums = true;
-  EXPECT_TRUE(run_each_kind(options, nodes, Grid::model_gpu) == run_each_kind(options, nodes, Grid::one_thread));
+  EXPECT_TRUE(run_each_kind(options, nodes, Grid::model_gpu) ==
+              run_each_kind(options, nodes, Grid::one_thread));
 }
 
 TEST(ModelGpu, TakesABadIndexForNoExpertAndReportsItOnce) {
@@ -151,7 +167,11 @@ TEST(ModelGpu, MasksASilentRank) {
 }
 
 TEST(Protocol, KeepsTwoBatchesInFlightOnAnyNodesWhileRanksLag) {
-  for (const std::vector<int>& nodes : {std::vector{0, 0, 0}, {0, 1, 2}, {0, 0, 1, 1, 2, 2}, {0, 1, 1, 1, 1, 2}, {5, 3, 5, 3, 3, 9, 5}}) {
+  for (const std::vector<int>& nodes : {std::vector{0, 0, 0},
+                                        {0, 1, 2},
+                                        {0, 0, 1, 1, 2, 2},
+                                        {0, 1, 1, 1, 1, 2},
+                                        {5, 3, 5, 3, 3, 9, 5}}) {
     for (const double timeout : {0, 300}) {
       moe::Options options = options_for(nodes, 24, 5, 6);
       options.timeout = timeout;
@@ -159,7 +179,9 @@ TEST(Protocol, KeepsTwoBatchesInFlightOnAnyNodesWhileRanksLag) {
         for (unsigned step = 0; step < 6; ++step) {
           Batch a(engine, 6, step, Layout::padded);
           const Batch b(engine, static_cast<int>(a.random() % 7), step + 50, Layout::by_rank);
-          const auto lag = [&] { usleep(static_cast<unsigned>(rank) == step % 3 ? a.random() % 3000 : 0); };
+          const auto lag = [&] {
+            usleep(static_cast<unsigned>(rank) == step % 3 ? a.random() % 3000 : 0);
+          };
           engine.send_dispatch(a.dispatch);
           engine.send_dispatch(b.dispatch);
           engine.receive_dispatch(a.arrivals);
@@ -212,12 +234,18 @@ void count_traffic(int tokens, Format format, bool narrow_sums, double most_exce
   constexpr int kHidden = 7168;
   std::vector<int> nodes(kNodes * kNodes);
   for (int rank = 0; int& node : nodes) node = rank++ / kNodes;
-  Cluster cluster({.experts = 256, .hidden = kHidden, .top_k = 8, .max_tokens = tokens, .narrow_sums = narrow_sums}, nodes, Grid::one_thread);
+  Cluster cluster({.experts = 256,
+                   .hidden = kHidden,
+                   .top_k = 8,
+                   .max_tokens = tokens,
+                   .narrow_sums = narrow_sums},
+                  nodes, Grid::one_thread);
   std::vector<std::unique_ptr<Batch>> batches(nodes.size());
   std::atomic<size_t> crossings = 0;
   std::atomic<size_t> remote_choices = 0;
   cluster.run([&](int rank, Engine& engine) {
-    Batch& batch = *(batches[rank] = std::make_unique<Batch>(engine, tokens, 1, Layout::packed, format));
+    Batch& batch =
+        *(batches[rank] = std::make_unique<Batch>(engine, tokens, 1, Layout::packed, format));
     std::vector<int> experts(256);
     std::iota(experts.begin(), experts.end(), 0);
     for (auto choices = batch.idx.begin(); choices != batch.idx.end(); choices += 8) {
@@ -236,14 +264,17 @@ void count_traffic(int tokens, Format format, bool narrow_sums, double most_exce
     engine.combine(batches[rank]->combine);
     EXPECT_TRUE(format != Format::plain || batches[rank]->has_right_sums());
   });
-  const FakeNetwork::Traffic back = {cluster.traffic().messages - out.messages, cluster.traffic().bytes - out.bytes};
+  const FakeNetwork::Traffic back = {cluster.traffic().messages - out.messages,
+                                     cluster.traffic().bytes - out.bytes};
   const size_t token_bytes = format == Format::plain ? 2 * kHidden : kHidden + kHidden / 128 * 4;
   const size_t links = nodes.size() * (kNodes - 1);
-  for (const auto& [name, sent, row_bytes, messages] : {std::tuple{"dispatch", out, token_bytes, links},
+  for (const auto& [name, sent, row_bytes, messages] :
+       {std::tuple{"dispatch", out, token_bytes, links},
         {"combine", back, size_t{kHidden} * (narrow_sums ? 2 : 4), 2 * links}}) {
     const size_t least = crossings * row_bytes;
-    std::cout << name << " of " << tokens << " tokens a rank: " << sent.bytes << " bytes in " << sent.messages
-              << " messages; the least is " << least << " bytes, for " << crossings << " rows of " << remote_choices << " choices\n";
+    std::cout << name << " of " << tokens << " tokens a rank: " << sent.bytes << " bytes in "
+              << sent.messages << " messages; the least is " << least << " bytes, for " << crossings
+              << " rows of " << remote_choices << " choices\n";
     EXPECT_EQ(sent.messages, messages);
     EXPECT_GE(sent.bytes, least);
     EXPECT_LT(static_cast<double>(sent.bytes), static_cast<double>(least) * (1 + most_excess));

@@ -45,7 +45,9 @@ class _Combine(torch.autograd.Function):  # type: ignore[misc]
         endpoint = handle.endpoint
         y, weights = context.saved_tensors
         # The same routing gives each row the same place.
-        out, _ = endpoint.dispatch(gradient.contiguous(), handle.topk_idx, Layout.PACKED, weights=weights)
+        out, _ = endpoint.dispatch(
+            gradient.contiguous(), handle.topk_idx, Layout.PACKED, weights=weights
+        )
         if out.handle.rows != handle.rows:
             raise Error(f"ranks have been masked since the forward pass: {endpoint.masked_ranks()}")
         if weights is None:

@@ -163,7 +163,9 @@ class Endpoint:
         if topk_idx is None:
             raise TypeError("topk_idx must be an array, not None")
         inputs = (
-            library.address(x, "x", (tokens, self.hidden), FP8 if form == Format.FP8 else self.dtype),
+            library.address(
+                x, "x", (tokens, self.hidden), FP8 if form == Format.FP8 else self.dtype
+            ),
             library.address(topk_idx, "topk_idx", choices, "int64", "int32"),
             topk_idx.itemsize,
             layout,
@@ -177,7 +179,9 @@ class Endpoint:
 
         def allocate(*rows: int) -> _core.MoeArrivals:
             handle.rows = rows
-            out.rows = library.empty((*rows, self.hidden), self.dtype if form == Format.PLAIN else FP8)
+            out.rows = library.empty(
+                (*rows, self.hidden), self.dtype if form == Format.PLAIN else FP8
+            )
             out.counts = library.empty((self.local_experts,), "int32")
             if form != Format.PLAIN:
                 out.scales = self._empty_scales(library, rows, scale_layout)
@@ -188,7 +192,15 @@ class Endpoint:
                 groups = () if layout == Layout.BY_RANK else (self.local_experts,)
                 out.tokens = library.empty(rows, "int32")
                 out.ranges = library.empty((*groups, self.ranks), "int64")
-            arrays = out.rows, out.scales, out.counts, out.experts, out.weights, out.tokens, out.ranges
+            arrays = (
+                out.rows,
+                out.scales,
+                out.counts,
+                out.experts,
+                out.weights,
+                out.tokens,
+                out.ranges,
+            )
             return _core.MoeArrivals(math.prod(rows), scale_layout, *map(address_of, arrays))
 
         is_padded = layout == Layout.PADDED
@@ -215,7 +227,9 @@ class Endpoint:
 
     def _refuse_capture(self, handle: Handle) -> None:
         if self._call(_core.is_captured, main_of(self._streams(handle))):
-            raise Error("this dispatch makes the host wait, so a graph cannot hold it; use the low-latency mode")
+            raise Error(
+                "this dispatch makes the host wait, so a graph cannot hold it; use the low-latency mode"
+            )
 
     def _scales(self) -> int:
         return -(-self.hidden // VALUES_PER_SCALE)

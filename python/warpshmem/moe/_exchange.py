@@ -22,7 +22,9 @@ Dispatched = tuple[Array, Array, Handle]
 class Pending(Generic[T]):
     """A call that has been sent."""
 
-    def __init__(self, endpoint: Endpoint, transfer: Transfer | None, result: Callable[[], T]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, transfer: Transfer | None, result: Callable[[], T]
+    ) -> None:
         self._endpoint, self._transfer, self._result = endpoint, transfer, result
 
     def receive(self) -> T:
@@ -86,7 +88,9 @@ class Exchange:
             raise TypeError(f"dtype must be bfloat16 or float16, not {name}")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout must be a positive number of seconds or None, not {timeout}")
-        self._layout = choose({"low_latency": Layout.PADDED, "throughput": Layout.PACKED}, mode, "mode")
+        self._layout = choose(
+            {"low_latency": Layout.PADDED, "throughput": Layout.PACKED}, mode, "mode"
+        )
         self._endpoint = Endpoint(
             team,
             experts=experts,

@@ -59,7 +59,9 @@ def check_step(exchange, layer, batches, rank):
     own = batches[rank]
     tokens, counts, handle = exchange.dispatch(given(own.x), given(own.topk_idx))
     y = run_experts(layer, rank, batches, tokens, counts)
-    assert_array_equal(taken(exchange.combine(y, given(own.weights), handle)), layer.sums(rank, own))
+    assert_array_equal(
+        taken(exchange.combine(y, given(own.weights), handle)), layer.sums(rank, own)
+    )
 
 
 @pytest.mark.parametrize("mode", MODES)

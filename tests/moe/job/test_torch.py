@@ -131,7 +131,9 @@ def test_low_latency_scales_are_stored_by_columns(buffer, use_ue8m0):
         assert scales[e, : len(bits)].tolist() == factors.tolist()
 
 
-@pytest.mark.parametrize(("routing", "max_tokens"), [("sparse", 8), ("one_sender", 130), ("no_tokens", 8)])
+@pytest.mark.parametrize(
+    ("routing", "max_tokens"), [("sparse", 8), ("one_sender", 130), ("no_tokens", 8)]
+)
 def test_normal_calls(buffer, routing, max_tokens):
     layer = Layer([0] * RANKS, hidden=128, max_tokens=max_tokens)
     batches = [tensors(batch) for batch in layer.batches(routing)]

@@ -73,7 +73,9 @@ class Buffer(LowLatencyCalls):
         self.group, self.rank, self.group_size = group, job.my_pe(), job.n_pes()
         self.num_nvl_bytes, self.num_rdma_bytes = num_nvl_bytes, num_rdma_bytes
         self.low_latency_mode, self.explicitly_destroy = low_latency_mode, explicitly_destroy
-        own = torch.tensor([job.team_node.translate(0, job.team_world)], device=self._endpoints.device)
+        own = torch.tensor(
+            [job.team_node.translate(0, job.team_world)], device=self._endpoints.device
+        )
         firsts, nodes = self._endpoints.gather(own)[:, 0].unique(return_inverse=True)
         self._nodes, self._node_of_rank = len(firsts), nodes.to(own.device)
 
@@ -146,10 +148,14 @@ class Buffer(LowLatencyCalls):
         async_finish: bool = False,
         allocate_on_comm_stream: bool = False,
         **others: object,
-    ) -> tuple[Any, Tensor | None, Tensor | None, list[int] | None, NormalHandle | None, EventOverlap]:
+    ) -> tuple[
+        Any, Tensor | None, Tensor | None, list[int] | None, NormalHandle | None, EventOverlap
+    ]:
         refuse("dispatch", **others)
         if self._endpoints.is_captured():
-            raise ws.Error("dispatch makes the host wait, even with num_worst_tokens, so a graph cannot hold it")
+            raise ws.Error(
+                "dispatch makes the host wait, even with num_worst_tokens, so a graph cannot hold it"
+            )
         follow(previous_event)
         values, scales = (x[0], x[1].contiguous()) if isinstance(x, tuple) else (x, None)
         if handle is not None:
@@ -157,32 +163,54 @@ class Buffer(LowLatencyCalls):
                 raise ValueError("a dispatch with a handle takes no topk_idx or topk_weights")
             choices, most, experts = handle.choices, handle.most_tokens, handle.own.endpoint.experts
         else:
-            if num_tokens_per_rank is None or is_token_in_rank is None or num_tokens_per_expert is None:
+            if (
+                num_tokens_per_rank is None
+                or is_token_in_rank is None
+                or num_tokens_per_expert is None
+            ):
                 raise ValueError("dispatch needs a handle, or the results of get_dispatch_layout")
             if (topk_idx is None) != (topk_weights is None):
                 raise ValueError("topk_idx and topk_weights go together")
             choices = _ranks_as_choices(is_token_in_rank) if topk_idx is None else topk_idx.clone()
             experts = self.group_size if topk_idx is None else len(num_tokens_per_expert)
-            own = num_tokens_per_rank.new_full((1,), len(values)), num_tokens_per_rank, num_tokens_per_expert
+            own = (
+                num_tokens_per_rank.new_full((1,), len(values)),
+                num_tokens_per_rank,
+                num_tokens_per_expert,
+            )
             gathered = self._endpoints.gather(torch.cat(own))
             most = int(gathered[:, 0].max())
         sms = (config or self.get_dispatch_config(self.group_size)).num_sms
         endpoint = self._endpoints.normal(sms, experts, values.shape[-1], choices.shape[-1], most)
         form = Format.PLAIN if scales is None else Format.FP8
-        out, _ = endpoint.dispatch(values, choices, Layout.BY_RANK, form=form, scales=scales, weights=topk_weights)
+        out, _ = endpoint.dispatch(
+            values, choices, Layout.BY_RANK, form=form, scales=scales, weights=topk_weights
+        )
         if num_worst_tokens > 0:
-            out.rows, out.scales = _padded(out.rows, num_worst_tokens), _padded(out.scales, num_worst_tokens)
+            out.rows, out.scales = (
+                _padded(out.rows, num_worst_tokens),
+                _padded(out.scales, num_worst_tokens),
+            )
             out.experts = _padded(out.experts, num_worst_tokens, -1)
             out.weights = _padded(out.weights, num_worst_tokens)
             out.handle.rows = (num_worst_tokens,)
         tokens = out.rows if scales is None else (out.rows, out.scales)
         if handle is not None:
             return tokens, None, None, None, None, ending(async_finish)
-        prefixes = gathered[:, 1 : 1 + self.group_size].cumsum(0, dtype=torch.int32).to(values.device)
+        prefixes = (
+            gathered[:, 1 : 1 + self.group_size].cumsum(0, dtype=torch.int32).to(values.device)
+        )
         counts = gathered[:, 1 + self.group_size :].sum(0).view(self.group_size, -1)[self.rank]
         aligned = [-(-count // expert_alignment) * expert_alignment for count in counts.tolist()]
         made = NormalHandle(prefixes, prefixes[:, self.rank], choices, most, out.handle)
-        return tokens, out.experts, out.weights, [] if num_worst_tokens > 0 else aligned, made, ending(async_finish)
+        return (
+            tokens,
+            out.experts,
+            out.weights,
+            [] if num_worst_tokens > 0 else aligned,
+            made,
+            ending(async_finish),
+        )
 
     def combine(
         self,
@@ -200,6 +228,8 @@ class Buffer(LowLatencyCalls):
         refuse("combine", **others)
         follow(previous_event)
         sums, weights, _ = handle.own.endpoint.combine(x, None, handle.own, extras=topk_weights)
-        if terms := [term for term in (bias if isinstance(bias, tuple) else (bias,)) if term is not None]:
+        if terms := [
+            term for term in (bias if isinstance(bias, tuple) else (bias,)) if term is not None
+        ]:
             sums = sum(terms, sums.float()).to(sums.dtype)
         return sums, weights, ending(async_finish)

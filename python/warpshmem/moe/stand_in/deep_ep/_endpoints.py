@@ -41,7 +41,9 @@ class Endpoints:
     def _find(self, *key: int) -> Endpoint:
         if key not in self._known:
             if self.is_captured():
-                raise ws.Error("the first call of each shape allocates, so make one before the capture")
+                raise ws.Error(
+                    "the first call of each shape allocates, so make one before the capture"
+                )
             in_flight, sms, experts, hidden, top_k, tokens = key
             self._known[key] = Endpoint(
                 self.job.team_world,

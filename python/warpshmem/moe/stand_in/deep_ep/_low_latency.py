@@ -61,7 +61,11 @@ class LowLatencyCalls:
         return_recv_hook: bool = False,
         **others: object,
     ) -> tuple[Tensor | tuple[Tensor, Tensor], Tensor, LowLatencyHandle, EventOverlap, Hook]:
-        refuse("low_latency_dispatch", dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats, **others)
+        refuse(
+            "low_latency_dispatch",
+            dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats,
+            **others,
+        )
         _refuse_both(async_finish, return_recv_hook)
         if use_fp8 and use_ue8m0 and not round_scale:
             raise ValueError("use_ue8m0 needs round_scale")
@@ -88,7 +92,13 @@ class LowLatencyCalls:
             finish()
         tokens = (out.rows, out.scales.transpose(1, 2)) if use_fp8 else out.rows
         handle = LowLatencyHandle(out.tokens, out.ranges, most, hidden, out.handle)
-        return tokens, out.counts, handle, ending(async_finish), finish if return_recv_hook else None
+        return (
+            tokens,
+            out.counts,
+            handle,
+            ending(async_finish),
+            finish if return_recv_hook else None,
+        )
 
     def get_next_low_latency_combine_buffer(self, handle: LowLatencyHandle) -> Tensor:
         """A combine reads any tensor in place, so this one saves no copy."""
@@ -123,7 +133,11 @@ class LowLatencyCalls:
             raise ValueError("zero_copy needs get_next_low_latency_combine_buffer first")
         endpoint = handle.own.endpoint
         sums, _, transfer = endpoint.combine(
-            self._combine_buffer if zero_copy else x, topk_weights, handle.own, out=out, is_split=return_recv_hook
+            self._combine_buffer if zero_copy else x,
+            topk_weights,
+            handle.own,
+            out=out,
+            is_split=return_recv_hook,
         )
         hook = (lambda: endpoint.receive(transfer)) if return_recv_hook else None
         return sums, ending(async_finish), hook

@@ -14,7 +14,9 @@ def refuse(call: str, **options: object) -> None:
     """Raises if any of the options is in use."""
     for name, value in options.items():
         if value is not None and value is not False:
-            raise NotImplementedError(f"{call}: warpshmem's stand-in for DeepEP does not have {name}")
+            raise NotImplementedError(
+                f"{call}: warpshmem's stand-in for DeepEP does not have {name}"
+            )
 
 
 @dataclass
@@ -38,7 +40,9 @@ class EventHandle:
     """The present end of the current stream."""
 
     def __init__(self) -> None:
-        self._event = torch.cuda.current_stream().record_event() if torch.cuda.is_initialized() else None
+        self._event = (
+            torch.cuda.current_stream().record_event() if torch.cuda.is_initialized() else None
+        )
 
     def current_stream_wait(self) -> None:
         if self._event is not None:
