@@ -56,9 +56,9 @@ class Topology {
   [[nodiscard]] int most_turns(int node) const {
     return static_cast<int>(divide_up(node_of_.size() - size(node), size(node)));
   }
-  /// The number of `other`'s node among those that `rank` is not in.
-  [[nodiscard]] int foreign_node(int rank, int other) const {
-    return node_of(other) - (node_of(other) > node_of(rank) ? 1 : 0);
+  /// The number of the node of `to` among those that `from` is not in.
+  [[nodiscard]] int foreign_node(int from, int to) const {
+    return node_of(to) - (node_of(to) > node_of(from) ? 1 : 0);
   }
   [[nodiscard]] int inbox(int source, int target) const {
     const int node = node_of(target);

@@ -207,10 +207,8 @@ def main() -> None:
             # Of a row in bfloat16 for each choice and direction, as a plain all-to-all moves them.
             rate = 2 * batch.topk_idx.numel() * options.hidden * 2 / taken / 1e3
             if dist.get_rank() == 0:
-                print(
-                    f"{ranks} PEs, {ws.route(ranks - 1)}, {options.tokens} tokens, {routing:6} {name:28} {taken:10.1f} us {rate:8.1f} GB/s",
-                    flush=True,
-                )
+                case = f"{ranks} PEs, {ws.route(ranks - 1)}, {options.tokens} tokens, {routing:6}"
+                print(f"{case} {name:28} {taken:10.1f} us {rate:8.1f} GB/s", flush=True)
 
     for exchange in exchanges.values():
         exchange.close()

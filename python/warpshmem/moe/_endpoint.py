@@ -227,9 +227,7 @@ class Endpoint:
 
     def _refuse_capture(self, handle: Handle) -> None:
         if self._call(_core.is_captured, main_of(self._streams(handle))):
-            raise Error(
-                "this dispatch makes the host wait, so a graph cannot hold it; use the low-latency mode"
-            )
+            raise Error("a graph cannot hold a dispatch that waits; use the low-latency mode")
 
     def _scales(self) -> int:
         return -(-self.hidden // VALUES_PER_SCALE)

@@ -179,5 +179,5 @@ def test_what_the_stand_in_lacks_is_refused_by_name(buffer):
             buffer.low_latency_combine(x, idx, weights, None, **{name: True})
     with pytest.raises(NotImplementedError, match="enable_shrink"):
         deep_ep.Buffer(dist.group.WORLD, enable_shrink=True)
-    with pytest.raises(AttributeError, match="does not have Buffer.low_latency_query_mask_buffer"):
+    with pytest.raises(AttributeError, match=r"not have Buffer\.low_latency_query_mask_buffer"):
         buffer.low_latency_query_mask_buffer(x)

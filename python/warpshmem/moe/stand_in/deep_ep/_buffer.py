@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 import warpshmem as ws
 from warpshmem.moe._endpoint import Format, Handle, Layout
@@ -13,7 +14,6 @@ from ._endpoints import Endpoints
 from ._low_latency import LowLatencyCalls
 from ._support import Config, EventHandle, EventOverlap, ending, follow, refuse
 
-Tensor = torch.Tensor
 MOST_CHOICES = 16
 
 
@@ -153,9 +153,7 @@ class Buffer(LowLatencyCalls):
     ]:
         refuse("dispatch", **others)
         if self._endpoints.is_captured():
-            raise ws.Error(
-                "dispatch makes the host wait, even with num_worst_tokens, so a graph cannot hold it"
-            )
+            raise ws.Error("a graph cannot hold dispatch, which waits even with num_worst_tokens")
         follow(previous_event)
         values, scales = (x[0], x[1].contiguous()) if isinstance(x, tuple) else (x, None)
         if handle is not None:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from warpshmem.moe._endpoint import Format, Handle, Layout, ScaleLayout
 
 from ._endpoints import Endpoints
 from ._support import SIZE_HINT, EventOverlap, ending, refuse
 
-Tensor = torch.Tensor
 Hook = Callable[[], None] | None
 
 
