@@ -217,8 +217,9 @@ Step Engine::checked(const Combine& batch) const {
     throw refusal("the handle's dispatch has not been received");
   }
   const bool has_tokens = batch.handle.tokens != 0;
-  require_array("y", batch.y, false, sizeof(Vector));
-  require_array("extras", batch.extras, false, sizeof(float));
+  // The host does not know whether any rows have arrived.
+  require_array("y", batch.y, batch.has_rows, sizeof(Vector));
+  require_array("extras", batch.extras, batch.has_extras, sizeof(float));
   require_array("out", batch.out, has_tokens && batch.has_rows, sizeof(Vector));
   require_array("topk_weights", batch.topk_weights, has_tokens && batch.is_weighted, sizeof(float));
   require_array("extras_out", batch.extras_out, has_tokens && batch.has_extras, sizeof(float));

@@ -106,6 +106,7 @@ struct Counts {
 };
 
 /// The sum for a token is over its choices if there are weights, and otherwise over its rows.
+/// `y` and `extras` may not be null where they are used, even if no row has arrived.
 struct Combine {
   Handle handle;
   const void* y = nullptr;  ///< as Arrivals::rows, but of Options::type

@@ -258,16 +258,18 @@ class Endpoint:
         if y is not None and out is None:
             out = library.empty(sums, self.dtype)
         extras_out = None if extras is None else library.empty(choices, "float32")
+        memory = address_of(handle.memory)  # also for an empty array, which has no address
         batch = _core.MoeCombine(
-            address_of(handle.memory),
+            memory,
             handle.tokens,
-            library.address(y, "y", (*handle.rows, self.hidden), self.dtype),
+            library.address(y, "y", (*handle.rows, self.hidden), self.dtype) or memory,
             weights is not None,
             library.address(weights, "topk_weights", choices, "float32"),
             library.address(out, "out", sums, self.dtype),
             y is not None,
             extras is not None,
-            library.address(extras, "topk_weights", (*handle.rows, self.top_k), "float32"),
+            library.address(extras, "topk_weights", (*handle.rows, self.top_k), "float32")
+            or memory,
             address_of(extras_out),
         )
         if not is_split:
