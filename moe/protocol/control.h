@@ -205,7 +205,7 @@ class Controller {
           w_.any(w_.thread() == 0 && job_.has_failed())) {
         return;
       }
-      backoff.pause();
+      if (w_.thread() == 0) backoff.pause();
     }
   }
 

@@ -9,15 +9,7 @@ moe_tests() {
 }
 
 # moe_benchmark PES OPTION...
-moe_benchmark() {
-  local options status=0
-  read -ra options <<<"${BENCHMARK_OPTIONS-}"
-  with_mps "$1" limited 60 "$python" -m torch.distributed.run "--nproc-per-node=$1" \
-    --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 \
-    perftest/moe_exchange.py "${@:2}" "${options[@]}" || status=$?
-  stop_mps
-  return "$status"
-}
+moe_benchmark() { torchrun_benchmark "$1" perftest/moe_exchange.py "${@:2}"; }
 
 # The NCCL that comes with PyTorch 2.11 refuses ranks that share a GPU, so NCCL_HOME replaces it.
 moe_against_sockets() {

@@ -11,16 +11,18 @@ with_mps() {
   "${@:2}"
 }
 
-# torch_benchmark RANKS OPTION...
-torch_benchmark() {
+# torchrun_benchmark RANKS PROGRAM OPTION...
+torchrun_benchmark() {
   local options status=0
   read -ra options <<<"${BENCHMARK_OPTIONS-}"
   with_mps "$1" limited 60 "$python" -m torch.distributed.run "--nproc-per-node=$1" \
     --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 \
-    perftest/torch_backend.py "${@:2}" "${options[@]}" || status=$?
+    "${@:2}" "${options[@]}" || status=$?
   stop_mps
   return "$status"
 }
+
+torch_benchmark() { torchrun_benchmark "$1" perftest/torch_backend.py "${@:2}"; }
 
 # The NCCL that comes with PyTorch 2.11 refuses ranks that share a GPU, so NCCL_HOME replaces it.
 torch_against_nccl() {
@@ -44,6 +46,7 @@ torch_step() {
     calls) job_tests 1 4 tests/torch/job ;;
     proxy) job_tests 1 2 tests/torch/job ;;
     programs) program_tests 3 tests/torch/test_programs.py --deselect=test_programs.py::test_models ;;
+    failures) program_tests 1 tests/torch/test_failures.py ;;
     models) in_shards 4 models_shard ;;
     benchmark) torch_against_nccl ;;
     tcp-benchmark) torch_benchmark 2 --cases ddp fsdp2 --peers gloo --layers 2 --samples 3 --calls 2 ;;
