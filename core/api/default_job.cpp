@@ -71,7 +71,6 @@ void DefaultJob::begin_job(const InitRequest& request) {
     on_exit([](int status, void* /*argument*/) { default_job().note_exit(status); }, nullptr);
   }
   may_outlive_job_ = failure_handler_ != nullptr;
-  is_failure_reported_ = false;
   job_ = std::make_unique<Job>(std::move(settings), std::move(joined), error_handler(), &modules_);
   published_job_ = job_.get();
   job_->bootstrap(problems);
@@ -81,16 +80,16 @@ ErrorHandler DefaultJob::error_handler() {
   if (!may_outlive_job_) return ErrorHandler::exit_process();
   return {[this, survives = failure_handler_](Job& job, const Abort& abort) {
     // The waits of a program's kernels need not look at the abort flag, and could spin for good.
-    if (abort.kind == FailureKind::global_exit || modules_.serves_kernels() || survives() == 0)
+    if (abort.kind == FailureKind::global_exit || modules_.serves_kernels() ||
+        survives(abort.cause.c_str()) == 0)
       exit_on_abort(&job.control(), abort);
     if (abort.report) log_error(*abort.report);
   }};
 }
 
-void DefaultJob::require_running() {
+void DefaultJob::require_running() const {
   const Job* const job = get();
   if (job == nullptr || job->failure() == nullptr) return;
-  is_failure_reported_ = true;
   throw PeerFailure::at_origin_of(*job->failure());
 }
 

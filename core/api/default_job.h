@@ -29,11 +29,10 @@ class DefaultJob {
   };
 
   /// For the jobs that start from now on. See warpshmem_set_failure_handler.
-  void set_failure_handler(int (*handler)()) { failure_handler_ = handler; }
+  void set_failure_handler(int (*handler)(const char*)) { failure_handler_ = handler; }
 
-  /// Throws a PeerFailure if the process has outlived the job's failure, which is then reported.
-  void require_running();
-  [[nodiscard]] bool is_failure_reported() const { return is_failure_reported_; }
+  /// Throws a PeerFailure if the process has outlived the job's failure.
+  void require_running() const;
 
   /// Counted. After a failure nothing is held, and later calls repeat the cause.
   void init(const InitRequest& request);
@@ -73,9 +72,8 @@ class DefaultJob {
   std::optional<Identity> identity_;
   std::optional<Error> init_failure_;
   int exit_status_ = 0;
-  int (*failure_handler_)() = nullptr;
+  int (*failure_handler_)(const char*) = nullptr;
   bool may_outlive_job_ = false;
-  std::atomic<bool> is_failure_reported_ = false;
 };
 
 [[nodiscard]] DefaultJob& default_job();

@@ -57,21 +57,12 @@ Atomic checked_atomic(int op, void* dest, std::size_t width, std::uint64_t opera
 
 using namespace warpshmem;  // NOLINT(google-build-using-namespace): C entry points are global
 
-void warpshmem_set_failure_handler(int (*handler)()) { default_job().set_failure_handler(handler); }
+void warpshmem_set_failure_handler(int (*handler)(const char*)) {
+  default_job().set_failure_handler(handler);
+}
 
 void warpshmem_fail_job(const char* cause) {
   if (Job* const job = default_job().get()) job->abort(Error(Status::internal, cause));
-}
-
-warpshmem_job_health warpshmem_default_job_health() {
-  Job* const job = default_job().get();
-  if (job == nullptr || job->takes_aborts()) return WARPSHMEM_NO_FAILURE;
-  return default_job().is_failure_reported() ? WARPSHMEM_REPORTED_FAILURE
-                                             : WARPSHMEM_UNREPORTED_FAILURE;
-}
-
-int warpshmem_check_default_job() {
-  return or_code(on_default_job("the job has failed"), [](Job& /*job*/) {});
 }
 
 int warpshmem_finish_init() {

@@ -274,10 +274,8 @@ std::uint64_t GpuOperations::atomic(OptionalStream on_stream, const Atomic& atom
   }
   if (link.is_p2p() && atomic.is_plain()) {
     if (atomic.fetches) return load(on_stream, atomic.address, atomic.width, target);
-    // The kernel that store() would fall back to has no fence, and a stream's write cannot be held
-    // back after a wait that has given up.
-    const bool stream_can_write =
-        state_.abort_flag == nullptr && (atomic.width == 4 || writes_64_bits_);
+    // The kernel that store() would fall back to has no fence.
+    const bool stream_can_write = !guards_signals_ && (atomic.width == 4 || writes_64_bits_);
     if (!sets_by_kernel_ && (!on_stream || stream_can_write)) {
       store(on_stream, atomic.address, atomic.operand, atomic.width, target);
       return 0;

@@ -21,6 +21,7 @@ class GpuOperations final : public Operations {
   GpuOperations(const GpuParts& parts, bool orders_graphs);
 
   void start(const DeviceState& state, const DeviceState& host_state) override;
+  void guard_signals() override { guards_signals_ = true; }
   void await_proxy() override;
   void settle() override;
   void stop() override;
@@ -75,6 +76,7 @@ class GpuOperations final : public Operations {
   /// Without native atomics on host memory, the GPU adds by a read and a write across the bus, and
   /// would undo a stream's write between the two. A kernel's store is in order with them.
   bool sets_by_kernel_;
+  bool guards_signals_ = false;
   QueuedWork queued_;
   std::vector<std::unique_ptr<TeamOrder>> team_orders_;  ///< by slot, each made at first use
   std::atomic<bool> has_captured_collectives_ = false;

@@ -22,6 +22,9 @@ class Operations {
   /// Comes before any other call. `host_state` has routes and rings that a host thread can use.
   virtual void start(const DeviceState& state, const DeviceState& host_state) = 0;
 
+  /// Makes a stream send no signal once a wait has given up, at the price of a kernel for each.
+  virtual void guard_signals() {}
+
   /// Waits for the requests that have reached the proxy, and the host's to a NIC. It calls no
   /// driver, so it works at exit.
   virtual void await_proxy() = 0;

@@ -65,12 +65,6 @@ class Job {
   void abort(const Abort& abort);
   void abort(const Error& error) { abort(Abort::for_error(error, control_->rank())); }
 
-  /// False once an abort has begun. It then waits until failure() is set.
-  [[nodiscard]] bool takes_aborts() {
-    const std::lock_guard lock(abort_mutex_);
-    return takes_aborts_;
-  }
-
   /// From now on an abort that began on another PE reaches the handler too. Until then it only
   /// makes the phases of init throw.
   void follow_remote_aborts();

@@ -222,6 +222,7 @@ void Resources::publish_state(const HeapLayout& layout) {
         &host_abort_flag_;
   }
   operations_->start(state_, host_state_);
+  if (job_.has_abort_flag && job_.modules == nullptr) operations_->guard_signals();
   if (DeviceCode* code = device_->device_code(); code != nullptr && job_.modules != nullptr) {
     modules_ = job_.modules->serve(*code, state_);
   }

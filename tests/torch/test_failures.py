@@ -126,6 +126,27 @@ def test_only_a_call_that_has_returned_unfinished_interrupts_the_program(has_ret
     assert out == ["interrupted True" if has_returned else "undisturbed"] * 2
 
 
+def test_destroy_raises_a_failure_that_has_cut_a_returned_call_short():
+    out, _ = run([*SURVIVING, *program(f"""
+        dist.init_process_group("warpshmem", "warpshmem://")
+        total()
+        if dist.get_rank() == 2:
+            time.sleep(1)
+            os.kill(os.getpid(), 9)
+        try:
+            if {ON_GPU}:
+                dist.all_reduce(torch.ones(1, device=DEVICE))
+            else:
+                warpshmem.torch._membership._has_package_calls_on_gpu = lambda: True
+            dist.destroy_process_group()
+        except dist.DistBackendError:
+            if dist.is_initialized():
+                dist.destroy_process_group()
+            say("raised", ws.is_initialized())
+        """)])  # fmt: skip
+    assert out == ["raised False"] * 2
+
+
 def test_a_job_that_the_program_has_started_still_ends_with_a_rank():
     out, err = run([*SURVIVING, *program("""
         ws.init()

@@ -24,10 +24,11 @@ constexpr Seconds kDescriptorLookPeriod{0.05};
 constexpr Seconds kLongestShortage{2};
 constexpr int kDescriptorsAtOnce = 16;
 
-bool is_listening(int fd) {
-  int listens = 0;
-  socklen_t length = sizeof listens;
-  return getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &length) == 0 && listens != 0;
+/// 0 if `fd` is no socket.
+int socket_option(int fd, int name) {
+  int value = 0;
+  socklen_t length = sizeof value;
+  return getsockopt(fd, SOL_SOCKET, name, &value, &length) == 0 ? value : 0;
 }
 
 bool is_bound_to(int fd, ByteView address) {
@@ -42,7 +43,7 @@ std::vector<int> sockets_at(ByteView address, std::error_code& error) {
   std::vector<int> found;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
     const auto fd = static_cast<int>(parse_integer(entry.path().filename().string()).value_or(-1));
-    if (is_bound_to(fd, address)) found.push_back(fd);
+    if (socket_option(fd, SO_TYPE) == SOCK_STREAM && is_bound_to(fd, address)) found.push_back(fd);
   }
   return found;
 }
@@ -58,7 +59,7 @@ ino_t inode_of(int fd) {
 DescriptorMonitor::DescriptorMonitor(ByteView address) : address_(address.begin(), address.end()) {
   std::error_code error;
   for (const int fd : sockets_at(address, error)) {
-    if (is_listening(fd)) listener_ = fd;
+    if (socket_option(fd, SO_ACCEPTCONN) != 0) listener_ = fd;
   }
   if (error == std::errc::too_many_files_open) throw system_failure("/proc/self/fd", EMFILE);
 }

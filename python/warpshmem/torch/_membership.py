@@ -7,11 +7,12 @@ import functools
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
 import torch
+import torch.distributed as dist
 
 from .. import _job, _life_cycle
 from .._errors import Error
@@ -19,6 +20,7 @@ from . import _extension
 
 _holds_init = False  # one init of the running job is the groups'
 _started: tuple[_job.JobState, frozenset[int]] | None = None  # by us, with its global ranks
+_outlived: _job.JobState | None = None  # the last job whose failure is an exception
 
 
 def device_type() -> str:
@@ -44,6 +46,8 @@ def start(store: Any, ranks: Sequence[int], rank: int, timeout: timedelta, devic
     """Start a job of the global `ranks`, of which this process is number `rank`."""
     global _started  # noqa: PLW0603
 
+    extension().forget_failure()
+
     def init(unique_id: bytes) -> None:
         _life_cycle.init(device=device, unique_id=unique_id, rank=rank, size=len(ranks))
 
@@ -51,13 +55,25 @@ def start(store: Any, ranks: Sequence[int], rank: int, timeout: timedelta, devic
     _started = _job.current(), frozenset(ranks)
 
 
+def _start_to_outlive(init: Callable[[], None]) -> None:
+    global _outlived  # noqa: PLW0603
+    extension().start_job_to_outlive(init)
+    _outlived = _job.running
+
+
+def forget_earlier_failure() -> None:
+    if _job.running is not _outlived:
+        extension().forget_failure()
+
+
 def join(store: Any, ranks: Sequence[int], rank: int, timeout: timedelta, device: Any) -> None:  # noqa: ANN401
     """Make sure of a job that has all the ranks of a new group, and lasts as long as any group."""
     global _holds_init  # noqa: PLW0603
     if _job.running is None:
-        extension().start_job_to_outlive(lambda: start(store, ranks, rank, timeout, device))
+        _start_to_outlive(lambda: start(store, ranks, rank, timeout, device))
     else:
         _require_members(_job.running, ranks, device)
+        forget_earlier_failure()
         _job.running.inits += not _holds_init
     _holds_init = True
 
@@ -66,7 +82,7 @@ def join_launchers_job() -> None:
     """The same for the job of mpirun, srun or warpshmem-run, before the first group."""
     global _holds_init  # noqa: PLW0603
     if _job.running is None:
-        extension().start_job_to_outlive(_life_cycle.init)
+        _start_to_outlive(_life_cycle.init)
     elif not _holds_init:
         _life_cycle.init()
     _holds_init = True
@@ -103,13 +119,19 @@ def _show_exception() -> None:
 
 
 def _has_package_calls_on_gpu() -> bool:
-    job = _job.running
-    return job is not None and job.device != _job.HOST and job.users != 0
+    return _outlived is not None and _outlived.device != _job.HOST and _outlived.users != 0
 
 
 def _interrupt() -> None:
     """A call on a GPU returns before its work is done, so it cannot report what happens later."""
-    extension().interrupt_if_results_are_undefined(_has_package_calls_on_gpu())
+    module = extension()
+    if not module.has_job_failed():
+        return
+    if isinstance(sys.exc_info()[1], dist.DistBackendError):  # as from autograd's thread
+        module.acknowledge_failure()
+    if _job.running is _outlived:
+        module.await_failure()  # so that the package's later calls raise it themselves
+    module.interrupt_if_results_are_undefined(_has_package_calls_on_gpu())
 
 
 def _leave() -> None:

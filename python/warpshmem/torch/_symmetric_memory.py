@@ -42,6 +42,7 @@ def reserve(nbytes: int) -> None:
     extension = _membership.extension()
     if not _has_arena():
         extension.close_arena()
+        _membership.forget_earlier_failure()
     segment = empty(nbytes + 2 * extension.ALIGNMENT, "uint8")
     extension.add_segment(segment.address, segment.nbytes)
     _reserved_in = weakref.ref(_job.current())

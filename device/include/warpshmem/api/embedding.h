@@ -18,22 +18,10 @@ WARPSHMEM_EXPORT int warpshmem_try_end(void);
  * must not call the library. If it returns 0, or if the program's own kernels use the job, the
  * process ends as usual. Otherwise calls give WARPSHMEM_ERROR_JOB_FAILED as on a created job, and
  * finalize waits for no other PE. A call that has no way to give that code ends the process. */
-WARPSHMEM_EXPORT void warpshmem_set_failure_handler(int (*handler)(void));
+WARPSHMEM_EXPORT void warpshmem_set_failure_handler(int (*handler)(const char* cause));
 
-/** Fails the default job on every PE, unless it has failed already. */
+/** Fails the default job on every PE, unless it has failed. It returns once its calls know. */
 WARPSHMEM_EXPORT void warpshmem_fail_job(const char* cause);
-
-enum warpshmem_job_health {
-  WARPSHMEM_NO_FAILURE = 0,
-  WARPSHMEM_UNREPORTED_FAILURE = 1,
-  WARPSHMEM_REPORTED_FAILURE = 2 /**< a call has given it */
-};
-
-/** That of the default job. If the handler is running, this waits for it. */
-WARPSHMEM_EXPORT enum warpshmem_job_health warpshmem_default_job_health(void);
-
-/** Gives the default job's failure, as any call would. */
-WARPSHMEM_EXPORT int warpshmem_check_default_job(void);
 
 /** Finishes an init that stopped for want of a GPU. A thread that has selected none gets its rank
  * on the node, modulo the number of GPUs. Collective; after a failure, finalize. */

@@ -73,7 +73,7 @@ c10d::ErrorType Backend::getError() {
 void Backend::abort() {
   if (is_closed_) return;
   warpshmem_fail_job(c10::str(*team_->label(), " has aborted the group").c_str());
-  static_cast<void>(warpshmem_check_default_job());  // the program knows, and needs no interrupt
+  acknowledge_failure();
   shutdown();
 }
 

@@ -8,6 +8,9 @@ namespace warpshmem::pytorch {
 /// Runs `init`, so that the process outlives a failure of the job that it starts.
 void start_job_to_outlive(const std::function<void()>& init);
 
+/// A failure is kept past the end of its job, for threads that are still in a wait.
+void forget_failure();
+
 /// Runs `finalize`, which the interrupt below cannot disturb.
 void end_job(const std::function<void()>& finalize);
 
@@ -24,8 +27,11 @@ void note_unwatched_call();
 
 [[nodiscard]] bool has_job_failed();
 
-/// Raises a failure that no call has reported, if it may have cut short a call on a GPU that had
-/// returned. `has_other_calls` says that the program makes such calls outside this extension too.
+/// The calling thread has heard of the failure, and needs no interrupt.
+void acknowledge_failure();
+
+/// On the main thread, raises a failure that it has not heard of, if that may have cut short a call
+/// that had returned. `has_other_calls` says that the program makes such calls by the package too.
 void interrupt_if_results_are_undefined(bool has_other_calls);
 
 /// Raises the job's failure, if there is one.

@@ -7,6 +7,7 @@
 
 #include <chrono>
 
+#include "failure.h"
 #include "warpshmem.h"
 #include "warpshmem/api/embedding.h"
 
@@ -19,8 +20,9 @@ template <class Calls>
 void call(Calls calls) {
   warpshmem_try_begin();
   calls();
-  TORCH_CHECK_WITH(DistBackendError, warpshmem_try_end() == NVSHMEMX_SUCCESS,
-                   warpshmem_last_error());
+  if (warpshmem_try_end() == NVSHMEMX_SUCCESS) return;
+  require_no_failure();
+  TORCH_CHECK_WITH(DistBackendError, false, warpshmem_last_error());
 }
 
 /// Where the running job's tensors are.

@@ -77,6 +77,9 @@ void bind_backend(py::module_& module) {
 
 void bind_failures(py::module_& module) {
   module.def("start_job_to_outlive", start_job_to_outlive);
+  module.def("forget_failure", forget_failure);
+  module.def("acknowledge_failure", acknowledge_failure);
+  module.def("await_failure", [] { warpshmem_fail_job(""); });
   module.def("has_job_failed", has_job_failed);
   module.def("interrupt_if_results_are_undefined", interrupt_if_results_are_undefined);
   module.def("set_interrupt", [](py::function interrupt) {

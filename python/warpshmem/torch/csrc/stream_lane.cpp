@@ -120,7 +120,14 @@ class StreamLane final : public Lane {
     const c10::StreamGuard on_stream(*stream_);
     fork_.record(caller);
     fork_.block(*stream_);
-    std::shared_ptr<Watch> watch = launch(operation, *stream_, is_capturing);
+    std::shared_ptr<Watch> watch;
+    try {
+      watch = launch(operation, *stream_, is_capturing);
+    } catch (const c10::DistBackendError&) {
+      // Its kernel may be queued, and nothing will keep its tensors.
+      if (has_job_failed() && !is_capturing) stream_->synchronize();
+      throw;
+    }
     Tensors used = std::move(operation.inputs);
     used.insert(used.end(), operation.results.begin(), operation.results.end());
     stashes_.push_back(std::make_shared<Stash>(std::move(used), std::move(watch)));
