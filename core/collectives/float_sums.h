@@ -58,6 +58,7 @@ WARPSHMEM_INLINE void reduce_range(const Group& group, const Fan& fan, size_t by
                                    const FloatSums& sums) {
   constexpr size_t kShortTraffic = 64 << 10;  // tuned with `scripts/compare collectives` on an H200
   sums.visit([&](const auto& sum) {
+    // NOLINTNEXTLINE(cppcoreguidelines-slicing): the divisor takes the place of the factor
     const Dividing<typename std::decay_t<decltype(sum)>::Sum> exact = {sum, sums.any.divisor};
     Span body = {0, bytes};
     if (!fan.is_alike || bytes % sizeof(Vector) != 0) {
