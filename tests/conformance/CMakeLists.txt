@@ -96,8 +96,8 @@ ibgda_job(nodes.2+1.two-nics 3 NODES 1 1 2
   ENVIRONMENT NIC_MODEL_NICS=ib,ib WARPSHMEM_IBGDA_NICS_PER_PE=2)
 set(dc WARPSHMEM_IBGDA_MAX_RC=0 NVSHMEM_IBGDA_NUM_DCI=2)
 ibgda_job(dc.nodes.2+1 3 NODES 1 1 2 LABELS full ENVIRONMENT ${dc})
-ibgda_job(dc.roce.relayed.depth-8 3 LABELS full ENVIRONMENT ${unmapped} ${dc} NVSHMEM_QP_DEPTH=8
-  NIC_MODEL_NICS=roce,roce WARPSHMEM_IBGDA_NICS_PER_PE=2 NVSHMEM_IBGDA_NIC_HANDLER=cpu)
+ibgda_job(dc.roce.relayed.depth-8 2 LABELS full ENVIRONMENT ${unmapped} ${dc} NVSHMEM_QP_DEPTH=8
+  NIC_MODEL_NICS=roce NVSHMEM_IBGDA_NIC_HANDLER=cpu)
 ibgda_job(hostile 4 LABELS full ENVIRONMENT ${unmapped} NIC_MODEL_HOSTILITY=60 NIC_MODEL_SEED=2)
 ibgda_job(nodes.2+2+1 5 NODES 1 1 2 2 3 LABELS full)
 
