@@ -417,8 +417,8 @@ TEST(Fallback, FollowsTheFailureOfEachSetUpCall) {
       ++fallbacks;
     }
   }
-  // Only a doorbell has other kinds to take its place.
-  EXPECT_GE(fallbacks, calls - 6);
+  // Only a doorbell has other kinds to take its place, and a port may refuse to tell of its bond.
+  EXPECT_GE(fallbacks, calls - 7);
   EXPECT_GT(fallbacks, 20);
 }
 
