@@ -2,6 +2,8 @@
 // The job's header must come first.
 #include <cuda_runtime.h>
 
+#include <optional>
+
 #include "moe/processor.h"
 #include "moe/protocol/combine.h"
 #include "moe/protocol/control.h"
@@ -118,9 +120,12 @@ class GpuProcessor final : public Processor {
         cudaHostAlloc(&status, sizeof(Status), cudaHostAllocPortable | cudaHostAllocMapped),
         "allocating pinned memory");
     status_.reset(new (status) Status{});
-    cudaEvent_t event = nullptr;
-    require_success(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
-    last_call_.reset(event);
+    for (Event* const owner : {&last_call_, &last_captured_call_}) {
+      cudaEvent_t event = nullptr;
+      require_success(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
+                      "creating an event");
+      owner->reset(event);
+    }
   }
 
   Status& status() override { return *status_; }
@@ -142,13 +147,12 @@ class GpuProcessor final : public Processor {
     select_device();
     stream_ = stream;
     is_captured_ = is_captured(stream);
-    if (is_captured_) return;
-    require_success(cudaStreamWaitEvent(stream, last_call_.get(), 0), "ordering the stream");
+    if (is_captured_ && !changes_branch(stream)) return;
+    require_success(cudaStreamWaitEvent(stream, last_event(), 0), "ordering the stream");
   }
 
   void end() override {
-    if (!is_captured_)
-      require_success(cudaEventRecord(last_call_.get(), stream_), "recording an event");
+    require_success(cudaEventRecord(last_event(), stream_), "recording an event");
   }
 
   void run(Kernel kernel, const Context& context, const Step& step) override {
@@ -166,6 +170,24 @@ class GpuProcessor final : public Processor {
   }
 
  private:
+  using Event = std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)>;
+
+  /// A graph can wait only for an event of its own capture, and nothing else can wait for that.
+  [[nodiscard]] cudaEvent_t last_event() const {
+    return is_captured_ ? last_captured_call_.get() : last_call_.get();
+  }
+
+  /// Notes a captured call, and tells whether the one before is on another stream of its graph.
+  bool changes_branch(cudaStream_t stream) {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    unsigned long long capture = 0;
+    require_success(cudaStreamGetCaptureInfo(stream, &status, &capture), "asking about the stream");
+    const bool changes = capture == capture_ && stream != captured_stream_;
+    capture_ = capture;
+    captured_stream_ = stream;
+    return changes;
+  }
+
   /// A thread that has made no CUDA call yet has GPU 0.
   void select_device() const {
     int current = 0;
@@ -178,10 +200,12 @@ class GpuProcessor final : public Processor {
   DeviceJob job_;
   cudaStream_t stream_ = nullptr;
   bool is_captured_ = false;
+  std::optional<unsigned long long> capture_;
+  cudaStream_t captured_stream_ = nullptr;
   /// Freeing it waits for the kernels that may write to it.
   std::unique_ptr<Status, cudaError_t (*)(void*)> status_ = {nullptr, cudaFreeHost};
-  std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> last_call_ = {nullptr,
-                                                                          cudaEventDestroy};
+  Event last_call_ = {nullptr, cudaEventDestroy};
+  Event last_captured_call_ = {nullptr, cudaEventDestroy};
 };
 
 }  // namespace

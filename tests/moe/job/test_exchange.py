@@ -264,6 +264,25 @@ def test_a_graph_is_replayed_on_new_batches():
             assert_array_equal(taken(sums), layer.sums(rank, own))
 
 
+@needs_gpu
+def test_the_branches_of_a_graph_keep_the_order_of_the_calls():
+    layer, rank = layer_of(), ws.my_pe()
+    steps = [layer.batches("even", seed) for seed in range(2)]
+    inputs = [(given(step[rank].x), given(step[rank].topk_idx)) for step in steps]
+    branch = torch.cuda.Stream()
+    with ws.moe.Exchange(**layer.options()) as exchange:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            branch.wait_stream(torch.cuda.current_stream())
+            results = [exchange.dispatch(*inputs[0])]
+            with torch.cuda.stream(branch):
+                results.append(exchange.dispatch(*inputs[1]))
+            torch.cuda.current_stream().wait_stream(branch)
+        for _ in range(20):
+            graph.replay()
+        for batches, (tokens, counts, _) in zip(steps, results, strict=True):
+            run_experts(layer, rank, batches, tokens, counts)
+
+
 @needs_peer
 def test_a_silent_rank_is_masked_and_the_others_go_on():
     layer, rank, silent = layer_of(), ws.my_pe(), 0
