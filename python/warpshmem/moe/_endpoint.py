@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import math
+import sys
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TypeVar
 
 from .. import _core, _job
 from .._errors import Error, PeerError, integer
-from .._streams import Streams, main_of, streams_of
+from .._streams import OWNERS, TORCH, Streams, main_of, streams_of
 from .._teams import Team
 from ._library import FP8, Array, Library, address_of
 
@@ -49,6 +50,7 @@ class Handle:
     tokens: int
     rows: tuple[int, ...] = ()  # the shape of what has arrived, without the hidden axis
     topk_idx: Array = None  # a copy, where a backward pass may need it
+    streams: Streams | None = None  # of its dispatch
 
 
 @dataclass(eq=False)
@@ -115,7 +117,13 @@ class Endpoint:
         return _job.run_on(self._job, function, *arguments)
 
     def _streams(self, handle: Handle) -> Streams:
-        return streams_of(self._job, None, handle.memory)
+        """For a call that uses the handle, whose memory the caller has no way to protect."""
+        streams = streams_of(self._job, None, handle.memory)
+        if handle.streams is None:
+            handle.streams = streams
+        elif streams != handle.streams and OWNERS[type(handle.memory)] == TORCH:
+            handle.memory.record_stream(sys.modules["torch"].cuda.current_stream(self._job.device))
+        return streams
 
     def check(self) -> None:
         self._call(self._native.check)
