@@ -23,8 +23,14 @@ class CpuProcessor final : public Processor {
     try {
       run_kernel(kernel, SoleWorker{}, job_, context, step, memory_);
     } catch (const WaitAborted&) {
-      const int code = warpshmem_job_status(handle_);
-      throw Error(code, warpshmem_last_error());
+      if (handle_ != WARPSHMEM_JOB_DEFAULT) {
+        const int code = warpshmem_job_status(handle_);
+        throw Error(code, warpshmem_last_error());
+      }
+    }
+    // The default job has no status to ask for, and a process may outlive its failure.
+    if (handle_ == WARPSHMEM_JOB_DEFAULT && context.ends_with_job && job_.has_failed()) {
+      throw Error(WARPSHMEM_ERROR_JOB_FAILED, "the job has failed");
     }
   }
 

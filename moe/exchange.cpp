@@ -118,7 +118,8 @@ Error in_call(const Error& error, const char* who, int number, const char* call)
 template <class Action>
 void perform(warpshmem_job_t job, Engine& engine, const char* call, Action action) {
   const auto require_job = [&] {
-    if (engine.context().ends_with_job) require_success(warpshmem_job_status(job));
+    if (job != WARPSHMEM_JOB_DEFAULT && engine.context().ends_with_job)
+      require_success(warpshmem_job_status(job));
   };
   try {
     require_job();
@@ -148,8 +149,7 @@ Exchange::Exchange(const Options& options) : job_(warpshmem_job_selected()) {
     Context& context = plan.context;
     buffer_ = context.buffer = allocate(plan.bytes);
     // Neighbours need only their mappings of each other, which outlast the job's failure.
-    context.ends_with_job =
-        job_ != WARPSHMEM_JOB_DEFAULT && (options.timeout == 0 || context.has_network);
+    context.ends_with_job = options.timeout == 0 || context.has_network;
     for (int rank = 0; rank < ranks; ++rank) {
       const bool is_neighbour =
           nvshmem_team_translate_pe(options.team, rank, NVSHMEM_TEAM_SHARED) >= 0;

@@ -46,6 +46,29 @@ def test_the_step_ends_when_a_rank_is_killed(timeout, settings, outcome):
     assert run([RUN[0], "-n", "3", "--keep-going", *program], **settings)[0] == [outcome] * 2
 
 
+OUTLIVING = """
+    import ctypes, os
+    import numpy as np
+
+    survive = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(lambda cause: 1)
+    ctypes.CDLL(ws._core.__file__).warpshmem_set_failure_handler(survive)
+    ws.init()
+    exchange = ws.moe.Exchange(experts=2, hidden=8, top_k=1, max_tokens=1, dtype="float16")
+    try:
+        for step in range(2):
+            exchange.dispatch(np.ones((1, 8), "float16"), np.array([[0]]))
+            if ws.my_pe() == 1:
+                os.kill(os.getpid(), 9)
+    except ws.PeerError:
+        print("lost", flush=True)
+    os._exit(0)
+"""
+
+
+def test_the_step_ends_in_a_default_job_that_outlives_a_rank():
+    assert run([RUN[0], "-n", "2", "--keep-going", *python(OUTLIVING)])[0] == ["lost"]
+
+
 def test_the_manuals_program_runs():
     code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/moe.md").read_text(), re.DOTALL)[0]
     assert run([*RUN, *python(code)])[0] == ["ok", "ok"]
