@@ -165,7 +165,7 @@ class Ibgda {
   }
 
   [[nodiscard]] WARPSHMEM_INLINE uint64_t offset_of(const void* symmetric) const {
-    return address_bits(no_hoist(symmetric)) - address_bits(state_.heap);
+    return address_bits(no_hoist(symmetric)) - address_bits(ibgda::reread(state_).heap);
   }
   [[nodiscard]] WARPSHMEM_INLINE ibgda::Chunk chunk(const void* symmetric) const {
     return {queues(), offset_of(symmetric)};

@@ -86,6 +86,14 @@ struct CompletionTail {
   }
 };
 
+constexpr bool kIsShortOfRegisters = kLoadsGivenUp != 0;
+
+/// In a build that is short of registers, what is read through this is read again at each use.
+template <class State>
+WARPSHMEM_INLINE const State& reread(const State& state) {
+  return (&state)[kIsShortOfRegisters ? zero_here() : 0];
+}
+
 /// Stands for the CoalescedGroup of a thread that posts by itself, and takes no registers.
 struct LoneThread {
   static WARPSHMEM_INLINE unsigned count() { return 1; }
@@ -248,11 +256,12 @@ class SendQueue {
   }
   [[nodiscard]] WARPSHMEM_INLINE bool is_dc() const { return address_wqebbs() != 0; }
   [[nodiscard]] WARPSHMEM_INLINE DcEndpoint& dc_endpoint() const {
-    return reinterpret_cast<DcEndpoint*>(queues_.activity + 1)[index_ + zero_here()];
+    const uint32_t index = kIsShortOfRegisters ? index_ : index_ + zero_here();
+    return reinterpret_cast<DcEndpoint*>(reread(queues_).activity + 1)[index];
   }
   [[nodiscard]] WARPSHMEM_INLINE const DcAddress& dc_address() const {
-    return *reinterpret_cast<const DcAddress*>(reinterpret_cast<const char*>(queues_.activity) +
-                                               dc_endpoint().address);
+    return *reinterpret_cast<const DcAddress*>(
+        reinterpret_cast<const char*>(reread(queues_).activity) + dc_endpoint().address);
   }
   [[nodiscard]] WARPSHMEM_INLINE uint32_t bit() const { return index_ >> here().activity_shift; }
   static WARPSHMEM_INLINE void mark(uint64_t* word, unsigned bit) {
