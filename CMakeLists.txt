@@ -10,6 +10,7 @@ set(WARPSHMEM_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as thread
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
+include(cmake/Kernels.cmake)
 include(cmake/Python.cmake)
 
 foreach(folder IN ITEMS device runtime/base runtime/net runtime/control runtime/bootstrap

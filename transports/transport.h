@@ -119,6 +119,8 @@ class Transport {
   /// What this PE connects from, such as a NIC, and the same with how it works here, for messages.
   [[nodiscard]] virtual std::string endpoint() const = 0;
   [[nodiscard]] virtual std::string description() const { return endpoint(); }
+  /// The ports or devices that this PE sends from.
+  [[nodiscard]] virtual std::vector<std::string> nics() const { return {}; }
   /// For the watchdog's thread: the queues of `state` whose requests may not all be complete.
   [[nodiscard]] virtual std::vector<std::string> busy_queues(const DeviceState& /*state*/,
                                                              const WordReader& /*read*/) const {

@@ -3,17 +3,13 @@
 #include <map>
 #include <mutex>
 
+#include "core/backend/kernel_image.h"
 #include "runtime/base/error.h"
 #include "warpshmem/primitives/launch.h"
 
-// The fat binaries that the build made from the .cu files.
-#define WARPSHMEM_EMBED(name)                                                                      \
-  asm(".pushsection .rodata\n.balign 16\nwarpshmem_" #name ":\n.incbin \"" WARPSHMEM_KERNEL_FOLDER \
-      "/" #name ".fatbin\"\n.popsection");                                                         \
-  extern "C" __attribute__((visibility("hidden"))) const char warpshmem_##name[];
-WARPSHMEM_EMBED(kernels)
-WARPSHMEM_EMBED(abortable_kernels)
-WARPSHMEM_EMBED(collective_kernels)
+WARPSHMEM_EMBED_KERNELS(kernels)
+WARPSHMEM_EMBED_KERNELS(abortable_kernels)
+WARPSHMEM_EMBED_KERNELS(collective_kernels)
 
 namespace warpshmem {
 namespace {
@@ -21,8 +17,19 @@ namespace {
 /// Earlier drivers cannot capture an overlapped launch in a graph.
 constexpr int kDriverWithOverlapInGraphs = 12030;
 
-/// A context keeps the module from one job to the next, since unloading one does not give the
-/// memory of its code back.
+Function load_kernel(CUmodule module, const char* name) {
+  CUfunction handle = nullptr;
+  check(driver().cuModuleGetFunction(&handle, module, name), concat("loading the kernel ", name));
+  int target = 0;
+  int version = 0;
+  check(driver().cuFuncGetAttribute(&target, CU_FUNC_ATTRIBUTE_PTX_VERSION, handle),
+        "reading a kernel's target");
+  check(driver().cuDriverGetVersion(&version), "reading the driver's version");
+  return {handle, target >= kOverlappedLaunchTarget && version >= kDriverWithOverlapInGraphs};
+}
+
+}  // namespace
+
 CUmodule module_of_context(const Gpu& gpu, const char* image) {
   static std::mutex mutex;
   static std::map<std::pair<unsigned long long, const char*>, CUmodule> modules;
@@ -41,19 +48,6 @@ CUmodule module_of_context(const Gpu& gpu, const char* image) {
   check(result, "loading the library's kernels");
   return modules[key] = module;
 }
-
-Function load_kernel(CUmodule module, const char* name) {
-  CUfunction handle = nullptr;
-  check(driver().cuModuleGetFunction(&handle, module, name), concat("loading the kernel ", name));
-  int target = 0;
-  int version = 0;
-  check(driver().cuFuncGetAttribute(&target, CU_FUNC_ATTRIBUTE_PTX_VERSION, handle),
-        "reading a kernel's target");
-  check(driver().cuDriverGetVersion(&version), "reading the driver's version");
-  return {handle, target >= kOverlappedLaunchTarget && version >= kDriverWithOverlapInGraphs};
-}
-
-}  // namespace
 
 void Function::launch(CUstream stream, Grid grid, void** arguments) const {
   CUlaunchAttribute overlap = {};

@@ -6,6 +6,10 @@
 
 namespace warpshmem {
 
+/// A context keeps the module from one job to the next, since unloading one does not give the
+/// memory of its code back.
+[[nodiscard]] CUmodule module_of_context(const Gpu& gpu, const char* image);
+
 struct Grid {
   unsigned blocks = 1;
   unsigned threads = 1;

@@ -33,6 +33,10 @@ class Network {
 
   /// Whether any peer's data or atomics take the proxy or IBGDA.
   [[nodiscard]] bool is_in_use() const { return carrier() != nullptr; }
+  /// Those of that transport, if there is one.
+  [[nodiscard]] std::vector<std::string> nics() const {
+    return is_in_use() ? carrier()->nics() : std::vector<std::string>();
+  }
   /// Has that transport reach the buffer as it does the heap. If it cannot, the log says why.
   bool register_buffer(const LocalBuffer& buffer);
   /// No call may be using it.

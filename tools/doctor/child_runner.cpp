@@ -110,15 +110,19 @@ ChildRunner::ChildRunner() {
 
 void ChildRunner::take_signals() {
   for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
-    if (info.ssi_signo != SIGCHLD) interruption_ = static_cast<int>(info.ssi_signo);
+    if (info.ssi_signo != SIGCHLD) signal_ = static_cast<int>(info.ssi_signo);
   }
+}
+
+std::string ChildRunner::interruption() const {
+  if (signal_ != 0) return concat("was stopped (", strsignal(signal_), ")");
+  return end_.passed() ? concat("was stopped at the limit of ", end_.span().count(), " s") : "";
 }
 
 Outcome ChildRunner::run(const std::function<void(const Emit&)>& work, Seconds timeout,
                          Output output) {
   Outcome outcome;
-  const auto interrupted = [&] { return concat("was stopped (", strsignal(interruption_), ")"); };
-  if (interruption_ != 0) return {outcome.fields, interrupted(), {}};
+  if (!interruption().empty()) return {outcome.fields, interruption(), {}};
   ChildPipe emitted;
   ChildPipe printed;
   const pid_t parent = getpid();
@@ -150,7 +154,7 @@ Outcome ChildRunner::run(const std::function<void(const Emit&)>& work, Seconds t
 
     if (!why_killed.empty()) {
       is_over = is_over || deadline.passed();
-    } else if (!is_over && (interruption_ != 0 || (lines.empty() && deadline.passed()))) {
+    } else if (!is_over && (!interruption().empty() || (lines.empty() && deadline.passed()))) {
       why_killed = concat("did not answer within ", timeout.count(), " s");
       kill(child, SIGKILL);
       deadline = Deadline::after(kTimeToDie);
@@ -160,7 +164,7 @@ Outcome ChildRunner::run(const std::function<void(const Emit&)>& work, Seconds t
   }
   if (has_ended) return outcome;
   outcome.failure = why_killed.empty() ? describe_death(wait_status) : why_killed;
-  if (interruption_ != 0) outcome.failure = interrupted();
+  if (!interruption().empty()) outcome.failure = interruption();
   return outcome;
 }
 

@@ -30,15 +30,21 @@ class ChildRunner {
   /// Takes over SIGINT and SIGTERM. Either cuts short all work, and the report is still printed.
   ChildRunner();
 
+  /// From now on, work that has not ended by then is cut short in the same way.
+  void limit_to(Deadline end) { end_ = end; }
+
   /// The child is killed once it has emitted nothing for `timeout`.
   [[nodiscard]] Outcome run(const std::function<void(const Emit&)>& work, Seconds timeout,
                             Output output);
 
  private:
   void take_signals();
+  /// Why no work may go on; empty if it may.
+  [[nodiscard]] std::string interruption() const;
 
   FileDescriptor signals_;
-  int interruption_ = 0;
+  int signal_ = 0;
+  Deadline end_ = Deadline::never();
 };
 
 }  // namespace warpshmem::doctor

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <fstream>
 #include <iostream>
 #include <thread>
 
@@ -24,16 +25,28 @@ constexpr int kCannotRun = 1;
 constexpr int kUsageMistake = 2;
 /// Shorter than a program's, since no PE has other work to do first.
 constexpr Seconds kDefaultTimeout{120};
+/// --validate spends this on load, and may take some timeouts more: 116 s in all by default.
+constexpr Seconds kDefaultLoad{20};
+constexpr Seconds kLongestLoad{86400};
+constexpr Seconds kValidationTimeout{40};
+constexpr double kTimeoutsToValidate = 2.4;
 /// A launcher ends the job when a process fails, and the one that prints needs a moment.
 constexpr Seconds kTimeToPrint{0.5};
 
-constexpr const char* kUsage = R"(Usage: warpshmem-doctor [--json | -a] [--file PATH]...
+constexpr const char* kUsage =
+    R"(Usage: warpshmem-doctor [--validate [--seconds TIME]] [--json | -a] [--output PATH]
+                        [--id-file PATH] [--file PATH]...
        warpshmem-doctor [-n] [-b] [-e]
 
 Reports on this host, and tries a job. Under a launcher it reports on every host, and moves data
 over every route:  mpirun -n 16 warpshmem-doctor
 
+  --validate     also check every kind of call and the ordering rules under load, measure pairs
+                 of PEs, and give a verdict; it ends within two minutes
+  --seconds TIME keep up that load for this long [20], which moves the end as well
   --json         print the report as one line of JSON
+  --output PATH  also write that JSON to a file
+  --id-file PATH find the other PEs by this new file, which all hosts see; for torchrun and srun
   --file PATH    say which engine would read this file, or those of this folder, and why
   -a             print the build and the settings' manual before the report
   -n, --version  print the version, and run no job
@@ -50,22 +63,61 @@ bool has(const CommandLine& line, std::string_view letters) {
   return std::ranges::any_of(letters, [&](char one) { return line.given.contains({'-', one}); });
 }
 
+/// The last one, if the option was given.
+std::optional<std::string> value_of(const CommandLine& line, const char* option) {
+  const auto found = line.given.find(option);
+  return found == line.given.end() ? std::nullopt : std::optional(found->second.back());
+}
+
 CommandLine parse_options(const std::vector<std::string>& words) {
-  CommandLine line(words,
-                   {{"--json"}, {"-h,--help"}, {"-n,--version"}, {"-a"}, {"-b"}, {"-d"}, {"-e"}},
-                   {"--file"});
+  CommandLine line(
+      words,
+      {{"--json"}, {"--validate"}, {"-h,--help"}, {"-n,--version"}, {"-a"}, {"-b"}, {"-d"}, {"-e"}},
+      {"--file", "--id-file", "--output", "--seconds"});
   if (!line.rest.empty()) {
     const std::string& word = line.rest[0];
     const auto hint = concat("; for several PEs, run warpshmem-run -n ", word, " warpshmem-doctor");
     throw Error(Status::invalid_value, "unknown argument ", word,
                 has(line, "n") && parse_integer(word) ? hint : "");
   }
-  if (!line.lacks_value.empty()) throw Error(Status::invalid_value, "--file needs a path");
-  if (line.given.contains("--json") && has(line, "nbe")) {
-    throw Error(Status::invalid_value,
-                "--json is for the report, and does not go with -n, -b or -e");
+  if (!line.lacks_value.empty()) {
+    throw Error(Status::invalid_value, line.lacks_value,
+                line.lacks_value == "--seconds" ? " needs a time" : " needs a path");
+  }
+  for (const char* option : {"--json", "--validate", "--output", "--id-file"}) {
+    if (!line.given.contains(option) || !has(line, "nbe")) continue;
+    throw Error(Status::invalid_value, option,
+                " is for the report, and does not go with -n, -b or -e");
+  }
+  for (const char* option : {"--output", "--id-file"}) {
+    if (value_of(line, option) == "") throw Error(Status::invalid_value, option, " needs a path");
+  }
+  if (line.given.contains("--seconds") && !line.given.contains("--validate")) {
+    throw Error(Status::invalid_value, "--seconds goes with --validate");
   }
   return line;
+}
+
+Seconds load_time(const CommandLine& line) {
+  const std::optional<std::string> text = value_of(line, "--seconds");
+  if (!text) return kDefaultLoad;
+  const Seconds time{parse_seconds(*text).value_or(-1)};
+  if (time >= Seconds(0) && time <= kLongestLoad) return time;
+  throw Error(Status::invalid_value, "--seconds takes a time from 0 to 24h, not \"", *text, "\"");
+}
+
+/// A step that begins last and then sticks is still reported by name before the limit.
+ValidationTimes limit_validation(ChildRunner& runner, Seconds load, Seconds timeout) {
+  const Seconds limit = load + kTimeoutsToValidate * timeout;
+  runner.limit_to(Deadline::after(limit));
+  const Seconds longest_step = timeout / 2;
+  const auto until_last_step =
+      std::chrono::duration_cast<Deadline::Clock::duration>(limit - 1.25 * longest_step);
+  return {load, longest_step, Deadline::Clock::now() + until_last_step};
+}
+
+void save(const std::string& path, const std::string& text) {
+  if (!(std::ofstream(path) << text << std::flush)) throw system_failure("writing " + path);
 }
 
 std::string format_build() {
@@ -98,16 +150,19 @@ int run(CommandLine line) {
     print(has(line, "h") ? kUsage : (has(line, "n") ? NVSHMEM_VENDOR_STRING "\n" : "") + preface);
     return 0;
   }
+  const bool validates = line.given.contains("--validate");
   if (read_typed_settings().find("WARPSHMEM_TIMEOUT") == nullptr)
-    settings.timeout = kDefaultTimeout;
+    settings.timeout = validates ? kValidationTimeout : kDefaultTimeout;
 
   ChildRunner runner;
-  const Trial trial =
-      run_trial(runner, examine_host(runner, settings, line.given["--file"]), settings.timeout);
+  TrialPlan plan = {settings.timeout, value_of(line, "--id-file").value_or(""), {}};
+  if (validates) plan.validation = limit_validation(runner, load_time(line), settings.timeout);
+  const Trial trial = run_trial(runner, examine_host(runner, settings, line.given["--file"]), plan);
   // Where no job formed, each host speaks for itself.
   if (trial.pe < 0 ? is_first_on_host() : trial.pe == 0) {
     const Json report = make_report(trial);
     print(line.given.contains("--json") ? encode(report) + "\n" : preface + format_report(report));
+    if (const auto path = value_of(line, "--output")) save(*path, encode(report) + "\n");
   } else if (!trial.errors.empty()) {
     set_log_pe(trial.pe);
     log(LogLevel::error, plain(trial.errors.front()));

@@ -95,14 +95,14 @@ std::string format_section(const Section& section, const Json& hosts) {
 Rows describe_job(const Json& job) {
   Rows rows = {{"PEs", text_of(job.at("pes"))}};
   if (job.contains("backend")) rows.emplace_back("backend", job.at("backend"));
-  if (!job.contains("checked")) return rows;
-  for (const Json& gpu : job.at("gpus")) {
+  for (const Json& gpu : job.value("gpus", Json::array())) {
     const char* const sharing =
         gpu.at("mps") == true ? ", shared under MPS" : ", shared without MPS";
     rows.emplace_back(
         concat("GPU ", gpu.at("ordinal")),
         name_pes(from_ranges(gpu.at("pes"))) + (gpu.at("shared") == true ? sharing : ""));
   }
+  if (!job.contains("checked")) return rows;
   const Json& checked = job.at("checked");
   const bool has_all_atomics = checked.at("atomics") == checked.at("puts");
   rows.emplace_back("checked", concat("every pair of PEs, by a put and a get of ",
@@ -152,6 +152,48 @@ std::string format_matrix(const Json& routes, int pes) {
   return text + "\n";
 }
 
+std::string format_spread(const Json& spread, int decimals, const char* unit) {
+  const auto figure = [&](const char* key) {
+    return concat(std::fixed, std::setprecision(decimals), spread.at(key).get<double>());
+  };
+  return concat(figure("median"), unit, " (", figure("least"), " to ", figure("most"), ")");
+}
+
+Rows describe_validation(const Json& validation, int pes) {
+  Rows rows = {{"calls by", list_of(validation.at("callers"))}};
+  if (validation.at("calls") != 0) {
+    const auto pairs = std::max<long>(long{pes} * (pes - 1), 1);
+    rows.emplace_back("checked",
+                      concat(validation.at("calls"), " calls in ", std::fixed, std::setprecision(1),
+                             validation.at("seconds").get<double>(), " s, on ",
+                             validation.at("checked_pairs"), " of ", pairs, " ordered pairs"));
+  }
+  for (const Json& nic : validation.at("nics")) {
+    rows.emplace_back(list_of(nic.at("names")), "serves " + name_pes(from_ranges(nic.at("pes"))));
+  }
+  for (const Json& route : validation.at("routes")) {
+    rows.emplace_back(route.at("route"),
+                      concat("round trip ", format_spread(route.at("microseconds"), 3, " us"), ", ",
+                             format_spread(route.at("gigabytes_per_second"), 3, " GB/s"), ", over ",
+                             route.at("pairs"), " pairs"));
+  }
+  return rows;
+}
+
+std::string format_verdict(const Json& validation) {
+  std::string text;
+  for (const Json& finding : validation.value("findings", Json::array())) {
+    text += "finding: " + plain(finding) + "\n";
+  }
+  const std::string verdict = validation.at("verdict");
+  const char* const meaning =
+      verdict == "passed"       ? "Every result was right, and no pair or NIC stands out."
+      : verdict == "degraded"   ? "Every result was right, but see the findings."
+      : verdict == "incomplete" ? "No result was wrong, but some checks have not run."
+                                : "Attach this whole report if you file a bug.";
+  return concat(text, "Verdict: ", verdict, ". ", meaning, "\n");
+}
+
 }  // namespace
 
 std::string plain(const std::string& text) {
@@ -160,12 +202,14 @@ std::string plain(const std::string& text) {
 }
 
 Json make_report(const Trial& trial) {
-  return {{"version", NVSHMEM_VENDOR_STRING},
-          {"can_run", trial.errors.empty()},
-          {"errors", trial.errors},
-          {"warnings", warnings_of(trial)},
-          {"job", trial.job},
-          {"hosts", trial.hosts}};
+  Json report = {{"version", NVSHMEM_VENDOR_STRING},
+                 {"can_run", trial.errors.empty()},
+                 {"errors", trial.errors},
+                 {"warnings", warnings_of(trial)},
+                 {"job", trial.job},
+                 {"hosts", trial.hosts}};
+  if (!trial.validation.is_null()) report["validation"] = trial.validation;
+  return report;
 }
 
 std::string format_report(const Json& report) {
@@ -180,9 +224,14 @@ std::string format_report(const Json& report) {
     text += "\nRoutes\n" + format_rows(describe_routes(job.at("routes")));
     if (pes <= kMostPesInMatrix) text += format_matrix(job.at("routes"), pes);
   }
+  const Json validation = report.value("validation", Json::object());
+  if (validation.contains("callers")) {
+    text += "\nValidation\n" + format_rows(describe_validation(validation, pes));
+  }
   text += "\n";
   for (const Json& warning : report.at("warnings")) text += "warning: " + plain(warning) + "\n";
   for (const Json& error : report.at("errors")) text += "error: " + plain(error) + "\n";
+  if (!validation.empty()) return text + format_verdict(validation);
   if (report.at("can_run") == false) return text + "A job cannot run.\n";
   if (pes > 1) return concat(text, "A job of ", pes, " PEs can run.\n");
   return text + "A job of one PE can run. Under a launcher, the doctor also tries the routes.\n";

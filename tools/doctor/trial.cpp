@@ -7,6 +7,7 @@
 #include "runtime/base/log.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/topology/host.h"
+#include "tools/doctor/id_file.h"
 #include "tools/doctor/section.h"
 #include "tools/doctor/traffic.h"
 
@@ -16,6 +17,8 @@ namespace {
 /// Far from the context ids of teams, and from the runtime's own at the top of the range.
 constexpr std::uint64_t kDoctorContextId = std::uint64_t{0xd0c} << 52;
 constexpr std::size_t kMostFaults = 16;
+/// A larger job would spend the time of --validate on it.
+constexpr int kMostPesToTryAllPairs = 1024;
 
 /// Gives every PE's text, however long.
 std::vector<std::string> gather_texts(OobGroup& world, const char* purpose, std::string_view own) {
@@ -106,15 +109,17 @@ Json summarize(const std::vector<Json>& results, std::size_t bytes) {
     atomics += result.at("atomics").get<std::size_t>();
     ++pe;
   }
-  return {{"gpus", gpus.list("pes")},
-          {"routes", merge_routes(results)},
-          {"checked",
-           {{"puts", transfers}, {"gets", transfers}, {"bytes", bytes}, {"atomics", atomics}}}};
+  Json fields = {{"gpus", gpus.list("pes")}, {"routes", merge_routes(results)}};
+  if (transfers == 0) return fields;
+  fields["checked"] = {
+      {"puts", transfers}, {"gets", transfers}, {"bytes", bytes}, {"atomics", atomics}};
+  return fields;
 }
 
 /// Moves the data, and gives what there is to report. Every PE learns of every fault.
-Json exercise(Resources& resources, OobGroup& world, int gpu, const Emit& emit) {
-  const Traffic traffic = try_every_route(resources, world, emit);
+Json exercise(Resources& resources, OobGroup& world, int gpu, bool tries_all_pairs,
+              const Emit& emit) {
+  const Traffic traffic = tries_all_pairs ? try_every_route(resources, world, emit) : Traffic();
   emit({{"stage", "gathering the results"}});
   Json own = {{"routes", own_routes(resources.network(), world.rank())},
               {"transfers", traffic.transfers},
@@ -154,7 +159,7 @@ int choose_gpu(Job& job, const Subject& subject) {
 }
 
 void take_part(Job& job, const Subject& subject, std::vector<std::string> problems,
-               const Emit& emit) {
+               const std::optional<ValidationTimes>& validation, const Emit& emit) {
   Control& control = job.control();
   set_log_pe(control.rank());
   emit({{"stage", "gathering the hosts' facts"}, {"pe", control.rank()}, {"pes", control.size()}});
@@ -171,6 +176,7 @@ void take_part(Job& job, const Subject& subject, std::vector<std::string> proble
     problems.push_back(concat("the process that loaded the CUDA driver ", driver_failure,
                               "; see nvidia-smi and dmesg"));
   }
+  if (validation) job.allow_concurrent_calls();
   job.bootstrap(problems);
 
   emit({{"stage", "the second stage of init"}});
@@ -180,17 +186,19 @@ void take_part(Job& job, const Subject& subject, std::vector<std::string> proble
   emit({{"backend", job.resources()->device().name()}});
   // From here on this thread may spin on a route that is dead.
   job.follow_remote_aborts();
-  emit(exercise(*job.resources(), world, gpu, emit));
+  const bool tries_all_pairs = !validation || control.size() <= kMostPesToTryAllPairs;
+  emit(exercise(*job.resources(), world, gpu, tries_all_pairs, emit));
+  if (validation) validate(job, world, subject.host, gpu, *validation, emit);
 
   emit({{"stage", "finalize"}});
   job.finalize();
   release_launcher();
 }
 
-void be_pe(const Json& host, Seconds timeout, const Emit& emit) {
+void be_pe(const Json& host, const TrialPlan& plan, const Emit& emit) {
   std::vector<std::string> problems;
   Settings settings = load_settings(problems);
-  settings.timeout = timeout;
+  settings.timeout = plan.timeout;
   std::optional<Job> job;
   try {
     emit({{"stage", "finding the other PEs"}});
@@ -199,8 +207,11 @@ void be_pe(const Json& host, Seconds timeout, const Emit& emit) {
       aborted.control().broadcast_abort(abort);
       _exit(1);
     };
-    job.emplace(settings, join_by_launcher(settings), ErrorHandler{on_abort, true});
-    take_part(*job, {settings, host}, problems, emit);
+    job.emplace(
+        settings,
+        plan.id_file.empty() ? join_by_launcher(settings) : join_by_id_file(settings, plan.id_file),
+        ErrorHandler{on_abort, true});
+    take_part(*job, {settings, host}, problems, plan.validation, emit);
   } catch (const Error& error) {
     if (job) problems.clear();
     problems.emplace_back(error.what());
@@ -223,15 +234,16 @@ std::vector<std::string> logged(const std::string& output, const char* level) {
 
 }  // namespace
 
-Trial run_trial(ChildRunner& runner, const Json& host, Seconds timeout) {
+Trial run_trial(ChildRunner& runner, const Json& host, const TrialPlan& plan) {
   // The library's own deadlines come first, since it can say who is missing.
-  const Seconds silence_limit = 2 * timeout + Seconds(5);
-  Outcome outcome = runner.run([&](const Emit& emit) { be_pe(host, timeout, emit); }, silence_limit,
+  const Seconds silence_limit = 2 * plan.timeout + Seconds(5);
+  Outcome outcome = runner.run([&](const Emit& emit) { be_pe(host, plan, emit); }, silence_limit,
                                ChildRunner::Output::also_shown);
   const Json& fields = outcome.fields;
   Trial trial = {.pe = fields.value("pe", -1),
                  .hosts = fields.value("hosts", Json::array({host})),
                  .job = Json::object(),
+                 .validation = fields.value("validation", Json()),
                  .errors = fields.value("errors", std::vector<std::string>()),
                  .warnings = logged(outcome.output, "warning")};
   for (const char* key : {"pes", "backend", "gpus", "routes", "checked"}) {
@@ -243,11 +255,16 @@ Trial run_trial(ChildRunner& runner, const Json& host, Seconds timeout) {
                                   host_name(), " ", outcome.failure,
                                   "; it was at: ", fields.value("stage", "its start")));
   }
-  if (trial.pe < 0 && host.at(kLauncher.key).value("name", "") == "torchrun") {
+  const std::string launcher = host.at(kLauncher.key).value("name", "");
+  if (trial.pe < 0 && plan.id_file.empty() && (launcher == "torchrun" || launcher == "srun")) {
     trial.errors.emplace_back(
-        "the doctor has no way to pass a unique id under torchrun; to try the routes between these "
-        "hosts, start it with mpirun, srun --mpi=pmix or warpshmem-run");
+        "to try the routes between these hosts, give the doctor --id-file with a path that all of "
+        "them see, or start it with mpirun or srun --mpi=pmix");
   }
+  if (plan.validation && !trial.errors.empty()) trial.validation["verdict"] = "failed";
+  // A wrong result may be the cause of whatever came after it.
+  const auto faults = fields.value("faults", std::vector<std::string>());
+  trial.errors.insert(trial.errors.begin(), faults.begin(), faults.end());
   return trial;
 }
 

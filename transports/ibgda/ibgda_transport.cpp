@@ -69,6 +69,11 @@ class IbgdaTransport final : public Transport {
   [[nodiscard]] TransportId id() const override { return TransportId::ibgda; }
   [[nodiscard]] const char* name() const override { return "ibgda"; }
 
+  [[nodiscard]] std::vector<std::string> nics() const override {
+    std::vector<std::string> names;
+    for (const Nic& nic : nics_) names.push_back(nic.port().name());
+    return names;
+  }
   [[nodiscard]] std::string endpoint() const override {
     std::string text;
     for (const Nic& nic : nics_) add_item(text, ", ", nic.description());

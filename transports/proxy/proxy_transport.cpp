@@ -117,6 +117,7 @@ class ProxyTransport final : public Transport {
   [[nodiscard]] TransportId id() const override { return TransportId::proxy; }
   [[nodiscard]] const char* name() const override { return "proxy"; }
 
+  [[nodiscard]] std::vector<std::string> nics() const override { return service_.nics(); }
   [[nodiscard]] std::string endpoint() const override {
     const std::string& reason = service_.staging_reason();
     return concat("libfabric ", service_.description(), ", ",

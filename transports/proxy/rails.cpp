@@ -30,6 +30,14 @@ std::string Rails::description() const {
   return text;
 }
 
+std::vector<std::string> Rails::nics() const {
+  std::vector<std::string> names(size() - workers_.size());
+  for (std::size_t rail = 0; rail < names.size(); ++rail) {
+    names[rail] = endpoints_[rail].device().domain_attr->name;
+  }
+  return names;
+}
+
 std::vector<std::unique_lock<std::mutex>> Rails::pause_workers() {
   std::vector<std::unique_lock<std::mutex>> locks;
   locks.reserve(workers_.size());

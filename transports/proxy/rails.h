@@ -26,6 +26,7 @@ class Rails {
   [[nodiscard]] const Endpoint& first() const { return endpoints_.front(); }
   /// As in "efa on rdmap0s6, rdmap1s6", or "tcp on eth0 with 2 workers".
   [[nodiscard]] std::string description() const;
+  [[nodiscard]] std::vector<std::string> nics() const;
   [[nodiscard]] bool has_worker(std::size_t rail) const { return rail != 0 && !workers_.empty(); }
   /// How many of the first rails receive frames.
   [[nodiscard]] std::size_t for_frames() const { return 1 + workers_.size(); }

@@ -34,6 +34,7 @@ class Service final : private Messenger::Listener {
 
   [[nodiscard]] const Endpoint& endpoint() const { return rails_.first(); }
   [[nodiscard]] std::string description() const { return rails_.description(); }
+  [[nodiscard]] std::vector<std::string> nics() const { return rails_.nics(); }
   [[nodiscard]] const ProxyQueues& host_queues() const { return host_rings_.queues(); }
   /// On the CPU backend, the host's.
   [[nodiscard]] const ProxyQueues& kernel_queues() const;

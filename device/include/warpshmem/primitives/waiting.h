@@ -69,10 +69,7 @@ WARPSHMEM_INLINE bool now_and_then() {
 #endif
 }
 
-/// A tick is 2 to this power nanoseconds, about a millisecond.
-constexpr int kTickShift = 20;
-
-WARPSHMEM_INLINE uint32_t clock_ticks() {
+WARPSHMEM_INLINE uint64_t clock_nanoseconds() {
   uint64_t nanoseconds = 0;
 #ifdef __CUDA_ARCH__
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
@@ -81,7 +78,14 @@ WARPSHMEM_INLINE uint32_t clock_ticks() {
   clock_gettime(CLOCK_MONOTONIC, &now);
   nanoseconds = static_cast<uint64_t>(now.tv_sec) * 1000000000 + static_cast<uint64_t>(now.tv_nsec);
 #endif
-  return static_cast<uint32_t>(nanoseconds >> kTickShift);
+  return nanoseconds;
+}
+
+/// A tick is 2 to this power nanoseconds, about a millisecond.
+constexpr int kTickShift = 20;
+
+WARPSHMEM_INLINE uint32_t clock_ticks() {
+  return static_cast<uint32_t>(clock_nanoseconds() >> kTickShift);
 }
 
 WARPSHMEM_INLINE void trap() {
