@@ -3,7 +3,8 @@ add_subdirectory(backend)
 # These folders are one library, so that the unity build reads their headers once.
 warpshmem_add_layer(job
   SOURCES routing/network.cpp routing/p2p_self_test.cpp routing/peer_info.cpp
-    routing/provider_choice.cpp routing/reach_map.cpp
+    routing/nvlink_domains.cpp routing/provider_choice.cpp routing/reach_map.cpp
+    memory/multicast.cpp
     memory/host_budget.cpp memory/local_buffers.cpp memory/pending_frees.cpp
     memory/symmetric_heap.cpp
     team/team_maker.cpp team/team_plan.cpp team/team_split.cpp team/team_tree.cpp

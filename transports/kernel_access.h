@@ -24,6 +24,8 @@ class KernelAccess {
 
   /// Starts a kernel that copies by the loads and stores of a put.
   virtual void launch_copy(void* to, const void* from, std::size_t bytes) = 0;
+  /// The same for a store to a multicast address.
+  virtual void launch_multicast_store(void* to, std::uint64_t bits) = 0;
   /// Whether all those kernels have ended. Throws if one has failed.
   [[nodiscard]] virtual bool is_idle() = 0;
 

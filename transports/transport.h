@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -29,6 +30,20 @@ struct Place {
   std::string host;
   int node = 0;  ///< nodes are numbered in the order of their first PE
   int slot = 0;  ///< the PE's rank on its node
+
+  struct InNvlinkDomain {
+    int first_node;
+    int slot;  ///< the PE's rank there
+  };
+  /// Only if that has other nodes too.
+  std::optional<InNvlinkDomain> nvlink = {};
+
+  /// The PEs of a mapping domain may map each other's heaps. It has the number of its first node.
+  [[nodiscard]] int mapping_domain() const { return nvlink ? nvlink->first_node : node; }
+  [[nodiscard]] int heap_slot() const { return nvlink ? nvlink->slot : slot; }
+  [[nodiscard]] bool may_map(const Place& other) const {
+    return mapping_domain() == other.mapping_domain();
+  }
 };
 
 /// What a transport is made from. All of it outlives the transport.

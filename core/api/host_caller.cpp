@@ -186,6 +186,13 @@ void* HostCaller::peer_pointer(const void* address, int pe) const noexcept {
   return Router(state).find_mapping(pe, distance) ? P2p(distance).address_of(address) : nullptr;
 }
 
+void* HostCaller::multicast_pointer(int team, const void* address) const noexcept {
+  const Resources* const resources = call_.resources();
+  const Team* const found = resources == nullptr ? nullptr : find_team(team);
+  if (found == nullptr || !found->limits.is_whole_domain) return nullptr;
+  return resources->multicast().range().address_for(address, resources->state().heap);
+}
+
 void HostCaller::global_exit(int status) const noexcept {
   if (call_.job == nullptr) exit_on_abort(nullptr, Abort::for_global_exit(status, 0));
   const Abort exit = Abort::for_global_exit(status, call_.job->control().rank());

@@ -41,6 +41,7 @@ class HostCaller {
   [[nodiscard]] int team_size(int team) const noexcept;
   [[nodiscard]] int translate(int from_team, int rank, int to_team) const noexcept;
   void* peer_pointer(const void* address, int pe) const noexcept;
+  void* multicast_pointer(int team, const void* address) const noexcept;
   void global_exit(int status) const noexcept;
 
  private:

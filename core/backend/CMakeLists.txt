@@ -9,6 +9,7 @@ endif()
 # The kernels become fat binaries inside the library, which loads them through the driver. For the
 # default job, those of point-to-point calls have no code for an abort flag.
 warpshmem_add_kernels(collective_kernels collective_kernels.cu kernel_set.cpp)
+warpshmem_add_kernels(multicast_kernels multicast_kernels.cu kernel_set.cpp)
 warpshmem_add_kernels(kernels kernels.cu kernel_set.cpp)
 warpshmem_add_kernels(abortable_kernels kernels.cu kernel_set.cpp -DWARPSHMEM_ABORTABLE_WAITS)
 

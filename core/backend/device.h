@@ -6,6 +6,7 @@
 #include "core/backend/nic_flush.h"
 #include "core/backend/operations.h"
 #include "runtime/heap/heap_memory.h"
+#include "runtime/heap/multicast_object.h"
 #include "runtime/topology/gpu_link.h"
 #include "transports/transport.h"
 
@@ -20,6 +21,8 @@ struct Processor {
   int multiprocessors = 0;         ///< that this PE may use; 0 on a CPU
   bool under_mps = false;
   double mps_percentage = 100;
+  bool has_fabric_handles = false;
+  bool has_multicast = false;
 };
 
 enum class HeapKind : std::uint8_t { host, gpu_growing, gpu_fixed };
@@ -36,6 +39,14 @@ class Device {
   [[nodiscard]] virtual GpuLink link_to(const GpuId& other) const = 0;
   [[nodiscard]] virtual HeapKind heap_kind() const = 0;
   [[nodiscard]] virtual std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) = 0;
+
+  /// The NVLink fabric beyond this machine that the processor is on, if any.
+  [[nodiscard]] virtual std::optional<FabricId> fabric() const { return {}; }
+  /// Null unless the processor has multicast.
+  [[nodiscard]] virtual std::unique_ptr<MulticastObject> make_multicast_object(
+      const MulticastObject::Plan& /*plan*/) {
+    return nullptr;
+  }
 
   [[nodiscard]] virtual Operations& operations() = 0;
 

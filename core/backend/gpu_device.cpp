@@ -8,6 +8,7 @@
 #include "core/backend/selection.h"
 #include "runtime/base/log.h"
 #include "runtime/base/parse.h"
+#include "runtime/cuda/nvml.h"
 #include "runtime/heap/cuda_memory.h"
 #include "runtime/topology/host.h"
 
@@ -38,7 +39,9 @@ class GpuDevice final : public Device {
             .memory_bytes = kind_ == HeapKind::host ? host_memory_total() : gpu_.total_memory(),
             .multiprocessors = gpu_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
             .under_mps = gpu_.runs_under_mps(),
-            .mps_percentage = std::strtod(share.c_str(), nullptr)};
+            .mps_percentage = std::strtod(share.c_str(), nullptr),
+            .has_fabric_handles = gpu_.has_fabric_handles(),
+            .has_multicast = gpu_.has_multicast()};
   }
 
   [[nodiscard]] GpuLink link_to(const GpuId& other) const override { return gpu_.link_to(other); }
@@ -46,8 +49,17 @@ class GpuDevice final : public Device {
 
   std::unique_ptr<HeapMemory> make_heap_memory(PeerVaRange va_range) override {
     if (kind_ == HeapKind::gpu_fixed) return make_ipc_memory(gpu_, va_range);
+    if (va_range.by_fabric) return make_fabric_memory(gpu_, va_range);
     return make_peer_va_memory(
         kind_ == HeapKind::host ? make_pinned_mapper(gpu_) : make_vmm_mapper(gpu_), va_range);
+  }
+
+  [[nodiscard]] std::optional<FabricId> fabric() const override {
+    return gpu_.has_fabric_handles() ? ask_nvml_about_fabric(gpu_.id()) : std::nullopt;
+  }
+  std::unique_ptr<MulticastObject> make_multicast_object(
+      const MulticastObject::Plan& plan) override {
+    return gpu_.has_multicast() ? warpshmem::make_multicast_object(gpu_, plan) : nullptr;
   }
 
   [[nodiscard]] bool may_hide_collectives() const override {

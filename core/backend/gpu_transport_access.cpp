@@ -134,6 +134,12 @@ class DriverKernelAccess final : public KernelAccess {
     kernels_.copy.launch(stream_.handle(), {}, {}, {to, from, bytes});
   }
 
+  void launch_multicast_store(void* to, std::uint64_t bits) override {
+    const ContextScope scope(gpu_.context());
+    void* arguments[] = {&to, &bits};
+    load_multicast_store(gpu_).launch(stream_.handle(), {}, arguments);
+  }
+
   bool is_idle() override {
     const ContextScope scope(gpu_.context());
     const CUresult result = driver().cuStreamQuery(stream_.handle());

@@ -7,6 +7,7 @@
 #include "runtime/base/error.h"
 #include "warpshmem/primitives/launch.h"
 
+WARPSHMEM_EMBED_KERNELS(multicast_kernels)
 WARPSHMEM_EMBED_KERNELS(kernels)
 WARPSHMEM_EMBED_KERNELS(abortable_kernels)
 WARPSHMEM_EMBED_KERNELS(collective_kernels)
@@ -47,6 +48,11 @@ CUmodule module_of_context(const Gpu& gpu, const char* image) {
   }
   check(result, "loading the library's kernels");
   return modules[key] = module;
+}
+
+Function load_multicast_store(const Gpu& gpu) {
+  CUmodule module = module_of_context(gpu, warpshmem_multicast_kernels);
+  return {load_kernel(module, "warpshmem_multicast_store").handle, false};
 }
 
 void Function::launch(CUstream stream, Grid grid, void** arguments) const {

@@ -23,6 +23,9 @@ struct Function {
   void launch(CUstream stream, Grid grid, void** arguments) const;
 };
 
+/// The kernel of multicast_kernels.cu, which only init launches.
+[[nodiscard]] Function load_multicast_store(const Gpu& gpu);
+
 template <class Work>
 struct Kernel {
   Function function;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/routing/nvlink_domains.h"
 #include "runtime/base/log.h"
 #include "runtime/control/shm_allgather_setup.h"
 #include "transports/p2p/p2p_transport.h"
@@ -11,6 +12,11 @@ namespace warpshmem {
 Resources::Resources(Context job) : job_(std::move(job)) {
   const HeapLayout layout = open_processors();
   assess_sharing();
+  if (job_.peers.backend == Backend::cuda) {
+    why_no_nvlink_ = find_nvlink_domains(
+        {job_.settings, job_.world, *device_, processors_, layout.span()}, places_);
+    if (!why_no_nvlink_.empty()) log_info(Topic::p2p, "no NVLink between nodes: ", why_no_nvlink_);
+  }
   Undo first_offer = open_heap(layout);
   try {
     if (job_.has_abort_flag) network_->outlive_peers();
@@ -41,29 +47,33 @@ Resources::~Resources() {
   abandon();
 }
 
+/// For a PE of our mapping domain. NVLink carries atomics, also through switches.
+GpuLink Resources::link_to(int pe) const {
+  const auto index = static_cast<std::size_t>(pe);
+  if (places_[index].node == places_[static_cast<std::size_t>(job_.control.rank())].node) {
+    return device_->link_to(processors_[index].gpu);
+  }
+  return {.same_gpu = false, .visible = false, .is_known_by_nvml = true};
+}
+
 /// Gives the offer of the first segment.
 Undo Resources::open_heap(const HeapLayout& layout) {
   const int me = job_.control.rank();
-  const Place& place = job_.peers.places[static_cast<std::size_t>(me)];
   Undo offer;
   job_.world.agree_on_status("init (heap)", [&] {
-    const auto slots =
-        static_cast<int>(std::ranges::count(job_.peers.places, place.node, &Place::node));
     mappings_ = std::make_shared<HeapMappings>(
-        device_->make_heap_memory({place.slot, slots, layout.span()}), layout.span());
+        device_->make_heap_memory(va_range_of(places_, me, layout.span())), layout.span());
     mappings_->commit(layout.first_segment(is_one_node()), PageUse::library);
     offer = mappings_->memory().offer(layout.first_segment(is_one_node()));
-    const auto link_to = [this](int pe) {
-      return device_->link_to(processors_[static_cast<std::size_t>(pe)].gpu);
-    };
+    const auto link_to = std::bind_front(&Resources::link_to, this);
     const auto fail = [this, me](const Error& error) { job_.abort(Abort::for_error(error, me)); };
     const bool on_host = device_->heap_kind() == HeapKind::host;
     const GpuScope readers =
-        !job_.settings.disable_p2p && other_gpus_may_map(me, job_.peers.places, link_to, on_host)
+        !job_.settings.disable_p2p && other_gpus_may_map(me, places_, link_to, on_host)
             ? GpuScope::all_gpus
             : GpuScope::own_gpu;
     network_ = std::make_unique<Network>(TransportContext{
-        job_.settings, me, job_.peers.places, *mappings_, layout.span(), on_host,
+        job_.settings, me, places_, *mappings_, layout.span(), on_host,
         device_->gpu_access(readers), device_->kernel_access(), link_to, fail,
         [this] { return job_.control.has_ended(); }, [this] { return job_.control.ping_all(); }});
   });
@@ -74,17 +84,20 @@ void Resources::start(const HeapLayout& layout) {
   const int me = job_.control.rank();
   state_ = network_->publication().state;
 
-  // PEs that map each other's heaps have passed descriptors, unless they use CUDA IPC.
+  // PEs of one node that map each other's heaps have passed descriptors, unless they use CUDA IPC.
   const std::vector<int>& domains = network_->domains();
   const bool pass_descriptors =
-      std::ranges::count(domains, domains.front()) == job_.control.size() &&
+      std::ranges::count(domains, domains.front()) == job_.control.size() && is_one_node() &&
       device_->heap_kind() != HeapKind::gpu_fixed;
   job_.world.set_shm_allgather(
       make_shm_allgather(job_.world, pass_descriptors, job_.settings.timeout));
 
+  multicast_ = std::make_unique<Multicast>(
+      Multicast::Context{network_->context(), job_.world, *device_, domains, processors_}, layout);
+
   job_.world.agree_on_status("init (teams and modules)", [&] {
     heap_ = std::make_unique<SymmetricHeap>(job_.settings, layout, job_.world, *device_, *mappings_,
-                                            *network_);
+                                            *network_, *multicast_);
     const int multiprocessors =
         std::ranges::min(processors_, {}, &Processor::multiprocessors).multiprocessors;
     team_maker_ = std::make_unique<TeamMaker>(
@@ -244,6 +257,7 @@ void Resources::disconnect() {
   local_buffers_.reset();
   team_maker_.reset();
   heap_.reset();
+  multicast_.reset();
   std::unique_lock lock(network_mutex_);
   std::unique_ptr<Network> network = std::move(network_);
   lock.unlock();  // its threads may be aborting the job

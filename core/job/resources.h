@@ -54,6 +54,9 @@ class Resources {
   [[nodiscard]] const std::shared_ptr<HeapMappings>& mappings() const { return mappings_; }
   [[nodiscard]] Device& device() { return *device_; }
   [[nodiscard]] const Network& network() const { return *network_; }
+  /// Why no NVLink domain joins the job's nodes; empty if one does, or the job has one node.
+  [[nodiscard]] const std::string& why_no_nvlink() const { return why_no_nvlink_; }
+  [[nodiscard]] const Multicast& multicast() const { return *multicast_; }
   [[nodiscard]] SymmetricHeap& heap() { return *heap_; }
   [[nodiscard]] TeamMaker& team_maker() { return *team_maker_; }
   [[nodiscard]] LocalBuffers& local_buffers() { return *local_buffers_; }
@@ -64,6 +67,7 @@ class Resources {
   [[nodiscard]] int team_handles() const;
   [[nodiscard]] std::size_t team_bytes() const;
   void assess_sharing();
+  [[nodiscard]] GpuLink link_to(int pe) const;
   Undo open_heap(const HeapLayout& layout);
   void start(const HeapLayout& layout);
   void open_local_buffers();
@@ -79,11 +83,14 @@ class Resources {
   DeviceState state_;
   DeviceState host_state_;
   std::vector<Processor> processors_;
+  std::vector<Place> places_ = job_.peers.places;  ///< with their NVLink domains
+  std::string why_no_nvlink_;
   std::unique_ptr<Device> device_;
   Operations* operations_ = nullptr;
   std::shared_ptr<HeapMappings> mappings_;
   std::mutex network_mutex_;  ///< keeps an abort away from a network that is being destroyed
   std::unique_ptr<Network> network_;
+  std::unique_ptr<Multicast> multicast_;
   std::unique_ptr<SymmetricHeap> heap_;
   std::unique_ptr<TeamMaker> team_maker_;
   std::unique_ptr<LocalBuffers> local_buffers_;

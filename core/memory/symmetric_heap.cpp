@@ -19,7 +19,8 @@ constexpr const char* kGrowing = "growing the heap";
 }  // namespace
 
 SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world,
-                             Device& device, HeapMappings& mappings, Network& network)
+                             Device& device, HeapMappings& mappings, Network& network,
+                             Multicast& multicast)
     : growth_step_(round_up(settings.growth_step, kHeapPage)),
       layout_(layout),
       world_(world),
@@ -27,6 +28,7 @@ SymmetricHeap::SymmetricHeap(const Settings& settings, const HeapLayout& layout,
       mappings_(mappings),
       memory_(mappings.memory()),
       network_(network),
+      multicast_(multicast),
       freed_(world, device.operations(), allocations_, settings.timeout),
       grown_to_(layout.allocations.offset) {
   buffers_.add(layout.buffers.offset, layout.buffers.bytes);
@@ -182,7 +184,9 @@ void SymmetricHeap::grow(Segment segment) {
   add_segment(segment,
               [&] { mappings_.commit(segment, continues ? PageUse::next : PageUse::first); });
   rollback.dismiss();
-  allocations_.add(segment.offset, segment.bytes);
+  // No allocation may have multicast addresses for only a part of it.
+  const std::size_t gap = multicast_.extend(segment) ? 0 : kDefaultAlignment;
+  allocations_.add(segment.offset + gap, segment.bytes - gap);
   grown_to_ = segment.end();
   log_info(Topic::mem, "the heap grew by ", format_bytes(segment.bytes), " to ",
            format_bytes(grown_to_ - layout_.allocations.offset));

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/backend/device.h"
+#include "core/memory/multicast.h"
 #include "core/memory/pending_frees.h"
 #include "core/routing/network.h"
 #include "runtime/heap/heap_layout.h"
@@ -23,7 +24,7 @@ class SymmetricHeap {
   };
 
   SymmetricHeap(const Settings& settings, const HeapLayout& layout, OobGroup& world, Device& device,
-                HeapMappings& mappings, Network& network);
+                HeapMappings& mappings, Network& network, Multicast& multicast);
 
   /// The caller of any other member holds this. It throws if another thread does: were it to wait,
   /// the threads could come in another order on each PE.
@@ -59,6 +60,7 @@ class SymmetricHeap {
   HeapMappings& mappings_;
   HeapMemory& memory_;
   Network& network_;
+  Multicast& multicast_;
   OffsetAllocator allocations_{kDefaultAlignment};
   PendingFrees freed_;
   OffsetAllocator buffers_{kHeapPage};

@@ -11,6 +11,7 @@ namespace warpshmem {
 
 Network::Network(const TransportContext& context) : context_(context) {
   transports_.push_back(make_p2p_transport(context));
+  for (const Place& place : context.places) mapping_domains_.push_back(place.mapping_domain());
 }
 
 void Network::connect(OobGroup& world, Segment first) {
@@ -18,6 +19,7 @@ void Network::connect(OobGroup& world, Segment first) {
   Survey known = survey(world, first);
   if (context_.kernels != nullptr) lost_writes_ = test_p2p(world, context_, known.map);
   if (!lost_writes_.empty()) known = survey(world, first);
+  if (give_up_incomplete_nvlink(known.map)) known = survey(world, first);
   const Settings& settings = context_.settings;
   if (!settings.enable_ibgda && !settings.require_ibgda) {
     why_no_ibgda_ = "NVSHMEM_IB_ENABLE_IBGDA is not set";
@@ -46,7 +48,7 @@ void Network::connect(OobGroup& world, Segment first) {
       attach(pe, first, known.keys[index]);
       nodes_.push_back(context_.places[index].node);
     }
-    domains_ = map.domains(nodes_);
+    domains_ = map.domains(mapping_domains_);
     publication_.state.my_pe = me;
     publication_.state.n_pes = static_cast<int>(nodes_.size());
     for (const auto& transport : transports_) transport->publish(publication_);
@@ -69,6 +71,37 @@ Network::Survey Network::survey(OobGroup& world, Segment first) {
   ReachMap map(
       world.allgather("init (probing peers)", [&] { return probe_all(first, keys, ends); }));
   return {std::move(keys), std::move(map)};
+}
+
+/// Unless all PEs of each NVLink domain map each other's heaps, none maps that of another node.
+/// Tells whether it has come to that.
+bool Network::give_up_incomplete_nvlink(const ReachMap& map) {
+  const std::vector<Place>& places = context_.places;
+  for (int pe = 0; why_no_nvlink_.empty() && pe < std::ssize(places); ++pe) {
+    for (int other = 0; context_.place(pe).nvlink && other < pe; ++other) {
+      if (!context_.place(pe).may_map(context_.place(other)) || map.between(pe, other).data != 0)
+        continue;
+      const bool is_lost = !lost_between(lost_writes_, pe, other).empty();
+      why_no_nvlink_ = concat(
+          "PE ", other, " on ", context_.place(other).host, " and PE ", pe, " on ",
+          context_.place(pe).host, " are in one NVLink domain, but ",
+          is_lost ? "a test write between them did not arrive" : "cannot map each other's heaps",
+          "; see `nvidia-smi nvlink -s` and `nvidia-imex-ctl -N`");
+      break;
+    }
+  }
+  if (why_no_nvlink_.empty()) return false;
+  if (context_.my_pe == 0) {
+    log_warning("all PEs fall back from NVLink to the network between nodes, since ",
+                why_no_nvlink_);
+  }
+  std::ranges::transform(places, mapping_domains_.begin(), &Place::node);
+  for (auto& [target, writers] : lost_writes_) {
+    const int node = context_.place(target).node;
+    std::erase_if(writers, [&](int writer) { return context_.place(writer).node != node; });
+  }
+  std::erase_if(lost_writes_, [](const auto& entry) { return entry.second.empty(); });
+  return true;
 }
 
 /// All PEs get it, or none.
@@ -188,6 +221,8 @@ std::string Network::limits_towards(int pe) const {
 Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
                      const std::vector<std::string>& ends) {
   if (transport.id() == TransportId::p2p) {
+    const bool is_remote = context_.place(pe).node != context_.place(context_.my_pe).node;
+    if (is_remote && !why_no_nvlink_.empty()) return {false, false, why_no_nvlink_};
     const LostWrites lost = lost_between(lost_writes_, context_.my_pe, pe);
     if (!lost.empty()) return {false, false, explain_lost_writes(lost, context_.places)};
   }

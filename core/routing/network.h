@@ -42,9 +42,12 @@ class Network {
   /// No call may be using it.
   void unregister_buffer(const LocalBuffer& buffer);
 
+  [[nodiscard]] const TransportContext& context() const { return context_; }
   [[nodiscard]] const Publication& publication() const { return publication_; }
   [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
   [[nodiscard]] const std::vector<int>& nodes() const { return nodes_; }
+  /// The same as collectives see them, to which an NVLink domain is one node.
+  [[nodiscard]] const std::vector<int>& mapping_domains() const { return mapping_domains_; }
   /// For each PE, a number that it shares with those that all map each other's heaps.
   [[nodiscard]] const std::vector<int>& domains() const { return domains_; }
 
@@ -65,6 +68,7 @@ class Network {
 
   [[nodiscard]] Transport* carrier() const;
   Survey survey(OobGroup& world, Segment first);
+  bool give_up_incomplete_nvlink(const ReachMap& map);
   void add_ibgda(OobGroup& world, Segment first, Survey& known);
   void add_proxy(OobGroup& world, Segment first, Survey& known);
   void choose_provider(OobGroup& world, Segment first, Survey& known);
@@ -84,10 +88,12 @@ class Network {
   std::vector<std::unique_ptr<Transport>> transports_;
   std::string why_no_ibgda_;
   std::string why_no_proxy_;
+  std::string why_no_nvlink_;   // between the nodes of an NVLink domain
   std::string failed_mapping_;  // of a peer that the hardware could reach
   LostWrites lost_writes_;
   Publication publication_;
   std::vector<int> nodes_;
+  std::vector<int> mapping_domains_;
   std::vector<int> domains_;
   std::vector<std::string> limits_;  // each once
   std::vector<std::size_t> limit_of_pe_;

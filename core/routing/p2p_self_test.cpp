@@ -19,6 +19,15 @@ constexpr const char* kBadLinkRemedy =
     "PCIe ACS or an IOMMU is the likely cause: turn ACS off and boot with iommu=pt, or set "
     "NVSHMEM_DISABLE_P2P=1 or NVSHMEM_HEAP_KIND=SYSMEM";
 
+struct WayToWrite {
+  const char* name;
+  const char* remedy;
+};
+constexpr WayToWrite kByP2p = {"P2P", kBadLinkRemedy};
+constexpr WayToWrite kByMulticast = {"multicast",
+                                     "the NVSwitch is the likely cause: see the fabric manager's "
+                                     "log, or set NVSHMEM_DISABLE_NVLS=1"};
+
 /// It asks once more after the deadline, so a process that was stopped meanwhile is not misled.
 bool comes_true(const std::function<bool()>& condition, Deadline deadline) {
   for (bool is_last = false; !is_last;) {
@@ -31,13 +40,9 @@ bool comes_true(const std::function<bool()>& condition, Deadline deadline) {
 
 class P2pSelfTest {
  public:
-  P2pSelfTest(const TransportContext& context, const ReachMap& map)
-      : context_(context), gpu_(*context.kernels) {
-    for (int pe = 0; pe < std::ssize(context.places); ++pe) {
-      const bool is_mapped = best_of(map.between(context.my_pe, pe).data) == TransportId::p2p;
-      if (is_mapped && pe != context.my_pe) peers_.push_back(pe);
-    }
-  }
+  /// `peers` ascend. Each of them writes to us, as we do to it.
+  P2pSelfTest(const TransportContext& context, std::vector<int> peers, WayToWrite way)
+      : context_(context), gpu_(*context.kernels), peers_(std::move(peers)), way_(way) {}
 
   /// Gives the word. It is random, since new GPU memory may hold the words of an earlier job.
   Bytes write_to_peers() {
@@ -46,11 +51,18 @@ class P2pSelfTest {
     char* const own = word_of(context_.my_pe);
     gpu_.write(own, word);
     for (const int pe : peers_) {
-      const int slot = context_.place(pe).slot;
+      const int slot = context_.place(pe).heap_slot();
       gpu_.launch_copy(own + context_.heap.memory().distance_to(slot), own, word.size());
     }
     await_kernels();
     return word;
+  }
+
+  Bytes write_by_multicast(std::ptrdiff_t distance) {
+    const std::uint64_t word = random_word();
+    gpu_.launch_multicast_store(word_of(context_.my_pe) + distance, word);
+    await_kernels();
+    return to_wire(word);
   }
 
   /// The peers whose `words`, which are by PE, do not arrive.
@@ -86,28 +98,34 @@ class P2pSelfTest {
   /// Half of the timeout leaves time to tell the peers before they give up on us.
   void await_kernels() {
     const Deadline deadline = Deadline::after(context_.settings.timeout / 2);
-    const std::string action = concat("writing to ", name_pes(peers_), " by P2P");
+    const std::string action = concat("writing to ", name_pes(peers_), " by ", way_.name);
     try {
       if (comes_true([&] { return gpu_.is_idle(); }, deadline)) return;
     } catch (const Error& error) {
-      throw Error(error.status(), action, ": ", error.what(), "; ", kBadLinkRemedy);
+      throw Error(error.status(), action, ": ", error.what(), "; ", way_.remedy);
     }
     const Error stuck(Status::not_supported, "init: ", action, " has not ended within ",
                       deadline.span().count(), " s. Unless other kernels fill the GPU, ",
-                      kBadLinkRemedy);
+                      way_.remedy);
     context_.fail(stuck);
     throw Error(stuck);
   }
 
   const TransportContext& context_;
   KernelAccess& gpu_;
-  std::vector<int> peers_;  // ascending
+  std::vector<int> peers_;
+  WayToWrite way_;
 };
 
 }  // namespace
 
 LostWrites test_p2p(OobGroup& world, const TransportContext& context, const ReachMap& map) {
-  P2pSelfTest test(context, map);
+  std::vector<int> peers;
+  for (int pe = 0; pe < std::ssize(context.places); ++pe) {
+    const bool is_mapped = best_of(map.between(context.my_pe, pe).data) == TransportId::p2p;
+    if (is_mapped && pe != context.my_pe) peers.push_back(pe);
+  }
+  P2pSelfTest test(context, std::move(peers), kByP2p);
   const std::vector<Bytes> words =
       world.allgather("init (testing P2P)", [&] { return test.write_to_peers(); });
   const std::vector<Bytes> reports =
@@ -119,6 +137,24 @@ LostWrites test_p2p(OobGroup& world, const TransportContext& context, const Reac
     }
   }
   return lost;
+}
+
+void test_multicast(OobGroup& world, const TransportContext& context,
+                    const std::vector<int>& domains, std::ptrdiff_t distance) {
+  std::vector<int> members = world.pes();
+  std::erase_if(members, [&](int pe) {
+    return domains[static_cast<std::size_t>(pe)] !=
+           domains[static_cast<std::size_t>(context.my_pe)];
+  });
+  P2pSelfTest test(context, std::move(members), kByMulticast);
+  const std::vector<Bytes> words = world.allgather(
+      "init (testing multicast)", [&] { return test.write_by_multicast(distance); });
+  world.agree_on_status("init (checking multicast)", [&] {
+    const Bytes missing = test.find_missing(words);
+    if (missing.empty()) return;
+    throw Error(Status::not_supported, "the test store of PE ", from_wire<int>(missing),
+                " did not arrive");
+  });
 }
 
 LostWrites lost_between(const LostWrites& lost, int one, int other) {

@@ -20,6 +20,11 @@ using LostWrites = std::map<int, std::vector<int>>;
 [[nodiscard]] LostWrites test_p2p(OobGroup& world, const TransportContext& context,
                                   const ReachMap& map);
 
+/// The same for multicast addresses, which lie `distance` from our heap. Each PE stores a word
+/// once, and all of its load/store domain look for it. It throws on all if one does not find it.
+void test_multicast(OobGroup& world, const TransportContext& context,
+                    const std::vector<int>& domains, std::ptrdiff_t distance);
+
 /// Those of `lost` that are between two PEs, in either direction.
 [[nodiscard]] LostWrites lost_between(const LostWrites& lost, int one, int other);
 

@@ -24,7 +24,7 @@ char* TeamMaker::state_address(int handle) const {
 void TeamMaker::install(int handle) {
   Team& team = table_.at(handle);
   char* const address = state_address(handle);
-  const TeamSite site = {network_.nodes(), network_.domains(), layout_.team_bytes,
+  const TeamSite site = {network_.mapping_domains(), network_.domains(), layout_.team_bytes,
                          static_cast<unsigned>(limits_.blocks)};
   const auto [state, limits, flag_bytes, tables] =
       plan_team(site, team.pes(), team.members->rank(), address);

@@ -69,6 +69,10 @@ class Planner {
                    .stride = static_cast<std::uint16_t>(stride_of(pes_)),
                    .levels = static_cast<std::uint8_t>(tree_.tiers().size()),
                    .is_flat = is_flat_};
+    state.is_whole_domain = plan.limits.is_whole_domain =
+        is_mapped_ &&
+        std::ranges::count(site_.domains, site_.domains[static_cast<std::size_t>(pes_.front())]) ==
+            std::ssize(pes_);
     std::ranges::transform(pes_, state.members,
                            [](int pe) { return static_cast<std::uint16_t>(pe); });
     plan_pairs(state.pairs);

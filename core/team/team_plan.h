@@ -12,7 +12,7 @@ namespace warpshmem {
 
 /// What is the same for all teams of a job, and on all its PEs.
 struct TeamSite {
-  std::span<const int> nodes;    ///< by PE
+  std::span<const int> nodes;    ///< by PE; an NVLink domain counts as one
   std::span<const int> domains;  ///< likewise; see Network::domains
   std::size_t team_bytes;        ///< of a TeamState with its scratch memory
   unsigned most_blocks;          ///< of a stream's kernel; 0 on the CPU backend

@@ -24,6 +24,8 @@ struct Settings {
   std::string heap_kind;
   std::string tma_policy;
   bool disable_p2p = false;
+  bool disable_mnnvl = false;
+  bool disable_nvls = false;
   std::string remote_transport;
   std::string provider;
   std::string proxy_path;

@@ -1,5 +1,5 @@
 if(WARPSHMEM_CUDA)
-  warpshmem_add_layer(cuda SOURCES context.cpp driver.cpp gpu.cpp USES warpshmem_topology)
+  warpshmem_add_layer(cuda SOURCES context.cpp driver.cpp gpu.cpp nvml.cpp USES warpshmem_topology)
   target_include_directories(warpshmem_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(warpshmem_cuda PUBLIC WARPSHMEM_WITH_CUDA)
 else()

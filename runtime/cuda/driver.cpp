@@ -49,6 +49,11 @@ std::variant<Driver, Error> load_driver() {
     };
     bind_if_there(cuda.set_context_flags, "cuCtxSetFlags");
     bind_if_there(cuda.record_context, "cuCtxRecordEvent");
+    bind_if_there(cuda.multicast_granularity, "cuMulticastGetGranularity");
+    bind_if_there(cuda.multicast_create, "cuMulticastCreate");
+    bind_if_there(cuda.multicast_add_device, "cuMulticastAddDevice");
+    bind_if_there(cuda.multicast_bind, "cuMulticastBindAddr");
+    bind_if_there(cuda.multicast_unbind, "cuMulticastUnbind");
 #if CUDA_VERSION >= 12040
     bind_if_there(cuda.green_context_of, "cuStreamGetGreenCtx");
     bind_if_there(cuda.green_context_resource, "cuGreenCtxGetDevResource");

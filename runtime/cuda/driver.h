@@ -39,6 +39,14 @@ struct CUgreenCtx_st;
 
 namespace warpshmem {
 
+/// A CUmulticastObjectProp, which the headers of CUDA 12.0 lack.
+struct MulticastProperties {
+  unsigned devices;
+  std::size_t bytes;
+  unsigned long long handle_types;
+  unsigned long long flags;
+};
+
 struct Driver {
 #define WARPSHMEM_DECLARE(name) decltype(::name)* name = nullptr;
   WARPSHMEM_DRIVER_FUNCTIONS(WARPSHMEM_DECLARE)
@@ -64,6 +72,20 @@ struct Driver {
                          std::size_t attribute_count, std::size_t* failed_copy,
                          CUstream stream) = nullptr;
 #endif
+
+  // All of these are null before CUDA 12.1.
+  CUresult (*multicast_granularity)(std::size_t* bytes, const MulticastProperties* properties,
+                                    int option) = nullptr;
+  CUresult (*multicast_create)(CUmemGenericAllocationHandle* object,
+                               const MulticastProperties* properties) = nullptr;
+  CUresult (*multicast_add_device)(CUmemGenericAllocationHandle object, CUdevice device) = nullptr;
+  CUresult (*multicast_bind)(CUmemGenericAllocationHandle object, std::size_t offset,
+                             CUdeviceptr memory, std::size_t bytes,
+                             unsigned long long flags) = nullptr;
+  CUresult (*multicast_unbind)(CUmemGenericAllocationHandle object, CUdevice device,
+                               std::size_t offset, std::size_t bytes) = nullptr;
+
+  [[nodiscard]] bool has_multicast() const { return multicast_create != nullptr; }
 };
 
 /// Loads and initialises the driver on first use. Throws with the reason if there is no usable GPU.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "runtime/base/error.h"
+#include "runtime/cuda/nvml.h"
 
 namespace warpshmem {
 namespace {
@@ -121,6 +122,18 @@ bool Gpu::runs_under_mps() const {
   return attribute(static_cast<CUdevice_attribute>(kMpsEnabled)) != 0;
 }
 
+bool Gpu::has_fabric_handles() const {
+  constexpr int kFabricSupported =
+      128;  // CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, likewise
+  return attribute(static_cast<CUdevice_attribute>(kFabricSupported)) != 0;
+}
+
+bool Gpu::has_multicast() const {
+  constexpr int kMulticastSupported = 132;  // CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, from 12.1 on
+  return driver().has_multicast() &&
+         attribute(static_cast<CUdevice_attribute>(kMulticastSupported)) != 0;
+}
+
 Undo Gpu::pin(void* memory, std::size_t bytes) const {
   if (attribute(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0) {
     throw Error(Status::not_supported, "this GPU cannot use host addresses");
@@ -169,6 +182,12 @@ GpuLink Gpu::link_to(const GpuId& other) const {
         driver().cuDeviceGetP2PAttribute(&atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
                                          device_, peer.device_) == CUDA_SUCCESS &&
         atomics != 0;
+  }
+  if (link.visible) return link;
+  if (const std::optional<PeerAbilities> abilities = ask_nvml_about_peer(id(), other)) {
+    link.is_known_by_nvml = true;
+    link.peer_access = abilities->access;
+    link.peer_atomics = abilities->atomics;
   }
   return link;
 }

@@ -44,6 +44,9 @@ class Gpu {
   /// The caller holds a ContextScope.
   void require_reach(const void* address) const;
   [[nodiscard]] bool runs_under_mps() const;
+  /// Neither says that the machine is set up for it.
+  [[nodiscard]] bool has_fabric_handles() const;
+  [[nodiscard]] bool has_multicast() const;
 
   /// Lets kernels and copies of any context use host memory at its own address.
   [[nodiscard]] Undo pin(void* memory, std::size_t bytes) const;
@@ -55,7 +58,7 @@ class Gpu {
   /// 0 for an attribute that this driver does not know.
   [[nodiscard]] int attribute(CUdevice_attribute which) const;
 
-  /// What the driver will not confirm counts as absent.
+  /// For a GPU of this machine. What neither the driver nor NVML will confirm counts as absent.
   [[nodiscard]] GpuLink link_to(const GpuId& other) const;
 
  private:

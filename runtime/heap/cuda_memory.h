@@ -1,13 +1,21 @@
-// The three kinds of heap that a GPU can use.
+// The kinds of heap that a GPU can use.
 #pragma once
 
 #include "runtime/cuda/gpu.h"
+#include "runtime/heap/multicast_object.h"
 #include "runtime/heap/peer_va_range.h"
 
 namespace warpshmem {
 
 /// GPU memory, by CUDA's virtual memory management.
 [[nodiscard]] std::unique_ptr<Mapper> make_vmm_mapper(const Gpu& gpu);
+
+/// The same, shared by fabric handles among the nodes of an NVLink domain.
+[[nodiscard]] std::unique_ptr<HeapMemory> make_fabric_memory(const Gpu& gpu, PeerVaRange va_range);
+
+/// For either of those, on a GPU that has multicast.
+[[nodiscard]] std::unique_ptr<MulticastObject> make_multicast_object(
+    const Gpu& gpu, const MulticastObject::Plan& plan);
 
 /// Shared host memory that is pinned for the GPU, at the same addresses.
 [[nodiscard]] std::unique_ptr<Mapper> make_pinned_mapper(const Gpu& gpu);

@@ -1,5 +1,5 @@
-// The memory under one PE's symmetric heap, and its mappings of the heaps of its node's other PEs.
-// Nothing here is collective.
+// The memory under one PE's symmetric heap, and its mappings of the heaps in its mapping domain,
+// which is its node or its NVLink domain. Nothing here is collective.
 #pragma once
 
 #include <cstddef>
@@ -21,11 +21,12 @@ struct Segment {
   [[nodiscard]] std::size_t end() const { return offset + bytes; }
 };
 
-/// A PE's place among those of its node, and the address space that each gets.
+/// A PE's place among those of its mapping domain, and the address space that each gets.
 struct PeerVaRange {
   int slot = 0;
   int slots = 1;
   std::size_t span = 0;
+  bool by_fabric = false;  ///< the domain has several nodes
 };
 
 /// Each Undo must be dropped before the HeapMemory that gave it. Only an offer holds a descriptor
@@ -54,11 +55,11 @@ class HeapMemory {
   /// The host memory that is committed, but that the kernel will provide only at its first use.
   [[nodiscard]] virtual std::size_t untouched_bytes() const { return 0; }
 
-  /// Lets the node's other PEs map a segment until the result is dropped. Their mappings stay.
+  /// Lets the domain's other PEs map a segment until the result is dropped. Their mappings stay.
   [[nodiscard]] virtual Undo offer(Segment segment) = 0;
 
-  /// What another PE of the node needs to map our segments. It is a secret of the job.
-  [[nodiscard]] virtual Bytes export_handle() const = 0;
+  /// What another PE of the domain needs to map that segment. It is a secret of the job.
+  [[nodiscard]] virtual Bytes export_handle(Segment segment) const = 0;
 
   /// Maps a segment that the PE in `slot` offers. That PE's death ends the wait for it too.
   [[nodiscard]] virtual Undo map_peer(int slot, ByteView export_handle, Segment segment,

@@ -30,7 +30,9 @@ class IpcMemory final : public HeapMemory {
   [[nodiscard]] char* base() const override { return from_device(base_); }
   Undo commit(Segment /*segment*/) override { return {}; }
   Undo offer(Segment /*segment*/) override { return {}; }
-  [[nodiscard]] Bytes export_handle() const override { return to_wire(export_handle_); }
+  [[nodiscard]] Bytes export_handle(Segment /*segment*/) const override {
+    return to_wire(export_handle_);
+  }
 
   Undo map_peer(int slot, ByteView export_handle, Segment /*segment*/,
                 Deadline /*deadline*/) override {

@@ -32,7 +32,9 @@ class PeerVaMemory final : public HeapMemory {
     return server_.offer(segment.offset, mapper_->share(base() + segment.offset));
   }
 
-  [[nodiscard]] Bytes export_handle() const override { return to_wire(server_.export_handle()); }
+  [[nodiscard]] Bytes export_handle(Segment /*segment*/) const override {
+    return to_wire(server_.export_handle());
+  }
 
   Undo map_peer(int slot, ByteView export_handle, Segment segment, Deadline deadline) override {
     const FileDescriptor memory = fetch_descriptor(from_wire<DescriptorExportHandle>(export_handle),

@@ -76,6 +76,17 @@ run_doctor() {
   return "$status"
 }
 
+run_validation() {
+  local status=0 run=$stage/bin/warpshmem-run doctor=("$stage/bin/warpshmem-doctor" --validate)
+  local -x WARPSHMEM_BACKEND=cuda
+  limited 125 "$run" -n 3 "${doctor[@]}" --seconds 5 || status=$?
+  limited 125 env NVSHMEM_DISABLE_P2P=1 "$run" -n 2 "${doctor[@]}" --seconds 0 || status=$?
+  # The model copies each request's data through CUDA, which is slow.
+  limited 200 env "${ibgda[@]}" WARPSHMEM_TIMEOUT=80 "$model" "$run" -n 2 "${doctor[@]}" \
+    --seconds 0 || status=$?
+  return "$status"
+}
+
 # Not a case of library_step, whose CUDA libraries would take the place of PyTorch's.
 compare_collectives() {
   local options=()
@@ -139,6 +150,7 @@ library_step() {
         stuck) limited 180 env "BIN=$stage/bin" python3 tests/stuck/stuck_test.py Gpu ;;
         soak-*) soak "${1#soak-}" ;;
         doctor) run_doctor ;;
+        validate) run_validation ;;
         ibgda-bench) limited 60 "$stage/bin/ibgda_sink_bench" ;;
         perftest) limited 180 "$stage/bin/perftest_test" '--gtest_filter=GpuPerftest.*' ;;
         compare) limited 360 scripts/compare run --build "$stage" --json "$logs/compare.json" ;;

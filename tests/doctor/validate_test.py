@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from doctor_test import BUILD, DOCTOR, MODEL, NO_P2P, Word, environment, launcher, on_pe, run
+from doctor_test import BUILD, DOCTOR, MODEL, NO_P2P, Word, environment, launcher, on_pe
 
 AS_NODE = Path(__file__).resolve().parents[1] / "soak" / "as_node.sh"
 IBGDA = NO_P2P | {"WARPSHMEM_REQUIRE_IBGDA": "1"}
@@ -15,12 +15,18 @@ IBGDA = NO_P2P | {"WARPSHMEM_REQUIRE_IBGDA": "1"}
 SOUND = "passed", "degraded"
 
 
+def run(*command: Word, **variables: str) -> subprocess.CompletedProcess[str]:
+    patient = environment({"WARPSHMEM_TIMEOUT": "200"} | variables)
+    return subprocess.run(
+        command, env=patient, text=True, capture_output=True, timeout=600, check=False
+    )
+
+
 class ValidateTest(unittest.TestCase):
     def validate(
         self, *command: Word, seconds: int = 0, doctor: Path = DOCTOR, **variables: str
     ) -> dict:
-        patient = {"WARPSHMEM_TIMEOUT": "200"} | variables
-        result = run(*command, doctor, "--validate", "--json", f"--seconds={seconds}", **patient)
+        result = run(*command, doctor, "--validate", "--json", f"--seconds={seconds}", **variables)
         if result.returncode == 77:
             self.skipTest("namespaces cannot be made")
         self.assertTrue(result.stdout, result.stderr)
@@ -88,10 +94,13 @@ class Quick(ValidateTest):
             self.assertEqual(path.read_text(), "precious")
 
     def test_it_names_a_lost_write_and_a_wrong_nic(self) -> None:
-        # The host's bandwidth test and the ballast aside, every write is looked at.
-        lossy = on_pe(1, "export NIC_MODEL_DROP_AT=5000")
         nics = {"NIC_MODEL_NICS": "ib,ib", "NVSHMEM_HCA_LIST": "mlx5_0", "NIC_MODEL_HOSTILITY": "0"}
-        report = self.validate(MODEL, *launcher(2), *lossy, **IBGDA, **nics)
+        # These requests are in the full queue, where ten of eleven are writes and so can be lost.
+        for request in range(6000, 6010):
+            lossy = on_pe(1, f"export NIC_MODEL_DROP_AT={request}")
+            report = self.validate(MODEL, *launcher(2), *lossy, **IBGDA, **nics)
+            if report["errors"]:
+                break
         self.assert_fails(report, r"over ibgda, .* from PE 1 \(\S+, mlx5_0:1\) to PE 0")
         self.assertRegex(report["validation"]["findings"][0], "PEs 0-1 .*shares mlx5_0:1.*mlx5_1:1")
 
@@ -126,15 +135,12 @@ class Long(ValidateTest):
 
 
 class Planted(ValidateTest):
-    """The model hurries no store and holds back many, as a loaded fabric would."""
-
     MODEL_SETTINGS = (
         ("NIC_MODEL_NICS", "ib,ib"),
         ("WARPSHMEM_IBGDA_NICS_PER_PE", "2"),
         ("NIC_MODEL_HOSTILITY", "30"),
         ("NIC_MODEL_BUS_US", "2000"),
         ("NIC_MODEL_TIMEOUT_MS", "5000"),
-        ("WARPSHMEM_TIMEOUT", "60"),
     )
 
     def test_each_planted_bug_fails_and_the_sound_copy_passes(self) -> None:

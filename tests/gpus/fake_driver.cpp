@@ -57,12 +57,16 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
 }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, 1 << 30); }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
+  constexpr int kFabricSupported = 128;
+  constexpr int kMulticastSupported = 132;
   constexpr int kMpsEnabled = 133;
   std::map<int, int> special = {{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
                                 {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
                                 {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 0},
                                 {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 0x20 + card_of(device)},
                                 {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 0},
+                                {kMulticastSupported, variable("FAKE_MULTICAST") == "1"},
+                                {kFabricSupported, !variable("FAKE_FABRIC").empty()},
                                 {kMpsEnabled, variable("FAKE_MPS") == "1"}};
   std::istringstream wishes{std::string(variable("FAKE_ATTRIBUTES"))};
   for (int attribute = 0; wishes >> attribute;) wishes.ignore() >> special[attribute];

@@ -13,12 +13,18 @@
 //   FAKE_GRANULE          of VMM, in KiB
 //   FAKE_SKEW             how far behind a page cuMemAlloc's memory starts
 //   FAKE_MPS=1            claims MPS
+//   FAKE_NVML             "all" starts NVML; "container" hides from it what CUDA does not see
+//   FAKE_FABRIC           the digits of the GPU's NVLink cluster and clique; "00" within a machine
+//   FAKE_IMEX             the process's IMEX channel, without which it has no fabric handles
+//   FAKE_MULTICAST=1      a switch joins the GPUs; FAKE_MULTICAST_GRANULE is its unit in KiB
+//   FAKE_MULTICAST_FAULT  "create", "add", "map", "bind" or "bindN" fails; "store" reaches no peer
 //   FAKE_FAULT            "crash" or "hang" in cuInit; "stuck" or "lost-add" in a kernel;
 //                         "stuck-link" for streams that never end; "slow-close" in CUDA IPC
 #pragma once
 
 #include <cuda.h>
 
+#include <cstdint>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -77,5 +83,20 @@ bool is_usable(CUdeviceptr address);
 
 /// Whether a copy can: it also takes plain host memory, and cuMemAlloc's on any GPU.
 bool is_copyable(CUdeviceptr address);
+
+/// It stands in the place of a GPU as the owner of a multicast object.
+inline constexpr char kMulticast = 'm';
+
+/// As cuMemCreate. A handle's low half is a descriptor.
+CUresult create_memory(CUmemGenericAllocationHandle* handle, std::size_t bytes, char owner,
+                       unsigned handle_types);
+/// The descriptor of the current GPU's VMM memory that starts at `address`; -1 if there is none.
+int own_memory_at(CUdeviceptr address, std::size_t bytes);
+int open_descriptor_of(int process, int descriptor);
+
+CUresult check_multicast_mapping(int file, std::size_t bytes);
+void store_to_members(int file, std::size_t offset, std::uint64_t bits);
+/// What multimem.st does. Any other address ends the process.
+void store_by_multicast(CUdeviceptr address, std::uint64_t bits);
 
 }  // namespace fake

@@ -21,6 +21,9 @@ constexpr char kHost = 'h';
 constexpr char kAnyGpu = '*';
 /// A handle is a descriptor, with this bit if it is the original of memory that was made for NICs.
 constexpr CUmemGenericAllocationHandle kForNics = 1ULL << 32;
+/// It has this one if it is shared by fabric handles, and so not by descriptors.
+constexpr CUmemGenericAllocationHandle kForFabric = 1ULL << 33;
+constexpr unsigned kFabricType = 8;
 
 struct Range {
   CUdeviceptr start;
@@ -29,7 +32,7 @@ struct Range {
   char user = 0;
   int memory = -1;  ///< a descriptor, whose position is the owner
   bool is_vmm = false;
-  bool is_for_nics = false;
+  CUmemGenericAllocationHandle traits = 0;  ///< those two bits
 };
 
 class Ranges {
@@ -67,6 +70,13 @@ struct IpcHandle {
   Range range;
 };
 
+struct FabricExport {
+  pid_t process;
+  int memory;
+  char owner;
+  std::size_t fabric, channel;
+};
+
 std::size_t granule() { return number("FAKE_GRANULE", kGpuPage >> 10) << 10; }
 
 char owner_of(int memory) { return static_cast<char>(lseek(memory, 0, SEEK_CUR)); }
@@ -78,8 +88,13 @@ int make_memory(std::size_t size, char owner) {
   return memory;
 }
 
-CUmemGenericAllocationHandle handle_of(int memory, bool is_for_nics) {
-  return static_cast<CUmemGenericAllocationHandle>(memory) | (is_for_nics ? kForNics : 0);
+CUresult import_from_fabric(CUmemGenericAllocationHandle* handle, const FabricExport& exported) {
+  if (exported.channel != number("FAKE_IMEX", 0)) return CUDA_ERROR_NOT_PERMITTED;
+  if (exported.fabric != number("FAKE_FABRIC", 0)) return CUDA_ERROR_INVALID_HANDLE;
+  const int memory = open_descriptor_of(exported.process, exported.memory);
+  if (memory < 0) return CUDA_ERROR_INVALID_HANDLE;
+  lseek(memory, exported.owner, SEEK_SET);
+  return give(handle, memory);
 }
 
 bool may_import(char owner) {
@@ -119,6 +134,30 @@ bool fake::is_copyable(CUdeviceptr address) {
   return range ? !range->is_vmm || is_usable(address) : !reservations.find(address);
 }
 
+CUresult fake::create_memory(CUmemGenericAllocationHandle* handle, std::size_t bytes, char owner,
+                             unsigned handle_types) {
+  const bool is_for_fabric = (handle_types & kFabricType) != 0;
+  if (is_for_fabric && variable("FAKE_IMEX").empty()) return CUDA_ERROR_NOT_PERMITTED;
+  return give(handle, make_memory(bytes, owner) | (is_for_fabric ? kForFabric : 0));
+}
+
+int fake::own_memory_at(CUdeviceptr address, std::size_t bytes) {
+  const std::optional<Range> range = mappings.find(address);
+  const bool is_own = range && range->is_vmm && range->owner == current_gpu();
+  return is_own && range->start == address && bytes <= range->size ? range->memory : -1;
+}
+
+int fake::open_descriptor_of(int process, int descriptor) {
+  const auto path = "/proc/" + std::to_string(process) + "/fd/" + std::to_string(descriptor);
+  return open(path.c_str(), O_RDWR | O_CLOEXEC);
+}
+
+void fake::store_by_multicast(CUdeviceptr address, std::uint64_t bits) {
+  const std::optional<Range> range = mappings.find(address);
+  if (!is_usable(address) || range->owner != kMulticast) std::abort();
+  store_to_members(range->memory, address - range->start, bits);
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own style
 CUresult cuMemAlloc(CUdeviceptr* start, size_t size) {
   const std::size_t skew = number("FAKE_SKEW", 0);
@@ -144,8 +183,7 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle handle, unsigned)
   auto& [process, range] = contents;
   if (!may_import(range.owner)) return CUDA_ERROR_INVALID_VALUE;
   if (!has_access(current_gpu(), range.owner)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
-  const auto path = "/proc/" + std::to_string(process) + "/fd/" + std::to_string(range.memory);
-  range.memory = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  range.memory = open_descriptor_of(process, range.memory);
   flock(range.memory, LOCK_SH);
   return place_anywhere(start, range, range.start % kGpuPage);
 }
@@ -182,22 +220,36 @@ CUresult cuMemAddressReserve(CUdeviceptr* start, size_t size, size_t alignment, 
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
                      const CUmemAllocationProp* properties, unsigned long long) {
   if (size % granule() != 0) return CUDA_ERROR_INVALID_VALUE;
-  const int memory = make_memory(size, gpu_at(properties->location.id));
-  return give(handle, handle_of(memory, properties->allocFlags.gpuDirectRDMACapable != 0));
+  const CUresult result = create_memory(handle, size, gpu_at(properties->location.id),
+                                        properties->requestedHandleTypes);
+  if (properties->allocFlags.gpuDirectRDMACapable != 0) *handle |= kForNics;
+  return result;
 }
-CUresult cuMemExportToShareableHandle(void* fd, CUmemGenericAllocationHandle handle,
-                                      CUmemAllocationHandleType, unsigned long long) {
-  return give(static_cast<int*>(fd), fcntl(static_cast<int>(handle), F_DUPFD, kFirstExport));
+CUresult cuMemExportToShareableHandle(void* exported, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long) {
+  const auto memory = static_cast<int>(handle);
+  const bool by_fabric = static_cast<unsigned>(type) == kFabricType;
+  if (by_fabric != ((handle & kForFabric) != 0)) return CUDA_ERROR_INVALID_VALUE;
+  if (!by_fabric) return give(static_cast<int*>(exported), fcntl(memory, F_DUPFD, kFirstExport));
+  const FabricExport contents = {getpid(), memory, owner_of(memory), number("FAKE_FABRIC", 0),
+                                 number("FAKE_IMEX", 0)};
+  std::memcpy(exported, &contents, sizeof contents);
+  return CUDA_SUCCESS;
 }
-CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* fd,
-                                        CUmemAllocationHandleType) {
-  const auto memory = static_cast<int>(reinterpret_cast<long>(fd));
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* exported,
+                                        CUmemAllocationHandleType type) {
+  if (static_cast<unsigned>(type) == kFabricType) {
+    FabricExport contents{};
+    std::memcpy(&contents, exported, sizeof contents);
+    return import_from_fabric(handle, contents);
+  }
+  const auto memory = static_cast<int>(reinterpret_cast<long>(exported));
   return may_import(owner_of(memory)) ? give(handle, dup(memory)) : CUDA_ERROR_NOT_SUPPORTED;
 }
 CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
   const std::optional<Range> range = mappings.find(warpshmem::address_bits(address));
   if (!range || !range->is_vmm) return CUDA_ERROR_INVALID_VALUE;
-  return give(handle, handle_of(dup(range->memory), range->is_for_nics));
+  return give(handle, dup(range->memory) | range->traits);
 }
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return close(static_cast<int>(handle)) == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -208,7 +260,11 @@ CUresult cuMemMap(CUdeviceptr start, size_t size, size_t, CUmemGenericAllocation
     return CUDA_ERROR_INVALID_VALUE;
   }
   const int memory = dup(static_cast<int>(handle));
-  return place({start, size, owner_of(memory), 0, memory, true, (handle & kForNics) != 0}, 0);
+  const Range range = {
+      start, size, owner_of(memory), 0, memory, true, handle & (kForNics | kForFabric)};
+  if (range.owner != kMulticast) return place(range, 0);
+  const CUresult result = check_multicast_mapping(memory, size);
+  return result == CUDA_SUCCESS ? mappings.add(range) : result;
 }
 CUresult cuMemSetAccess(CUdeviceptr start, size_t, const CUmemAccessDesc* access, size_t) {
   std::optional<Range> range = mappings.find(start);
@@ -235,7 +291,7 @@ CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdevicep
     return give(static_cast<int*>(value), ordinal_of(range->owner));
   }
   if (which == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE) {
-    return give(static_cast<int*>(value), range->is_for_nics);
+    return give(static_cast<int*>(value), (range->traits & kForNics) != 0);
   }
   if (which == CU_POINTER_ATTRIBUTE_IS_MANAGED) return give(static_cast<unsigned*>(value), 0U);
   if (which == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {

@@ -1,6 +1,6 @@
 // The fake driver's streams, which do their work at once. Its kernels are the library's copy,
-// strided put, add and swap over P2P, the barrier of one PE, and one of the program's, which does
-// nothing.
+// strided put, add and swap over P2P, the store by multicast, the barrier of one PE, and one of the
+// program's, which does nothing.
 //
 // An overlapped launch shows the stores of the kernel before only to its own GPU, so a launch that
 // could pass those on the way to a peer is refused.
@@ -29,6 +29,7 @@ int barriers_launched = 0;
 std::atomic<int> barriers_awaited = 0;  ///< by the host
 int event_waits = 0;
 bool is_program_busy = false;
+DeviceState last_state;  ///< of a kernel
 
 }  // namespace
 
@@ -113,6 +114,16 @@ extern "C" int fake_event_waits() { return event_waits; }
 extern "C" void fake_reset() { ++resets; }
 /// Begins or ends work of the program's that only its whole context can be asked about.
 extern "C" void fake_toggle_program() { is_program_busy = !is_program_busy; }
+
+extern "C" void fake_multicast_store(void* to, std::uint64_t bits) {
+  store_by_multicast(address_bits(to), bits);
+}
+/// What nvshmemx_mc_ptr would have given in the last kernel.
+extern "C" void* fake_kernels_mc_ptr(int team, const void* address) {
+  DeviceState state = last_state;
+  state.teams = touch(state.teams);
+  return multicast_address(state, team, address);
+}
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): cuda.h has its own style
 CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned, int) {
@@ -209,7 +220,12 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   unawaited = stream;
   const bool overlaps = stream->ends_in_kernel.exchange(true) && config->numAttrs != 0;
   if (function->name == "program") return CUDA_SUCCESS;
-  const auto& state = *static_cast<const DeviceState*>(arguments[1]);
+  if (function->name == "warpshmem_multicast_store") {
+    store_by_multicast(*static_cast<CUdeviceptr*>(arguments[0]),
+                       *static_cast<std::uint64_t*>(arguments[1]));
+    return CUDA_SUCCESS;
+  }
+  const auto& state = last_state = *static_cast<const DeviceState*>(arguments[1]);
   if (function->name == "warpshmem_copy") {
     const auto& work = *static_cast<const CopyWork*>(arguments[0]);
     std::memcpy(touch(work.to), touch(work.from), work.bytes);

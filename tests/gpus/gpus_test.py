@@ -48,6 +48,8 @@ def routes_in(log: str) -> str:
 
 
 class GpusTest(unittest.TestCase):
+    wrapper: tuple[str, ...] = ()
+
     def job(self, scenario: str, pes: list[Variables], status: int = 0, **shared: str) -> list[str]:
         """The output of each PE."""
         ours = ("NVSHMEM_", "WARPSHMEM_", "CUDA_VISIBLE_DEVICES")
@@ -59,7 +61,7 @@ class GpusTest(unittest.TestCase):
         for pe, own in enumerate(pes):
             with (folder / str(pe)).open("w") as log:
                 process = subprocess.Popen(
-                    [BUILD / "bin" / "fake_gpu_pe", scenario],
+                    [*self.wrapper, BUILD / "bin" / "fake_gpu_pe", scenario],
                     env=inherited | DEFAULTS | job | {"WARPSHMEM_RANK": str(pe)} | shared | own,
                     stdout=log,
                     stderr=log,
@@ -68,6 +70,8 @@ class GpusTest(unittest.TestCase):
             processes.append(process)
         statuses = [process.wait(timeout=60) for process in processes]
         logs = [(folder / str(pe)).read_text() for pe in range(len(pes))]
+        if self.wrapper and 77 in statuses:
+            self.skipTest("namespaces cannot be made")
         self.assertEqual(statuses, [status] * len(pes), "\n".join(logs))
         return logs
 

@@ -101,9 +101,10 @@ void signals() {
 }
 
 /// Calls one of the fake driver's own functions.
-template <class Result = void>
-Result call_fake(const char* name) {
-  return reinterpret_cast<Result (*)()>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name))();
+template <class Result = void, class... Arguments>
+Result call_fake(const char* name, Arguments... arguments) {
+  void* const function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+  return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
 }
 
 /// Whether this thread has queued work and not waited for it.
@@ -218,6 +219,8 @@ void* register_symmetric(void* preferred = nullptr) {
   CUmemAllocationProp properties{};
   properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, Gpu::current().device()};
   properties.allocFlags.gpuDirectRDMACapable = 1;
+  properties.requestedHandleTypes =
+      static_cast<CUmemAllocationHandleType>(fake::number("HANDLE_TYPES", 1));
   CUmemGenericAllocationHandle handle = 0;
   CUdeviceptr buffer = 0;
   check(driver().cuMemCreate(&handle, kPage, &properties, 0), "allocating");
@@ -279,6 +282,67 @@ void many_segments() {
     require(fcntl(fd, F_GETFD) < 0);
 }
 
+void registered_or_refused() {
+  auto* const word = static_cast<std::uint64_t*>(register_symmetric());
+  std::puts(warpshmem_last_error());
+  if (word == nullptr) return traffic();
+  nvshmem_uint64_p(word, 7, next_pe());
+  barrier();
+  require(own(word) == 7 && nvshmemx_mc_ptr(NVSHMEM_TEAM_MC_SHARED, word) == nullptr);
+}
+
+/// The host's answer, which a kernel's must equal.
+void* mc_ptr(nvshmem_team_t team, const void* address) {
+  void* const answer = nvshmemx_mc_ptr(team, address);
+  require(answer == call_fake<void*>("fake_kernels_mc_ptr", team, address));
+  return answer;
+}
+
+/// Each member stores to its own word near both ends of the buffer, and all must see them all.
+bool multicasts(nvshmem_team_t team, std::uint64_t* buffer, std::size_t words) {
+  auto* const everywhere = static_cast<std::uint64_t*>(mc_ptr(team, buffer));
+  const int members = nvshmem_team_n_pes(team);
+  const int rank = nvshmem_team_my_pe(team);
+  static std::uint64_t stamp = 0;
+  stamp += 100;
+  for (const std::size_t start : {std::size_t{0}, words - members}) {
+    if (everywhere != nullptr) {
+      require(mc_ptr(team, buffer + start) == everywhere + start);
+      call_fake("fake_multicast_store", everywhere + start + rank, stamp + rank);
+    }
+    barrier();
+    for (int member = 0; everywhere != nullptr && member < members; ++member) {
+      require(own(buffer + start + member) == stamp + member);
+    }
+  }
+  return everywhere != nullptr;
+}
+
+/// Prints, for allocations that each make the heap grow, which teams have their multicast address.
+void multicast() {
+  std::uint64_t* const first = new_words(8);
+  nvshmem_uint64_iput(first, first + 1, 1, 1, 1,
+                      nvshmem_my_pe());  // so that a kernel has had the state
+  const int pes = nvshmem_n_pes();
+  nvshmem_team_t reversed = NVSHMEM_TEAM_INVALID;
+  nvshmem_team_t pair = NVSHMEM_TEAM_INVALID;
+  require(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, pes - 1, -1, pes, nullptr, 0, &reversed) ==
+          0);
+  require(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, 2, nullptr, 0, &pair) == 0);
+  if (pair != NVSHMEM_TEAM_INVALID && nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) > 2) {
+    require(mc_ptr(pair, first) == nullptr);
+  }
+  require(nvshmemx_mc_ptr(NVSHMEM_TEAM_INVALID, first) == nullptr &&
+          mc_ptr(NVSHMEM_TEAM_SHARED, &pes) == nullptr);
+  std::string answers;
+  for (const std::size_t words : {std::size_t{8}, kBufferWords, 2 * kBufferWords}) {
+    std::uint64_t* const buffer = new_words(words);
+    answers += multicasts(NVSHMEM_TEAM_MC_SHARED, buffer, words) ? " S" : " -";
+    answers += multicasts(reversed, buffer, words) ? "W" : "-";
+  }
+  std::printf("%d share;%s\n", nvshmem_team_n_pes(NVSHMEM_TEAM_MC_SHARED), answers.c_str());
+}
+
 /// Makes a call that ends the job, with a stream of the PE's GPU and a buffer of another.
 template <void (*Call)(std::uint64_t* words, std::uint64_t* buffer, CUstream stream)>
 void with_foreign_buffer() {
@@ -316,6 +380,8 @@ int main(int /*argc*/, char** argv) {
       {"original-handles", original_handles},
       {"preferred-address", preferred_address},
       {"many-segments", many_segments},
+      {"registered-or-refused", registered_or_refused},
+      {"multicast", multicast},
       {"foreign-buffer", foreign_buffer},
       {"foreign-symmetric-buffer", foreign_symmetric_buffer},
       {"foreign-strided-put", with_foreign_buffer<strided_put>},

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "core/backend/selection.h"
+#include "core/routing/nvlink_domains.h"
 #include "core/routing/reach_map.h"
 #include "transports/p2p/p2p_transport.h"
 #include "warpshmem/operations/requests.h"
@@ -261,6 +262,25 @@ TEST(OtherGpusMayMap, OnlyFromOurNodeAndOverALink) {
   EXPECT_FALSE(with_neighbour({.same_gpu = false, .peer_access = false}));
   EXPECT_TRUE(with_neighbour({.same_gpu = false, .peer_atomics = false}));
   EXPECT_TRUE(with_neighbour({.same_gpu = false, .visible = false, .peer_access = false}));
+}
+
+TEST(NvlinkDomains, JoinWholeNodesOfOneClique) {
+  // Two racks of 18 nodes, whose PEs are dealt out in turn. One GPU of node 35 is off its fabric.
+  constexpr int kNodes = 36;
+  std::vector<Place> places;
+  std::vector<std::optional<FabricId>> fabrics;
+  for (int pe = 0; pe < 4 * kNodes; ++pe) {
+    places.push_back({"", pe % kNodes, pe / kNodes});
+    fabrics.emplace_back(FabricId{{1}, pe % kNodes < 18 ? 7U : 8U});
+  }
+  fabrics.back().reset();
+  ASSERT_TRUE(assign_nvlink_domains(places, fabrics));
+  EXPECT_THAT(va_range_of(places, 3 * kNodes + 17, 9), FieldsAre(71, 72, 9, true));
+  EXPECT_THAT(va_range_of(places, kNodes + 18, 9), FieldsAre(17, 68, 9, true));
+  EXPECT_THAT(va_range_of(places, kNodes + 35, 9), FieldsAre(1, 4, 9, false));
+  EXPECT_TRUE(places[0].may_map(places[17]));
+  EXPECT_FALSE(places[17].may_map(places[18]));
+  EXPECT_FALSE(places[34].may_map(places[35]));
 }
 
 TEST(NicFlush, IsNeededForReadersThatTheGpuDoesNotOrderFor) {

@@ -1,7 +1,6 @@
 // The sections on GPUs and NICs.
 #include <filesystem>
 #include <fstream>
-#include <iomanip>
 #include <set>
 
 #include "core/backend/gpu_device.h"
@@ -27,16 +26,6 @@ std::string cpus_of(const Machine& machine, std::optional<PciAddress> device) {
 }
 
 #ifdef WARPSHMEM_WITH_CUDA
-
-/// As nvidia-smi gives it.
-std::string format_uuid(const GpuId& id) {
-  std::string text = "GPU";
-  for (std::size_t index = 0; index < id.size(); ++index) {
-    const bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
-    text += concat(starts_group ? "-" : "", std::hex, std::setfill('0'), std::setw(2), +id[index]);
-  }
-  return text;
-}
 
 Json examine_peers(const Gpu& gpu, const std::vector<Gpu>& all, const Settings& settings) {
   std::vector<int> data;

@@ -102,6 +102,18 @@ Rows describe_job(const Json& job) {
         concat("GPU ", gpu.at("ordinal")),
         name_pes(from_ranges(gpu.at("pes"))) + (gpu.at("shared") == true ? sharing : ""));
   }
+  if (job.contains("nvlink")) {
+    const Json& nvlink = job.at("nvlink");
+    for (const Json& pes : nvlink.at("domains")) {
+      rows.emplace_back("NVLink domain", name_pes(from_ranges(pes)));
+    }
+    const std::string no_domains = nvlink.at("why_no_domains");
+    if (!no_domains.empty())
+      rows.emplace_back("NVLink domain", "none between nodes: " + no_domains);
+    const std::string no_multicast = nvlink.at("why_no_multicast");
+    rows.emplace_back("multicast",
+                      no_multicast.empty() ? "it passes its self-test" : "off: " + no_multicast);
+  }
   if (!job.contains("checked")) return rows;
   const Json& checked = job.at("checked");
   const bool has_all_atomics = checked.at("atomics") == checked.at("puts");

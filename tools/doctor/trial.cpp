@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/job/job.h"
 #include "runtime/base/log.h"
@@ -116,6 +117,21 @@ Json summarize(const std::vector<Json>& results, std::size_t bytes) {
   return fields;
 }
 
+Json examine_nvlink(const Resources& resources) {
+  const Network& network = resources.network();
+  std::map<int, std::vector<int>> members;
+  std::set<int> with_several_nodes;
+  for (int pe = 0; const int domain : network.mapping_domains()) {
+    if (network.nodes()[static_cast<std::size_t>(pe)] != domain) with_several_nodes.insert(domain);
+    members[domain].push_back(pe++);
+  }
+  Json domains = Json::array();
+  for (const int domain : with_several_nodes) domains.push_back(to_ranges(members[domain]));
+  return {{"domains", domains},
+          {"why_no_domains", resources.why_no_nvlink()},
+          {"why_no_multicast", resources.multicast().limit()}};
+}
+
 /// Moves the data, and gives what there is to report. Every PE learns of every fault.
 Json exercise(Resources& resources, OobGroup& world, int gpu, bool tries_all_pairs,
               const Emit& emit) {
@@ -134,6 +150,7 @@ Json exercise(Resources& resources, OobGroup& world, int gpu, bool tries_all_pai
     if (world.rank() == 0) results.push_back(Json::parse(text));
   }
   Json fields = summarize(results, traffic.bytes);
+  if (gpu >= 0) fields["nvlink"] = examine_nvlink(resources);
 
   std::vector<std::string> errors;
   const std::string faults =
@@ -246,7 +263,7 @@ Trial run_trial(ChildRunner& runner, const Json& host, const TrialPlan& plan) {
                  .validation = fields.value("validation", Json()),
                  .errors = fields.value("errors", std::vector<std::string>()),
                  .warnings = logged(outcome.output, "warning")};
-  for (const char* key : {"pes", "backend", "gpus", "routes", "checked"}) {
+  for (const char* key : {"pes", "backend", "gpus", "nvlink", "routes", "checked"}) {
     if (fields.contains(key)) trial.job[key] = fields.at(key);
   }
   if (trial.errors.empty() && !outcome.failure.empty()) {

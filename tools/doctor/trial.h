@@ -20,7 +20,7 @@ struct Trial {
   int pe = -1;
   /// On PE 0, the facts of all hosts with their "node" and "pes"; else those of this host.
   Json hosts;
-  /// As much as is known of "pes", "backend", "gpus", "routes" and "checked".
+  /// As much as is known of "pes", "backend", "gpus", "nvlink", "routes" and "checked".
   Json job;
   /// With --validate, at least a "verdict"; else null.
   Json validation;

@@ -17,12 +17,12 @@ class P2pTransport final : public Transport {
   [[nodiscard]] const char* name() const override { return "p2p"; }
   [[nodiscard]] std::string endpoint() const override { return "loads and stores"; }
 
-  Bytes expose(Segment /*segment*/) override { return context_.heap.memory().export_handle(); }
+  Bytes expose(Segment segment) override { return context_.heap.memory().export_handle(segment); }
 
   Reach probe(int pe, Segment first, ByteView key) override {
     if (pe == context_.my_pe) return {true, true, {}};
     if (context_.settings.disable_p2p) return {false, false, "NVSHMEM_DISABLE_P2P is set"};
-    if (context_.place(pe).node != context_.place(context_.my_pe).node) {
+    if (!context_.place(pe).may_map(context_.place(context_.my_pe))) {
       return {false, false, "it runs on another machine, or in another network namespace"};
     }
     const GpuLink link = context_.link_to(pe);
@@ -30,7 +30,8 @@ class P2pTransport final : public Transport {
     try {
       if (reach.data) map(pe, first, key, Deadline::after(context_.settings.timeout));
     } catch (const Error& error) {
-      const bool is_hidden = !link.visible && !context_.heap_in_host_memory;
+      const bool is_hidden =
+          !link.visible && !context_.heap_in_host_memory && !context_.place(pe).nvlink;
       return {false, false, concat(error.what(), is_hidden ? kHiddenHeapRemedy : "")};
     }
     return reach;
@@ -44,7 +45,7 @@ class P2pTransport final : public Transport {
   void publish(Publication& to) override {
     for (int pe = 0; PeerRoute& route : to.routes) {
       if (route.data == id())
-        route.heap_distance = context_.heap.memory().distance_to(context_.place(pe).slot);
+        route.heap_distance = context_.heap.memory().distance_to(context_.place(pe).heap_slot());
       ++pe;
     }
     find_va_range(to.state, to.routes);
@@ -53,7 +54,7 @@ class P2pTransport final : public Transport {
  private:
   void map(int pe, Segment segment, ByteView key, Deadline deadline) {
     if (pe != context_.my_pe)
-      context_.heap.map_peer(context_.place(pe).slot, key, segment, deadline);
+      context_.heap.map_peer(context_.place(pe).heap_slot(), key, segment, deadline);
   }
 
   TransportContext context_;
@@ -71,10 +72,10 @@ Reach judge_link(const GpuLink& link, bool heap_in_host_memory) {
     if (link.host_atomics) return {true, true, {}};
     return {true, false, "the GPUs have no atomics on host memory; unset NVSHMEM_HEAP_KIND"};
   }
-  if (!link.visible) {
+  if (!link.visible && !link.is_known_by_nvml) {
     return {true, false,
-            "its GPU is hidden from this process, so atomics between the two cannot be confirmed; "
-            "let every PE see all GPUs and choose one with cudaSetDevice"};
+            "its GPU is hidden from this process and from NVML, so atomics between the two cannot "
+            "be confirmed; let every PE see all GPUs and choose one with cudaSetDevice"};
   }
   if (!link.peer_access) {
     return {false, false, "the GPUs have no peer access; NVSHMEM_HEAP_KIND=SYSMEM needs none"};
@@ -85,9 +86,9 @@ Reach judge_link(const GpuLink& link, bool heap_in_host_memory) {
 
 bool other_gpus_may_map(int my_pe, std::span<const Place> places,
                         const std::function<GpuLink(int pe)>& link_to, bool heap_in_host_memory) {
-  const int node = places[static_cast<std::size_t>(my_pe)].node;
+  const Place& own = places[static_cast<std::size_t>(my_pe)];
   for (int pe = 0; pe < std::ssize(places); ++pe) {
-    if (pe == my_pe || places[static_cast<std::size_t>(pe)].node != node) continue;
+    if (pe == my_pe || !own.may_map(places[static_cast<std::size_t>(pe)])) continue;
     const GpuLink link = link_to(pe);
     if (!link.same_gpu && judge_link(link, heap_in_host_memory).data) return true;
   }

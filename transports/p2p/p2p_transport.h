@@ -1,4 +1,4 @@
-// The host half of the P2P transport: it maps the heaps of the node's other PEs.
+// The host half of the P2P transport: it maps the heaps of the mapping domain's other PEs.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@ namespace warpshmem {
 
 [[nodiscard]] std::unique_ptr<Transport> make_p2p_transport(const TransportContext& context);
 
-/// What P2P can do towards another PE of the node, provided that its heap then maps.
+/// What P2P can do towards another PE of the mapping domain, provided that its heap then maps.
 [[nodiscard]] Reach judge_link(const GpuLink& link, bool heap_in_host_memory);
 
 /// Whether a PE on another GPU may come to reach the heap of `my_pe` by P2P.

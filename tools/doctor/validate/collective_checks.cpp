@@ -59,8 +59,8 @@ class CollectiveCheck {
  private:
   /// A member's word is this times one more than its rank, so that a sum has a closed form.
   [[nodiscard]] std::uint64_t term(std::size_t index) const {
-    return scramble(std::uint64_t{trial_.number} << 40 | static_cast<std::uint64_t>(kind_) << 32 |
-                    index);
+    return scramble(std::uint64_t{trial_.number + 1} << 40 |
+                    static_cast<std::uint64_t>(kind_) << 32 | index);
   }
 
   void call(Operations& operations) const {

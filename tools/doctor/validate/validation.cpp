@@ -114,8 +114,9 @@ class Validation {
   }
 
   void run() {
-    check_collectives_of_all();
     for (std::size_t i = 0; i < required_; ++i) check_pairs(distances_[i], true);
+    // They rest on the rules above, and would fail in ways that say less.
+    if (!findings_.has_faults()) check_collectives_of_all();
     is_complete_ = !has(StepReport::kOutOfTime);
     may_stop_ = true;
     publish();
@@ -207,7 +208,7 @@ class Validation {
       play(actors, Check::atomics, distance, 32 * load_);
       play(actors, Check::contention, distance, 16 * load_);
     }
-    for (unsigned turn = 0; turn < (floods ? kFloodSteps : 1); ++turn) {
+    for (unsigned turn = 0; turn < (floods ? kFloodSteps : 1) && !findings_.has_faults(); ++turn) {
       play(actors_.front(), Check::flood, distance, 1);
     }
     if (distance != 0) play(actors_.front(), Check::latency, distance, 1);

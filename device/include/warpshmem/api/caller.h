@@ -261,6 +261,10 @@ class Caller {
     return advance(const_cast<void*>(address), distance);
   }
 
+  WARPSHMEM_INLINE void* multicast_pointer(int team, const void* address) const {
+    return team_size(team) < 0 ? nullptr : multicast_address(routes_.state(), team, address);
+  }
+
   WARPSHMEM_INLINE void global_exit(int status) const {
     routes_.raise(DeviceError::global_exit, status);
   }

@@ -340,7 +340,8 @@
   WARPSHMEM_T(int, team_translate_pe, (nvshmem_team_t src_team, int pe, nvshmem_team_t dest_team), \
     caller.translate(src_team, pe, dest_team))                                                     \
   WARPSHMEM_T(void*, ptr, (const void* address, int pe), caller.peer_pointer(address, pe))         \
-  WARPSHMEM_TX(void*, mc_ptr, (nvshmem_team_t, const void*), nullptr)                              \
+  WARPSHMEM_TX(void*, mc_ptr, (nvshmem_team_t team, const void* address),                          \
+    caller.multicast_pointer(team, address))                                                       \
   WARPSHMEM_T(void, global_exit, (int status), caller.global_exit(status))                         \
   WARPSHMEM_T(void, info_get_name, (char* name), warpshmem::write_name(name))                      \
   WARPSHMEM_T(void, info_get_version, (int* major, int* minor),                                    \

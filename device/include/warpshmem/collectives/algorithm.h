@@ -61,6 +61,7 @@ struct TeamLimits {
   Inboxes inboxes;  ///< none on the CPU backend
   Slots slots;
   bool is_on_cpu;
+  bool is_whole_domain;          ///< as in TeamState
   uint16_t flat_pes[kMostFlat];  ///< by rank, if the team is flat
 };
 

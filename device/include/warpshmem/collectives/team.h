@@ -124,9 +124,24 @@ struct DeviceArguments {
   size_t count;
 };
 
+/// The heap offsets that have multicast addresses. It is empty without a multicast object.
+struct MulticastRange {
+  ptrdiff_t distance;  ///< from a symmetric address to its multicast address
+  size_t start;
+  size_t end;
+
+  /// Null if it has none.
+  [[nodiscard]] WARPSHMEM_INLINE void* address_for(const void* symmetric, const void* heap) const {
+    const size_t offset = address_bits(symmetric) - address_bits(heap);
+    return offset >= start && offset < end ? advance(const_cast<void*>(symmetric), distance)
+                                           : nullptr;
+  }
+};
+
 struct TeamState {
   TeamShape shape;
   int32_t handle;
+  bool is_whole_domain;  ///< it has the members of NVSHMEM_TEAM_SHARED, and so its multicast object
   Pairs pairs;
   Tree tree;
   alignas(128) uint64_t departures;  ///< see the library's crew.h
@@ -135,6 +150,7 @@ struct TeamState {
   uint64_t tree_flags[kMostTreeStripes * 2 * kMostPartners];
   alignas(128) char first_inboxes[2][2][kPlaneBytes];
   uint16_t members[NVSHMEMX_PE_ANY];
+  MulticastRange multicast;  ///< only in NVSHMEM_TEAM_SHARED
 
   /// Takes the shape as an argument, so that a caller can keep it in registers.
   [[nodiscard]] WARPSHMEM_INLINE int pe_of(const TeamShape& own_shape, int rank) const {
@@ -160,6 +176,13 @@ static_assert(sizeof(TeamState) <= kTeamStateBytes);
 
 WARPSHMEM_INLINE TeamState& team_state(const DeviceState& state, int handle) {
   return *reinterpret_cast<TeamState*>(state.team_address(handle));
+}
+
+/// `handle` names a team.
+WARPSHMEM_INLINE void* multicast_address(const DeviceState& state, int handle,
+                                         const void* symmetric) {
+  if (!team_state(state, handle).is_whole_domain) return nullptr;
+  return team_state(state, NVSHMEM_TEAM_SHARED).multicast.address_for(symmetric, state.heap);
 }
 
 }  // namespace warpshmem

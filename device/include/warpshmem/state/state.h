@@ -8,7 +8,7 @@
 namespace warpshmem {
 
 /// Changes with the layout of anything that device code shares with the library.
-constexpr uint32_t kDeviceLayoutVersion = 9;
+constexpr uint32_t kDeviceLayoutVersion = 10;
 
 enum class TransportId : uint8_t { none, p2p, ibgda, proxy };
 
