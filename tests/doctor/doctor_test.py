@@ -136,7 +136,9 @@ class Alone(DoctorTest):
         )
         self.assertEqual(report["hosts"][0]["launcher"], {"name": "srun", "offers": []})
         text = self.text(status=1, WORLD_SIZE="2", LOCAL_RANK="0")
-        self.assertRegex(text, "(?s)memlock.*torchrun.*UNIQUEID.*--id-file.*with mpirun.*A job cannot run")
+        self.assertRegex(
+            text, "(?s)memlock.*torchrun.*UNIQUEID.*--id-file.*with mpirun.*A job cannot run"
+        )
         second = run(DOCTOR, WORLD_SIZE="2", LOCAL_RANK="1")
         self.assertEqual((second.returncode, second.stdout), (1, ""))
         self.assertRegex(second.stderr, r"\A.*WORLD_SIZE=2.*\n\Z")

@@ -133,6 +133,12 @@ class Long(ValidateTest):
         report = self.validate(MODEL, *launcher(2), *mute, **IBGDA, WARPSHMEM_TIMEOUT="30")
         self.assert_fails(report, r"checking .*PE 1 \(\S+, mlx5_0:1\).* has not ended within 15 s")
 
+    def test_a_nic_that_is_too_slow_to_finish_is_named_all_the_same(self) -> None:
+        slow = on_pe(1, "export NIC_MODEL_HOSTILITY=100 NIC_MODEL_DELAY_US=100000")
+        report = self.validate(MODEL, *launcher(3), *slow, **IBGDA, WARPSHMEM_TIMEOUT="30")
+        self.assertIn(report["validation"]["verdict"], ("incomplete", "failed"))
+        self.assertRegex("\n".join(report["validation"]["findings"]), r"from PE 1 \(.* is slow")
+
 
 class Planted(ValidateTest):
     MODEL_SETTINGS = (

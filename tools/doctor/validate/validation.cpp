@@ -117,7 +117,7 @@ class Validation {
     for (std::size_t i = 0; i < required_; ++i) check_pairs(distances_[i], true);
     // They rest on the rules above, and would fail in ways that say less.
     if (!findings_.has_faults()) check_collectives_of_all();
-    is_complete_ = !has(StepReport::kOutOfTime);
+    is_complete_ = !has_skipped_a_step_;
     may_stop_ = true;
     publish();
     for (std::size_t next = required_; !is_over() && !findings_.has_faults(); ++next) {
@@ -199,6 +199,8 @@ class Validation {
   }
 
   void check_pairs(int distance, bool floods) {
+    // First, so that a pair is named even if it is too slow to get through the rest.
+    if (distance != 0) play(actors_.front(), Check::latency, distance, 1);
     for (const Actors& actors : actors_) {
       play(actors, Check::transfers, distance, 20 * load_);
       play(actors, Check::ordering, distance, 4 * kWaysToFlag * load_);
@@ -211,8 +213,7 @@ class Validation {
     for (unsigned turn = 0; turn < (floods ? kFloodSteps : 1) && !findings_.has_faults(); ++turn) {
       play(actors_.front(), Check::flood, distance, 1);
     }
-    if (distance != 0) play(actors_.front(), Check::latency, distance, 1);
-    if (!is_over()) checked_distances_.insert(distance);
+    if (!has_skipped_a_step_) checked_distances_.insert(distance);
   }
 
   [[nodiscard]] std::string name_route(int pe) const {
@@ -330,7 +331,8 @@ class Validation {
   /// The halves fill in `report`. All PEs end the first before any begins the second.
   void take_step(const StepReport& report, const std::function<void()>& first_half,
                  const std::function<void()>& second_half) {
-    if (is_over()) return;
+    has_skipped_a_step_ = is_over();
+    if (has_skipped_a_step_) return;
     world_.agree_on_status("the doctor's checks", [&] {
       first_half();
       timer_.end();
@@ -344,7 +346,8 @@ class Validation {
     ++steps_;
     bool has_news = false;
     for (int pe = 0; const Bytes& bytes : reports) has_news |= take_report(pe++, bytes);
-    if (has_news) publish();
+    // What has been measured must outlast a later step that sticks.
+    if (has_news || (report.speed && !may_stop_)) publish();
   }
 
   [[nodiscard]] Bytes encode_report(const StepReport& report) const {
@@ -380,7 +383,7 @@ class Validation {
     const char* verdict = summary.at("findings").empty() ? "passed" : "degraded";
     if (!is_complete_) verdict = "incomplete";
     if (!errors.empty() || !has_ended_) verdict = "failed";
-    if (has_ended_ && !is_complete_) {
+    if (has_ended_ && !is_complete_ && errors.empty()) {
       errors.emplace_back(
           "the time ran out before every check had run on every kind of route; a larger --seconds "
           "gives it more");
@@ -418,6 +421,7 @@ class Validation {
   unsigned load_ = 1;
   int flags_ = 0;
   bool may_stop_ = false;
+  bool has_skipped_a_step_ = false;
   bool is_complete_ = false;
   bool has_ended_ = false;
   std::set<int> checked_distances_;
