@@ -76,6 +76,7 @@ Network::Survey Network::survey(OobGroup& world, Segment first) {
 /// Unless all PEs of each NVLink domain map each other's heaps, none maps that of another node.
 /// Tells whether it has come to that.
 bool Network::give_up_incomplete_nvlink(const ReachMap& map) {
+  if (context_.settings.disable_p2p) return false;
   const std::vector<Place>& places = context_.places;
   for (int pe = 0; why_no_nvlink_.empty() && pe < std::ssize(places); ++pe) {
     for (int other = 0; context_.place(pe).nvlink && other < pe; ++other) {

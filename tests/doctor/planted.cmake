@@ -2,7 +2,7 @@
 
 add_custom_target(doctor_planted)
 add_dependencies(doctor_planted warpshmem-run nic_model)
-file(GLOB copies LIST_DIRECTORIES true ${PROJECT_BINARY_DIR}/tests/ibgda/planted/*)
+file(GLOB copies LIST_DIRECTORIES true ${PROJECT_BINARY_DIR}/tests/ibgda/planted*/*)
 foreach(copy IN LISTS copies)
   cmake_path(GET copy FILENAME name)
   # Headers include each other by relative paths, so the planted ones need a whole tree of links.

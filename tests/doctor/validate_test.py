@@ -155,12 +155,13 @@ class Planted(ValidateTest):
         for doctor in doctors:
             name = doctor.parent.name
             with self.subTest(name):
+                by_dc = {"WARPSHMEM_IBGDA_MAX_RC": "0"} if name.startswith("dc_") else {}
                 report = self.validate(
                     MODEL,
-                    *launcher(2),
+                    *launcher(3 if by_dc else 2),
                     seconds=0 if name == "nothing" else 60,
                     doctor=doctor,
-                    **IBGDA | dict(self.MODEL_SETTINGS),
+                    **IBGDA | dict(self.MODEL_SETTINGS) | by_dc,
                 )
                 print(name, *re.findall("nic-model: .*", report["stderr"])[:1], *report["errors"])
                 if name == "nothing":
