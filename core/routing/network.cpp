@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/routing/nvlink_domains.h"
 #include "runtime/base/log.h"
 #include "transports/ibgda/ibgda_transport.h"
 #include "transports/p2p/p2p_transport.h"
@@ -71,38 +72,6 @@ Network::Survey Network::survey(OobGroup& world, Segment first) {
   ReachMap map(
       world.allgather("init (probing peers)", [&] { return probe_all(first, keys, ends); }));
   return {std::move(keys), std::move(map)};
-}
-
-/// Unless all PEs of each NVLink domain map each other's heaps, none maps that of another node.
-/// Tells whether it has come to that.
-bool Network::give_up_incomplete_nvlink(const ReachMap& map) {
-  if (context_.settings.disable_p2p) return false;
-  const std::vector<Place>& places = context_.places;
-  for (int pe = 0; why_no_nvlink_.empty() && pe < std::ssize(places); ++pe) {
-    for (int other = 0; context_.place(pe).nvlink && other < pe; ++other) {
-      if (!context_.place(pe).may_map(context_.place(other)) || map.between(pe, other).data != 0)
-        continue;
-      const bool is_lost = !lost_between(lost_writes_, pe, other).empty();
-      why_no_nvlink_ = concat(
-          "PE ", other, " on ", context_.place(other).host, " and PE ", pe, " on ",
-          context_.place(pe).host, " are in one NVLink domain, but ",
-          is_lost ? "a test write between them did not arrive" : "cannot map each other's heaps",
-          "; see `nvidia-smi nvlink -s` and `nvidia-imex-ctl -N`");
-      break;
-    }
-  }
-  if (why_no_nvlink_.empty()) return false;
-  if (context_.my_pe == 0) {
-    log_warning("all PEs fall back from NVLink to the network between nodes, since ",
-                why_no_nvlink_);
-  }
-  std::ranges::transform(places, mapping_domains_.begin(), &Place::node);
-  for (auto& [target, writers] : lost_writes_) {
-    const int node = context_.place(target).node;
-    std::erase_if(writers, [&](int writer) { return context_.place(writer).node != node; });
-  }
-  std::erase_if(lost_writes_, [](const auto& entry) { return entry.second.empty(); });
-  return true;
 }
 
 /// All PEs get it, or none.
@@ -243,6 +212,32 @@ Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
     failed_mapping_ = concat("the heap of PE ", pe, ": ", reach.limit);
   }
   return reach;
+}
+
+/// Unless all PEs of each NVLink domain map each other's heaps, none maps that of another node.
+/// Tells whether it has come to that.
+bool Network::give_up_incomplete_nvlink(const ReachMap& map) {
+  if (context_.settings.disable_p2p) return false;
+  const auto pair = find_unmapped_pair(context_.places, map);
+  if (!pair) return false;
+  const auto [one, other] = *pair;
+  const bool is_lost = !lost_between(lost_writes_, one, other).empty();
+  why_no_nvlink_ =
+      concat("PE ", one, " on ", context_.place(one).host, " and PE ", other, " on ",
+             context_.place(other).host, " are in one NVLink domain, but ",
+             is_lost ? "a test write between them did not arrive" : "cannot map each other's heaps",
+             "; see `nvidia-smi nvlink -s` and `nvidia-imex-ctl -N`");
+  if (context_.my_pe == 0) {
+    log_warning("all PEs fall back from NVLink to the network between nodes, since ",
+                why_no_nvlink_);
+  }
+  std::ranges::transform(context_.places, mapping_domains_.begin(), &Place::node);
+  for (auto& [target, writers] : lost_writes_) {
+    const int node = context_.place(target).node;
+    std::erase_if(writers, [&](int writer) { return context_.place(writer).node != node; });
+  }
+  std::erase_if(lost_writes_, [](const auto& entry) { return entry.second.empty(); });
+  return true;
 }
 
 /// The job would otherwise run at the network's speed without a word.

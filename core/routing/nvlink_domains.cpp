@@ -77,6 +77,21 @@ PeerVaRange va_range_of(std::span<const Place> places, int pe, std::size_t span)
   return {own.heap_slot(), static_cast<int>(slots), span, own.nvlink.has_value()};
 }
 
+std::optional<std::pair<int, int>> find_unmapped_pair(std::span<const Place> places,
+                                                      const ReachMap& map) {
+  std::map<int, std::vector<int>> members;
+  for (int pe = 0; pe < std::ssize(places); ++pe) {
+    const Place& place = places[static_cast<std::size_t>(pe)];
+    if (!place.nvlink) continue;
+    std::vector<int>& earlier = members[place.mapping_domain()];
+    for (const int other : earlier) {
+      if (map.between(other, pe).data == 0) return std::pair(other, pe);
+    }
+    earlier.push_back(pe);
+  }
+  return {};
+}
+
 std::string find_nvlink_domains(const NvlinkSearch& search, std::vector<Place>& places) {
   if (std::ranges::count(places, places.front().node, &Place::node) == std::ssize(places))
     return {};

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/backend/device.h"
+#include "core/routing/reach_map.h"
 #include "runtime/control/oob_group.h"
 
 namespace warpshmem {
@@ -19,6 +20,10 @@ bool assign_nvlink_domains(std::span<Place> places,
 
 /// The slots that the heaps of `pe`'s mapping domain take in its address space.
 [[nodiscard]] PeerVaRange va_range_of(std::span<const Place> places, int pe, std::size_t span);
+
+/// The first two PEs of one NVLink domain between which `map` has no transport, if there are any.
+[[nodiscard]] std::optional<std::pair<int, int>> find_unmapped_pair(std::span<const Place> places,
+                                                                    const ReachMap& map);
 
 struct NvlinkSearch {
   const Settings& settings;

@@ -15,6 +15,7 @@ BUILD = Path(os.environ["BUILD"])
 DOCTOR = BUILD / "bin" / "warpshmem-doctor"
 MODEL = BUILD / "bin" / "with-nic-model"
 ON_NODES = Path(__file__).resolve().parents[1] / "proxy" / "on_nodes.sh"
+AS_NODE = Path(__file__).resolve().parents[1] / "soak" / "as_node.sh"
 DEFAULTS = {"WARPSHMEM_BACKEND": "cpu", "NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME": "lo"}
 SMALL_MEMLOCK = "sh", "-c", 'ulimit -l 64; exec "$@"', "sh"
 NO_P2P = {"NVSHMEM_DISABLE_P2P": "1"}
@@ -377,6 +378,14 @@ class FakeGpus(DoctorTest):
             self.assertEqual(routes_of(report), [([[0, 1]], [[0, 1]], data, "proxy")])
             [gpu] = report["job"]["gpus"]  # each PE calls its own GPU 0
             self.assertEqual((gpu["ordinal"], gpu["pes"], gpu["shared"]), (0, [[0, 1]], False))
+
+    def test_it_shows_nvlink_domains_and_multicast(self) -> None:
+        rack = {"FAKE_NVML": "all", "FAKE_FABRIC": "11", "FAKE_IMEX": "1", "FAKE_MULTICAST": "1"}
+        apart = *launcher(2), AS_NODE, "1", *on_pe(1, "export CUDA_VISIBLE_DEVICES=1")
+        nvlink = self.report(*apart, **FAKE, **rack)["job"]["nvlink"]
+        self.assertEqual(
+            nvlink, {"domains": [[[0, 1]]], "why_no_domains": "", "why_no_multicast": ""}
+        )
 
     def test_each_gpu_gets_its_nearest_nic(self) -> None:
         with tempfile.NamedTemporaryFile("w") as file:

@@ -7,9 +7,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from doctor_test import BUILD, DOCTOR, MODEL, NO_P2P, Word, environment, launcher, on_pe
+from doctor_test import AS_NODE, BUILD, DOCTOR, MODEL, NO_P2P, Word, environment, launcher, on_pe
 
-AS_NODE = Path(__file__).resolve().parents[1] / "soak" / "as_node.sh"
 IBGDA = NO_P2P | {"WARPSHMEM_REQUIRE_IBGDA": "1"}
 # A loaded machine makes any pair look slow.
 SOUND = "passed", "degraded"
