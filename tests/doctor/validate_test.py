@@ -10,6 +10,8 @@ from pathlib import Path
 from doctor_test import AS_NODE, BUILD, DOCTOR, MODEL, NO_P2P, Word, environment, launcher, on_pe
 
 IBGDA = NO_P2P | {"WARPSHMEM_REQUIRE_IBGDA": "1"}
+# So few initiators that peers share them, as in a large job.
+DC = {"WARPSHMEM_IBGDA_MAX_RC": "0", "NVSHMEM_IBGDA_NUM_DCI": "2"}
 # A loaded machine makes any pair look slow.
 SOUND = "passed", "degraded"
 
@@ -154,7 +156,7 @@ class Planted(ValidateTest):
         for doctor in doctors:
             name = doctor.parent.name
             with self.subTest(name):
-                by_dc = {"WARPSHMEM_IBGDA_MAX_RC": "0"} if name.startswith("dc_") else {}
+                by_dc = DC if name.startswith("dc_") else {}
                 report = self.validate(
                     MODEL,
                     *launcher(3 if by_dc else 2),

@@ -210,19 +210,26 @@ class Actor {
     return (static_cast<unsigned>(pe) + step_.number) % 2 == 0;
   }
 
+  /// To both neighbours, since one quiet must reach several PEs.
   WARPSHMEM_ACTOR_CODE void put_before_barrier() {
     if (!puts_before_barrier(step_.me)) return;
+    const Completion completion =
+        step_.number % 4 < 2 ? Completion::blocking : Completion::at_quiet;
     unsigned char* const source = share_of(step_.arena->outgoing);
     calls_.fill(source, capacity_ / 4, seed(step_.me));
-    calls_.put(share_of(step_.arena->incoming), source, capacity_ / 4, {step_.to},
-               step_.number % 4 < 2 ? Completion::blocking : Completion::at_quiet);
+    calls_.put(share_of(step_.arena->returned), source, capacity_ / 4, {step_.from}, completion);
+    calls_.put(share_of(step_.arena->incoming), source, capacity_ / 4, {step_.to}, completion);
+  }
+
+  WARPSHMEM_ACTOR_CODE void inspect_put_of(int pe, Rule rule, unsigned char* buffer) {
+    if (puts_before_barrier(pe)) expect_pattern(rule, share_of(buffer), capacity_ / 4, seed(pe));
   }
 
   WARPSHMEM_ACTOR_CODE void inspect() {
-    if (step_.check == Check::completion && puts_before_barrier(step_.from)) {
+    if (step_.check == Check::completion) {
       round_ = step_.rounds - 1;
-      expect_pattern(Rule::quiet_completes_puts, share_of(step_.arena->incoming), capacity_ / 4,
-                     seed(step_.from));
+      inspect_put_of(step_.from, Rule::quiet_completes_puts, step_.arena->incoming);
+      inspect_put_of(step_.to, Rule::quiet_completes_puts_back, step_.arena->returned);
     }
     if (step_.check == Check::contention && leads() && index_ == 0) {
       const uint64_t each =

@@ -31,6 +31,7 @@ enum class Rule : uint8_t {
   word,
   fence_between_stores,
   quiet_completes_puts,
+  quiet_completes_puts_back,  ///< from the PE `to`
   quiet_completes_own_atomics,
   atomic,
   contention,

@@ -28,7 +28,7 @@ struct Breach {
 };
 
 /// By Rule.
-constexpr std::array<Breach, 16> kBreaches = {{
+constexpr std::array<Breach, 17> kBreaches = {{
     {"a signal that was set arrived before the data of its put", true},
     {"a signal that was added to arrived before the data of its put", true},
     {"a store after a fence arrived before an earlier put", true},
@@ -40,6 +40,7 @@ constexpr std::array<Breach, 16> kBreaches = {{
     {"a strided put and get gave other data"},
     {"a store and a load of one word gave another value"},
     {"two stores with a fence between them changed places"},
+    {"a put had not arrived after its quiet", true},
     {"a put had not arrived after its quiet", true},
     {"an atomic on the PE's own heap had not arrived after its quiet"},
     {"an atomic gave a wrong result"},
@@ -264,6 +265,7 @@ class Validation {
                          StepReport& report) const {
     const Breach& breach = kBreaches.at(static_cast<std::size_t>(mismatch.rule));
     int peer = breach.shows_at_target ? step.from : step.to;
+    if (mismatch.rule == Rule::quiet_completes_puts_back) peer = step.to;
     if (mismatch.rule == Rule::quiet_completes_own_atomics) peer = step.me;
     report.kind_of_fault =
         concat(breach.text, ", in calls by ", actors.name, " over ", name_route(peer));
