@@ -204,8 +204,12 @@ void take_part(Job& job, const Subject& subject, std::vector<std::string> proble
   // From here on this thread may spin on a route that is dead.
   job.follow_remote_aborts();
   const bool tries_all_pairs = !validation || control.size() <= kMostPesToTryAllPairs;
-  emit(exercise(*job.resources(), world, gpu, tries_all_pairs, emit));
-  if (validation) validate(job, world, subject.host, gpu, *validation, emit);
+  const Json results = exercise(*job.resources(), world, gpu, tries_all_pairs, emit);
+  emit(results);
+  // On a route that is wrong at rest, the checks would only wait for flags that never come.
+  if (validation && results.at("errors").empty()) {
+    validate(job, world, subject.host, gpu, *validation, emit);
+  }
 
   emit({{"stage", "finalize"}});
   job.finalize();
