@@ -6,6 +6,10 @@
 
 namespace warpshmem {
 
+/// A context keeps the module from one job to the next, since unloading one does not give the
+/// memory of its code back.
+[[nodiscard]] CUmodule module_of_context(const Gpu& gpu, const char* image);
+
 struct Grid {
   unsigned blocks = 1;
   unsigned threads = 1;
@@ -18,6 +22,9 @@ struct Function {
 
   void launch(CUstream stream, Grid grid, void** arguments) const;
 };
+
+/// The kernel of multicast_kernels.cu, which only init launches.
+[[nodiscard]] Function load_multicast_store(const Gpu& gpu);
 
 template <class Work>
 struct Kernel {

@@ -33,14 +33,21 @@ class Network {
 
   /// Whether any peer's data or atomics take the proxy or IBGDA.
   [[nodiscard]] bool is_in_use() const { return carrier() != nullptr; }
+  /// Those of that transport, if there is one.
+  [[nodiscard]] std::vector<std::string> nics() const {
+    return is_in_use() ? carrier()->nics() : std::vector<std::string>();
+  }
   /// Has that transport reach the buffer as it does the heap. If it cannot, the log says why.
   bool register_buffer(const LocalBuffer& buffer);
   /// No call may be using it.
   void unregister_buffer(const LocalBuffer& buffer);
 
+  [[nodiscard]] const TransportContext& context() const { return context_; }
   [[nodiscard]] const Publication& publication() const { return publication_; }
   [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
   [[nodiscard]] const std::vector<int>& nodes() const { return nodes_; }
+  /// The same as collectives see them, to which an NVLink domain is one node.
+  [[nodiscard]] const std::vector<int>& mapping_domains() const { return mapping_domains_; }
   /// For each PE, a number that it shares with those that all map each other's heaps.
   [[nodiscard]] const std::vector<int>& domains() const { return domains_; }
 
@@ -61,6 +68,7 @@ class Network {
 
   [[nodiscard]] Transport* carrier() const;
   Survey survey(OobGroup& world, Segment first);
+  bool give_up_incomplete_nvlink(const ReachMap& map);
   void add_ibgda(OobGroup& world, Segment first, Survey& known);
   void try_ibgda(OobGroup& world, Segment first, Survey& known, bool may_use_dc);
   void add_proxy(OobGroup& world, Segment first, Survey& known);
@@ -81,10 +89,12 @@ class Network {
   std::vector<std::unique_ptr<Transport>> transports_;
   std::string why_no_ibgda_;
   std::string why_no_proxy_;
+  std::string why_no_nvlink_;   // between the nodes of an NVLink domain
   std::string failed_mapping_;  // of a peer that the hardware could reach
   LostWrites lost_writes_;
   Publication publication_;
   std::vector<int> nodes_;
+  std::vector<int> mapping_domains_;
   std::vector<int> domains_;
   std::vector<std::string> limits_;  // each once
   std::vector<std::size_t> limit_of_pe_;

@@ -109,6 +109,7 @@ class CountingGpu final : public GpuAccess, public KernelAccess {
   void launch_copy(void* to, const void* from, std::size_t bytes) override {
     read(to, from, bytes);
   }
+  void launch_multicast_store(void* /*to*/, std::uint64_t /*bits*/) override { ADD_FAILURE(); }
   bool is_idle() override { return true; }
   Allocation map_registers(void* page, std::size_t /*bytes*/) override { return {page, {}}; }
   void post(const IbgdaQueues& queues, std::uint32_t endpoint, const ibgda::Wqe& wqe) override {
