@@ -2,7 +2,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 # scripts/compare compiles the same files against NVSHMEM.
 add_executable(warpshmem-perf case.cpp cpu_backend.cpp files.cpp host_calls.cpp job.cpp layout.cpp main.cpp
-  measure.cpp options.cpp rendezvous.cpp report.cpp suites.cpp)
+  measure.cpp options.cpp rendezvous.cpp report.cpp suites.cpp windows.cpp)
 if(WARPSHMEM_CUDA)
   target_sources(warpshmem-perf PRIVATE gpu_backend.cu kernels.cu moe.cu plain_kernels.cu
     tma_kernels.cu)

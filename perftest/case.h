@@ -45,6 +45,10 @@ enum class Operation {
   reduce,
   reducescatter,
   moe,
+  window_put,
+  window_pages,
+  heap_window_put,
+  heap_window_pages,
   file_read,
   file_save,
   file_team_read,
@@ -78,7 +82,7 @@ struct OperationInfo {
 inline constexpr int kMoeTokens = 128, kMoeHidden = 7168, kMoeChoices = 8;
 
 /// In the order of Operation.
-inline constexpr std::array<OperationInfo, 33> kOperations = {{
+inline constexpr std::array<OperationInfo, 37> kOperations = {{
     {"init", kHost, 0, 0, Callers::all},
     {"gpu-memory", kHost, 0, 0, Callers::all},
     {"malloc-free", kHost, kSized, 1, Callers::all},
@@ -109,6 +113,10 @@ inline constexpr std::array<OperationInfo, 33> kOperations = {{
     {"reduce", kAllScopes, kSized, 4, Callers::all},
     {"reducescatter", kLibraryScopes, kSized, 4, Callers::all},
     {"moe", bit(Scope::warp), kGridded, 2 * kMoeHidden, Callers::all},
+    {"window-put", kHost | bit(Scope::stream), kSized, 1, Callers::first},
+    {"window-pages", kHost | bit(Scope::stream), kSized | kWindowed, 1, Callers::first},
+    {"heap-window-put", kHost | bit(Scope::stream), kSized, 1, Callers::first},
+    {"heap-window-pages", kHost | bit(Scope::stream), kSized | kWindowed, 1, Callers::first},
     {"file-read", kHost, kSized, 1, Callers::first},
     {"file-save", kHost, kSized, 1, Callers::first},
     {"file-team-read", kHost, kSized, 1, Callers::all},
@@ -141,6 +149,10 @@ constexpr bool pulls(Operation operation) {
 /// These two are observed once, while the job starts, and have no loop.
 constexpr bool is_startup(Operation operation) {
   return operation == Operation::init || operation == Operation::gpu_memory;
+}
+
+constexpr bool is_on_windows(Operation operation) {
+  return operation >= Operation::window_put && operation <= Operation::heap_window_pages;
 }
 
 constexpr bool is_on_files(Operation operation) { return operation >= Operation::file_read; }

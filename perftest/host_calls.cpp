@@ -28,7 +28,7 @@ void malloc_free_loop(const Work& work) {
 
 bool library_has(Operation operation, Scope scope) {
 #ifndef WARPSHMEM_VERSION
-  if (gives_smem(operation)) return false;
+  if (gives_smem(operation) || is_on_windows(operation)) return false;
 #endif
   return has_scope(operation, scope) && (scope != Scope::host || host_has(operation));
 }
@@ -39,10 +39,11 @@ void issue_from_host(const Case& measured, const Work& work) {
     if constexpr (operation == Operation::malloc_free) {
       malloc_free_loop(work);
     } else if constexpr (!is_startup(operation) && !is_on_files(operation) &&
+                         !is_on_windows(operation) &&
                          has_scope(operation, Scope::host) && host_has(operation)) {
       if (measured.scope == Scope::host) run_loop<operation, Scope::host>(work, {});
     }
-    if constexpr (has_scope(operation, Scope::stream)) {
+    if constexpr (has_scope(operation, Scope::stream) && !is_on_windows(operation)) {
       if (measured.scope == Scope::stream) run_loop<operation, Scope::stream>(work, {});
     }
   });

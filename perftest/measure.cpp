@@ -124,6 +124,7 @@ class BufferTrial final : public Trial {
 
 std::unique_ptr<Trial> make_trial(const Case& measured, Job& job) {
   if (measured.operation == Operation::moe) return make_moe_trial(measured, job);
+  if (is_on_windows(measured.operation)) return make_window_trial(measured, job);
   if (is_on_files(measured.operation)) return make_file_trial(measured, job);
   return std::make_unique<BufferTrial>(measured, job);
 }

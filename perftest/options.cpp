@@ -163,8 +163,8 @@ std::vector<Case> read_cases(const Given& given) {
   const auto suite = last_of(given, "--suite");
   if (!suite) return expand(sweep);
   exclude({"--size", "--grid", "--window", "--misalign"}, "a suite, whose cases are fixed");
-  constexpr std::array<std::string_view, 3> kNames = {"quick", "targets", "proxy"};
-  constexpr std::array kSuites = {quick_suite, targets_suite, proxy_suite};
+  constexpr std::array<std::string_view, 4> kNames = {"quick", "targets", "proxy", "windows"};
+  constexpr std::array kSuites = {quick_suite, targets_suite, proxy_suite, windows_suite};
   cases = kSuites[suite->one_of<std::size_t>(kNames)]();
   const auto allows = [](const auto& chosen, auto value) {
     return chosen.empty() || std::ranges::count(chosen, value) != 0;
@@ -221,6 +221,7 @@ Fixed cases:
   --quick           a tour of a few seconds
   --suite targets   the cases of scripts/compare run
   --suite proxy     the cases of scripts/compare fabric
+  --suite windows   scattered pages of a window, beside one put
   --exact LIST      the cases with these full names, in this order
 
   --case LIST       only the cases whose names start with these parts; * stands for any text

@@ -162,6 +162,18 @@ std::vector<Case> targets_suite() {
   };
 }
 
+std::vector<Case> windows_suite() {
+  std::vector<Case> cases;
+  for (const Scope scope : {host, stream}) {
+    cases.insert(cases.end(), {{put, scope, 16 * MiB},
+                               {heap_window_put, scope, 16 * MiB},
+                               {heap_window_pages, scope, 32 * KiB, {}, 512},
+                               {window_put, scope, 16 * MiB},
+                               {window_pages, scope, 32 * KiB, {}, 512}});
+  }
+  return cases;
+}
+
 std::vector<Case> proxy_suite() {
   return {
       {ping_pong, thread, 8, kOneThread},

@@ -31,4 +31,7 @@ struct Sweep {
 /// The cases that scripts/compare fabric runs over the proxy, for either backend.
 [[nodiscard]] std::vector<Case> proxy_suite();
 
+/// Scattered pages beside one put of as many bytes.
+[[nodiscard]] std::vector<Case> windows_suite();
+
 }  // namespace warpshmem::perf

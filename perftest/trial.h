@@ -23,6 +23,8 @@ class Trial {
 /// Dispatch and combine of examples/moe, with no experts between them.
 std::unique_ptr<Trial> make_moe_trial(const Case& measured, Job& job);
 
+std::unique_ptr<Trial> make_window_trial(const Case& measured, Job& job);
+
 std::unique_ptr<Trial> make_file_trial(const Case& measured, Job& job);
 
 }  // namespace warpshmem::perf

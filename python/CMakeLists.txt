@@ -12,7 +12,7 @@ get_directory_property(our_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 nanobind_add_module(warpshmem_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN warpshmem
   binding/collectives.cpp binding/files.cpp binding/gil_release.cpp binding/jobs.cpp
-  binding/module.cpp binding/span.cpp binding/streams.cpp binding/transfers.cpp)
+  binding/module.cpp binding/span.cpp binding/streams.cpp binding/transfers.cpp binding/windows.cpp)
 target_compile_options(warpshmem_python PRIVATE ${our_options})
 target_include_directories(warpshmem_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(warpshmem_python PRIVATE warpshmem warpshmem_plain_headers)

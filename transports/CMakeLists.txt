@@ -16,7 +16,7 @@ list(TRANSFORM ibgda PREPEND ibgda/)
 set(proxy buffer_map.cpp descriptor_monitor.cpp device_choice.cpp direct_path.cpp endpoint.cpp
   endpoint_options.cpp frame.cpp gpu_atomics.cpp heap_map.cpp link_monitor.cpp messenger.cpp
   mover.cpp provider.cpp proxy_transport.cpp rails.cpp requester.cpp responder.cpp rings.cpp
-  rma_trial.cpp service.cpp shm_file.cpp worker.cpp write_set.cpp)
+  rma_trial.cpp service.cpp shm_file.cpp window_map.cpp worker.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)
 warpshmem_add_layer(transports
   SOURCES buffer_table_writer.cpp host_pages.cpp port_choice.cpp progress_thread.cpp

@@ -36,6 +36,10 @@ class CopyQueue {
 
   /// An aligned word of 1, 2, 4 or 8 bytes. It may wait for the next mark() to start.
   virtual void store(void* to, std::uint64_t bits, unsigned width) = 0;
+  /// The same for memory of another context, which a stream's own writes do not reach.
+  virtual void store_by_copy(void* to, std::uint64_t bits, unsigned width) {
+    store(to, bits, width);
+  }
 
   /// A number that is reached once all that came before it is done.
   [[nodiscard]] virtual std::uint64_t mark() = 0;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -85,13 +86,14 @@ template <class Word>
   return copy;
 }
 
-/// The parts of a segment that are each registered with a NIC as one, since some drivers give a
-/// dma-buf only a length of 32 bits.
+/// Some drivers give a dma-buf only a length of 32 bits.
+inline constexpr std::size_t kMostRegisteredBytes = std::size_t{2} << 30;
+
+/// The parts of a segment that are each registered with a NIC as one.
 [[nodiscard]] inline std::vector<Segment> registrations_of(Segment segment) {
-  constexpr std::size_t kMostBytes = std::size_t{2} << 30;
   std::vector<Segment> parts;
-  for (std::size_t start = segment.offset; start < segment.end(); start += kMostBytes) {
-    parts.push_back({start, std::min(kMostBytes, segment.end() - start)});
+  for (std::size_t start = segment.offset; start < segment.end(); start += kMostRegisteredBytes) {
+    parts.push_back({start, std::min(kMostRegisteredBytes, segment.end() - start)});
   }
   return parts;
 }
@@ -106,6 +108,19 @@ template <class Word>
   }
   return parts;
 }
+
+/// One PE's memory in a window. Requests name it by offsets beyond the heap's span, which lie in
+/// their pages as its addresses do.
+struct WindowPlace {
+  Segment window;  ///< in whole pages, and the same on all PEs
+  Segment part;
+};
+
+struct WindowKeys {
+  Bytes for_peers;
+  /// If our own requests may take the memory as their local end: what they add to its addresses.
+  std::optional<std::uint64_t> shift;
+};
 
 /// RMA is a faster path that a transport could do without. It is tested second.
 enum class TrafficTest { messages, rma };
@@ -155,6 +170,19 @@ class Transport {
   virtual void register_buffer(const LocalBuffer& /*buffer*/) {}
   /// Undoes as much of that as has happened. No call may be using the buffer.
   virtual void unregister_buffer(const LocalBuffer& /*buffer*/) {}
+
+  // Only a network has these four, which come after publish().
+
+  /// Takes offsets for a window, in whole pages. PEs that make the same calls get the same ones.
+  [[nodiscard]] virtual std::optional<Segment> reserve_window(std::size_t /*bytes*/) { return {}; }
+  /// Opens our memory to peers, also if it is empty.
+  [[nodiscard]] virtual WindowKeys expose_window(WindowPlace /*place*/,
+                                                 const LocalBuffer& /*memory*/) {
+    return {};
+  }
+  virtual void attach_window(int /*pe*/, WindowPlace /*place*/, ByteView /*keys*/) {}
+  /// Undoes as much of those three as has happened. No later request reaches the memory.
+  virtual void withdraw_window(Segment /*window*/) noexcept {}
 
   /// Adds its part. The routes already name the transports of each PE.
   virtual void publish(Publication& to) = 0;

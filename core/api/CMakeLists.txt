@@ -3,7 +3,7 @@ add_library(warpshmem SHARED
   embedding_streams.cpp file_calls.cpp gpu_choice.cpp host_caller.cpp job_calls.cpp job_table.cpp
   life_cycle_calls.cpp memory_calls.cpp
   nvtx_range.cpp team_caller.cpp team_calls.cpp typed_calls.cpp typed_collectives.cpp
-  region_calls.cpp)
+  region_calls.cpp window_calls.cpp)
 add_library(warpshmem::warpshmem ALIAS warpshmem)
 target_link_libraries(warpshmem PUBLIC warpshmem_headers PRIVATE warpshmem_job warpshmem_team_storage)
 set_target_properties(warpshmem PROPERTIES

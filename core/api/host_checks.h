@@ -20,4 +20,12 @@ using HostChecks = ArgumentChecks<ThrowFault>;
   return {resources.host_state(), {resources.network()}};
 }
 
+/// For a state that the program's own headers have made, before the library fills it in.
+inline void require_own_layout(const DeviceState& state) {
+  if (state.layout_version == kDeviceLayoutVersion) return;
+  throw Error(Status::not_supported, "the program was compiled for layout ", state.layout_version,
+              " of warpshmem's state, but this library has layout ", kDeviceLayoutVersion,
+              "; recompile it against this library's headers");
+}
+
 }  // namespace warpshmem

@@ -4,6 +4,7 @@
 
 #include "core/api/boundary.h"
 #include "core/api/file_calls.h"
+#include "core/api/host_checks.h"
 #include "runtime/bootstrap/bootstrap.h"
 
 namespace warpshmem {
@@ -76,11 +77,7 @@ int warpshmem_job_parent_pe(warpshmem_job_t job, int pe) {
 int warpshmem_job_device_state(warpshmem_job_t job, void* state) {
   return or_code(on_no_job(__func__), [&] {
     DeviceState& filled = required(static_cast<DeviceState*>(state), "state");
-    if (filled.layout_version != kDeviceLayoutVersion) {
-      throw Error(Status::not_supported, "the program was compiled for layout ",
-                  filled.layout_version, " of warpshmem's state, but this library has layout ",
-                  kDeviceLayoutVersion, "; recompile it against this library's headers");
-    }
+    require_own_layout(filled);
     const std::shared_ptr<CreatedJob> found = find_job(job);
     found->require_running();
     Resources& resources = found->job().started();

@@ -30,7 +30,7 @@ endif()
 # Of the flags for CUDA files, only this one applies. Others could change the bits of a result.
 string(REGEX MATCH "--Ofast-compile=[a-z]+" haste "${CMAKE_CUDA_FLAGS}")
 
-foreach(name IN ITEMS collective_kernels kernels abortable_kernels)
+foreach(name IN ITEMS collective_kernels kernels abortable_kernels window_kernels)
   string(REPLACE abortable_ "" source ${name}.cu)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${name}.fatbin)
   list(APPEND images ${image})
@@ -50,7 +50,7 @@ endforeach()
 target_sources(warpshmem_backend PRIVATE
   gpu_copy_queue.cpp gpu_device_code.cpp gpu_device.cpp gpu_operations.cpp
   gpu_requests.cpp gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
-  team_order.cpp)
+  team_order.cpp gpu_ipc.cpp gpu_pages.cpp)
 set_source_files_properties(kernel_set.cpp PROPERTIES
   OBJECT_DEPENDS "${images}"
   COMPILE_DEFINITIONS WARPSHMEM_KERNEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")

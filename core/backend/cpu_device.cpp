@@ -7,6 +7,7 @@
 #include "runtime/heap/host_mapper.h"
 #include "runtime/topology/host.h"
 #include "warpshmem/api/caller.h"
+#include "warpshmem/api/window_caller.h"
 #include "warpshmem/transport/router.h"
 
 namespace warpshmem {
@@ -63,6 +64,14 @@ class CpuOperations final : public Operations {
     for (const MessageWork& work : works) {
       WorkRunner(HostThread{}, Router(state_), work.common, {}).messages(work);
     }
+  }
+  void move_pages(OptionalStream /*on_stream*/, const WindowState& window,
+                  const WindowPart& /*part*/, const PageTransfer& pages) override {
+    WindowTransfer(window.job, window.handle, pages).run(HostThread{});
+  }
+  void signal_window(OptionalStream /*on_stream*/, const WindowState& window,
+                     const WindowSignal& signal) override {
+    WindowTarget(window.job, window.handle, signal.pe).signal(signal);
   }
 
  private:

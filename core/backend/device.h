@@ -51,6 +51,12 @@ class Device {
       const void* /*address*/) const {
     return LocalBuffer::Memory::host;
   }
+  /// What another process of this node maps the buffer by; nothing if none can.
+  [[nodiscard]] virtual Bytes export_memory(const LocalBuffer& /*buffer*/) const { return {}; }
+  /// Throws if this process cannot.
+  [[nodiscard]] virtual GpuAccess::Allocation import_memory(ByteView /*exported*/) const {
+    throw Error(Status::not_supported, "this backend maps only heaps");
+  }
   /// Makes the buffer through which streams carry memory that the network cannot reach, if they
   /// need one. `register_buffer` tells whether the network reaches it.
   virtual void open_bounce_buffer(

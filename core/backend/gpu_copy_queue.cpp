@@ -59,6 +59,10 @@ class GpuCopyQueue final : public CopyQueue {
 
   void store(void* to, std::uint64_t bits, unsigned width) override {
     if (writes_words_ && width >= 4) return batch_write(to, bits, width);
+    store_by_copy(to, bits, width);
+  }
+
+  void store_by_copy(void* to, std::uint64_t bits, unsigned width) override {
     if (next_source_ == kSourceWords) {
       for (const std::uint64_t all = mark(); !reached(all);) {
       }

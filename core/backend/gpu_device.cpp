@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "core/backend/gpu_device_code.h"
+#include "core/backend/gpu_ipc.h"
 #include "core/backend/gpu_operations.h"
 #include "core/backend/gpu_transport_access.h"
 #include "core/backend/selection.h"
@@ -67,6 +68,13 @@ class GpuDevice final : public Device {
     if (is_managed(address)) return {};
     if (is_host_memory(address)) return LocalBuffer::Memory::host;
     return gpu_.holds(address) ? std::optional(LocalBuffer::Memory::program_gpu) : std::nullopt;
+  }
+
+  [[nodiscard]] Bytes export_memory(const LocalBuffer& buffer) const override {
+    return buffer.is_on_host() ? Bytes() : export_by_ipc(gpu_, buffer);
+  }
+  [[nodiscard]] GpuAccess::Allocation import_memory(ByteView exported) const override {
+    return import_by_ipc(gpu_, exported);
   }
 
   void open_bounce_buffer(const std::function<bool(const LocalBuffer&)>& register_buffer) override {

@@ -77,7 +77,8 @@ GpuOperations::GpuOperations(const GpuParts& parts, bool orders_graphs)
       sets_by_kernel_(heap_on_host_ &&
                       gpu_.attribute(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED) == 0),
       queued_(gpu_.context()),
-      requests_(parts, state_) {}
+      requests_(parts, state_),
+      pages_(parts) {}
 
 void GpuOperations::start(const DeviceState& state, const DeviceState& host_state) {
   state_ = state;
@@ -321,6 +322,24 @@ void GpuOperations::quiet(OptionalStream on_stream) {
     calls_waited_for_ = calls;
   }
   await_proxy();
+}
+
+// Kernels make the host's calls on windows too. Their requests take other rings than the host's.
+void GpuOperations::move_pages(OptionalStream on_stream, const WindowState& window,
+                               const WindowPart& part, const PageTransfer& pages) {
+  const StreamScope scope(gpu_, on_stream);
+  if (!on_stream) router_.drain();
+  pages_.move(stream_of(on_stream), window, part, pages);
+  finish(on_stream, Completion::blocking);
+}
+
+void GpuOperations::signal_window(OptionalStream on_stream, const WindowState& window,
+                                  const WindowSignal& signal) {
+  const StreamScope scope(gpu_, on_stream);
+  if (!on_stream) router_.drain();
+  kernels_.window_signal.launch(stream_of(on_stream), {}, window.job,
+                                {window.handle, signal, !on_stream});
+  finish(on_stream, Completion::blocking);
 }
 
 bool GpuOperations::can_use(const void* address) const {

@@ -9,6 +9,7 @@
 #include <atomic>
 #include <vector>
 
+#include "core/backend/gpu_pages.h"
 #include "core/backend/gpu_requests.h"
 #include "core/backend/queued_work.h"
 #include "core/backend/team_order.h"
@@ -46,11 +47,18 @@ class GpuOperations final : public Operations {
   void quiet(OptionalStream on_stream) override;
   void collective(OptionalStream on_stream, const CollectiveWork& work) override;
   void messages(OptionalStream on_stream, std::span<const MessageWork> works) override;
+  void move_pages(OptionalStream on_stream, const WindowState& window, const WindowPart& part,
+                  const PageTransfer& pages) override;
+  void signal_window(OptionalStream on_stream, const WindowState& window,
+                     const WindowSignal& signal) override;
   [[nodiscard]] bool can_use(const void* address) const override;
   void require_usable(const void* address) const override;
   void require_host_or_usable(const void* address) const override;
 
-  void use_bounce_buffer(BounceBuffer* buffer) { requests_.use_bounce_buffer(buffer); }
+  void use_bounce_buffer(BounceBuffer* buffer) {
+    requests_.use_bounce_buffer(buffer);
+    pages_.use_bounce_buffer(buffer);
+  }
   [[nodiscard]] bool has_captured_collectives() const { return has_captured_collectives_; }
 
  private:
@@ -82,6 +90,7 @@ class GpuOperations final : public Operations {
   DeviceState host_state_;
   Router router_{host_state_};  ///< chooses the host's routes as it does the kernels'
   GpuRequests requests_;
+  GpuPages pages_;
   // Asking the driver about an idle stream is not free, so a quiet does only if these differ.
   std::atomic<std::uint64_t> calls_left_queued_ = 0;
   std::atomic<std::uint64_t> calls_waited_for_ = 0;

@@ -14,6 +14,7 @@
 WARPSHMEM_EMBED(kernels)
 WARPSHMEM_EMBED(abortable_kernels)
 WARPSHMEM_EMBED(collective_kernels)
+WARPSHMEM_EMBED(window_kernels)
 
 namespace warpshmem {
 namespace {
@@ -75,6 +76,8 @@ KernelSet::KernelSet(const Gpu& gpu, bool are_abortable) {
       module_of_context(gpu, are_abortable ? warpshmem_abortable_kernels : warpshmem_kernels);
 #define WARPSHMEM_LOAD_KERNEL(name, Work) name.function = load_kernel(module, "warpshmem_" #name);
   WARPSHMEM_KERNELS(WARPSHMEM_LOAD_KERNEL)
+  module = module_of_context(gpu, warpshmem_window_kernels);
+  WARPSHMEM_WINDOW_KERNELS(WARPSHMEM_LOAD_KERNEL)
   module = module_of_context(gpu, warpshmem_collective_kernels);
   WARPSHMEM_COLLECTIVE_KERNELS(WARPSHMEM_LOAD_KERNEL)
 #define WARPSHMEM_LOAD_FLAT(name, Call)                 \

@@ -4,7 +4,7 @@
 #include "core/backend/bounce_pipeline.h"
 #include "core/collectives/work.h"
 #include "warpshmem/operations/wait.h"
-#include "warpshmem/state/state.h"
+#include "warpshmem/state/window.h"
 #include "warpshmem/transport/ibgda_wqe.h"
 
 namespace warpshmem {
@@ -65,6 +65,36 @@ struct AtomicWork {
 
 struct QuietWork {};
 
+/// A put or a get of a window.
+struct PagesWork {
+  static constexpr unsigned kMostCarried = 256;
+
+  WindowHandle window;
+  PageTransfer pages;
+  BounceBuffer* buffer;  ///< or null
+  /// Indices from host memory travel with the launch, in place of the lists of `pages`.
+  bool carries_window_pages;
+  bool carries_local_pages;
+  int32_t window_pages[kMostCarried];
+  int32_t local_pages[kMostCarried];
+
+  [[nodiscard]] WARPSHMEM_INLINE PageTransfer transfer() const {
+    PageTransfer whole = pages;
+    if (carries_window_pages) whole.window_pages = {window_pages, sizeof(int32_t)};
+    if (carries_local_pages) whole.local_pages = {local_pages, sizeof(int32_t)};
+    return whole;
+  }
+};
+
+/// What a warp copies of a mapped window at a time.
+constexpr size_t kPagePiece = size_t{4} << 10;
+
+struct WindowSignalWork {
+  WindowHandle window;
+  WindowSignal signal;
+  bool completes;  ///< before the kernel ends
+};
+
 }  // namespace warpshmem
 
 /// X(name, the type of its work). Each kernel takes its work and then the DeviceState, by value,
@@ -79,6 +109,9 @@ struct QuietWork {};
   X(atomic, AtomicWork)      \
   X(wait, WaitCondition)     \
   X(quiet, QuietWork)
+
+/// The same for window_kernels.cu.
+#define WARPSHMEM_WINDOW_KERNELS(X) X(pages, PagesWork) X(window_signal, WindowSignalWork)
 
 /// The same for collective_kernels.cu, which also has two kernels for each X(name, the type of the
 /// call) of a flat team: one by the LL protocol, and one for large calls.

@@ -9,6 +9,7 @@
 #include "core/collectives/work.h"
 #include "runtime/base/deadline.h"
 #include "warpshmem/operations/wait.h"
+#include "warpshmem/state/window.h"
 
 namespace warpshmem {
 
@@ -57,6 +58,11 @@ class Operations {
   virtual void quiet(OptionalStream on_stream) = 0;
   virtual void collective(OptionalStream on_stream, const CollectiveWork& work) = 0;
   virtual void messages(OptionalStream on_stream, std::span<const MessageWork> works) = 0;
+  /// `part` is the host's copy of the target's. Indices in GPU memory have not been checked.
+  virtual void move_pages(OptionalStream on_stream, const WindowState& window,
+                          const WindowPart& part, const PageTransfer& pages) = 0;
+  virtual void signal_window(OptionalStream on_stream, const WindowState& window,
+                             const WindowSignal& signal) = 0;
 
   /// Whether a collective can read and write the memory at `address`. The other two throw the
   /// reason if it cannot, and if the host cannot either.

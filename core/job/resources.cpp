@@ -98,6 +98,7 @@ void Resources::start(const HeapLayout& layout) {
     job_.teams.insert_predefined(job_.control, NVSHMEM_TEAM_SHARED, std::move(shared));
     for (const auto& [handle, members] : job_.teams.groups()) team_maker_->install(handle);
     publish_state(layout);
+    open_windows();
     monitor_ = monitor_device_errors(state_, *network_, job_.abort);
   });
 }
@@ -118,6 +119,14 @@ void Resources::open_local_buffers() {
   if (network_->is_in_use()) {
     device_->open_bounce_buffer(std::bind_front(&Network::register_buffer, network_.get()));
   }
+}
+
+void Resources::open_windows() {
+  const bool has_kernels = device_->device_code() != nullptr;
+  auto windows = std::make_unique<Windows>(job_.world, *device_, *network_,
+                                           has_kernels ? state_ : host_state_, host_state_);
+  const std::lock_guard lock(network_mutex_);
+  windows_ = std::move(windows);
 }
 
 /// The heap's limit is the least that any PE allows.
@@ -235,6 +244,7 @@ void Resources::publish_state(const HeapLayout& layout) {
 void Resources::halt_network() {
   const std::lock_guard lock(network_mutex_);
   if (network_) network_->halt();
+  if (windows_) windows_->halt();
 }
 
 void Resources::disconnect() {
@@ -246,7 +256,9 @@ void Resources::disconnect() {
   heap_.reset();
   std::unique_lock lock(network_mutex_);
   std::unique_ptr<Network> network = std::move(network_);
-  lock.unlock();  // its threads may be aborting the job
+  std::unique_ptr<Windows> windows = std::move(windows_);
+  lock.unlock();  // their threads may be aborting the job
+  windows.reset();
   network.reset();
   if (mappings_.use_count() == 1) mappings_->unmap_peers();
 }

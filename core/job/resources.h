@@ -8,6 +8,7 @@
 #include "core/backend/module_registry.h"
 #include "core/memory/local_buffers.h"
 #include "core/memory/symmetric_heap.h"
+#include "core/memory/windows.h"
 #include "core/monitor/device_error_monitor.h"
 #include "core/monitor/watchdog.h"
 #include "core/routing/peer_info.h"
@@ -57,6 +58,7 @@ class Resources {
   [[nodiscard]] SymmetricHeap& heap() { return *heap_; }
   [[nodiscard]] TeamMaker& team_maker() { return *team_maker_; }
   [[nodiscard]] LocalBuffers& local_buffers() { return *local_buffers_; }
+  [[nodiscard]] Windows& windows() { return *windows_; }
 
  private:
   HeapLayout open_processors();
@@ -67,6 +69,7 @@ class Resources {
   Undo open_heap(const HeapLayout& layout);
   void start(const HeapLayout& layout);
   void open_local_buffers();
+  void open_windows();
   void publish_state(const HeapLayout& layout);
   void leave_after_collective_error() noexcept;
   void abandon() noexcept;
@@ -87,6 +90,7 @@ class Resources {
   std::unique_ptr<SymmetricHeap> heap_;
   std::unique_ptr<TeamMaker> team_maker_;
   std::unique_ptr<LocalBuffers> local_buffers_;
+  std::unique_ptr<Windows> windows_;  ///< it has a network too
   std::jthread monitor_;
   std::unique_ptr<Watchdog> watchdog_;
   Undo modules_;

@@ -88,6 +88,17 @@ std::string describe_fault(const Fault& fault, const Network& network) {
     case DeviceError::bad_slice:
       return concat("in an alltoallv, the count or the offset for rank ", detail,
                     " is negative, or takes its slice past the rows of the buffer");
+    case DeviceError::stale_window:
+      return concat("a call to PE ", detail,
+                    " names a window that has been deregistered, or whose job has failed there");
+    case DeviceError::outside_window:
+      return concat("a call names bytes, a page or a signal that the window does not have on PE ",
+                    detail, "; a signal is an aligned word of 8 bytes that the GPU can reach");
+    case DeviceError::outside_buffer:
+      return concat("a transfer with the window on PE ", detail,
+                    " names a page that its local buffer does not have");
+    case DeviceError::bad_index_width:
+      return "the index_bytes of a list of pages must be 4 or 8";
     case DeviceError::dropped_transport:
       return concat(
           "the route to PE ", detail,

@@ -26,7 +26,7 @@ void Network::connect(OobGroup& world, Segment first) {
     add_ibgda(world, first, known);
   }
   // A job that those serve in full never loads libfabric, and has no proxy thread.
-  if (!known.map.is_complete()) add_proxy(world, first, known);
+  if (wants_proxy_ || !known.map.is_complete()) add_proxy(world, first, known);
   const ReachMap& map = known.map;
   const std::vector<Bytes> domains = world.allgather("init (routes)", [&] {
     require_routes(map);

@@ -23,6 +23,9 @@ class Network {
   /// Before connect(), on all PEs alike: only transports that a peer's death cannot block are used.
   void outlive_peers() { outlives_peers_ = true; }
 
+  /// Likewise: the proxy is started even if no route needs it.
+  void want_proxy() { wants_proxy_ = true; }
+
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);
   void attach(int pe, Segment segment, ByteView keys);
@@ -38,6 +41,12 @@ class Network {
   /// No call may be using it.
   void unregister_buffer(const LocalBuffer& buffer);
 
+  /// The proxy or IBGDA, which then reaches every PE, whatever the routes. All PEs have it or none.
+  [[nodiscard]] Transport* remote_transport() const {
+    return transports_.size() == 1 ? nullptr : transports_.back().get();
+  }
+  [[nodiscard]] const std::string& why_no_proxy() const { return why_no_proxy_; }
+  [[nodiscard]] const TransportContext& context() const { return context_; }
   [[nodiscard]] const Publication& publication() const { return publication_; }
   [[nodiscard]] const std::vector<PeerRoute>& routes() const { return publication_.routes; }
   [[nodiscard]] const std::vector<int>& nodes() const { return nodes_; }
@@ -77,6 +86,7 @@ class Network {
 
   TransportContext context_;
   bool outlives_peers_ = false;
+  bool wants_proxy_ = false;
   std::vector<std::unique_ptr<Transport>> transports_;
   std::string why_no_ibgda_;
   std::string why_no_proxy_;

@@ -11,6 +11,7 @@
 #include "warpshmem/api/jobs.h"
 #include "warpshmem/api/storage.h"
 #include "warpshmem/api/typed_collectives.h"
+#include "warpshmem/api/windows.h"
 
 WARPSHMEM_BEGIN_C
 

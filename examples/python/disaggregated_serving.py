@@ -2,7 +2,8 @@
 
     WARPSHMEM_BACKEND=cpu warpshmem-run -n 4 --keep-going python disaggregated_serving.py
 
-The pages start in ordinary NumPy arrays, and land in a symmetric cache.
+Each worker's cache is an ordinary NumPy array, of another size for each role. It is registered as a
+window in one job after the other, and keeps its pages throughout.
 """
 
 import os
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 import warpshmem as ws
 
 PREFILL, DECODE = 0, 1
-PAGE, CACHE_PAGES, PAGES_PER_REQUEST = 8192, 64, 4
+PAGE, PAGES_PER_REQUEST = 8192, 4
+CACHE_PAGES = {PREFILL: 16, DECODE: 64}
 REQUESTS, KILL_AT, JOIN_AT = 12, 4, 8
 TIMEOUT = 120
 
@@ -26,11 +28,10 @@ def prefill(request: int) -> NDArray[np.float32]:
     return np.random.default_rng(request).random((PAGES_PER_REQUEST, PAGE), np.float32)
 
 
-def page_table(request: int) -> list[int]:
-    return [
-        int(page)
-        for page in np.random.default_rng(request).permutation(CACHE_PAGES)[:PAGES_PER_REQUEST]
-    ]
+def page_table(role: int, request: int) -> NDArray[np.int64]:
+    """Stands for the allocator. A decode worker has room for every request."""
+    pages = np.random.default_rng(role).permutation(CACHE_PAGES[role])
+    return np.roll(pages, -request * PAGES_PER_REQUEST)[:PAGES_PER_REQUEST]
 
 
 def gather(job: ws.Job, value: int) -> list[int]:
@@ -42,27 +43,36 @@ def gather(job: ws.Job, value: int) -> list[int]:
 class Worker:
     def __init__(self, role: int, done: int) -> None:
         self.role, self.done = role, done  # it has seen `done` requests to their end
+        self.cache = np.zeros((CACHE_PAGES[role], PAGE), np.float32)
+        self.received: set[int] = set()
+
+    def decode(self, request: int) -> None:
+        """Stands for the model too. It reads the pages that came in earlier jobs as well."""
+        self.received.add(request)
+        for running in self.received:
+            assert np.array_equal(self.cache[page_table(DECODE, running)], prefill(running))
 
     def serve(self, job: ws.Job, until: int, dies_at: int | None) -> None:
         roles = gather(job, self.role)
         senders, receivers = (
             [pe for pe, r in enumerate(roles) if r == role] for role in (PREFILL, DECODE)
         )
-        cache = np.asarray(job.empty((CACHE_PAGES, PAGE), np.float32))
-        arrived = job.zeros(1, np.int64)
+        # Both windows end with the job.
+        caches = job.register(self.cache)
+        arrived = job.register(np.zeros(1, np.uint64) if self.role == DECODE else None)
         # A request that any PE has not seen end is served again.
         for request in range(min(gather(job, self.done)), until):
             sender, receiver = senders[request % len(senders)], receivers[request % len(receivers)]
             if request == dies_at:
                 os.kill(os.getpid(), signal.SIGKILL)
             if job.my_pe() == sender:
-                for index, page in zip(page_table(request), prefill(request), strict=True):
-                    job.put(cache[index], page, receiver)
-                job.quiet()
-                job.signal_op(arrived, request + 1, receiver)
+                own_pages = page_table(PREFILL, request)
+                self.cache[own_pages] = prefill(request)
+                caches.put_pages(self.cache, receiver, page_table(DECODE, request), own_pages)
+                arrived.signal(request + 1, receiver)
             elif job.my_pe() == receiver:
-                job.wait_until(arrived, "==", request + 1)
-                assert np.array_equal(cache[page_table(request)], prefill(request))
+                arrived.wait_until("==", request + 1)
+                self.decode(request)
                 print(f"request {request} decoded, in a job of {job.n_pes()}", flush=True)
             job.barrier()
             self.done = request + 1

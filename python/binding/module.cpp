@@ -11,6 +11,7 @@
 #include "python/binding/span.h"
 #include "python/binding/streams.h"
 #include "python/binding/transfers.h"
+#include "python/binding/windows.h"
 #include "warpshmem.h"
 #include "warpshmem/api/embedding.h"
 
@@ -174,6 +175,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_jobs(module);
   bind_memory(module);
   bind_transfers(module);
+  bind_windows(module);
   bind_point_to_point(module);
   bind_teams(module);
   bind_collectives(module);

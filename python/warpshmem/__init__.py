@@ -44,6 +44,7 @@ from ._remote import (
     wait_until,
 )
 from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, Team
+from ._windows import Window, register
 
 __version__ = _core.VERSION
 
@@ -58,4 +59,5 @@ __all__ = [
     "put_signal", "quiet", "raw_module", "recv", "reduce", "reduce_rmsnorm", "reduce_scatter",
     "route", "save", "scatter", "send", "send_recv", "signal_op", "sync", "synchronize", "test",
     "tofile", "unique_id", "wait_until", "zeros",
+    "Window", "register",
 ]  # fmt: skip

@@ -15,6 +15,7 @@ from . import _alltoallv, _arrays, _collectives, _core, _files, _job, _messages,
 from ._errors import Error
 from ._joining import ordinal_of, plan_for, watch_interrupts
 from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, Team
+from ._windows import register, release_arrays
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -167,6 +168,7 @@ class Job:
                 state.lease.leave_to_views()
             _core.job_close(state.handle)
             state.held.release_all()
+            release_arrays(state)
 
     backend = _method(_job.backend)
     device = _method(_job.device)
@@ -176,6 +178,7 @@ class Job:
     zeros = _method(_arrays.zeros)
     free = _method(_arrays.free)
     peer_view = _method(_arrays.peer_view)
+    register = _method(register)
 
     put = _method(_remote.put)
     get = _method(_remote.get)

@@ -12,6 +12,7 @@ from ._errors import Error, integer
 from ._joining import CURRENT_DEVICE, ordinal_of, plan_for, watch_interrupts
 from ._members import Members
 from ._teams import TEAM_NODE, TEAM_SHARED, TEAM_WORLD, enrol
+from ._windows import release_arrays
 
 
 def unique_id() -> bytes:
@@ -118,6 +119,7 @@ def finalize() -> None:
         job.lease.leave_to_views()
         _core.finalize()
         job.held.release_all()
+        release_arrays(job)
 
 
 def global_exit(status: int) -> NoReturn:

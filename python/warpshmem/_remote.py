@@ -17,8 +17,8 @@ AtomicOp = Literal["set", "add", "and", "or", "xor"]
 Comparison = Literal["==", "!=", ">", "<=", "<", ">="]
 
 # The values of NVSHMEM_SIGNAL_*, NVSHMEM_CMP_* and WARPSHMEM_ATOMIC_*.
-_SIGNAL_OPS = {"set": 9, "add": 10}
-_COMPARISONS = {"==": 0, "!=": 1, ">": 2, "<=": 3, "<": 4, ">=": 5}
+SIGNAL_OPS = {"set": 9, "add": 10}
+COMPARISONS = {"==": 0, "!=": 1, ">": 2, "<=": 3, "<": 4, ">=": 5}
 _MIRRORED = {0: 0, 1: 1, 2: 4, 3: 5, 4: 2, 5: 3}  # for both sides negated
 _READ, _COMPARE_SWAP, _ADD_FLOAT = 0, 2, 4
 
@@ -121,7 +121,7 @@ def put_signal(
     to, origin = symmetric(job, dest, "dest"), local(job, source, "source", may_be_lazy=True)
     require_alike(to, origin)
     flag = _word(job, signal, "signal", _SIGNALS)
-    bits, update = to_bits(value, flag.dtype, "value"), choose(_SIGNAL_OPS, op, "op")
+    bits, update = to_bits(value, flag.dtype, "value"), choose(SIGNAL_OPS, op, "op")
     peer, streams = job.peer(pe), streams_of(job, stream, dest, source, signal)
 
     def send(values: Span) -> int:
@@ -136,14 +136,14 @@ def signal_op(
     """Set or add to the 64-bit `signal` on `pe`. It vouches for no earlier put."""
     job = current()
     flag = _word(job, signal, "signal", _SIGNALS)
-    bits, update = to_bits(value, flag.dtype, "value"), choose(_SIGNAL_OPS, op, "op")
+    bits, update = to_bits(value, flag.dtype, "value"), choose(SIGNAL_OPS, op, "op")
     _core.signal_op(flag, bits, update, job.peer(pe), streams_of(job, stream, signal))
 
 
 def _evaluate(verb: str, words: ArrayLike, comparison: str, value: int, *streams: Streams) -> Any:  # noqa: ANN401
     span = _typed(current(), words, "words", _WAITABLE, reads=True)
     function: Callable[..., Any] = getattr(_core, f"{verb}_{name_of(span.dtype)}")
-    test = choose(_COMPARISONS, comparison, "comparison")
+    test = choose(COMPARISONS, comparison, "comparison")
     value = fitted(value, span.dtype, "value")
     if span.lazy:
         test, value = _MIRRORED[test], fitted(-value, span.dtype, "the negative of value")

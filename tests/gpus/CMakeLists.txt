@@ -4,7 +4,7 @@ if(NOT WARPSHMEM_CUDA OR WARPSHMEM_SANITIZE)
 endif()
 
 add_library(gpus_fake_driver MODULE
-  fake_driver.cpp fake_driver_defaults.cpp fake_memory.cpp fake_streams.cpp)
+  fake_driver.cpp fake_driver_defaults.cpp fake_memory.cpp fake_streams.cpp fake_windows.cpp)
 target_include_directories(gpus_fake_driver PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(gpus_fake_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gpus_fake_driver PRIVATE warpshmem_plain_headers)

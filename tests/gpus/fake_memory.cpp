@@ -132,7 +132,7 @@ CUresult cuMemFree(CUdeviceptr start) {
 }
 CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr start) {
   const std::optional<Range> range = mappings.find(start);
-  if (!range || range->start != start) return CUDA_ERROR_INVALID_VALUE;
+  if (!range || range->start != start || range->is_vmm) return CUDA_ERROR_INVALID_VALUE;
   const IpcHandle contents = {getpid(), *range};
   static_assert(sizeof contents <= sizeof *handle);
   std::memcpy(handle, &contents, sizeof contents);

@@ -1,6 +1,6 @@
 // The fake driver's streams, which do their work at once. Its kernels are the library's copy,
-// strided put, add and swap over P2P, the barrier of one PE, and one of the program's, which does
-// nothing.
+// strided put, add and swap over P2P, the barrier of one PE, those of windows, and one of the
+// program's, which does nothing.
 //
 // An overlapped launch shows the stores of the kernel before only to its own GPU, so a launch that
 // could pass those on the way to a peer is refused.
@@ -15,6 +15,7 @@
 
 #include "core/backend/kernel_table.h"
 #include "tests/gpus/fake_machine.h"
+#include "tests/gpus/fake_windows.h"
 #include "warpshmem/operations/strided.h"
 #include "warpshmem/primitives/memory.h"
 
@@ -220,6 +221,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   } else if (function->name == "warpshmem_strided") {
     if (overlaps) return CUDA_ERROR_ILLEGAL_STATE;
     run(state, *static_cast<const StridedWork*>(arguments[0]));
+  } else if (function->name == "warpshmem_pages") {
+    run_kernel(state, *static_cast<const PagesWork*>(arguments[0]));
+  } else if (function->name == "warpshmem_window_signal") {
+    run_kernel(state, *static_cast<const WindowSignalWork*>(arguments[0]));
   } else if (function->name == "warpshmem_sync" && state.n_pes == 1) {
     if (std::max<int>(stream->follows_barriers, barriers_awaited) != barriers_launched) {
       return CUDA_ERROR_ILLEGAL_STATE;

@@ -242,5 +242,18 @@ class AnotherGpu(GpusTest):
         self.assert_ends("GPU that was current at init", "foreign-stream", on(0))
 
 
+class Windows(GpusTest):
+    def test_each_kind_of_memory_takes_the_route_that_reaches_it(self) -> None:
+        for link, routes in ("", "p2p p2p proxy proxy"), ("none", "proxy proxy proxy proxy"):
+            with self.subTest(link):
+                for log in self.job("windows", on(0, 1), FAKE_LINK=link):
+                    self.assertIn(f"window routes: {routes}", log)
+                    self.assertIn("managed memory or another GPU's", log)
+
+    def test_signals_take_the_proxy_where_the_link_has_no_atomics(self) -> None:
+        for log in self.job("windows", on(0, 1), FAKE_LINK="no-atomics"):
+            self.assertIn("window routes: p2p p2p proxy proxy", log)
+
+
 if __name__ == "__main__":
     unittest.main()

@@ -6,8 +6,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <numeric>
 #include <source_location>
 #include <string>
+#include <vector>
 
 #include "runtime/cuda/gpu.h"
 #include "tests/gpus/fake_machine.h"
@@ -295,6 +297,79 @@ void stream_put(std::uint64_t* words, std::uint64_t* buffer, CUstream stream) {
   nvshmemx_uint64_put_on_stream(words, buffer, 1, next_pe(), stream);
 }
 
+/// GPU memory that CUDA IPC cannot share, as that of PyTorch's expandable segments.
+char* new_vmm_buffer() {
+  CUmemAllocationProp properties{};
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, Gpu::current().device()};
+  CUmemGenericAllocationHandle handle = 0;
+  CUdeviceptr buffer = 0;
+  const CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  check(driver().cuMemCreate(&handle, kPage, &properties, 0), "allocating");
+  check(driver().cuMemAddressReserve(&buffer, kPage, kPage, 0, 0), "reserving");
+  check(driver().cuMemMap(buffer, kPage, 0, handle, 0), "mapping");
+  check(driver().cuMemSetAccess(buffer, kPage, &access, 1), "giving access");
+  return from_device(buffer);
+}
+
+void copy(void* to, const void* from, std::size_t bytes) {
+  check(driver().cuMemcpyAsync(to_device(to), to_device(from), bytes, nullptr), "copying");
+}
+
+/// Each PE sends more pages than one launch carries to the next, by every kind of list and buffer.
+void pages_through(char* memory) {
+  constexpr std::size_t kCount = 300;
+  constexpr std::size_t kPageWords = 128;
+  constexpr std::size_t kBytes = kCount * kPageWords * 8;
+  warpshmem_window_t window = WARPSHMEM_WINDOW_INVALID;
+  const std::uint64_t zero = 0;
+  copy(memory + kBytes, &zero, sizeof zero);
+  require(warpshmem_window_register(memory, kBytes + 8, &window) == 0);
+  std::printf("%s ", warpshmem_window_route(window, next_pe()));
+  std::vector<std::int64_t> reversed(kCount);
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  std::uint64_t* const on_gpu = new_buffer();
+  void* const list_on_gpu = on_gpu + kBytes / 8;
+  copy(list_on_gpu, reversed.data(), kCount * 8);
+  std::vector<std::uint64_t> sent(kBytes / 8);
+  std::uint64_t round = 0;
+  for (void* const list : {static_cast<void*>(reversed.data()), list_on_gpu}) {
+    for (std::uint64_t* const source : {sent.data(), on_gpu}) {
+      std::iota(sent.begin(), sent.end(), ++round << 32);
+      copy(on_gpu, sent.data(), kBytes);
+      const warpshmem_pages_t pages = {kPageWords * 8, kCount, list, nullptr, 8};
+      require(warpshmem_window_put_pages(window, 0, source, kBytes, &pages, next_pe()) == 0);
+      require(warpshmem_window_signal(window, kBytes, 1, NVSHMEM_SIGNAL_ADD, next_pe()) == 0);
+      require(!is_wait_due());
+      require(warpshmem_window_wait_until(window, kBytes, NVSHMEM_CMP_EQ, round) == 0);
+      std::vector<std::uint64_t> seen(sent.size());
+      copy(seen.data(), memory, kBytes);
+      for (std::size_t i = 0; i < seen.size(); ++i) {
+        require(seen[i] == sent[(kCount - 1 - i / kPageWords) * kPageWords + i % kPageWords]);
+      }
+      std::vector<std::uint64_t> back(sent.size());
+      require(warpshmem_window_get(window, 0, back.data(), kBytes, next_pe()) == 0 && back == seen);
+      require(warpshmem_window_get_pages(window, 0, back.data(), kBytes, &pages, next_pe()) == 0);
+      require(back == sent);
+      barrier();
+    }
+  }
+  require(warpshmem_window_deregister(window) == 0);
+}
+
+/// Prints the route of each kind of memory.
+void windows() {
+  std::printf("window routes: ");
+  auto* const allocation = reinterpret_cast<char*>(new_buffer());
+  pages_through(allocation + 512);
+  check(driver().cuMemFree(to_device(allocation)), "freeing");  // no peer may have it open
+  pages_through(static_cast<char*>(nvshmem_malloc(kPage)));
+  pages_through(new_vmm_buffer());
+  pages_through(std::vector<char>(kPage).data());
+  change_gpu();
+  warpshmem_window_t window = WARPSHMEM_WINDOW_INVALID;
+  require(warpshmem_window_register(new_buffer(), kPage, &window) != 0);
+}
+
 void foreign_stream() {
   change_gpu();
   nvshmemx_signal_op_on_stream(new_words(1), 1, NVSHMEM_SIGNAL_ADD, next_pe(), new_stream());
@@ -311,6 +386,7 @@ int main(int /*argc*/, char** argv) {
       {"completion", completion},
       {"barriers", barriers_on_several_streams},
       {"freed-under-work", freed_under_work},
+      {"windows", windows},
       {"reset", reset},
       {"call-after-reset", call_after_reset},
       {"original-handles", original_handles},

@@ -54,6 +54,7 @@ std::set<std::string> operations_that_move_data(int pes) {
                                  "fcollect", "alltoall",   "reduce",    "reducescatter"};
   names.insert({"ordinary-put", "ordinary-get", "random-put", "random-p", "put-signal"});
   names.insert({"file-read", "file-save", "file-team-read"});
+  names.insert({"window-put", "window-pages", "heap-window-put", "heap-window-pages"});
   if (pes > 1) names.insert("ping-pong");
   return names;
 }

@@ -12,7 +12,7 @@ set(over_proxy ${on_cpu} NVSHMEM_DISABLE_P2P=1)
 set(over_ibgda ${over_proxy} WARPSHMEM_REQUIRE_IBGDA=1
   ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/with-nic-model)
 
-add_executable(recovery_test api_test.cpp device_job_test.cpp thread_test.cpp)
+add_executable(recovery_test api_test.cpp device_job_test.cpp thread_test.cpp window_test.cpp)
 target_link_libraries(recovery_test PRIVATE recovery_workload GTest::gmock GTest::gtest_main)
 foreach(target IN ITEMS recovery_workload seeded_kills recovery_test)
   target_compile_options(${target} PRIVATE -O0)
@@ -20,9 +20,9 @@ foreach(target IN ITEMS recovery_workload seeded_kills recovery_test)
 endforeach()
 add_test(NAME recovery_calls COMMAND ${on_cpu} $<TARGET_FILE:recovery_test>)
 add_test(NAME recovery.calls_over_proxy COMMAND ${over_proxy} $<TARGET_FILE:recovery_test>
-  --gtest_filter=Threads.*:DeviceJobs.*:Jobs.Overlap*)
+  --gtest_filter=Threads.*:DeviceJobs.*:Jobs.Overlap*:Windows.*)
 add_test(NAME recovery.calls_over_ibgda COMMAND ${over_ibgda} $<TARGET_FILE:recovery_test>
-  --gtest_filter=Threads.*:DeviceJobs.*:Jobs.Overlap*)
+  --gtest_filter=Threads.*:DeviceJobs.*:Jobs.Overlap*:Windows.*)
 set_tests_properties(recovery_calls PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
 set_tests_properties(recovery.calls_over_proxy recovery.calls_over_ibgda PROPERTIES TIMEOUT 300)
 
@@ -50,4 +50,8 @@ if(WARPSHMEM_CUDA)
     $<TARGET_FILE:warpshmem-run> -n 3 --no-mps --keep-going $<TARGET_FILE:recovery_kernel_pe>)
   set_tests_properties(recovery.kernels PROPERTIES
     LABELS gpu RESOURCE_LOCK gpu SKIP_REGULAR_EXPRESSION "skipped" TIMEOUT 120)
+
+  # Only scripts/gpu-check runs it, so it is built on request.
+  add_executable(window_gpu_pe EXCLUDE_FROM_ALL window_pe.cu)
+  target_link_libraries(window_gpu_pe PRIVATE warpshmem)
 endif()

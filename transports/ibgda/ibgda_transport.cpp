@@ -64,6 +64,8 @@ class IbgdaTransport final : public Transport {
     sets_.emplace_back(plan);
     const Segment window = ibgda::buffer_window(context.heap_span);
     window_.add(window.offset, window.bytes);
+    const Segment for_windows = ibgda::window_offsets(context.heap_span);
+    window_offsets_.add(for_windows.offset, for_windows.bytes);
   }
 
   [[nodiscard]] TransportId id() const override { return TransportId::ibgda; }
@@ -186,6 +188,42 @@ class IbgdaTransport final : public Transport {
     }
   }
 
+  std::optional<Segment> reserve_window(std::size_t bytes) override {
+    const std::optional<std::size_t> offset = window_offsets_.allocate(bytes, kHeapPage);
+    return offset ? std::optional(Segment{*offset, bytes}) : std::nullopt;
+  }
+
+  /// A chunk that only peers' memory reaches into has no local key.
+  WindowKeys expose_window(WindowPlace place, const LocalBuffer& memory) override {
+    const std::vector<LocalBuffer> own =
+        memory.bytes == 0 ? std::vector<LocalBuffer>() : registrations_of(memory);
+    WireWriter writer;
+    for (std::size_t index = 0; const Segment chunk : registrations_of(place.window)) {
+      Keys local(nics_.size());
+      for (std::size_t rail = 0; index < own.size() && rail < nics_.size(); ++rail) {
+        const ibgda::Range range = {own[index].start, own[index].bytes,
+                                    memory.is_on_host() ? nullptr : context_.gpu};
+        const ibgda::MemoryRegion& region = regions_[chunk.offset].emplace_back(
+            nics_[rail].register_payload(range, std::max(chunk.offset, place.part.offset), true));
+        local[rail] = big_endian(region->lkey);
+        writer.put(big_endian(region->rkey));
+      }
+      for (QueueSet& set : sets_) set.keys().add(chunk, of_rails(set, local));
+      ++index;
+    }
+    return {writer.take(),
+            address_bits(context_.heap.base()) + place.part.offset - address_bits(memory.start)};
+  }
+
+  void attach_window(int pe, WindowPlace place, ByteView keys) override {
+    attach(pe, {place.window.offset, place.part.end() - place.window.offset}, keys);
+  }
+
+  void withdraw_window(Segment window) noexcept override {
+    withdraw(window);
+    window_offsets_.free(window.offset);
+  }
+
   void publish(Publication& to) override {
     to.state.ibgda = sets_.front().queues();
     to.host_ibgda = sets_.back().queues();
@@ -235,6 +273,7 @@ class IbgdaTransport final : public Transport {
   std::list<QueueSet> sets_;  // the kernels', if there is a GPU, and then the host's
   OffsetAllocator window_{kHeapPage};
   std::map<const char*, Segment> buffers_;  // the pages of each in the window
+  OffsetAllocator window_offsets_{kHeapPage};
   Segment first_;
   std::map<int, Keys> first_keys_;  // until the self-test has run
   std::size_t trials_ = 0;

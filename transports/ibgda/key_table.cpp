@@ -17,7 +17,7 @@ KeyTable::KeyTable(Initiator initiator, std::size_t heap_span, std::size_t pes, 
       rails_(rails),
       row_keys_((pes + 1) * rails),
       pages_(
-          sizeof(BufferTable) + buffer_window(heap_span).end() / kHeapPage * sizeof(std::uint64_t),
+          sizeof(BufferTable) + window_offsets(heap_span).end() / kHeapPage * sizeof(std::uint64_t),
           initiator),
       buffers_(*reinterpret_cast<const BufferTable*>(pages_.data()),
                pages_.is_on_gpu() ? std::bind_front(&KernelAccess::write, initiator.kernels)

@@ -20,6 +20,11 @@ using Keys = std::vector<std::uint32_t>;
   return {round_up(heap_span, kHeapPage), std::size_t{256} << 30};
 }
 
+/// Those that follow, for windows. Their entries take 2 MiB.
+[[nodiscard]] inline Segment window_offsets(std::size_t heap_span) {
+  return {buffer_window(heap_span).end(), std::size_t{512} << 30};
+}
+
 class KeyTable {
  public:
   KeyTable(Initiator initiator, std::size_t heap_span, std::size_t pes, std::size_t rails);

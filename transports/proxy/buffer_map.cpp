@@ -21,12 +21,12 @@ std::optional<LocalBuffer::Memory> BufferMap::memory_at(const char* address) con
   return entry == nullptr ? std::nullopt : std::optional(entry->part.memory);
 }
 
-std::optional<HeapMap::Stretch<void*>> BufferMap::descriptor(std::size_t rail,
+std::optional<Stretch<void*>> BufferMap::descriptor(std::size_t rail,
                                                              const char* address) const {
   const Entry* const entry = find(address);
   if (entry == nullptr || entry->regions.empty()) return std::nullopt;
   const auto inset = static_cast<std::size_t>(address - entry->part.start);
-  return HeapMap::Stretch<void*>{entry->regions[rail].descriptor, entry->part.bytes - inset};
+  return Stretch<void*>{entry->regions[rail].descriptor, entry->part.bytes - inset};
 }
 
 }  // namespace warpshmem::proxy

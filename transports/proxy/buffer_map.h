@@ -15,7 +15,7 @@ class BufferMap {
   void remove(const LocalBuffer& buffer);
 
   [[nodiscard]] std::optional<LocalBuffer::Memory> memory_at(const char* address) const;
-  [[nodiscard]] std::optional<HeapMap::Stretch<void*>> descriptor(std::size_t rail,
+  [[nodiscard]] std::optional<Stretch<void*>> descriptor(std::size_t rail,
                                                                   const char* address) const;
 
  private:

@@ -53,6 +53,7 @@ std::optional<DirectPath::Piece> DirectPath::plan_on(std::size_t rail, int pe, s
   const Endpoint& any = rails_.first();
   auto own = heap_.descriptor(rail, heap_.offset_of(local.address));
   if (!own) own = buffers_.descriptor(rail, local.address);
+  if (!own) own = heap_.windows().descriptor(rail, local.address);
   if (!own && local.on_host && !any.needs_local_descriptors()) own = {nullptr, bytes};
   if (!own) return std::nullopt;
   bytes = std::min({bytes, remote->bytes, own->bytes, any.largest_transfer(),

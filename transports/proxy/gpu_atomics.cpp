@@ -15,12 +15,12 @@ bool is_set(const Record& record) {
 
 }  // namespace
 
-GpuAtomics::GpuAtomics(Location heap, Mover& mover, GpuAccess* gpu, Done done)
+GpuAtomics::GpuAtomics(const HeapMap& heap, Mover& mover, GpuAccess* gpu, Done done)
     : heap_(heap), mover_(mover), done_(std::move(done)), copies_(kMostCells * kCellBytes, gpu) {}
 
 void GpuAtomics::add(int pe, const Record& record) {
   if (waiting_.empty() && is_set(record)) {
-    mover_.store(heap_ + record.offset, record.word(0), record.width);
+    mover_.store(heap_.at(record.offset), record.word(0), record.width);
     return done_(pe, record, 0);
   }
   waiting_.push_back({pe, record});
@@ -47,7 +47,7 @@ void GpuAtomics::start_batch() {
   mover_.order();
   for (std::byte* next = copies_.data(); auto& [cell, copy] : copy_of_cell_) {
     copy = std::exchange(next, next + kCellBytes);
-    mover_.read(copy, heap_ + cell, kCellBytes);
+    mover_.read(copy, heap_.at(cell), kCellBytes);
   }
   copied_ = mover_.mark();
 }
@@ -70,7 +70,7 @@ void GpuAtomics::end_batch() {
       must_store |= is_set(record) || PlainAccess::load(word, first.width) != values_before.back();
     }
     if (must_store) {
-      mover_.store(heap_ + first.offset, PlainAccess::load(word, first.width), first.width);
+      mover_.store(heap_.at(first.offset), PlainAccess::load(word, first.width), first.width);
     }
     const auto counted = atomics_by_cell_.find(cell_of(first.offset));
     counted->second -= values_before.size();

@@ -9,7 +9,7 @@
 
 #include "transports/host_pages.h"
 #include "transports/proxy/frame.h"
-#include "transports/proxy/mover.h"
+#include "transports/proxy/heap_map.h"
 
 namespace warpshmem::proxy {
 
@@ -18,7 +18,7 @@ class GpuAtomics {
   /// Gets the value before, once the store of the result has been given to the mover.
   using Done = std::function<void(int pe, const Record& record, std::uint64_t before)>;
 
-  GpuAtomics(Location heap, Mover& mover, GpuAccess* gpu, Done done);
+  GpuAtomics(const HeapMap& heap, Mover& mover, GpuAccess* gpu, Done done);
 
   /// The atomic follows all that the mover has been given, and all earlier atomics. Its record's
   /// payload must last until it is done, which may be at once.
@@ -39,7 +39,7 @@ class GpuAtomics {
   void start_batch();
   void end_batch();
 
-  Location heap_;
+  const HeapMap& heap_;
   Mover& mover_;
   Done done_;
   HostPages copies_;

@@ -73,16 +73,16 @@ void Mover::submit_batch() {
   batch_.clear();
 }
 
-void Mover::copy(bool writes, void* to, const void* from, std::size_t bytes) {
+void Mover::copy(bool writes, void* to, const void* from, std::size_t bytes, bool may_join) {
   if (writes != batch_writes_ || batch_.size() == kLargestBatch) submit_batch();
   batch_writes_ = writes;
-  if (batch_.empty() || !extend(batch_.back(), to, from, bytes))
+  if (batch_.empty() || !may_join || !extend(batch_.back(), to, from, bytes))
     batch_.push_back({to, from, bytes});
 }
 
 void Mover::read(std::byte* buffer, Location from, std::size_t bytes) {
   if (!from.on_host) {
-    copy(false, buffer, from.address, bytes);
+    copy(false, buffer, from.address, bytes, !from.is_foreign);
   } else if (const unsigned width = first_word(from.address, bytes); width == bytes) {
     PlainAccess::store(buffer, load_acquire(from.address, width), width);
   } else {
@@ -94,12 +94,12 @@ void Mover::write(Location to, const std::byte* buffer, std::size_t bytes) {
   if (to.on_host) {
     std::memcpy(to.address, buffer, bytes);
   } else {
-    copy(true, to.address, buffer, bytes);
+    copy(true, to.address, buffer, bytes, !to.is_foreign);
   }
 }
 
 void Mover::write_words(Location to, const std::byte* buffer, std::size_t bytes) {
-  const bool suits_stores = stores_ < kMostStores && bytes <= kMostBytesByStores &&
+  const bool suits_stores = !to.is_foreign && stores_ < kMostStores && bytes <= kMostBytesByStores &&
                             (address_bits(to.address) | bytes) % 4 == 0;
   if (!to.on_host && !suits_stores) return write(to, buffer, bytes);
   for (std::size_t done = 0; done < bytes;) {
@@ -115,7 +115,8 @@ void Mover::store(Location to, std::uint64_t bits, unsigned width) {
   } else {
     submit_batch();
     ++stores_;
-    queue().store(to.address, bits, width);
+    to.is_foreign ? queue().store_by_copy(to.address, bits, width)
+                  : queue().store(to.address, bits, width);
   }
 }
 

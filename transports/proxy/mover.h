@@ -34,8 +34,12 @@ class Mark {
 struct Location {
   char* address = nullptr;
   bool on_host = true;
+  /// GPU memory of the program's context. Only copies reach it, and none may span two allocations.
+  bool is_foreign = false;
 
-  [[nodiscard]] Location operator+(std::size_t bytes) const { return {address + bytes, on_host}; }
+  [[nodiscard]] Location operator+(std::size_t bytes) const {
+    return {address + bytes, on_host, is_foreign};
+  }
 };
 
 class Mover {
@@ -58,7 +62,7 @@ class Mover {
 
  private:
   CopyQueue& queue();
-  void copy(bool writes, void* to, const void* from, std::size_t bytes);
+  void copy(bool writes, void* to, const void* from, std::size_t bytes, bool may_join);
   [[nodiscard]] bool batch_overlaps();
   void submit_batch();
 

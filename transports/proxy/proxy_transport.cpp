@@ -212,6 +212,27 @@ class ProxyTransport final : public Transport {
     service_.unregister_buffer(buffer);
   }
 
+  std::optional<Segment> reserve_window(std::size_t bytes) override {
+    const auto paused = pause_thread();
+    return service_.reserve_window(bytes);
+  }
+
+  WindowKeys expose_window(WindowPlace place, const LocalBuffer& memory) override {
+    const auto paused = pause_thread();
+    require_unhalted();
+    return service_.expose_window(place, memory);
+  }
+
+  void attach_window(int pe, WindowPlace place, ByteView keys) override {
+    const auto paused = pause_thread();
+    service_.attach_window(pe, place, keys);
+  }
+
+  void withdraw_window(Segment window) noexcept override {
+    const auto paused = pause_thread();
+    service_.withdraw_window(window);
+  }
+
   void publish(Publication& to) override {
     const auto paused = pause_thread();
     if (has_failed_) throw Error(*failure_);

@@ -43,7 +43,13 @@ std::uint64_t extent_of(const Request& request) {
 void Requester::take(const Request& request, Claim claim) {
   if (request.kind == Request::Kind::fence) ++fences_;
   if (extent_of(request) == 0) return claim.release(Hold::local);
-  if (!parts_.heap.contains(request.offset, extent_of(request))) {
+  if (WindowMap::has_offset(request.offset)) {
+    if (!parts_.heap.windows().peer_has(request.pe, request.offset, extent_of(request))) {
+      throw Error(Status::invalid_value, "the ", extent_of(request),
+                  " bytes that a call names on PE ", request.pe,
+                  " are outside its window, or that has been deregistered");
+    }
+  } else if (!parts_.heap.contains(request.offset, extent_of(request))) {
     throw Error(Status::invalid_value, "the ", extent_of(request), " bytes at 0x", std::hex,
                 address_bits(parts_.heap.at(0).address) + request.offset, std::dec,
                 " that a call names on PE ", request.pe, " are outside the symmetric heap");
@@ -65,6 +71,7 @@ Location Requester::local_side(const Request& request) const {
   auto* const address = reinterpret_cast<char*>(request.words.low);
   const std::uint64_t offset = parts_.heap.offset_of(address);
   if (parts_.heap.contains(offset, request.words.high)) return parts_.heap.at(offset);
+  if (const auto in_window = parts_.heap.windows().location_of(address)) return *in_window;
   const auto memory = parts_.buffers.memory_at(address);
   return {address, memory ? memory == LocalBuffer::Memory::host : request.local_on_host};
 }
@@ -75,7 +82,8 @@ std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request)
   // Only a NIC may touch the program's GPU memory, however little of it.
   const auto* const address = reinterpret_cast<const char*>(request.words.low);
   if (request.words.high < least &&
-      parts_.buffers.memory_at(address) != LocalBuffer::Memory::program_gpu) {
+      parts_.buffers.memory_at(address) != LocalBuffer::Memory::program_gpu &&
+      !parts_.heap.windows().is_on_gpu(request.pe, request.offset, address)) {
     return std::nullopt;
   }
   return parts_.direct.plan(request.pe, request.offset, local_side(request), request.words.high);

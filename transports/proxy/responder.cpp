@@ -20,7 +20,7 @@ Responder::Responder(const HeapMap& heap, Mover& mover, GpuAccess* gpu, int pes,
       gpu_(gpu),
       most_replies_(most_replies),
       flushed_word_(4096, gpu),
-      gpu_atomics_(heap.at(0), mover, gpu, std::bind_front(&Responder::on_atomic, this)),
+      gpu_atomics_(heap, mover, gpu, std::bind_front(&Responder::on_atomic, this)),
       senders_(pes),
       replies_(pes) {}
 
@@ -59,7 +59,11 @@ bool Responder::begin_records(int pe, Sender& sender, OpenFrame& frame) {
   if (!frame.next) frame.next = frame.reader.next();
   for (; frame.next; frame.next = frame.reader.next()) {
     const Record& record = *frame.next;
-    if (!heap_.contains(record.offset, record.extent())) {
+    if (!heap_.exposes(record.offset, record.extent())) {
+      if (WindowMap::has_offset(record.offset)) {
+        throw Error(Status::invalid_value, "it asks for ", record.extent(),
+                    " bytes that are outside our window, or that has been deregistered");
+      }
       throw Error(Status::invalid_value, "it asks for ", record.extent(), " bytes at heap offset ",
                   record.offset, ", which is outside our symmetric heap");
     }
@@ -72,7 +76,9 @@ bool Responder::begin_records(int pe, Sender& sender, OpenFrame& frame) {
 /// Atomics keep their order by themselves. A read's reply must follow those of earlier fetches.
 bool Responder::must_follow_atomics(const Record& record) const {
   if (record.after_fence != 0) return true;
-  if (is_atomic(record) || record.kind == Kind::flush) return false;
+  // One on a window in host memory would be done at once.
+  if (is_atomic(record)) return heap_.at(record.offset).on_host;
+  if (record.kind == Kind::flush) return false;
   return record.kind == Kind::read || gpu_atomics_.touches(record.offset, record.bytes);
 }
 
@@ -81,9 +87,9 @@ void Responder::begin(int pe, Sender& sender, const Record& record) {
   if (record.kind == Kind::flush) return flush();
   // Every atomic comes after its sender's earlier writes. On a GPU, a run of them shares one
   // order().
-  const bool needs_order = is_atomic(record) && (!follows_atomic || heap_.at(0).on_host);
-  if (record.after_fence != 0 || needs_order) order();
   const Location place = heap_.at(record.offset);
+  const bool needs_order = is_atomic(record) && (!follows_atomic || place.on_host);
+  if (record.after_fence != 0 || needs_order) order();
   if (is_atomic(record)) {
     ++sender.atomics_begun;
     if (!place.on_host) return gpu_atomics_.add(pe, record);
@@ -136,7 +142,7 @@ void Responder::fill(FrameWriter& frame, Replies& replies) {
     std::byte* const payload = frame.append({0, static_cast<std::uint32_t>(bytes), Kind::reply});
     if (!reply.offset) {
       PlainAccess::store(payload, reply.value, sizeof reply.value);
-    } else if (heap_.contains(*reply.offset, bytes)) {
+    } else if (heap_.exposes(*reply.offset, bytes)) {
       mover_.read(payload, heap_.at(*reply.offset), bytes);
       *reply.offset += bytes;
     } else {

@@ -156,6 +156,59 @@ void Service::unregister_buffer(const LocalBuffer& buffer) {
   buffers_.remove(buffer);
 }
 
+/// None if transfers are to be staged. RMA on GPU memory has had its trial only with a heap there.
+WindowMap::Regions Service::register_window(const LocalBuffer& memory) {
+  if (memory.bytes == 0 || !staging_reason_.empty() ||
+      (!memory.is_on_host() && setup_.heap.on_host)) {
+    return {};
+  }
+  WindowMap::Regions regions;
+  try {
+    for (const LocalBuffer& part : registrations_of(memory)) {
+      const std::optional<GpuMemory> gpu = gpu_memory(part.start, part.bytes, part.is_on_host());
+      regions.push_back(rails_.register_with_all([&](Endpoint& endpoint) {
+        return endpoint.expose(part.start, part.bytes, gpu ? &*gpu : nullptr);
+      }));
+    }
+  } catch (const Error& error) {
+    log_warning("the proxy stages transfers of the window at ", static_cast<void*>(memory.start),
+                ": ", error.what());
+    const auto paused = rails_.pause_workers();
+    regions.clear();
+  }
+  return regions;
+}
+
+WindowKeys Service::expose_window(WindowPlace place, const LocalBuffer& memory) {
+  WindowMap::Regions regions = register_window(memory);
+  WireWriter writer;
+  writer.put(memory.is_on_host());
+  for (const std::vector<Region>& of_rails : regions) {
+    writer.put(static_cast<std::uint8_t>(of_rails.size()));
+    for (const Region& region : of_rails) writer.put(region.remote);
+  }
+  // Our copies of the program's GPU memory could wait for the very kernel that asks for them.
+  const bool is_reachable = memory.is_on_host() || !regions.empty();
+  heap_.windows().add(place, memory, std::move(regions));
+  return {writer.take(), is_reachable ? std::optional<std::uint64_t>(0) : std::nullopt};
+}
+
+void Service::attach_window(int pe, WindowPlace place, ByteView keys) {
+  WireReader reader(keys);
+  WindowMap::Part part = {place.part, reader.get<bool>(), {}};
+  while (!reader.done() && has_registered_ && pe != setup_.my_pe) {
+    for (RemoteKey& key : part.keys.emplace_back(reader.get<std::uint8_t>())) {
+      key = reader.get<RemoteKey>();
+    }
+  }
+  heap_.windows().add_part(place.window, pe, std::move(part));
+}
+
+void Service::withdraw_window(Segment window) {
+  const auto paused = rails_.pause_workers();
+  heap_.windows().remove(window);
+}
+
 const RmaTrial* Service::try_rma(int pe, Segment segment) {
   if (!heap_.key(0, pe, segment.offset)) return nullptr;
   return &trial_.emplace(RmaTrial::Parts{heap_, direct_, inbound_, setup_.gpu, trial_copies_}, pe,

@@ -59,6 +59,14 @@ class Service final : private Messenger::Listener {
   /// No request may still name it.
   void unregister_buffer(const LocalBuffer& buffer);
 
+  // As Transport's.
+  [[nodiscard]] std::optional<Segment> reserve_window(std::size_t bytes) {
+    return heap_.windows().reserve(bytes);
+  }
+  [[nodiscard]] WindowKeys expose_window(WindowPlace place, const LocalBuffer& memory);
+  void attach_window(int pe, WindowPlace place, ByteView keys);
+  void withdraw_window(Segment window);
+
   /// Begins the trial on the start of a segment that has been attached. Null if transfers to `pe`
   /// do not go direct.
   [[nodiscard]] const RmaTrial* try_rma(int pe, Segment segment);
@@ -71,6 +79,7 @@ class Service final : private Messenger::Listener {
   void on_frame(int pe, ByteView frame, Mark& done) override;
   void on_landed(int pe, std::uint32_t sequence) override { requester_.on_landed(pe, sequence); }
   [[nodiscard]] std::vector<Region> register_part(Segment part);
+  [[nodiscard]] WindowMap::Regions register_window(const LocalBuffer& memory);
   [[nodiscard]] std::optional<GpuMemory> gpu_memory(char* start, std::size_t bytes,
                                                     bool on_host) const;
   bool take_requests();

@@ -30,6 +30,11 @@ enum class DeviceError : uint32_t {
   null_indices,
   // Only tiles find this.
   tile_limit,
+  // Only windows find these. The detail of the first three is the target PE.
+  stale_window,
+  outside_window,
+  outside_buffer,
+  bad_index_width,
 };
 
 /// A report of several words, which one thread at a time writes. A GPU's atomics on host memory
