@@ -111,7 +111,7 @@ struct WindowSignalWork {
   X(quiet, QuietWork)
 
 /// The same for window_kernels.cu.
-#define WARPSHMEM_WINDOW_KERNELS(X) X(pages, PagesWork) X(window_signal, WindowSignalWork)
+#define WARPSHMEM_WINDOW_KERNELS(X) X(pages, PagesWork) X(part_signal, WindowSignalWork)
 
 /// The same for collective_kernels.cu, which also has two kernels for each X(name, the type of the
 /// call) of a flat team: one by the LL protocol, and one for large calls.

@@ -17,7 +17,7 @@ extern "C" __global__ __launch_bounds__(kBulkThreads, 1) void warpshmem_pages(
             {blockIdx.x * warps + threadIdx.x / kWarpThreads, gridDim.x * warps}, state, work);
 }
 
-extern "C" __global__ void warpshmem_window_signal(const __grid_constant__ WindowSignalWork work,
+extern "C" __global__ void warpshmem_part_signal(const __grid_constant__ WindowSignalWork work,
                                                    const __grid_constant__ DeviceState state) {
   await_kernel_before();
   run_window_signal(state, work);

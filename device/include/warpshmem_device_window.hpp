@@ -11,15 +11,23 @@
 WARPSHMEM_BEGIN_INLINED
 namespace warpshmem {
 
+// The threads that make a call together. The host's pass over a kernel needs only the names.
 #ifdef __CUDA_ARCH__
-using ThreadScope = Thread;
-using WarpScope = Warp;
-using BlockScope = Block;
+struct ThreadScope {
+  using Group = Thread;
+};
+struct WarpScope {
+  using Group = Warp;
+};
+struct BlockScope {
+  using Group = Block;
+};
 #else
-using ThreadScope = HostThread;
-// The host's pass over a kernel needs only the names.
-struct WarpScope;
-struct BlockScope;
+struct ThreadScope {
+  using Group = HostThread;
+};
+struct WarpScope {};
+struct BlockScope {};
 #endif
 
 /// Its members are the calls of warpshmem/api/windows.h. All threads of a `Scope` make a call
@@ -86,8 +94,9 @@ class DeviceWindow {
   template <class Scope>
   WARPSHMEM_INLINE void move([[maybe_unused]] const PageTransfer& pages) const {
 #if defined(__CUDA_ARCH__) || !defined(__CUDACC__)
-    if (pages.is_empty()) return Scope::sync();
-    WindowTransfer(state_.job, state_.handle, pages).run(Scope{});
+    const typename Scope::Group group = {};
+    if (pages.is_empty()) return group.sync();
+    WindowTransfer(state_.job, state_.handle, pages).run(group);
 #endif
   }
 

@@ -223,7 +223,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
     run(state, *static_cast<const StridedWork*>(arguments[0]));
   } else if (function->name == "warpshmem_pages") {
     run_kernel(state, *static_cast<const PagesWork*>(arguments[0]));
-  } else if (function->name == "warpshmem_window_signal") {
+  } else if (function->name == "warpshmem_part_signal") {
     run_kernel(state, *static_cast<const WindowSignalWork*>(arguments[0]));
   } else if (function->name == "warpshmem_sync" && state.n_pes == 1) {
     if (std::max<int>(stream->follows_barriers, barriers_awaited) != barriers_launched) {
