@@ -15,6 +15,7 @@ set(ibgda nic_buffer.cpp command.cpp completion_entry.cpp connection.cpp doorbel
 list(TRANSFORM ibgda PREPEND ibgda/)
 set(proxy buffer_map.cpp descriptor_monitor.cpp device_choice.cpp direct_path.cpp endpoint.cpp
   endpoint_options.cpp frame.cpp gpu_atomics.cpp heap_map.cpp link_monitor.cpp messenger.cpp
+  mailboxes.cpp node_proxy.cpp
   mover.cpp provider.cpp proxy_transport.cpp rails.cpp requester.cpp responder.cpp rings.cpp
   rma_trial.cpp service.cpp shm_file.cpp window_map.cpp worker.cpp write_set.cpp)
 list(TRANSFORM proxy PREPEND proxy/)

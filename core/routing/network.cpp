@@ -6,6 +6,7 @@
 #include "runtime/base/log.h"
 #include "transports/ibgda/ibgda_transport.h"
 #include "transports/p2p/p2p_transport.h"
+#include "transports/proxy/node_proxy.h"
 
 namespace warpshmem {
 
@@ -26,7 +27,13 @@ void Network::connect(OobGroup& world, Segment first) {
     add_ibgda(world, first, known);
   }
   // A job that those serve in full never loads libfabric, and has no proxy thread.
-  if (wants_proxy_ || !known.map.is_complete()) add_proxy(world, first, known);
+  if (wanted_proxy_ == WantedProxy::of_node) {
+    world.agree_on_status("starting a proxy",
+                          [&] { transports_.push_back(make_node_proxy(context_)); });
+    known = survey(world, first);
+  } else if (wanted_proxy_ != WantedProxy::none || !known.map.is_complete()) {
+    add_proxy(world, first, known);
+  }
   const ReachMap& map = known.map;
   const std::vector<Bytes> domains = world.allgather("init (routes)", [&] {
     require_routes(map);

@@ -23,8 +23,10 @@ class Network {
   /// Before connect(), on all PEs alike: only transports that a peer's death cannot block are used.
   void outlive_peers() { outlives_peers_ = true; }
 
-  /// Likewise: the proxy is started even if no route needs it.
-  void want_proxy() { wants_proxy_ = true; }
+  /// Likewise: a proxy is started even if no route needs it. That of a node has its own kind of
+  /// heap (transports/proxy/node_proxy.h).
+  enum class WantedProxy : std::uint8_t { none, over_libfabric, of_node };
+  void want(WantedProxy proxy) { wanted_proxy_ = proxy; }
 
   /// Opens one of our segments, and gives the keys for attach().
   [[nodiscard]] Bytes expose(Segment segment);
@@ -86,7 +88,7 @@ class Network {
 
   TransportContext context_;
   bool outlives_peers_ = false;
-  bool wants_proxy_ = false;
+  WantedProxy wanted_proxy_ = WantedProxy::none;
   std::vector<std::unique_ptr<Transport>> transports_;
   std::string why_no_ibgda_;
   std::string why_no_proxy_;

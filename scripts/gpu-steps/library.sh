@@ -116,6 +116,10 @@ library_step() {
       ;;
     ibgda-crowd) crowd "$model" && error_completion ;;
     ibgda-nic) conformance 2 "${ibgda[@]}" NVSHMEM_DEBUG=INFO && crowd ;;
+    windows-p2p) under_mps window_gpu_pe 2 ;;
+    windows-proxy) under_mps window_gpu_pe 2 NVSHMEM_DISABLE_P2P=1 NVSHMEM_LIBFABRIC_PROVIDER=tcp ;;
+    windows-ibgda) under_mps window_gpu_pe 2 "${ibgda[@]}" "$model" ;;
+    windows-bench) under_mps warpshmem-perf 2 -- --suite windows ;;
     tiles-p2p) under_mps tiles_gpu 4 ;;
     tiles-no-tma)
       under_mps tiles_gpu 2 NVSHMEM_TMA_POLICY=DISABLE -- '--gtest_filter=GpuPolicies.*'

@@ -1,5 +1,4 @@
-// Frames between the proxies of a job: each is handed over once and in its sender's order, whatever
-// the network does, and acknowledged when it has taken effect.
+// Frames between the proxies of a job, over libfabric, which may deliver them in any order.
 #pragma once
 
 #include <chrono>
@@ -7,8 +6,7 @@
 #include <map>
 
 #include "transports/host_pages.h"
-#include "transports/proxy/frame.h"
-#include "transports/proxy/mover.h"
+#include "transports/proxy/frame_link.h"
 #include "transports/proxy/peer_table.h"
 #include "transports/proxy/rails.h"
 
@@ -16,44 +14,21 @@ namespace warpshmem::proxy {
 
 using Clock = std::chrono::steady_clock;
 
-/// Sequence numbers wrap, so they are compared by their difference.
-[[nodiscard]] constexpr std::int32_t frames_between(std::uint32_t earlier, std::uint32_t later) {
-  return static_cast<std::int32_t>(later - earlier);
-}
-
-class Messenger {
+class Messenger final : public FrameLink {
  public:
-  class Listener {
-   public:
-    virtual ~Listener() = default;
-    /// Sets `done`, now or later. Both it and the frame stay valid until it is reached, and the
-    /// frame has taken effect by then.
-    virtual void on_frame(int pe, ByteView frame, Mark& done) = 0;
-    /// Our frames to `pe` before `sequence` have taken effect.
-    virtual void on_landed(int pe, std::uint32_t sequence) = 0;
-  };
-
   Messenger(Rails& rails, GpuAccess* gpu, int my_pe, int pes, Listener& listener);
 
   /// A peer must put this into every frame for us.
   [[nodiscard]] const Token& token() const { return token_; }
   void add_peer(int pe, const Token& token) { tokens_[static_cast<std::size_t>(pe)] = token; }
 
-  [[nodiscard]] int unacknowledged(int pe);
-  /// The number that the next frame to `pe` gets.
-  [[nodiscard]] std::uint32_t next_sequence(int pe) { return peers_[pe].next_sequence; }
-
-  /// Room for one frame to `pe`, unless too many are unacknowledged or our buffers are used up.
-  /// With `queued` bytes to send, the room may be one worker's share of them. Nothing is taken
-  /// until send(), which must come before any other call.
-  [[nodiscard]] std::optional<FrameWriter> draft(int pe, std::size_t queued = 0);
-  /// The frame leaves once `filled` is reached.
-  void send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, bool urgent, Mark filled);
-
-  /// Sends an empty frame, which keeps the peer's threads from going to sleep.
-  void nudge(int pe);
-  /// Nudges `pe` if its worker on that rail may be asleep.
-  void announce_use(std::size_t rail, int pe);
+  [[nodiscard]] int unacknowledged(int pe) override;
+  [[nodiscard]] std::uint32_t next_sequence(int pe) override { return peers_[pe].next_sequence; }
+  [[nodiscard]] std::optional<FrameWriter> draft(int pe, std::size_t queued) override;
+  void send(int pe, const FrameWriter& frame, FrameHeader::Kind kind, bool urgent,
+            Mark filled) override;
+  void nudge(int pe) override;
+  void announce_use(std::size_t rail, int pe) override;
 
   /// Both tell whether anything happened.
   bool receive();

@@ -78,7 +78,7 @@ Location Requester::local_side(const Request& request) const {
 
 std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request) const {
   const std::size_t least = parts_.nic_writes ? kLeastDirectBytesOfNic : kLeastDirectBytes;
-  if (!is_by_reference(request)) return std::nullopt;
+  if (!is_by_reference(request) || parts_.direct == nullptr) return std::nullopt;
   // Only a NIC may touch the program's GPU memory, however little of it.
   const auto* const address = reinterpret_cast<const char*>(request.words.low);
   if (request.words.high < least &&
@@ -86,7 +86,7 @@ std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request)
       !parts_.heap.windows().is_on_gpu(request.pe, request.offset, address)) {
     return std::nullopt;
   }
-  return parts_.direct.plan(request.pe, request.offset, local_side(request), request.words.high);
+  return parts_.direct->plan(request.pe, request.offset, local_side(request), request.words.high);
 }
 
 /// Applies the fence before the first task, if there is one. False if that has to wait.
@@ -150,7 +150,7 @@ bool Requester::advance_backlog(int pe, Peer& peer) {
 /// The flush of the writes that they have waited for leaves in the same frame.
 bool Requester::send_ready_atomics(int pe, Peer& peer) {
   if (!peer.may_have_ready_atomics) return false;
-  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
+  std::optional<FrameWriter> frame = parts_.messenger.draft(pe, 0);
   if (!frame) return false;
   peer.may_have_ready_atomics = false;
   std::bitset<kChannelNumbers> held_back;
@@ -207,7 +207,7 @@ bool Requester::start_direct(Peer& peer, const DirectPath::Piece& piece) {
     peer.silence = {};
     claim.release(Hold::local);
   };
-  if (!parts_.direct.start(piece, writes, done)) return false;
+  if (!parts_.direct->start(piece, writes, done)) return false;
   static_cast<void>(task.claim.held(Hold::local));
   if (writes) {
     peer.direct_writes.push_back({task.number, task.request.channel});
@@ -234,7 +234,7 @@ bool Requester::append_flush(int pe, Peer& peer, FrameWriter& frame) {
 /// One at a time, or those of a stream of writes would crowd the signals out.
 bool Requester::send_flush(int pe, Peer& peer) {
   if (peer.unflushed.empty() || peer.lone_flush) return false;
-  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
+  std::optional<FrameWriter> frame = parts_.messenger.draft(pe, 0);
   if (!frame) return false;
   append_flush(pe, peer, *frame);
   peer.lone_flush = parts_.messenger.next_sequence(pe);

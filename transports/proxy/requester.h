@@ -33,8 +33,8 @@ class Requester {
   struct Parts {
     const HeapMap& heap;
     const BufferMap& buffers;
-    Messenger& messenger;
-    DirectPath& direct;
+    FrameLink& messenger;
+    DirectPath* direct;  ///< null if there is no RMA
     Mover& outbound;
     Mover& inbound;
     GpuAccess* gpu;

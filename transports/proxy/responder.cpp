@@ -154,7 +154,7 @@ void Responder::fill(FrameWriter& frame, Replies& replies) {
   }
 }
 
-bool Responder::reply(Messenger& messenger) {
+bool Responder::reply(FrameLink& messenger) {
   bool progressed = false;
   replies_.visit_busy([&](int pe, Replies& replies) {
     if (std::optional<FrameWriter> frame = messenger.draft(pe, replies.bytes)) {

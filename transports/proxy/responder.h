@@ -37,7 +37,7 @@ class Responder {
   bool work();
 
   /// Tells whether any reply left.
-  bool reply(Messenger& messenger);
+  bool reply(FrameLink& messenger);
 
  private:
   struct Reply {

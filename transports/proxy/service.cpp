@@ -46,7 +46,7 @@ Service::Service(const Rails::Plan& rails, const Setup& setup)
       inbound_(setup.gpu),
       outbound_(setup.gpu),
       requester_(
-          {heap_, buffers_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
+          {heap_, buffers_, messenger_, &direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
           setup.pes),
       link_monitor_(rails_.first(), setup.timeout, setup.ping_all) {
   if (setup.gpu != nullptr) kernel_rings_.emplace(setup.ring_depth, setup.gpu);
@@ -187,10 +187,7 @@ WindowKeys Service::expose_window(WindowPlace place, const LocalBuffer& memory) 
     writer.put(static_cast<std::uint8_t>(of_rails.size()));
     for (const Region& region : of_rails) writer.put(region.remote);
   }
-  // Our copies of the program's GPU memory could wait for the very kernel that asks for them.
-  const bool is_reachable = memory.is_on_host() || !regions.empty();
-  heap_.windows().add(place, memory, std::move(regions));
-  return {writer.take(), is_reachable ? std::optional<std::uint64_t>(0) : std::nullopt};
+  return {writer.take(), heap_.windows().add(place, memory, std::move(regions))};
 }
 
 void Service::attach_window(int pe, WindowPlace place, ByteView keys) {
@@ -216,23 +213,28 @@ const RmaTrial* Service::try_rma(int pe, Segment segment) {
 }
 
 void Service::on_frame(int pe, ByteView frame, Mark& done) {
+  deliver(pe, frame, done, requester_, responder_, inbound_);
+}
+
+void deliver(int pe, ByteView frame, Mark& done, Requester& requester, Responder& responder,
+             Mover& inbound) {
   serving(pe, [&] {
     FrameReader reader(frame);
-    if (reader.kind() == FrameHeader::Kind::requests) return responder_.take(pe, reader, done);
-    requester_.on_replies(pe, reader);
-    done = inbound_.mark();
+    if (reader.kind() == FrameHeader::Kind::requests) return responder.take(pe, reader, done);
+    requester.on_replies(pe, reader);
+    done = inbound.mark();
   });
 }
 
-bool Service::take_requests() {
+bool take_requests(std::span<RingReader> rings, Requester& requester) {
   bool took_any = false;
   Request request;
   std::uint64_t ticket = 0;
-  for (RingReader& ring : readers_) {
+  for (RingReader& ring : rings) {
     std::optional<Clock::time_point> linger_until;
     for (int taken = 0; taken < kRequestsPerRing;) {
       if (ring.next(request, ticket)) {
-        requester_.take(request, {&ring, ticket});
+        requester.take(request, {&ring, ticket});
         took_any = true;
         ++taken;
         continue;
@@ -254,7 +256,7 @@ void Service::check_timeouts() {
 }
 
 bool Service::step() {
-  bool progressed = take_requests();
+  bool progressed = take_requests(readers_, requester_);
   if (trial_) progressed |= trial_->step();
   progressed |= direct_.work();
   progressed |= requester_.work();

@@ -8,6 +8,13 @@
 
 namespace warpshmem::proxy {
 
+/// Hands the requests that have been posted to `requester`. Tells whether there were any.
+bool take_requests(std::span<RingReader> rings, Requester& requester);
+
+/// As FrameLink::Listener::on_frame(). `inbound` is the mover that the other two write with.
+void deliver(int pe, ByteView frame, Mark& done, Requester& requester, Responder& responder,
+             Mover& inbound);
+
 class Service final : private Messenger::Listener {
  public:
   struct Setup {
@@ -82,7 +89,6 @@ class Service final : private Messenger::Listener {
   [[nodiscard]] WindowMap::Regions register_window(const LocalBuffer& memory);
   [[nodiscard]] std::optional<GpuMemory> gpu_memory(char* start, std::size_t bytes,
                                                     bool on_host) const;
-  bool take_requests();
   void check_timeouts();
 
   Setup setup_;

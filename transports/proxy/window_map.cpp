@@ -33,8 +33,12 @@ std::optional<Segment> WindowMap::reserve(std::size_t bytes) {
   return Segment{std::exchange(next_offset_, next_offset_ + bytes + kHeapPage), bytes};
 }
 
-void WindowMap::add(WindowPlace place, const LocalBuffer& memory, Regions regions) {
+std::optional<std::uint64_t> WindowMap::add(WindowPlace place, const LocalBuffer& memory,
+                                            Regions regions) {
+  // Our copies of the program's GPU memory could wait for the very kernel that asks for them.
+  const bool is_reachable = memory.is_on_host() || !regions.empty();
   windows_.emplace(place.window.offset, Window{place, memory, std::move(regions), {}});
+  return is_reachable ? std::optional<std::uint64_t>(0) : std::nullopt;
 }
 
 void WindowMap::add_part(Segment window, int pe, Part part) {
