@@ -158,8 +158,9 @@ int warpshmem_window_deregister(warpshmem_window_t window) {
     try {
       call.run(remove);
     } catch (const std::exception&) {
-      if (call.created == nullptr || (!is_known && call.job->failure() == nullptr)) throw;
-      // The others may be waiting for us, or have gone on without this window.
+      if (call.created == nullptr) throw;
+      if (call.job->failure() == nullptr && !call.job->control().has_ended()) throw;
+      // The job's handler may not have run yet.
       call.job->abort(current_error().after(concat(call.name, ": ")));
       Windows& windows = resources_with_windows(*call.job).windows();
       if (!windows.abandon(window) && !is_known) static_cast<void>(windows.find(window));

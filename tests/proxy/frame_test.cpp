@@ -50,6 +50,14 @@ class Target {
   }
 
   void expect_nic_writes() { responder_.expect_nic_writes(); }
+  /// Opens `memory` as a window, and gives the offset of its start.
+  std::uint64_t open(const LocalBuffer& memory) {
+    const Segment window = map_.windows().reserve(kHeapPage).value_or(Segment{});
+    const Segment part = {window.offset + address_bits(memory.start) % 4096, memory.bytes};
+    static_cast<void>(map_.windows().add({window, part}, memory, {}));
+    return part.offset;
+  }
+  void close(std::uint64_t offset) { map_.windows().remove({offset / kHeapPage * kHeapPage, 0}); }
   char* heap() { return memory_.data() + kFramedHeapBytes; }
 
   /// Hands a frame over, and gives the mark that tells when it has taken effect.
@@ -218,6 +226,43 @@ TEST(GpuAtomics, HoldUpOnlyWritesAfterAFenceOrToTheirWords) {
     EXPECT_EQ(target.heap()[0], 1);
     EXPECT_EQ(target.heap()[write.offset], 9);
   }
+}
+
+TEST(Frames, ReachOnlyTheBytesOfAWindowThatIsStillOpen) {
+  for (const int start : {-1, 9, 16, 0}) {
+    std::uint64_t words[4] = {};
+    const LocalBuffer memory = {reinterpret_cast<char*>(&words[1]), 16, LocalBuffer::Memory::host};
+    Target target;
+    const std::uint64_t offset = target.open(memory);
+    target.execute(frame_of({offset + 8, 8, Kind::write}, 5));
+    if (start == 0) {
+      target.close(offset);
+      target.open(memory);
+    }
+    expect_error(Status::invalid_value, "outside our window", [&] {
+      target.execute(frame_of({offset + static_cast<std::uint64_t>(start), 8, Kind::write}, ~0ULL));
+    });
+    EXPECT_THAT(words, ::testing::ElementsAre(0, 0, 5, 0));
+  }
+}
+
+TEST(GpuAtomics, HoldUpALaterAtomicOnAWindowInHostMemory) {
+  SlowGpu gpu;
+  Target target(&gpu);
+  std::uint64_t word = 0;
+  const std::uint64_t offset =
+      target.open({reinterpret_cast<char*>(&word), sizeof word, LocalBuffer::Memory::host});
+  const auto add_to = [&](std::uint64_t place) -> const Mark& {
+    return target.take(
+        0, frame_of([&](FrameWriter& writer) { append_atomic(writer, place, AtomicOp::add, 1); }));
+  };
+  const Mark& first = add_to(0);
+  const Mark& second = add_to(offset);
+  EXPECT_EQ(word, 0U);
+  EXPECT_FALSE(first.reached());
+  target.await(second);
+  EXPECT_EQ(target.heap()[0], 1);
+  EXPECT_EQ(word, 1U);
 }
 
 TEST(GpuAtomics, OfAFrameShareOneCopyIfTheirWordsAreEvenlySpaced) {

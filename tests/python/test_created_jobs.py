@@ -147,6 +147,8 @@ def test_a_pe_that_was_given_up_wakes_and_reaches_nothing(settings):
     job = ws.Job(timeout=120)
     array = job.zeros(8, "int64")
     view = job.peer_view(array, 0)
+    cache = np.zeros(1 << 13)
+    window = job.register(cache)
     sleeper = total(job, os.getpid() if me == 2 else 0)
     arrivals = job.zeros(1, "int64")
     job.signal_op(arrivals, 1, 2, op="add")
@@ -155,6 +157,8 @@ def test_a_pe_that_was_given_up_wakes_and_reaches_nothing(settings):
         os.kill(sleeper, signal.SIGSTOP)
         if view is not None:
             np.asarray(view)[:] = 1
+        with pytest.raises(ws.PeerError):
+            window.put(cache + 1, 0)
         with pytest.raises(ws.PeerError):
             while True:
                 job.put(array, np.ones(8, "int64"), 0)
@@ -171,12 +175,15 @@ def test_a_pe_that_was_given_up_wakes_and_reaches_nothing(settings):
             break
         except ws.PeerError as error:
             assert "no quorum" in str(error)
-    job.close()
+    if me == 1:  # a shrink alone must close the windows
+        job.close()
     fresh = shrunk.zeros(8, "int64")
+    shrunk.register(cache)
     if me == 0:
         os.kill(sleeper, signal.SIGCONT)
     await_state(sleeper, "Z")
-    print(shrunk.parent_pes, np.asarray(fresh).sum())
+    print(shrunk.parent_pes, np.asarray(fresh).sum() + cache.any())
+    job.close()
     shrunk.close()
     """
     assert run_pes(3, code, **settings) == ["(0, 1) 0", "(0, 1) 0", "left out (2,)"]
@@ -290,3 +297,8 @@ def test_the_manuals_program_runs():
 
 def test_a_process_may_exit_with_its_proxy_running():
     assert run_pes(2, "print(ws.Job(timeout=120).n_pes())", **OVER_TCP) == ["2"] * 2
+
+
+def test_the_manuals_program_on_windows_runs():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/windows.md").read_text(), re.S)
+    assert run([*RUN, sys.executable, "-c", code], OPENBLAS_NUM_THREADS="1") == ([], "")

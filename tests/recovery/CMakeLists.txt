@@ -26,6 +26,14 @@ add_test(NAME recovery.calls_over_ibgda COMMAND ${over_ibgda} $<TARGET_FILE:reco
 set_tests_properties(recovery_calls PROPERTIES LABELS "sanitize;tsan" TIMEOUT 300)
 set_tests_properties(recovery.calls_over_proxy recovery.calls_over_ibgda PROPERTIES TIMEOUT 300)
 
+# In a job over P2P, a named provider carries the windows that peers cannot map.
+set(over_window_proxy ${on_cpu} NVSHMEM_LIBFABRIC_PROVIDER=tcp)
+foreach(route IN ITEMS p2p window_proxy proxy ibgda)
+  add_test(NAME recovery.large_windows.${route} COMMAND ${over_${route}}
+    $<TARGET_FILE:recovery_test> --gtest_also_run_disabled_tests --gtest_filter=*Windows.*)
+  set_tests_properties(recovery.large_windows.${route} PROPERTIES LABELS full TIMEOUT 300)
+endforeach()
+
 # kills_test(NAME ROUTE LABELS ARGUMENT...)
 function(kills_test name route labels)
   add_test(NAME recovery.${name} COMMAND ${over_${route}} $<TARGET_FILE:seeded_kills> ${ARGN})

@@ -176,7 +176,29 @@ TEST(Windows, MatchAReferenceAndRefuseWhatIsOutOfBounds) {
   });
 }
 
-/// Runs `mistake(handle, window)` on PE 0. The job must fail with `words`, and nothing may land.
+// Networks register 2 GiB at a time. Only the test with the label `full` runs this.
+TEST(LargeWindows, DISABLED_TakeATransferAcrossTwoRegistrations) {
+  in_job(2, [](warpshmem_job_t /*job*/, int pe) {
+    constexpr std::size_t kBorder = std::size_t{2} << 30;
+    constexpr std::size_t kAround = std::size_t{3} << 20;
+    const std::size_t bytes = kBorder + kAround + static_cast<std::size_t>(pe) * kBorder;
+    void* const mapping = mmap(nullptr, bytes + 5, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    auto* const memory = static_cast<unsigned char*>(mapping) + 5;
+    const Buffer sent = noise(2 * kAround, 1);
+    if (pe == 0) std::ranges::copy(sent, memory + kBorder - kAround);
+    const warpshmem_window_t window = window_on(memory, bytes);
+    const std::size_t offset = 2 * kBorder - kAround;
+    if (pe == 0) {
+      EXPECT_EQ(warpshmem_window_put(window, offset, memory + kBorder - kAround, sent.size(), 1), 0);
+    }
+    EXPECT_EQ(warpshmem_window_deregister(window), 0);
+    EXPECT_TRUE(pe == 0 || std::equal(sent.begin(), sent.end(), memory + offset));
+    munmap(mapping, bytes + 5);
+  });
+}
+
+/// Runs `mistake(handle)` on PE 0. The job must fail with `words`, and nothing may land.
 void expect_failure(const char* words, const std::function<void(DeviceWindow&)>& mistake,
                     bool is_stale = false) {
   in_job(2, [&](warpshmem_job_t job, int pe) {

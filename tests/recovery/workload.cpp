@@ -1,5 +1,6 @@
 #include "tests/recovery/workload.h"
 
+#include <algorithm>
 #include <array>
 #include <stdexcept>
 #include <string>
@@ -74,9 +75,27 @@ bool Workload::use_a_team() {
   return is_running();
 }
 
+bool Workload::use_a_window() {
+  const std::size_t count = kCounts.back();
+  std::vector<std::uint64_t> memory(1 + count);  // a signal, and the data
+  warpshmem_window_t window = WARPSHMEM_WINDOW_INVALID;
+  if (warpshmem_window_register(memory.data(), memory.size() * kWord, &window) != 0) return false;
+  const int next = (me_ + 1) % pes_;
+  const bool has_arrived =
+      warpshmem_window_put(window, kWord, data_of(me_, count).data(), count * kWord, next) == 0 &&
+      warpshmem_window_signal(window, 0, 1, NVSHMEM_SIGNAL_ADD, next) == 0 &&
+      warpshmem_window_wait_until(window, 0, NVSHMEM_CMP_EQ, 1) == 0;
+  const bool is_wrong = has_arrived && !std::equal(memory.begin() + 1, memory.end(),
+                                                   data_of((me_ + pes_ - 1) % pes_, count).begin());
+  if (warpshmem_window_deregister(window) != 0) throw std::runtime_error("a window stays open");
+  if (is_wrong) throw std::runtime_error("a put to a window is wrong");
+  return is_running();
+}
+
 bool Workload::round() {
   const std::size_t count = kCounts.at(++rounds_ % kCounts.size());
-  return sum(count) && pass_on(count) && (rounds_ % 4 != 0 || use_a_team());
+  return sum(count) && pass_on(count) && (rounds_ % 4 != 0 || use_a_team()) &&
+         (rounds_ % 4 != 2 || use_a_window());
 }
 
 }  // namespace warpshmem::testing

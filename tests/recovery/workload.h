@@ -25,6 +25,7 @@ class Workload {
                            const std::vector<std::uint64_t>& expected, const char* what) const;
   [[nodiscard]] bool pass_on(std::size_t count);
   [[nodiscard]] bool use_a_team();
+  [[nodiscard]] bool use_a_window();
 
   warpshmem_job_t job_;
   std::vector<int> names_;
