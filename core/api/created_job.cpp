@@ -140,7 +140,7 @@ std::unique_ptr<CreatedJob> CreatedJob::shrink(std::optional<Seconds> timeout) {
   if (is_closed_) require_running();
   if (has_shrunk_) throw Error(Status::invalid_value, "the job has been shrunk already");
   abort("warpshmem_job_shrink");
-  job_.started().revoke_windows();
+  job_.started().windows().revoke();
   const Seconds wait = timeout.value_or(options_.timeout.value_or(settings_.timeout));
   if (shrink_.first_pes.empty()) shrink_ = {membership_, job_.world().pes(), {}};
   for (int starts_in_vain = 0;;) {
@@ -175,7 +175,6 @@ void CreatedJob::close() {
   is_closed_ = true;
   abort("warpshmem_job_close");  // so that every later call fails
   timer_.reset();
-  if (Resources* const resources = job_.resources()) resources->revoke_windows();
   job_.release();
   shrink_ = {};
   std::exchange(server_, nullptr)->leave(membership_.own_key());

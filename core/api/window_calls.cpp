@@ -158,7 +158,7 @@ int warpshmem_window_deregister(warpshmem_window_t window) {
     try {
       call.run(remove);
     } catch (const std::exception&) {
-      if (call.created == nullptr) throw;
+      if (call.job == nullptr) throw;
       if (call.job->failure() == nullptr && !call.job->control().has_ended()) throw;
       // The job's handler may not have run yet.
       call.job->abort(current_error().after(concat(call.name, ": ")));

@@ -33,6 +33,7 @@ Resources::~Resources() {
   // Without finalize, kernels may still be using what goes next.
   if (job_.has_abort_flag) {
     abort_waits();
+    windows_->revoke();
     try {
       operations_->stop();
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its own waits give up too

@@ -43,11 +43,6 @@ class Resources {
   /// As Transport::halt(). It comes before any call can learn of an abort.
   void halt_network();
 
-  /// As Windows::revoke(), unless disconnect() has ended them.
-  void revoke_windows() {
-    if (windows_) windows_->revoke();
-  }
-
   /// Raises the abort flag. Any thread may.
   void abort_waits() { store_after_fence(&device_->reports()->is_aborted, 1, 4); }
 

@@ -14,6 +14,9 @@ using RecordKind = RecordHeader::Kind;
 constexpr std::size_t kLeastDirectBytes = std::size_t{32} << 10;
 constexpr std::size_t kLeastDirectBytesOfNic = std::size_t{1} << 10;
 
+/// Pages come in lists, so frames stay full (window-pages of warpshmem-perf, over tcp).
+constexpr std::size_t kLeastDirectBytesOfWindow = std::size_t{256} << 10;
+
 constexpr int kTransfersPerTurn = 16;
 
 /// With this many frames on their way, small requests gather until one is acknowledged, or until
@@ -77,7 +80,9 @@ Location Requester::local_side(const Request& request) const {
 }
 
 std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request) const {
-  const std::size_t least = parts_.nic_writes ? kLeastDirectBytesOfNic : kLeastDirectBytes;
+  const std::size_t least = parts_.nic_writes                       ? kLeastDirectBytesOfNic
+                            : WindowMap::has_offset(request.offset) ? kLeastDirectBytesOfWindow
+                                                                    : kLeastDirectBytes;
   if (!is_by_reference(request) || parts_.direct == nullptr) return std::nullopt;
   // Only a NIC may touch the program's GPU memory, however little of it.
   const auto* const address = reinterpret_cast<const char*>(request.words.low);
