@@ -39,8 +39,8 @@ void issue_from_host(const Case& measured, const Work& work) {
     if constexpr (operation == Operation::malloc_free) {
       malloc_free_loop(work);
     } else if constexpr (!is_startup(operation) && !is_on_files(operation) &&
-                         !is_on_windows(operation) &&
-                         has_scope(operation, Scope::host) && host_has(operation)) {
+                         !is_on_windows(operation) && has_scope(operation, Scope::host) &&
+                         host_has(operation)) {
       if (measured.scope == Scope::host) run_loop<operation, Scope::host>(work, {});
     }
     if constexpr (has_scope(operation, Scope::stream) && !is_on_windows(operation)) {

@@ -38,9 +38,7 @@ class WindowTrial final : public Trial {
     if (std::uncaught_exceptions() == 0) warpshmem_window_deregister(window_);
   }
 
-  void reset() override {
-    job_.backend().fill(memory_.get(), bytes_, Pattern::repeated(kPoison));
-  }
+  void reset() override { job_.backend().fill(memory_.get(), bytes_, Pattern::repeated(kPoison)); }
 
   double run(int iterations) override {
     nvshmem_barrier_all();
@@ -53,11 +51,13 @@ class WindowTrial final : public Trial {
   Check check() override {
     std::vector<Pattern> expected(2 * count_, Pattern::repeated(kPoison));
     for (std::size_t i = 0; job_.me() == job_.peer_of_first() && i < count_; ++i) {
-      expected[static_cast<std::size_t>(there_[i])] = pattern_of(static_cast<std::size_t>(here_[i]));
+      expected[static_cast<std::size_t>(there_[i])] =
+          pattern_of(static_cast<std::size_t>(here_[i]));
     }
     std::size_t wrong = 0;
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      wrong += job_.backend().count_wrong_bytes(page(memory_.get(), i), measured_.bytes, expected[i]);
+      wrong +=
+          job_.backend().count_wrong_bytes(page(memory_.get(), i), measured_.bytes, expected[i]);
     }
     return job_.maximum(static_cast<double>(wrong)) == 0 ? Check::ok : Check::wrong;
   }
@@ -78,7 +78,8 @@ class WindowTrial final : public Trial {
   }
 
   [[nodiscard]] std::shared_ptr<char> allocate() const {
-    if (measured_.operation < Operation::heap_window_put) return job_.backend().allocate(2 * bytes_);
+    if (measured_.operation < Operation::heap_window_put)
+      return job_.backend().allocate(2 * bytes_);
     const auto buffer = std::make_shared<SymmetricBuffer>(2 * bytes_);
     return {buffer, buffer->data()};
   }

@@ -189,14 +189,14 @@ int warpshmem_window_device_state(warpshmem_window_t window, void* state) {
 
 // Each call, for the host and then for a stream.
 #define WARPSHMEM_LIST(...) __VA_ARGS__
-#define WARPSHMEM_WINDOW_CALL(name, parameters, ...)                                           \
-  int warpshmem_window_##name(warpshmem_window_t window, size_t offset,                        \
-                              WARPSHMEM_LIST parameters) {                                     \
-    return on_window(__func__, window, {}, __VA_ARGS__);                                       \
-  }                                                                                            \
-  int warpshmem_window_##name##_on_stream(warpshmem_window_t window, size_t offset,            \
-                                          WARPSHMEM_LIST parameters, cudaStream_t stream) {    \
-    return on_window(__func__, window, stream, __VA_ARGS__);                                   \
+#define WARPSHMEM_WINDOW_CALL(name, parameters, ...)                                        \
+  int warpshmem_window_##name(warpshmem_window_t window, size_t offset,                     \
+                              WARPSHMEM_LIST parameters) {                                  \
+    return on_window(__func__, window, {}, __VA_ARGS__);                                    \
+  }                                                                                         \
+  int warpshmem_window_##name##_on_stream(warpshmem_window_t window, size_t offset,         \
+                                          WARPSHMEM_LIST parameters, cudaStream_t stream) { \
+    return on_window(__func__, window, stream, __VA_ARGS__);                                \
   }
 
 WARPSHMEM_WINDOW_CALL(put, (const void* source, size_t bytes, int pe), &WindowCall::move, true,

@@ -44,8 +44,8 @@ struct LinkTransfer {
   }
 };
 
-/// Moves a piece that fits the slot, as far as a blocking call would. A slot's holder waits only for
-/// the network, so streams cannot block each other for good.
+/// Moves a piece that fits the slot, as far as a blocking call would. A slot's holder waits only
+/// for the network, so streams cannot block each other for good.
 template <class Group, class AnyLink>
 WARPSHMEM_INLINE void carry_piece(const Group& group, const AnyLink& link,
                                   const LinkTransfer& whole, size_t done, size_t bytes,

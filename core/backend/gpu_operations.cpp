@@ -341,7 +341,7 @@ void GpuOperations::signal_window(OptionalStream on_stream, const WindowState& w
   const StreamScope scope(gpu_, on_stream);
   if (!on_stream) router_.drain();
   kernels_.part_signal.launch(stream_of(on_stream), {}, window.job,
-                                {window.handle, signal, !on_stream});
+                              {window.handle, signal, !on_stream});
   finish(on_stream, Completion::blocking);
 }
 

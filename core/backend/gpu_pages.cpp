@@ -88,8 +88,12 @@ void GpuPages::move_by_host(CUstream stream, const WindowState& window, const Wi
   const std::size_t per_round = HostStream::kBounceBytes / piece;
   for (std::size_t first = 0; first < pages.count; first += per_round) {
     for (std::size_t start = 0; start < pages.page_bytes; start += piece) {
-      PageTransfer round = {pages.puts, pages.pe, pages.offset, bounce.bytes,
-                            HostStream::kBounceBytes, smaller(piece, pages.page_bytes - start),
+      PageTransfer round = {pages.puts,
+                            pages.pe,
+                            pages.offset,
+                            bounce.bytes,
+                            HostStream::kBounceBytes,
+                            smaller(piece, pages.page_bytes - start),
                             smaller(per_round, pages.count - first)};
       if (per_round == 1) {
         round.offset += there[first] * pages.page_bytes + start;

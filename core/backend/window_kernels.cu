@@ -18,7 +18,7 @@ extern "C" __global__ __launch_bounds__(kBulkThreads, 1) void warpshmem_pages(
 }
 
 extern "C" __global__ void warpshmem_part_signal(const __grid_constant__ WindowSignalWork work,
-                                                   const __grid_constant__ DeviceState state) {
+                                                 const __grid_constant__ DeviceState state) {
   await_kernel_before();
   run_window_signal(state, work);
 }

@@ -158,7 +158,8 @@ Transport& Windows::network_for(Window& window) {
   if (!proxy_) {
     std::unique_ptr<WindowProxy> made;
     try {
-      made = std::make_unique<WindowProxy>(world_, network_.context(), state_.abort_flag != nullptr);
+      made =
+          std::make_unique<WindowProxy>(world_, network_.context(), state_.abort_flag != nullptr);
     } catch (const CollectiveError& error) {
       throw error.as(Status::not_supported,
                      "peers cannot map this memory, and the proxy for it did not start: ");

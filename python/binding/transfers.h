@@ -60,8 +60,8 @@ class Heap {
   /// Makes the call if nothing about it is wrong or unusual. Otherwise it does nothing, and the
   /// Python side converts the arguments, or says what is wrong with them.
   template <bool puts>
-  [[nodiscard]] int try_transfer(nanobind::handle dest, nanobind::handle source, nanobind::handle peer,
-                                 Streams streams) const {
+  [[nodiscard]] int try_transfer(nanobind::handle dest, nanobind::handle source,
+                                 nanobind::handle peer, Streams streams) const {
     int pe = -1;
     if (!nanobind::try_cast(peer, pe, false) || pe < 0 || pe >= n_pes_) return kNotMade;
     const std::optional<Span> to = read_if_known(dest);

@@ -18,7 +18,7 @@ struct HeapLayout {
   /// A word for each PE, which that PE writes in the self-test of P2P. Nothing else is ever put
   /// here, since a bad link may deliver a word late.
   static constexpr std::size_t kTestWords = kHeapPage - NVSHMEMX_PE_ANY * sizeof(std::uint64_t);
-  static constexpr std::size_t kAbortFlag = kTestWords - 128;  ///< that of kernels
+  static constexpr std::size_t kAbortFlag = kTestWords - 128;      ///< that of kernels
   static constexpr std::size_t kWindowsRevoked = kAbortFlag + 64;  ///< WindowPart::is_revoked
   static constexpr std::size_t kTeams = kHeapPage;
   static constexpr std::size_t kMostTeamBytes = std::size_t{128} << 20;

@@ -87,7 +87,8 @@ class Trial {
     uint64_t signals = 0;
     Words on_host(kPages * kPageWords);
     for (int caller = host; caller < callers; ++caller) {
-      for (char* local : {memory + kCacheBytes, outside_, reinterpret_cast<char*>(on_host.data())}) {
+      for (char* local :
+           {memory + kCacheBytes, outside_, reinterpret_cast<char*>(on_host.data())}) {
         cudaPointerAttributes place = {};
         cudaPointerGetAttributes(&place, local);
         if (place.type == cudaMemoryTypeUnregistered && caller >= graph) continue;
@@ -157,12 +158,13 @@ class Trial {
     copy(local, sent.data(), kCacheBytes);
     require(nvshmem_barrier(NVSHMEM_TEAM_WORLD) == 0, "a barrier");
     send(caller, local);
-    const bool stream_waits = caller == stream && warpshmem_window_route(window_, nvshmem_my_pe()) ==
-                                                      std::string_view("self");
-    const int code =
-        stream_waits
-            ? warpshmem_window_wait_until_on_stream(window_, kSignal, NVSHMEM_CMP_EQ, signals, stream_)
-            : warpshmem_window_wait_until(window_, kSignal, NVSHMEM_CMP_EQ, signals);
+    const bool stream_waits =
+        caller == stream &&
+        warpshmem_window_route(window_, nvshmem_my_pe()) == std::string_view("self");
+    const int code = stream_waits
+                         ? warpshmem_window_wait_until_on_stream(window_, kSignal, NVSHMEM_CMP_EQ,
+                                                                 signals, stream_)
+                         : warpshmem_window_wait_until(window_, kSignal, NVSHMEM_CMP_EQ, signals);
     require(code == 0 && warpshmem_wait_for_stream(stream_) == 0, "waiting");
     const Words theirs = pattern((nvshmem_my_pe() + nvshmem_n_pes() - 1) % nvshmem_n_pes());
     const Words received = words_at(memory);

@@ -55,7 +55,8 @@ void move_between_unequal_parts(int pe) {
   for (int writer = 0; writer < 3; ++writer) {
     const Buffer data = noise(lengths[writer], static_cast<unsigned>(10 + writer));
     for (int peer = 1; peer < 3; ++peer) {
-      const std::size_t offset = writer == 2 ? size_on(peer) - data.size() : writer * std::size_t{7};
+      const std::size_t offset =
+          writer == 2 ? size_on(peer) - data.size() : writer * std::size_t{7};
       if (peer == pe) std::ranges::copy(data, &expected[kGuard + offset]);
       if (writer != pe) continue;
       EXPECT_EQ(warpshmem_window_put(window, offset, data.data(), data.size(), peer), 0);
@@ -88,7 +89,8 @@ void move_scattered_pages(int pe, std::size_t page, bool in_heap) {
   }
   warpshmem_pages_t pages = {page, std::size(there), there, here, sizeof(Index)};
   if (pe == 0) {
-    EXPECT_EQ(warpshmem_window_put_pages(window, kFirst, memory + kFirst, sent.size(), &pages, 1), 0);
+    EXPECT_EQ(warpshmem_window_put_pages(window, kFirst, memory + kFirst, sent.size(), &pages, 1),
+              0);
     EXPECT_EQ(warpshmem_window_signal(window, 0, 7, NVSHMEM_SIGNAL_SET, 1), 0);
     Buffer back(gathered.size());
     pages.local_indices = nullptr;
@@ -190,7 +192,8 @@ TEST(LargeWindows, DISABLED_TakeATransferAcrossTwoRegistrations) {
     const warpshmem_window_t window = window_on(memory, bytes);
     const std::size_t offset = 2 * kBorder - kAround;
     if (pe == 0) {
-      EXPECT_EQ(warpshmem_window_put(window, offset, memory + kBorder - kAround, sent.size(), 1), 0);
+      EXPECT_EQ(warpshmem_window_put(window, offset, memory + kBorder - kAround, sent.size(), 1),
+                0);
     }
     EXPECT_EQ(warpshmem_window_deregister(window), 0);
     EXPECT_TRUE(pe == 0 || std::equal(sent.begin(), sent.end(), memory + offset));

@@ -21,8 +21,7 @@ std::optional<LocalBuffer::Memory> BufferMap::memory_at(const char* address) con
   return entry == nullptr ? std::nullopt : std::optional(entry->part.memory);
 }
 
-std::optional<Stretch<void*>> BufferMap::descriptor(std::size_t rail,
-                                                             const char* address) const {
+std::optional<Stretch<void*>> BufferMap::descriptor(std::size_t rail, const char* address) const {
   const Entry* const entry = find(address);
   if (entry == nullptr || entry->regions.empty()) return std::nullopt;
   const auto inset = static_cast<std::size_t>(address - entry->part.start);

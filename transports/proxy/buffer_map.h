@@ -16,7 +16,7 @@ class BufferMap {
 
   [[nodiscard]] std::optional<LocalBuffer::Memory> memory_at(const char* address) const;
   [[nodiscard]] std::optional<Stretch<void*>> descriptor(std::size_t rail,
-                                                                  const char* address) const;
+                                                         const char* address) const;
 
  private:
   struct Entry {

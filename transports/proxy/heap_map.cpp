@@ -23,15 +23,14 @@ const HeapMap::Entry* HeapMap::find(std::uint64_t offset) const {
   return offset < entry.segment.end() ? &entry : nullptr;
 }
 
-std::optional<Stretch<void*>> HeapMap::descriptor(std::size_t rail,
-                                                           std::uint64_t offset) const {
+std::optional<Stretch<void*>> HeapMap::descriptor(std::size_t rail, std::uint64_t offset) const {
   const Entry* const entry = find(offset);
   if (entry == nullptr || entry->regions.empty()) return std::nullopt;
   return Stretch<void*>{entry->regions[rail].descriptor, entry->segment.end() - offset};
 }
 
 std::optional<Stretch<RemoteKey>> HeapMap::key(std::size_t rail, int pe,
-                                                        std::uint64_t offset) const {
+                                               std::uint64_t offset) const {
   if (WindowMap::has_offset(offset)) return windows_.key(rail, pe, offset);
   const Entry* const entry = find(offset);
   if (entry == nullptr || !entry->keys.contains(pe)) return std::nullopt;

@@ -99,7 +99,8 @@ void Mover::write(Location to, const std::byte* buffer, std::size_t bytes) {
 }
 
 void Mover::write_words(Location to, const std::byte* buffer, std::size_t bytes) {
-  const bool suits_stores = !to.is_foreign && stores_ < kMostStores && bytes <= kMostBytesByStores &&
+  const bool suits_stores = !to.is_foreign && stores_ < kMostStores &&
+                            bytes <= kMostBytesByStores &&
                             (address_bits(to.address) | bytes) % 4 == 0;
   if (!to.on_host && !suits_stores) return write(to, buffer, bytes);
   for (std::size_t done = 0; done < bytes;) {

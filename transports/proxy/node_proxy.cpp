@@ -20,12 +20,14 @@ class NodeProxy final : public Transport, private proxy::FrameLink::Listener {
         responder_(memory_, inbound_, context.gpu, pes(), std::size_t{2} * depth()),
         inbound_(context.gpu),
         outbound_(context.gpu),
-        requester_({memory_, buffers_, mailboxes_, nullptr, outbound_, inbound_, context.gpu, false},
-                   pes()),
+        requester_(
+            {memory_, buffers_, mailboxes_, nullptr, outbound_, inbound_, context.gpu, false},
+            pes()),
         thread_("warpshmem-proxy",
                 {[this] { begin_thread(); }, [this] { return step(); },
                  [this](const Error& error) { context_.fail(error.after("proxy: ")); }}) {
-    for (unsigned ring = 0; ring < proxy::kRings; ++ring) readers_.emplace_back(rings_.queues(), ring);
+    for (unsigned ring = 0; ring < proxy::kRings; ++ring)
+      readers_.emplace_back(rings_.queues(), ring);
   }
 
   [[nodiscard]] TransportId id() const override { return TransportId::proxy; }

@@ -36,7 +36,8 @@ class WindowMap {
 
   [[nodiscard]] std::optional<Segment> reserve(std::size_t bytes);
   /// Gives WindowKeys::shift.
-  [[nodiscard]] std::optional<std::uint64_t> add(WindowPlace place, const LocalBuffer& memory, Regions regions);
+  [[nodiscard]] std::optional<std::uint64_t> add(WindowPlace place, const LocalBuffer& memory,
+                                                 Regions regions);
   void add_part(Segment window, int pe, Part part);
   void remove(Segment window) { windows_.erase(window.offset); }
 
