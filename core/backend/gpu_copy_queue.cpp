@@ -212,8 +212,8 @@ class GpuCopyQueue final : public CopyQueue {
     if (stalled_periods_ == kPeriodsBeforeWarning) {
       log_warning(
           "CUDA has held up the proxy's copies for 10 s. With WARPSHMEM_PROXY_CONTEXT=shared or "
-          "NVSHMEM_DISABLE_CUDA_VMM=1, that happens when the program frees memory or loads a "
-          "kernel while another waits for a peer");
+          "NVSHMEM_DISABLE_CUDA_VMM=1, or for a window on memory of cudaMalloc, that happens when "
+          "the program frees memory or loads a kernel while another waits for a peer");
     }
   }
 

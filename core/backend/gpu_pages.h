@@ -1,6 +1,9 @@
 // Launches the kernels that put to a window and get from it. Callers hold a StreamScope.
 #pragma once
 
+#include <atomic>
+#include <vector>
+
 #include "core/backend/gpu_requests.h"
 
 namespace warpshmem {

@@ -1,6 +1,7 @@
 // A job's windows: memory of the program's that peers address by PE and offset.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>

@@ -50,14 +50,13 @@ __version__ = _core.VERSION
 
 __all__ = [
     "TEAM_NODE", "TEAM_SHARED", "TEAM_WORLD", "Array", "Error", "FileInfo", "FileReport", "Job",
-    "OutOfMemoryError", "PeerError", "Team", "alltoall", "alltoallv", "atomic", "attach_module",
-    "backend",
+    "OutOfMemoryError", "PeerError", "Team", "Window", "alltoall", "alltoallv", "atomic",
+    "attach_module", "backend",
     "barrier", "broadcast", "compare_swap", "device", "empty", "fcollect", "fetch", "fetch_atomic",
     "file_info", "finalize", "free", "fromfile", "gather", "get", "global_exit", "include_dir",
     "init", "is_initialized",
     "last_file_report", "link_flags", "load", "my_pe", "n_pes", "peer_view", "prefix", "put",
     "put_signal", "quiet", "raw_module", "recv", "reduce", "reduce_rmsnorm", "reduce_scatter",
-    "route", "save", "scatter", "send", "send_recv", "signal_op", "sync", "synchronize", "test",
-    "tofile", "unique_id", "wait_until", "zeros",
-    "Window", "register",
+    "register", "route", "save", "scatter", "send", "send_recv", "signal_op", "sync", "synchronize",
+    "test", "tofile", "unique_id", "wait_until", "zeros",
 ]  # fmt: skip

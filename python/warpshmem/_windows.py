@@ -114,7 +114,7 @@ class Window:
         return self.handle in _exposed.get(self._job, ())
 
     def deregister(self) -> None:
-        """Wait for all traffic, and close the window. It is collective unless the job has failed."""
+        """Wait for all traffic, and close it. It is collective unless the job has failed."""
         if self._is_open():
             _job.run_on(self._job, _core.window_deregister, self.handle)
             _exposed.get(self._job, {}).pop(self.handle, None)

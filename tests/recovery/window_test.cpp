@@ -38,7 +38,8 @@ void move_between_unequal_parts(int pe) {
   const auto size_on = [](int of) { return static_cast<std::size_t>(of) * 70001; };
   Buffer memory = noise(size_on(pe) + 2 * kGuard, static_cast<unsigned>(pe));
   Buffer expected = memory;
-  const warpshmem_window_t window = window_on(pe == 0 ? nullptr : &memory[kGuard], size_on(pe));
+  const auto open = [&] { return window_on(pe == 0 ? nullptr : &memory[kGuard], size_on(pe)); };
+  warpshmem_window_t window = open();
   for (int peer = 0; peer < 3; ++peer) {
     std::size_t bytes = 1;
     EXPECT_EQ(warpshmem_window_size(window, peer, &bytes), 0);
@@ -49,7 +50,9 @@ void move_between_unequal_parts(int pe) {
     EXPECT_EQ(warpshmem_window_get(window, 0, &seen[kGuard], bytes, peer), 0);
     EXPECT_EQ(seen, whole);
   }
-  nvshmem_barrier_all();
+  // TSan would not see a barrier, since each PE maps the others' heaps at addresses of its own.
+  EXPECT_EQ(warpshmem_window_deregister(window), 0);
+  window = open();
   // Each PE writes a range of its own, and the last range ends with the part.
   const std::size_t lengths[] = {1, 300, 40000};
   for (int writer = 0; writer < 3; ++writer) {

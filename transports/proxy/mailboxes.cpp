@@ -1,5 +1,6 @@
 #include "transports/proxy/mailboxes.h"
 
+#include "warpshmem/primitives/counter.h"
 #include "warpshmem/primitives/memory.h"
 
 namespace warpshmem::proxy {
