@@ -11,16 +11,18 @@ with_mps() {
   "${@:2}"
 }
 
-# torch_benchmark RANKS OPTION...
-torch_benchmark() {
+# torchrun_benchmark RANKS PROGRAM OPTION...
+torchrun_benchmark() {
   local options status=0
   read -ra options <<<"${BENCHMARK_OPTIONS-}"
   with_mps "$1" limited 60 "$python" -m torch.distributed.run "--nproc-per-node=$1" \
     --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1 \
-    perftest/torch_backend.py "${@:2}" "${options[@]}" || status=$?
+    "${@:2}" "${options[@]}" || status=$?
   stop_mps
   return "$status"
 }
+
+torch_benchmark() { torchrun_benchmark "$1" perftest/torch_backend.py "${@:2}"; }
 
 # The NCCL that comes with PyTorch 2.11 refuses ranks that share a GPU, so NCCL_HOME replaces it.
 torch_against_nccl() {
