@@ -315,40 +315,43 @@ void copy(void* to, const void* from, std::size_t bytes) {
   check(driver().cuMemcpyAsync(to_device(to), to_device(from), bytes, nullptr), "copying");
 }
 
-/// Each PE sends more pages than one launch carries to the next, by every kind of list and buffer.
+/// Each PE sends pages to the next, by every kind of list and buffer.
 void pages_through(char* memory) {
-  constexpr std::size_t kCount = 300;
   constexpr std::size_t kPageWords = 128;
-  constexpr std::size_t kBytes = kCount * kPageWords * 8;
+  constexpr std::size_t kSignal = kPage / 2;
   warpshmem_window_t window = WARPSHMEM_WINDOW_INVALID;
   const std::uint64_t zero = 0;
-  copy(memory + kBytes, &zero, sizeof zero);
-  require(warpshmem_window_register(memory, kBytes + 8, &window) == 0);
-  std::printf("%s ", warpshmem_window_route(window, next_pe()));
-  std::vector<std::int64_t> reversed(kCount);
+  copy(memory + kSignal, &zero, sizeof zero);
+  require(warpshmem_window_register(memory, kSignal + 8, &window) == 0);
+  const std::string route = warpshmem_window_route(window, next_pe());
+  std::printf("%s ", route.c_str());
+  // More than one launch carries, unless each page takes a round trip of the fake's one thread.
+  const std::size_t count = route == "p2p" ? 300 : 10;
+  const std::size_t bytes = count * kPageWords * 8;
+  std::vector<std::int64_t> reversed(count);
   std::iota(reversed.rbegin(), reversed.rend(), 0);
   std::uint64_t* const on_gpu = new_buffer();
-  void* const list_on_gpu = on_gpu + kBytes / 8;
-  copy(list_on_gpu, reversed.data(), kCount * 8);
-  std::vector<std::uint64_t> sent(kBytes / 8);
+  void* const list_on_gpu = on_gpu + bytes / 8;
+  copy(list_on_gpu, reversed.data(), count * 8);
+  std::vector<std::uint64_t> sent(bytes / 8);
   std::uint64_t round = 0;
   for (void* const list : {static_cast<void*>(reversed.data()), list_on_gpu}) {
     for (std::uint64_t* const source : {sent.data(), on_gpu}) {
       std::iota(sent.begin(), sent.end(), ++round << 32);
-      copy(on_gpu, sent.data(), kBytes);
-      const warpshmem_pages_t pages = {kPageWords * 8, kCount, list, nullptr, 8};
-      require(warpshmem_window_put_pages(window, 0, source, kBytes, &pages, next_pe()) == 0);
-      require(warpshmem_window_signal(window, kBytes, 1, NVSHMEM_SIGNAL_ADD, next_pe()) == 0);
+      copy(on_gpu, sent.data(), bytes);
+      const warpshmem_pages_t pages = {kPageWords * 8, count, list, nullptr, 8};
+      require(warpshmem_window_put_pages(window, 0, source, bytes, &pages, next_pe()) == 0);
+      require(warpshmem_window_signal(window, kSignal, 1, NVSHMEM_SIGNAL_ADD, next_pe()) == 0);
       require(!is_wait_due());
-      require(warpshmem_window_wait_until(window, kBytes, NVSHMEM_CMP_EQ, round) == 0);
+      require(warpshmem_window_wait_until(window, kSignal, NVSHMEM_CMP_EQ, round) == 0);
       std::vector<std::uint64_t> seen(sent.size());
-      copy(seen.data(), memory, kBytes);
+      copy(seen.data(), memory, bytes);
       for (std::size_t i = 0; i < seen.size(); ++i) {
-        require(seen[i] == sent[(kCount - 1 - i / kPageWords) * kPageWords + i % kPageWords]);
+        require(seen[i] == sent[(count - 1 - i / kPageWords) * kPageWords + i % kPageWords]);
       }
       std::vector<std::uint64_t> back(sent.size());
-      require(warpshmem_window_get(window, 0, back.data(), kBytes, next_pe()) == 0 && back == seen);
-      require(warpshmem_window_get_pages(window, 0, back.data(), kBytes, &pages, next_pe()) == 0);
+      require(warpshmem_window_get(window, 0, back.data(), bytes, next_pe()) == 0 && back == seen);
+      require(warpshmem_window_get_pages(window, 0, back.data(), bytes, &pages, next_pe()) == 0);
       require(back == sent);
       barrier();
     }
