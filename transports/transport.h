@@ -30,6 +30,20 @@ struct Place {
   std::string host;
   int node = 0;  ///< nodes are numbered in the order of their first PE
   int slot = 0;  ///< the PE's rank on its node
+
+  struct InNvlinkDomain {
+    int first_node;
+    int slot;  ///< the PE's rank there
+  };
+  /// Only if that has other nodes too.
+  std::optional<InNvlinkDomain> nvlink = {};
+
+  /// The PEs of a mapping domain may map each other's heaps. It has the number of its first node.
+  [[nodiscard]] int mapping_domain() const { return nvlink ? nvlink->first_node : node; }
+  [[nodiscard]] int heap_slot() const { return nvlink ? nvlink->slot : slot; }
+  [[nodiscard]] bool may_map(const Place& other) const {
+    return mapping_domain() == other.mapping_domain();
+  }
 };
 
 /// What a transport is made from. All of it outlives the transport.
@@ -134,6 +148,8 @@ class Transport {
   /// What this PE connects from, such as a NIC, and the same with how it works here, for messages.
   [[nodiscard]] virtual std::string endpoint() const = 0;
   [[nodiscard]] virtual std::string description() const { return endpoint(); }
+  /// The ports or devices that this PE sends from.
+  [[nodiscard]] virtual std::vector<std::string> nics() const { return {}; }
   /// For the watchdog's thread: the queues of `state` whose requests may not all be complete.
   [[nodiscard]] virtual std::vector<std::string> busy_queues(const DeviceState& /*state*/,
                                                              const WordReader& /*read*/) const {

@@ -95,6 +95,8 @@ std::vector<Windows::Offer> Windows::exchange_offers(void* memory, std::size_t b
 WindowPart Windows::map(Window& window, int pe, const Offer& offer) const {
   const PeerRoute& route = host_state_.routes[pe];
   const bool is_own = pe == state_.my_pe;
+  const bool shares_node =
+      network_.context().place(pe).node == network_.context().place(state_.my_pe).node;
   const bool maps_heap = route.data == TransportId::p2p;
   WindowPart part = {nullptr, state_.heap + offer.inset, offer.bytes, nullptr, route.atomics};
   if (offer.is_in_heap) {
@@ -102,7 +104,7 @@ WindowPart Windows::map(Window& window, int pe, const Offer& offer) const {
   } else if (is_own) {
     char* const memory = window.state.handle.memory;
     if (offer.bytes != 0 && device_.operations().can_use(memory)) part.mapped = memory;
-  } else if (maps_heap && !offer.exported.empty()) {
+  } else if (maps_heap && shares_node && !offer.exported.empty()) {
     try {
       auto [start, mapping] = device_.import_memory(offer.exported);
       window.mappings.push_back(std::move(mapping));

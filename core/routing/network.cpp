@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/routing/nvlink_domains.h"
 #include "runtime/base/log.h"
 #include "transports/ibgda/ibgda_transport.h"
 #include "transports/p2p/p2p_transport.h"
@@ -12,6 +13,7 @@ namespace warpshmem {
 
 Network::Network(const TransportContext& context) : context_(context) {
   transports_.push_back(make_p2p_transport(context));
+  for (const Place& place : context.places) mapping_domains_.push_back(place.mapping_domain());
 }
 
 void Network::connect(OobGroup& world, Segment first) {
@@ -19,6 +21,7 @@ void Network::connect(OobGroup& world, Segment first) {
   Survey known = survey(world, first);
   if (context_.kernels != nullptr) lost_writes_ = test_p2p(world, context_, known.map);
   if (!lost_writes_.empty()) known = survey(world, first);
+  if (give_up_incomplete_nvlink(known.map)) known = survey(world, first);
   const Settings& settings = context_.settings;
   if (!settings.enable_ibgda && !settings.require_ibgda) {
     why_no_ibgda_ = "NVSHMEM_IB_ENABLE_IBGDA is not set";
@@ -53,7 +56,7 @@ void Network::connect(OobGroup& world, Segment first) {
       attach(pe, first, known.keys[index]);
       nodes_.push_back(context_.places[index].node);
     }
-    domains_ = map.domains(nodes_);
+    domains_ = map.domains(mapping_domains_);
     publication_.state.my_pe = me;
     publication_.state.n_pes = static_cast<int>(nodes_.size());
     for (const auto& transport : transports_) transport->publish(publication_);
@@ -195,6 +198,8 @@ std::string Network::limits_towards(int pe) const {
 Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
                      const std::vector<std::string>& ends) {
   if (transport.id() == TransportId::p2p) {
+    const bool is_remote = context_.place(pe).node != context_.place(context_.my_pe).node;
+    if (is_remote && !why_no_nvlink_.empty()) return {false, false, why_no_nvlink_};
     const LostWrites lost = lost_between(lost_writes_, context_.my_pe, pe);
     if (!lost.empty()) return {false, false, explain_lost_writes(lost, context_.places)};
   }
@@ -214,6 +219,32 @@ Reach Network::probe(Transport& transport, int pe, Segment first, ByteView key,
     failed_mapping_ = concat("the heap of PE ", pe, ": ", reach.limit);
   }
   return reach;
+}
+
+/// Unless all PEs of each NVLink domain map each other's heaps, none maps that of another node.
+/// Tells whether it has come to that.
+bool Network::give_up_incomplete_nvlink(const ReachMap& map) {
+  if (context_.settings.disable_p2p) return false;
+  const auto pair = find_unmapped_pair(context_.places, map);
+  if (!pair) return false;
+  const auto [one, other] = *pair;
+  const bool is_lost = !lost_between(lost_writes_, one, other).empty();
+  why_no_nvlink_ =
+      concat("PE ", one, " on ", context_.place(one).host, " and PE ", other, " on ",
+             context_.place(other).host, " are in one NVLink domain, but ",
+             is_lost ? "a test write between them did not arrive" : "cannot map each other's heaps",
+             "; see `nvidia-smi nvlink -s` and `nvidia-imex-ctl -N`");
+  if (context_.my_pe == 0) {
+    log_warning("all PEs fall back from NVLink to the network between nodes, since ",
+                why_no_nvlink_);
+  }
+  std::ranges::transform(context_.places, mapping_domains_.begin(), &Place::node);
+  for (auto& [target, writers] : lost_writes_) {
+    const int node = context_.place(target).node;
+    std::erase_if(writers, [&](int writer) { return context_.place(writer).node != node; });
+  }
+  std::erase_if(lost_writes_, [](const auto& entry) { return entry.second.empty(); });
+  return true;
 }
 
 /// The job would otherwise run at the network's speed without a word.

@@ -34,7 +34,7 @@ class NodeProxy final : public Transport, private proxy::FrameLink::Listener {
   [[nodiscard]] const char* name() const override { return "proxy"; }
   [[nodiscard]] std::string endpoint() const override { return "shared memory, for windows"; }
 
-  Bytes expose(Segment /*segment*/) override { return context_.heap.memory().export_handle(); }
+  Bytes expose(Segment segment) override { return context_.heap.memory().export_handle(segment); }
 
   Reach probe(int pe, Segment first, ByteView key) override {
     const int slot = context_.place(pe).slot;
