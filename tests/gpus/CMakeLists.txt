@@ -30,7 +30,7 @@ add_dependencies(fake_gpu_pe gpus_fake_driver)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_test(NAME made_up_gpus COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/gpus_test.py)
 set_tests_properties(made_up_gpus PROPERTIES ENVIRONMENT BUILD=${PROJECT_BINARY_DIR} TIMEOUT 300)
-foreach(class IN ITEMS HiddenGpus Domains DomainFaults Multicast)
+foreach(class IN ITEMS HiddenGpus Domains DomainWindows DomainFaults Multicast)
   add_test(NAME made_up_gpus.${class}
     COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/nvlink_test.py ${class})
   set_tests_properties(made_up_gpus.${class} PROPERTIES

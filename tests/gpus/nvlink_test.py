@@ -67,6 +67,15 @@ class Domains(NvlinkTest):
             self.assertEqual("needs CU_MEM_HANDLE_TYPE_FABRIC" in logs[3], is_refused)
 
 
+class DomainWindows(NvlinkTest):
+    wrapper = AS_NODE, "1"
+
+    def test_only_the_heap_is_mapped_between_nodes(self) -> None:
+        for log in self.job("windows", seeing("0,1", "2,3"), **RACK):
+            self.assertIn("data by p2p, atomics by p2p", log)
+            self.assertIn("window routes: proxy p2p proxy proxy", log)
+
+
 class DomainFaults(NvlinkTest):
     wrapper = AS_NODE, "2"
 
