@@ -140,6 +140,7 @@ std::unique_ptr<CreatedJob> CreatedJob::shrink(std::optional<Seconds> timeout) {
   if (is_closed_) require_running();
   if (has_shrunk_) throw Error(Status::invalid_value, "the job has been shrunk already");
   abort("warpshmem_job_shrink");
+  job_.started().windows().revoke();
   const Seconds wait = timeout.value_or(options_.timeout.value_or(settings_.timeout));
   if (shrink_.first_pes.empty()) shrink_ = {membership_, job_.world().pes(), {}};
   for (int starts_in_vain = 0;;) {

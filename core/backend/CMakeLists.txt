@@ -12,8 +12,9 @@ warpshmem_add_kernels(collective_kernels collective_kernels.cu kernel_set.cpp)
 warpshmem_add_kernels(multicast_kernels multicast_kernels.cu kernel_set.cpp)
 warpshmem_add_kernels(kernels kernels.cu kernel_set.cpp)
 warpshmem_add_kernels(abortable_kernels kernels.cu kernel_set.cpp -DWARPSHMEM_ABORTABLE_WAITS)
+warpshmem_add_kernels(window_kernels window_kernels.cu kernel_set.cpp)
 
 target_sources(warpshmem_backend PRIVATE
   gpu_copy_queue.cpp gpu_device_code.cpp gpu_device.cpp gpu_operations.cpp
   gpu_requests.cpp gpu_transport_access.cpp host_stream.cpp kernel_set.cpp queued_work.cpp stream_scope.cpp
-  team_order.cpp)
+  team_order.cpp gpu_ipc.cpp gpu_pages.cpp)

@@ -59,6 +59,10 @@ class GpuCopyQueue final : public CopyQueue {
 
   void store(void* to, std::uint64_t bits, unsigned width) override {
     if (writes_words_ && width >= 4) return batch_write(to, bits, width);
+    store_by_copy(to, bits, width);
+  }
+
+  void store_by_copy(void* to, std::uint64_t bits, unsigned width) override {
     if (next_source_ == kSourceWords) {
       for (const std::uint64_t all = mark(); !reached(all);) {
       }
@@ -208,8 +212,8 @@ class GpuCopyQueue final : public CopyQueue {
     if (stalled_periods_ == kPeriodsBeforeWarning) {
       log_warning(
           "CUDA has held up the proxy's copies for 10 s. With WARPSHMEM_PROXY_CONTEXT=shared or "
-          "NVSHMEM_DISABLE_CUDA_VMM=1, that happens when the program frees memory or loads a "
-          "kernel while another waits for a peer");
+          "NVSHMEM_DISABLE_CUDA_VMM=1, or for a window on memory of cudaMalloc, that happens when "
+          "the program frees memory or loads a kernel while another waits for a peer");
     }
   }
 

@@ -4,7 +4,8 @@ if(NOT WARPSHMEM_CUDA OR WARPSHMEM_SANITIZE)
 endif()
 
 add_library(gpus_fake_driver MODULE
-  fake_driver.cpp fake_driver_defaults.cpp fake_memory.cpp fake_multicast.cpp fake_streams.cpp)
+  fake_driver.cpp fake_driver_defaults.cpp fake_memory.cpp fake_multicast.cpp fake_streams.cpp
+  fake_windows.cpp)
 target_include_directories(gpus_fake_driver PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(gpus_fake_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gpus_fake_driver PRIVATE warpshmem_plain_headers)
@@ -29,7 +30,7 @@ add_dependencies(fake_gpu_pe gpus_fake_driver)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 add_test(NAME made_up_gpus COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/gpus_test.py)
 set_tests_properties(made_up_gpus PROPERTIES ENVIRONMENT BUILD=${PROJECT_BINARY_DIR} TIMEOUT 300)
-foreach(class IN ITEMS HiddenGpus Domains DomainFaults Multicast)
+foreach(class IN ITEMS HiddenGpus Domains DomainWindows DomainFaults Multicast)
   add_test(NAME made_up_gpus.${class}
     COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/nvlink_test.py ${class})
   set_tests_properties(made_up_gpus.${class} PROPERTIES

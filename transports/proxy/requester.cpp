@@ -14,6 +14,9 @@ using RecordKind = RecordHeader::Kind;
 constexpr std::size_t kLeastDirectBytes = std::size_t{32} << 10;
 constexpr std::size_t kLeastDirectBytesOfNic = std::size_t{1} << 10;
 
+/// Pages come in lists, so frames stay full (window-pages of warpshmem-perf, over tcp).
+constexpr std::size_t kLeastDirectBytesOfWindow = std::size_t{256} << 10;
+
 constexpr int kTransfersPerTurn = 16;
 
 /// With this many frames on their way, small requests gather until one is acknowledged, or until
@@ -43,7 +46,13 @@ std::uint64_t extent_of(const Request& request) {
 void Requester::take(const Request& request, Claim claim) {
   if (request.kind == Request::Kind::fence) ++fences_;
   if (extent_of(request) == 0) return claim.release(Hold::local);
-  if (!parts_.heap.contains(request.offset, extent_of(request))) {
+  if (WindowMap::has_offset(request.offset)) {
+    if (!parts_.heap.windows().peer_has(request.pe, request.offset, extent_of(request))) {
+      throw Error(Status::invalid_value, "the ", extent_of(request),
+                  " bytes that a call names on PE ", request.pe,
+                  " are outside its window, or that has been deregistered");
+    }
+  } else if (!parts_.heap.contains(request.offset, extent_of(request))) {
     throw Error(Status::invalid_value, "the ", extent_of(request), " bytes at 0x", std::hex,
                 address_bits(parts_.heap.at(0).address) + request.offset, std::dec,
                 " that a call names on PE ", request.pe, " are outside the symmetric heap");
@@ -65,20 +74,24 @@ Location Requester::local_side(const Request& request) const {
   auto* const address = reinterpret_cast<char*>(request.words.low);
   const std::uint64_t offset = parts_.heap.offset_of(address);
   if (parts_.heap.contains(offset, request.words.high)) return parts_.heap.at(offset);
+  if (const auto in_window = parts_.heap.windows().location_of(address)) return *in_window;
   const auto memory = parts_.buffers.memory_at(address);
   return {address, memory ? memory == LocalBuffer::Memory::host : request.local_on_host};
 }
 
 std::optional<DirectPath::Piece> Requester::direct_piece(const Request& request) const {
-  const std::size_t least = parts_.nic_writes ? kLeastDirectBytesOfNic : kLeastDirectBytes;
-  if (!is_by_reference(request)) return std::nullopt;
+  const std::size_t least = parts_.nic_writes                       ? kLeastDirectBytesOfNic
+                            : WindowMap::has_offset(request.offset) ? kLeastDirectBytesOfWindow
+                                                                    : kLeastDirectBytes;
+  if (!is_by_reference(request) || parts_.direct == nullptr) return std::nullopt;
   // Only a NIC may touch the program's GPU memory, however little of it.
   const auto* const address = reinterpret_cast<const char*>(request.words.low);
   if (request.words.high < least &&
-      parts_.buffers.memory_at(address) != LocalBuffer::Memory::program_gpu) {
+      parts_.buffers.memory_at(address) != LocalBuffer::Memory::program_gpu &&
+      !parts_.heap.windows().is_on_gpu(request.pe, request.offset, address)) {
     return std::nullopt;
   }
-  return parts_.direct.plan(request.pe, request.offset, local_side(request), request.words.high);
+  return parts_.direct->plan(request.pe, request.offset, local_side(request), request.words.high);
 }
 
 /// Applies the fence before the first task, if there is one. False if that has to wait.
@@ -142,7 +155,7 @@ bool Requester::advance_backlog(int pe, Peer& peer) {
 /// The flush of the writes that they have waited for leaves in the same frame.
 bool Requester::send_ready_atomics(int pe, Peer& peer) {
   if (!peer.may_have_ready_atomics) return false;
-  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
+  std::optional<FrameWriter> frame = parts_.messenger.draft(pe, 0);
   if (!frame) return false;
   peer.may_have_ready_atomics = false;
   std::bitset<kChannelNumbers> held_back;
@@ -199,7 +212,7 @@ bool Requester::start_direct(Peer& peer, const DirectPath::Piece& piece) {
     peer.silence = {};
     claim.release(Hold::local);
   };
-  if (!parts_.direct.start(piece, writes, done)) return false;
+  if (!parts_.direct->start(piece, writes, done)) return false;
   static_cast<void>(task.claim.held(Hold::local));
   if (writes) {
     peer.direct_writes.push_back({task.number, task.request.channel});
@@ -226,7 +239,7 @@ bool Requester::append_flush(int pe, Peer& peer, FrameWriter& frame) {
 /// One at a time, or those of a stream of writes would crowd the signals out.
 bool Requester::send_flush(int pe, Peer& peer) {
   if (peer.unflushed.empty() || peer.lone_flush) return false;
-  std::optional<FrameWriter> frame = parts_.messenger.draft(pe);
+  std::optional<FrameWriter> frame = parts_.messenger.draft(pe, 0);
   if (!frame) return false;
   append_flush(pe, peer, *frame);
   peer.lone_flush = parts_.messenger.next_sequence(pe);

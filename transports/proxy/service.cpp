@@ -46,7 +46,7 @@ Service::Service(const Rails::Plan& rails, const Setup& setup)
       inbound_(setup.gpu),
       outbound_(setup.gpu),
       requester_(
-          {heap_, buffers_, messenger_, direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
+          {heap_, buffers_, messenger_, &direct_, outbound_, inbound_, setup.gpu, setup.nic_writes},
           setup.pes),
       link_monitor_(rails_.first(), setup.timeout, setup.ping_all) {
   if (setup.gpu != nullptr) kernel_rings_.emplace(setup.ring_depth, setup.gpu);
@@ -156,6 +156,56 @@ void Service::unregister_buffer(const LocalBuffer& buffer) {
   buffers_.remove(buffer);
 }
 
+/// None if transfers are to be staged. RMA on GPU memory has had its trial only with a heap there.
+WindowMap::Regions Service::register_window(const LocalBuffer& memory) {
+  if (memory.bytes == 0 || !staging_reason_.empty() ||
+      (!memory.is_on_host() && setup_.heap.on_host)) {
+    return {};
+  }
+  WindowMap::Regions regions;
+  try {
+    for (const LocalBuffer& part : registrations_of(memory)) {
+      const std::optional<GpuMemory> gpu = gpu_memory(part.start, part.bytes, part.is_on_host());
+      regions.push_back(rails_.register_with_all([&](Endpoint& endpoint) {
+        return endpoint.expose(part.start, part.bytes, gpu ? &*gpu : nullptr);
+      }));
+    }
+  } catch (const Error& error) {
+    log_warning("the proxy stages transfers of the window at ", static_cast<void*>(memory.start),
+                ": ", error.what());
+    const auto paused = rails_.pause_workers();
+    regions.clear();
+  }
+  return regions;
+}
+
+WindowKeys Service::expose_window(WindowPlace place, const LocalBuffer& memory) {
+  WindowMap::Regions regions = register_window(memory);
+  WireWriter writer;
+  writer.put(memory.is_on_host());
+  for (const std::vector<Region>& of_rails : regions) {
+    writer.put(static_cast<std::uint8_t>(of_rails.size()));
+    for (const Region& region : of_rails) writer.put(region.remote);
+  }
+  return {writer.take(), heap_.windows().add(place, memory, std::move(regions))};
+}
+
+void Service::attach_window(int pe, WindowPlace place, ByteView keys) {
+  WireReader reader(keys);
+  WindowMap::Part part = {place.part, reader.get<bool>(), {}};
+  while (!reader.done() && has_registered_ && pe != setup_.my_pe) {
+    for (RemoteKey& key : part.keys.emplace_back(reader.get<std::uint8_t>())) {
+      key = reader.get<RemoteKey>();
+    }
+  }
+  heap_.windows().add_part(place.window, pe, std::move(part));
+}
+
+void Service::withdraw_window(Segment window) {
+  const auto paused = rails_.pause_workers();
+  heap_.windows().remove(window);
+}
+
 const RmaTrial* Service::try_rma(int pe, Segment segment) {
   if (!heap_.key(0, pe, segment.offset)) return nullptr;
   return &trial_.emplace(RmaTrial::Parts{heap_, direct_, inbound_, setup_.gpu, trial_copies_}, pe,
@@ -163,23 +213,28 @@ const RmaTrial* Service::try_rma(int pe, Segment segment) {
 }
 
 void Service::on_frame(int pe, ByteView frame, Mark& done) {
+  deliver(pe, frame, done, requester_, responder_, inbound_);
+}
+
+void deliver(int pe, ByteView frame, Mark& done, Requester& requester, Responder& responder,
+             Mover& inbound) {
   serving(pe, [&] {
     FrameReader reader(frame);
-    if (reader.kind() == FrameHeader::Kind::requests) return responder_.take(pe, reader, done);
-    requester_.on_replies(pe, reader);
-    done = inbound_.mark();
+    if (reader.kind() == FrameHeader::Kind::requests) return responder.take(pe, reader, done);
+    requester.on_replies(pe, reader);
+    done = inbound.mark();
   });
 }
 
-bool Service::take_requests() {
+bool take_requests(std::span<RingReader> rings, Requester& requester) {
   bool took_any = false;
   Request request;
   std::uint64_t ticket = 0;
-  for (RingReader& ring : readers_) {
+  for (RingReader& ring : rings) {
     std::optional<Clock::time_point> linger_until;
     for (int taken = 0; taken < kRequestsPerRing;) {
       if (ring.next(request, ticket)) {
-        requester_.take(request, {&ring, ticket});
+        requester.take(request, {&ring, ticket});
         took_any = true;
         ++taken;
         continue;
@@ -201,7 +256,7 @@ void Service::check_timeouts() {
 }
 
 bool Service::step() {
-  bool progressed = take_requests();
+  bool progressed = take_requests(readers_, requester_);
   if (trial_) progressed |= trial_->step();
   progressed |= direct_.work();
   progressed |= requester_.work();

@@ -8,6 +8,13 @@
 
 namespace warpshmem::proxy {
 
+/// Hands the requests that have been posted to `requester`. Tells whether there were any.
+bool take_requests(std::span<RingReader> rings, Requester& requester);
+
+/// As FrameLink::Listener::on_frame(). `inbound` is the mover that the other two write with.
+void deliver(int pe, ByteView frame, Mark& done, Requester& requester, Responder& responder,
+             Mover& inbound);
+
 class Service final : private Messenger::Listener {
  public:
   struct Setup {
@@ -60,6 +67,14 @@ class Service final : private Messenger::Listener {
   /// No request may still name it.
   void unregister_buffer(const LocalBuffer& buffer);
 
+  // As Transport's.
+  [[nodiscard]] std::optional<Segment> reserve_window(std::size_t bytes) {
+    return heap_.windows().reserve(bytes);
+  }
+  [[nodiscard]] WindowKeys expose_window(WindowPlace place, const LocalBuffer& memory);
+  void attach_window(int pe, WindowPlace place, ByteView keys);
+  void withdraw_window(Segment window);
+
   /// Begins the trial on the start of a segment that has been attached. Null if transfers to `pe`
   /// do not go direct.
   [[nodiscard]] const RmaTrial* try_rma(int pe, Segment segment);
@@ -72,9 +87,9 @@ class Service final : private Messenger::Listener {
   void on_frame(int pe, ByteView frame, Mark& done) override;
   void on_landed(int pe, std::uint32_t sequence) override { requester_.on_landed(pe, sequence); }
   [[nodiscard]] std::vector<Region> register_part(Segment part);
+  [[nodiscard]] WindowMap::Regions register_window(const LocalBuffer& memory);
   [[nodiscard]] std::optional<GpuMemory> gpu_memory(char* start, std::size_t bytes,
                                                     bool on_host) const;
-  bool take_requests();
   void check_timeouts();
 
   Setup setup_;
