@@ -154,8 +154,12 @@ class Messages {
   static constexpr unsigned kCanTake = 4;
   static constexpr unsigned kIsOver = 8;
 
+  /// It hides its width, since under -rdc a division of 16 bits is a call, which costs registers.
+  [[nodiscard]] WARPSHMEM_INLINE unsigned strands() const {
+    return no_hoist(unsigned{pairs_.strands});
+  }
   [[nodiscard]] WARPSHMEM_INLINE unsigned rounds_apart() const {
-    return pairs_.stripes / pairs_.strands;
+    return pairs_.stripes / strands();
   }
   [[nodiscard]] WARPSHMEM_INLINE bool has_own_slots() const {
     return member_.size() * pairs_.strands <= pairs_.stripes;
@@ -170,7 +174,7 @@ class Messages {
     return cursor.has_entered && peer_of(cursor) == member_.rank();
   }
   [[nodiscard]] WARPSHMEM_INLINE Pair& pair_of(const Cursor& cursor, unsigned rank) const {
-    return pairs_.ends[rank * pairs_.strands + cursor.stripe % pairs_.strands];
+    return pairs_.ends[rank * pairs_.strands + cursor.stripe % strands()];
   }
   /// The outboxes lie after all the inboxes.
   [[nodiscard]] WARPSHMEM_INLINE char* slot_of(const Cursor& cursor, bool is_outbox,
@@ -216,17 +220,17 @@ class Messages {
 
   /// Opens the next message that has a part on this strand. An empty one has on the first.
   WARPSHMEM_INLINE void open_next(const Cursor& cursor, Fifo& fifo, bool is_sent) const {
-    const unsigned strand = cursor.stripe % pairs_.strands;
+    const unsigned strand = cursor.stripe % strands();
     WARPSHMEM_NO_UNROLL
     while (!fifo.is_open) {
       const Message message = list_.find(is_sent, peer_of(cursor), fifo.begun);
       if (!message.exists) return;
-      const auto strands = static_cast<unsigned>(
+      const auto used = static_cast<unsigned>(
           Member::kIsLibrary ? smaller<size_t>(message.bytes / kStrandBytes + 1, pairs_.strands)
                              : 1);
-      const Span span = Span{0, message.bytes}.part(strand, strands);
+      const Span span = Span{0, message.bytes}.part(strand, used);
       fifo = {message.data + span.offset, span.bytes, fifo.pieces,
-              static_cast<uint16_t>(fifo.begun + 1), strand < strands};
+              static_cast<uint16_t>(fifo.begun + 1), strand < used};
     }
   }
 

@@ -71,7 +71,7 @@ class Ibgda {
   WARPSHMEM_INLINE void put_and_set(const Group& group, void* to, const void* from, size_t bytes,
                                     uint64_t* flag, uint64_t value) const {
     if (group.rank() != 0) return;
-    move_directly(Verb::write, to, from, bytes, Completion::at_quiet);
+    move_directly(Verb::write, to, from, static_cast<uint32_t>(bytes), Completion::at_quiet);
     integer_atomic({flag, value, 0, AtomicOp::swap, sizeof value, false, bytes != 0});
   }
 
@@ -197,10 +197,11 @@ class Ibgda {
   }
 
   /// Between two heaps, in requests that stay within a chunk of each.
-  WARPSHMEM_INLINE void move_directly(Verb verb, const void* there, const void* here, size_t bytes,
+  template <class Size>
+  WARPSHMEM_INLINE void move_directly(Verb verb, const void* there, const void* here, Size bytes,
                                       Completion completion) const {
     WARPSHMEM_NO_UNROLL
-    for (size_t done = 0; done < bytes;) {
+    for (Size done = 0; done < bytes;) {
       const ibgda::SendQueue send_queue = queue(own_qp());
       send_queue.post<false>(
           send_queue.coalesce(1, static_cast<unsigned>(completion)), 1, completion, [&] {

@@ -77,7 +77,7 @@ class Link {
              : WARPSHMEM_BY_NETWORK(store_among_neighbours(to, bits, width));
   }
   /// Only the networks have this: a put from the heap that need not complete, and then a signal
-  /// that sets `flag` once it has landed. The whole group calls it.
+  /// that sets `flag` once it has landed. The whole group calls it, with under 4 GiB.
   template <class Group>
   WARPSHMEM_INLINE void put_and_set(const Group& group, void* to, const void* from, size_t bytes,
                                     uint64_t* flag, uint64_t value) const {
