@@ -3,6 +3,9 @@
 
 #include <gtest/gtest.h>
 #include <netinet/in.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include <filesystem>
 
@@ -16,6 +19,9 @@ std::ptrdiff_t open_descriptors() {
 }
 
 TEST(Endpoint, KeepsNoDescriptorOfAPeerThatStoppedWhileItConnected) {
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler disabler;  // libfabric 1.17 also loses its 376 bytes for the peer
+#endif
   const DeviceInfo device = find_device({.provider = "tcp", .interface = "lo"}, Machine());
   Endpoint(copy_of(*device), 2).close();  // the first one may start what lasts
   const std::ptrdiff_t before = open_descriptors();

@@ -72,6 +72,7 @@ class IbgdaTransport final : public Transport {
 
   [[nodiscard]] std::vector<std::string> nics() const override {
     std::vector<std::string> names;
+    names.reserve(nics_.size());
     for (const Nic& nic : nics_) names.push_back(nic.port().name());
     return names;
   }
