@@ -40,9 +40,6 @@ WARPSHMEM_BUILTIN size_t __cvta_generic_to_shared(const void* address) {
 WARPSHMEM_BUILTIN int __ffs(int bits) { return __builtin_ffs(bits); }
 WARPSHMEM_BUILTIN int __ffsll(long long bits) { return __builtin_ffsll(bits); }
 WARPSHMEM_BUILTIN int __popc(unsigned bits) { return __builtin_popcount(bits); }
-WARPSHMEM_BUILTIN unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
-  return __nvvm_prmt(low, high, selector);
-}
 WARPSHMEM_BUILTIN unsigned __funnelshift_r(unsigned low, unsigned high, unsigned places) {
   asm("shf.r.wrap.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(places));
   return low;

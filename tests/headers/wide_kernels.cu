@@ -31,7 +31,7 @@
   extern "C" __global__ void name##_shared(Type* all_to, Type* all_from, size_t total, \
                                            uint64_t* flag, int op, int rounds,         \
                                            volatile unsigned* arrivals) {              \
-    const int pe = (nvshmem_my_pe() + 1) % nvshmem_n_pes();                            \
+    [[maybe_unused]] const int pe = (nvshmem_my_pe() + 1) % nvshmem_n_pes();           \
     const size_t count = total / (groups);                                             \
     [[maybe_unused]] Type* const to = all_to + (group) * count;                        \
     [[maybe_unused]] Type* const from = all_from + (group) * count;                    \

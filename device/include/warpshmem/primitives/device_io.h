@@ -55,8 +55,7 @@ WARPSHMEM_INLINE void store_to_register(uint64_t* address, uint64_t bits) {
 /// To or from big-endian. Every supported processor is little-endian.
 WARPSHMEM_INLINE uint32_t big_endian(uint32_t value) {
 #ifdef __CUDA_ARCH__
-  if (kLoadsGivenUp == 0) return __byte_perm(value, 0, 0x0123);
-  // That is not folded, and ptxas keeps the result for a constant in a register for a whole kernel.
+  // __byte_perm is not folded, and ptxas keeps its result for a constant in a register throughout.
   return value << 24 | (value & 0xff00) << 8 | (value >> 8 & 0xff00) | value >> 24;
 #else
   return __builtin_bswap32(value);
