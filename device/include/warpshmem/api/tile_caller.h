@@ -49,7 +49,7 @@ class TileCaller {
         members - (tile.to == tile.from && tile.to_pitch == tile.from_pitch ? 1 : 0);
     caller_.group().sync();
     WARPSHMEM_NO_UNROLL
-    for (int place = 1; place <= targets; ++place) {
+    for (int place = targets; place > 0; --place) {  // downwards, which takes one register
       const TeamMember member = member_of(team);
       move_tile<true>(FewLoads<Group>{caller_.group()}, caller_.routes(), tile,
                       member.pe(member.rank_after(static_cast<unsigned>(place))));
