@@ -70,6 +70,9 @@ class TestRouter {
 
   [[nodiscard]] TestRouter here() const { return *this; }
   [[nodiscard]] Link mapped(int pe) const { return data({pe}); }
+  [[nodiscard]] Link mapped_at(std::ptrdiff_t distance) const {
+    return mapped(state().my_pe + static_cast<int>(distance / port_.heap_stride));
+  }
   [[nodiscard]] Link unmapped(Target target) const { return data(target); }
   [[nodiscard]] std::ptrdiff_t mapped_distance(int pe) const { return router_.mapped_distance(pe); }
   [[nodiscard]] Link data(Target target) const;

@@ -74,7 +74,7 @@ class FlagExchange {
     WARPSHMEM_NO_UNROLL
     for (unsigned place = member_.group.rank() + 1; place <= member_.size();
          place += member_.group.size()) {
-      const P2p link(member_.distance_to(member_.rank_after(place)));
+      const auto link = member_.routes.mapped_at(member_.distance_to(member_.rank_after(place)));
       link.store_flags(&flag.call, turn_.stamp(signature.count, signature.form));
       if (is_whole) link.store_flags(&flag.buffers, turn_.stamp(buffers.low, buffers.high));
     }

@@ -33,6 +33,8 @@ class Router {
 
   /// The link to a PE that the caller knows to be mapped. It spares a kernel the networks' code.
   [[nodiscard]] WARPSHMEM_INLINE P2p mapped(int pe) const { return P2p(mapped_distance(pe)); }
+  /// The same for a caller that has the distance at hand.
+  static WARPSHMEM_INLINE P2p mapped_at(ptrdiff_t distance) { return P2p(distance); }
   [[nodiscard]] WARPSHMEM_INLINE ptrdiff_t mapped_distance(int pe) const {
     return is_near({pe}) ? range_distance(pe) : state_.routes[pe].heap_distance;
   }
