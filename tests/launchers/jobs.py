@@ -125,7 +125,8 @@ class Job:
     ) -> None:
         self.size = size
         self.ranks = range(size)
-        self.scratch = tempfile.TemporaryDirectory()
+        # A wrapper that has outlived its launcher may write its status while the folder goes.
+        self.scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.folder = Path(self.scratch.name)
         settings = {"WARPSHMEM_BACKEND": "cpu", "TEST_SIZE": str(size)}
         if not cluster.is_isolated():
